@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.21)
+project(kiln VERSION 0.1.0 DESCRIPTION "Lazy arrays that fuse into few OpenCL kernels" LANGUAGES CXX)
+
+option(KILN_BUILD_TESTS "Build Kiln's tests" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_EXAMPLES "Build Kiln's examples" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_BENCH "Build Kiln's benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_BUILD_TOOLS "Build the kiln command" ${PROJECT_IS_TOP_LEVEL})
+option(KILN_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+  endif()
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+  set(CMAKE_CXX_EXTENSIONS OFF)
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  add_compile_options(-Wall -Wextra $<$<BOOL:${KILN_WERROR}>:-Werror>)
+endif()
+
+include(cmake/library.cmake)
+
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,5 @@
+// Every definition in compiler/, for header-only use.
+#pragma once
+
+#include "graph/dtype.ipp"
+#include "graph/shape.ipp"

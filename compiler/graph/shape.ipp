@@ -1,0 +1,72 @@
+#pragma once
+
+#include <numeric>
+#include <ostream>
+
+#include "error.hpp"
+#include "format.hpp"
+#include "shape.hpp"
+
+namespace kiln {
+
+KILN_INLINE void Shape::throw_too_many_axes() const {
+  throw ShapeError(fmt::format("an array has at most {} axes: cannot add one to {}", max_rank, *this));
+}
+
+KILN_INLINE void Shape::throw_no_axis(int axis) const {
+  throw ShapeError(fmt::format("the shape {} has no axis {}", *this, axis));
+}
+
+KILN_INLINE std::vector<int> Axes::resolve(std::string_view op, const Shape& shape) const {
+  std::vector<int> positions(all_ ? static_cast<size_t>(shape.size()) : 0);
+  std::iota(positions.begin(), positions.end(), 0);
+  for (const int64_t axis : named_) {
+    const int position = detail::resolve_axis(op, axis, shape);
+    if (std::ranges::find(positions, position) != positions.end()) {
+      throw ShapeError(fmt::format("{}: axis {} of {} is named twice", op, position, shape));
+    }
+    positions.push_back(position);
+  }
+  return positions;
+}
+
+KILN_INLINE std::string to_string(const Shape& shape) {
+  return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));
+}
+
+KILN_INLINE std::ostream& operator<<(std::ostream& out, const Shape& shape) { return out << to_string(shape); }
+
+KILN_INLINE int detail::resolve_axis(std::string_view op, int64_t axis, const Shape& shape, int added) {
+  const int rank = shape.size() + added;
+  if (axis < -rank || axis >= rank)
+    throw ShapeError(fmt::format("{}: axis {} is out of range for {}", op, axis, shape));
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+KILN_INLINE void detail::check_shape(std::string_view op, const Shape& shape) {
+  double elements = 1;
+  for (const int64_t size : shape) {
+    if (size < 0) throw ShapeError(fmt::format("{}: the shape {} has a negative size", op, shape));
+    elements *= static_cast<double>(std::max<int64_t>(size, 1));
+  }
+  if (elements > static_cast<double>(max_elements)) {
+    throw ShapeError(fmt::format("{}: the shape {} is past the limit of 2^56 elements", op, shape));
+  }
+}
+
+KILN_INLINE Shape detail::broadcast_shapes(std::string_view op, const Shape& a, const Shape& b) {
+  if (b.size() == 0 || a == b) return a;
+  if (a.size() == 0) return b;
+  Shape result = a.size() >= b.size() ? a : b;
+  for (int axis = -std::min(a.size(), b.size()); axis < 0; ++axis) {
+    if (a[axis] != b[axis] && a[axis] != 1 && b[axis] != 1) {
+      throw ShapeError(
+          fmt::format("{}: cannot broadcast {} with {}: the sizes {} and {} differ", op, a, b, a[axis], b[axis]));
+    }
+    result[axis] = a[axis] == 1 ? b[axis] : a[axis];
+  }
+  check_shape(op, result);
+  return result;
+}
+
+}  // namespace kiln

@@ -1,0 +1,2 @@
+// Every definition in ops/, for header-only use.
+#pragma once

@@ -1,0 +1,81 @@
+// An open device, as the code that runs plans sees it: memory, copies, kernels and launches on one in-order queue.
+// Every member may be called from any thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "../compiler/kernel_source.hpp"
+#include "../compiler/linkage.hpp"
+#include "../compiler/target.hpp"
+
+namespace kiln::detail {
+
+class Context;
+struct Kernel;  // built, and ready to launch
+struct Run;     // a plan on its way to the device
+
+/// Device memory. It returns to its context's pool with its last reference, even while queued work uses it: the queue
+/// is in order, so the next owner's work comes later.
+struct Buffer {
+  void* handle = nullptr;  // the cl_mem
+  int64_t bytes = 0;       // as asked for
+  bool foreign = false;    // the user holds the cl_mem too, so it is never overwritten or pooled
+
+  // These belong to the evaluator, under its lock. They are clear in a buffer fresh from allocate().
+  std::shared_ptr<Run> unfinished;  // the run that must be resumed before the contents are there
+  uint64_t visit = 0;
+  int32_t number = 0;
+};
+using BufferRef = std::shared_ptr<Buffer>;
+
+/// One kernel argument: a cl_mem or a number, in the first `size` bytes of `bits`.
+struct Argument {
+  uint64_t bits;
+  uint32_t size;
+};
+
+class Context {
+ public:
+  KILN_INLINE const Target& target() const;
+  KILN_INLINE const std::string& name() const;
+
+  /// Resident memory of at least one byte, aligned for any vector. Throws OutOfMemory.
+  KILN_INLINE BufferRef allocate(int64_t bytes);
+
+  /// Copies `data` before it returns, and does not wait for earlier kernels.
+  KILN_INLINE BufferRef upload(std::span<const std::byte> data);
+
+  /// Waits for the queue to get there. Throws ShapeError, once, if a kernel raised the fault flag.
+  KILN_INLINE void download(const Buffer& from, int64_t offset, std::span<std::byte> to);
+
+  /// Enqueues a copy of the first `bytes`.
+  KILN_INLINE void copy(const Buffer& from, const Buffer& to, int64_t bytes);
+
+  /// A kernel for each source: from memory, from disk, or built, all misses as one program.
+  KILN_INLINE std::vector<std::shared_ptr<Kernel>> kernels(std::span<const KernelSource> sources);
+
+  /// Enqueues `groups` work-groups. `bytes` is what the launch reads and writes, for the profiler.
+  KILN_INLINE void launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes);
+
+  /// The `global int*` in which a kernel about to be launched may report an index out of range, by writing 1.
+  KILN_INLINE Argument fault_flag();
+
+  /// Waits for all that is enqueued. Throws as download() does.
+  KILN_INLINE void finish();
+};
+
+/// Where this thread makes new arrays; opened at the first call. A context is never destroyed.
+KILN_INLINE Context& current_context();
+
+/// Waits for every open context.
+KILN_INLINE void finish_all_contexts();
+
+/// Device memory that arrays and running work hold, over all contexts. One atomic load.
+KILN_INLINE int64_t bytes_in_use();
+
+}  // namespace kiln::detail

@@ -1,0 +1,2 @@
+// Every definition in runtime/, for header-only use.
+#pragma once
