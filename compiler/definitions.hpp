@@ -3,3 +3,4 @@
 
 #include "graph/dtype.ipp"
 #include "graph/shape.ipp"
+#include "emit/vector_math.ipp"
