@@ -41,6 +41,10 @@ struct Argument {
 
 class Context {
  public:
+  struct State;
+  explicit Context(State& state) : state_(state) {}
+  State& state() const { return state_; }
+
   KILN_INLINE const Target& target() const;
   KILN_INLINE const std::string& name() const;
 
@@ -67,6 +71,9 @@ class Context {
 
   /// Waits for all that is enqueued. Throws as download() does.
   KILN_INLINE void finish();
+
+ private:
+  State& state_;
 };
 
 /// Where this thread makes new arrays; opened at the first call. A context is never destroyed.

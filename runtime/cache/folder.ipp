@@ -1,0 +1,131 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "../settings.hpp"
+#include "digest.hpp"
+#include "folder.hpp"
+
+namespace kiln::detail {
+namespace folder {
+
+inline std::string seal_line(std::string_view kind, std::string_view payload) {
+  return fmt::format("kiln {} {} {}\n", kind, cache_format, digest({payload}));
+}
+
+inline std::optional<CacheFile> own_file(const std::filesystem::directory_entry& entry) {
+  const std::u8string letters = entry.path().filename().u8string();
+  const std::string name(letters.begin(), letters.end());
+  const std::string id = name.substr(0, name.find('.')), kind = name.substr(name.rfind('.') + 1);
+  const bool whole = (kind == "kernel" || kind == "program" || kind == "setting") && name == id + '.' + kind;
+  if (!is_digest(id) || !(whole || kind == "partial")) return std::nullopt;
+  std::error_code no_size, no_time;
+  CacheFile file{entry.path(), id, kind, static_cast<int64_t>(entry.file_size(no_size)),
+                 entry.last_write_time(no_time)};
+  if (no_size || no_time) return std::nullopt;
+  return file;
+}
+
+}  // namespace folder
+
+KILN_INLINE std::string seal(std::string_view kind, std::string_view payload) {
+  return folder::seal_line(kind, payload).append(payload);
+}
+
+KILN_INLINE std::optional<std::string> read_sealed(const std::filesystem::path& file, std::string_view kind) {
+  std::ifstream in(file, std::ios::binary);
+  std::string line = folder::seal_line(kind, "");  // for its length
+  if (!in.read(line.data(), static_cast<std::streamsize>(line.size())) || !line.starts_with("kiln "))
+    return std::nullopt;
+  std::ostringstream rest;
+  rest << in.rdbuf();
+  std::string payload = std::move(rest).str();
+  if (line != folder::seal_line(kind, payload)) return std::nullopt;
+  return payload;
+}
+
+KILN_INLINE bool replace_file(const std::filesystem::path& file, std::string_view contents) {
+  std::random_device random;
+  std::filesystem::path partial = file;
+  partial += fmt::format(".{:08x}{:08x}.partial", random(), random());
+  std::ofstream out(partial, std::ios::binary);
+  out.write(contents.data(), static_cast<std::streamsize>(contents.size()));
+  out.close();
+  std::error_code error;
+  if (out) std::filesystem::rename(partial, file, error);
+  if (out && !error) return true;
+  std::filesystem::remove(partial, error);
+  return false;
+}
+
+KILN_INLINE CacheFolder::CacheFolder(const std::filesystem::path& cache_dir)
+    : path_(cache_dir / fmt::format("kernels-v{}", cache_format)) {}
+
+KILN_INLINE std::optional<CacheFolder> CacheFolder::open() {
+  const auto named = cache_dir();
+  if (!named) return std::nullopt;
+  CacheFolder folder(*named);
+  if (!folder.make_private()) return std::nullopt;
+  return folder;
+}
+
+// A binary is code that this process will run. Only a folder's owner may set its permissions, so doing that also turns
+// down a folder that someone else has prepared. One that nobody can write to, as in an image, is safe to read.
+KILN_INLINE bool CacheFolder::make_private() const {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  fs::create_directories(path_, error);
+  if (!fs::is_directory(path_, error)) return false;
+  fs::permissions(path_, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove, error);
+  return !error || error == std::errc::read_only_file_system;
+}
+
+KILN_INLINE std::filesystem::path CacheFolder::path_of(std::string_view id, std::string_view kind) const {
+  return path_ / fmt::format("{}.{}", id, kind);
+}
+
+KILN_INLINE std::optional<std::string> CacheFolder::read(std::string_view id, std::string_view kind) const {
+  return read_sealed(path_of(id, kind), kind);
+}
+
+KILN_INLINE bool CacheFolder::write(std::string_view id, std::string_view kind, std::string_view payload) const {
+  return replace_file(path_of(id, kind), seal(kind, payload));
+}
+
+KILN_INLINE void CacheFolder::touch(std::string_view id, std::string_view kind) const {
+  std::error_code ignored;
+  std::filesystem::last_write_time(path_of(id, kind), std::filesystem::file_time_type::clock::now(), ignored);
+}
+
+KILN_INLINE std::vector<CacheFile> CacheFolder::files() const {
+  std::vector<CacheFile> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(path_, error), end; !error && at != end; at.increment(error)) {
+    if (auto file = folder::own_file(*at)) files.push_back(std::move(*file));
+  }
+  std::ranges::sort(files, [](const CacheFile& a, const CacheFile& b) {
+    return a.used != b.used ? a.used < b.used : a.kind < b.kind;
+  });
+  return files;
+}
+
+// A program is touched after each of its kernels, so it goes after the last of them.
+KILN_INLINE void CacheFolder::shrink_to(int64_t bytes) const {
+  const std::vector<CacheFile> all = files();
+  int64_t total = 0;
+  for (const CacheFile& file : all) total += file.bytes;
+  for (const CacheFile& file : all) {
+    if (total <= bytes) break;
+    if (file.kind == "setting") continue;
+    std::error_code ignored;
+    std::filesystem::remove(file.path, ignored);
+    total -= file.bytes;
+  }
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "../compiler/graph/error.hpp"
+#include "context.hpp"
+#include "context_state.hpp"
+#include "counters.hpp"
+#include "narrowing.hpp"
+#include "opencl/discovery.hpp"
+#include "probes.hpp"
+#include "profile/stage.hpp"
+#include "settings.hpp"
+#include "shutdown.hpp"
+
+namespace kiln::detail {
+namespace context {
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<Context*> contexts;
+};
+
+inline Registry& registry() {
+  static auto* const registry = new Registry;
+  return *registry;
+}
+
+inline Owned<cl_mem> make_fault_flag(const Queue& queue) {
+  cl_int zero = 0;
+  const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
+  return create("clCreateBuffer", clCreateBuffer, queue.context.get(), flags, sizeof zero, &zero);
+}
+
+inline void report_fault(Context::State& state) {
+  if (!state.may_have_faulted.exchange(false)) return;
+  cl_int raised = 0;
+  const cl_int lowered = 0;
+  try {
+    state.staging.read(state.fault_flag.get(), 0, std::as_writable_bytes(std::span(&raised, 1)));
+    if (raised == 0) return;
+    state.staging.write(state.fault_flag.get(), std::as_bytes(std::span(&lowered, 1)));
+  } catch (const Error&) {
+    state.may_have_faulted = true;
+    throw;
+  }
+  throw ShapeError(
+      "an index in an array of indices was out of range, in a take, a subscript or an assignment since the last read "
+      "or sync(). The values that depend on it are wrong.");
+}
+
+}  // namespace context
+
+KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view narrowing)
+    : device(device),
+      queue(std::move(opened)),
+      builder(queue),
+      target(narrowed(probed_target(queue, builder, device), narrowing)),
+      pool(queue, device.info()),
+      staging(queue, device.info().kind == DeviceKind::cpu),
+      kernels(builder, device.info()),
+      fault_flag(context::make_fault_flag(queue)) {}
+
+KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
+  auto* opened = new Context(*new Context::State(Device(record), std::move(queue), narrowing));
+  settle_before_exit();
+  const std::lock_guard lock(context::registry().mutex);
+  context::registry().contexts.push_back(opened);
+  record.context = opened;
+}
+
+KILN_INLINE Device open_further(const DeviceInfo& info, Queue queue, std::string_view narrowing) {
+  std::unique_ptr<DeviceRecord> record(new DeviceRecord{queue.device, info});
+  open_context(*record, std::move(queue), narrowing);
+  return Device(*record.release());
+}
+
+KILN_INLINE std::vector<Context*> open_contexts() {
+  const std::lock_guard lock(context::registry().mutex);
+  return context::registry().contexts;
+}
+
+KILN_INLINE const Target& Context::target() const { return state_.target; }
+KILN_INLINE const std::string& Context::name() const { return state_.device.name(); }
+
+KILN_INLINE BufferRef Context::allocate(int64_t bytes) { return state_.pool.allocate(bytes); }
+
+KILN_INLINE BufferRef Context::upload(std::span<const std::byte> data) {
+  BufferRef buffer = allocate(std::ssize(data));
+  const StageTimer timer(Stage::upload, std::ssize(data));
+  state_.staging.write(memory_of(*buffer), data);
+  return buffer;
+}
+
+KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {
+  const StageTimer timer(Stage::download, std::ssize(to));
+  if (profiling()) finish();  // tells the wait for the kernels from the copy
+  state_.staging.read(memory_of(from), static_cast<size_t>(offset), to);
+  context::report_fault(state_);
+}
+
+KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
+  if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
+  check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
+                            static_cast<size_t>(bytes), 0, nullptr, nullptr),
+        "clEnqueueCopyBuffer");
+}
+
+KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {
+  settle_before_exit();
+  return state_.kernels.get(sources);
+}
+
+KILN_INLINE Argument Context::fault_flag() {
+  return {reinterpret_cast<uintptr_t>(state_.fault_flag.get()), sizeof(cl_mem)};
+}
+
+KILN_INLINE void Context::finish() {
+  {
+    const StageTimer timer(Stage::wait);
+    check(clFinish(state_.queue.commands.get()), "clFinish");
+  }
+  context::report_fault(state_);
+}
+
+KILN_INLINE void finish_all_contexts() {
+  for (Context* context : open_contexts()) context->finish();
+}
+
+KILN_INLINE int64_t bytes_in_use() { return counters().bytes_in_use; }
+
+}  // namespace kiln::detail

@@ -1,0 +1,87 @@
+// Context::launch(), the path that every kernel takes.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "../compiler/graph/error.hpp"
+#include "context_state.hpp"
+#include "counters.hpp"
+#include "profile/stage.hpp"
+#include "settings.hpp"
+#include "text.hpp"
+
+namespace kiln::detail {
+namespace launching {
+
+/// Some drivers hold work back until a flush, and some queue without bound, so that a loop which never reads would fill
+/// the host's memory with commands. This keeps the device busy, and the host at most two stretches ahead of it.
+inline void keep_pace(Context::State& state) {
+  constexpr uint64_t flush_every = 32, stretch = 4096;
+  const uint64_t count = ++state.launches;
+  if (count % flush_every != 0) return;
+  check(clFlush(state.queue.commands.get()), "clFlush");
+  if (count % stretch != 0) return;
+  const std::lock_guard lock(state.pacing);
+  const Owned<cl_event> previous = std::exchange(state.milestone, mark(state.queue));
+  if (!previous || has_ended(previous.get())) return;
+  const StageTimer timer(Stage::wait);
+  wait_for(previous.get());
+}
+
+inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Argument> arguments, int64_t groups,
+                      cl_event* event) {
+  const auto flag = reinterpret_cast<uintptr_t>(state.fault_flag.get());
+  const size_t items = static_cast<size_t>(groups) * kernel.group_size;
+  bool may_fault = false;
+  const std::lock_guard lock(kernel.mutex);
+  for (cl_uint i = 0; i < arguments.size(); ++i) {
+    const cl_int status = clSetKernelArg(kernel.handle.get(), i, arguments[i].size, &arguments[i].bits);
+    if (status != CL_SUCCESS) return status;
+    may_fault |= arguments[i].bits == flag;
+  }
+  const cl_int status = clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items,
+                                               &kernel.group_size, 0, nullptr, event);
+  if (may_fault) state.may_have_faulted = true;  // only now, or another thread's read could clear it too early
+  return status;
+}
+
+inline bool is_shortage(cl_int status) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+}
+
+// A kernel's own work-group limit is consulted only after a refusal: NVIDIA states 256 for kernels that run with 1024.
+[[noreturn]] inline void explain_refusal(Context::State& state, const Kernel& kernel, cl_int status, int64_t bytes) {
+  if (is_shortage(status)) state.pool.refuse(fmt::format("launch {} over {}", kernel.name, format_bytes(bytes)));
+  const auto most =
+      query<size_t>(clGetKernelWorkGroupInfo, kernel.handle.get(), state.queue.device, CL_KERNEL_WORK_GROUP_SIZE);
+  std::string message =
+      fmt::format("cannot launch {} on {}: {}.", kernel.name, state.device.name(), status_name(status));
+  if (kernel.group_size > most && (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_OUT_OF_RESOURCES)) {
+    message += fmt::format(" It has work-groups of {0}, and the driver allows it {1}. Try KILN_TARGET=group={1}.",
+                           kernel.group_size, most);
+  }
+  throw DeviceError(message);
+}
+
+}  // namespace launching
+
+// Nothing throws once the kernel is enqueued, so a caller that sees an error knows that no buffer was written.
+KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes) {
+  if (groups == 0) return;  // OpenCL 1.2 calls an empty launch an error
+  launching::keep_pace(state_);
+  if (logs(Topic::launch)) {
+    log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
+                         format_bytes(bytes)));
+  }
+  cl_int status = launching::enqueue(state_, kernel, arguments, groups, nullptr);
+  if (launching::is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
+    state_.pool.trim();
+    status = launching::enqueue(state_, kernel, arguments, groups, nullptr);
+  }
+  if (status != CL_SUCCESS) launching::explain_refusal(state_, kernel, status, bytes);
+  ++counters().launches;
+}
+
+}  // namespace kiln::detail

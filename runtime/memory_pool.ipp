@@ -1,0 +1,145 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "../compiler/graph/error.hpp"
+#include "counters.hpp"
+#include "memory_pool.hpp"
+#include "profile/stage.hpp"
+#include "settings.hpp"
+#include "text.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE int64_t size_class(int64_t bytes) {
+  const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
+  const int64_t step = std::max<int64_t>(256, octave >> (bytes < (1 << 20) ? 3 : 7));
+  return std::max(step, (bytes + step - 1) & -step);
+}
+
+struct MemoryPool::Lease : Buffer {
+  Lease(MemoryPool& pool, int64_t asked, int64_t size) : pool(pool), size(size) {
+    handle = pool.take(size).release();
+    bytes = asked;
+    account(bytes);
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() {
+    account(-bytes);
+    pool.give_back(Owned<cl_mem>(static_cast<cl_mem>(handle)), size);
+  }
+
+  static void account(int64_t change) {
+    const int64_t in_use = counters().use(change);
+    if (profiling()) record_memory(in_use);
+  }
+
+  MemoryPool& pool;
+  int64_t size;
+};
+
+KILN_INLINE BufferRef MemoryPool::allocate(int64_t bytes) {
+  if (bytes > device_.largest_allocation_bytes) {
+    refuse(fmt::format("allocate {}, which is more than the largest single allocation of {},", format_bytes(bytes),
+                       format_bytes(device_.largest_allocation_bytes)));
+  }
+  return std::make_shared<Lease>(*this, bytes, std::min(size_class(bytes), device_.largest_allocation_bytes));
+}
+
+KILN_INLINE Owned<cl_mem> MemoryPool::take(int64_t size) {
+  std::unique_lock lock(mutex_);
+  if (leased_bytes_ + size <= limit()) {
+    leased_bytes_ += size;
+    most_leased_bytes_ = std::max(most_leased_bytes_, leased_bytes_);
+    if (const auto found = spares_.find(size); found != spares_.end() && !found->second.empty()) {
+      Owned<cl_mem> memory = std::move(found->second.back());
+      found->second.pop_back();
+      spare_bytes_ -= size;
+      return memory;
+    }
+    // A program whose sizes keep changing must not fill the device with buffers that it will never ask for again.
+    const bool hoarding = spare_bytes_ > std::max(2 * most_leased_bytes_, device_.memory_bytes / 16);
+    const bool crowded = hoarding || leased_bytes_ + spare_bytes_ > limit();
+    lock.unlock();
+    if (crowded) drop_spares();
+    if (Owned<cl_mem> memory = make(size)) return memory;
+  } else {
+    lock.unlock();
+  }
+  refuse(fmt::format("allocate {}", format_bytes(size)));
+}
+
+// `size` is already counted as leased, so that threads cannot pass the limit together.
+KILN_INLINE Owned<cl_mem> MemoryPool::make(int64_t size) {
+  const StageTimer timer(Stage::allocate, size);
+  const auto cancel = [&] {
+    const std::lock_guard lock(mutex_);
+    leased_bytes_ -= size;
+  };
+  try {
+    if (Owned<cl_mem> memory = try_to_make(size)) return memory;
+    trim();
+    if (Owned<cl_mem> memory = try_to_make(size)) return memory;
+  } catch (...) {
+    cancel();
+    throw;
+  }
+  cancel();
+  return nullptr;
+}
+
+KILN_INLINE Owned<cl_mem> MemoryPool::try_to_make(int64_t size) const {
+  cl_int status = CL_SUCCESS;
+  Owned<cl_mem> memory(
+      clCreateBuffer(queue_.context.get(), CL_MEM_READ_WRITE, static_cast<size_t>(size), nullptr, &status));
+  // Drivers find the memory only at its first use. Using it now makes a shortage show before any kernel depends on it.
+  if (status == CL_SUCCESS) {
+    const cl_uint zero = 0;
+    status = clEnqueueFillBuffer(queue_.commands.get(), memory.get(), &zero, sizeof zero, 0, sizeof zero, 0, nullptr,
+                                 nullptr);
+  }
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) {
+    return nullptr;
+  }
+  check(status, "an allocation");
+  return memory;
+}
+
+KILN_INLINE void MemoryPool::give_back(Owned<cl_mem> memory, int64_t size) {
+  const std::lock_guard lock(mutex_);
+  spares_[size].push_back(std::move(memory));
+  spare_bytes_ += size;
+  leased_bytes_ -= size;
+}
+
+KILN_INLINE void MemoryPool::drop_spares() {
+  decltype(spares_) dropped;  // released after the lock
+  const std::lock_guard lock(mutex_);
+  dropped.swap(spares_);
+  spare_bytes_ = 0;
+}
+
+KILN_INLINE void MemoryPool::trim() {
+  drop_spares();
+  check(clFinish(queue_.commands.get()), "clFinish");
+}
+
+KILN_INLINE int64_t MemoryPool::limit() const {
+  return std::min(memory_limit().value_or(device_.memory_bytes), device_.memory_bytes);
+}
+
+KILN_INLINE void MemoryPool::refuse(std::string_view attempt) {
+  const std::lock_guard lock(mutex_);
+  const bool limited = limit() < device_.memory_bytes;
+  throw OutOfMemory(fmt::format(
+      "out of memory: cannot {} on {}. {} are in use, and the limit is {}{}. Try a smaller batch or dtype, drop the "
+      "arrays that are no longer needed, or {}.",
+      attempt, device_.name, format_bytes(leased_bytes_), format_bytes(limit()), limited ? " (KILN_MEMORY_LIMIT)" : "",
+      limited ? "raise the limit" : "stop other programs on the device"));
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,28 @@
+// Asks the drivers which devices there are, and what each says of itself.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "../../compiler/target.hpp"
+#include "../device.hpp"
+#include "driver.hpp"
+
+namespace kiln::detail {
+
+struct DeviceRecord {
+  cl_device_id id;
+  DeviceInfo info;
+  std::atomic<Context*> context = nullptr;  // once it is open
+};
+
+KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices();
+KILN_INLINE DeviceInfo describe_device(cl_device_id device, int index);
+
+/// The limits that the driver states, with no vendor path.
+KILN_INLINE Target stated_target(cl_device_id device);
+
+/// Such as 90 for 9.0; 0 on a device that is not NVIDIA's.
+KILN_INLINE int compute_capability(cl_device_id device);
+
+}  // namespace kiln::detail

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <algorithm>
+
+#include "discovery.hpp"
+
+namespace kiln::detail {
+namespace discovery {
+
+template <class T>
+T property(cl_device_id device, cl_device_info name) {
+  return query<T>(clGetDeviceInfo, device, name);
+}
+
+/// A driver without hardware answers with an error, which must not hide the devices of the others.
+template <class Id, class Function, class... Arguments>
+std::vector<Id> list(Function function, Arguments... arguments) {
+  cl_uint count = 0;
+  if (function(arguments..., 0, nullptr, &count) != CL_SUCCESS || count == 0) return {};
+  std::vector<Id> ids(count);
+  check(function(arguments..., count, ids.data(), nullptr), "the listing of devices");
+  return ids;
+}
+
+inline bool is_usable(cl_device_id device) {
+  const std::string version = query_text(clGetDeviceInfo, device, CL_DEVICE_VERSION);
+  return property<cl_bool>(device, CL_DEVICE_AVAILABLE) && property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) &&
+         !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1");
+}
+
+inline DeviceKind kind_of(cl_device_id device) {
+  const auto type = property<cl_device_type>(device, CL_DEVICE_TYPE);
+  if (type & CL_DEVICE_TYPE_CPU) return DeviceKind::cpu;
+  if (!(type & CL_DEVICE_TYPE_GPU)) return DeviceKind::accelerator;
+  return property<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) ? DeviceKind::integrated_gpu
+                                                                  : DeviceKind::discrete_gpu;
+}
+
+inline size_t largest_group(cl_device_id device) {
+  std::vector<size_t> sizes(property<cl_uint>(device, CL_DEVICE_MAX_WORK_ITEM_DIMENSIONS));
+  check(clGetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizes.size() * sizeof(size_t), sizes.data(), nullptr),
+        "a query");
+  return std::min({sizes.at(0), property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), size_t{1024}});
+}
+
+}  // namespace discovery
+
+KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
+  std::vector<std::unique_ptr<DeviceRecord>> records;
+  for (cl_platform_id platform : discovery::list<cl_platform_id>(clGetPlatformIDs)) {
+    for (cl_device_id device : discovery::list<cl_device_id>(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
+      if (!discovery::is_usable(device)) continue;
+      records.emplace_back(new DeviceRecord{device, describe_device(device, static_cast<int>(records.size()))});
+    }
+  }
+  return records;
+}
+
+KILN_INLINE DeviceInfo describe_device(cl_device_id device, int index) {
+  using discovery::property;
+  const auto platform = property<cl_platform_id>(device, CL_DEVICE_PLATFORM);
+  return {.index = index,
+          .kind = discovery::kind_of(device),
+          .name = query_text(clGetDeviceInfo, device, CL_DEVICE_NAME),
+          .platform = query_text(clGetPlatformInfo, platform, CL_PLATFORM_NAME),
+          .driver = query_text(clGetDeviceInfo, device, CL_DRIVER_VERSION),
+          .memory_bytes = static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
+          .largest_allocation_bytes = static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))};
+}
+
+KILN_INLINE Target stated_target(cl_device_id device) {
+  using discovery::property;
+  const auto type = property<cl_device_type>(device, CL_DEVICE_TYPE);
+  const auto lanes = static_cast<int>(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
+  Target target;
+  target.gpu = type != CL_DEVICE_TYPE_CPU && type != (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT);
+  target.own_math = (type & CL_DEVICE_TYPE_CPU) != 0;
+  target.f64 = property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
+  target.compute_units = static_cast<int>(property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS));
+  target.max_group_size = static_cast<int>(discovery::largest_group(device));
+  target.vector_bytes = target.gpu ? 16 : std::clamp(4 * lanes, 16, 64);
+  target.argument_bytes =
+      static_cast<int>(std::min<size_t>(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), 4096));
+  target.local_bytes = static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
+  return target;
+}
+
+KILN_INLINE int compute_capability(cl_device_id device) {
+  const std::string extensions = query_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS);
+  if (extensions.find("cl_nv_device_attribute_query") == std::string::npos) return 0;
+  constexpr cl_device_info major_nv = 0x4000, minor_nv = 0x4001;
+  using discovery::property;
+  return static_cast<int>(10 * property<cl_uint>(device, major_nv) + property<cl_uint>(device, minor_nv));
+}
+
+}  // namespace kiln::detail

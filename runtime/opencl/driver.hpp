@@ -1,0 +1,89 @@
+// The OpenCL 1.2 C API, with owning handles and errors that throw.
+#pragma once
+
+#ifndef CL_TARGET_OPENCL_VERSION
+#define CL_TARGET_OPENCL_VERSION 120
+#endif
+#ifdef __APPLE__
+#include <OpenCL/cl.h>
+#else
+#include <CL/cl.h>
+#endif
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include "../../compiler/linkage.hpp"
+
+namespace kiln::detail {
+
+struct Release {
+  void operator()(cl_context context) const { clReleaseContext(context); }
+  void operator()(cl_command_queue queue) const { clReleaseCommandQueue(queue); }
+  void operator()(cl_mem memory) const { clReleaseMemObject(memory); }
+  void operator()(cl_program program) const { clReleaseProgram(program); }
+  void operator()(cl_kernel kernel) const { clReleaseKernel(kernel); }
+  void operator()(cl_event event) const { clReleaseEvent(event); }
+};
+
+template <class Handle>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
+
+/// Such as "CL_OUT_OF_RESOURCES (-5)".
+KILN_INLINE std::string status_name(cl_int status);
+
+/// Throws OutOfMemory or DeviceError, naming the call.
+[[noreturn]] KILN_INLINE void throw_status(cl_int status, std::string_view call);
+
+inline void check(cl_int status, const char* call) {
+  if (status != CL_SUCCESS) throw_status(status, call);
+}
+
+/// Calls a function of the clCreate family, whose last parameter receives the status.
+template <class Function, class... Arguments>
+auto create(const char* call, Function function, Arguments... arguments) {
+  cl_int status = CL_SUCCESS;
+  Owned<decltype(function(arguments..., &status))> made(function(arguments..., &status));
+  check(status, call);
+  return made;
+}
+
+/// Calls a function of the clGetInfo family for a value of fixed size.
+template <class T, class Function, class... Arguments>
+T query(Function function, Arguments... arguments) {
+  T value{};
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): T may be a handle, which is a pointer
+  check(function(arguments..., sizeof(T), &value, nullptr), "a query");
+  return value;
+}
+
+/// The same for text, without the blanks and NULs that drivers pad it with.
+template <class Function, class... Arguments>
+std::string query_text(Function function, Arguments... arguments) {
+  size_t size = 0;
+  check(function(arguments..., 0, nullptr, &size), "a query");
+  std::string text(size, '\0');
+  if (size > 0) check(function(arguments..., size, text.data(), nullptr), "a query");
+  constexpr std::string_view padding(" \n\0", 3);
+  text.erase(text.find_last_not_of(padding) + 1);
+  return text.erase(0, text.find_first_not_of(padding));
+}
+
+/// A device, a context on it, and the in-order queue that takes all of Kiln's work there.
+struct Queue {
+  cl_device_id device = nullptr;
+  Owned<cl_context> context;
+  Owned<cl_command_queue> commands;
+};
+
+KILN_INLINE Queue open_queue(cl_device_id device);
+KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device);
+
+/// An event that completes with all that is enqueued so far, which is sent on its way.
+KILN_INLINE Owned<cl_event> mark(const Queue& queue);
+KILN_INLINE bool has_ended(cl_event event);
+KILN_INLINE void wait_for(cl_event event);
+
+}  // namespace kiln::detail

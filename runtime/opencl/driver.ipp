@@ -1,0 +1,89 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "../../compiler/graph/error.hpp"
+#include "driver.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE std::string status_name(cl_int status) {
+#define KILN_STATUS(name) \
+  case name: return fmt::format(#name " ({})", status)
+  switch (status) {
+    KILN_STATUS(CL_DEVICE_NOT_AVAILABLE);
+    KILN_STATUS(CL_COMPILER_NOT_AVAILABLE);
+    KILN_STATUS(CL_MEM_OBJECT_ALLOCATION_FAILURE);
+    KILN_STATUS(CL_OUT_OF_RESOURCES);
+    KILN_STATUS(CL_OUT_OF_HOST_MEMORY);
+    KILN_STATUS(CL_BUILD_PROGRAM_FAILURE);
+    KILN_STATUS(CL_MAP_FAILURE);
+    KILN_STATUS(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST);
+    KILN_STATUS(CL_INVALID_VALUE);
+    KILN_STATUS(CL_INVALID_DEVICE);
+    KILN_STATUS(CL_INVALID_CONTEXT);
+    KILN_STATUS(CL_INVALID_COMMAND_QUEUE);
+    KILN_STATUS(CL_INVALID_MEM_OBJECT);
+    KILN_STATUS(CL_INVALID_BINARY);
+    KILN_STATUS(CL_INVALID_BUILD_OPTIONS);
+    KILN_STATUS(CL_INVALID_KERNEL_NAME);
+    KILN_STATUS(CL_INVALID_ARG_INDEX);
+    KILN_STATUS(CL_INVALID_ARG_VALUE);
+    KILN_STATUS(CL_INVALID_ARG_SIZE);
+    KILN_STATUS(CL_INVALID_KERNEL_ARGS);
+    KILN_STATUS(CL_INVALID_WORK_GROUP_SIZE);
+    KILN_STATUS(CL_INVALID_WORK_ITEM_SIZE);
+    KILN_STATUS(CL_INVALID_OPERATION);
+    KILN_STATUS(CL_INVALID_BUFFER_SIZE);
+    KILN_STATUS(CL_INVALID_GLOBAL_WORK_SIZE);
+    default: return fmt::format("error {}", status);
+  }
+#undef KILN_STATUS
+}
+
+KILN_INLINE void throw_status(cl_int status, std::string_view call) {
+  const std::string message = fmt::format("the OpenCL driver answered {} with {}", call, status_name(status));
+  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) throw OutOfMemory(message);
+  throw DeviceError(message);
+}
+
+KILN_INLINE Queue open_queue(cl_device_id device) {
+  const auto platform = query<cl_platform_id>(clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
+  const std::array<cl_context_properties, 3> properties{CL_CONTEXT_PLATFORM,
+                                                        reinterpret_cast<cl_context_properties>(platform), 0};
+  auto context = create("clCreateContext", clCreateContext, properties.data(), 1U, &device, nullptr, nullptr);
+  auto commands = create_commands(context.get(), device);
+  return {device, std::move(context), std::move(commands)};
+}
+
+// A program that includes the OpenCL 2 headers before Kiln has this call marked as deprecated.
+#ifdef __GNUC__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#endif
+KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device) {
+  // Only commands with an event are timed, so the profiler can be turned on at any moment.
+  const cl_command_queue_properties properties = CL_QUEUE_PROFILING_ENABLE;
+  return create("clCreateCommandQueue", clCreateCommandQueue, context, device, properties);
+}
+#ifdef __GNUC__
+#pragma GCC diagnostic pop
+#endif
+
+KILN_INLINE Owned<cl_event> mark(const Queue& queue) {
+  cl_event event = nullptr;
+  check(clEnqueueMarkerWithWaitList(queue.commands.get(), 0, nullptr, &event), "clEnqueueMarkerWithWaitList");
+  Owned<cl_event> marker(event);
+  check(clFlush(queue.commands.get()), "clFlush");
+  return marker;
+}
+
+KILN_INLINE bool has_ended(cl_event event) {
+  return query<cl_int>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) <= CL_COMPLETE;  // errors are negative
+}
+
+KILN_INLINE void wait_for(cl_event event) { check(clWaitForEvents(1, &event), "clWaitForEvents"); }
+
+}  // namespace kiln::detail

@@ -1,0 +1,45 @@
+// Turns kernel sources into one OpenCL program, and a program into a binary and back.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "../../compiler/kernel_source.hpp"
+#include "driver.hpp"
+
+namespace kiln::detail {
+
+using Sources = std::span<const KernelSource* const>;
+
+KILN_INLINE std::string program_text(Sources sources);
+KILN_INLINE std::string program_text(const KernelSource& source);
+
+/// What the function of `sources[index]` is called in their program.
+KILN_INLINE std::string function_name(Sources sources, size_t index);
+
+/// PTX for sm_90 as PTX for sm_90a, with the instructions that were hidden behind "//sm_90a " laid bare.
+KILN_INLINE std::string retarget_to_sm_90a(std::string ptx);
+
+KILN_INLINE std::string binary_of(cl_program program);
+
+/// A device's OpenCL C compiler.
+class ProgramBuilder {
+ public:
+  KILN_INLINE explicit ProgramBuilder(const Queue& queue);
+
+  const std::string& options() const { return options_; }
+
+  /// Throws DeviceError with the compiler's log and the source.
+  KILN_INLINE Owned<cl_program> build(Sources sources) const;
+  KILN_INLINE Owned<cl_program> load(std::string_view binary) const;
+  KILN_INLINE std::string log_of(cl_program program) const;
+
+ private:
+  KILN_INLINE void compile(cl_program program, std::string_view source) const;
+
+  const Queue& queue_;
+  std::string options_;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,126 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_set>
+
+#include "../../compiler/graph/error.hpp"
+#include "../settings.hpp"
+#include "program.hpp"
+
+namespace kiln::detail {
+namespace program {
+
+inline std::string renamed(Sources sources, size_t index, const std::string& symbol) {
+  return sources.size() == 1 ? symbol : fmt::format("{}_k{}", symbol, index);
+}
+
+/// Two kernels of one program may have the same name, so the preprocessor gives each its own.
+inline std::string with_unique_symbols(Sources sources, size_t index) {
+  const KernelSource& source = *sources[index];
+  if (sources.size() == 1) return source.text;
+  std::string before, after;
+  const auto rename = [&](const std::string& symbol) {
+    before += fmt::format("#define {} {}\n", symbol, renamed(sources, index, symbol));
+    after += fmt::format("\n#undef {}", symbol);
+  };
+  rename(source.name);
+  std::ranges::for_each(source.symbols, rename);
+  return before + source.text + after + '\n';
+}
+
+}  // namespace program
+
+KILN_INLINE std::string program_text(Sources sources) {
+  std::string text = "#pragma OPENCL FP_CONTRACT OFF\n";
+  if (std::ranges::any_of(sources, &KernelSource::needs_f64)) text += "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
+  const auto append = [&](const std::string& part) {
+    text.append("\n").append(part).append(part.ends_with('\n') ? "" : "\n");
+  };
+  std::unordered_set<std::string_view> written;
+  for (const KernelSource* source : sources) {
+    for (const std::string& helper : source->helpers) {
+      if (written.insert(helper).second) append(helper);
+    }
+  }
+  for (size_t i = 0; i < sources.size(); ++i) append(program::with_unique_symbols(sources, i));
+  return text;
+}
+
+KILN_INLINE std::string program_text(const KernelSource& source) { return program_text(std::array{&source}); }
+
+KILN_INLINE std::string function_name(Sources sources, size_t index) {
+  return program::renamed(sources, index, sources[index]->name);
+}
+
+KILN_INLINE std::string retarget_to_sm_90a(std::string ptx) {
+  constexpr std::string_view target = ".target sm_90", prefix = "//sm_90a ";
+  const size_t found = ptx.find(target);
+  if (found == std::string::npos)
+    throw DeviceError("the driver's binary is not PTX for sm_90, so it cannot hold wgmma");
+  if (ptx[found + target.size()] != 'a') ptx.insert(found + target.size(), 1, 'a');
+  for (size_t at = 0; (at = ptx.find(prefix, at)) != std::string::npos;) {
+    ptx.replace(at, prefix.size(), prefix.size(), ' ');
+  }
+  return ptx;
+}
+
+KILN_INLINE std::string binary_of(cl_program program) {
+  // A program has a binary for each device of its context, and an adopted context may have several. One is built.
+  std::vector<size_t> sizes(query<cl_uint>(clGetProgramInfo, program, CL_PROGRAM_NUM_DEVICES));
+  check(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizes.size() * sizeof(size_t), sizes.data(), nullptr),
+        "clGetProgramInfo");
+  std::vector<std::string> binaries(sizes.size());
+  std::vector<char*> places;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    binaries[i].resize(sizes[i]);
+    places.push_back(binaries[i].data());
+  }
+  check(clGetProgramInfo(program, CL_PROGRAM_BINARIES, places.size() * sizeof(char*), places.data(), nullptr),
+        "clGetProgramInfo");
+  const auto built = std::ranges::find_if(binaries, [](const std::string& binary) { return !binary.empty(); });
+  if (built == binaries.end()) throw DeviceError("the OpenCL driver gives no binary of its programs");
+  return std::move(*built);
+}
+
+KILN_INLINE ProgramBuilder::ProgramBuilder(const Queue& queue)
+    : queue_(queue), options_(strict_builds() ? "-cl-std=CL1.2 -Werror" : "-cl-std=CL1.2 -w") {
+  const auto floats = query<cl_device_fp_config>(clGetDeviceInfo, queue.device, CL_DEVICE_SINGLE_FP_CONFIG);
+  if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
+}
+
+KILN_INLINE Owned<cl_program> ProgramBuilder::build(Sources sources) const {
+  const std::string text = program_text(sources);
+  const char* start = text.c_str();
+  const size_t size = text.size();
+  auto built = create("clCreateProgramWithSource", clCreateProgramWithSource, queue_.context.get(), 1U, &start, &size);
+  compile(built.get(), text);
+  // NVIDIA's compiler targets sm_90 and so refuses wgmma, but its loader takes PTX for sm_90a.
+  if (std::ranges::any_of(sources, &KernelSource::needs_sm_90a))
+    return load(retarget_to_sm_90a(binary_of(built.get())));
+  return built;
+}
+
+KILN_INLINE Owned<cl_program> ProgramBuilder::load(std::string_view binary) const {
+  const auto* start = reinterpret_cast<const unsigned char*>(binary.data());
+  const size_t size = binary.size();
+  auto loaded = create("clCreateProgramWithBinary", clCreateProgramWithBinary, queue_.context.get(), 1U, &queue_.device,
+                       &size, &start, nullptr);
+  compile(loaded.get(), "(a binary)");
+  return loaded;
+}
+
+KILN_INLINE std::string ProgramBuilder::log_of(cl_program program) const {
+  return query_text(clGetProgramBuildInfo, program, queue_.device, CL_PROGRAM_BUILD_LOG);
+}
+
+KILN_INLINE void ProgramBuilder::compile(cl_program program, std::string_view source) const {
+  const cl_int status = clBuildProgram(program, 1, &queue_.device, options_.c_str(), nullptr, nullptr);
+  if (status == CL_SUCCESS) return;
+  throw DeviceError(fmt::format("a kernel failed to build, with {}. The compiler said:\n{}\n\nThe source:\n{}",
+                                status_name(status), log_of(program), source));
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,14 @@
+// Finds out by trying what NVIDIA's driver can do beyond what it states. Each probe is a kernel that must build, run
+// and give the right answer; where one does not, the portable path serves.
+#pragma once
+
+#include "../compiler/target.hpp"
+#include "device.hpp"
+#include "opencl/program.hpp"
+
+namespace kiln::detail {
+
+/// What the device states, and what it passed. Probes run once for a device and driver: the disk cache remembers.
+KILN_INLINE Target probed_target(const Queue& queue, const ProgramBuilder& builder, Device device);
+
+}  // namespace kiln::detail

@@ -1,0 +1,4 @@
+// The profiler of host and device time.
+#pragma once
+
+#include "profile/stage.hpp"

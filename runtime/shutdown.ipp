@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdlib>
+
+#include "cache/writer.hpp"
+#include "context_state.hpp"
+#include "shutdown.hpp"
+
+namespace kiln::detail {
+namespace shutdown {
+
+inline void settle() {
+  for (const Context* context : open_contexts()) clFinish(context->state().queue.commands.get());
+  finish_cache_writes();
+}
+
+struct SettlesAtEndOfThread {
+  ~SettlesAtEndOfThread() { settle(); }
+};
+
+}  // namespace shutdown
+
+// PoCL compiles a kernel on its own threads when it first runs, with statics that LLVM makes at that moment and that
+// are therefore destroyed before any handler given to atexit() earlier. Only the exiting thread's own objects come
+// sooner. The handler is for an exit from a thread that never came here.
+KILN_INLINE void settle_before_exit() {
+  [[maybe_unused]] static const int registered = std::atexit(shutdown::settle);
+  [[maybe_unused]] static thread_local const shutdown::SettlesAtEndOfThread guard;
+}
+
+}  // namespace kiln::detail
