@@ -1,0 +1,237 @@
+// Lines too few to fill the device are cut into chunks. One launch then finds each chunk's total, and a second, of the
+// same kernel, starts each chunk from the totals before it.
+//
+// That regroups the terms, so a float total carries a second number that makes the grouping immaterial: for a sum what
+// rounding lost, and for a product its exponent, lest a partial product overflow where the running one does not.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "../graph/format.hpp"
+#include "cumulative.hpp"
+#include "routine_source.hpp"
+
+namespace kiln::detail {
+namespace cumulating {
+
+inline constexpr std::string_view integer_total = R"(
+typedef ulong Total;
+Total total_of(VALUE x) { return x; }
+Total combine(Total a, Total b) { return a OP b; }
+VALUE value_of(Total t) { return t; }
+Total settle(Total t) { return t; })";
+
+// `lost` is NaN once the sum is infinite.
+inline constexpr std::string_view float_sum = R"(
+typedef struct { VALUE sum, lost; } Total;
+Total total_of(VALUE x) { return (Total){x, -0.0f}; }
+Total combine(Total a, Total b) {
+  const VALUE sum = a.sum + b.sum, from_b = sum - a.sum;
+  return (Total){sum, a.lost + (b.lost + ((a.sum - (sum - from_b)) + (b.sum - from_b)))};
+}
+VALUE value_of(Total t) { return t.sum + (fabs(t.lost) > 0 ? t.lost : -0.0f); }
+Total settle(Total t) { return (Total){value_of(t), t.lost - (value_of(t) - t.sum)}; })";
+
+inline constexpr std::string_view float_product = R"(
+typedef struct { VALUE fraction, exponent; } Total;
+Total scaled(VALUE x, VALUE exponent) {  // with its fraction kept where the product of two cannot overflow
+  if (fabs(x) > 0x1p-40f && fabs(x) < 0x1p40f) return (Total){x, exponent};
+  int more;
+  const VALUE fraction = frexp(x, &more);
+  return (Total){fraction, exponent + more};
+}
+Total total_of(VALUE x) { return scaled(x, 0); }
+Total combine(Total a, Total b) { return scaled(a.fraction * b.fraction, a.exponent + b.exponent); }
+VALUE value_of(Total t) {
+  return t.exponent == 0 ? t.fraction : ldexp(t.fraction, (int)clamp(t.exponent, (VALUE)-2000, (VALUE)2000));
+}
+Total settle(Total t) { return t; })";
+
+// A task walks one chunk of SPAN adjacent lines.
+inline constexpr std::string_view serial_kernel = R"((
+    global const INPUT* restrict input, global RESULT* restrict result, global Total* totals, long only_totals,
+    long n, long inner, long reverse, long chunks, long length) {
+  const long spans = (inner + SPAN - 1) / SPAN, step = reverse ? -inner : inner;
+  FOR_EACH_TASK(task) {
+    const long column = task % spans * SPAN, chunk = task / spans % chunks, outer = task / spans / chunks;
+    const long first = (outer * n + (reverse ? n - 1 : 0)) * inner + column, end = min((chunk + 1) * length, n);
+    const int count = SPAN == 1 ? 1 : min((long)SPAN, inner - column);
+    const long first_total = outer * chunks * inner + column;
+    Total total[SPAN];
+    for (int c = 0; c < count; ++c) total[c] = total_of(IDENTITY);
+    for (long k = 0; k < (only_totals ? 0 : chunk); ++k) {
+      for (int c = 0; c < count; ++c) total[c] = combine(total[c], totals[first_total + k * inner + c]);
+    }
+    for (long begin = chunk * length; begin < end; begin += 256) {
+      for (long j = begin; j < min(begin + 256, end); ++j) {
+        for (int c = 0; c < count; ++c) {
+          total[c] = combine(total[c], total_of(INPUT_LOAD(input, first + j * step + c)));
+          if (!only_totals) RESULT_STORE(result, first + j * step + c, value_of(total[c]));
+        }
+      }
+      for (int c = 0; c < count; ++c) total[c] = settle(total[c]);
+    }
+    for (int c = 0; c < (only_totals ? count : 0); ++c) totals[first_total + chunk * inner + c] = total[c];
+  }
+})";
+
+inline constexpr std::string_view team_function = R"(
+// The total of the lanes before this one, and in `all` that of the whole team.
+Total total_before(Total own, local Total* lanes, int lane, int team, Total* all) {
+  lanes[lane] = own;
+  for (int gap = 1; gap < team; gap *= 2) {
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (lane >= gap) own = combine(lanes[lane - gap], own);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    lanes[lane] = own;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  *all = lanes[team - 1];
+  const Total before = lane > 0 ? lanes[lane - 1] : total_of(IDENTITY);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  return before;
+})";
+
+// A team of work-items walks one chunk, a tile at a time. The lanes take turns in memory, and each takes ITEMS
+// neighbours from the tile: an odd number, so that they hit different banks.
+inline constexpr std::string_view team_kernel = R"((
+    global const INPUT* restrict input, global RESULT* restrict result, global Total* totals, long only_totals,
+    long n, long inner, long reverse, long chunks, long length, long teams, long team_size) {
+  local VALUE tiles[GROUP * ITEMS];
+  local Total all_lanes[GROUP];
+  const int team = team_size, lane = get_local_id(0) & (team - 1);
+  local VALUE* tile = tiles + (get_local_id(0) - lane) * ITEMS;
+  local Total* lanes = all_lanes + (get_local_id(0) - lane);
+  const long id = get_global_id(0) / team, column = id % inner, chunk = id / inner % chunks, outer = id / inner / chunks;
+  const long count = id < teams ? min(length, n - chunk * length) : 0, step = reverse ? -inner : inner;
+  const long first = (outer * n + (reverse ? n - 1 : 0)) * inner + column + chunk * length * step;
+
+  Total own = total_of(IDENTITY), carry;
+  if (only_totals) {
+#pragma unroll 4
+    for (long j = lane; j < count; j += team) own = combine(own, total_of(INPUT_LOAD(input, first + j * step)));
+  } else if (id < teams) {
+    for (long k = lane; k < chunk; k += team) own = combine(own, totals[id - (chunk - k) * inner]);
+  }
+  total_before(settle(own), lanes, lane, team, &carry);
+  if (only_totals && id < teams && lane == 0) totals[id] = settle(carry);
+
+  for (long begin = 0; begin < (only_totals ? 0 : length); begin += team * ITEMS) {
+    const int left = min(count - begin, (long)GROUP * ITEMS);
+    for (int k = 0; k < ITEMS; ++k) {
+      const int j = k * team + lane;
+      tile[j] = j < left ? INPUT_LOAD(input, first + (begin + j) * step) : IDENTITY;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    Total total = total_of(tile[lane * ITEMS]), all;
+    for (int k = 1; k < ITEMS; ++k) total = combine(total, total_of(tile[lane * ITEMS + k]));
+    total = combine(carry, total_before(total, lanes, lane, team, &all));
+    carry = settle(combine(carry, all));
+    for (int k = 0; k < ITEMS; ++k) {
+      total = combine(total, total_of(tile[lane * ITEMS + k]));
+      tile[lane * ITEMS + k] = value_of(total);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int k = 0; k < ITEMS; ++k) {
+      const int j = k * team + lane;
+      if (j < left) RESULT_STORE(result, first + (begin + j) * step, tile[j]);
+    }
+  }
+})";
+
+inline constexpr int64_t items_per_lane = 11;
+
+/// How the work is dealt out: to teams of `team` work-items or, if that is 0, to tasks of `span` lines.
+struct Layout {
+  int team = 0;
+  int64_t span = 1;
+  int64_t length = 1;  // of a chunk
+};
+
+inline int group_size(const Target& target) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(target.max_group_size, 128))));
+}
+
+inline Layout layout_for(int64_t outer, int64_t n, int64_t inner, const Target& target) {
+  if (target.gpu && inner < 16) {
+    const auto lanes = static_cast<unsigned>(std::min<int64_t>(ceil_div(n, items_per_lane), group_size(target)));
+    const auto team = static_cast<int>(std::bit_ceil(lanes));
+    const int64_t tile = team * items_per_lane, wanted = int64_t{8} * target.compute_units / (outer * inner);
+    const int64_t chunks = n <= 4 * tile || wanted < 3 ? 1 : wanted;
+    return {.team = team, .length = ceil_div(n, chunks * tile) * tile};
+  }
+  // Chunks read everything twice, so two gain nothing; and each adds up those before it, so they are few.
+  const int64_t span = target.gpu || inner == 1 ? 1 : 256;
+  const int64_t wanted = int64_t{target.compute_units} * (target.gpu ? 2048 : 1) / (outer * ceil_div(inner, span));
+  const int64_t chunks =
+      std::min(wanted, static_cast<int64_t>(std::sqrt(static_cast<double>(n)) / (target.gpu ? 2 : 64)));
+  return {.span = span, .length = chunks < 3 ? n : ceil_div(n, chunks)};
+}
+
+class RunningTotal final : public Routine {
+ public:
+  RunningTotal(Cumulative op, bool reverse) : sum_(op == Cumulative::sum), reverse_(reverse) {}
+
+  std::string key() const override { return fmt::format("{}{}", name(), reverse_ ? " reversed" : ""); }
+
+  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
+                   const Target& target) const override {
+    const auto& [shape, dtype] = inputs[0];
+    if (shape.elements() == 0) return {};
+    const int64_t outer = shape[0], n = shape[1], inner = shape[2];
+    const Layout layout = layout_for(outer, n, inner, target);
+    const int64_t chunks = ceil_div(n, layout.length), walks = outer * chunks * ceil_div(inner, layout.span);
+    RoutinePlan plan;
+    const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 16 : 0);
+    for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
+      std::vector arguments{input_argument(0), result_argument(0), totals};
+      for (const int64_t size : {only_totals, n, inner, int64_t{reverse_}, chunks, layout.length}) {
+        arguments.push_back(size_argument(size));
+      }
+      plan.launches.push_back(launch(dtype, layout, std::move(arguments), walks, target));
+    }
+    return plan;
+  }
+
+ private:
+  std::string_view name() const { return sum_ ? "cumsum" : "cumprod"; }
+
+  RoutineSource source_for(DType dtype, const Target& target) const {
+    const bool real = is_float(dtype);
+    RoutineSource source("cumulative", fmt::format("{}(input)", name()), target);
+    source.define_element("INPUT", dtype).define_element("RESULT", real ? dtype : u64);
+    source.define("VALUE", real ? row_of(dtype).computed : "ulong").define("OP", sum_ ? "+" : "*");
+    source.define("IDENTITY", !sum_ ? "1" : real ? "-0.0f" : "0");
+    source.declare(!real  ? integer_total
+                   : sum_ ? float_sum
+                          : float_product,
+                   {"Total", "scaled", "total_of", "combine", "value_of", "settle"});
+    return source;
+  }
+
+  RoutineLaunch launch(DType dtype, const Layout& layout, std::vector<RoutineArgument> arguments, int64_t walks,
+                       const Target& target) const {
+    RoutineSource source = source_for(dtype, target);
+    if (layout.team == 0) {
+      return source.define("SPAN", layout.span)
+          .launch_tasks(fmt::format("{}_serial_{}", name(), dtype), serial_kernel, std::move(arguments), walks);
+    }
+    arguments.insert(arguments.end(), {size_argument(walks), size_argument(layout.team)});
+    return source.define("ITEMS", items_per_lane)
+        .declare(team_function, {"total_before"})
+        .launch_groups(fmt::format("{}_team_{}", name(), dtype), team_kernel, std::move(arguments), group_size(target),
+                       ceil_div(walks * layout.team, group_size(target)));
+  }
+
+  bool sum_, reverse_;
+};
+
+}  // namespace cumulating
+
+KILN_INLINE std::shared_ptr<const Routine> cumulative_routine(Cumulative op, bool reverse) {
+  return std::make_shared<cumulating::RunningTotal>(op, reverse);
+}
+
+}  // namespace kiln::detail

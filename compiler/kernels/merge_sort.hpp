@@ -1,0 +1,32 @@
+// Sorting by unsigned keys, for argsort and for scatters.
+//
+// What is sorted is the item (key, position). No two are equal, so every method gives the one stable order.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "routine_source.hpp"
+
+namespace kiln::detail {
+
+/// The lines of an array [outer, n, inner] along its middle axis, each to be sorted.
+struct SortJob {
+  RoutineArgument input;
+  DType dtype = u32;
+  int64_t outer = 1, n = 1, inner = 1;
+  std::string name;       // ends the name of the kernel that reads the input
+  std::string key;        // OpenCL C for the key of the element `x`; it may use `parameter`
+  int64_t parameter = 0;  //
+  int key_bits = 32;      // every key is below 2^key_bits
+  /// Where the sorted positions go, as i64 [outer, inner, n].
+  std::optional<RoutineArgument> order{};
+};
+
+/// Adds the launches of `job`. Without an `order`, the buffer returned holds the sorted items, [outer, inner, n].
+KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target);
+
+/// Defines ITEM, the type of `job`'s items, with KEY(item) and POSITION(item).
+KILN_INLINE void define_items(RoutineSource& source, const SortJob& job);
+
+}  // namespace kiln::detail

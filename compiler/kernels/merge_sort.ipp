@@ -1,0 +1,197 @@
+// A first launch sorts runs of each line, and each further one merges pairs of runs:
+//
+//   line    | 5 2 7 1 | 8 3 6 4 | 9 0 |
+//   runs    | 1 2 5 7 | 3 4 6 8 | 0 9 |    on a GPU a work-group's bitonic network, on a CPU a core's radix sort
+//   merged  | 1 2 3 4   5 6 7 8 | 0 9 |    a task makes one piece, and bisects to find where that starts in each run
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "merge_sort.hpp"
+
+namespace kiln::detail {
+namespace merge_sort {
+
+// Runs are padded to a power of two with items that sort last, and several short ones share a tile.
+inline constexpr std::string_view bitonic_kernel = R"((
+    global const INPUT* input, global ITEM* items, global long* order, long last, long lines, long n, long inner,
+    long parameter, long log_run) {
+  local ITEM tile[TILE];
+  const int run = 1 << log_run;
+  const long runs = (n + run - 1) >> log_run, first = (long)get_group_id(0) * TILE;
+  for (int t = get_local_id(0); t < TILE; t += GROUP) {
+    const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
+    ITEM item = (ITEM)(ULONG_MAX);
+    if (line < lines && j < n) {
+      const INPUT x = input[(line / inner * n + j) * inner + line % inner];
+      item = MAKE_ITEM(KEY_OF(x), j);
+    }
+    tile[t] = item;
+  }
+  for (int size = 2; size <= run; size *= 2) {
+    for (int gap = size / 2; gap > 0; gap /= 2) {
+      barrier(CLK_LOCAL_MEM_FENCE);
+      for (int pair = get_local_id(0); pair < TILE / 2; pair += GROUP) {
+        const int low = 2 * pair - (pair & (gap - 1)), high = low ^ (2 * gap == size ? size - 1 : gap);
+        const ITEM a = tile[low], b = tile[high];
+        if (LESS(b, a)) {
+          tile[low] = b;
+          tile[high] = a;
+        }
+      }
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int t = get_local_id(0); t < TILE; t += GROUP) {
+    const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
+    if (line < lines && j < n) PUT(line * n + j, tile[t]);
+  }
+})";
+
+inline constexpr std::string_view radix_kernel = R"((
+    global const INPUT* input, global ITEM* items, global ITEM* spare, global long* order, long last, long n,
+    long inner, long parameter, long run, long key_bits) {
+  const long runs = (n + run - 1) / run;
+  FOR_EACH_TASK(task) {
+    const long line = task / runs, begin = task % runs * run, count = min(run, n - begin), first = line * n + begin;
+    global const INPUT* elements = input + (line / inner * n + begin) * inner + line % inner;
+    global ITEM *from = items + first, *to = spare + first;
+    const bool by_insertion = count <= 48;
+    for (long j = 0; j < count; ++j) {
+      const INPUT x = elements[j * inner];
+      const ITEM item = MAKE_ITEM(KEY_OF(x), begin + j);
+      long place = j;
+      for (; by_insertion && place > 0 && LESS(item, from[place - 1]); --place) from[place] = from[place - 1];
+      from[place] = item;
+    }
+    for (int shift = 0; !by_insertion && shift < key_bits; shift += 8) {
+      long next[256] = {0};
+      for (long j = 0; j < count; ++j) ++next[KEY(from[j]) >> shift & 255];
+      if (next[KEY(from[0]) >> shift & 255] == count) continue;
+      for (long digit = 0, before = 0; digit < 256; ++digit) {
+        before += next[digit];
+        next[digit] = before - next[digit];
+      }
+      for (long j = 0; j < count; ++j) {
+        const ITEM item = from[j];
+        to[next[KEY(item) >> shift & 255]++] = item;
+      }
+      global ITEM* const sorted = to;
+      to = from;
+      from = sorted;
+    }
+    for (long j = 0; j < count; ++j) PUT(first + j, from[j]);
+  }
+})";
+
+// A piece never straddles two pairs of runs, because its length divides a run's.
+inline constexpr std::string_view merge_kernel = R"((
+    global const ITEM* restrict from, global ITEM* items, global long* order, long last, long n, long run) {
+  const long pieces = (n + PIECE - 1) / PIECE;
+  FOR_EACH_TASK(task) {
+    const long line = task / pieces, begin = task % pieces * PIECE, skipped = begin % (2 * run);
+    const long left = begin - skipped, right = min(left + run, n), end = min(right + run, n);
+    global const ITEM* source = from + line * n;
+    long i = left + max(skipped - (end - right), 0L), high = min(begin, right);
+    while (i < high) {
+      const long middle = (i + high) / 2;
+      if (LESS(source[middle], source[right + begin - middle - 1])) i = middle + 1;
+      else high = middle;
+    }
+    long j = right + begin - i;
+    for (long k = begin; k < min(begin + PIECE, n); ++k) {
+      const ITEM a = i < right ? source[i] : (ITEM)(ULONG_MAX), b = j < end ? source[j] : (ITEM)(ULONG_MAX);
+      const bool from_left = LESS(a, b);
+      PUT(line * n + k, from_left ? a : b);
+      i += from_left;
+      j += !from_left;
+    }
+  }
+})";
+
+/// Whether an item needs two words.
+inline bool is_wide(const SortJob& job) { return job.key_bits > 32 || job.n > UINT32_MAX; }
+inline int64_t item_bytes(const SortJob& job) { return is_wide(job) ? 16 : 8; }
+
+/// The results that one task of a merge makes.
+inline int64_t piece(const Target& target) { return target.gpu ? 8 : 4096; }
+
+/// The items that a work-group sorts in local memory.
+inline int64_t tile(const SortJob& job, const Target& target) {
+  const int64_t bytes = std::min<int64_t>(target.local_bytes / 2, 16 << 10);
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes / item_bytes(job))));
+}
+
+inline int64_t first_run(const SortJob& job, const Target& target) {
+  if (target.gpu) {
+    return std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(job.n))), tile(job, target));
+  }
+  const int64_t runs = job.n < 65536 ? 1 : ceil_div(target.compute_units, job.outer * job.inner);
+  return ceil_div(job.n, runs * piece(target)) * piece(target);
+}
+
+inline RoutineSource source_for(std::string_view expression, const SortJob& job, const Target& target) {
+  RoutineSource source("sort", expression, target);
+  define_items(source, job);
+  source.define("LESS(a, b)", is_wide(job) ? "((a).x < (b).x || ((a).x == (b).x && (a).y < (b).y))" : "((a) < (b))");
+  source.define("PUT(i, item)", "do { if (last) order[i] = POSITION(item); else items[i] = (item); } while (0)");
+  return source;
+}
+
+inline RoutineLaunch sort_runs(const SortJob& job, int64_t run, RoutineArgument items, RoutineArgument spare,
+                               const Target& target) {
+  RoutineSource source = source_for("sorted runs of (key, position)", job, target);
+  source.define("INPUT", row_of(job.dtype).stored).define("KEY_OF(x)", job.key);
+  source.define("MAKE_ITEM(key, j)",
+                is_wide(job) ? "(ulong2)((ulong)(key), (ulong)(j))" : "((ulong)(key) << 32 | (j))");
+  const int64_t lines = job.outer * job.inner, runs = lines * ceil_div(job.n, run);
+  const RoutineArgument order = job.order.value_or(items), last = size_argument(job.order && run >= job.n);
+  const RoutineArgument n = size_argument(job.n), inner = size_argument(job.inner);
+  const RoutineArgument parameter = size_argument(job.parameter);
+  if (!target.gpu) {
+    return source.launch_tasks(
+        "sort_radix_" + job.name, radix_kernel,
+        {job.input, items, spare, order, last, n, inner, parameter, size_argument(run), size_argument(job.key_bits)},
+        runs);
+  }
+  const RoutineArgument log_run = size_argument(std::countr_zero(static_cast<uint64_t>(run)));
+  return source.define("TILE", tile(job, target))
+      .launch_groups("sort_bitonic_" + job.name, bitonic_kernel,
+                     {job.input, items, order, last, size_argument(lines), n, inner, parameter, log_run},
+                     std::min(target.max_group_size, 512), ceil_div(runs * run, tile(job, target)));
+}
+
+}  // namespace merge_sort
+
+KILN_INLINE void define_items(RoutineSource& source, const SortJob& job) {
+  const bool wide = merge_sort::is_wide(job);
+  source.define("ITEM", wide ? "ulong2" : "ulong");
+  source.define("KEY(item)", wide ? "(item).x" : "((item) >> 32)");
+  source.define("POSITION(item)", wide ? "(long)(item).y" : "(long)(uint)(item)");
+}
+
+KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target) {
+  using namespace merge_sort;
+  const int64_t lines = job.outer * job.inner, bytes = lines * job.n * item_bytes(job);
+  int64_t run = first_run(job, target);
+  const bool on_chip = target.gpu && run >= job.n;
+  RoutineArgument items = on_chip && job.order ? *job.order : add_scratch(plan, bytes);
+  RoutineArgument spare = on_chip ? items : add_scratch(plan, bytes);
+  plan.launches.push_back(sort_runs(job, run, items, spare, target));
+
+  RoutineSource merge = source_for("pairs of sorted runs, merged", job, target);
+  merge.define("PIECE", piece(target));
+  for (; run < job.n; run *= 2) {
+    const RoutineArgument last = size_argument(job.order && 2 * run >= job.n);
+    plan.launches.push_back(
+        merge.launch_tasks("sort_merge", merge_kernel,
+                           {items, spare, job.order.value_or(spare), last, size_argument(job.n), size_argument(run)},
+                           lines * ceil_div(job.n, piece(target))));
+    std::swap(items, spare);
+  }
+  return items;
+}
+
+}  // namespace kiln::detail

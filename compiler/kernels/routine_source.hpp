@@ -1,0 +1,54 @@
+// What the routines share: kernels written as OpenCL C with macros for their types and tiles.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "../linkage.hpp"
+#include "routine.hpp"
+
+namespace kiln::detail {
+
+constexpr RoutineArgument input_argument(int64_t number) { return {RoutineArgument::Kind::input, number}; }
+constexpr RoutineArgument result_argument(int64_t number) { return {RoutineArgument::Kind::result, number}; }
+constexpr RoutineArgument size_argument(int64_t value) { return {RoutineArgument::Kind::size, value}; }
+inline constexpr RoutineArgument fault_argument{RoutineArgument::Kind::fault};
+
+/// Adds a scratch buffer to `plan`.
+KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, int64_t bytes);
+
+/// The setting of one kernel: its macros, and functions of its own.
+class RoutineSource {
+ public:
+  /// `kind` and `expression` are KernelSource's.
+  KILN_INLINE RoutineSource(std::string_view kind, std::string_view expression, const Target& target);
+
+  /// `macro` may have parameters: "LESS(a, b)".
+  KILN_INLINE RoutineSource& define(std::string_view macro, std::string_view value);
+  KILN_INLINE RoutineSource& define(std::string_view macro, int64_t value);
+
+  /// Defines <prefix>, the type in memory, and <prefix>_LOAD(pointer, i) and <prefix>_STORE(pointer, i, value), which
+  /// convert from and to the type in a register.
+  KILN_INLINE RoutineSource& define_element(std::string_view prefix, DType dtype);
+
+  /// Adds types and functions, which define `symbols`.
+  KILN_INLINE RoutineSource& declare(std::string_view text, const std::vector<std::string>& symbols);
+
+  /// A launch whose work-items cooperate, in groups of GROUP. `text` is the kernel's parameter list and body.
+  KILN_INLINE RoutineLaunch launch_groups(std::string_view name, std::string_view text,
+                                          std::vector<RoutineArgument> arguments, int group_size, int64_t groups) const;
+
+  /// A launch of `tasks` independent tasks, which `text` visits with FOR_EACH_TASK(task). Neighbouring tasks go to
+  /// neighbouring work-items on a GPU, and to one work-item on a CPU.
+  KILN_INLINE RoutineLaunch launch_tasks(std::string_view name, std::string_view text,
+                                         std::vector<RoutineArgument> arguments, int64_t tasks) const;
+
+ private:
+  KernelSource source_;
+  std::string undefines_;
+  Target target_;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "routine_source.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, int64_t bytes) {
+  plan.scratch_bytes.push_back(std::max<int64_t>(bytes, 1));
+  return {RoutineArgument::Kind::scratch, std::ssize(plan.scratch_bytes) - 1};
+}
+
+KILN_INLINE RoutineSource::RoutineSource(std::string_view kind, std::string_view expression, const Target& target)
+    : target_(target) {
+  source_.kind = kind;
+  source_.expression = expression;
+  source_.text = fmt::format("// {}\n", expression);
+}
+
+KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, std::string_view value) {
+  source_.text += fmt::format("#define {} {}\n", macro, value);
+  undefines_ += fmt::format("#undef {}\n", macro.substr(0, macro.find('(')));
+  return *this;
+}
+
+KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, int64_t value) {
+  source_.signature += fmt::format("{}: {}\n", macro, value);
+  return define(macro, std::to_string(value));
+}
+
+KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix, DType dtype) {
+  std::string_view load = "(p)[i]";
+  std::string_view store = "((p)[i] = (v))";
+  if (dtype == boolean) {
+    store = "((p)[i] = (v) != 0)";
+  } else if (dtype == f16) {
+    load = "vload_half(i, (global const half*)(p))";
+    store = "vstore_half_rte(v, i, (global half*)(p))";
+  } else if (dtype == bf16) {
+    load = "as_float((uint)(p)[i] << 16)";
+    store = "((p)[i] = isnan(v) ? 0x7fc0 : (as_uint(v) + 0x7fff + (as_uint(v) >> 16 & 1)) >> 16)";
+  }
+  source_.needs_f64 |= dtype == f64;
+  source_.signature += fmt::format("{}: {}\n", prefix, name_of(dtype));
+  return define(prefix, row_of(dtype).stored)
+      .define(fmt::format("{}_LOAD(p, i)", prefix), load)
+      .define(fmt::format("{}_STORE(p, i, v)", prefix), store);
+}
+
+KILN_INLINE RoutineSource& RoutineSource::declare(std::string_view text, const std::vector<std::string>& symbols) {
+  source_.text += fmt::format("{}\n", text);
+  source_.symbols.insert(source_.symbols.end(), symbols.begin(), symbols.end());
+  return *this;
+}
+
+KILN_INLINE RoutineLaunch RoutineSource::launch_groups(std::string_view name, std::string_view text,
+                                                       std::vector<RoutineArgument> arguments, int group_size,
+                                                       int64_t groups) const {
+  RoutineSource whole = *this;
+  whole.define("GROUP", group_size);
+  whole.source_.name = name;
+  whole.source_.group_size = group_size;
+  whole.source_.text += fmt::format("\nkernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))\nvoid {}{}\n\n{}",
+                                    name, text, whole.undefines_);
+  return {std::move(whole.source_), std::move(arguments), groups};
+}
+
+KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std::string_view text,
+                                                      std::vector<RoutineArgument> arguments, int64_t tasks) const {
+  RoutineSource looped = *this;
+  looped.define("FOR_EACH_TASK(t)",
+                target_.gpu ? "for (long t = get_global_id(0); t < tasks; t += get_global_size(0))"
+                            : "for (long share = (tasks - 1) / get_global_size(0) + 1, t = get_global_id(0) * share, "
+                              "\\\n    stop = min(t + share, tasks); t < stop; ++t)");
+  const int group_size = target_.gpu ? std::min(target_.max_group_size, 128) : 1;
+  const int64_t most_groups = int64_t{target_.compute_units} * (target_.gpu ? 1024 : 8);
+  arguments.insert(arguments.begin(), size_argument(tasks));
+  return looped.launch_groups(name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
+                              std::min(ceil_div(tasks, group_size), most_groups));
+}
+
+}  // namespace kiln::detail

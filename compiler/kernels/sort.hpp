@@ -1,0 +1,26 @@
+// Sorting and searching. In their order -0 equals 0, and every NaN is equal and above all numbers.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "../linkage.hpp"
+#include "routine.hpp"
+
+namespace kiln {
+
+enum class Order : uint8_t { ascending, descending };
+
+/// Where a value goes among those equal to it.
+enum class Side : uint8_t { left, right };
+
+namespace detail {
+
+/// From [rows, n], the positions that sort each row, as i64 [rows, n]. Equal elements keep their order.
+KILN_INLINE std::shared_ptr<const Routine> argsort_routine(Order order);
+
+/// From ascending [rows, n] and values [rows, m] of one dtype, where each value belongs in its row, as i64 [rows, m].
+KILN_INLINE std::shared_ptr<const Routine> searchsorted_routine(Side side);
+
+}  // namespace detail
+}  // namespace kiln

@@ -1,0 +1,105 @@
+#pragma once
+
+#include "../graph/format.hpp"
+#include "merge_sort.hpp"
+#include "sort.hpp"
+
+namespace kiln::detail {
+namespace sorting {
+
+/// Elements are read as unsigned bits, so sorting needs no arithmetic of their own type.
+inline DType bits_of(DType dtype) { return integer_of(size_of(dtype), false); }
+
+/// OpenCL C that turns the bits `x` into an unsigned key of the same width and order.
+inline std::string ordered_key(DType dtype) {
+  const uint64_t sign = uint64_t{1} << (8 * size_of(dtype) - 1);
+  if (is_signed_integer(dtype)) return fmt::format("((x) ^ {:#x}UL)", sign);
+  if (!is_float(dtype)) return "(ulong)(x)";
+  const int fraction_bits = dtype == f16 ? 10 : dtype == bf16 ? 7 : dtype == f32 ? 23 : 52;
+  const uint64_t infinity = sign - (uint64_t{1} << fraction_bits);
+  return fmt::format(
+      "(((x) & {1:#x}UL) > {2:#x}UL ? {3:#x}UL : (x) > {0:#x}UL ? {0:#x}UL - ((x) & {1:#x}UL) : (x) | {0:#x}UL)", sign,
+      sign - 1, infinity, sign | (sign - 1));
+}
+
+class Argsort final : public Routine {
+ public:
+  explicit Argsort(Order order) : order_(order) {}
+
+  std::string key() const override { return order_ == Order::ascending ? "argsort" : "argsort descending"; }
+
+  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
+                   const Target& target) const override {
+    const auto& [shape, dtype] = inputs[0];
+    RoutinePlan plan;
+    if (shape.elements() == 0) return plan;
+    const int bits = 8 * size_of(dtype);
+    const uint64_t inverted = order_ == Order::descending ? UINT64_MAX >> (64 - bits) : 0;
+    add_sort(plan,
+             {.input = input_argument(0),
+              .dtype = bits_of(dtype),
+              .outer = shape[0],
+              .n = shape[1],
+              .name = std::string(name_of(dtype)),
+              .key = fmt::format("({} ^ (ulong)parameter)", ordered_key(dtype)),
+              .parameter = static_cast<int64_t>(inverted),
+              .key_bits = bits,
+              .order = result_argument(0)},
+             target);
+    return plan;
+  }
+
+ private:
+  Order order_;
+};
+
+inline constexpr std::string_view search_kernel = R"((
+    global const BITS* sorted, global const BITS* values, global long* places, long n, long m, long after_equals) {
+  FOR_EACH_TASK(task) {
+    const long first = task / m * n;
+    const ulong key = KEY_OF(values[task]);
+    long place = 0;
+    for (long count = n; count > 0; count /= 2) {
+      const BITS middle = sorted[first + place + (count - 1) / 2];
+      const ulong other = KEY_OF(middle);
+      place += other < key || (after_equals && other == key) ? count - count / 2 : 0;
+    }
+    places[task] = place;
+  }
+})";
+
+class Searchsorted final : public Routine {
+ public:
+  explicit Searchsorted(Side side) : side_(side) {}
+
+  std::string key() const override { return side_ == Side::left ? "searchsorted" : "searchsorted right"; }
+
+  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
+                   const Target& target) const override {
+    const auto& [shape, dtype] = inputs[1];
+    if (shape.elements() == 0) return {};
+    RoutineSource source("sort", "searchsorted(sorted, values)", target);
+    source.define("BITS", row_of(bits_of(dtype)).stored).define("KEY_OF(x)", ordered_key(dtype));
+    return {{source.launch_tasks(
+                fmt::format("searchsorted_{}", dtype), search_kernel,
+                {input_argument(0), input_argument(1), result_argument(0), size_argument(inputs[0].shape[1]),
+                 size_argument(shape[1]), size_argument(side_ == Side::right)},
+                shape.elements())},
+            {}};
+  }
+
+ private:
+  Side side_;
+};
+
+}  // namespace sorting
+
+KILN_INLINE std::shared_ptr<const Routine> argsort_routine(Order order) {
+  return std::make_shared<sorting::Argsort>(order);
+}
+
+KILN_INLINE std::shared_ptr<const Routine> searchsorted_routine(Side side) {
+  return std::make_shared<sorting::Searchsorted>(side);
+}
+
+}  // namespace kiln::detail
