@@ -1,23 +1,57 @@
-# One program for each file NAME_test.cpp, built as FOLDER_NAME_test.
+# FOLDER/NAME_test.cpp becomes the program FOLDER_NAME_test, and a test of that name. Its cases tagged [large] become a
+# second test with that label. A case tagged [threads] gives the program the label that ThreadSanitizer runs.
+# A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
 
 find_package(Catch2 REQUIRED)
-if(Catch2_VERSION VERSION_LESS 3)
-  add_library(kiln_test_main STATIC support/main.cpp)
-  target_link_libraries(kiln_test_main PUBLIC Catch2::Catch2)
-else()
-  add_library(kiln_test_main INTERFACE)
-  target_link_libraries(kiln_test_main INTERFACE Catch2::Catch2WithMain)
-endif()
 
 # Tests do not wait on their own arithmetic, and build three times as fast unoptimised.
-add_compile_options(-O0)
+add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
 
-file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+add_library(kiln_test_main STATIC support/main.cpp)
+target_link_libraries(kiln_test_main PUBLIC Catch2::Catch2)
+
+if(NOT KILN_INCREMENTAL)
+  file(CONFIGURE OUTPUT precompiled.cpp CONTENT "int main() {}\n")
+  add_executable(kiln_test_headers ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(kiln_test_headers PRIVATE kiln::compiled Catch2::Catch2)
+  target_precompile_headers(kiln_test_headers PRIVATE support/precompiled.hpp)
+endif()
+
+# Kiln's disk cache is off, because filling it costs PoCL a second compile.
+function(kiln_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;COMMAND")
+  add_test(NAME ${name} COMMAND ${test_COMMAND})
+  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" ENVIRONMENT KILN_CACHE_DIR=off TIMEOUT 1200)
+endfunction()
+
+add_custom_target(threads_tests)
+file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cmake)
+list(FILTER test_files INCLUDE REGEX "\\.cpp$")
 foreach(file IN LISTS test_files)
-  string(REGEX REPLACE "\\.cpp$" "" name ${file})
-  string(REPLACE "/" "_" name ${name})
+  string(REGEX REPLACE "\\.cpp$" "" stem ${file})
+  string(REPLACE "/" "_" name ${stem})
   add_executable(${name} ${file})
   target_link_libraries(${name} PRIVATE kiln::compiled kiln_test_main)
-  add_test(NAME ${name} COMMAND ${name} "~[large]")
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "KILN_CACHE_DIR=off")
+  kiln_add_test(${name} COMMAND ${name} "~[large]")
+
+  file(STRINGS ${file} threads REGEX "\\[threads\\]")
+  if(threads)
+    set_tests_properties(${name} PROPERTIES LABELS threads)
+    add_dependencies(threads_tests ${name})
+  endif()
+  file(STRINGS ${file} large REGEX "\\[large\\]")
+  if(large)
+    kiln_add_test(${name}_large LABELS large COMMAND ${name} "[large]")
+    set_tests_properties(${name}_large PROPERTIES RUN_SERIAL ON)
+  endif()
+
+  include(${stem}.cmake OPTIONAL RESULT_VARIABLE own_settings)
+  if(TARGET kiln_test_headers AND NOT own_settings)
+    target_precompile_headers(${name} REUSE_FROM kiln_test_headers)
+  endif()
 endforeach()
+
+include(docs/blocks.cmake)
+if(UNIX AND KILN_INSTALL)
+  include(package/package.cmake)
+endif()

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# What the scripts share: installing packages, and building.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
+
+# Everything but the device, by Debian's and Ubuntu's names.
+build_packages=(g++ cmake ninja-build ocl-icd-opencl-dev libfmt-dev libxxhash-dev nlohmann-json3-dev libcli11-dev
+  catch2 git pkg-config)
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+install_packages() {
+  local package missing=() sudo=()
+  for package; do
+    dpkg-query -W -f='${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "Installing: ${missing[*]}"
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      echo "That needs root, and there is no sudo. As root, run: apt-get install ${missing[*]}" >&2
+      return 1
+    fi
+    sudo=(sudo)
+  fi
+  "${sudo[@]}" apt-get update -qq
+  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs what a build needs, and PoCL if there is no OpenCL device.
+prepare() {
+  if ! has_apt; then
+    cat <<TEXT
+This system has no apt, so nothing is installed. Kiln needs a C++20 compiler, CMake 3.21, the OpenCL headers and
+loader, an OpenCL driver (PoCL for a CPU), fmt 9, xxHash, nlohmann-json, CLI11 and Catch2.
+TEXT
+    return
+  fi
+  install_packages "${build_packages[@]}" clinfo
+  [[ $(clinfo --list) == *Device* ]] || install_packages pocl-opencl-icd
+}
+
+# Usage: configure PRESET [CMAKE_OPTION...]
+configure() {
+  if command -v ninja >/dev/null; then export CMAKE_GENERATOR=${CMAKE_GENERATOR:-Ninja}; fi
+  (cd "$root" && cmake --log-level=NOTICE --preset "$@")
+}
+
+# Usage: build PRESET [TARGET...]
+build() {
+  (cd "$root" && cmake --build --parallel "$cores" --preset "$1" ${2:+--target} "${@:2}")
+}
+
+# Usage: run_tests PRESET [CTEST_OPTION...]
+run_tests() {
+  (cd "$root" && ctest --parallel "$cores" --preset "$@")
+}

@@ -1,0 +1,22 @@
+# Kiln as others take it in: each way builds the program in consumer/ outside the checkout, and runs it.
+
+function(kiln_add_package_test way)
+  kiln_add_test(package_${way} LABELS package COMMAND
+    ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} CMAKE_GENERATOR=${CMAKE_GENERATOR} BUILD=${PROJECT_BINARY_DIR}
+                            LIBDIR=${CMAKE_INSTALL_LIBDIR} bash ${CMAKE_CURRENT_LIST_DIR}/check ${way} ${ARGN})
+  set_tests_properties(package_${way} PROPERTIES COST 100)  # long, so they start first
+endfunction()
+
+include(GNUInstallDirs)
+kiln_add_package_test(find_package ${KILN_BUILD_TOOLS})
+kiln_add_package_test(add_subdirectory)
+
+find_package(Git QUIET)
+if(Git_FOUND)
+  kiln_add_package_test(fetch_content)
+endif()
+
+find_package(PkgConfig QUIET)
+if(PkgConfig_FOUND)
+  kiln_add_package_test(cpack_and_pkg_config)
+endif()
