@@ -3,9 +3,9 @@
 // A hand-written kernel is a body with two holes, which the emitter fills:
 //
 //   a, b                 `global const` pointers to the operands' first elements, of their stored types
-//   load_a(i), load_b(i) element i (which may be negative) from there, cast to the product's dtype, in its register
-//   type store(i, v)          takes result i (row-major, of type `index`) in the accumulator's type, and runs the
-//   consumers store_vector(i, v)   the same for `store_width` adjacent results from i, a multiple of `store_width`
+//   load_a(i), load_b(i) element i (which may be negative) from there, cast to the product's dtype, as computed
+//   store(i, v)          takes result i (row-major, of type `index`) in the computed type, and runs the consumers
+//   store_vector(i, v)   the same for `store_width` adjacent results from i, a multiple of `store_width`
 //
 // The emitter writes the kernel's head too: its parameters include `sizes`, and `index` is a signed type that holds
 // every position in the operands and the result. Each result must be stored exactly once.
@@ -26,7 +26,13 @@ namespace kiln {
 /// How f32 products are computed: tf32 lets them use tensor cores, with 10 bits of each operand's fraction.
 enum class Precision : uint8_t { f32, tf32 };
 
+/// The kernels that compute products: plain OpenCL for any GPU, NVIDIA's tensor cores, or register tiles for a CPU.
+enum class ProductFamily : uint8_t { automatic, portable, tensor_cores, cpu };
+
 namespace detail {
+
+/// ProductSpec::tiles is a ProductFamily, or this plus a row of the table of tiles.
+inline constexpr int first_forced_tile = 16;
 
 /// What is fixed when a product is made. It is part of a graph's signature, as bytes, so it has no padding.
 struct ProductSpec {
@@ -79,7 +85,7 @@ struct ProductKernel {
   bool needs_sm_90a = false;
 };
 
-inline constexpr int max_product_sizes = 40;
+inline constexpr int max_product_sizes = 56;
 
 /// How many runs the terms should be cut into to fill the device. Above 1 the fuser adds a second kernel that sums
 /// them.

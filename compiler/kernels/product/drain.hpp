@@ -1,0 +1,79 @@
+// How a GPU kernel's sums reach the consumers: through local memory, some rows at a time.
+//
+// However the sums lay in registers, stores are then wide and coalesced, slices are added in a fixed order, and the
+// consumers' code, which may be long, stands in one place.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "places.hpp"
+
+namespace kiln::detail::product_text {
+
+inline constexpr std::string_view drain_text = R"(
+local Sum* const spilled = (local Sum*)memory;
+enum { ROW_THREADS = COLUMNS / STORE_WIDTH < THREADS ? COLUMNS / STORE_WIDTH : THREADS };
+#pragma unroll 1
+for (int pass = 0; pass < ROWS; pass += PASS_ROWS) {
+  barrier(CLK_LOCAL_MEM_FENCE);
+  <spill>
+  barrier(CLK_LOCAL_MEM_FENCE);
+#pragma unroll 1
+  for (int left = 0; left < COLUMNS; left += ROW_THREADS * STORE_WIDTH) {
+    const int column = left + thread % ROW_THREADS * STORE_WIDTH;
+    const int rows = first_column + column < n ? (int)min(m - first_row - pass, (index)PASS_ROWS) : 0;
+    const Place result_column = C_TERM(first_column + column);
+    <unroll>
+    for (int row = thread / ROW_THREADS; row < rows; row += THREADS / ROW_THREADS) {
+      Sums total = *(local Sums*)&SPILLED(0, pass + row, column);
+      for (int s = 1; s < SLICES; ++s) total += *(local Sums*)&SPILLED(s, pass + row, column);
+      const Place result_row = C_LINE(first_row + pass + row), place = JOIN(result_row, result_column);
+      if (C_HAS(place)) STORE(C_AT(place), total);
+    }
+  }
+}
+)";
+
+struct Drain {
+  int pitch;      // of a row in local memory
+  int pass_rows;  // that it holds at once
+  int64_t bytes;
+};
+
+/// The fewest passes that `room` bytes allow. Rows are `padding` sums apart, to spread them over the banks.
+inline Drain plan_drain(const Writer& out, int64_t room, int padding) {
+  const int pitch = out.tile.columns + padding;
+  const int64_t row_bytes = int64_t{out.tile.slices} * pitch * out.tiling.sum_bytes;
+  int rows = out.tile.rows;
+  while (rows > 1 && (rows * row_bytes > room || out.tile.rows % rows != 0)) --rows;
+  return {pitch, rows, rows * row_bytes};
+}
+
+/// `spill` copies each sum whose row is IN_PASS to SPILLED(slice, row, column).
+inline void write_drain(Writer& out, const Drain& drain, std::string_view spill) {
+  const Tile& tile = out.tile;
+  // Small tiles keep every work-item busy rather than store wide.
+  const auto share = static_cast<unsigned>(std::max(tile.rows * tile.columns / out.tiling.threads, 1));
+  const int limit = std::min({out.product.max_store_width, 16 / std::max(size_of(out.product.dtype), 2), tile.columns,
+                              static_cast<int>(std::bit_floor(share)), drain.pitch & -drain.pitch});
+  const int width = run_width(out.geometry.c, true, limit);
+  out.write("\n");
+  write_store(out, width);
+  out.constants({{"PASS_ROWS", drain.pass_rows}, {"SPILL_PITCH", drain.pitch}});
+  out.define("IN_PASS(row)", drain.pass_rows == tile.rows ? "true" : "((uint)((row) - pass) < PASS_ROWS)");
+  out.define("SPILLED(s, row, column)", "spilled[((s) * PASS_ROWS + (row) - pass) * SPILL_PITCH + (column)]");
+  // Unrolling overlaps the consumers' loads. Other compilers than NVIDIA's may refuse it, with a warning.
+  const bool many = out.target.ptx > 0 && drain.pass_rows * tile.columns >= 8 * width * out.tiling.threads;
+  out.write(filled(filled(drain_text, "spill", spill), "unroll", many ? "#pragma unroll 4" : "#pragma unroll 1"));
+}
+
+/// Declares `thread`, and the local `memory` that the tiles and then the sums use.
+inline void write_memory(Writer& out, int64_t bytes) {
+  out.constants(
+      {{"UNIT_ROWS", out.tile.unit_rows}, {"UNIT_COLUMNS", out.tile.unit_columns}, {"SLICES", out.tile.slices}});
+  out.write(fmt::format("local uint4 memory[{}] __attribute__((aligned(128)));\n", ceil_div(bytes, 16)));
+  out.write("const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing\n");
+}
+
+}  // namespace kiln::detail::product_text

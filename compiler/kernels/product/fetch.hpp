@@ -1,0 +1,100 @@
+// How the work-items of a GPU kernel share the reading of an operand's tile.
+//
+// A tile is read in runs of up to 16 bytes, which lie the way the operand does in memory. Each work-item takes a small
+// grid of runs, the same at every step, so it works out the Places of its lines once, and those of its terms once a
+// step.
+//
+//            terms ->
+//   lines   [ 0 ][ 1 ][ 0 ][ 1 ]      four work-items, with runs along the terms
+//     |     [ 2 ][ 3 ][ 2 ][ 3 ]
+//     v     [ 0 ][ 1 ][ 0 ][ 1 ]      A line past the last repeats the last, and its results are dropped.
+//           [ 2 ][ 3 ][ 2 ][ 3 ]      A term past the last is zero.
+#pragma once
+
+#include <algorithm>
+
+#include "places.hpp"
+
+namespace kiln::detail::product_text {
+
+inline constexpr std::string_view lines_text = R"(
+Place @_lines[$_LINE_RUNS];
+#pragma unroll
+for (int l = 0; l < $_LINE_RUNS; ++l) {
+  const index line = min($_FIRST_LINE + @_own_line + l * $_LINE_STEP, $_COUNT - $_LINE_WIDTH);
+  @_lines[l] = $_LINE(line);
+}
+)";
+
+inline constexpr std::string_view fetch_text = R"(
+#pragma unroll
+for (int t = 0; t < $_TERM_RUNS; ++t) {
+  const index term = fetched_term + @_own_term + t * $_TERM_STEP;
+  const Place across = $_TERM(term);
+#pragma unroll
+  for (int l = 0; l < $_LINE_RUNS; ++l) {
+    const Place place = JOIN(@_lines[l], across);
+    const bool present = term < end_term && $_HAS(place);
+    <take>
+  }
+}
+)";
+
+inline constexpr std::string_view hold_text = "@_held[l][t] = 0;\nif (present) @_held[l][t] = $_READ($_AT(place));";
+
+/// One work-item's grid of runs along one axis of a tile.
+struct Spread {
+  int width = 1;  // of a run
+  int runs = 1;
+  int step = 1;     // from one run to the next
+  std::string own;  // where the first lies
+};
+
+struct Fetch {
+  Spread line, term;
+  int width() const { return line.width * term.width; }
+};
+
+/// What an operand's elements are on the chip.
+struct Element {
+  std::string_view type;
+  std::string convert{};  // the function that makes one of a Sum, if they differ
+};
+
+/// The widest run that an operand allows, up to `limit` elements.
+inline int widest_run(const Factor& factor, bool along_terms, int limit) {
+  const int aligned = std::min(factor.array.alignment, 16) / size_of(factor.array.stored);
+  return run_width(factor.matrix, along_terms, std::min(limit & -limit, aligned));
+}
+
+/// An expression for the run of `width` elements from `at`.
+inline std::string read_run(const Writer& out, const Factor& factor, int width, const Element& element) {
+  const DType stored = factor.array.stored;
+  const std::string run = vector_of(element.type, width);
+  if (stored == out.product.dtype && (!is_half(stored) || element.type == row_of(stored).stored)) {
+    return fmt::format("convert_{}(*(global const {}*)({} + (at)))", run, vector_of(row_of(stored).stored, width),
+                       factor.hole);
+  }
+  std::string list;
+  for (int w = 0; w < width; ++w)
+    list += fmt::format("{}{}($_LOAD((at) + {}))", w == 0 ? "" : ", ", element.convert, w);
+  return fmt::format("({})({})", run, factor.own(list));
+}
+
+/// Writes the constants of a fetch, and works out the Places of its lines.
+inline void write_fetch(Writer& out, const Factor& factor, const Fetch& fetch, const Element& element) {
+  out.note(factor.own("@ runs"), fmt::format("{} lines by {} terms", fetch.line.width, fetch.term.width));
+  out.write("\n");
+  for (const auto& [axis, spread] : {std::pair{"$_LINE", &fetch.line}, std::pair{"$_TERM", &fetch.term}}) {
+    const std::string name = factor.own(axis);
+    out.constants({{name + "_WIDTH", spread->width}, {name + "_RUNS", spread->runs}, {name + "_STEP", spread->step}});
+  }
+  out.define(factor.own("$_COUNT"), factor.count);
+  out.define(factor.own("$_FIRST_LINE"), factor.letter == 'a' ? "first_row" : "first_column");
+  out.define(factor.own("$_READ(at)"), read_run(out, factor, fetch.width(), element));
+  out.write(factor.own(fmt::format("typedef {} $_Run;\nconst int @_own_line = {}, @_own_term = {};",
+                                   vector_of(element.type, fetch.width()), fetch.line.own, fetch.term.own)));
+  out.write(factor.own(lines_text));
+}
+
+}  // namespace kiln::detail::product_text

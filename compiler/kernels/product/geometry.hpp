@@ -1,0 +1,53 @@
+// Sees every product, convolutions too, as a batch of matrix products  c(i, j) = sum over t of a(i, t) * b(j, t).
+//
+// Each of the indices is a number in a mixed radix, and each of its digits steps through memory with a stride of its
+// own. A convolution's term t has the digits (channel, y, x) of the window and its column j has (image, y, x) of the
+// output, so the im2col matrix is only a way of counting. The tile kernels know nothing else of convolutions.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "../product.hpp"
+
+namespace kiln::detail {
+
+struct Digit {
+  int64_t size = 1;
+  int64_t stride = 0;
+  std::array<int64_t, 2> moves{};  // how far a step goes along the y and x of Matrix::borders
+  bool fixed = false;              // the kernel may specialise on the size
+};
+using Digits = std::vector<Digit>;  // the slowest first
+
+/// A coordinate that may leave its image. Outside it, an operand is zero and a result is dropped.
+struct Border {
+  int64_t origin = 0;
+  int64_t extent = 0;  // 0 where nothing has to be checked
+  int64_t pitch = 1;  // above 1, elements lie only at its multiples, `stride` apart, and digits' strides leave them out
+  int64_t stride = 0;
+};
+
+/// Where the elements of an operand or the result lie. For the result, `line` is the row and `term` the column.
+struct Matrix {
+  Digits batch, line, term;
+  int64_t offset = 0;
+  std::array<Border, 2> borders{};
+};
+
+struct Geometry {
+  int64_t batches = 1, m = 1, n = 1, k = 1;
+  Matrix a, b, c;
+};
+
+/// With the fewest digits and borders that say the same.
+KILN_INLINE Geometry geometry_of(const Product& product);
+
+/// Whether neighbours in memory are neighbouring terms, more than neighbouring lines.
+KILN_INLINE bool runs_along_terms(const Matrix& matrix);
+
+/// The widest power of two up to `limit` such that all runs of so many terms, or lines, are adjacent and aligned.
+KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit);
+
+}  // namespace kiln::detail

@@ -1,0 +1,234 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "geometry.hpp"
+
+namespace kiln::detail {
+namespace geometry {
+
+inline int64_t count(const Digits& digits) {
+  int64_t product = 1;
+  for (const Digit& digit : digits) product *= digit.size;
+  return product;
+}
+
+inline ProductOperand dense(const Shape& shape) {
+  ProductOperand operand{.shape = shape};
+  int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    operand.strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return operand;
+}
+
+inline Digit whole_axis(const ProductOperand& array, int axis) { return {array.shape[axis], array.strides[axis]}; }
+
+inline Matrix matmul_matrix(const ProductOperand& array, bool transposed) {
+  const int rank = array.shape.size();
+  Matrix matrix;
+  for (int axis = 0; axis < rank - 2; ++axis) matrix.batch.push_back(whole_axis(array, axis));
+  matrix.line = {whole_axis(array, rank - 2)};
+  matrix.term = {whole_axis(array, rank - 1)};
+  if (transposed) std::swap(matrix.line, matrix.term);
+  return matrix;
+}
+
+/// Starts a matrix whose batches are the groups along `axis`; gives the digit of the channels within a group.
+inline Digit split_groups(Matrix& matrix, const ProductOperand& array, int axis, int64_t groups) {
+  const int64_t channels = array.shape[axis] / groups;
+  matrix.batch = {{groups, channels * array.strides[axis]}};
+  return {channels, array.strides[axis]};
+}
+
+/// One spatial axis of an array as origin + line digit * line step + term digit * term step.
+struct Walk {
+  int64_t origin = 0;
+  int64_t line_size = 1, line_step = 0;
+  int64_t term_size = 1, term_step = 0;
+  int64_t pitch = 1;
+};
+
+enum class Fixed { none, line, term, both };
+
+inline void add_walk(Matrix& matrix, const ProductOperand& array, int side, const Walk& walk, Fixed fixed) {
+  const int64_t stride = array.strides[2 + side], folded = walk.pitch == 1 ? stride : 0;
+  const auto digit = [&](int64_t size, int64_t step, Fixed which) {
+    Digit made{.size = size, .stride = step * folded, .fixed = fixed == which || fixed == Fixed::both};
+    made.moves[side] = step;
+    return made;
+  };
+  matrix.line.push_back(digit(walk.line_size, walk.line_step, Fixed::line));
+  matrix.term.push_back(digit(walk.term_size, walk.term_step, Fixed::term));
+  matrix.offset += walk.origin * folded;
+  matrix.borders[side] = {walk.origin, array.shape[2 + side] * walk.pitch, walk.pitch, stride};
+}
+
+/// The three arrays of a convolution, whichever of them is the result.
+struct Convolution {
+  ProductSpec spec;
+  ProductOperand input, weights, output;
+
+  /// Lines are output channels; terms are (input channel, y, x).
+  Matrix filters() const {
+    Matrix matrix;
+    matrix.line = {split_groups(matrix, weights, 0, spec.groups)};
+    matrix.term = {whole_axis(weights, 1), whole_axis(weights, 2), whole_axis(weights, 3)};
+    matrix.term[1].fixed = matrix.term[2].fixed = true;
+    return matrix;
+  }
+
+  /// Lines are output channels; terms are (image, y, x).
+  Matrix planes() const {
+    Matrix matrix;
+    matrix.line = {split_groups(matrix, output, 1, spec.groups)};
+    matrix.term = {whole_axis(output, 0), whole_axis(output, 2), whole_axis(output, 3)};
+    return matrix;
+  }
+
+  /// The im2col matrix: lines as the terms of planes(), and terms as those of filters().
+  Matrix patches() const {
+    Matrix matrix;
+    matrix.line = {whole_axis(input, 0)};
+    matrix.term = {split_groups(matrix, input, 1, spec.groups)};
+    for (const int side : {0, 1}) {
+      const Walk walk{-spec.padding[side], output.shape[2 + side], spec.stride[side], weights.shape[2 + side],
+                      spec.dilation[side]};
+      add_walk(matrix, input, side, walk, Fixed::term);
+    }
+    return matrix;
+  }
+};
+
+inline Matrix transposed(Matrix matrix) {
+  std::swap(matrix.line, matrix.term);
+  return matrix;
+}
+
+/// The input's gradient is computed in blocks of pixels, each pixel of a block being a row of its own, with the filter
+/// shifted to suit it. A block as large as the stride spares the terms that a stride skips. A larger one gives a layer
+/// with few input channels enough rows to fill a tile, for a slightly wider window.
+inline std::array<int64_t, 2> pixel_block(const Convolution& conv) {
+  constexpr int64_t enough_rows = 32;
+  std::array<int64_t, 2> block{};
+  for (const int side : {0, 1}) block[side] = conv.spec.dilation[side] == 1 ? conv.spec.stride[side] : 1;
+  for (const int side : {1, 0, 1, 0, 1, 0}) {
+    const bool thin = conv.weights.shape[1] * block[0] * block[1] < enough_rows;
+    if (thin && conv.spec.dilation[side] == 1 && 4 * block[side] <= conv.weights.shape[2 + side]) block[side] *= 2;
+  }
+  return block;
+}
+
+/// Rows are (input channel, y, x in a block), columns (image, y, x of the block), terms (output channel, y, x).
+inline Geometry input_grad(const Convolution& conv) {
+  Geometry g;
+  g.a.line = {whole_axis(conv.weights, 1)};
+  g.a.term = {split_groups(g.a, conv.weights, 0, conv.spec.groups)};
+  g.b.line = {whole_axis(conv.output, 0)};
+  g.b.term = {split_groups(g.b, conv.output, 1, conv.spec.groups)};
+  g.c.line = {split_groups(g.c, conv.input, 1, conv.spec.groups)};
+  g.c.term = {whole_axis(conv.input, 0)};
+  const std::array<int64_t, 2> blocks = pixel_block(conv);
+  for (const int side : {0, 1}) {
+    const int64_t stride = conv.spec.stride[side], padding = conv.spec.padding[side], block = blocks[side];
+    const int64_t window = conv.weights.shape[2 + side], size = conv.input.shape[2 + side];
+    const int64_t pixels = std::min(block, size), places = ceil_div(size, block);
+    add_walk(g.c, conv.input, side, {0, pixels, 1, places, block}, Fixed::line);
+    if (block == 1) {
+      add_walk(g.a, conv.weights, side, {0, 1, 0, window, 1}, Fixed::both);
+      add_walk(g.b, conv.output, side, {padding, size, 1, window, -conv.spec.dilation[side], stride}, Fixed::term);
+      continue;
+    }
+    // The outputs that the first block meets are last, last - 1, and so on.
+    const int64_t last = (padding + block - 1) / stride, first_tap = padding - last * stride;
+    const int64_t taps = ceil_div(window - first_tap, stride);
+    add_walk(g.a, conv.weights, side, {first_tap, pixels, 1, taps, stride}, Fixed::both);
+    add_walk(g.b, conv.output, side, {last, places, block / stride, taps, -1}, Fixed::term);
+  }
+  return g;
+}
+
+inline Geometry unsimplified(const Product& product) {
+  const ProductOperand result = dense(product.result);
+  switch (product.spec.form) {
+    case ProductSpec::Form::convolution: {
+      const Convolution conv{product.spec, product.a, product.b, result};
+      return {.a = conv.filters(), .b = conv.patches(), .c = conv.planes()};
+    }
+    case ProductSpec::Form::weight_grad: {
+      const Convolution conv{product.spec, product.a, result, product.b};
+      return {.a = conv.planes(), .b = transposed(conv.patches()), .c = conv.filters()};
+    }
+    case ProductSpec::Form::input_grad: return input_grad({product.spec, result, product.b, product.a});
+    case ProductSpec::Form::matmul: break;
+  }
+  return {.a = matmul_matrix(product.a, false), .b = matmul_matrix(product.b, true), .c = matmul_matrix(result, false)};
+}
+
+inline void drop_unless_crossed(Matrix& matrix, int side) {
+  Border& border = matrix.borders[side];
+  int64_t low = border.origin, high = border.origin;
+  for (const Digits* digits : {&matrix.line, &matrix.term}) {
+    for (const Digit& digit : *digits) (digit.moves[side] < 0 ? low : high) += digit.moves[side] * (digit.size - 1);
+  }
+  if (border.pitch > 1 || (border.extent > 0 && (low < 0 || high >= border.extent))) return;
+  border = {};
+  for (Digits* digits : {&matrix.line, &matrix.term}) {
+    for (Digit& digit : *digits) digit.moves[side] = 0;
+  }
+}
+
+inline bool is_still(const Digit& digit) { return digit.moves[0] == 0 && digit.moves[1] == 0; }
+
+inline Digits merged(const Digits& digits) {
+  Digits kept;
+  for (const Digit& digit : digits) {
+    if (digit.size == 1) continue;
+    if (!kept.empty() && is_still(kept.back()) && is_still(digit) && kept.back().stride == digit.stride * digit.size) {
+      kept.back() = {kept.back().size * digit.size, digit.stride, {}, kept.back().fixed && digit.fixed};
+    } else {
+      kept.push_back(digit);
+    }
+  }
+  return kept;
+}
+
+/// How many steps of the fastest digit stay within a cache line or so.
+inline int64_t locality(const Digits& digits) {
+  if (digits.empty() || digits.back().stride == 0) return 0;
+  return std::min(digits.back().size, 32 / std::abs(digits.back().stride));
+}
+
+}  // namespace geometry
+
+KILN_INLINE Geometry geometry_of(const Product& product) {
+  Geometry g = geometry::unsimplified(product);
+  g.batches = geometry::count(g.a.batch);
+  g.m = geometry::count(g.a.line);
+  g.n = geometry::count(g.b.line);
+  g.k = geometry::count(g.a.term);
+  for (Matrix* matrix : {&g.a, &g.b, &g.c}) {
+    for (const int side : {0, 1}) geometry::drop_unless_crossed(*matrix, side);
+    for (Digits* digits : {&matrix->batch, &matrix->line, &matrix->term}) *digits = geometry::merged(*digits);
+  }
+  return g;
+}
+
+KILN_INLINE bool runs_along_terms(const Matrix& matrix) {
+  return geometry::locality(matrix.term) > geometry::locality(matrix.line);
+}
+
+KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit) {
+  const Digits& along = along_terms ? matrix.term : matrix.line;
+  if (along.empty() || along.back().stride != 1 || !geometry::is_still(along.back())) return 1;
+  if (matrix.borders[0].pitch > 1 || matrix.borders[1].pitch > 1) return 1;
+  int64_t bits = std::max(limit, 1) | matrix.offset;
+  for (const Digits* digits : {&matrix.batch, &matrix.line, &matrix.term}) {
+    for (const Digit& digit : *digits) bits |= &digit == &along.back() ? digit.size : digit.stride;
+  }
+  return static_cast<int>(bits & -bits);
+}
+
+}  // namespace kiln::detail

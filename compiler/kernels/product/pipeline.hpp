@@ -1,0 +1,131 @@
+// The loop that the staged GPU kernels share: tiles flow through a ring of stages in local memory.
+//
+//   global memory --fetch--> registers --deposit--> stage (step + AHEAD) ... stage (step) --multiply--> sums
+//                 \---------- cp.async ----------/
+//
+// A fetch starts before a step's arithmetic and its deposit comes after, so the one hides the other, at one barrier a
+// step. A kernel brings its arithmetic, and where in a stage an element belongs.
+#pragma once
+
+#include <numeric>
+#include <optional>
+
+#include "drain.hpp"
+#include "fetch.hpp"
+
+namespace kiln::detail::product_text {
+
+inline constexpr std::string_view pipeline_text = R"(
+#pragma unroll 1
+for (int filling = 0; filling < AHEAD; ++filling) {
+  const index fetched_term = first_term + filling * DEPTH;
+  <fetch>
+  <deposit>
+}
+int stage = 0, filling = AHEAD;
+#pragma unroll 1
+for (index fetched_term = first_term + AHEAD * DEPTH; fetched_term < end_term + AHEAD * DEPTH; fetched_term += DEPTH) {
+  <await>
+  barrier(CLK_LOCAL_MEM_FENCE);
+  <step>
+  <deposit>
+  stage = stage == STAGES - 1 ? 0 : stage + 1;
+  filling = filling == STAGES - 1 ? 0 : filling + 1;
+}
+)";
+
+inline constexpr std::string_view deposit_text = R"(
+#pragma unroll
+for (int t = 0; t < $_TERM_RUNS; ++t) {
+#pragma unroll
+  for (int l = 0; l < $_LINE_RUNS; ++l) {
+    <put>
+  }
+}
+)";
+
+inline constexpr std::string_view put_run_text = "*(local $_Run*)$_SLOT(l, t, 0) = @_held[l][t];";
+
+inline constexpr std::string_view put_across_text = R"(
+#pragma unroll
+for (int w = 0; w < $_TERM_WIDTH; ++w) *$_SLOT(l, t, w) = ((Element*)&@_held[l][t])[w];
+)";
+
+inline constexpr std::string_view copy_text =
+    R"(asm volatile("cp.async.{}.shared.global [%0], [%1], {}, %2;"
+             :: "r"(SHARED($_SLOT(l, t, 0))), "l"((ulong)({} + $_AT(place))), "r"(present ? {} : 0) : "memory");)";
+
+/// How one operand lies in a stage.
+struct Layout {
+  bool along_terms;      // whether neighbouring terms are adjacent there, or else neighbouring lines
+  int elements;          // that it takes
+  std::string position;  // of the element (line, term)
+};
+
+struct Pipeline {
+  std::array<std::optional<Layout>, 2> layouts;  // none for an operand that the kernel fetches by itself
+  Element element;
+  bool asynchronous;         // cp.async exists
+  int ahead;                 // steps from a tile's fetch to its use
+  std::string_view await{};  // what else a step waits for, before its barrier
+  std::string step{};        // the arithmetic on A_TILE(stage, line, term) and B_TILE, with a <fetch> in it
+
+  int stage_size() const { return layouts[0]->elements + (layouts[1] ? layouts[1]->elements : 0); }
+  int64_t bytes(const Writer& out) const { return int64_t{out.tile.stages} * stage_size() * out.tiling.element_bytes; }
+};
+
+/// Deals out a tile, in runs of up to `limit` elements, so that neighbouring work-items read neighbouring runs.
+inline Fetch share_tile(const Writer& out, const Factor& factor, const Layout& layout, int limit) {
+  const bool along_terms = runs_along_terms(factor.matrix);
+  const int threads = out.tiling.threads, depth = out.tiling.depth;
+  const int fast = along_terms ? depth : factor.lines, slow = along_terms ? factor.lines : depth;
+  const int width = widest_run(factor, along_terms, std::gcd(std::gcd(fast, fast * slow / threads), limit));
+  // Where a tile is turned on its way, a warp takes 8 by 4 runs, which then meet different banks.
+  int lanes = std::gcd(fast / width, along_terms == layout.along_terms ? 32 : 8);
+  while (slow % (threads / lanes) != 0) lanes *= 2;
+  const int rest = threads / lanes;
+  const Spread along{width, fast / width / lanes, lanes * width, fmt::format("thread % {} * {}", lanes, width)};
+  const Spread across{1, slow / rest, rest, fmt::format("thread / {}", lanes)};
+  return along_terms ? Fetch{across, along} : Fetch{along, across};
+}
+
+/// Needs `stages`, a pointer to the first Element of the ring.
+inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
+  out.constants({{"STAGES", out.tile.stages}, {"AHEAD", pipeline.ahead}, {"STAGE_SIZE", pipeline.stage_size()}});
+  std::string fetches, deposits;
+  for (const Factor& factor : out.factors()) {
+    const bool first = factor.letter == 'a';
+    if (!pipeline.layouts[first ? 0 : 1]) continue;
+    const Layout& layout = *pipeline.layouts[first ? 0 : 1];
+    const bool turned = runs_along_terms(factor.matrix) != layout.along_terms;
+    const bool copied = pipeline.asynchronous && factor.array.stored == out.product.dtype &&
+                        size_of(factor.array.stored) == out.tiling.element_bytes;
+    const bool single = turned && (copied || layout.along_terms);
+    const Fetch fetch = share_tile(out, factor, layout, single ? 1 : 16 / out.tiling.element_bytes);
+    write_fetch(out, factor, fetch, pipeline.element);
+    out.define(factor.own("$_TILE(s, line, term)"),
+               fmt::format("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.layouts[0]->elements,
+                           layout.position));
+    out.define(factor.own("$_SLOT(l, t, w)"),
+               factor.own("$_TILE(filling, @_own_line + l * $_LINE_STEP, @_own_term + t * $_TERM_STEP + w)"));
+    const int bytes = fetch.width() * out.tiling.element_bytes;
+    if (copied && bytes >= 4) {
+      const std::string copy = fmt::format(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole, bytes);
+      fetches += factor.own(filled(fetch_text, "take", copy)).substr(1);
+      continue;
+    }
+    out.write(factor.own("$_Run @_held[$_LINE_RUNS][$_TERM_RUNS];\n"));
+    fetches += factor.own(filled(fetch_text, "take", hold_text)).substr(1);
+    deposits += factor.own(filled(deposit_text, "put", turned ? put_across_text : put_run_text)).substr(1);
+  }
+  std::string await;
+  if (pipeline.asynchronous) {
+    fetches += R"(asm volatile("cp.async.commit_group;" ::: "memory");)";
+    await = fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", pipeline.ahead - 1);
+  }
+  const std::string loop = filled(filled(pipeline_text, "step", pipeline.step), "await", await.append(pipeline.await));
+  out.write(filled(filled(loop, "fetch", fetches), "deposit", deposits));
+  if (pipeline.asynchronous) out.write("asm volatile(\"cp.async.wait_all;\" ::: \"memory\");\n");
+}
+
+}  // namespace kiln::detail::product_text

@@ -1,0 +1,161 @@
+// Writes what every product kernel starts with: its types, its share of the work, and its geometry as macros.
+//
+//   A_LINE(i), A_TERM(t)  what a line and a term each add to the Place of an element; a kernel computes each once
+//   JOIN(line, term)      the Place of that element
+//   A_HAS(p), A_AT(p)     whether it lies within the borders, and its position in the array
+//   A_LOAD(at)            its value
+//
+// The same for B, and for the result C, whose lines and terms are rows and columns.
+#pragma once
+
+#include <bit>
+
+#include "writer.hpp"
+
+namespace kiln::detail::product_text {
+
+inline constexpr std::string_view share_text = R"(
+// Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
+const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
+const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
+const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
+const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
+const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
+)";
+
+inline constexpr std::string_view whole_text =
+    R"(const index batch = layer, first_term = 0, end_term = k, first_result = 0;
+)";
+
+inline constexpr std::string_view part_text = R"(const index batch = layer % batches, part = layer / batches;
+const index first_term = min(part * part_terms, k), end_term = min(first_term + part_terms, k);
+const index first_result = part * part_results;
+)";
+
+/// The three coordinates of a Place, as sums.
+struct PlaceText {
+  std::array<std::string, 3> sums;
+
+  void add(size_t coordinate, std::string_view value, std::string_view factor = "1") {
+    if (factor == "0") return;
+    std::string& sum = sums[coordinate];
+    sum += fmt::format("{}{}{}{}", sum.empty() ? "" : " + ", value, factor == "1" ? "" : " * ",
+                       factor == "1" ? "" : factor);
+  }
+
+  std::string sum(size_t coordinate) const { return sums[coordinate].empty() ? "0" : sums[coordinate]; }
+  std::string text() const { return fmt::format("((Place){{{}, {}, {}}})", sum(0), sum(1), sum(2)); }
+};
+
+/// The multiplier with which QUOTIENT divides by `size` (Granlund and Montgomery's), as the bits of an int.
+inline int32_t reciprocal(int64_t size) {
+  if (size > INT32_MAX) return 0;
+  const auto divisor = static_cast<uint64_t>(size);
+  return static_cast<int32_t>(((std::bit_ceil(divisor) - divisor) << 32) / divisor + 1);
+}
+
+/// Adds to `place` what the digits of `number` contribute.
+inline void add_digits(Writer& out, PlaceText& place, const Digits& digits, const std::string& name,
+                       std::string number) {
+  for (size_t i = digits.size(); i-- > 0;) {
+    const Digit& digit = digits[i];
+    std::string value = number;
+    if (i > 0 && digit.fixed) {
+      value = fmt::format("REMAINDER({}, {})", number, digit.size);
+      number = fmt::format("FIXED_QUOTIENT({}, {})", number, digit.size);
+    } else if (i > 0) {
+      const std::string size = out.size(fmt::format("{}_size{}", name, i), digit.size);
+      out.size(size + "_reciprocal", reciprocal(digit.size));
+      const std::string quotient = fmt::format("QUOTIENT({}, {})", number, size);
+      value = fmt::format("({} - {} * {})", number, quotient, size);
+      number = quotient;
+    }
+    const bool literal = digit.stride == 0 || (digit.stride == 1 && i + 1 == digits.size());
+    place.add(0, value,
+              literal ? std::to_string(digit.stride) : out.size(fmt::format("{}_stride{}", name, i), digit.stride));
+    for (const size_t side : {0, 1}) place.add(1 + side, value, std::to_string(digit.moves[side]));
+  }
+}
+
+inline void write_places(Writer& out, const Matrix& matrix, char letter) {
+  const auto name = [&](std::string_view rest) { return fmt::format("{}_{}", letter, rest); };
+  const auto macro = [&](std::string_view rest) { return fmt::format("{:c}_{}", letter - 'a' + 'A', rest); };
+  PlaceText first, line, term;
+  add_digits(out, first, matrix.batch, name("batch"), "batch");
+  if (letter == 'c') first.add(0, "first_result");
+  if (matrix.offset != 0) first.add(0, out.size(name("offset"), matrix.offset));
+  out.write(fmt::format("const index {} = {};\n", name("first"), first.sum(0)));
+  line.add(0, name("first"));
+  add_digits(out, line, matrix.line, name("line"), "(i)");
+  add_digits(out, term, matrix.term, name("term"), "(t)");
+
+  std::string has = "true", at = "(p).at";
+  for (const size_t side : {0, 1}) {
+    const Border& border = matrix.borders[side];
+    if (border.extent == 0) continue;
+    const std::string axis = side == 0 ? "y" : "x";
+    line.add(1 + side, out.size(name(axis + "_origin"), border.origin));
+    has += fmt::format(" && BELOW((p).{}, {})", axis, out.size(name(axis + "_extent"), border.extent));
+    if (border.pitch == 1) continue;
+    has += fmt::format(" && REMAINDER((p).{}, {}) == 0", axis, border.pitch);
+    at += fmt::format(" + FIXED_QUOTIENT((p).{}, {}) * {}", axis, border.pitch,
+                      out.size(name(axis + "_stride"), border.stride));
+  }
+  out.define(macro("LINE(i)"), line.text());
+  out.define(macro("TERM(t)"), term.text());
+  out.define(macro("HAS(p)"), fmt::format("({})", replaced(has, "true && ", "")));
+  out.define(macro("AT(p)"), fmt::format("({})", at));
+}
+
+/// The accumulator's type. Integers are summed unsigned, which wraps.
+inline std::string_view sum_type(DType dtype) {
+  if (is_float(dtype)) return row_of(dtype).computed;
+  return size_of(dtype) == 8 ? "ulong" : "uint";
+}
+
+inline void write_prelude(Writer& out) {
+  const Geometry& g = out.geometry;
+  const Tile& tile = out.tile;
+  out.constants(
+      {{"ROWS", tile.rows}, {"COLUMNS", tile.columns}, {"DEPTH", out.tiling.depth}, {"THREADS", out.tiling.threads}});
+  out.write(fmt::format("typedef {} Sum;\n", sum_type(out.product.dtype)));
+  out.write("typedef struct { index at, y, x; } Place;\n");
+  out.define("MULTIPLY_ADD(x, y, z)", is_float(out.product.dtype) ? "fma(x, y, z)" : "((x) * (y) + (z))");
+  out.define("JOIN(p, q)", "((Place){(p).at + (q).at, (p).y + (q).y, (p).x + (q).x})");
+  out.define("BELOW(i, d)", "(sizeof(index) == 4 ? (uint)(i) < (uint)(d) : (ulong)(i) < (ulong)(d))");
+  out.define("FIXED_QUOTIENT(i, d)", "(index)(sizeof(index) == 4 ? (uint)(i) / (uint)d : (ulong)(i) / d)");
+  out.define("REMAINDER(i, d)", "((i) - FIXED_QUOTIENT(i, d) * d)");
+  out.define("QUOTIENT(i, d)",
+             "(index)(sizeof(index) == 4 ? (mul_hi((uint)(i), (uint)d##_reciprocal) + (uint)(i)) >> "
+             "(32 - clz((uint)d - 1)) : (ulong)(i) / (ulong)d)");
+  if (out.target.ptx > 0) out.define("SHARED(p)", "(uint)(size_t)(p)");
+  out.size("m", g.m);
+  out.size("n", g.n);
+  out.size("k", g.k);
+  out.write(share_text);
+  out.write(out.tiling.parts == 1 ? whole_text : part_text);
+  if (out.tiling.parts > 1) {
+    out.size("batches", g.batches);
+    out.size("part_terms", ceil_div(ceil_div(g.k, out.tiling.parts), out.tiling.depth) * out.tiling.depth);
+    out.size("part_results", out.product.result.elements());
+  }
+  out.write("\n");
+  for (const Factor& factor : out.factors()) {
+    write_places(out, factor.matrix, factor.letter);
+    out.define(factor.own("$_LOAD(at)"), fmt::format("(Sum)load_{}(at)", factor.hole));
+  }
+  write_places(out, g.c, 'c');
+}
+
+/// Defines STORE(at, sums), which hands a vector of `width` sums to the consumers.
+inline void write_store(Writer& out, int width) {
+  const std::string type = vector_of(row_of(out.product.dtype).computed, width);
+  out.kernel.store_width = width;
+  out.note("store width", std::to_string(width));
+  out.constants({{"STORE_WIDTH", width}});
+  out.write(fmt::format("typedef {} Sums;\n", vector_of(sum_type(out.product.dtype), width)));
+  out.define("STORE(at, sums)", fmt::format("{}(at, convert_{}(sums))", width == 1 ? "store" : "store_vector", type));
+}
+
+}  // namespace kiln::detail::product_text

@@ -1,0 +1,154 @@
+// Tensor cores, four warps at a time: Hopper's wgmma, which runs while the warps fetch the next tiles.
+//
+// One instruction multiplies 64 columns by all the rows of a unit, reading local memory by itself. It wants rows of 128
+// bytes there, whose 16-byte pieces are shuffled by the number of the row:
+//
+//   row 0  [0][1][2][3][4][5][6][7]      a row holds one line's terms, or one term of 64 lines
+//   row 1  [1][0][3][2][5][4][7][6]
+//   row 2  [2][3][0][1][6][7][4][5]
+//
+// For tf32 only the first way exists. But the columns' operand may also come from registers, so one that lies
+// otherwise, such as the patches of a convolution, is read straight into them and never staged.
+//
+// The driver's compiler refuses wgmma. Each instruction is a comment, which the runtime uncovers in the PTX.
+#pragma once
+
+#include "pipeline.hpp"
+#include "ptx.hpp"
+
+namespace kiln::detail::product_text {
+
+inline constexpr std::string_view wgmma_setup_text = R"(
+enum { ACROSS = COLUMNS / UNIT_COLUMNS, BLOCKS = UNIT_COLUMNS / 64, BLOCK_TERMS = 32 / sizeof(Element) };
+local Element* const stages = (local Element*)((local char*)memory + (-SHARED(memory) & 1023));
+const int lane = thread % 32, warp = thread / 32 % 4;
+const int unit_row = thread / 128 / ACROSS * UNIT_ROWS, unit_column = thread / 128 % ACROSS * UNIT_COLUMNS;
+float sums[BLOCKS][UNIT_ROWS / 2];
+#pragma unroll
+for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) SUM(i) = 0;
+<pin>
+)";
+
+/// Keeps the compiler from moving the sums while the tensor cores own them.
+inline constexpr std::string_view wgmma_pin_text = R"(
+#pragma unroll
+for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) asm volatile("" : "+f"(SUM(i)) :: "memory");
+)";
+
+inline constexpr std::string_view wgmma_step_text = R"(
+<take over>
+asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory");
+#pragma unroll
+for (int t = 0; t < DEPTH / BLOCK_TERMS; ++t) {
+#pragma unroll
+  for (int c = 0; c < BLOCKS; ++c) WGMMA(sums[c], c, t);
+}
+asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
+<fetch>
+<fetch columns>
+asm volatile("//sm_90a wgmma.wait_group.sync.aligned <running>;" ::: "memory");
+)";
+
+inline constexpr std::string_view wgmma_take_over_text = R"(
+uint fragments[DEPTH / 4][2 * BLOCKS];
+#pragma unroll
+for (int t = 0; t < DEPTH / 4; ++t) {
+#pragma unroll
+  for (int l = 0; l < 2 * BLOCKS; ++l) {
+    fragments[t][l] = as_uint(((float*)&b_held[l / B_LINE_WIDTH][t])[l % B_LINE_WIDTH]);
+    asm volatile("" : "+r"(fragments[t][l]) :: "memory");
+  }
+}
+)";
+
+inline constexpr std::string_view wgmma_spill_text = R"(
+#pragma unroll
+for (int i = 0; i < UNIT_ROWS / 2; ++i) {
+  const int row = unit_row + i / 4 * 8 + lane % 4 * 2 + i % 2;
+#pragma unroll
+  for (int c = 0; c < BLOCKS; ++c) {
+    if (IN_PASS(row)) SPILLED(0, row, OWN_COLUMN(2 * c + i / 2 % 2)) = sums[c][i];
+  }
+}
+)";
+
+inline Layout swizzled(const Writer& out, const Factor& factor) {
+  const int depth = out.tiling.depth;
+  if (is_half(out.product.dtype) && !runs_along_terms(factor.matrix)) {
+    return {false, factor.lines * depth,
+            "((line) >> 6) * 64 * DEPTH + (term) * 64 + (((line) & 63) ^ ((term) & 7) * 8)"};
+  }
+  return {true, factor.lines * depth, fmt::format("(line) * DEPTH + ((term) ^ ((line) & 7) * {})", depth / 8)};
+}
+
+/// Defines WGMMA(d, c, t), which adds block t of the stage's terms to block c of the unit's columns.
+inline void define_wgmma(Writer& out, const Pipeline& pipeline) {
+  const auto& [rows, columns] = pipeline.layouts;
+  const int count = out.tile.unit_rows / 2;
+  std::string slots, sums;
+  for (int i = 0; i < count; ++i) {
+    slots += fmt::format("{}%{}", i == 0 ? "" : i % 16 == 0 ? ", \" \\\n  \"" : ", ", i);
+    sums += fmt::format("{}\"+f\"(d[{}])", i == 0 ? "" : i % 8 == 0 ? ", \\\n    " : ", ", i);
+  }
+  std::string rest = fmt::format("%{}, %{}, 1, 1, 1", count + 1, count);
+  std::string operand = R"("l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, t * BLOCK_TERMS))))";
+  if (!columns) {
+    rest = fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", count + 1, count + 2, count + 3, count + 4, count);
+    operand = R"("r"(fragments[2 * t][2 * c]), "r"(fragments[2 * t][2 * c + 1]), \
+    "r"(fragments[2 * t + 1][2 * c]), "r"(fragments[2 * t + 1][2 * c + 1]))";
+  } else if (is_half(out.product.dtype)) {
+    rest += fmt::format(", {:d}, {:d}", !columns->along_terms, !rows->along_terms);
+  }
+  // The fields: the address, 8192 bytes to the next 64 lines, 1024 bytes to the next 8 rows, and the way of shuffling.
+  out.define("DESCRIPTOR(p)", "upsample(1u << 30 | 1024 >> 4, 8192 >> 4 << 16 | (SHARED(p) >> 4 & 0x3fff))");
+  out.define("WGMMA(d, c, t)", for_tensor_type(out, fmt::format(R"(asm volatile( \
+  "//sm_90a wgmma.mma_async.sync.aligned.m64n{}k<terms>.f32.<type>.<type> {{" \
+  "{}}}, {};" \
+  : {} \
+  : "l"(DESCRIPTOR(A_TILE(stage, unit_row, t * BLOCK_TERMS))), \
+    {} : "memory"))",
+                                                                out.tile.unit_rows, slots, rest, sums, operand)));
+}
+
+/// Has each work-item read its own fragments of the columns' operand, a step before their use. Gives the fetch.
+inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
+  const int lines = factor.unit_lines / 32, width = widest_run(factor, false, lines);
+  const Fetch fetch{
+      {width, lines / width, 8 * width, fmt::format("unit_column + warp * {} + lane / 4 * {}", 8 * lines, width)},
+      {1, out.tiling.depth / 4, 4, "lane % 4"}};
+  write_fetch(out, factor, fetch, {"float"});
+  out.define("OWN_COLUMN(l)", "(b_own_line + (l) / B_LINE_WIDTH * B_LINE_STEP + (l) % B_LINE_WIDTH)");
+  const std::string text = factor.own(filled(fetch_text, "take", hold_text));
+  out.write("B_Run b_held[B_LINE_RUNS][B_TERM_RUNS];" + replaced(text, "fetched_term", "first_term"));
+  return replaced(text, "fetched_term", "fetched_term - (AHEAD - 1) * DEPTH");
+}
+
+inline void write_wgmma(Writer& out) {
+  const auto [rows, columns] = out.factors();
+  const bool staged = is_half(out.product.dtype) || (columns.array.stored == f32 && widest_run(columns, true, 4) == 4);
+  // With stages to spare, a step's instructions may still run while the next step's are issued.
+  const int running = staged && out.tile.stages > 3 ? 1 : 0;
+  Pipeline pipeline{.layouts = {swizzled(out, rows), staged ? std::optional(swizzled(out, columns)) : std::nullopt},
+                    .element = tensor_element(out),
+                    .asynchronous = true,
+                    .ahead = out.tile.stages - 1 - running,
+                    .await = "\nasm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\");"};
+  const int64_t room = int64_t{out.tile.stages} * (rows.lines + columns.lines) * 128;
+  const Drain drain = plan_drain(out, staged ? room : std::max(pipeline.bytes(out), room / 2), 4);
+  out.kernel.needs_sm_90a = true;
+  write_memory(out, std::max(pipeline.bytes(out) + 1024, drain.bytes));
+  define_wgmma(out, pipeline);
+  out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
+  out.write(fmt::format("typedef {} Element;", pipeline.element.type));
+  out.write(filled(wgmma_setup_text, "pin", wgmma_pin_text));
+  if (staged) out.define("OWN_COLUMN(l)", "(unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)");
+  pipeline.step = replaced(wgmma_step_text, "<running>", std::to_string(running));
+  pipeline.step = filled(pipeline.step, "take over", staged ? "" : wgmma_take_over_text);
+  pipeline.step = filled(pipeline.step, "fetch columns", staged ? "" : write_unstaged_columns(out, columns));
+  write_pipeline(out, pipeline);
+  out.write(R"(asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" ::: "memory");)");
+  out.write(wgmma_pin_text);
+  write_drain(out, drain, wgmma_spill_text);
+}
+
+}  // namespace kiln::detail::product_text

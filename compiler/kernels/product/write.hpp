@@ -1,0 +1,31 @@
+// Writes the kernel that computes a product with a given tiling.
+#pragma once
+
+#include "direct.hpp"
+#include "mma.hpp"
+#include "panels.hpp"
+#include "staged.hpp"
+#include "wgmma.hpp"
+
+namespace kiln::detail::product_text {
+
+inline ProductKernel write_product(const Product& product, const Geometry& geometry, const Tiling& tiling,
+                                   const Target& target) {
+  constexpr std::array forms{"matmul", "conv", "conv_input_grad", "conv_weight_grad"};
+  Writer out(product, geometry, tiling, target);
+  out.kernel.name = fmt::format("{}_{}", forms[static_cast<size_t>(product.spec.form)], name_of(tiling.tile));
+  out.kernel.group_size = tiling.threads;
+  out.kernel.groups = tiling.parts * tile_count(tiling.tile, geometry);
+  out.note("tile", name_of(tiling.tile));
+  write_prelude(out);
+  switch (tiling.tile.kernel) {
+    case TileKernel::direct: write_direct(out); break;
+    case TileKernel::staged: write_staged(out); break;
+    case TileKernel::mma: write_mma(out); break;
+    case TileKernel::wgmma: write_wgmma(out); break;
+    case TileKernel::panels: write_panels(out); break;
+  }
+  return std::move(out).finish();
+}
+
+}  // namespace kiln::detail::product_text

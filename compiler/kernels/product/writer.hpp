@@ -1,0 +1,116 @@
+// Collects a product's kernel: named constants, size arguments, and text with slots in it.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "tiles.hpp"
+
+namespace kiln::detail::product_text {
+
+/// `text` with every `from` replaced.
+inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
+  std::string result;
+  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
+    result.append(text.substr(0, at)).append(to);
+    text.remove_prefix(at + from.size());
+  }
+  return result.append(text);
+}
+
+/// `text` with `contents` in place of each line that holds only <slot>, indented as that was.
+inline std::string filled(std::string_view text, std::string_view slot, std::string_view contents) {
+  contents.remove_prefix(contents.starts_with('\n') ? 1 : 0);
+  contents.remove_suffix(contents.ends_with('\n') ? 1 : 0);
+  std::string result(text);
+  const std::string mark = fmt::format("<{}>", slot);
+  for (size_t at = result.find(mark); at != std::string::npos; at = result.find(mark)) {
+    const size_t line = result.rfind('\n', at);
+    if (contents.empty()) {
+      result.erase(line, at - line + mark.size());
+    } else {
+      result.replace(at, mark.size(), replaced(contents, "\n", result.substr(line, at - line)));
+    }
+  }
+  return result;
+}
+
+/// An OpenCL vector type, or the scalar for a width of 1.
+inline std::string vector_of(std::string_view type, int width) {
+  return width == 1 ? std::string(type) : fmt::format("{}{}", type, width);
+}
+
+/// One of the two factors. Text that serves both writes @ for its letter and $ for its capital.
+struct Factor {
+  char letter;             // a gives the rows, and b the columns
+  std::string_view hole;   // the emitter's name for it: a convolution's weights are its b, but give the rows
+  std::string_view count;  // the size argument that counts its lines
+  const ProductOperand& array;
+  const Matrix& matrix;
+  int lines;       // in a tile
+  int unit_lines;  // in a unit of a tile
+
+  std::string own(std::string_view text) const {
+    return replaced(replaced(text, "@", std::string(1, letter)), "$", letter == 'a' ? "A" : "B");
+  }
+};
+
+class Writer {
+ public:
+  Writer(const Product& product, const Geometry& geometry, const Tiling& tiling, const Target& target)
+      : product(product), geometry(geometry), tiling(tiling), tile(tiling.tile), target(target) {}
+
+  const Product& product;
+  const Geometry& geometry;
+  const Tiling& tiling;
+  const Tile& tile;
+  const Target& target;
+  ProductKernel kernel;
+
+  std::array<Factor, 2> factors() const {
+    const bool swap =
+        product.spec.form != ProductSpec::Form::matmul;  // every convolution form takes its rows from the second array
+    return {{{'a', swap ? "b" : "a", "m", swap ? product.b : product.a, geometry.a, tile.rows, tile.unit_rows},
+             {'b', swap ? "a" : "b", "n", swap ? product.a : product.b, geometry.b, tile.columns, tile.unit_columns}}};
+  }
+
+  /// Defines a macro until the end of the body. `head` may have parameters.
+  template <class Value>
+  void define(std::string_view head, const Value& value) {
+    kernel.body += fmt::format("#define {} {}\n", head, value);
+    undefine_ += fmt::format("#undef {}\n", head.substr(0, head.find('(')));
+  }
+
+  /// Declares constants, in one line.
+  void constants(std::initializer_list<std::pair<std::string, int64_t>> values) {
+    std::string list;
+    for (const auto& [name, value] : values) list += fmt::format("{}{} = {}", list.empty() ? "" : ", ", name, value);
+    write(fmt::format("enum {{ {} }};\n", list));
+  }
+
+  /// Adds a size argument, and gives its name.
+  std::string size(std::string name, int64_t value) {
+    kernel.sizes.push_back({name, value});
+    return name;
+  }
+
+  void note(std::string_view property, std::string_view value) {
+    kernel.signature += fmt::format("{}: {}\n", property, value);
+  }
+
+  void write(std::string_view text) { kernel.body += text; }
+
+  ProductKernel finish() && {
+    kernel.body += undefine_;
+    return std::move(kernel);
+  }
+
+ private:
+  std::string undefine_;
+};
+
+}  // namespace kiln::detail::product_text
