@@ -11,7 +11,7 @@
 #include "narrowing.hpp"
 #include "opencl/discovery.hpp"
 #include "probes.hpp"
-#include "profile/stage.hpp"
+#include "profile/recorder.hpp"
 #include "settings.hpp"
 #include "shutdown.hpp"
 
@@ -64,7 +64,9 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
       fault_flag(context::make_fault_flag(queue)) {}
 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
-  auto* opened = new Context(*new Context::State(Device(record), std::move(queue), narrowing));
+  auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);
+  profile_if_asked();
+  auto* opened = new Context(*state.release());
   settle_before_exit();
   const std::lock_guard lock(context::registry().mutex);
   context::registry().contexts.push_back(opened);
@@ -80,6 +82,10 @@ KILN_INLINE Device open_further(const DeviceInfo& info, Queue queue, std::string
 KILN_INLINE std::vector<Context*> open_contexts() {
   const std::lock_guard lock(context::registry().mutex);
   return context::registry().contexts;
+}
+
+KILN_INLINE void drain_all_queues() {
+  for (const Context* context : open_contexts()) clFinish(context->state().queue.commands.get());
 }
 
 KILN_INLINE const Target& Context::target() const { return state_.target; }
@@ -99,13 +105,6 @@ KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span
   if (profiling()) finish();  // tells the wait for the kernels from the copy
   state_.staging.read(memory_of(from), static_cast<size_t>(offset), to);
   context::report_fault(state_);
-}
-
-KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
-  if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
-  check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
-                            static_cast<size_t>(bytes), 0, nullptr, nullptr),
-        "clEnqueueCopyBuffer");
 }
 
 KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {

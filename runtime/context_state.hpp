@@ -43,4 +43,7 @@ KILN_INLINE Device open_further(const DeviceInfo& info, Queue queue, std::string
 /// Every open context.
 KILN_INLINE std::vector<Context*> open_contexts();
 
+/// Waits for every open context, and leaves its errors for a caller that may throw.
+KILN_INLINE void drain_all_queues();
+
 }  // namespace kiln::detail

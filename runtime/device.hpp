@@ -20,6 +20,14 @@ struct DeviceInfo {
   int64_t memory_bytes, largest_allocation_bytes;
 };
 
+/// What kernels may use on a device, after Kiln's probes and KILN_TARGET.
+struct DeviceFeatures {
+  bool f64;
+  int compute_units, max_group_size, argument_bytes;
+  int64_t local_bytes;
+  std::vector<std::string> tuned_paths;  // in words
+};
+
 namespace detail {
 class Context;
 struct DeviceRecord;
@@ -33,6 +41,7 @@ class Device {
   KILN_INLINE const DeviceInfo& info() const;
   const std::string& name() const { return info().name; }
   bool is_gpu() const { return info().kind <= DeviceKind::integrated_gpu; }
+  KILN_INLINE DeviceFeatures features() const;  // opens the device
   bool operator==(const Device&) const = default;
 
   detail::DeviceRecord& record() const { return *record_; }

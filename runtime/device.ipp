@@ -59,6 +59,16 @@ namespace kiln {
 
 KILN_INLINE const DeviceInfo& Device::info() const { return record_->info; }
 
+KILN_INLINE DeviceFeatures Device::features() const {
+  const detail::Target& target = detail::context_of(*this).target();
+  std::vector paths{fmt::format("{} kernels with {}-byte vectors", target.gpu ? "GPU" : "CPU", target.vector_bytes)};
+  if (target.own_math) paths.emplace_back("Kiln's vector math");
+  if (target.ptx > 0) paths.push_back(fmt::format("inline PTX for sm_{}", target.ptx));
+  if (target.ptx >= 80) paths.emplace_back("tensor cores by mma.sync");
+  if (target.wgmma) paths.emplace_back("tensor cores by wgmma");
+  return {target.f64, target.compute_units, target.max_group_size, target.argument_bytes, target.local_bytes, paths};
+}
+
 KILN_INLINE std::vector<Device> devices() {
   static const auto* const records = new auto(detail::discover_devices());
   std::vector<Device> all;

@@ -1,4 +1,4 @@
-// Context::launch(), the path that every kernel takes.
+// Context::launch(), the path that every kernel takes, and Context::copy().
 #pragma once
 
 #include <fmt/format.h>
@@ -8,7 +8,7 @@
 #include "../compiler/graph/error.hpp"
 #include "context_state.hpp"
 #include "counters.hpp"
-#include "profile/stage.hpp"
+#include "profile/recorder.hpp"
 #include "settings.hpp"
 #include "text.hpp"
 
@@ -75,13 +75,28 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
                          format_bytes(bytes)));
   }
-  cl_int status = launching::enqueue(state_, kernel, arguments, groups, nullptr);
+  const int64_t start = profiling() ? now_nanoseconds() : 0;
+  cl_event event = nullptr;
+  cl_event* const timed = start != 0 ? &event : nullptr;
+  cl_int status = launching::enqueue(state_, kernel, arguments, groups, timed);
   if (launching::is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
     state_.pool.trim();
-    status = launching::enqueue(state_, kernel, arguments, groups, nullptr);
+    status = launching::enqueue(state_, kernel, arguments, groups, timed);
   }
   if (status != CL_SUCCESS) launching::explain_refusal(state_, kernel, status, bytes);
   ++counters().launches;
+  if (start != 0) record_launch({*this, kernel.id, kernel.name, bytes, start, Owned<cl_event>(event)});
+}
+
+KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
+  if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
+  launching::keep_pace(state_);
+  const int64_t start = profiling() ? now_nanoseconds() : 0;
+  cl_event event = nullptr;
+  check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
+                            static_cast<size_t>(bytes), 0, nullptr, start != 0 ? &event : nullptr),
+        "clEnqueueCopyBuffer");
+  if (start != 0) record_launch({*this, "", "(copy on the device)", 2 * bytes, start, Owned<cl_event>(event)});
 }
 
 }  // namespace kiln::detail

@@ -24,18 +24,13 @@ struct MemoryPool::Lease : Buffer {
   Lease(MemoryPool& pool, int64_t asked, int64_t size) : pool(pool), size(size) {
     handle = pool.take(size).release();
     bytes = asked;
-    account(bytes);
+    counters().use(bytes);
   }
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
-    account(-bytes);
+    counters().bytes_in_use -= bytes;
     pool.give_back(Owned<cl_mem>(static_cast<cl_mem>(handle)), size);
-  }
-
-  static void account(int64_t change) {
-    const int64_t in_use = counters().use(change);
-    if (profiling()) record_memory(in_use);
   }
 
   MemoryPool& pool;

@@ -1,5 +1,5 @@
 // The process's settings. Each starts from an environment variable, and has a function that does the same.
-// KILN_DEVICE is set_device() in device.hpp, and KILN_PROFILE is profile_at_exit() in profiler.hpp.
+// KILN_DEVICE is set_device() in device.hpp, and KILN_PROFILE is profiler::report_at_exit() in profiler.hpp.
 #pragma once
 
 #include <cstdint>

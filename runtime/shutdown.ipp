@@ -4,14 +4,20 @@
 
 #include "cache/writer.hpp"
 #include "context_state.hpp"
+#include "profile/recorder.hpp"
 #include "shutdown.hpp"
 
 namespace kiln::detail {
 namespace shutdown {
 
 inline void settle() {
-  for (const Context* context : open_contexts()) clFinish(context->state().queue.commands.get());
+  drain_all_queues();
   finish_cache_writes();
+}
+
+inline void at_exit() {
+  write_exit_report();
+  settle();
 }
 
 struct SettlesAtEndOfThread {
@@ -24,7 +30,7 @@ struct SettlesAtEndOfThread {
 // are therefore destroyed before any handler given to atexit() earlier. Only the exiting thread's own objects come
 // sooner. The handler is for an exit from a thread that never came here.
 KILN_INLINE void settle_before_exit() {
-  [[maybe_unused]] static const int registered = std::atexit(shutdown::settle);
+  [[maybe_unused]] static const int registered = std::atexit(shutdown::at_exit);
   [[maybe_unused]] static thread_local const shutdown::SettlesAtEndOfThread guard;
 }
 

@@ -21,4 +21,7 @@ KILN_INLINE std::vector<std::string> split_list(std::string_view text);
 
 KILN_INLINE std::string lower_case(std::string_view text);
 
+/// With control characters written as \n or \x1b, so that a name can neither break a line nor steer a terminal.
+KILN_INLINE std::string printable(std::string_view text);
+
 }  // namespace kiln::detail

@@ -61,4 +61,18 @@ KILN_INLINE std::string lower_case(std::string_view text) {
   return lower;
 }
 
+KILN_INLINE std::string printable(std::string_view text) {
+  std::string shown;
+  for (const char letter : text) {
+    if (letter == '\n') {
+      shown += "\\n";
+    } else if (std::iscntrl(letter, std::locale::classic())) {
+      shown += fmt::format("\\x{:02x}", static_cast<int>(letter));
+    } else {
+      shown += letter;
+    }
+  }
+  return shown;
+}
+
 }  // namespace kiln::detail

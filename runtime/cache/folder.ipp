@@ -79,7 +79,10 @@ KILN_INLINE std::optional<CacheFolder> CacheFolder::open() {
 KILN_INLINE bool CacheFolder::make_private() const {
   namespace fs = std::filesystem;
   std::error_code error;
-  fs::create_directories(path_, error);
+  if (fs::create_directories(path_.parent_path(), error)) {
+    fs::permissions(path_.parent_path(), fs::perms::owner_all, error);
+  }
+  fs::create_directory(path_, error);
   if (!fs::is_directory(path_, error)) return false;
   fs::permissions(path_, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove, error);
   return !error || error == std::errc::read_only_file_system;

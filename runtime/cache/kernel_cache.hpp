@@ -18,8 +18,7 @@ struct Kernel {
   SharedProgram program;
   Owned<cl_kernel> handle;
 
-  std::mutex mutex;      // from the first argument to the enqueue, since arguments are state of the cl_kernel
-  int profile_row = -1;  // belongs to the profiler, under its lock
+  std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
 };
 
 class KernelCache {

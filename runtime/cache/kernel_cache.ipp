@@ -31,6 +31,7 @@ inline void store(const CacheFolder& folder, cl_program program, std::vector<Cac
     entry.program = id;
     write_entry(folder, entry);
   }
+  folder.shrink_to(cache_limit());
 }
 
 inline void count_load(const CacheFolder& folder, const std::string& id) {
@@ -103,6 +104,8 @@ KILN_INLINE void KernelCache::provide(std::span<const Request> requests) {
 }
 
 KILN_INLINE bool KernelCache::load(const CacheFolder& folder, const Request& request) {
+  StageTimer timer(Stage::load);
+  timer.set_count(0);
   const int64_t start = now_nanoseconds();
   const auto entry = read_entry(folder, request.id);
   if (!entry) return false;
@@ -118,7 +121,7 @@ KILN_INLINE bool KernelCache::load(const CacheFolder& folder, const Request& req
     return false;
   }
   ++counters().disk_hits;
-  if (profiling()) record_stage(Stage::load, start, 0);
+  timer.set_count(1);
   kernel_cache::announce(*request.source, request.id, "load", seconds_since(start));
   write_later([folder, id = request.id] { kernel_cache::count_load(folder, id); });
   return true;
@@ -138,7 +141,8 @@ KILN_INLINE void KernelCache::compile_together(std::span<const Request> requests
 }
 
 KILN_INLINE void KernelCache::compile(std::span<const Request> requests) {
-  const StageTimer timer(Stage::compile);
+  StageTimer timer(Stage::compile);
+  timer.set_count(std::ssize(requests));
   const int64_t start = now_nanoseconds();
   std::vector<const KernelSource*> sources;
   for (const Request& request : requests) sources.push_back(request.source);

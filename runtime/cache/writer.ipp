@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "../settings.hpp"
-#include "folder.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {
@@ -61,7 +60,6 @@ KILN_INLINE void finish_cache_writes() {
     const std::lock_guard lock(backlog.mutex);
     writes.swap(backlog.writes);
   }
-  if (writes.empty()) return;
   for (const auto& write : writes) {
     try {
       write();
@@ -69,7 +67,6 @@ KILN_INLINE void finish_cache_writes() {
       if (logs(Topic::compile)) log_line(std::string("not cached: ") + error.what());
     }
   }
-  if (const auto folder = CacheFolder::open()) folder->shrink_to(cache_limit());
 }
 
 }  // namespace kiln::detail

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 #include "../../compiler/linkage.hpp"
@@ -17,26 +18,35 @@ inline std::atomic<bool>& profiler_switch() {
 
 inline bool profiling() { return profiler_switch().load(std::memory_order_relaxed); }
 
-KILN_INLINE int64_t now_nanoseconds();
-inline double seconds_since(int64_t start) { return static_cast<double>(now_nanoseconds() - start) * 1e-9; }
+inline int64_t now_nanoseconds() {
+  using namespace std::chrono;
+  return duration_cast<nanoseconds>(steady_clock::now().time_since_epoch()).count();
+}
 
-/// The stage ran on this thread from `start` until now. Time in a stage inside another counts for the inner one.
-KILN_INLINE void record_stage(Stage stage, int64_t start, int64_t bytes);
-KILN_INLINE void record_memory(int64_t bytes_in_use);
+inline double to_seconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; }
+inline double seconds_since(int64_t start) { return to_seconds(now_nanoseconds() - start); }
 
+/// This thread is in a stage while the object lives. Time in a stage inside another counts for the inner one.
 class StageTimer {
  public:
-  explicit StageTimer(Stage stage, int64_t bytes = 0)
-      : stage_(stage), bytes_(bytes), start_(profiling() ? now_nanoseconds() : 0) {}
+  explicit StageTimer(Stage stage, int64_t bytes = 0) : stage_(stage), bytes_(bytes) {
+    if (profiling()) begin();
+  }
   StageTimer(const StageTimer&) = delete;
   StageTimer& operator=(const StageTimer&) = delete;
   ~StageTimer() {
-    if (start_ != 0) record_stage(stage_, start_, bytes_);
+    if (start_ != 0) end();
   }
 
+  /// How many things the stage did, if not one.
+  void set_count(int64_t count) { count_ = count; }
+
  private:
+  KILN_INLINE void begin();
+  KILN_INLINE void end() const;
+
   Stage stage_;
-  int64_t bytes_, start_;
+  int64_t bytes_, count_ = 1, start_ = 0, staged_before_ = 0;
 };
 
 }  // namespace kiln::detail

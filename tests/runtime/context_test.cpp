@@ -1,7 +1,10 @@
 // Memory, copies and launches on one device.
+#include <future>
 #include <kiln/kiln.hpp>
 #include <numeric>
 #include <runtime/context_state.hpp>
+#include <runtime/narrowing.hpp>
+#include <runtime/text.hpp>
 
 #include "../support/catch.hpp"
 #include "../support/runtime.hpp"
@@ -118,4 +121,53 @@ TEST_CASE("a failed build shows the log and the source of the one kernel at faul
 TEST_CASE("PTX is retargeted to sm_90a") {
   CHECK(retarget_to_sm_90a(".target sm_90, x\n//sm_90a a;\n// b\n") == ".target sm_90a, x\n         a;\n// b\n");
   CHECK_THROWS_AS(retarget_to_sm_90a(".target sm_80"), DeviceError);
+}
+
+TEST_CASE("a device is chosen by index, kind or part of its name") {
+  const Device best = find_device("");
+  for (const Device device : devices()) {
+    CHECK(best.info().kind <= device.info().kind);
+    CHECK(find_device(std::to_string(device.info().index)) == device);
+  }
+  CHECK(find_device(best.name().substr(0, 6)) == best);
+  if (best.is_gpu()) CHECK(find_device("GPU") == best);
+  const std::string message = message_of<DeviceError>([] { set_device("no such thing"); });
+  CHECK(contains(message, "no such thing"));
+  CHECK(contains(message, best.name()));
+}
+
+TEST_CASE("a target is narrowed, and never widened") {
+  const Target narrow = narrowed({}, "shapes=cpu, f64=0,group=100,local=16K,arguments=1M,ptx=90");
+  CHECK(narrow == Target{.gpu = false, .f64 = false, .max_group_size = 64, .vector_bytes = 64, .local_bytes = 16384});
+  for (const char* nonsense : {"group", "group=0", "group=-1", "shapes=tpu", "colour=1"}) {
+    CHECK(contains(message_of<Error>([&] { set_target(nonsense); }), "KILN_TARGET"));
+  }
+  const DeviceScope scope(open_narrowed(current_device(), "shapes=gpu,group=64"));
+  CHECK(current_context().target().gpu);
+  CHECK(current_device().features().max_group_size == 64);
+}
+
+TEST_CASE("sizes are read as people write them") {
+  CHECK(parse_bytes("x", "512M") == 512 << 20);
+  CHECK(parse_bytes("x", "1.5 GiB") == 3 << 29);
+  CHECK(parse_bytes("x", "0") == 0);
+  for (const char* nonsense : {"", "M", "-1", "1,5G", "1.2.3", "12 apples", "99999999T"}) {
+    CHECK_THROWS_AS(parse_bytes("x", nonsense), Error);
+  }
+}
+
+TEST_CASE("threads share one compile, and their launches and copies do not mix", "[threads]") {
+  Context& context = fresh_context();
+  reset_stats();
+  std::vector<std::future<int>> sums;
+  sums.reserve(16);
+  for (int i = 0; i < 16; ++i) {
+    sums.push_back(std::async(std::launch::async, [&, i] {
+      int sum = 0;
+      for (int round = 0; round < 20; ++round) sum += apply(context, {adder(1), adder(i % 2 == 0 ? 1 : 10)});
+      return sum;
+    }));
+  }
+  for (int i = 0; i < 16; ++i) CHECK(sums[i].get() == (i % 2 == 0 ? 40 : 220));
+  CHECK(stats().compiles == 2);
 }

@@ -68,24 +68,29 @@ inline void overwrite(const std::filesystem::path& file, const std::string& cont
   std::ofstream(file, std::ios::binary) << contents;
 }
 
-/// An empty folder, which is the cache's until the end of the scope.
-struct ScratchCache {
-  ScratchCache() {
-    std::filesystem::create_directories(path);
-    set_cache_dir(path);
-  }
-  ScratchCache(const ScratchCache&) = delete;
-  ScratchCache& operator=(const ScratchCache&) = delete;
-  ~ScratchCache() {
-    detail::finish_cache_writes();
-    set_cache_dir(outer);
+/// An empty folder, until the end of the scope.
+struct ScratchFolder {
+  ScratchFolder() { std::filesystem::create_directories(path); }
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder() {
     std::error_code ignored;
     std::filesystem::remove_all(path, ignored);
   }
 
-  std::optional<std::filesystem::path> outer = cache_dir();
   std::filesystem::path path =
       std::filesystem::temp_directory_path() / fmt::format("kiln test {:x}", std::random_device()());
+};
+
+/// One that is the cache's meanwhile.
+struct ScratchCache : ScratchFolder {
+  ScratchCache() { set_cache_dir(path); }
+  ~ScratchCache() {
+    detail::finish_cache_writes();
+    set_cache_dir(outer);
+  }
+
+  std::optional<std::filesystem::path> outer = cache_dir();
 };
 
 }  // namespace kiln::test

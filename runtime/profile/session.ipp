@@ -1,0 +1,159 @@
+// Turns the profiler on and off, and brings each thread's reports to its one Recorder.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <fstream>
+#include <mutex>
+#include <utility>
+
+#include "../../compiler/graph/error.hpp"
+#include "../context_state.hpp"
+#include "../settings.hpp"
+#include "recorder.hpp"
+
+namespace kiln::detail {
+namespace session {
+
+struct Session {
+  std::mutex mutex;  // over the rest
+  std::unique_ptr<Recorder> recorder;
+  bool report_at_exit = false;
+  std::filesystem::path trace_file;  // empty for the tables
+};
+
+inline Session& session() {
+  static auto* const session = new Session;
+  return *session;
+}
+
+struct ThreadState {
+  int64_t staged = 0;                                // nanoseconds spent in stages
+  const std::shared_ptr<ScopeCall>* call = nullptr;  // of the innermost scope
+};
+
+inline ThreadState& this_thread() {
+  static constinit thread_local ThreadState state;
+  return state;
+}
+
+/// Calls `record` with the recorder, if the one that was running at `start` still is.
+template <class Record>
+void with_recorder(int64_t start, Record record) {
+  const std::lock_guard lock(session().mutex);
+  if (session().recorder && session().recorder->covers(start)) record(*session().recorder);
+}
+
+inline std::unique_ptr<Recorder> replace_recorder(std::unique_ptr<Recorder> next) {
+  const std::lock_guard lock(session().mutex);
+  profiler_switch() = next != nullptr;
+  return std::exchange(session().recorder, std::move(next));
+}
+
+inline void report_at_exit(std::string_view what, std::string_view destination) {
+  std::filesystem::path file;
+  if (destination != "0" && destination != "1") {
+    // The program may change its directory, and should not learn only at its end that the file cannot be written.
+    std::error_code error;
+    file = std::filesystem::absolute(destination, error);
+    if (error || !std::ofstream(file, std::ios::app)) {
+      throw FileError(fmt::format("{}: cannot write a trace to '{}'. Give 1, or a file's name.", what, destination));
+    }
+  }
+  replace_recorder(destination == "0" ? nullptr : std::make_unique<Recorder>());
+  const std::lock_guard lock(session().mutex);
+  session().report_at_exit = destination != "0";
+  session().trace_file = file;
+}
+
+}  // namespace session
+
+KILN_INLINE void StageTimer::begin() {
+  staged_before_ = session::this_thread().staged;
+  start_ = now_nanoseconds();
+}
+
+KILN_INLINE void StageTimer::end() const {
+  const Interval host{start_, now_nanoseconds()};
+  const int64_t until_now = staged_before_ + host.end - host.start;
+  const int64_t own = until_now - std::exchange(session::this_thread().staged, until_now);
+  session::with_recorder(start_, [&](Recorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
+}
+
+KILN_INLINE void record_launch(LaunchRecord launch) {
+  const Interval host{launch.start, now_nanoseconds()};
+  session::ThreadState& thread = session::this_thread();
+  session::with_recorder(host.start, [&](Recorder& recorder) {
+    recorder.add_launch(std::move(launch), host, thread.call != nullptr ? *thread.call : nullptr);
+  });
+  thread.staged += now_nanoseconds() - host.start;
+}
+
+KILN_INLINE void profile_if_asked() {
+  [[maybe_unused]] static const bool done = [] {
+    if (const auto destination = environment("KILN_PROFILE")) session::report_at_exit("KILN_PROFILE", *destination);
+    return true;
+  }();
+}
+
+KILN_INLINE void write_exit_report() {
+  std::unique_lock lock(session::session().mutex);
+  if (!session::session().report_at_exit || !session::session().recorder) return;
+  const std::filesystem::path file = session::session().trace_file;
+  lock.unlock();
+  try {
+    const Profile profile = profiler::stop();
+    if (!file.empty()) return save_trace(file, profile);
+    std::fflush(stdout);
+    std::fputs(('\n' + to_string(profile)).c_str(), stderr);
+  } catch (const std::exception& error) {
+    log_line(error.what());
+  }
+}
+
+}  // namespace kiln::detail
+
+namespace kiln::profiler {
+
+KILN_INLINE void start() {
+  detail::profile_if_asked();
+  detail::session::replace_recorder(std::make_unique<detail::Recorder>());
+}
+
+KILN_INLINE Profile stop() {
+  const auto recorder = detail::session::replace_recorder(nullptr);
+  if (!recorder) throw Error("profiler::stop: the profiler is not running. Call profiler::start() first.");
+  return std::move(*recorder).finish();
+}
+
+KILN_INLINE void report_at_exit(std::string_view destination) {
+  detail::profile_if_asked();
+  detail::session::report_at_exit("profiler::report_at_exit", destination);
+}
+
+KILN_INLINE Scope::Scope(std::string_view name, Wait wait) : wait_(wait) {
+  using namespace detail;
+  profile_if_asked();
+  if (!profiling()) return;
+  const std::lock_guard lock(session::session().mutex);
+  if (!session::session().recorder) return;
+  call_ = std::make_shared<ScopeCall>();
+  outer_ = session::this_thread().call;
+  if (outer_ != nullptr) call_->outer = *outer_;
+  session::session().recorder->enter(*call_, name);
+  session::this_thread().call = &call_;
+}
+
+KILN_INLINE Scope::~Scope() {
+  using namespace detail;
+  if (!call_) return;
+  if (wait_ == Wait::yes) {
+    const StageTimer timer(Stage::wait);
+    drain_all_queues();
+  }
+  session::this_thread().call = outer_;
+  session::with_recorder(call_->start, [&](Recorder& recorder) { recorder.leave(*call_); });
+}
+
+}  // namespace kiln::profiler

@@ -1,0 +1,127 @@
+// Says what binds a program. Each of five causes is charged the time that it alone can be blamed for; the dearest wins.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "../profiler.hpp"
+#include "../settings.hpp"
+#include "../text.hpp"
+#include "stage.hpp"
+
+namespace kiln::detail::verdicts {
+
+using Bound = Verdict::Bound;
+
+/// A kernel shorter than this, on average, ends before the next can be launched. A longer one hides its launch.
+inline constexpr double short_kernel = 10e-6;
+
+struct Charge {
+  Bound bound;
+  double time;
+  std::string_view cause;
+  std::string figures, advice;
+};
+
+inline const Profile::Stage& stage(const Profile& profile, Stage which) {
+  return profile.stages.at(static_cast<size_t>(which));
+}
+
+inline bool is_short(const Profile::Kernel& kernel) {
+  return kernel.device_time < short_kernel * static_cast<double>(kernel.launches);
+}
+
+inline Charge for_launches(const Profile& profile) {
+  int64_t count = 0;
+  double time = 0;
+  for (const Profile::Kernel& kernel : profile.kernels) {
+    if (!is_short(kernel)) continue;
+    count += kernel.launches;
+    time += std::max(kernel.host_time, kernel.device_time);
+  }
+  const int64_t all = std::max<int64_t>(1, stage(profile, Stage::launch).count);
+  time += stage(profile, Stage::fuse).time * static_cast<double>(count) / static_cast<double>(all);
+  return {Bound::launches, time, "launches",
+          fmt::format("{} of {} launches run kernels of under {}", count, all, format_seconds(short_kernel)),
+          fusion_enabled() ? "Give each launch more work: a larger batch, fewer calls of eval(), or scan() for a loop."
+                           : "Fusion is off: unset KILN_FUSION."};
+}
+
+inline Charge for_compiling(const Profile& profile) {
+  const Profile::Stage &compile = stage(profile, Stage::compile), &load = stage(profile, Stage::load);
+  const bool built = compile.count + load.count > 0;
+  return {Bound::compiling,
+          stage(profile, Stage::emit).time + compile.time + load.time + (built ? profile.first_launch_time : 0),
+          "compiling", fmt::format("{} kernels were compiled, and {} loaded from disk", compile.count, load.count),
+          !cache_dir()        ? "The disk cache is off: set KILN_CACHE_DIR, and the next run will load them."
+          : compile.count > 0 ? "The next run will load them. If it compiles again, `kiln cache diff` says why."
+                              : "That is paid once in a process, so give each process more work."};
+}
+
+inline Charge for_transfers(const Profile& profile) {
+  const Profile::Stage &up = stage(profile, Stage::upload), &down = stage(profile, Stage::download);
+  return {Bound::transfers, up.time + down.time - profile.small_read_time, "transfers",
+          fmt::format("{} went to the device, and {} came back", format_bytes(up.bytes), format_bytes(down.bytes)),
+          "Keep data on the device: upload it once, in its narrowest dtype, and reduce it before reading it."};
+}
+
+inline Charge for_reads(const Profile& profile) {
+  const Profile::Stage& wait = stage(profile, Stage::wait);
+  double explained = profile.first_launch_time;
+  for (const Profile::Kernel& kernel : profile.kernels) explained += kernel.device_time;
+  return {Bound::reads, profile.small_read_time + std::max(0.0, wait.time - explained), "waiting on reads",
+          fmt::format("the host stopped {} times for the device, which then stood idle", wait.count),
+          "Call item(), to_vector() and sync() less often: keep totals on the device, and read them every few steps."};
+}
+
+inline Charge for_device(const Profile& profile) {
+  Charge charge{
+      Bound::device, 0, "the device", "",
+      "Only less work will help: fewer bytes (f16), tensor cores (tf32), or fewer stored results (explain())."};
+  for (const Profile::Kernel& kernel : profile.kernels) {
+    if (is_short(kernel)) continue;
+    if (charge.time == 0) {
+      charge.figures = fmt::format("{} takes the most, {} at {:.1f} GB/s", printable(kernel.name),
+                                   format_seconds(kernel.device_time),
+                                   static_cast<double>(kernel.bytes) / kernel.device_time * 1e-9);
+    }
+    charge.time += kernel.device_time;
+  }
+  return charge;
+}
+
+}  // namespace kiln::detail::verdicts
+
+namespace kiln {
+
+KILN_INLINE Verdict verdict(const Profile& profile) {
+  using namespace detail::verdicts;
+  using detail::format_seconds;
+  const Verdict nothing{Bound::nothing, "Nothing ran. Arrays are lazy: eval() or a read launches their kernels."};
+  if (profile.stages.empty()) return nothing;
+  std::array charges{for_launches(profile), for_compiling(profile), for_transfers(profile), for_reads(profile),
+                     for_device(profile)};
+  std::ranges::stable_sort(charges, std::greater(), &Charge::time);
+  const Charge &first = charges[0], &second = charges[1];
+  if (first.time <= 0) return nothing;
+
+  std::string text = fmt::format("Bound by {}, {} of {}: {}.\n{}", first.cause, format_seconds(first.time),
+                                 format_seconds(profile.time), first.figures, first.advice);
+  // Compiling ends, so what comes next to it is what binds a longer run.
+  if (second.time > (first.bound == Bound::compiling ? 0 : first.time / 2)) {
+    text += fmt::format("\nAfter that it is bound by {}, {}: {}.", second.cause, format_seconds(second.time),
+                        second.figures);
+  }
+  double staged = 0, charged = 0;
+  for (const Profile::Stage& row : profile.stages) staged += row.time;
+  for (const Charge& charge : charges) charged += charge.time;
+  if (const double outside = profile.time - std::max(staged, charged); outside > profile.time / 2) {
+    text += fmt::format("\nBut {} went to the program's own code, which includes writing its expressions.",
+                        format_seconds(outside));
+  }
+  return {first.bound, text};
+}
+
+}  // namespace kiln
