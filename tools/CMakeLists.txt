@@ -1,0 +1,6 @@
+# The kiln command.
+
+find_package(CLI11 REQUIRED)
+
+add_executable(kiln main.cpp cache.cpp devices.cpp diff.cpp profile.cpp)
+target_link_libraries(kiln PRIVATE kiln::compiled CLI11::CLI11)
