@@ -54,7 +54,8 @@ class Context {
   /// Copies `data` before it returns, and does not wait for earlier kernels.
   KILN_INLINE BufferRef upload(std::span<const std::byte> data);
 
-  /// Waits for the queue to get there. Throws ShapeError, once, if a kernel raised the fault flag.
+  /// Waits for the queue to get there. Throws ShapeError, once, if a kernel raised the fault flag. If the device failed
+  /// while running, every buffer in use is lost: reading it, or launching on it, throws DeviceError from then on.
   KILN_INLINE void download(const Buffer& from, int64_t offset, std::span<std::byte> to);
 
   /// Enqueues a copy of the first `bytes`.

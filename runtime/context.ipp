@@ -85,7 +85,10 @@ KILN_INLINE std::vector<Context*> open_contexts() {
 }
 
 KILN_INLINE void drain_all_queues() {
-  for (const Context* context : open_contexts()) clFinish(context->state().queue.commands.get());
+  for (const Context* context : open_contexts()) {
+    const Queue& queue = context->state().queue;
+    if (clFinish(queue.commands.get()) != CL_SUCCESS) ++*queue.failures;
+  }
 }
 
 KILN_INLINE const Target& Context::target() const { return state_.target; }
@@ -96,14 +99,16 @@ KILN_INLINE BufferRef Context::allocate(int64_t bytes) { return state_.pool.allo
 KILN_INLINE BufferRef Context::upload(std::span<const std::byte> data) {
   BufferRef buffer = allocate(std::ssize(data));
   const StageTimer timer(Stage::upload, std::ssize(data));
-  state_.staging.write(memory_of(*buffer), data);
+  state_.pool.with_room("upload", buffer->bytes, [&] { state_.staging.write(memory_of(*buffer), data); });
   return buffer;
 }
 
 KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {
   const StageTimer timer(Stage::download, std::ssize(to));
   if (profiling()) finish();  // tells the wait for the kernels from the copy
-  state_.staging.read(memory_of(from), static_cast<size_t>(offset), to);
+  state_.pool.with_room("read", std::ssize(to),
+                        [&] { state_.staging.read(memory_of(from), static_cast<size_t>(offset), to); });
+  state_.pool.require_sound(from);
   context::report_fault(state_);
 }
 
@@ -119,7 +124,7 @@ KILN_INLINE Argument Context::fault_flag() {
 KILN_INLINE void Context::finish() {
   {
     const StageTimer timer(Stage::wait);
-    check(clFinish(state_.queue.commands.get()), "clFinish");
+    wait_for_all(state_.queue);
   }
   context::report_fault(state_);
 }

@@ -25,9 +25,10 @@ inline void keep_pace(Context::State& state) {
   if (count % stretch != 0) return;
   const std::lock_guard lock(state.pacing);
   const Owned<cl_event> previous = std::exchange(state.milestone, mark(state.queue));
-  if (!previous || has_ended(previous.get())) return;
-  const StageTimer timer(Stage::wait);
-  wait_for(previous.get());
+  if (!previous) return;
+  StageTimer timer(Stage::wait);
+  timer.set_count(0);
+  wait_for(state.queue, previous.get());
 }
 
 inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Argument> arguments, int64_t groups,
@@ -45,10 +46,6 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
                                                &kernel.group_size, 0, nullptr, event);
   if (may_fault) state.may_have_faulted = true;  // only now, or another thread's read could clear it too early
   return status;
-}
-
-inline bool is_shortage(cl_int status) {
-  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
 }
 
 // A kernel's own work-group limit is consulted only after a refusal: NVIDIA states 256 for kernels that run with 1024.
@@ -70,6 +67,9 @@ inline bool is_shortage(cl_int status) {
 // Nothing throws once the kernel is enqueued, so a caller that sees an error knows that no buffer was written.
 KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes) {
   if (groups == 0) return;  // OpenCL 1.2 calls an empty launch an error
+  if (*state_.queue.failures != 0) {
+    for (const Argument& argument : arguments) state_.pool.require_sound(argument.bits);
+  }
   launching::keep_pace(state_);
   if (logs(Topic::launch)) {
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
@@ -79,7 +79,7 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
   cl_event event = nullptr;
   cl_event* const timed = start != 0 ? &event : nullptr;
   cl_int status = launching::enqueue(state_, kernel, arguments, groups, timed);
-  if (launching::is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
+  if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
     state_.pool.trim();
     status = launching::enqueue(state_, kernel, arguments, groups, timed);
   }
@@ -90,6 +90,7 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
 
 KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
   if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
+  state_.pool.require_sound(from);
   launching::keep_pace(state_);
   const int64_t start = profiling() ? now_nanoseconds() : 0;
   cl_event event = nullptr;

@@ -3,11 +3,14 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
+#include "../compiler/graph/error.hpp"
 #include "context.hpp"
 #include "device.hpp"
 #include "opencl/driver.hpp"
+#include "text.hpp"
 
 namespace kiln::detail {
 
@@ -26,6 +29,25 @@ class MemoryPool {
   /// Throws OutOfMemory. `attempt` continues "cannot ...".
   [[noreturn]] KILN_INLINE void refuse(std::string_view attempt);
 
+  /// Calls `attempt`, and again after a trim if it runs out of memory. `what` continues "cannot ...".
+  template <class Attempt>
+  void with_room(std::string_view what, int64_t bytes, Attempt attempt) {
+    for (const bool last : {false, true}) {
+      try {
+        return attempt();
+      } catch (const OutOfMemory&) {
+        if (last) refuse(std::string(what).append(" ").append(format_bytes(bytes)));
+      }
+      trim();
+    }
+  }
+
+  /// Throws DeviceError for a buffer that was in use when the queue failed, since nobody knows what it holds.
+  KILN_INLINE void require_sound(uint64_t handle);
+  void require_sound(const Buffer& buffer) {
+    if (*queue_.failures != 0) require_sound(reinterpret_cast<uintptr_t>(buffer.handle));
+  }
+
  private:
   struct Lease;
 
@@ -34,6 +56,7 @@ class MemoryPool {
   KILN_INLINE Owned<cl_mem> try_to_make(int64_t size) const;
   KILN_INLINE void give_back(Owned<cl_mem> memory, int64_t size);
   KILN_INLINE void drop_spares();
+  KILN_INLINE void note_failures();
   KILN_INLINE int64_t limit() const;
 
   const Queue& queue_;
@@ -42,6 +65,8 @@ class MemoryPool {
   std::mutex mutex_;                                                // over the rest
   std::unordered_map<int64_t, std::vector<Owned<cl_mem>>> spares_;  // by size class
   int64_t spare_bytes_ = 0, leased_bytes_ = 0, most_leased_bytes_ = 0;
+  std::unordered_set<uint64_t> made_, lost_;  // handles: of all buffers, and of those that require_sound() refuses
+  int failures_noted_ = 0;
 };
 
 }  // namespace kiln::detail

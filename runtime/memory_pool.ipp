@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "../compiler/graph/error.hpp"
 #include "counters.hpp"
@@ -13,6 +14,11 @@
 #include "text.hpp"
 
 namespace kiln::detail {
+namespace memory_pool {
+
+inline uint64_t key(const Owned<cl_mem>& memory) { return reinterpret_cast<uintptr_t>(memory.get()); }
+
+}  // namespace memory_pool
 
 KILN_INLINE int64_t size_class(int64_t bytes) {
   const auto octave = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes)));
@@ -47,6 +53,7 @@ KILN_INLINE BufferRef MemoryPool::allocate(int64_t bytes) {
 
 KILN_INLINE Owned<cl_mem> MemoryPool::take(int64_t size) {
   std::unique_lock lock(mutex_);
+  note_failures();
   if (leased_bytes_ + size <= limit()) {
     leased_bytes_ += size;
     most_leased_bytes_ = std::max(most_leased_bytes_, leased_bytes_);
@@ -71,20 +78,22 @@ KILN_INLINE Owned<cl_mem> MemoryPool::take(int64_t size) {
 // `size` is already counted as leased, so that threads cannot pass the limit together.
 KILN_INLINE Owned<cl_mem> MemoryPool::make(int64_t size) {
   const StageTimer timer(Stage::allocate, size);
-  const auto cancel = [&] {
+  Owned<cl_mem> memory;
+  const auto settle = [&] {
     const std::lock_guard lock(mutex_);
-    leased_bytes_ -= size;
+    if (memory) made_.insert(memory_pool::key(memory));
+    if (!memory) leased_bytes_ -= size;
   };
   try {
-    if (Owned<cl_mem> memory = try_to_make(size)) return memory;
-    trim();
-    if (Owned<cl_mem> memory = try_to_make(size)) return memory;
+    memory = try_to_make(size);
+    if (!memory) trim();
+    if (!memory) memory = try_to_make(size);
   } catch (...) {
-    cancel();
+    settle();
     throw;
   }
-  cancel();
-  return nullptr;
+  settle();
+  return memory;
 }
 
 KILN_INLINE Owned<cl_mem> MemoryPool::try_to_make(int64_t size) const {
@@ -97,15 +106,14 @@ KILN_INLINE Owned<cl_mem> MemoryPool::try_to_make(int64_t size) const {
     status = clEnqueueFillBuffer(queue_.commands.get(), memory.get(), &zero, sizeof zero, 0, sizeof zero, 0, nullptr,
                                  nullptr);
   }
-  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_RESOURCES || status == CL_OUT_OF_HOST_MEMORY) {
-    return nullptr;
-  }
+  if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) return nullptr;
   check(status, "an allocation");
   return memory;
 }
 
 KILN_INLINE void MemoryPool::give_back(Owned<cl_mem> memory, int64_t size) {
   const std::lock_guard lock(mutex_);
+  if (!lost_.empty()) lost_.erase(memory_pool::key(memory));
   spares_[size].push_back(std::move(memory));
   spare_bytes_ += size;
   leased_bytes_ -= size;
@@ -116,11 +124,32 @@ KILN_INLINE void MemoryPool::drop_spares() {
   const std::lock_guard lock(mutex_);
   dropped.swap(spares_);
   spare_bytes_ = 0;
+  for (const auto& [size, spares] : dropped) {
+    for (const Owned<cl_mem>& memory : spares) made_.erase(memory_pool::key(memory));
+  }
+}
+
+// Under the lock, and before any buffer is leased anew.
+KILN_INLINE void MemoryPool::note_failures() {
+  if (const int failures = *queue_.failures; std::exchange(failures_noted_, failures) == failures) return;
+  lost_ = made_;
+  for (const auto& [size, spares] : spares_) {
+    for (const Owned<cl_mem>& memory : spares) lost_.erase(memory_pool::key(memory));
+  }
+}
+
+KILN_INLINE void MemoryPool::require_sound(uint64_t handle) {
+  const std::lock_guard lock(mutex_);
+  note_failures();
+  if (!lost_.contains(handle)) return;
+  throw DeviceError(fmt::format(
+      "this array, or one that it is computed from, was lost when {} failed while running earlier work. Make it anew.",
+      device_.name));
 }
 
 KILN_INLINE void MemoryPool::trim() {
   drop_spares();
-  check(clFinish(queue_.commands.get()), "clFinish");
+  wait_for_all(queue_);
 }
 
 KILN_INLINE int64_t MemoryPool::limit() const {

@@ -11,7 +11,12 @@ namespace kiln::detail {
 namespace shutdown {
 
 inline void settle() {
-  drain_all_queues();
+  {
+    const StageTimer timer(Stage::wait);
+    drain_all_queues();
+  }
+  StageTimer timer(Stage::compile);  // which is what PoCL does, when it is asked for a binary
+  timer.set_count(0);
   finish_cache_writes();
 }
 

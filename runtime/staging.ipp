@@ -64,8 +64,10 @@ KILN_INLINE void Staging::write(cl_mem to, std::span<const std::byte> from) {
 
 KILN_INLINE void Staging::read(cl_mem from, size_t offset, std::span<std::byte> to) {
   const auto read_into = [&](std::byte* host, size_t at, size_t bytes) {
-    check(clEnqueueReadBuffer(queue_.commands.get(), from, CL_TRUE, offset + at, bytes, host, 0, nullptr, nullptr),
-          "clEnqueueReadBuffer");
+    const cl_int status =
+        clEnqueueReadBuffer(queue_.commands.get(), from, CL_TRUE, offset + at, bytes, host, 0, nullptr, nullptr);
+    if (is_shortage(status)) throw_status(status, "clEnqueueReadBuffer");  // the read's own, so nothing is lost
+    check_wait(queue_, status, "clEnqueueReadBuffer");
   };
   if (to.empty()) return;
   if (shares_memory_) return read_into(to.data(), 0, to.size());
@@ -88,7 +90,7 @@ KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
     open_.pop_back();
     return chunk;
   }
-  if (retired_.size() >= most_chunks) wait_for(retired_.front().released.get());
+  if (retired_.size() >= most_chunks) wait_for(queue_, retired_.front().released.get());
   if (retired_.empty() || !has_ended(retired_.front().released.get())) return make_chunk();
   Chunk chunk = std::move(retired_.front());
   retired_.pop_front();

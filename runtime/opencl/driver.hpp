@@ -10,6 +10,7 @@
 #include <CL/cl.h>
 #endif
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -33,6 +34,10 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Release>;
 
 /// Such as "CL_OUT_OF_RESOURCES (-5)".
 KILN_INLINE std::string status_name(cl_int status);
+
+inline bool is_shortage(cl_int status) {
+  return status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY;
+}
 
 /// Throws OutOfMemory or DeviceError, naming the call.
 [[noreturn]] KILN_INLINE void throw_status(cl_int status, std::string_view call);
@@ -76,7 +81,19 @@ struct Queue {
   cl_device_id device = nullptr;
   Owned<cl_context> context;
   Owned<cl_command_queue> commands;
+  std::unique_ptr<std::atomic<int>> failures = std::make_unique<std::atomic<int>>(0);  // see check_wait()
 };
+
+/// For a call that waits. Its error may be that of any command before it, so no result so far can be trusted.
+inline void check_wait(const Queue& queue, cl_int status, const char* call) {
+  if (status != CL_SUCCESS) ++*queue.failures;
+  check(status, call);
+}
+
+inline void wait_for_all(const Queue& queue) { check_wait(queue, clFinish(queue.commands.get()), "clFinish"); }
+inline void wait_for(const Queue& queue, cl_event event) {
+  check_wait(queue, clWaitForEvents(1, &event), "clWaitForEvents");
+}
 
 KILN_INLINE Queue open_queue(cl_device_id device);
 KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device);
@@ -84,6 +101,5 @@ KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_devic
 /// An event that completes with all that is enqueued so far, which is sent on its way.
 KILN_INLINE Owned<cl_event> mark(const Queue& queue);
 KILN_INLINE bool has_ended(cl_event event);
-KILN_INLINE void wait_for(cl_event event);
 
 }  // namespace kiln::detail

@@ -45,7 +45,7 @@ KILN_INLINE std::string status_name(cl_int status) {
 
 KILN_INLINE void throw_status(cl_int status, std::string_view call) {
   const std::string message = fmt::format("the OpenCL driver answered {} with {}", call, status_name(status));
-  if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) throw OutOfMemory(message);
+  if (is_shortage(status)) throw OutOfMemory(message);
   throw DeviceError(message);
 }
 
@@ -83,7 +83,5 @@ KILN_INLINE Owned<cl_event> mark(const Queue& queue) {
 KILN_INLINE bool has_ended(cl_event event) {
   return query<cl_int>(clGetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS) <= CL_COMPLETE;  // errors are negative
 }
-
-KILN_INLINE void wait_for(cl_event event) { check(clWaitForEvents(1, &event), "clWaitForEvents"); }
 
 }  // namespace kiln::detail
