@@ -75,29 +75,27 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
                          format_bytes(bytes)));
   }
-  const int64_t start = profiling() ? now_nanoseconds() : 0;
-  cl_event event = nullptr;
-  cl_event* const timed = start != 0 ? &event : nullptr;
-  cl_int status = launching::enqueue(state_, kernel, arguments, groups, timed);
+  LaunchTimer timer(*this, kernel.id, kernel.name, groups, bytes);
+  cl_int status = launching::enqueue(state_, kernel, arguments, groups, timer.event());
   if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
     state_.pool.trim();
-    status = launching::enqueue(state_, kernel, arguments, groups, timed);
+    status = launching::enqueue(state_, kernel, arguments, groups, timer.event());
   }
   if (status != CL_SUCCESS) launching::explain_refusal(state_, kernel, status, bytes);
   ++counters().launches;
-  if (start != 0) record_launch({*this, kernel.id, kernel.name, bytes, start, Owned<cl_event>(event)});
+  timer.enqueued();
 }
 
 KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
   if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
   state_.pool.require_sound(from);
   launching::keep_pace(state_);
-  const int64_t start = profiling() ? now_nanoseconds() : 0;
-  cl_event event = nullptr;
+  const std::string name = "(copy)";
+  LaunchTimer timer(*this, name, name, 0, 2 * bytes);
   check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
-                            static_cast<size_t>(bytes), 0, nullptr, start != 0 ? &event : nullptr),
+                            static_cast<size_t>(bytes), 0, nullptr, timer.event()),
         "clEnqueueCopyBuffer");
-  if (start != 0) record_launch({*this, "", "(copy on the device)", 2 * bytes, start, Owned<cl_event>(event)});
+  timer.enqueued();
 }
 
 }  // namespace kiln::detail

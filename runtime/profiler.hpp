@@ -39,9 +39,10 @@ struct Profile {
   };
   struct Timeline {
     struct Span {
-      int name, track;
-      double start, time;
-      int64_t bytes_in_use;  // at its end; -1 on a device's track
+      int name = 0, track = 0;
+      double start = 0, time = 0;
+      int64_t bytes_in_use = -1;  // at its end, on a host's track
+      bool estimated = false;
     };
     std::vector<std::string> names, tracks;
     std::vector<Span> spans;
@@ -58,7 +59,8 @@ struct Profile {
   double small_read_time = 0;  // the part of "download" that is round trips rather than bytes
   double first_launch_time =
       0;  // idle before each kernel's first launch: where some drivers do most of their compiling
-  int64_t untimed_launches = 0;  // the driver gave no device time for these
+  int64_t estimated_launches = 0;  // see profiler::Timing
+  int64_t untimed_launches = 0;    // the driver gave no device time for these
 };
 
 /// What a program's time went to most.
@@ -79,10 +81,14 @@ KILN_INLINE void save_trace(const std::filesystem::path& file, const Profile& pr
 
 namespace profiler {
 
-/// Starts afresh.
-KILN_INLINE void start();
+/// On a GPU, timing a launch can cost more than the launch. `sampled` times the first few and every 16th launch of a
+/// short kernel at each size, and estimates the others from those. On a CPU every launch is timed.
+enum class Timing : uint8_t { sampled, every_launch };
 
-/// Waits for the launches that were recorded.
+/// Starts afresh.
+KILN_INLINE void start(Timing timing = Timing::sampled);
+
+/// Waits for the devices first.
 KILN_INLINE Profile stop();
 
 /// KILN_PROFILE: starts now, and at exit prints to stderr (for "1") or saves a trace (for a file name). "0" cancels.

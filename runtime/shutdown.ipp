@@ -11,10 +11,7 @@ namespace kiln::detail {
 namespace shutdown {
 
 inline void settle() {
-  {
-    const StageTimer timer(Stage::wait);
-    drain_all_queues();
-  }
+  drain_all_queues();
   StageTimer timer(Stage::compile);  // which is what PoCL does, when it is asked for a binary
   timer.set_count(0);
   finish_cache_writes();

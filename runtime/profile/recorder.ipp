@@ -13,7 +13,13 @@ namespace kiln::detail {
 namespace recorder {
 
 inline constexpr int64_t small_read_bytes = 64 << 10;
-inline constexpr size_t batch = 256;  // the driver is asked once for so many launches whether they have ended
+inline constexpr int64_t collect_every = 64;  // launches
+inline constexpr size_t most_series = 4096;
+
+/// The first few, every 16th, and those long enough to hide the cost.
+inline bool is_due(const Series& series) {
+  return series.launches < 4 || series.launches % 16 == 0 || series.latest_nanoseconds > 100'000;
+}
 
 inline int64_t device_clock(cl_event event, cl_profiling_info moment) {
   return static_cast<int64_t>(query<cl_ulong>(clGetEventProfilingInfo, event, moment));
@@ -21,7 +27,7 @@ inline int64_t device_clock(cl_event event, cl_profiling_info moment) {
 
 }  // namespace recorder
 
-KILN_INLINE Recorder::Recorder() {
+KILN_INLINE Recorder::Recorder(profiler::Timing timing) : timing_(timing) {
   for (const char* name :
        {"fuse", "emit", "compile", "load from disk", "allocate", "upload", "download", "launch", "wait"}) {
     profile_.stages.push_back({.name = name});
@@ -41,68 +47,92 @@ KILN_INLINE void Recorder::add_stage(Stage stage, Interval host, int64_t own_nan
   add_host_span(static_cast<int>(stage), host);
 }
 
-KILN_INLINE void Recorder::add_launch(LaunchRecord launch, Interval host, const std::shared_ptr<ScopeCall>& call) {
-  const auto [found, first] = kernel_rows_.try_emplace(launch.id, static_cast<int>(profile_.kernels.size()));
-  if (first) {
-    profile_.kernels.push_back({.id = launch.id, .name = launch.name});
-    kernel_names_.push_back(add_name(launch.name));
+KILN_INLINE void Recorder::prepare(Launch& launch, const std::string& id, const std::string& name) {
+  const auto [row, is_new_kernel] = kernel_rows_.try_emplace(id, static_cast<int>(profile_.kernels.size()));
+  if (is_new_kernel) {
+    profile_.kernels.push_back({.id = id, .name = name});
+    kernel_names_.push_back(add_name(name));
   }
-  Profile::Kernel& row = profile_.kernels[found->second];
+  const auto [place, is_new_device] = lanes_.try_emplace(launch.context);
+  Lane& lane = place->second;
+  if (is_new_device) {
+    profile_.devices.push_back(launch.context->name());
+    lane.track = add_track("device: " + launch.context->name());
+  }
+  if (lane.series.size() == recorder::most_series) lane.series.clear();
+  std::shared_ptr<Series>& series = lane.series[{row->second, launch.groups, launch.bytes}];
+  if (!series) series = std::make_shared<Series>(Series{.kernel = row->second});
+  launch.series = series;
+  launch.timed =
+      timing_ == profiler::Timing::every_launch || !launch.context->target().gpu || recorder::is_due(*series);
+}
+
+KILN_INLINE void Recorder::add_launch(Launch launch, Interval host, const std::shared_ptr<ScopeCall>& call) {
+  Profile::Kernel& row = profile_.kernels[launch.series->kernel];
+  ++launch.series->launches;
   ++row.launches;
   row.bytes += launch.bytes;
   row.host_time += host.seconds();
   add_stage(Stage::launch, host, host.end - host.start, 1, 0);
 
-  const auto [place, is_new] = lanes_.try_emplace(&launch.context);
-  Lane& lane = place->second;
-  if (is_new) {
-    profile_.devices.push_back(launch.context.name());
-    lane.track = add_track("device: " + launch.context.name());
-  }
-  lane.in_flight.push_back({std::move(launch.event), call, host.start, found->second, first});
-
-  // This never waits. The launch path keeps the host within a few thousand launches of the device.
-  if (lane.in_flight.size() % recorder::batch != 0) return;
-  try {
-    while (lane.in_flight.size() > recorder::batch && has_ended(lane.in_flight[recorder::batch - 1].event.get())) {
-      collect(lane, recorder::batch);
-    }
-  } catch (const Error&) {  // asked again after the next batch
-  }
+  Lane& lane = lanes_[launch.context];
+  lane.in_flight.push_back({std::move(launch.event), std::move(launch.series), call, host.start, row.launches == 1});
+  if (++lane.launches % recorder::collect_every == 0) collect(lane);
 }
 
-/// Takes the device times of the oldest `count` launches, which have ended.
-KILN_INLINE void Recorder::collect(Lane& lane, size_t count) {
+// Takes the times of the launches that have ended, and never waits: Context::launch() bounds how many have not.
+KILN_INLINE void Recorder::collect(Lane& lane) {
   std::optional<int64_t> shift;  // from the device's clock to the host's; found anew each time, since they drift
-  for (; count > 0; --count) {
-    const InFlight launch = std::move(lane.in_flight.front());
-    lane.in_flight.pop_front();
-    for (const ScopeCall* call = launch.call.get(); call && covers(call->start); call = call->outer.get()) {
-      ++calls_of(*call).launches;
-    }
-    const auto clock = [&](cl_profiling_info moment) { return recorder::device_clock(launch.event.get(), moment); };
+  while (true) {
+    const auto timed = std::ranges::find_if(lane.in_flight, [](const InFlight& launch) { return !!launch.event; });
+    if (timed == lane.in_flight.end()) return;
+    const auto clock = [&](cl_profiling_info moment) { return recorder::device_clock(timed->event.get(), moment); };
+    Interval device{timed->enqueued, timed->enqueued};
     try {
-      if (!shift) shift = launch.enqueued - clock(CL_PROFILING_COMMAND_QUEUED);
-      add_device_time(lane, launch,
-                      {clock(CL_PROFILING_COMMAND_START) + *shift, clock(CL_PROFILING_COMMAND_END) + *shift});
+      if (!has_ended(timed->event.get())) return;
+      if (!shift) shift = timed->enqueued - clock(CL_PROFILING_COMMAND_QUEUED);
+      device = {clock(CL_PROFILING_COMMAND_START) + *shift, clock(CL_PROFILING_COMMAND_END) + *shift};
     } catch (const Error&) {
       ++profile_.untimed_launches;
     }
+    retire_estimated(lane, static_cast<size_t>(timed - lane.in_flight.begin()), device.start);
+    lane.in_flight.front().series->latest_nanoseconds = device.end - device.start;
+    retire(lane, device, false);
   }
 }
 
-KILN_INLINE void Recorder::add_device_time(Lane& lane, const InFlight& launch, Interval device) {
-  const int64_t overlap = std::max<int64_t>(0, lane.busy_until - device.start);  // by an error in the shift
+// The oldest `count` launches have no event. They had all ended at `deadline`, so estimates that do not fit are cut.
+KILN_INLINE void Recorder::retire_estimated(Lane& lane, size_t count, int64_t deadline) {
+  if (count == 0) return;
+  int64_t left = 0;
+  for (size_t i = 0; i < count; ++i) left += lane.in_flight[i].series->latest_nanoseconds;
+  const int64_t room = std::max<int64_t>(0, deadline - std::max(lane.busy_until, lane.in_flight.front().enqueued));
+  const double scale = left > room ? static_cast<double>(room) / static_cast<double>(left) : 1;
+  const auto scaled = [&](int64_t time) { return static_cast<int64_t>(static_cast<double>(time) * scale); };
+  for (; count > 0; --count) {
+    const InFlight& launch = lane.in_flight.front();
+    const int64_t time = launch.series->latest_nanoseconds, start = std::min(launch.enqueued, deadline - scaled(left));
+    left -= time;
+    ++profile_.estimated_launches;
+    retire(lane, {start, start + scaled(time)}, true);
+  }
+}
+
+KILN_INLINE void Recorder::retire(Lane& lane, Interval device, bool estimated) {
+  const InFlight& launch = lane.in_flight.front();
+  const int64_t overlap = std::max<int64_t>(0, lane.busy_until - device.start);  // the queue runs one at a time
   device = {device.start + overlap, device.end + overlap};
   if (launch.first) {
     profile_.first_launch_time += std::max(0.0, to_seconds(device.start - std::max(launch.enqueued, lane.busy_until)));
   }
   lane.busy_until = device.end;
-  profile_.kernels[launch.kernel].device_time += device.seconds();
-  for (const ScopeCall* call = launch.call.get(); call && covers(call->start); call = call->outer.get()) {
+  profile_.kernels[launch.series->kernel].device_time += device.seconds();
+  for (const ScopeCall* call = launch.call.get(); call != nullptr && covers(call->start); call = call->outer.get()) {
+    ++calls_of(*call).launches;
     calls_of(*call).device_time += device.seconds();
   }
-  add_span(kernel_names_[launch.kernel], lane.track, device, -1);
+  add_span({.name = kernel_names_[launch.series->kernel], .track = lane.track, .estimated = estimated}, device);
+  lane.in_flight.pop_front();
 }
 
 KILN_INLINE void Recorder::enter(ScopeCall& call, std::string_view name) {
@@ -137,13 +167,13 @@ KILN_INLINE Profile::Calls& Recorder::calls_of(const ScopeCall& call) {
 KILN_INLINE void Recorder::add_host_span(int name, Interval interval) {
   const auto [place, is_new] = thread_tracks_.try_emplace(std::this_thread::get_id());
   if (is_new) place->second = add_track(fmt::format("host: thread {}", thread_tracks_.size()));
-  add_span(name, place->second, interval, bytes_in_use());
+  add_span({.name = name, .track = place->second, .bytes_in_use = bytes_in_use()}, interval);
 }
 
-KILN_INLINE void Recorder::add_span(int name, int track, Interval interval, int64_t bytes_in_use) {
+KILN_INLINE void Recorder::add_span(Profile::Timeline::Span span, Interval interval) {
   Profile::Timeline& timeline = profile_.timeline;
-  const Profile::Timeline::Span span{name, track, to_seconds(interval.start - origin_), interval.seconds(),
-                                     bytes_in_use};
+  span.start = to_seconds(interval.start - origin_);
+  span.time = interval.seconds();
   if (timeline.spans.size() < most_spans) return timeline.spans.push_back(span);
   timeline.spans[most_spans / 2 + static_cast<size_t>(timeline.dropped++) % (most_spans / 2)] = span;
 }
@@ -158,19 +188,15 @@ KILN_INLINE int Recorder::add_track(std::string name) {
   return static_cast<int>(profile_.timeline.tracks.size()) - 1;
 }
 
+// The caller has waited for the devices.
 KILN_INLINE Profile Recorder::finish() && {
-  const int64_t start = now_nanoseconds();
-  int64_t unfinished = 0;
+  const int64_t end = now_nanoseconds();
+  profile_.time = to_seconds(end - origin_);
   for (auto& [context, lane] : lanes_) {
-    if (lane.in_flight.empty()) continue;
-    cl_event last = lane.in_flight.back().event.get();
-    clWaitForEvents(1, &last);  // if this fails, the launches count as untimed
-    ++unfinished;
+    collect(lane);
+    retire_estimated(lane, lane.in_flight.size(), end);
   }
-  const Interval waited{start, now_nanoseconds()};
-  if (unfinished > 0) add_stage(Stage::wait, waited, waited.end - waited.start, 0, 0);
-  profile_.time = to_seconds(waited.end - origin_);
-  for (auto& [context, lane] : lanes_) collect(lane, lane.in_flight.size());
+  std::erase_if(profile_.kernels, [](const Profile::Kernel& kernel) { return kernel.launches == 0; });  // refused
 
   for (std::vector<int> stack{0}; !stack.empty();) {
     const int index = stack.back();
@@ -180,7 +206,7 @@ KILN_INLINE Profile Recorder::finish() && {
     std::sort(stack.end() - std::ssize(scopes_[index].inner), stack.end(), std::greater());  // as first entered
   }
   std::ranges::stable_sort(profile_.kernels, std::greater(), &Profile::Kernel::device_time);
-  std::ranges::sort(profile_.timeline.spans, {}, &Profile::Timeline::Span::start);
+  std::ranges::stable_sort(profile_.timeline.spans, {}, &Profile::Timeline::Span::start);
   return std::move(profile_);
 }
 

@@ -62,6 +62,10 @@ KILN_INLINE std::string to_string(const Profile& profile) {
   for (const std::string& device : profile.devices) text.append(", on ").append(device);
   text += "\n\n";
   if (!profile.kernels.empty()) text += report::kernel_table(profile) + '\n';
+  if (profile.estimated_launches > 0) {
+    text += fmt::format("The device times of {} launches are estimated from those of their like.\n\n",
+                        profile.estimated_launches);
+  }
   if (profile.untimed_launches > 0) {
     text += fmt::format("{} launches have no device time: is the queue one without CL_QUEUE_PROFILING_ENABLE?\n\n",
                         profile.untimed_launches);

@@ -61,7 +61,7 @@ inline void report_at_exit(std::string_view what, std::string_view destination) 
       throw FileError(fmt::format("{}: cannot write a trace to '{}'. Give 1, or a file's name.", what, destination));
     }
   }
-  replace_recorder(destination == "0" ? nullptr : std::make_unique<Recorder>());
+  replace_recorder(destination == "0" ? nullptr : std::make_unique<Recorder>(profiler::Timing::sampled));
   const std::lock_guard lock(session().mutex);
   session().report_at_exit = destination != "0";
   session().trace_file = file;
@@ -81,13 +81,19 @@ KILN_INLINE void StageTimer::end() const {
   session::with_recorder(start_, [&](Recorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
 }
 
-KILN_INLINE void record_launch(LaunchRecord launch) {
-  const Interval host{launch.start, now_nanoseconds()};
+KILN_INLINE void LaunchTimer::begin(const std::string& id, const std::string& name) {
+  start_ = now_nanoseconds();
+  session::with_recorder(start_, [&](Recorder& recorder) { recorder.prepare(launch_, id, name); });
+}
+
+KILN_INLINE void LaunchTimer::end() {
+  const Interval host{start_, now_nanoseconds()};
+  launch_.event.reset(event_);
   session::ThreadState& thread = session::this_thread();
-  session::with_recorder(host.start, [&](Recorder& recorder) {
-    recorder.add_launch(std::move(launch), host, thread.call != nullptr ? *thread.call : nullptr);
+  thread.staged += host.end - host.start;
+  session::with_recorder(start_, [&](Recorder& recorder) {
+    recorder.add_launch(std::move(launch_), host, thread.call != nullptr ? *thread.call : nullptr);
   });
-  thread.staged += now_nanoseconds() - host.start;
 }
 
 KILN_INLINE void profile_if_asked() {
@@ -116,12 +122,13 @@ KILN_INLINE void write_exit_report() {
 
 namespace kiln::profiler {
 
-KILN_INLINE void start() {
+KILN_INLINE void start(Timing timing) {
   detail::profile_if_asked();
-  detail::session::replace_recorder(std::make_unique<detail::Recorder>());
+  detail::session::replace_recorder(std::make_unique<detail::Recorder>(timing));
 }
 
 KILN_INLINE Profile stop() {
+  detail::drain_all_queues();
   const auto recorder = detail::session::replace_recorder(nullptr);
   if (!recorder) throw Error("profiler::stop: the profiler is not running. Call profiler::start() first.");
   return std::move(*recorder).finish();
@@ -148,10 +155,7 @@ KILN_INLINE Scope::Scope(std::string_view name, Wait wait) : wait_(wait) {
 KILN_INLINE Scope::~Scope() {
   using namespace detail;
   if (!call_) return;
-  if (wait_ == Wait::yes) {
-    const StageTimer timer(Stage::wait);
-    drain_all_queues();
-  }
+  if (wait_ == Wait::yes) drain_all_queues();
   session::this_thread().call = outer_;
   session::with_recorder(call_->start, [&](Recorder& recorder) { recorder.leave(*call_); });
 }

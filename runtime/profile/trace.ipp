@@ -31,8 +31,9 @@ inline void write_events(std::ostream& out, const Profile::Timeline& timeline) {
   int64_t bytes = -1;
   for (const Profile::Timeline::Span& span : timeline.spans) {
     out << ",\n"
-        << fmt::format(R"({{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}}})", span.track + 1,
-                       names[span.name], span.start * 1e6, span.time * 1e6);
+        << fmt::format(R"({{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}{}}})", span.track + 1,
+                       names[span.name], span.start * 1e6, span.time * 1e6,
+                       span.estimated ? R"(,"cat":"estimated")" : "");
     if (span.bytes_in_use < 0 || span.bytes_in_use == bytes) continue;
     bytes = span.bytes_in_use;
     out << ",\n"

@@ -15,8 +15,8 @@ namespace kiln::detail::verdicts {
 
 using Bound = Verdict::Bound;
 
-/// A kernel shorter than this, on average, ends before the next can be launched. A longer one hides its launch.
-inline constexpr double short_kernel = 10e-6;
+/// Even an empty kernel takes up to 9 us between its events. One not much longer cannot hide the launch of the next.
+inline constexpr double short_kernel = 15e-6;
 
 struct Charge {
   Bound bound;
@@ -71,7 +71,8 @@ inline Charge for_reads(const Profile& profile) {
   const Profile::Stage& wait = stage(profile, Stage::wait);
   double explained = profile.first_launch_time;
   for (const Profile::Kernel& kernel : profile.kernels) explained += kernel.device_time;
-  return {Bound::reads, profile.small_read_time + std::max(0.0, wait.time - explained), "waiting on reads",
+  const double round_trips = wait.count == 0 ? 0 : std::max(0.0, wait.time - explained);
+  return {Bound::reads, profile.small_read_time + round_trips, "waiting on reads",
           fmt::format("the host stopped {} times for the device, which then stood idle", wait.count),
           "Call item(), to_vector() and sync() less often: keep totals on the device, and read them every few steps."};
 }

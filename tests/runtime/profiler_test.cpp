@@ -78,6 +78,30 @@ TEST_CASE("scopes nest, and keep their first call apart") {
   CHECK(step.rest.host_time >= step.rest.device_time);  // since it waited
 }
 
+TEST_CASE("a GPU's short launches are sampled, unless each is asked for") {
+  const DeviceScope gpu(open_narrowed(current_device(), "shapes=gpu"));
+  const bool sampled = GENERATE(true, false);
+  launch(1);
+  profiler::start(sampled ? profiler::Timing::sampled : profiler::Timing::every_launch);
+  {
+    const profiler::Scope scope("all");
+    launch(1000);
+  }
+  const Profile profile = profiler::stop();
+  CHECK(profile.scopes.at(0).first.launches == 1000);
+  CHECK((profile.estimated_launches > 0) == sampled);
+  double busy_until = 0;
+  int launches = 0, overlaps = 0;
+  for (const auto& span : profile.timeline.spans) {
+    if (!profile.timeline.tracks[span.track].starts_with("device")) continue;
+    ++launches;
+    overlaps += span.start < busy_until - 1e-9 ? 1 : 0;
+    busy_until = span.start + span.time;
+  }
+  CHECK(launches == 1000);
+  CHECK(overlaps == 0);
+}
+
 TEST_CASE("a scope may outlive its run of the profiler") {
   profiler::start();
   {
