@@ -1,0 +1,1 @@
+"""Kiln's evidence: `python3 -m bench --help`."""

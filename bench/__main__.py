@@ -1,0 +1,88 @@
+"""Times Kiln beside its peers, writes docs/performance.md from the results, and compares results."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from .evidence import collect, compare, document, results, tables
+from .evidence.results import EvidenceError
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def publish(runs: list[results.Run], root: Path) -> None:
+    """Adds runs to the project's result file, and rewrites the tables and the chart from it."""
+    kept = root / "bench" / "results.json"
+    runs = tables.runs_in_use([*(results.load(kept) if kept.exists() else []), *runs])
+    document.write(runs, root / "docs")
+    results.save(runs, kept)
+
+
+def run(arguments: argparse.Namespace) -> bool:
+    programs = arguments.bin or collect.build(ROOT)
+    options = ["--timeout", str(arguments.timeout), *(["--device", arguments.device] if arguments.device else [])]
+    out = arguments.out or programs.parent / "last-run.json"
+    made = collect.time_kiln(programs, [*options, *arguments.names])
+    results.save([made], out)
+    for figure in collect.time_peers(made, arguments.peers, programs, arguments.peer_timeout):
+        made.figures.append(figure)
+        results.save([made], out)  # at once, so that a run that is cut short loses nothing
+    print(tables.summary([made]))
+    if not arguments.out:
+        publish([made], arguments.root)
+    return not any(figure.error for figure in made.figures)
+
+
+def report(arguments: argparse.Namespace) -> bool:
+    publish([run for file in arguments.files for run in results.load(file)], arguments.root)
+    print(tables.summary(results.load(arguments.root / "bench" / "results.json")))
+    return True
+
+
+def compare_files(arguments: argparse.Namespace) -> bool:
+    changes = compare.changes(results.load(arguments.old), results.load(arguments.new), arguments.tolerance)
+    for change in changes:
+        print(change.text)
+    return not any(change.worse for change in changes)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(prog="python3 -m bench", description=__doc__)
+    top.add_argument("--root", type=Path, default=ROOT, help="the checkout whose result file and docs are rewritten")
+    commands = top.add_subparsers(required=True)
+
+    command = commands.add_parser("run", help="time Kiln and the peers that are installed, and rewrite the docs")
+    command.set_defaults(action=run)
+    command.add_argument("names", nargs="*", help="workloads and groups, as `kiln_bench --list` shows; default: all")
+    command.add_argument("--device", help="as KILN_DEVICE")
+    command.add_argument(
+        "--peers", choices=["all", "must", "none"], default="all", help="must: only those that a must is stated against"
+    )
+    command.add_argument("--out", type=Path, help="write this result file, and leave the docs as they are")
+    command.add_argument("--bin", type=Path, help="the folder of the built programs; default: build them in build/")
+    command.add_argument("--timeout", type=int, default=300, help="seconds for one of Kiln's workloads")
+    command.add_argument("--peer-timeout", type=int, default=1800, help="seconds for all of one peer's workloads")
+
+    command = commands.add_parser("report", help="merge result files into bench/results.json, and rewrite the docs")
+    command.set_defaults(action=report)
+    command.add_argument("files", nargs="*", type=Path)
+
+    command = commands.add_parser("compare", help="fail if Kiln is slower in the new result file than in the old")
+    command.set_defaults(action=compare_files)
+    command.add_argument("old", type=Path)
+    command.add_argument("new", type=Path)
+    command.add_argument("--tolerance", type=float, default=0.1, help="the share of time that counts as noise (0.1)")
+    return top
+
+
+def main() -> int:
+    arguments = parser().parse_args()
+    try:
+        return 0 if arguments.action(arguments) else 1
+    except (EvidenceError, OSError) as error:
+        print(f"bench: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

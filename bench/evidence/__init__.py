@@ -1,0 +1,1 @@
+"""From runs of the benchmarks to result files, tables and the chart."""

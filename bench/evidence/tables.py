@@ -1,0 +1,176 @@
+"""The verdicts of some runs, as Markdown tables and as a summary for the terminal."""
+
+import re
+from collections.abc import Iterator
+
+from .. import targets
+from ..targets import KILN, Measure, Source, Target
+from .results import EvidenceError, Figure, Run
+from .verdict import Verdict, latest
+
+
+def by_device(runs: list[Run]) -> list[list[Run]]:
+    """GPUs first; each device's runs in the order of time."""
+    groups: dict[str, list[Run]] = {}
+    for run in sorted(runs, key=lambda run: (not run.gpu, run.device, run.time)):
+        groups.setdefault(run.device, []).append(run)
+    return list(groups.values())
+
+
+def verdicts_of(runs: list[Run]) -> list[Verdict]:
+    """For the runs of one device."""
+    every = (target for section in targets.sections(runs[0].gpu) for target in section.targets)
+    return [verdict for target in every if (verdict := latest(target, runs))]
+
+
+def runs_in_use(runs: list[Run]) -> list[Run]:
+    """Those that the tables draw on."""
+    for run in runs:
+        if run.smoke:
+            raise EvidenceError(f"the run of {run.time} is a smoke run, whose sizes are not the defined ones")
+    kept = []
+    for group in by_device(runs):
+        used = {id(verdict.run) for verdict in verdicts_of(group)}
+        kept += [run for run in group if id(run) in used]
+    return kept
+
+
+def duration(microseconds: float) -> str:
+    return f"{microseconds:,.{1 if microseconds < 100 else 0}f}"
+
+
+def amount(value: float, measure: Measure, digits: str = "g") -> str:
+    if measure == Measure.BANDWIDTH_SHARE:
+        return f"{value:.0%}"
+    return f"{value:{digits}} {'ms' if measure == Measure.MILLISECONDS else 'x'}"
+
+
+def plain(text: str) -> str:
+    """Text from a driver or an error, made safe inside Markdown."""
+    return re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", " ".join(text.split()))
+
+
+def rate(figures: list[Figure]) -> str:
+    seconds = sum(figure.microseconds for figure in figures) / 1e6
+    if flops := sum(figure.flops for figure in figures):
+        return f"{flops / seconds / 1e12:.3g} TFLOP/s"
+    return f"{figures[0].bytes / seconds / 1e9:,.0f} GB/s" if figures[0].bytes else ""
+
+
+def name_of(source: Source, target: Target) -> str:
+    """The peer, with its workload where that is not the row's own."""
+    own = source.by != KILN and (len(target.terms) > 1 or target.terms[0].workload == source.workload)
+    return source.by if own else f"{source.by} on `{source.workload}`"
+
+
+def against_cell(verdict: Verdict) -> str:
+    if verdict.target.measure == Measure.MEMORY_RATIO:
+        return f"{verdict.kiln[0].bytes / 1e6:,.0f} MB in and out"
+    if not verdict.against:
+        return "not run" if verdict.target.terms[0].against else ""
+    first = verdict.against[0]
+    return f"{name_of(Source(first.workload, first.by), verdict.target)}: {duration(verdict.other_microseconds)}"
+
+
+def must_cell(verdict: Verdict) -> str:
+    target = verdict.target
+    bounds = [amount(target.must, target.measure)] if target.must is not None else []
+    if target.launches:
+        bounds.append(f"{target.launches} launch{'es' if target.launches > 1 else ''}")
+    if not bounds:
+        return ""
+    outcome = {True: "met", False: "**missed**", None: "not judged"}[verdict.must_met]
+    excesses = [] if verdict.error else verdict.excesses()
+    return f"{', '.join(bounds)}: {outcome}" + (f" ({', '.join(excesses)})" if excesses else "")
+
+
+def aim_cell(verdict: Verdict) -> str:
+    target = verdict.target
+    if target.aim is None:
+        return ""
+    bound = amount(target.aim, target.measure) + (f" {target.aim_against.by}" if target.aim_against else "")
+    return f"{bound}: " + {True: "met", False: "missed", None: "not judged"}[verdict.aim_met]
+
+
+def cells(verdict: Verdict) -> dict[str, str]:
+    target, works = verdict.target, not verdict.error
+    others = [figure for source in target.others if (figure := verdict.run.timed(source))]
+    host_peak = verdict.kiln[0].host_peak_bytes
+    return {
+        "Workload": target.title,
+        "Kiln, us": duration(verdict.microseconds) if works else f"**failed**: {plain(verdict.error[:100])}",
+        "Rate": rate(verdict.kiln) if works else "",
+        "Launches": str(sum(figure.launches for figure in verdict.kiln) or ""),
+        "Host peak, MB": f"{host_peak / 1e6:,.0f}" if host_peak else "",
+        "Against, us": against_cell(verdict) if works else "",
+        "Result": "" if verdict.value is None else amount(verdict.value, target.measure, ".2f"),
+        "Must": must_cell(verdict),
+        "Aim": aim_cell(verdict),
+        "Other peers, us": "; ".join(f"{figure.by}: {duration(figure.microseconds)}" for figure in others),
+    }
+
+
+def table(rows: list[dict[str, str]]) -> Iterator[str]:
+    columns = [column for column in rows[0] if any(row[column] for row in rows)]
+    yield "| " + " | ".join(columns) + " |"
+    yield "|" + "---|" * len(columns)
+    for row in rows:
+        yield "| " + " | ".join(row[column] for column in columns) + " |"
+    yield ""
+
+
+def phase_table(figure: Figure) -> Iterator[str]:
+    rows: dict[int, dict[str, str]] = {}
+    for phase in figure.phases:
+        row = rows.setdefault(phase.call, {"Call": "1, which compiles" if phase.call == 1 else str(phase.call)})
+        row[phase.name.capitalize()] = f"{duration(phase.host_microseconds)} / {duration(phase.device_microseconds)}"
+    yield f"`{figure.workload}` call by call, as microseconds on the host / in kernels:\n"
+    yield from table(list(rows.values()))
+
+
+def tally(verdicts: list[Verdict]) -> str:
+    def count(outcomes: list[bool | None], kind: str) -> str:
+        unjudged = f" ({outcomes.count(None)} not judged)" if None in outcomes else ""
+        return f"{outcomes.count(True)} of {len(outcomes)} {kind} met{unjudged}"
+
+    musts = [verdict.must_met for verdict in verdicts if must_cell(verdict)]
+    return f"{count(musts, 'musts')}; {count([v.aim_met for v in verdicts if aim_cell(v)], 'aims')}."
+
+
+def device_lines(runs: list[Run]) -> Iterator[str]:
+    yield f"## {plain(runs[0].device)}\n"
+    for number, run in enumerate(runs, 1):
+        software = [f"{name} {version}" for name, version in run.software.items()]
+        facts = [run.host, f"{run.platform}, driver {run.driver}", *software]
+        yield f"- Run {number}, {plain(run.time[:10])}: {plain('; '.join(filter(None, facts)))}."
+    yield f"\n{tally(verdicts_of(runs))}\n"
+
+    numbers = {id(run): str(number) if len(runs) > 1 else "" for number, run in enumerate(runs, 1)}
+    for section in targets.sections(runs[0].gpu):
+        found = [(target, latest(target, runs)) for target in section.targets]
+        verdicts = [verdict for _, verdict in found if verdict]
+        yield f"### {section.title}\n"
+        if verdicts:
+            yield from table([{**cells(verdict), "Run": numbers[id(verdict.run)]} for verdict in verdicts])
+        if missing := [target.title for target, verdict in found if not verdict]:
+            yield f"Not measured: {', '.join(missing)}.\n"
+        for verdict in verdicts:
+            if verdict.kiln[0].phases:
+                yield from phase_table(verdict.kiln[0])
+
+
+def markdown(runs: list[Run]) -> str:
+    return "\n".join(line for group in by_device(runs) for line in device_lines(group))
+
+
+def summary(runs: list[Run]) -> str:
+    """A line for each target that has a must."""
+    lines = []
+    for group in by_device(runs):
+        verdicts = verdicts_of(group)
+        lines.append(f"\n{group[0].device}: {tally(verdicts)}")
+        for row in map(cells, verdicts):
+            if row["Must"]:
+                line = f"{row['Workload']:28} {row['Kiln, us']:>10} us {row['Result']:>9}  must {row['Must']}"
+                lines.append(re.sub(r"[`*]", "", line + (f"; aim {row['Aim']}" if row["Aim"] else "")))
+    return "\n".join(lines)

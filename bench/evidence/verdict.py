@@ -1,0 +1,100 @@
+"""Holds the figures of a run against a target."""
+
+from dataclasses import dataclass
+
+from ..targets import Measure, Source, Target
+from .results import Figure, Run
+
+
+@dataclass
+class Verdict:
+    target: Target
+    run: Run
+    kiln: list[Figure]  # one for each term
+    against: list[Figure]  # likewise; empty if the run lacks any
+
+    @property
+    def error(self) -> str:
+        return next((figure.error for figure in self.kiln if figure.error), "")
+
+    @property
+    def microseconds(self) -> float:
+        return sum(figure.microseconds for figure in self.kiln)
+
+    @property
+    def other_microseconds(self) -> float:
+        return sum(figure.microseconds for figure in self.against)
+
+    @property
+    def memory_ratio(self) -> float:
+        return self.kiln[0].peak_bytes / self.kiln[0].bytes
+
+    @property
+    def value(self) -> float | None:
+        """In the target's measure; None where a figure is missing."""
+        if self.error:
+            return None
+        match self.target.measure:
+            case Measure.MILLISECONDS:
+                return self.microseconds / 1000
+            case Measure.MEMORY_RATIO:
+                return self.memory_ratio
+            case Measure.TIME_RATIO if self.against:
+                return self.microseconds / self.other_microseconds
+            case Measure.BANDWIDTH_SHARE if self.against:
+                return self.kiln[0].bytes / self.microseconds / (self.against[0].bytes / self.other_microseconds)
+        return None
+
+    @property
+    def decided(self) -> bool:
+        return bool(self.error or self.against or not self.target.terms[0].against)
+
+    def within(self, bound: float) -> bool | None:
+        if self.value is None:
+            return None
+        return self.value >= bound if self.target.measure == Measure.BANDWIDTH_SHARE else self.value <= bound
+
+    def excesses(self) -> list[str]:
+        """The must's limits on launches and memory that were passed."""
+        found = []
+        if self.target.launches and self.kiln[0].launches > self.target.launches:
+            found.append(f"{self.kiln[0].launches} launches")
+        if self.target.memory and self.memory_ratio > self.target.memory:
+            found.append(f"{self.memory_ratio:.2f} x the memory")
+        return found
+
+    @property
+    def must_met(self) -> bool | None:
+        """None where the run cannot tell."""
+        if self.error or self.excesses():
+            return False
+        return True if self.target.must is None else self.within(self.target.must)
+
+    @property
+    def aim_met(self) -> bool | None:
+        if self.target.aim is None or self.error:
+            return None
+        if not self.target.aim_against:
+            return self.within(self.target.aim)
+        other = self.run.timed(self.target.aim_against)
+        return self.microseconds <= self.target.aim * other.microseconds if other else None
+
+
+def fastest(run: Run, sources: tuple[Source, ...]) -> Figure | None:
+    """None unless all were timed: the one that is missing might have been the fastest."""
+    figures = [figure for source in sources if (figure := run.timed(source))]
+    return min(figures, key=lambda figure: figure.microseconds) if figures and len(figures) == len(sources) else None
+
+
+def judge(target: Target, run: Run) -> Verdict | None:
+    kiln = [figure for term in target.terms if (figure := run.kiln(term.workload))]
+    against = [figure for term in target.terms if (figure := fastest(run, term.against))]
+    if len(kiln) < len(target.terms):
+        return None
+    return Verdict(target, run, kiln, against if len(against) == len(kiln) else [])
+
+
+def latest(target: Target, runs: list[Run]) -> Verdict | None:
+    """From the latest run that decides the target, or else the latest that has Kiln's side."""
+    verdicts = [verdict for run in runs if (verdict := judge(target, run))]
+    return max(reversed(verdicts), key=lambda verdict: (verdict.decided, verdict.run.time), default=None)
