@@ -63,7 +63,7 @@ inline void write_direct(Writer& out) {
     write_fetch(out, factor, fetch, {sum_type(out.product.dtype)});
     out.define(factor.own("$_HELD(l, t)"),
                factor.own("((Sum*)&@_held[l / $_LINE_WIDTH][t / $_TERM_WIDTH])[l % $_LINE_WIDTH + t % $_TERM_WIDTH]"));
-    fetches += factor.own(filled(fetch_text, "take", hold_text)).substr(1);
+    fetches += factor.own(fetch_and_hold(out, factor, fetch)).substr(1);
   }
   out.write(filled(direct_text, "fetch", fetches));
   write_drain(out, drain, direct_spill_text);

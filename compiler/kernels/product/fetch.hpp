@@ -34,13 +34,19 @@ for (int t = 0; t < $_TERM_RUNS; ++t) {
 #pragma unroll
   for (int l = 0; l < $_LINE_RUNS; ++l) {
     const Place place = JOIN(@_lines[l], across);
-    const bool present = term < end_term && $_HAS(place);
+    const bool present = (term < end_term) & $_HAS(place);
     <take>
   }
 }
 )";
 
 inline constexpr std::string_view hold_text = "@_held[l][t] = 0;\nif (present) @_held[l][t] = $_READ($_AT(place));";
+
+/// The same for one float. NVIDIA's compiler would put a branch, or the whole address, under the condition.
+inline constexpr std::string_view hold_float_text = R"(
+asm volatile("{{ .reg .pred p; setp.ne.b32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.f32 %0, [%1]; }}"
+             : "=&f"(@_held[l][t]) : "l"((ulong)({} + $_AT(place))), "r"((int)present));
+)";
 
 /// One work-item's grid of runs along one axis of a tile.
 struct Spread {
@@ -81,9 +87,15 @@ inline std::string read_run(const Writer& out, const Factor& factor, int width, 
   return fmt::format("({})({})", run, factor.own(list));
 }
 
+/// The statements that read a step's runs into @_held.
+inline std::string fetch_and_hold(const Writer& out, const Factor& factor, const Fetch& fetch) {
+  const bool floats = out.target.ptx > 0 && fetch.width() == 1 && out.product.dtype == f32 && factor.array.stored == f32;
+  return filled(fetch_text, "take", floats ? fmt::format(hold_float_text, factor.hole) : std::string(hold_text));
+}
+
 /// Writes the constants of a fetch, and works out the Places of its lines.
 inline void write_fetch(Writer& out, const Factor& factor, const Fetch& fetch, const Element& element) {
-  out.note(factor.own("@ runs"), fmt::format("{} lines by {} terms", fetch.line.width, fetch.term.width));
+  out.note(factor.own("@_runs"), fmt::format("{} lines by {} terms", fetch.line.width, fetch.term.width));
   out.write("\n");
   for (const auto& [axis, spread] : {std::pair{"$_LINE", &fetch.line}, std::pair{"$_TERM", &fetch.term}}) {
     const std::string name = factor.own(axis);

@@ -85,7 +85,7 @@ for (int row = 0; row < rows; ++row) {
 )";
 
 inline bool is_dense(const Matrix& matrix, const Digits& digits) {
-  return digits.size() == 1 && digits[0].stride == 1 && matrix.borders[0].extent == 0 && matrix.borders[1].extent == 0;
+  return digits.size() == 1 && digits[0].stride == 1 && !has_borders(matrix);
 }
 
 inline void write_panels(Writer& out) {
@@ -105,7 +105,7 @@ inline void write_panels(Writer& out) {
     const bool first = factor.letter == 'a';
     const bool dense_lines = is_dense(factor.matrix, factor.matrix.line);
     const bool dense_terms = is_dense(factor.matrix, factor.matrix.term);
-    out.note(factor.own("@ is dense along"), dense_lines ? "lines" : dense_terms ? "terms" : "neither");
+    out.note(factor.own("@_dense"), dense_lines ? "lines" : dense_terms ? "terms" : "neither");
     out.define(factor.own("$_DENSE_LINES"), dense_lines);
     out.define(factor.own("$_DENSE_TERMS"), dense_terms);
     out.define(factor.own("$_LINES"), first ? "rows" : "columns");

@@ -51,9 +51,10 @@ inline constexpr std::string_view put_across_text = R"(
 for (int w = 0; w < $_TERM_WIDTH; ++w) *$_SLOT(l, t, w) = ((Element*)&@_held[l][t])[w];
 )";
 
-inline constexpr std::string_view copy_text =
-    R"(asm volatile("cp.async.{}.shared.global [%0], [%1], {}, %2;"
-             :: "r"(SHARED($_SLOT(l, t, 0))), "l"((ulong)({} + $_AT(place))), "r"(present ? {} : 0) : "memory");)";
+inline constexpr std::string_view copy_text = R"(
+asm volatile("{{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.{}.shared.global [%0], [%1], {}, p; }}"
+             :: "r"(SHARED($_SLOT(l, t, 0))), "l"((ulong)({} + $_AT(place))), "r"((int)present) : "memory");
+)";
 
 /// How one operand lies in a stage.
 struct Layout {
@@ -110,12 +111,12 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
                factor.own("$_TILE(filling, @_own_line + l * $_LINE_STEP, @_own_term + t * $_TERM_STEP + w)"));
     const int bytes = fetch.width() * out.tiling.element_bytes;
     if (copied && bytes >= 4) {
-      const std::string copy = fmt::format(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole, bytes);
+      const std::string copy = fmt::format(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole);
       fetches += factor.own(filled(fetch_text, "take", copy)).substr(1);
       continue;
     }
     out.write(factor.own("$_Run @_held[$_LINE_RUNS][$_TERM_RUNS];\n"));
-    fetches += factor.own(filled(fetch_text, "take", hold_text)).substr(1);
+    fetches += factor.own(fetch_and_hold(out, factor, fetch)).substr(1);
     deposits += factor.own(filled(deposit_text, "put", turned ? put_across_text : put_run_text)).substr(1);
   }
   std::string await;

@@ -8,6 +8,7 @@
 // The same for B, and for the result C, whose lines and terms are rows and columns.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 
 #include "writer.hpp"
@@ -78,6 +79,26 @@ inline void add_digits(Writer& out, PlaceText& place, const Digits& digits, cons
   }
 }
 
+/// The least and the most that a term adds to a coordinate.
+inline std::pair<int64_t, int64_t> term_reach(const Matrix& matrix, size_t side) {
+  int64_t low = 0, high = 0;
+  for (const Digit& digit : matrix.term) (digit.moves[side] < 0 ? low : high) += digit.moves[side] * (digit.size - 1);
+  return {low, high};
+}
+
+inline bool has_borders(const Matrix& matrix) { return matrix.borders[0].extent > 0 || matrix.borders[1].extent > 0; }
+
+/// Whether the terms span so small a window that one instruction can check all four borders. A line's y is then a mask
+/// of the window's rows and columns that lie outside, and a term's x has the bits of its own row and column.
+inline bool has_masks(const Matrix& matrix) {
+  const auto small = [&](size_t side) {
+    const auto [low, high] = term_reach(matrix, side);
+    return high - low < 16 && matrix.borders[side].pitch == 1;
+  };
+  const auto known = [](const Digit& digit) { return digit.fixed || digit.moves == std::array<int64_t, 2>{}; };
+  return has_borders(matrix) && std::ranges::all_of(matrix.term, known) && small(0) && small(1);
+}
+
 inline void write_places(Writer& out, const Matrix& matrix, char letter) {
   const auto name = [&](std::string_view rest) { return fmt::format("{}_{}", letter, rest); };
   const auto macro = [&](std::string_view rest) { return fmt::format("{:c}_{}", letter - 'a' + 'A', rest); };
@@ -90,21 +111,29 @@ inline void write_places(Writer& out, const Matrix& matrix, char letter) {
   add_digits(out, line, matrix.line, name("line"), "(i)");
   add_digits(out, term, matrix.term, name("term"), "(t)");
 
+  const bool masks = has_masks(matrix);
   std::string has = "true", at = "(p).at";
+  PlaceText outside{{line.sums[0]}}, bits{{term.sums[0]}};
   for (const size_t side : {0, 1}) {
     const Border& border = matrix.borders[side];
     if (border.extent == 0) continue;
-    const std::string axis = side == 0 ? "y" : "x";
+    const std::string axis = side == 0 ? "y" : "x", extent = out.size(name(axis + "_extent"), border.extent);
     line.add(1 + side, out.size(name(axis + "_origin"), border.origin));
-    has += fmt::format(" && BELOW((p).{}, {})", axis, out.size(name(axis + "_extent"), border.extent));
+    if (masks) {
+      const int64_t low = term_reach(matrix, side).first;
+      outside.add(1, fmt::format("(OUTSIDE({} - {}, {}) << {})", line.sum(1 + side), -low, extent, 16 * side));
+      bits.add(2, fmt::format("(1u << ({} + {}))", term.sum(1 + side), 16 * side - low));
+      continue;
+    }
+    has += fmt::format(" & BELOW((p).{}, {})", axis, extent);
     if (border.pitch == 1) continue;
-    has += fmt::format(" && REMAINDER((p).{}, {}) == 0", axis, border.pitch);
+    has += fmt::format(" & (REMAINDER((p).{}, {}) == 0)", axis, border.pitch);
     at += fmt::format(" + FIXED_QUOTIENT((p).{}, {}) * {}", axis, border.pitch,
                       out.size(name(axis + "_stride"), border.stride));
   }
-  out.define(macro("LINE(i)"), line.text());
-  out.define(macro("TERM(t)"), term.text());
-  out.define(macro("HAS(p)"), fmt::format("({})", replaced(has, "true && ", "")));
+  out.define(macro("LINE(i)"), (masks ? outside : line).text());
+  out.define(macro("TERM(t)"), (masks ? bits : term).text());
+  out.define(macro("HAS(p)"), masks ? "(((p).y & (p).x) == 0)" : fmt::format("({})", replaced(has, "true & ", "")));
   out.define(macro("AT(p)"), fmt::format("({})", at));
 }
 
@@ -129,6 +158,10 @@ inline void write_prelude(Writer& out) {
   out.define("QUOTIENT(i, d)",
              "(index)(sizeof(index) == 4 ? (mul_hi((uint)(i), (uint)d##_reciprocal) + (uint)(i)) >> "
              "(32 - clz((uint)d - 1)) : (ulong)(i) / (ulong)d)");
+  if (has_masks(g.a) || has_masks(g.b) || has_masks(g.c)) {
+    out.define("BITS_BELOW(i)", "((1u << clamp((index)(i), (index)0, (index)16)) - 1)");
+    out.define("OUTSIDE(i, d)", "(BITS_BELOW(-(i)) | (0xffff ^ BITS_BELOW((d) - (i))))");
+  }
   if (out.target.ptx > 0) out.define("SHARED(p)", "(uint)(size_t)(p)");
   out.size("m", g.m);
   out.size("n", g.n);

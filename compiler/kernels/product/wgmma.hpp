@@ -49,13 +49,14 @@ asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
 asm volatile("//sm_90a wgmma.wait_group.sync.aligned <running>;" ::: "memory");
 )";
 
+/// The mask changes no sum. It has the fragments copied, so that the next ones can arrive while these are in use.
 inline constexpr std::string_view wgmma_take_over_text = R"(
 uint fragments[DEPTH / 4][2 * BLOCKS];
 #pragma unroll
 for (int t = 0; t < DEPTH / 4; ++t) {
 #pragma unroll
   for (int l = 0; l < 2 * BLOCKS; ++l) {
-    fragments[t][l] = as_uint(((float*)&b_held[l / B_LINE_WIDTH][t])[l % B_LINE_WIDTH]);
+    fragments[t][l] = as_uint(((float*)&b_held[l / B_LINE_WIDTH][t])[l % B_LINE_WIDTH]) & 0xffffe000;
     asm volatile("" : "+r"(fragments[t][l]) :: "memory");
   }
 }
@@ -69,6 +70,12 @@ for (int i = 0; i < UNIT_ROWS / 2; ++i) {
   for (int c = 0; c < BLOCKS; ++c) {
     if (IN_PASS(row)) SPILLED(0, row, OWN_COLUMN(2 * c + i / 2 % 2)) = sums[c][i];
   }
+}
+)";
+
+inline constexpr std::string_view lane_helper = R"(int product_from_lane(int value, int lane) {
+  asm volatile("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
+  return value;
 }
 )";
 
@@ -118,7 +125,19 @@ inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
       {1, out.tiling.depth / 4, 4, "lane % 4"}};
   write_fetch(out, factor, fetch, {"float"});
   out.define("OWN_COLUMN(l)", "(b_own_line + (l) / B_LINE_WIDTH * B_LINE_STEP + (l) % B_LINE_WIDTH)");
-  const std::string text = factor.own(filled(fetch_text, "take", hold_text));
+  std::string text = factor.own(fetch_and_hold(out, factor, fetch));
+  if (const Matrix& matrix = factor.matrix; matrix.term.size() > 1) {
+    // A step has as many terms as a warp has lanes, so each works out one Place, and they trade.
+    out.kernel.helpers.emplace_back(lane_helper);
+    const auto traded = [](bool used, std::string_view field) {
+      return used ? fmt::format("FROM_LANE(own_place.{}, b_own_term + 4 * t)", field) : "0";
+    };
+    out.define("FROM_LANE(v, l)", "(sizeof(index) == 4 ? product_from_lane(v, l) : upsample(product_from_lane((long)(v) >> 32, l), (uint)product_from_lane(v, l)))");
+    out.define("TRADED_PLACE", fmt::format("((Place){{{}, {}, {}}})", traded(true, "at"),
+                                           traded(has_borders(matrix) && !has_masks(matrix), "y"), traded(has_borders(matrix), "x")));
+    text = "\nown_place = B_TERM(fetched_term + lane);" + replaced(text, "B_TERM(term)", "TRADED_PLACE");
+    out.write("Place own_place;\n");
+  }
   out.write("B_Run b_held[B_LINE_RUNS][B_TERM_RUNS];" + replaced(text, "fetched_term", "first_term"));
   return replaced(text, "fetched_term", "fetched_term - (AHEAD - 1) * DEPTH");
 }

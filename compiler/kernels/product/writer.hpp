@@ -44,7 +44,7 @@ inline std::string vector_of(std::string_view type, int width) {
   return width == 1 ? std::string(type) : fmt::format("{}{}", type, width);
 }
 
-/// One of the two factors. Text that serves both writes @ for its letter and $ for its capital.
+/// One of the two factors. Text that serves both writes @_ for a_ or b_, and $_ for A_ or B_.
 struct Factor {
   char letter;             // a gives the rows, and b the columns
   std::string_view hole;   // the emitter's name for it: a convolution's weights are its b, but give the rows
@@ -55,7 +55,7 @@ struct Factor {
   int unit_lines;  // in a unit of a tile
 
   std::string own(std::string_view text) const {
-    return replaced(replaced(text, "@", std::string(1, letter)), "$", letter == 'a' ? "A" : "B");
+    return replaced(replaced(text, "@_", letter == 'a' ? "a_" : "b_"), "$_", letter == 'a' ? "A_" : "B_");
   }
 };
 
