@@ -23,8 +23,12 @@
 
 namespace kiln {
 
-/// How f32 products are computed: tf32 lets them use tensor cores, with 10 bits of each operand's fraction.
-enum class Precision : uint8_t { f32, tf32 };
+/// How f32 products are computed where there are tensor cores.
+enum class Precision : uint8_t {
+  f32,     // without them
+  tf32,    // with the first 10 bits of each operand's fraction
+  tf32x3,  // as three tf32 products, with about 20 bits. An infinite operand may give NaN
+};
 
 /// The kernels that compute products: plain OpenCL for any GPU, NVIDIA's tensor cores, or register tiles for a CPU.
 enum class ProductFamily : uint8_t { automatic, portable, tensor_cores, cpu };

@@ -54,7 +54,7 @@ inline void write_direct(Writer& out) {
   const int terms = tile.depth / tile.slices;
   for (const Factor& factor : out.factors()) {
     const bool along_terms = runs_along_terms(factor.matrix);
-    const int width = widest_run(factor, along_terms, along_terms ? terms : factor.unit_lines);
+    const int width = factor.widest_run(along_terms, along_terms ? terms : factor.unit_lines);
     const int line_width = along_terms ? 1 : width, term_width = along_terms ? width : 1;
     const std::string own_line =
         fmt::format("unit {} {} * {}", factor.letter == 'a' ? '/' : '%', across, factor.unit_lines);

@@ -7,8 +7,11 @@
 //            terms ->
 //   lines   [ 0 ][ 1 ][ 0 ][ 1 ]      four work-items, with runs along the terms
 //     |     [ 2 ][ 3 ][ 2 ][ 3 ]
-//     v     [ 0 ][ 1 ][ 0 ][ 1 ]      A line past the last repeats the last, and its results are dropped.
-//           [ 2 ][ 3 ][ 2 ][ 3 ]      A term past the last is zero.
+//     v     [ 0 ][ 1 ][ 0 ][ 1 ]
+//           [ 2 ][ 3 ][ 2 ][ 3 ]
+//
+// A term past the last is zero. A line past the last repeats an earlier one, and its results are dropped; not always
+// the same one, since copies from one address take turns.
 #pragma once
 
 #include <algorithm>
@@ -21,7 +24,8 @@ inline constexpr std::string_view lines_text = R"(
 Place @_lines[$_LINE_RUNS];
 #pragma unroll
 for (int l = 0; l < $_LINE_RUNS; ++l) {
-  const index line = min($_FIRST_LINE + @_own_line + l * $_LINE_STEP, $_COUNT - $_LINE_WIDTH);
+  const index wanted = $_FIRST_LINE + @_own_line + l * $_LINE_STEP;
+  const index line = wanted < $_COUNT ? wanted : wanted & (((index)1 << (8 * sizeof(index) - 1 - clz($_COUNT))) - 1);
   @_lines[l] = $_LINE(line);
 }
 )";
@@ -67,12 +71,6 @@ struct Element {
   std::string convert{};  // the function that makes one of a Sum, if they differ
 };
 
-/// The widest run that an operand allows, up to `limit` elements.
-inline int widest_run(const Factor& factor, bool along_terms, int limit) {
-  const int aligned = std::min(factor.array.alignment, 16) / size_of(factor.array.stored);
-  return run_width(factor.matrix, along_terms, std::min(limit & -limit, aligned));
-}
-
 /// An expression for the run of `width` elements from `at`.
 inline std::string read_run(const Writer& out, const Factor& factor, int width, const Element& element) {
   const DType stored = factor.array.stored;
@@ -89,7 +87,8 @@ inline std::string read_run(const Writer& out, const Factor& factor, int width, 
 
 /// The statements that read a step's runs into @_held.
 inline std::string fetch_and_hold(const Writer& out, const Factor& factor, const Fetch& fetch) {
-  const bool floats = out.target.ptx > 0 && fetch.width() == 1 && out.product.dtype == f32 && factor.array.stored == f32;
+  const bool floats =
+      out.target.ptx > 0 && fetch.width() == 1 && out.product.dtype == f32 && factor.array.stored == f32;
   return filled(fetch_text, "take", floats ? fmt::format(hold_float_text, factor.hole) : std::string(hold_text));
 }
 

@@ -36,6 +36,12 @@ struct Matrix {
   std::array<Border, 2> borders{};
 };
 
+/// Every form of convolution takes its rows from its second array.
+inline const ProductOperand& row_operand(const Product& p) {
+  return p.spec.form == ProductSpec::Form::matmul ? p.a : p.b;
+}
+inline const ProductOperand& column_operand(const Product& p) { return &row_operand(p) == &p.a ? p.b : p.a; }
+
 struct Geometry {
   int64_t batches = 1, m = 1, n = 1, k = 1;
   Matrix a, b, c;
@@ -49,5 +55,8 @@ KILN_INLINE bool runs_along_terms(const Matrix& matrix);
 
 /// The widest power of two up to `limit` such that all runs of so many terms, or lines, are adjacent and aligned.
 KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit);
+
+/// The same within the alignment of `array`, and within 16 bytes.
+KILN_INLINE int widest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit);
 
 }  // namespace kiln::detail

@@ -114,7 +114,7 @@ inline std::array<int64_t, 2> pixel_block(const Convolution& conv) {
   constexpr int64_t enough_rows = 32;
   std::array<int64_t, 2> block{};
   for (const int side : {0, 1}) block[side] = conv.spec.dilation[side] == 1 ? conv.spec.stride[side] : 1;
-  for (const int side : {1, 0, 1, 0, 1, 0}) {
+  for (const int side : {0, 1, 0, 1, 0, 1}) {
     const bool thin = conv.weights.shape[1] * block[0] * block[1] < enough_rows;
     if (thin && conv.spec.dilation[side] == 1 && 4 * block[side] <= conv.weights.shape[2 + side]) block[side] *= 2;
   }
@@ -229,6 +229,11 @@ KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit) {
     for (const Digit& digit : *digits) bits |= &digit == &along.back() ? digit.size : digit.stride;
   }
   return static_cast<int>(bits & -bits);
+}
+
+KILN_INLINE int widest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit) {
+  return run_width(matrix, along_terms,
+                   std::min(limit & -limit, std::min(array.alignment, 16) / size_of(array.stored)));
 }
 
 }  // namespace kiln::detail

@@ -33,12 +33,26 @@ for (int t = 0; t < DEPTH / SLICES; t += 2 * QUARTER_TERMS) {
 #pragma unroll
   for (int r = 0; r < UNIT_ROWS / 16; ++r) {
 #pragma unroll
-    for (int c = 0; c < UNIT_COLUMNS / 8; ++c) MMA(sums[r][c], left[r], (right[c / 2] + c % 2 * 2));
+    for (int c = 0; c < UNIT_COLUMNS / 8; ++c) {
+      const uint *x = left[r], *y = right[c / 2] + c % 2 * 2;
+      <multiply>
+    }
   }
   if (t == 0) {
     <fetch>
   }
 }
+)";
+
+/// Precision::tf32x3. Tensor cores round their sums toward zero, so these are kept short.
+inline constexpr std::string_view mma_thrice_text = R"(
+const uint x_rest[4] = {REST(x[0]), REST(x[1]), REST(x[2]), REST(x[3])}, y_rest[2] = {REST(y[0]), REST(y[1])};
+float few[4] = {0};
+MMA(few, x_rest, y);
+MMA(few, x, y_rest);
+MMA(few, x, y);
+#pragma unroll
+for (int i = 0; i < 4; ++i) sums[r][c][i] += few[i];
 )";
 
 inline constexpr std::string_view mma_spill_text = R"(
@@ -92,13 +106,16 @@ inline void write_mma(Writer& out) {
       const int pitch = depth + 16 / out.tiling.element_bytes;
       return Layout{true, factor.lines * pitch, fmt::format("(line) * {} + (term)", pitch)};
     }
-    return Layout{false, depth * (factor.lines + 8), fmt::format("(term) * {} + (line)", factor.lines + 8)};
+    return by_terms(out, factor.lines + 8);
   };
-  const Pipeline pipeline{.layouts = {layout(out.factors()[0]), layout(out.factors()[1])},
-                          .element = tensor_element(out),
-                          .asynchronous = true,
-                          .ahead = out.tile.stages - 1,
-                          .step = std::string(mma_step_text)};
+  const bool thrice = in_three_products(out.product);
+  if (thrice) out.define("REST(x)", "as_uint(as_float(x) - as_float((x) & 0xffffe000))");
+  const Pipeline pipeline{
+      .layouts = {layout(out.factors()[0]), layout(out.factors()[1])},
+      .element = tensor_element(out),
+      .asynchronous = true,
+      .ahead = out.tile.stages - 1,
+      .step = filled(mma_step_text, "multiply", thrice ? mma_thrice_text : "MMA(sums[r][c], x, y);")};
   const Drain drain = plan_drain(out, pipeline.bytes(out), 8);
   write_memory(out, pipeline.bytes(out));
   out.define("MMA(d, x, y)", for_tensor_type(out, mma_text));

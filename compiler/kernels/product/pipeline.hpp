@@ -63,6 +63,11 @@ struct Layout {
   std::string position;  // of the element (line, term)
 };
 
+/// Each term's lines side by side, `pitch` elements from the next term's.
+inline Layout by_terms(const Writer& out, int pitch) {
+  return {false, out.tiling.depth * pitch, fmt::format("(term) * {} + (line)", pitch)};
+}
+
 struct Pipeline {
   std::array<std::optional<Layout>, 2> layouts;  // none for an operand that the kernel fetches by itself
   Element element;
@@ -80,7 +85,7 @@ inline Fetch share_tile(const Writer& out, const Factor& factor, const Layout& l
   const bool along_terms = runs_along_terms(factor.matrix);
   const int threads = out.tiling.threads, depth = out.tiling.depth;
   const int fast = along_terms ? depth : factor.lines, slow = along_terms ? factor.lines : depth;
-  const int width = widest_run(factor, along_terms, std::gcd(std::gcd(fast, fast * slow / threads), limit));
+  const int width = factor.widest_run(along_terms, std::gcd(std::gcd(fast, fast * slow / threads), limit));
   // Where a tile is turned on its way, a warp takes 8 by 4 runs, which then meet different banks.
   int lanes = std::gcd(fast / width, along_terms == layout.along_terms ? 32 : 8);
   while (slow % (threads / lanes) != 0) lanes *= 2;
@@ -99,9 +104,8 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
     if (!pipeline.layouts[first ? 0 : 1]) continue;
     const Layout& layout = *pipeline.layouts[first ? 0 : 1];
     const bool turned = runs_along_terms(factor.matrix) != layout.along_terms;
-    const bool copied = pipeline.asynchronous && factor.array.stored == out.product.dtype &&
-                        size_of(factor.array.stored) == out.tiling.element_bytes;
-    const bool single = turned && (copied || layout.along_terms);
+    const bool copied = pipeline.asynchronous && factor.array.stored == out.product.dtype;
+    const bool single = turned && layout.along_terms;  // a run of lines cannot be put across in one piece
     const Fetch fetch = share_tile(out, factor, layout, single ? 1 : 16 / out.tiling.element_bytes);
     write_fetch(out, factor, fetch, pipeline.element);
     out.define(factor.own("$_TILE(s, line, term)"),

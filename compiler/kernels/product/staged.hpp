@@ -61,13 +61,10 @@ for (int r = 0; r < UNIT_ROWS; ++r) {
 
 inline void write_staged(Writer& out) {
   // The padding spreads the terms of one line, which a transposing deposit writes together, over the banks.
-  const auto layout = [&](int lines) {
-    return Layout{false, out.tiling.depth * (lines + 4), fmt::format("(term) * {} + (line)", lines + 4)};
-  };
   const std::string_view sum = sum_type(out.product.dtype);
-  const Pipeline pipeline{.layouts = {layout(out.tile.rows), layout(out.tile.columns)},
+  const Pipeline pipeline{.layouts = {by_terms(out, out.tile.rows + 4), by_terms(out, out.tile.columns + 4)},
                           .element = {sum},
-                          .asynchronous = out.tile.stages > 2,
+                          .asynchronous = false,
                           .ahead = out.tile.stages - 1,
                           .step = std::string(staged_step_text)};
   const Drain drain =

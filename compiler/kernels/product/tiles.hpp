@@ -19,7 +19,12 @@ struct Tile {
   int unit_rows, unit_columns;  // the results that one work-item holds; on tensor cores, one warp or warp group
   int slices;                   // the terms of a step are shared among so many units, whose sums are added at the end
   int stages;                   // steps that local memory holds at once
-  int busy, alone, ends;        // nanoseconds: a step on a full compute unit, a step on an idle one, all but the steps
+
+  // What it costs, in nanoseconds of the reference device (see the table).
+  int resident;            // work-groups that a compute unit runs at once
+  int busy, ends;          // of a full compute unit's time: a work-group's step, and the rest of its work
+  int alone, start;        // the same for a work-group that has a compute unit to itself
+  int narrow_a, narrow_b;  // percent more for a step if that operand has no runs of 16 bytes
 };
 
 KILN_INLINE std::span<const Tile> tile_table();
@@ -31,6 +36,10 @@ inline int64_t tile_count(const Tile& tile, const Geometry& g) {
   return g.batches * ceil_div(g.m, tile.rows) * ceil_div(g.n, tile.columns);
 }
 
+inline bool in_three_products(const Product& product) {
+  return product.dtype == f32 && product.spec.precision == Precision::tf32x3;
+}
+
 /// A tile applied to a product.
 struct Tiling {
   Tile tile;
@@ -40,6 +49,9 @@ struct Tiling {
   int element_bytes = 4;  // of an operand on the chip
   int sum_bytes = 4;      // of an accumulator
 };
+
+/// Whether the target can compute this product with this tile.
+KILN_INLINE bool suits(const Tile& tile, const Product& product, const Target& target);
 
 /// The quickest of the tiles that the target and `product.spec.tiles` allow. With `parts` 0, that is chosen too.
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target, int64_t parts);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <optional>
 
@@ -15,21 +16,44 @@ namespace tiles {
 
 using enum TileKernel;
 
+// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes, and those of the panels are
+// a core's with 512-bit vectors. Only their ratios matter; `kiln tune` corrects the choice for another device.
 // clang-format off
 inline constexpr auto table = std::to_array<Tile>({
-    //       rows columns depth   unit  slices stages  busy alone  ends
-    {direct,    8,    8,  256,   4,   4,  64,  0,       250,  600, 1000},
-    {direct,   16,   16,   64,   4,   4,  16,  0,       200,  500, 1000},
-    {direct,    8,    8,   64,   4,   4,  16,  0,       100,  500, 1000},
-    {direct,    4,    1,  256,   4,   1,  64,  0,       100,  500, 1000},
-    {direct,    1,   64,   64,   1,   4,  16,  0,       200,  500, 1000},
-    {staged,   32,   32,   16,   4,   4,   1,  2,       170,  400, 1500},
-    {staged,   64,   64,   16,   4,   4,   1,  2,       520,  700, 2000},
-    {staged,  128,  128,    8,   8,   8,   1,  2,       800,  900, 4000},
-    {panels,   16,   32,   32,   8,   2,   1,  0,       600,  600,  300},
-    {panels,   64,   64,   64,   8,   2,   1,  0,      5000, 5000, 1500},
-    {panels,  128,  128,  128,   8,   2,   1,  0,     32000,32000, 6000},
-    {panels,  256,  256,  128,   8,   2,   1,  0,    115000,115000,24000},
+    //        rows  cols  depth      unit slices stages resident busy  ends   alone  start   narrow
+    {direct,    4,    4,     8,    1,   1,    2,   0,     1,     53,     0,     44,  2710,   58,   0},
+    {direct,    1,    1,  1024,    1,   1,  256,   0,     1,     95,   265,     35,  5730,    5,   0},
+    {direct,    4,    1,   256,    4,   1,   64,   0,     1,     46,   181,    167,  2620,   45,   0},
+    {direct,    1,   32,   256,    1,   4,   32,   0,     1,    949,     0,   1740,  1550,    3,   0},
+    {direct,    8,    8,   256,    4,   4,   64,   0,     1,    365,   392,    230,  3030,    0,  23},
+    {direct,    8,   32,   128,    8,   4,   32,   0,     1,    641,   819,    635,  2740,    0,   1},
+    {staged,   16,   16,    64,    4,   4,    8,   2,     1,    298,   220,    528,  2370,    7,   0},
+    {staged,   32,   32,    32,    4,   4,    2,   2,     1,    374,   220,    448,  2260,    0,  12},
+    {staged,   32,   64,    16,    4,   4,    1,   2,     1,    298,   218,    423,  2530,    5,   0},
+    {staged,   64,   64,    16,    8,   4,    1,   2,     1,    472,   365,    687,  2540,    1,   0},
+    {staged,   64,  128,    16,    8,   8,    1,   2,     3,    717,  1110,    731,  2920,    1,  10},
+    {staged,   48,  256,     8,   12,   8,    1,   2,     2,    603,  1920,    464,  2190,    1,   6},
+    {staged,   64,  256,     8,   16,   8,    1,   2,     2,    774,  2900,    530,  2490,    0,   0},
+    {staged,   96,  128,     8,   12,   8,    1,   2,     2,    589,  1470,    363,  3200,    0,   6},
+    {staged,  128,  128,     8,   16,   8,    1,   2,     2,    743,  3360,    403,  1570,    2,   0},
+    {mma,      16,   16,    64,   16,  16,    4,   4,     1,    310,    67,      9,  2980,    5,   0},
+    {mma,      16,   32,    64,   16,  32,    4,   4,     1,    523,     0,     69,  2730,    4,   0},
+    {mma,      32,   32,    32,   16,  32,    2,   4,     1,    257,   131,     68,  2900,    0,  20},
+    {mma,      32,   32,    64,   32,  32,    4,   3,     1,    571,     0,      0,  3250,    0,  11},
+    {mma,      64,   64,    32,   32,  32,    1,   3,     1,    285,   879,    311,  2670,   25,  36},
+    {mma,      64,  128,    16,   32,  64,    1,   3,     3,    236,   924,    297,  2970,   18,  39},
+    {mma,     128,  128,    16,   64,  64,    1,   4,     2,    386,  2030,    380,  3180,   18,  31},
+    {wgmma,    32,  128,    32,   32,  64,    1,   3,     3,    273,   828,    278,  2970,   28,  39},
+    {wgmma,    64,   64,    32,   64,  64,    1,   4,     3,    187,   709,    262,  2580,   60,  35},
+    {wgmma,    64,  128,    32,   64, 128,    1,   3,     3,    399,  1090,    522,  3260,   22,   0},
+    {wgmma,    48,  256,    32,   48, 128,    1,   3,     2,    717,  1660,    551,  3270,   18,   0},
+    {wgmma,    96,  128,    32,   96,  64,    1,   3,     2,    437,  1840,    329,  3540,   42,  24},
+    {wgmma,   128,  128,    32,  128, 128,    1,   3,     2,    473,  2250,    345,  3850,   52,  25},
+    {wgmma,   256,  128,    32,  256,  64,    1,   4,     1,    920,  5180,     46,  1660,   77,  29},
+    {panels,   32,   32,    32,    8,   2,    1,   0,     1,    900,   500,      0,     0,    0,   0},
+    {panels,   64,   64,    64,    8,   2,    1,   0,     1,   4900,  1100,      0,     0,    0,   0},
+    {panels,  128,  128,   128,    8,   2,    1,   0,     1,  31800,  3600,      0,     0,    0,   0},
+    {panels,  256,  256,   128,    8,   2,    1,   0,     1, 113900, 13400,      0,     0,    0,   0},
 });
 // clang-format on
 
@@ -61,7 +85,7 @@ inline int64_t local_bytes(const Tiling& tiling) {
     case direct: return int64_t{tile.slices} * (tile.columns + 4) * bytes;
     case staged: return tile.stages * depth * (lines + 8) * bytes;
     case mma: return tile.stages * std::max(lines * (depth * bytes + 16), depth * (lines + 16) * bytes);
-    case wgmma: return tile.stages * depth * lines * bytes + 1024;
+    case wgmma: return tile.stages * depth * (lines + 8) * bytes + 1024;
     case panels: break;
   }
   return (lines * depth + int64_t{tile.rows} * tile.columns) * bytes;
@@ -70,20 +94,57 @@ inline int64_t local_bytes(const Tiling& tiling) {
 inline bool can_run(const Tiling& tiling, const Product& product, const Target& target) {
   const Tile& tile = tiling.tile;
   if (tiling.threads > target.max_group_size || local_bytes(tiling) > target.local_bytes) return false;
-  if ((on_tensor_cores(tile) || tile.stages > 2) && target.ptx < 80) return false;                  // for cp.async
-  if (!on_tensor_cores(tile)) return tile.unit_rows * tile.unit_columns * tiling.sum_bytes <= 512;  // of registers
-  if (tile.kernel == wgmma && !target.wgmma) return false;
+  if (!on_tensor_cores(tile)) return true;
+  if (tile.kernel == mma ? target.ptx < 80 : !target.wgmma) return false;
   if (is_half(product.dtype)) return tile.kernel == mma || tile.unit_rows % 64 == 0;
+  if (in_three_products(product)) return tile.kernel == mma;
   return product.dtype == f32 && product.spec.precision == Precision::tf32;
 }
 
-inline double nanoseconds(const Tiling& tiling, const Geometry& g, const Target& target) {
+/// What the cost of a step depends on, besides the tile.
+struct Traits {
+  bool a_narrow, b_narrow, a_along_lines;
+};
+
+inline Traits traits_of(const Product& product, const Geometry& g) {
+  const auto narrow = [](const ProductOperand& array, const Matrix& matrix, int64_t lines) {
+    const int width = widest_run(array, matrix, runs_along_terms(matrix), 16);
+    return lines > 1 && width * size_of(array.stored) < 16;
+  };
+  return {narrow(row_operand(product), g.a, g.m), narrow(column_operand(product), g.b, g.n), !runs_along_terms(g.a)};
+}
+
+/// How many times longer a step takes than the table says.
+inline double slowdown(const Tiling& tiling, const Product& product, const Traits& traits, const Target& target) {
   const Tile& tile = tiling.tile;
-  const auto turns = static_cast<double>(ceil_div(tile_count(tile, g) * tiling.parts, target.compute_units));
-  const auto steps = static_cast<double>(ceil_div(ceil_div(g.k, tiling.parts), tiling.depth));
-  const double time = (steps + 1.0 * tile.ends / tile.alone) * std::max<double>(tile.alone, turns * tile.busy);
+  const bool turned = tile.kernel == wgmma && product.dtype == f32 && traits.a_along_lines;
+  const double narrow =
+      ((traits.a_narrow || turned ? tile.narrow_a : 0) + (traits.b_narrow ? tile.narrow_b : 0)) / 100.0;
+  if (on_tensor_cores(tile)) {
+    if (is_half(product.dtype)) return 1 + 3 * narrow;  // two bytes are too few for cp.async
+    return in_three_products(product) ? 2.5 + narrow : 1 + narrow;
+  }
+  const int registers = target.ptx > 0 ? 128 : 64;  // that sums can take before some spill to memory
+  const bool spills = tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * registers;
+  return (1 + narrow) * (spills ? 4 : 1) * tiling.sum_bytes / 4;
+}
+
+inline double nanoseconds(const Tiling& tiling, const Geometry& g, double slowdown, const Target& target) {
+  const Tile& tile = tiling.tile;
+  const int64_t turns = ceil_div(tile_count(tile, g) * tiling.parts, target.compute_units);
+  // A last wave that is not full is spread unevenly, so it costs much of a whole one.
+  const int64_t whole_waves = turns <= tile.resident ? turns : ceil_div(turns, tile.resident) * tile.resident;
+  double steps = slowdown * static_cast<double>(ceil_div(ceil_div(g.k, tiling.parts), tiling.depth));
+  if (tile.kernel == panels) {  // which skip what lies past the ends
+    const auto used = [](int64_t size, int side) {
+      return static_cast<double>(size) / static_cast<double>(ceil_div(size, side) * side);
+    };
+    steps *= used(g.m, tile.rows) * used(g.n, tile.columns) * used(g.k, tile.depth);
+  }
+  const double full = static_cast<double>(turns + whole_waves) / 2 * (steps * tile.busy + tile.ends);
+  const double time = std::hypot(full, steps * tile.alone + tile.start);
   if (tiling.parts == 1) return time;
-  constexpr double second_launch = 5000, per_partial_sum = 0.004;
+  const double second_launch = target.gpu ? 4000 : 15000, per_partial_sum = 0.3 / target.compute_units;
   return time + second_launch + per_partial_sum * static_cast<double>(tiling.parts * g.batches * g.m * g.n);
 }
 
@@ -92,7 +153,7 @@ inline std::vector<int64_t> part_counts(const Tile& tile, const Geometry& g, con
   constexpr int64_t deep = 1024, shortest_part = 128;
   std::vector<int64_t> counts{1};
   if (g.k <= deep) return counts;
-  for (const int turns : {1, 2, 3, 4, 6, 8}) {
+  for (const int turns : {1, 2, 4, 8, 16}) {
     const int64_t parts = std::min(int64_t{turns} * target.compute_units / tile_count(tile, g), g.k / shortest_part);
     if (parts > counts.back()) counts.push_back(parts);
   }
@@ -102,17 +163,21 @@ inline std::vector<int64_t> part_counts(const Tile& tile, const Geometry& g, con
 template <class Filter>
 std::optional<Tiling> quickest(const Product& product, const Geometry& g, const Target& target, int64_t parts,
                                Filter wanted) {
+  // A split costs memory, and keeps the consumers out of the store, so it has to gain more than a little.
+  constexpr double split_handicap = 1.05;
+  const Traits traits = traits_of(product, g);
   std::optional<Tiling> best;
   double least = std::numeric_limits<double>::infinity();
   for (const Tile& tile : table) {
     Tiling tiling = apply(tile, product.dtype);
     if (!wanted(tile) || !can_run(tiling, product, target)) continue;
+    const double slow = slowdown(tiling, product, traits, target);
     for (const int64_t count : parts > 0 ? std::vector{parts} : part_counts(tile, g, target)) {
       tiling.parts = count;
-      if (const double time = nanoseconds(tiling, g, target); time < least) {
-        least = time;
-        best = tiling;
-      }
+      const double time = nanoseconds(tiling, g, slow, target) * (count > 1 ? split_handicap : 1);
+      if (time >= least) continue;
+      least = time;
+      best = tiling;
     }
   }
   return best;
@@ -125,6 +190,10 @@ KILN_INLINE std::span<const Tile> tile_table() { return tiles::table; }
 KILN_INLINE std::string name_of(const Tile& tile) {
   constexpr std::array kernels{"direct", "staged", "mma", "wgmma", "panels"};
   return fmt::format("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
+}
+
+KILN_INLINE bool suits(const Tile& tile, const Product& product, const Target& target) {
+  return tiles::can_run(tiles::apply(tile, product.dtype), product, target);
 }
 
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target,

@@ -7,8 +7,7 @@
 //   row 1  [1][0][3][2][5][4][7][6]
 //   row 2  [2][3][0][1][6][7][4][5]
 //
-// For tf32 only the first way exists. But the columns' operand may also come from registers, so one that lies
-// otherwise, such as the patches of a convolution, is read straight into them and never staged.
+// For tf32 only the first way exists. But the columns' operand may also come from registers: see Route.
 //
 // The driver's compiler refuses wgmma. Each instruction is a comment, which the runtime uncovers in the PTX.
 #pragma once
@@ -17,6 +16,13 @@
 #include "ptx.hpp"
 
 namespace kiln::detail::product_text {
+
+/// How the columns' operand reaches the tensor cores.
+enum class Route : uint8_t {
+  stage,            // they read it in the stage
+  stage_registers,  // it is staged as it lies, and the work-items read their fragments from there
+  registers,        // it has no runs, like the patches of a convolution, so they read them straight from global memory
+};
 
 inline constexpr std::string_view wgmma_setup_text = R"(
 enum { ACROSS = COLUMNS / UNIT_COLUMNS, BLOCKS = UNIT_COLUMNS / 64, BLOCK_TERMS = 32 / sizeof(Element) };
@@ -36,7 +42,7 @@ for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) asm volatile("" : "+f"(SUM(i)) 
 )";
 
 inline constexpr std::string_view wgmma_step_text = R"(
-<take over>
+<fragments>
 asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
 for (int t = 0; t < DEPTH / BLOCK_TERMS; ++t) {
@@ -47,6 +53,16 @@ asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
 <fetch>
 <fetch columns>
 asm volatile("//sm_90a wgmma.wait_group.sync.aligned <running>;" ::: "memory");
+)";
+
+inline constexpr std::string_view wgmma_read_text = R"(
+uint fragments[DEPTH / 4][2 * BLOCKS] __attribute__((aligned(16)));
+#pragma unroll
+for (int t = 0; t < DEPTH / 4; ++t) {
+  *(Fragments*)fragments[t] = *(local Fragments*)B_TILE(stage, OWN_COLUMN(0), 4 * t + lane % 4);
+#pragma unroll
+  for (int l = 0; l < 2 * BLOCKS; ++l) asm volatile("" : "+r"(fragments[t][l]) :: "memory");
+}
 )";
 
 /// The mask changes no sum. It has the fragments copied, so that the next ones can arrive while these are in use.
@@ -89,7 +105,7 @@ inline Layout swizzled(const Writer& out, const Factor& factor) {
 }
 
 /// Defines WGMMA(d, c, t), which adds block t of the stage's terms to block c of the unit's columns.
-inline void define_wgmma(Writer& out, const Pipeline& pipeline) {
+inline void define_wgmma(Writer& out, const Pipeline& pipeline, Route route) {
   const auto& [rows, columns] = pipeline.layouts;
   const int count = out.tile.unit_rows / 2;
   std::string slots, sums;
@@ -99,7 +115,7 @@ inline void define_wgmma(Writer& out, const Pipeline& pipeline) {
   }
   std::string rest = fmt::format("%{}, %{}, 1, 1, 1", count + 1, count);
   std::string operand = R"("l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, t * BLOCK_TERMS))))";
-  if (!columns) {
+  if (route != Route::stage) {
     rest = fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", count + 1, count + 2, count + 3, count + 4, count);
     operand = R"("r"(fragments[2 * t][2 * c]), "r"(fragments[2 * t][2 * c + 1]), \
     "r"(fragments[2 * t + 1][2 * c]), "r"(fragments[2 * t + 1][2 * c + 1]))";
@@ -119,7 +135,7 @@ inline void define_wgmma(Writer& out, const Pipeline& pipeline) {
 
 /// Has each work-item read its own fragments of the columns' operand, a step before their use. Gives the fetch.
 inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
-  const int lines = factor.unit_lines / 32, width = widest_run(factor, false, lines);
+  const int lines = factor.unit_lines / 32, width = factor.widest_run(false, lines);
   const Fetch fetch{
       {width, lines / width, 8 * width, fmt::format("unit_column + warp * {} + lane / 4 * {}", 8 * lines, width)},
       {1, out.tiling.depth / 4, 4, "lane % 4"}};
@@ -132,9 +148,12 @@ inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
     const auto traded = [](bool used, std::string_view field) {
       return used ? fmt::format("FROM_LANE(own_place.{}, b_own_term + 4 * t)", field) : "0";
     };
-    out.define("FROM_LANE(v, l)", "(sizeof(index) == 4 ? product_from_lane(v, l) : upsample(product_from_lane((long)(v) >> 32, l), (uint)product_from_lane(v, l)))");
-    out.define("TRADED_PLACE", fmt::format("((Place){{{}, {}, {}}})", traded(true, "at"),
-                                           traded(has_borders(matrix) && !has_masks(matrix), "y"), traded(has_borders(matrix), "x")));
+    out.define("FROM_LANE(v, l)",
+               "(sizeof(index) == 4 ? product_from_lane(v, l) : upsample(product_from_lane((long)(v) >> 32, l), "
+               "(uint)product_from_lane(v, l)))");
+    out.define("TRADED_PLACE",
+               fmt::format("((Place){{{}, {}, {}}})", traded(true, "at"),
+                           traded(has_borders(matrix) && !has_masks(matrix), "y"), traded(has_borders(matrix), "x")));
     text = "\nown_place = B_TERM(fetched_term + lane);" + replaced(text, "B_TERM(term)", "TRADED_PLACE");
     out.write("Place own_place;\n");
   }
@@ -142,28 +161,49 @@ inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
   return replaced(text, "fetched_term", "fetched_term - (AHEAD - 1) * DEPTH");
 }
 
+inline Route route_of(const Writer& out, const Factor& columns) {
+  if (is_half(out.product.dtype)) return Route::stage;
+  const bool along_terms = runs_along_terms(columns.matrix);
+  if (columns.array.stored != f32 || columns.widest_run(along_terms, 4) < 4) return Route::registers;
+  return along_terms ? Route::stage : Route::stage_registers;
+}
+
 inline void write_wgmma(Writer& out) {
   const auto [rows, columns] = out.factors();
-  const bool staged = is_half(out.product.dtype) || (columns.array.stored == f32 && widest_run(columns, true, 4) == 4);
+  const Route route = route_of(out, columns);
   // With stages to spare, a step's instructions may still run while the next step's are issued.
-  const int running = staged && out.tile.stages > 3 ? 1 : 0;
-  Pipeline pipeline{.layouts = {swizzled(out, rows), staged ? std::optional(swizzled(out, columns)) : std::nullopt},
+  const int running = route == Route::stage && out.tile.stages > 3 ? 1 : 0;
+  Pipeline pipeline{.layouts = {swizzled(out, rows), std::nullopt},
                     .element = tensor_element(out),
                     .asynchronous = true,
                     .ahead = out.tile.stages - 1 - running,
                     .await = "\nasm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\");"};
+  if (route == Route::stage) pipeline.layouts[1] = swizzled(out, columns);
+  if (route == Route::stage_registers) pipeline.layouts[1] = by_terms(out, columns.lines + 8);
   const int64_t room = int64_t{out.tile.stages} * (rows.lines + columns.lines) * 128;
-  const Drain drain = plan_drain(out, staged ? room : std::max(pipeline.bytes(out), room / 2), 4);
+  const Drain drain = plan_drain(out, std::max(pipeline.bytes(out), room / 2), 4);
   out.kernel.needs_sm_90a = true;
   write_memory(out, std::max(pipeline.bytes(out) + 1024, drain.bytes));
-  define_wgmma(out, pipeline);
+  define_wgmma(out, pipeline, route);
   out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
   out.write(fmt::format("typedef {} Element;", pipeline.element.type));
   out.write(filled(wgmma_setup_text, "pin", wgmma_pin_text));
-  if (staged) out.define("OWN_COLUMN(l)", "(unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)");
-  pipeline.step = replaced(wgmma_step_text, "<running>", std::to_string(running));
-  pipeline.step = filled(pipeline.step, "take over", staged ? "" : wgmma_take_over_text);
-  pipeline.step = filled(pipeline.step, "fetch columns", staged ? "" : write_unstaged_columns(out, columns));
+
+  std::string_view fragments;
+  std::string fetch;
+  if (route == Route::stage) {
+    out.define("OWN_COLUMN(l)", "(unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)");
+  } else if (route == Route::stage_registers) {
+    // Any column may stand for any other, so a work-item takes adjacent ones.
+    out.define("OWN_COLUMN(l)", "(unit_column + (warp * 8 + lane / 4) * 2 * BLOCKS + (l))");
+    out.write(fmt::format("typedef uint{} Fragments;\n", columns.unit_lines / 32));
+    fragments = wgmma_read_text;
+  } else {
+    fetch = write_unstaged_columns(out, columns);
+    fragments = wgmma_take_over_text;
+  }
+  pipeline.step = filled(filled(wgmma_step_text, "fragments", fragments), "fetch columns", fetch);
+  pipeline.step = replaced(pipeline.step, "<running>", std::to_string(running));
   write_pipeline(out, pipeline);
   out.write(R"(asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" ::: "memory");)");
   out.write(wgmma_pin_text);

@@ -54,6 +54,8 @@ struct Factor {
   int lines;       // in a tile
   int unit_lines;  // in a unit of a tile
 
+  int widest_run(bool along_terms, int limit) const { return detail::widest_run(array, matrix, along_terms, limit); }
+
   std::string own(std::string_view text) const {
     return replaced(replaced(text, "@_", letter == 'a' ? "a_" : "b_"), "$_", letter == 'a' ? "A_" : "B_");
   }
@@ -72,10 +74,9 @@ class Writer {
   ProductKernel kernel;
 
   std::array<Factor, 2> factors() const {
-    const bool swap =
-        product.spec.form != ProductSpec::Form::matmul;  // every convolution form takes its rows from the second array
-    return {{{'a', swap ? "b" : "a", "m", swap ? product.b : product.a, geometry.a, tile.rows, tile.unit_rows},
-             {'b', swap ? "a" : "b", "n", swap ? product.a : product.b, geometry.b, tile.columns, tile.unit_columns}}};
+    const bool swap = &row_operand(product) == &product.b;
+    return {{{'a', swap ? "b" : "a", "m", row_operand(product), geometry.a, tile.rows, tile.unit_rows},
+             {'b', swap ? "a" : "b", "n", column_operand(product), geometry.b, tile.columns, tile.unit_columns}}};
   }
 
   /// Defines a macro until the end of the body. `head` may have parameters.
