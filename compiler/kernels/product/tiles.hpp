@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "geometry.hpp"
 
@@ -50,8 +51,8 @@ struct Tiling {
   int sum_bytes = 4;      // of an accumulator
 };
 
-/// Whether the target can compute this product with this tile.
-KILN_INLINE bool suits(const Tile& tile, const Product& product, const Target& target);
+/// The tiles that the automatic choice considers.
+KILN_INLINE std::vector<Tile> candidate_tiles(DType dtype, Precision precision, const Target& target);
 
 /// The quickest of the tiles that the target and `product.spec.tiles` allow. With `parts` 0, that is chosen too.
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target, int64_t parts);

@@ -64,6 +64,8 @@ inline ProductFamily family_of(const Tile& tile) {
   return on_tensor_cores(tile) ? ProductFamily::tensor_cores : ProductFamily::portable;
 }
 
+inline bool is_native(const Tile& tile, const Target& target) { return target.gpu != (tile.kernel == panels); }
+
 inline Tiling apply(const Tile& tile, DType dtype) {
   Tiling tiling{.tile = tile, .depth = tile.depth};
   tiling.element_bytes = tiling.sum_bytes = std::max(size_of(dtype), 4);
@@ -192,8 +194,15 @@ KILN_INLINE std::string name_of(const Tile& tile) {
   return fmt::format("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
 }
 
-KILN_INLINE bool suits(const Tile& tile, const Product& product, const Target& target) {
-  return tiles::can_run(tiles::apply(tile, product.dtype), product, target);
+KILN_INLINE std::vector<Tile> candidate_tiles(DType dtype, Precision precision, const Target& target) {
+  Product product;
+  product.dtype = dtype;
+  product.spec.precision = precision;
+  std::vector<Tile> candidates;
+  std::ranges::copy_if(tiles::table, std::back_inserter(candidates), [&](const Tile& tile) {
+    return tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype), product, target);
+  });
+  return candidates;
 }
 
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target,
@@ -203,7 +212,7 @@ KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometr
     return forced == first_forced_tile + (&tile - tiles::table.data()) ||
            forced == static_cast<int>(tiles::family_of(tile));
   };
-  const auto native = [&](const Tile& tile) { return target.gpu != (tile.kernel == TileKernel::panels); };
+  const auto native = [&](const Tile& tile) { return tiles::is_native(tile, target); };
   if (const auto tiling = tiles::quickest(product, geometry, target, parts, asked_for)) return *tiling;
   if (const auto tiling = tiles::quickest(product, geometry, target, parts, native)) return *tiling;
   throw DeviceError(fmt::format("matmul: no tile fits work-groups of {} with {} bytes of local memory.",
