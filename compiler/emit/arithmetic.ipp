@@ -1,0 +1,254 @@
+#pragma once
+
+#include "../graph/convert.hpp"
+#include "arithmetic.hpp"
+#include "vector_math.hpp"
+
+namespace kiln::detail {
+
+namespace arithmetic {
+
+// Philox4x32-10, of Salmon, Moraes, Dror and Shaw: the key is a, and the counter is c then b. Half its output is used.
+inline constexpr std::string_view philox = R"(const T low = (T)0xffffffffUL;
+T x0 = c & low, x1 = c >> 32, x2 = b & low, x3 = b >> 32, k0 = a & low, k1 = a >> 32;
+#pragma unroll
+for (int turn = 0; turn < 10; ++turn, k0 += (T)0x9E3779B9UL, k1 += (T)0xBB67AE85UL) {
+  const T p0 = x0 * (T)0xD2511F53UL, p1 = x2 * (T)0xCD9E8D57UL;
+  x0 = ((p1 >> 32) ^ x1 ^ k0) & low, x1 = p1 & low;
+  x2 = ((p0 >> 32) ^ x3 ^ k1) & low, x3 = p0 & low;
+}
+return x1 << 32 | x0;)";
+
+inline constexpr std::string_view f16_bits = R"(const U word = to_U(fabs(a));
+const U normal = (word - (112u << 23) + 0xfffu + ((word >> 13) & 1u)) >> 13;
+const U tiny = to_U(fabs(a) + 0.5f) - 0x3f000000u;
+const U finite = word >= (U)0x477ff000u ? (U)0x7c00u : word < (U)0x38800000u ? tiny : normal;
+return ((to_U(a) >> 16) & 0x8000u) | (a != a ? (U)0x7e00u : finite);)";
+
+inline constexpr std::string_view f16_value = R"(const U rest = a & 0x7fffu;
+const U normal = (rest << 13) + (rest < (U)0x7c00u ? (U)(112u << 23) : (U)(224u << 23));
+const U tiny = to_U(to_T(rest + 0x3f000000u) - 0.5f);
+return to_T((a & 0x8000u) << 16 | (rest < (U)0x400u ? tiny : normal));)";
+
+inline constexpr std::string_view bf16_bits =
+    "return a != a ? (U)0x7fc0u : (to_U(a) + 0x7fffu + ((to_U(a) >> 16) & 1u)) >> 16;";
+
+// The neighbour of a in the direction of b, as bits; c holds those of a.
+inline constexpr std::string_view next_half = R"(const U moved = (a < b) == (a > (T)0) ? c + 1u : c - 1u;
+return a == (T)0 ? (b < (T)0 ? (U)0x8001u : (U)1u) : moved;)";
+
+inline std::string letter(int k) { return {static_cast<char>('a' + k)}; }
+
+inline std::string call(const std::string& function, const std::vector<Register>& operands) {
+  return fmt::format("{}({})", function, listed(operands.size(), [&](int k) { return operands[k].name; }));
+}
+
+inline std::string indented(std::string_view body) {
+  std::string text = "  ";
+  for (const char c : body) text += c == '\n' ? std::string("\n  ") : std::string(1, c);
+  return text;
+}
+
+inline std::string_view code_for(const OpRow& row, DType dtype) {
+  if (is_float(dtype)) return row.floats;
+  if (dtype == boolean && !row.booleans.empty()) return row.booleans;
+  if (is_unsigned_integer(dtype) && !row.unsigneds.empty()) return row.unsigneds;
+  return row.integers.empty() ? row.floats : row.integers;
+}
+
+}  // namespace arithmetic
+
+KILN_INLINE std::string Arithmetic::suffix(DType dtype) const {
+  return fmt::format("_{}x{}", name_of(register_dtype(dtype)), width_);
+}
+
+KILN_INLINE std::string Arithmetic::expand(std::string_view code, DType dtype, const std::vector<Register>& operands) {
+  const int bytes = size_of(register_dtype(dtype));
+  const std::string bits = vector_of(bytes == 8 ? "ulong" : "uint", width_);
+  std::map<std::string, std::string, std::less<>> words{{"T", type(dtype)},
+                                                        {"U", bits},
+                                                        {"to_T", "as_" + type(dtype)},
+                                                        {"to_U", "as_" + bits},
+                                                        {"BITS", std::to_string(8 * bytes)}};
+  for (size_t k = 0; k < operands.size(); ++k) words[arithmetic::letter(static_cast<int>(k))] = operands[k].name;
+  for (size_t at = code.find('$'); at != std::string_view::npos; at = code.find('$', at + 1)) {
+    const std::string_view name = code.substr(at + 1, code.find('(', at) - at - 1);
+    const bool binary = code.substr(at + 1 + name.size()).starts_with("(a, b)");
+    words["$" + std::string(name)] = maths(name, dtype, binary ? 2 : 1);
+  }
+  return substitute(code, words);
+}
+
+KILN_INLINE std::string Arithmetic::function(std::string_view name, DType dtype, const std::string& result,
+                                             std::string_view parameters, std::string_view body) {
+  const std::string full = std::string(name) + suffix(dtype);
+  out_.helper(
+      expand(fmt::format("{} {}({}) {{\n{}\n}}\n", result, full, parameters, arithmetic::indented(body)), dtype, {}));
+  return full;
+}
+
+KILN_INLINE std::string Arithmetic::by_lane(const std::string& name, DType result,
+                                            const std::vector<DType>& parameters) {
+  if (width_ == 1) return name;
+  const std::string full = fmt::format("each_{}{}", name, suffix(result));
+  const auto declare = [&](int k) { return type(parameters[k]) + " " + arithmetic::letter(k); };
+  const auto one = [&](int lane) {
+    return fmt::format("{}({})", name,
+                       listed(parameters.size(), [&](int k) { return lane_of(arithmetic::letter(k), lane, width_); }));
+  };
+  // A CPU's sixteen calls are slow anyway, and inlining them would only slow the compiler too.
+  out_.helper(fmt::format("{0}{1} {2}({3}) {{\n  return ({1})({4});\n}}\n",
+                          out_.target.gpu ? "" : "__attribute__((noinline)) ", type(result), full,
+                          listed(parameters.size(), declare), listed(width_, one)));
+  return full;
+}
+
+KILN_INLINE std::string Arithmetic::maths(std::string_view name, DType dtype, size_t arity) {
+  if (!out_.target.own_math) return std::string(name);
+  const std::vector<std::string> helpers = dtype == f64 ? std::vector<std::string>{} : own_function(name, width_);
+  for (const std::string& helper : helpers) out_.helper(helper);
+  if (!helpers.empty()) return fmt::format("kiln_{}{}", name, suffix(dtype));
+  return by_lane(std::string(name), dtype, std::vector(arity, dtype));
+}
+
+KILN_INLINE std::string Arithmetic::to_boolean(const std::string& comparison, DType compared) {
+  return width_ > 1 && size_of(compared) == 8 ? fmt::format("convert_int{}({})", width_, comparison) : comparison;
+}
+
+KILN_INLINE std::string Arithmetic::to_condition(const std::string& value, DType chosen) {
+  return width_ > 1 && size_of(chosen) == 8 ? fmt::format("convert_long{}({})", width_, value) : value;
+}
+
+KILN_INLINE std::string Arithmetic::from_table(const OpRow& row, const std::vector<Register>& operands) {
+  const DType dtype = operands[0].dtype;
+  const std::string_view code = arithmetic::code_for(row, dtype);
+  if (code.find("return") == std::string_view::npos) return expand(code, dtype, operands);
+  const std::string parameters = listed(operands.size(), [](int k) { return "T " + arithmetic::letter(k); });
+  return arithmetic::call(function(row.name, dtype, "T", parameters, code), operands);
+}
+
+KILN_INLINE std::string Arithmetic::custom(const Snippet& snippet, DType result,
+                                           const std::vector<Register>& operands) {
+  Signature signature;
+  signature.add(result);
+  for (const char c : snippet.body) signature.add(c);
+  std::vector<DType> parameters;
+  std::vector<Register> arguments = operands;
+  for (Register& argument : arguments) {
+    parameters.push_back(argument.dtype);
+    signature.add(argument.dtype);
+    if (argument.dtype == boolean && width_ > 1) argument.name = "-" + argument.name;
+  }
+  const std::string name = fmt::format("{}_{:016x}", snippet.name, signature.digest().low);
+  const auto declare = [&](int k) { return out_.type(parameters[k]) + " " + arithmetic::letter(k); };
+  out_.helper(fmt::format("{0} {1}({2}) {{\n  typedef {0} T;\n{3}\n}}\n", out_.type(result), name,
+                          listed(parameters.size(), declare), arithmetic::indented(snippet.body)));
+  const std::string value = arithmetic::call(by_lane(name, result, parameters), arguments);
+  return result == boolean ? value + " != 0" : fit({value, result});
+}
+
+KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector<Register>& operands,
+                                          const Snippet* snippet) {
+  const DType dtype = operands[0].dtype;
+  switch (op) {
+    case Op::cast: return cast(operands[0], result);
+    case Op::where:
+      return fmt::format("{} ? {} : {}", to_condition(operands[0].name, result), operands[1].name, operands[2].name);
+    case Op::custom: return custom(*snippet, result, operands);
+    case Op::philox:
+      return arithmetic::call(function("philox", u64, "T", "T a, T b, T c", arithmetic::philox), operands);
+    case Op::wrap_index: {
+      const std::string body = fmt::format(
+          "const T wrapped = a < (T)0 ? a + b : a;\nconst T outside = to_U(wrapped) >= to_U(b);\n"
+          "if ({}) *fault = 1;\nreturn outside ? (T)0 : wrapped;",
+          width_ == 1 ? "outside" : "any(outside)");
+      return arithmetic::call(function("wrap_index", dtype, "T", "T a, T b, global int* fault", body),
+                              {operands[0], operands[1], {out_.fault_flag(), i32}});
+    }
+    default: break;
+  }
+  if (op == Op::nextafter && is_half(dtype)) {
+    const std::string next = arithmetic::call(function("next_half", f32, "U", "T a, T b, U c", arithmetic::next_half),
+                                              {operands[0], operands[1], {half_bits(operands[0]), u32}});
+    return fmt::format("{0} != {0} ? {0} : {0} < {1} || {0} > {1} ? {2} : {1}", operands[0].name, operands[1].name,
+                       half_value({next, dtype}));
+  }
+  const OpRow& row = row_of(op);
+  std::vector<Register> distinct = operands;  // compilers warn of x == x
+  if (row.arity == 2 && operands[0].name == operands[1].name) distinct[1].name = fmt::format("(+{})", operands[1].name);
+  const std::string value = from_table(row, distinct);
+  if (row.predicate) return to_boolean(value, dtype);
+  const bool exact = op == Op::copy || op == Op::maximum || op == Op::minimum;
+  return exact ? value : fit({value, result});
+}
+
+KILN_INLINE std::string Arithmetic::cast(const Register& from, DType to) {
+  if (to == boolean) return to_boolean(fmt::format("{} != ({})0", from.name, type(from.dtype)), from.dtype);
+  const std::string value = from.dtype == boolean ? fmt::format("({} & 1)", from.name) : from.name;
+  if (is_float(from.dtype) && is_integer(to)) {
+    // What a saturating conversion makes of a NaN differs between drivers.
+    const std::string saturated = fmt::format("convert_{0}_sat({1} == {1} ? {1} : ({2})0)",
+                                              out_.stored_type(to, width_), value, type(from.dtype));
+    return size_of(to) < 4 ? fmt::format("convert_{}({})", type(to), saturated) : saturated;
+  }
+  return fit({type(from.dtype) == type(to) ? value : fmt::format("convert_{}({})", type(to), value), to});
+}
+
+KILN_INLINE std::string Arithmetic::splat(const Register& scalar) {
+  if (width_ == 1) return scalar.name;
+  return fmt::format("(({})({}{}))", type(scalar.dtype), scalar.dtype == boolean ? "-" : "", scalar.name);
+}
+
+KILN_INLINE std::string Arithmetic::identity(Op op, DType dtype) {
+  const bool lowest = op == Op::maximum;
+  std::string value = op == Op::add ? "0" : "1";
+  if (op == Op::maximum || op == Op::minimum) {
+    const std::string name = size_of(dtype) == 8 ? "LONG" : "INT";
+    if (is_float(dtype)) value = lowest ? "-INFINITY" : "INFINITY";
+    if (is_signed_integer(dtype)) value = name + (lowest ? "_MIN" : "_MAX");
+    if (is_unsigned_integer(dtype)) value = lowest ? "0" : "U" + name + "_MAX";
+    if (dtype == boolean) value = lowest ? "0" : "1";
+  }
+  return splat({fmt::format("({}){}", out_.type(dtype), value), dtype});
+}
+
+KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
+  if (value.dtype == bf16)
+    return arithmetic::call(function("bf16_bits", f32, "U", "T a", arithmetic::bf16_bits), {value});
+  if (out_.target.ptx == 0)
+    return arithmetic::call(function("f16_bits", f32, "U", "T a", arithmetic::f16_bits), {value});
+  out_.helper(
+      "uint cvt_f16(float a) {\n  ushort bits;\n  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\n  return "
+      "bits;\n}\n");
+  return arithmetic::call(by_lane("cvt_f16", u32, {f32}), {value});
+}
+
+KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
+  if (bits.dtype == bf16) return fmt::format("as_{}({} << 16)", type(f32), bits.name);
+  if (out_.target.ptx == 0)
+    return arithmetic::call(function("f16_value", f32, "T", "U a", arithmetic::f16_value), {bits});
+  out_.helper(
+      "float cvt_f32(uint a) {\n  float value;\n  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"((ushort)a));\n  "
+      "return value;\n}\n");
+  return arithmetic::call(by_lane("cvt_f32", f32, {u32}), {bits});
+}
+
+KILN_INLINE std::string Arithmetic::unpack(const Register& stored) {
+  if (size_of(stored.dtype) >= 4) return stored.name;
+  if (is_half(stored.dtype)) return half_value({fmt::format("convert_{}({})", type(u32), stored.name), stored.dtype});
+  return fmt::format("convert_{}({}){}", type(stored.dtype), stored.name, stored.dtype == boolean ? " != 0" : "");
+}
+
+KILN_INLINE std::string Arithmetic::pack(const Register& value) {
+  if (size_of(value.dtype) >= 4) return value.name;
+  const std::string bits =
+      is_half(value.dtype) ? half_bits(value) : value.name + (value.dtype == boolean ? " & 1" : "");
+  return fmt::format("convert_{}({})", out_.stored_type(value.dtype, width_), bits);
+}
+
+KILN_INLINE std::string Arithmetic::fit(const Register& value) {
+  if (size_of(value.dtype) >= 4 || value.dtype == boolean) return value.name;
+  return is_half(value.dtype) ? half_value({half_bits(value), value.dtype}) : unpack({pack(value), value.dtype});
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <algorithm>
+
+#include "describe.hpp"
+#include "emit.hpp"
+#include "map_kernel.hpp"
+#include "merge.hpp"
+#include "product_holes.hpp"
+#include "reduction_kernel.hpp"
+
+namespace kiln::detail {
+
+namespace emitting {
+
+using Code = Instruction::Code;
+
+/// Each element counted once, however often it is read.
+inline int64_t bytes_moved(const Graph& graph, const Section& section) {
+  std::map<int, int64_t> elements;
+  for (const Access& access : section.reads) elements[access.value] += access.layout.size();
+  for (const Instruction& line : section.code) {
+    if (line.code == Code::load || line.code == Code::store) elements[line.access.value] += line.access.layout.size();
+    if (line.code == Code::gather) elements[line.access.value] += section.space.elements();
+  }
+  int64_t bytes = 0;
+  for (const auto& [value, count] : elements) bytes += std::min(count, graph[value].size) * size_of(graph[value].dtype);
+  return bytes;
+}
+
+inline bool is_wide(const Graph& graph, const Section& section) {
+  const auto large = [&](const Access& access) {
+    return access.value >= 0 && std::max(graph[access.value].size, access.layout.size()) > max_narrow_size;
+  };
+  return section.space.elements() > max_narrow_size || std::ranges::any_of(section.reads, large) ||
+         std::ranges::any_of(section.code, large, &Instruction::access);
+}
+
+inline Draft draft_of(const Graph& graph, const Section& section, const Target& target) {
+  Writer out(graph, target, is_wide(graph, section));
+  if (section.anchor >= 0) {
+    write_product(out, section);
+  } else if (section.space.length > 1) {
+    write_reduction(out, section);
+  } else {
+    write_map(out, section);
+  }
+  describe(out, section);
+  Launch& launch = out.draft.launch;
+  launch.step.bytes = bytes_moved(graph, section);
+  launch.step.reason = section.reason;
+  for (const int value : launch.writes) {
+    if (graph[value].kind == Kind::place && graph[value].placement().has_base)
+      launch.bases.emplace_back(value, graph[value].inputs[0]);
+  }
+  return std::move(out.draft);
+}
+
+/// Each of a routine's launches counts as touching all its arrays.
+inline void add_routine(Graph& graph, const Section& section, const Target& target, std::vector<int> results,
+                        std::vector<Launch>& launches) {
+  using From = RoutineArgument::Kind;
+  const RoutineCall call = graph[section.anchor].call();
+  RoutinePlan plan = call.routine->plan(call.inputs, call.results, target);
+  Launch effects;
+  for (const Access& access : section.reads) effects.reads.push_back(access.value);
+  const std::vector<int> inputs = effects.reads;
+  effects.step.bytes = bytes_moved(graph, section);
+  for (const int result : results) effects.step.bytes += graph[result].bytes();
+  effects.step.reason = section.reason;
+  if (call.routine->updates_first_input()) {
+    effects.bases.emplace_back(results[0], inputs[0]);
+    effects.reads.erase(effects.reads.begin());
+  }
+  effects.writes = results;
+  for (const int64_t bytes : plan.scratch_bytes)
+    effects.writes.push_back(graph.add({{.kind = Kind::result, .dtype = u8, .size = bytes}}));
+  if (plan.launches.empty()) launches.push_back(effects);
+  for (RoutineLaunch& own : plan.launches) {
+    Launch launch = effects;
+    launch.source = std::move(own.source);
+    launch.step.groups = own.groups;
+    for (const auto [from, number] : own.arguments) {
+      PlanArgument argument{.kind = PlanArgument::Kind::buffer};
+      if (from == From::input) argument.index = inputs[number];
+      if (from == From::result) argument.index = results[number];
+      if (from == From::scratch) argument.index = effects.writes[results.size() + number];
+      if (from == From::fault) argument = {.kind = PlanArgument::Kind::fault};
+      if (from == From::size) argument = {.value = number};
+      launch.step.arguments.push_back(argument);
+    }
+    launches.push_back(std::move(launch));
+  }
+}
+
+/// The result values of each routine and scan. Those that nothing uses are added, for they are written all the same.
+inline std::map<int, std::vector<int>> results_by_anchor(Graph& graph) {
+  std::map<int, std::vector<int>> results;
+  const int count = graph.size();
+  for (int id = 0; id < count; ++id) {
+    if (graph[id].kind == Kind::result) results[graph[id].inputs[0]][graph[id].number] = id;
+    if (!graph[id].has_results()) continue;
+    for (const Operation& result : graph[id].results()) results[id].push_back(graph.add({result, {id}}));
+  }
+  return results;
+}
+
+}  // namespace emitting
+
+KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& sections, const Target& target,
+                                     bool fusion) {
+  const std::map<int, std::vector<int>> results = emitting::results_by_anchor(graph);
+  std::vector<Launch> launches;
+  std::vector<Draft> stage;
+  for (size_t k = 0; k < sections.size(); ++k) {
+    const Section& section = sections[k];
+    if (!results.contains(section.anchor)) {
+      if (!section.code.empty()) stage.push_back(emitting::draft_of(graph, section, target));
+    } else {
+      emitting::add_routine(graph, section, target, results.at(section.anchor), launches);
+    }
+    if (fusion && k + 1 < sections.size() && sections[k + 1].stage == section.stage) continue;
+    for (Draft& draft : merge_drafts(std::exchange(stage, {}), target)) launches.push_back(finish(std::move(draft)));
+  }
+  return launches;
+}
+
+}  // namespace kiln::detail

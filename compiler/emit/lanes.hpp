@@ -1,0 +1,63 @@
+// Loads and stores for the few positions that a work-item handles at once.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "writer.hpp"
+
+namespace kiln::detail {
+
+struct Coordinate {
+  std::string name;
+  int64_t extent;
+};
+
+/// The lanes lie `step` apart along the last coordinate. Where `step` is 1, the first is at a multiple of `width`.
+struct Lanes {
+  std::vector<Coordinate> at;  // of the first lane, row-major
+  int width = 1;
+  int step = 1;
+  std::string
+      room{};  // how far the last coordinate may go from here; empty if far enough. Lanes beyond repeat the first
+};
+
+/// Whether `width` adjacent positions, from a multiple of that, reach one element or one aligned vector.
+KILN_INLINE bool vectorises(const Graph& graph, const Access& access, int width);
+
+/// Valid within one block of the kernel's text, where it declares each address once.
+class LaneMemory {
+ public:
+  LaneMemory(Writer& out, Lanes lanes) : out_(out), lanes_(std::move(lanes)) {}
+
+  // Values are in their stored types.
+  KILN_INLINE std::string load(const Access& access);
+  KILN_INLINE std::string gather(const Access& access, const std::string& positions);
+  KILN_INLINE void store(const Access& access, const std::string& value);
+
+  /// What `layout` gives for each lane.
+  KILN_INLINE std::string iota(const Layout& layout);
+
+  /// Which lanes are real, as a boolean; empty if all are.
+  KILN_INLINE std::string real_lanes() const;
+
+ private:
+  struct Address {
+    enum class Form : uint8_t { one, adjacent, scattered };
+    Form form;
+    std::string index;  // without the layout's offset; a vector if scattered
+  };
+
+  KILN_INLINE Address address(Layout layout, int64_t rows);
+  KILN_INLINE std::string term(const Layout& layout, std::string position, int width);
+  KILN_INLINE std::string declared(std::string_view stem, const std::string& expression, int width);
+  KILN_INLINE std::string lane_offsets(const std::string& type) const;
+  KILN_INLINE std::string mover(std::string_view name, const Storage& storage, DType dtype);
+
+  Writer& out_;
+  Lanes lanes_;
+  std::map<std::string, std::string> declared_;  // names, by expression
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,218 @@
+#pragma once
+
+#include <algorithm>
+
+#include "../fuse/operand.hpp"
+#include "lanes.hpp"
+
+namespace kiln::detail {
+
+namespace lane_memory {
+
+// S is the stored type, V its vector, I a position and IV a vector of them.
+inline const std::map<std::string_view, std::string_view> movers{
+    {"load", R"(V NAME(SPACE const S* from, I room) {
+  if (room >= WIDTH) return VLOAD(0, from);
+  S lanes[WIDTH];
+  for (int k = 0; k < WIDTH; ++k) lanes[k] = from[k < room ? k : 0];
+  return VLOAD(0, lanes);
+}
+)"},
+    {"store", R"(void NAME(V value, SPACE S* to, I room) {
+  if (room >= WIDTH) {
+    VSTORE(value, 0, to);
+    return;
+  }
+  S lanes[WIDTH];
+  VSTORE(value, 0, lanes);
+  for (int k = 0; k < room; ++k) to[k] = lanes[k];
+}
+)"},
+    {"gather", "V NAME(SPACE const S* from, IV at) {\n  return (V)(GATHERED);\n}\n"},
+    {"scatter", "void NAME(V value, SPACE S* to, IV at) {\n  SCATTERED;\n}\n"},
+};
+
+inline void add_term(std::string& sum, const std::string& term) {
+  if (!term.empty()) sum += sum.empty() ? term : " + " + term;
+}
+
+}  // namespace lane_memory
+
+KILN_INLINE bool vectorises(const Graph& graph, const Access& access, int width) {
+  const auto [size, stride] = access.layout.innermost();
+  if (width == 1 || access.layout.uniform()) return true;
+  if (size % width != 0 || (stride != 0 && stride != 1)) return false;
+  if (stride == 0) return true;
+  const Value& value = graph[access.value];
+  const auto outer = access.layout.axes().first(access.layout.axes().size() - 1);
+  return alignment_of(value, access.layout.offset) % (width * size_of(value.dtype)) == 0 &&
+         std::ranges::all_of(outer, [&](const Layout::Axis& axis) { return axis.stride % width == 0; });
+}
+
+KILN_INLINE std::string LaneMemory::declared(std::string_view stem, const std::string& expression, int width) {
+  if (expression.find(' ') == std::string::npos) return expression;
+  std::string& name = declared_[expression];
+  if (name.empty()) name = out_.position(stem, expression, width);
+  return name;
+}
+
+KILN_INLINE std::string LaneMemory::lane_offsets(const std::string& type) const {
+  return fmt::format("({})({})", type, listed(lanes_.width, [&](int lane) { return lane * lanes_.step; }));
+}
+
+KILN_INLINE std::string LaneMemory::real_lanes() const {
+  if (lanes_.room.empty() || lanes_.width == 1) return {};
+  return fmt::format("{} < (int)min({}, ({}){})", lane_offsets(vector_of("int", lanes_.width)), lanes_.room,
+                     out_.index(), lanes_.width * lanes_.step);
+}
+
+KILN_INLINE std::string LaneMemory::term(const Layout& layout, std::string position, int width) {
+  std::string sum;
+  int64_t period = layout.size();
+  const auto axes = layout.axes();
+  for (size_t k = 0; k < axes.size() && !layout.uniform(); ++k) {
+    period /= axes[k].size;
+    const std::string coordinate =
+        period == 1 ? position : declared("q", out_.quotient(position, period, width), width);
+    if (axes[k].stride == 1) lane_memory::add_term(sum, coordinate);
+    if (axes[k].stride != 0 && axes[k].stride != 1) {
+      lane_memory::add_term(sum, fmt::format("{} * {}", coordinate, out_.size("stride", axes[k].stride)));
+    }
+    if (period == 1 || (k + 2 == axes.size() && axes[k + 1].stride == 0)) break;
+    position = declared("r", fmt::format("{} - {} * {}", position, coordinate, out_.size("period", period)), width);
+  }
+  return sum;
+}
+
+// The layout is cut into a term for each coordinate, so that loops do not divide what they have just multiplied.
+// Coordinates between which it cannot be cut are joined.
+KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, int64_t rows) {
+  std::vector<Coordinate> at = lanes_.at;
+  if (rows > 0) {
+    layout = cut(layout, layout.size() / rows).value().inner;
+    at.erase(at.begin());
+  }
+  std::string outer_terms;
+  Layout last;
+  Coordinate along{"0", 1};
+  bool aligned = true;
+  for (bool innermost = true; !at.empty(); innermost = false) {
+    Coordinate coordinate = at.back();
+    at.pop_back();
+    auto parts = cut(layout, coordinate.extent);
+    for (; !parts; at.pop_back(), parts = cut(layout, coordinate.extent)) {
+      if (innermost) aligned = aligned && coordinate.extent % lanes_.width == 0;
+      const std::string joined =
+          fmt::format("{} * {} + {}", at.back().name, out_.size("extent", coordinate.extent), coordinate.name);
+      coordinate = {declared("p", joined, 1), at.back().extent * coordinate.extent};
+    }
+    layout = parts->outer;
+    if (innermost) {
+      last = parts->inner;
+      along = coordinate;
+    } else {
+      lane_memory::add_term(outer_terms, term(parts->inner, coordinate.name, 1));
+    }
+  }
+
+  const int width = lanes_.width;
+  const auto [size, stride] = last.innermost();
+  const bool one_run = lanes_.step == 1 && (last.axes().size() == 1 || (aligned && size % width == 0));
+  if (width == 1 || last.uniform() || (one_run && (stride == 0 || stride == 1))) {
+    lane_memory::add_term(outer_terms, term(last, along.name, 1));
+    const bool adjacent = width > 1 && stride == 1;
+    return {adjacent ? Address::Form::adjacent : Address::Form::one,
+            outer_terms.empty() ? "0" : declared("at", outer_terms, 1)};
+  }
+  std::string offsets = lane_offsets(out_.index(width));
+  if (!lanes_.room.empty()) {
+    offsets = declared("lanes", offsets, width);
+    offsets = fmt::format("({0} < {1} ? {0} : ({2})0)", offsets, lanes_.room, out_.index(width));
+  }
+  if (one_run) {
+    lane_memory::add_term(outer_terms, term(last, along.name, 1));
+    lane_memory::add_term(outer_terms, fmt::format("{} * {}", offsets, out_.size("stride", stride)));
+  } else {
+    lane_memory::add_term(outer_terms, term(last, declared("each", along.name + " + " + offsets, width), width));
+  }
+  return {Address::Form::scattered, declared("at", outer_terms, width)};
+}
+
+KILN_INLINE std::string LaneMemory::mover(std::string_view name, const Storage& storage, DType dtype) {
+  const int width = lanes_.width;
+  const std::string full =
+      fmt::format("{}_{}_{}_by_{}", name, storage.space, out_.stored_type(dtype, width), out_.index());
+  const auto element = [&](std::string_view array, int lane) {
+    return fmt::format("{}[{}]", array, lane_of("at", lane, width));
+  };
+  out_.helper(substitute(lane_memory::movers.at(name),
+                         {{"NAME", full},
+                          {"SPACE", std::string(storage.space)},
+                          {"WIDTH", std::to_string(width)},
+                          {"S", out_.stored_type(dtype)},
+                          {"V", out_.stored_type(dtype, width)},
+                          {"I", out_.index()},
+                          {"IV", out_.index(width)},
+                          {"VLOAD", vector_of("vload", width)},
+                          {"VSTORE", vector_of("vstore", width)},
+                          {"GATHERED", listed(width, [&](int lane) { return element("from", lane); })},
+                          {"SCATTERED", listed(width, [&](int lane) {
+                             return element("to", lane) + " = " + lane_of("value", lane, width);
+                           })}}));
+  return full;
+}
+
+KILN_INLINE std::string LaneMemory::load(const Access& access) {
+  const DType dtype = out_.graph[access.value].dtype;
+  const Storage storage = out_.storage(access.value, false);
+  const auto [form, index] = address(access.layout, storage.rows);
+  const std::string pointer = out_.pointer(storage, access), vector = out_.stored_type(dtype, lanes_.width);
+  if (form == Address::Form::scattered)
+    return fmt::format("{}({}, {})", mover("gather", storage, dtype), pointer, index);
+  if (lanes_.width == 1) return fmt::format("{}[{}]", pointer, index);
+  if (form == Address::Form::one) return fmt::format("({})({}[{}])", vector, pointer, index);
+  if (!lanes_.room.empty())
+    return fmt::format("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
+  if (out_.target.gpu && storage.rows == 0 && vectorises(out_.graph, access, lanes_.width)) {
+    return fmt::format("*(global const {}*)({} + {})", vector, pointer, index);
+  }
+  return fmt::format("vload{}(0, {} + {})", lanes_.width, pointer, index);
+}
+
+KILN_INLINE std::string LaneMemory::gather(const Access& access, const std::string& positions) {
+  const Storage storage = out_.storage(access.value, false);
+  const std::string pointer = out_.pointer(storage, access);
+  const std::string index = fmt::format("convert_{}({})", out_.index(lanes_.width), positions);
+  if (lanes_.width == 1) return fmt::format("{}[{}]", pointer, index);
+  return fmt::format("{}({}, {})", mover("gather", storage, out_.graph[access.value].dtype), pointer, index);
+}
+
+KILN_INLINE void LaneMemory::store(const Access& access, const std::string& value) {
+  const DType dtype = out_.graph[access.value].dtype;
+  const Storage storage = out_.storage(access.value, true);
+  const auto [form, index] = address(access.layout, storage.rows);
+  const std::string pointer = out_.pointer(storage, access);
+  if (form == Address::Form::one) {
+    out_.line("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : fmt::format("({}).s0", value));
+  } else if (form == Address::Form::scattered) {
+    out_.line("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
+  } else if (!lanes_.room.empty()) {
+    out_.line("{}({}, {} + {}, {});", mover("store", storage, dtype), value, pointer, index, lanes_.room);
+  } else if (out_.target.gpu && storage.rows == 0 && vectorises(out_.graph, access, lanes_.width)) {
+    out_.line("*(global {}*)({} + {}) = {};", out_.stored_type(dtype, lanes_.width), pointer, index, value);
+  } else {
+    out_.line("vstore{}({}, 0, {} + {});", lanes_.width, value, pointer, index);
+  }
+}
+
+KILN_INLINE std::string LaneMemory::iota(const Layout& layout) {
+  const auto [form, index] = address(layout, 0);
+  const std::string type = out_.index(lanes_.width);
+  const std::string start = out_.size("start", layout.offset);
+  if (form != Address::Form::adjacent) return fmt::format("({})({} + {})", type, start, index);
+  const std::string offsets = declared("lanes", lane_offsets(type), lanes_.width);
+  if (lanes_.room.empty()) return fmt::format("{} + {} + {}", start, index, offsets);
+  return fmt::format("{0} + {1} + ({2} < {3} ? {2} : ({4})0)", start, index, offsets, lanes_.room, type);
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,24 @@
+// The emitter's output: a kernel with its arguments, and what it does to memory.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "../kernel_source.hpp"
+#include "../plan.hpp"
+
+namespace kiln::detail {
+
+struct Launch {
+  KernelSource source;
+  Step step;
+  std::vector<int> reads, writes;  // values
+
+  /// Pairs of a written value and a read one that may share a buffer.
+  std::vector<std::pair<int, int>> in_place;
+
+  /// Pairs of a written value and the value that it starts as.
+  std::vector<std::pair<int, int>> bases;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "map_kernel.hpp"
+#include "scope.hpp"
+
+namespace kiln::detail {
+
+namespace mapping {
+
+// Shorter runs are not worth a loop or a tile of their own.
+inline constexpr int64_t short_run = 8;
+
+/// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
+inline int64_t transposed_width(const Section& section) {
+  for (const Instruction& line : section.code) {
+    if (!moves_memory(line) || std::abs(line.access.layout.innermost().stride) < short_run) continue;
+    int64_t period = line.access.layout.size();
+    for (const auto [size, stride] : line.access.layout.axes()) {
+      period /= size;
+      if (std::abs(stride) == 1 && size >= short_run && period >= short_run) return period;
+    }
+  }
+  return 0;
+}
+
+/// A work-item takes one aligned vector. Where there is none, it takes elements a work-group apart: each load of a warp
+/// is still one run, and as many bytes are in flight.
+inline void write_flat(Writer& out, const Section& section) {
+  const int64_t size = section.space.elements();
+  const int threads = out.draft.launch.source.group_size;
+  const bool fills_device = size >= int64_t{1024} * out.target.compute_units;
+  const int aligned = fills_device ? aligned_width(out.graph, section, size, 8) : 1;
+  const bool spread = fills_device && aligned == 1;
+  Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
+  out.note("lanes", fmt::format("{}{}", lanes.width, spread ? ", a work-group apart" : ""));
+  out.draft.launch.step.groups = ceil_div(size, int64_t{threads} * lanes.width);
+  out.line("const {0} i = group * {1} + ({0})get_local_id(0){2};", out.index(), threads * lanes.width,
+           aligned > 1 ? fmt::format(" * {}", aligned) : "");
+  out.open("if (i < {})", out.size("size", size));
+  if (spread) lanes.room = out.position("room", out.size("size", size) + " - i");
+  Scope(out, section, lanes).store_all();
+  out.close();
+}
+
+/// Declares the first row and column of this work-group's tile.
+inline void locate_tile(Writer& out, int64_t rows, int64_t columns, int64_t tile_rows, int64_t tile_columns) {
+  const int64_t across = ceil_div(columns, tile_columns);
+  out.draft.launch.step.groups = ceil_div(rows, tile_rows) * across;
+  out.line("const {} band = {};", out.index(), out.quotient("group", across));
+  out.line("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
+           out.size("across", across), out.size("tile_columns", tile_columns));
+}
+
+/// A warp takes 8 rows of 4 vectors, so it uses whole 32-byte sectors whichever way an operand lies.
+inline void write_gpu_tiles(Writer& out, const Section& section, int64_t columns) {
+  const int64_t rows = section.space.elements() / columns;
+  const int threads = out.draft.launch.source.group_size, width = columns % 4 == 0 ? 4 : 1;
+  const int across = std::min(width == 4 ? 4 : 8, threads),
+            warps_across = std::clamp(threads / 32, 1, 8 / across * (width == 4 ? 1 : 4));
+  const int down = std::min(32, threads) / across;
+  out.note("tile", fmt::format("{} x {}", threads / (across * warps_across), across * warps_across * width));
+  locate_tile(out, rows, columns, threads / (across * warps_across), int64_t{across} * warps_across * width);
+  out.line("const int lane = (int)get_local_id(0) % 32, warp = (int)get_local_id(0) / 32;");
+  out.line("const {} row = top + warp / {} * {} + lane / {};", out.index(), warps_across, down, across);
+  out.line("const {} column = left + (warp % {} * {} + lane % {}) * {};", out.index(), warps_across, across, across,
+           width);
+  out.open("if (row < {} && column < {})", out.size("rows", rows), out.size("columns", columns));
+  Scope(out, section, {{{"row", rows}, {"column", columns}}, width}).store_all();
+  out.close();
+}
+
+/// A work-item loops over a tile: long rows, or a square that stays in the cache while it is read by columns.
+inline void write_cpu_tiles(Writer& out, const Section& section) {
+  const int64_t size = section.space.elements(), transposed = transposed_width(section);
+  const int64_t columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
+  const int width = size < short_run ? 1 : out.target.vector_bytes / 4;
+  const int64_t share = std::clamp<int64_t>(size / (int64_t{8} * out.target.compute_units) / 64 * 64, 2048, 1 << 17);
+  const int64_t tile_columns = transposed > 0 ? 64 : share;
+  const int64_t tile_rows = transposed > 0 ? 128 : ceil_div(share, columns);
+  out.note("lanes", width);
+  Lanes lanes{{{"column", columns}}, width};
+  if (rows == 1) {
+    out.draft.launch.step.groups = ceil_div(size, share);
+    out.line("const {} left = group * {};", out.index(), out.size("tile_columns", share));
+  } else {
+    locate_tile(out, rows, columns, tile_rows, tile_columns);
+    lanes.at.insert(lanes.at.begin(), {"row", rows});
+    out.open("for ({} row = top; row < min(top + {}, {}); ++row)", out.index(), out.size("tile_rows", tile_rows),
+             out.size("rows", rows));
+  }
+  out.line("const {} right = min(left + {}, {});", out.index(), out.size("tile_columns", tile_columns),
+           out.size("columns", columns));
+  out.open("for ({} column = left; column < right; column += {})", out.index(), width);
+  if (width > 1) lanes.room = out.position("room", "right - column");
+  Scope(out, section, lanes).store_all();
+  out.close();
+  if (rows > 1) out.close();
+}
+
+/// An output may take the buffer of an input that the kernel reads only where it writes.
+inline void offer_in_place(Writer& out, const Section& section) {
+  using Code = Instruction::Code;
+  const auto buffer_of = [&](const Access& access) {
+    const Value& value = out.graph[access.value];
+    return value.kind == Kind::buffer ? -1 - value.window().buffer : access.value;
+  };
+  for (const Instruction& store : section.code) {
+    if (store.code != Code::store || out.graph[store.access.value].kind == Kind::place) continue;
+    for (const Instruction& load : section.code) {
+      if (load.code != Code::load || load.dtype != store.dtype || load.access.layout != store.access.layout) continue;
+      const Value& source = out.graph[load.access.value];
+      const auto conflicts = [&](const Instruction& other) {
+        const bool reads = other.code == Code::load || other.code == Code::gather;
+        return reads && &other != &load && buffer_of(other.access) == buffer_of(load.access);
+      };
+      if ((source.kind != Kind::buffer || source.window().whole) && std::ranges::none_of(section.code, conflicts)) {
+        out.draft.launch.in_place.emplace_back(store.access.value, load.access.value);
+      }
+    }
+  }
+}
+
+}  // namespace mapping
+
+KILN_INLINE int64_t line_length(const Section& section, int64_t positions) {
+  int64_t length = positions;
+  for (const Instruction& line : section.code) {
+    if (!moves_memory(line) && line.code != Instruction::Code::iota) continue;
+    const int64_t common = std::gcd(length, line.access.layout.innermost().size);
+    if (common >= mapping::short_run) length = common;
+  }
+  return length;
+}
+
+KILN_INLINE void write_map(Writer& out, const Section& section) {
+  out.no_aliases = false;
+  out.draft.mergeable = true;
+  out.draft.launch.source.kind = "map";
+  mapping::offer_in_place(out, section);
+  if (!out.target.gpu) return mapping::write_cpu_tiles(out, section);
+  out.draft.launch.source.group_size =
+      static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
+  const int64_t columns = mapping::transposed_width(section);
+  if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);
+  mapping::write_flat(out, section);
+}
+
+}  // namespace kiln::detail

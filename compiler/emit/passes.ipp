@@ -1,0 +1,86 @@
+#pragma once
+
+#include <algorithm>
+
+#include "passes.hpp"
+
+namespace kiln::detail {
+
+namespace ordering {
+
+using Code = Instruction::Code;
+
+inline void add_once(std::vector<int>& list, int item) {
+  if (std::ranges::find(list, item) == list.end()) list.push_back(item);
+}
+
+class Orderer {
+ public:
+  Orderer(const Section& section, bool keep) : section_(section), keep_(keep), facts_(section.code.size()) {}
+
+  Passes run() && {
+    for (int id = 0; id < std::ssize(facts_); ++id) classify(id);
+    for (int pass = 0; pass < std::ssize(result_.passes); ++pass) {
+      for (const auto list : {&Pass::reductions, &Pass::stores}) {
+        for (const int root : result_.passes[pass].*list) need(section_.code[root].operands[0], pass);
+      }
+    }
+    for (int pass = 0; pass < std::ssize(result_.passes); ++pass) {
+      int words = 0;
+      for (size_t id = 0; id < facts_.size(); ++id) {
+        if (facts_[id].first <= pass && pass < facts_[id].last) words += size_of(section_.code[id].dtype) == 8 ? 2 : 1;
+      }
+      result_.live_words = std::max(result_.live_words, words);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  struct Facts {
+    bool per_element = false;
+    int after = 0;              // so many passes
+    int first = -1, last = -1;  // the passes that compute it and that last use it
+  };
+
+  void classify(int id) {
+    const Instruction& line = section_.code[id];
+    Facts& facts = facts_[id];
+    for (const int operand : line.operands) {
+      facts.per_element |= facts_[operand].per_element;
+      facts.after = std::max(facts.after, facts_[operand].after);
+    }
+    if (line.code == Code::load || line.code == Code::iota || line.code == Code::store) {
+      facts.per_element = line.access.layout.size() == section_.space.elements();
+    }
+    if (line.code == Code::store && !facts.per_element) return result_.row_stores.push_back(id);
+    if (line.code != Code::store && line.code != Code::reduce) return;
+    if (std::ssize(result_.passes) <= facts.after) result_.passes.resize(facts.after + 1);
+    if (line.code == Code::store) return result_.passes[facts.after].stores.push_back(id);
+    result_.passes[facts.after++].reductions.push_back(id);
+    facts.per_element = false;
+  }
+
+  void need(int id, int pass) {
+    Facts& facts = facts_[id];
+    if (!facts.per_element) return add_once(result_.passes[pass].row_values, id);
+    if (facts.first == pass) return;
+    if (keep_ && facts.first >= 0) {
+      facts.last = pass;
+      add_once(result_.passes[facts.first].kept, id);
+      return add_once(result_.passes[pass].taken, id);
+    }
+    facts.first = pass;
+    for (const int operand : section_.code[id].operands) need(operand, pass);
+  }
+
+  const Section& section_;
+  bool keep_;
+  std::vector<Facts> facts_;
+  Passes result_;
+};
+
+}  // namespace ordering
+
+KILN_INLINE Passes order_passes(const Section& section, bool keep) { return ordering::Orderer(section, keep).run(); }
+
+}  // namespace kiln::detail

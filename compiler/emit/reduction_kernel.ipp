@@ -1,0 +1,262 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "passes.hpp"
+#include "reduction_kernel.hpp"
+#include "scope.hpp"
+#include "team_fold.hpp"
+
+namespace kiln::detail {
+
+namespace reducing {
+
+// A work-item that adds more terms than this also sums their rounding errors.
+inline constexpr int64_t plain_terms = 64;
+
+class RowWriter {
+ public:
+  RowWriter(Writer& out, const Section& section, const ReductionShape& shape, const RowSite& site)
+      : out_(out),
+        section_(section),
+        space_(section.space),
+        shape_(shape),
+        site_(site),
+        columns_(space_.inner > 1),
+        blocked_(shape.block > 1),
+        row_width_(columns_ ? shape.width : 1),
+        turn_(shape.team * (columns_ ? 1 : shape.width)),
+        rows_(out, section, row_lanes(site.column, {})) {}
+
+  void write() {
+    const Passes order = order_passes(section_, shape_.slots > 0);
+    length_ = out_.size("length", space_.length);
+    if (space_.parts > 1) {
+      const std::string run = out_.size("run", part_length(space_));
+      begin_ = out_.position("begin", fmt::format("{} * {}", site_.part, run));
+      length_ = out_.position("end", fmt::format("min({} + {}, {})", begin_, run, length_));
+    }
+    for (const Pass& pass : order.passes) write_pass(pass);
+    std::string condition = shape_.team > 1 ? site_.member + " == 0" : "";
+    if (!site_.real.empty()) condition += (condition.empty() ? "" : " && ") + site_.real;
+    if (!order.row_stores.empty())
+      each_vector([&](Scope& rows, const Lanes&) { rows.store(order.row_stores, condition); });
+  }
+
+ private:
+  Lanes row_lanes(const std::string& column, const std::string& room) const {
+    Lanes lanes{site_.outer, row_width_, 1, room};
+    if (space_.parts > 1) lanes.at.push_back({site_.part, space_.parts});
+    if (columns_) lanes.at.push_back({column, space_.inner});
+    return lanes;
+  }
+
+  /// Writes `body` for each vector of rows that the work-item has: on a CPU a block of columns, elsewhere just one.
+  void each_vector(const std::function<void(Scope&, const Lanes&)>& body) {
+    if (!blocked_) return body(rows_, row_lanes(site_.column, {}));
+    const std::string columns = out_.size("columns", space_.inner);
+    out_.open("for (int b = 0; b < {} && {} + b * {} < {}; ++b)", shape_.block, site_.column, shape_.width, columns);
+    const std::string column = out_.position("column", fmt::format("{} + b * {}", site_.column, shape_.width));
+    const Lanes lanes = row_lanes(column, shape_.width > 1 ? out_.position("room", columns + " - " + column) : "");
+    Scope rows(out_, section_, lanes);
+    for (const int id : finished_) rows.bind(id, element("total", id));
+    body(rows, lanes);
+    out_.close();
+  }
+
+  std::string element(std::string_view stem, int id) const {
+    return fmt::format("{}{}{}", stem, id, blocked_ ? "[b]" : "");
+  }
+
+  bool compensated(int id) const {
+    const Instruction& line = section_.code[id];
+    return line.op == Op::add && is_float(line.dtype) && part_length(space_) > plain_terms * turn_;
+  }
+
+  void start_totals(const Pass& pass) {
+    std::vector<std::string> assignments;
+    for (const int id : pass.reductions) {
+      const Instruction& line = section_.code[id];
+      const std::string start = Arithmetic(out_, shape_.width).identity(line.op, line.dtype);
+      for (const std::string_view stem : {"total", "error"}) {
+        if (stem == "error" && !compensated(id)) continue;
+        out_.line("{} {}{}{};", out_.type(line.dtype, shape_.width), stem, id,
+                  blocked_ ? fmt::format("[{}]", shape_.block) : " = " + start);
+        if (blocked_) assignments.push_back(element(stem, id) + " = " + start);
+      }
+    }
+    for (const std::string& assignment : assignments)
+      out_.line("for (int b = 0; b < {}; ++b) {};", shape_.block, assignment);
+  }
+
+  /// Opens the loop over the row, whose position is `j`, and gives the number of blocks that it opened.
+  int open_loop() {
+    std::string first = begin_;
+    if (shape_.team > 1) {
+      const std::string own = turn_ == shape_.team ? site_.member : fmt::format("{} * {}", site_.member, shape_.width);
+      first = begin_ == "0" ? own : first + " + " + own;
+    }
+    if (shape_.slots == 0 || !out_.target.gpu) {
+      if (out_.target.gpu) out_.line("#pragma unroll 4");
+      out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, length_, turn_);
+      if (shape_.slots > 0) out_.line("const int slot = (int)j / {};", turn_);
+      return 1;
+    }
+    out_.line("#pragma unroll");
+    out_.open("for (int slot = 0; slot < {}; ++slot)", shape_.slots);
+    out_.line("const {} j = {} + slot * {};", out_.index(), first, turn_);
+    if (shape_.sure_slots == shape_.slots) return 1;
+    out_.open("if (slot < {} || j < {})", shape_.sure_slots, length_);
+    return 2;
+  }
+
+  void accumulate(Scope& elements, int id) {
+    const Instruction& line = section_.code[id];
+    Arithmetic arithmetic(out_, shape_.width);
+    const std::string type = out_.type(line.dtype, shape_.width), total = element("total", id);
+    std::string term = elements.value(line.operands[0]);
+    if (const std::string real = elements.memory().real_lanes(); !real.empty() && !columns_) {
+      const std::vector<Register> choice{
+          {real, boolean}, {term, line.dtype}, {arithmetic.identity(line.op, line.dtype), line.dtype}};
+      term = fmt::format("term{}", id);
+      out_.line("const {} {} = {};", type, term, arithmetic.apply(Op::where, line.dtype, choice));
+    }
+    if (!compensated(id))
+      return out_.line("{} = {};", total,
+                       arithmetic.apply(line.op, line.dtype, {{total, line.dtype}, {term, line.dtype}}));
+    // Knuth's exact error of a sum.
+    out_.line("const {0} sum{1} = {2} + {3}, added{1} = sum{1} - {2};", type, id, total, term);
+    out_.line("{0} += ({1} - (sum{2} - added{2})) + ({3} - added{2});", element("error", id), total, id, term);
+    out_.line("{} = sum{};", total, id);
+  }
+
+  void write_elements(const Pass& pass, Scope& rows, const Lanes& row) {
+    Lanes lanes{site_.outer, shape_.width, 1, row.room};
+    lanes.at.push_back({"j", space_.length});
+    if (columns_) lanes.at.push_back(row.at.back());
+    const bool ragged =
+        !out_.target.gpu && !columns_ && shape_.width > 1 && !(out_.exact_sizes && space_.length % shape_.width == 0);
+    if (ragged) lanes.room = out_.position("room", length_ + " - j");
+    Scope elements(out_, section_, lanes);
+    for (const int id : pass.row_values) {
+      const std::string name = rows.value(id);
+      elements.bind(id, columns_ ? name : Arithmetic(out_, shape_.width).splat({name, section_.code[id].dtype}));
+    }
+    for (const int id : pass.taken) elements.bind(id, fmt::format("kept{}[slot]", id));
+    for (const int id : pass.reductions) accumulate(elements, id);
+    for (const int id : pass.kept) out_.line("kept{}[slot] = {};", id, elements.value(id));
+    elements.store(pass.stores, site_.real);
+  }
+
+  void finish_total(Scope& rows, int id) {
+    const Instruction& line = section_.code[id];
+    Register total{element("total", id), line.dtype};
+    if (compensated(id)) out_.line("{0} = isfinite({1}) ? {0} + {1} : {0};", total.name, element("error", id));
+    if (blocked_) return;
+    if (!columns_) total.name = fold_lanes(out_, line.op, total, shape_.width);
+    out_.line("const {} v{} = {};", out_.type(line.dtype, row_width_), id,
+              fold_team(out_, line.op, total, row_width_, shape_.team, columns_ ? shape_.teams : 1));
+    rows.bind(id, fmt::format("v{}", id));
+  }
+
+  void write_pass(const Pass& pass) {
+    if (!blocked_) {
+      for (const int id : pass.row_values) rows_.value(id);
+    }
+    for (const int id : pass.kept)
+      out_.line("{} kept{}[{}];", out_.type(section_.code[id].dtype, shape_.width), id, shape_.slots);
+    start_totals(pass);
+    const int blocks = open_loop();
+    each_vector([&](Scope& rows, const Lanes& lanes) { write_elements(pass, rows, lanes); });
+    for (int block = 0; block < blocks; ++block) out_.close();
+    const auto mended = [&](int id) { return compensated(id); };
+    if (!blocked_ || std::ranges::any_of(pass.reductions, mended)) {
+      each_vector([&](Scope& rows, const Lanes&) {
+        for (const int id : pass.reductions) finish_total(rows, id);
+      });
+    }
+    finished_.insert(finished_.end(), pass.reductions.begin(), pass.reductions.end());
+  }
+
+  Writer& out_;
+  const Section& section_;
+  const Space& space_;
+  const ReductionShape& shape_;
+  const RowSite& site_;
+  bool columns_, blocked_;
+  int row_width_;
+  int turn_;  // how far along the row a team gets with one vector each
+  Scope rows_;
+  std::string begin_ = "0", length_;
+  std::vector<int> finished_;
+};
+
+/// Splits `task`, which counts [outer, parts, runs of `columns` columns], into the coordinates of a site.
+inline void locate(Writer& out, const Space& space, std::string task, int64_t columns, RowSite& site) {
+  const auto split = [&](std::string_view stem, int64_t count) {
+    const std::string rest = out.position("q", out.quotient(task, count));
+    return out.position(stem, fmt::format("{} - {} * {}", std::exchange(task, rest), rest, out.size("period", count)));
+  };
+  if (space.inner > 1)
+    site.column =
+        out.position("first_column", fmt::format("{} * {}", split("vector", ceil_div(space.inner, columns)), columns));
+  if (space.parts > 1) site.part = split("part", space.parts);
+  site.outer = {{task, space.outer}};
+}
+
+}  // namespace reducing
+
+KILN_INLINE void write_row(Writer& out, const Section& section, const ReductionShape& shape, const RowSite& site) {
+  reducing::RowWriter(out, section, shape, site).write();
+}
+
+KILN_INLINE void write_reduction(Writer& out, const Section& section) {
+  const Space& space = section.space;
+  const ReductionShape shape = reduction_shape(out.graph, section, out.target);
+  const bool columns = space.inner > 1;
+  const int64_t task_columns = columns ? int64_t{shape.width} * shape.block : 1;
+  const int64_t tasks = space.outer * space.parts * ceil_div(space.inner, task_columns);
+  Launch& launch = out.draft.launch;
+  launch.source.kind = columns || space.parts > 1 || space.outer == 1 ? "reduce" : "row";
+  launch.source.group_size = shape.team * shape.teams;
+  out.note("along", columns ? "columns" : "rows");
+  out.note("lanes", shape.width);
+  out.note("team", shape.team);
+  out.note("slots", shape.slots);
+
+  RowSite site;
+  const std::string count = out.size("tasks", tasks);
+  if (!out.target.gpu) {
+    const int64_t work = part_length(space) * std::min(space.inner, task_columns);
+    const int64_t each =
+        ceil_div(std::clamp<int64_t>(space.elements() / (int64_t{8} * out.target.compute_units), 2048, 1 << 17), work);
+    launch.step.groups = ceil_div(tasks, each);
+    out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
+             out.size("share", each), count);
+    reducing::locate(out, space, "task", task_columns, site);
+    write_row(out, section, shape, site);
+    return out.close();
+  }
+  launch.step.groups = ceil_div(tasks, shape.teams);
+  int widest = 4;
+  for (const Instruction& line : section.code) {
+    if (line.code == Instruction::Code::reduce) widest = std::max(widest, size_of(line.dtype));
+  }
+  if (shape.team > 1) declare_fold_scratch(out, widest * (columns ? shape.width : 1));
+  out.line("const int me = (int)get_local_id(0), member = me {} {};", columns ? '/' : '%',
+           columns ? shape.teams : shape.team);
+  site.member = "member";
+  std::string task = "group";
+  if (shape.teams > 1) {
+    out.line("const {} task = group * {} + me {} {};", out.index(), shape.teams, columns ? '%' : '/',
+             columns ? shape.teams : shape.team);
+    out.line("const bool real = task < {};", count);
+    site.real = "real";
+    task = out.position("own", "real ? task : 0");
+  }
+  reducing::locate(out, space, task, task_columns, site);
+  write_row(out, section, shape, site);
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,34 @@
+// How a reduction is spread over a device.
+#pragma once
+
+#include "../fuse/section.hpp"
+#include "../target.hpp"
+
+namespace kiln::detail {
+
+/// A team of work-items shares a row. Where rows lie along memory, vectors do too, and a team's members are
+/// neighbours. Where rows are columns (Space::inner > 1), a vector holds neighbouring rows, and so do neighbouring
+/// teams.
+struct ReductionShape {
+  int width = 1;       // of a vector
+  int team = 1;        //
+  int teams = 1;       // in a work-group
+  int slots = 0;       // if not 0, each member has room for so many vectors of the row, and keeps them between passes
+  int sure_slots = 0;  // those that lie inside any row that gets this shape
+  int block = 1;       // on a CPU, the vectors of columns that one work-item takes
+};
+
+/// Into how many runs each row must be cut to fill the device. Above 1, a second kernel folds their results.
+KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target);
+
+/// The length of a run, but for a row's last.
+constexpr int64_t part_length(const Space& space) {
+  return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), 16) * 16;
+}
+
+KILN_INLINE ReductionShape reduction_shape(const Graph& graph, const Section& section, const Target& target);
+
+/// Gives a team of known size its slots, if the row fits in so many `words` of each member.
+KILN_INLINE void keep_row(ReductionShape& shape, const Section& section, int words);
+
+}  // namespace kiln::detail

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "passes.hpp"
+#include "reduction_shape.hpp"
+#include "scope.hpp"
+
+namespace kiln::detail {
+
+namespace reduction_shapes {
+
+inline constexpr int cpu_block = 64;
+inline constexpr int cpu_slots = 512;
+inline constexpr int cpu_live_words = 8;
+
+/// The largest power of two up to `wanted`, within [1, limit].
+inline int power_of_two(int64_t wanted, int64_t limit) {
+  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, limit))));
+}
+
+inline int64_t resident_items(const Target& target) { return int64_t{1024} * target.compute_units; }
+
+inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const Target& target) {
+  const Space& space = section.space;
+  ReductionShape shape{.width = aligned_width(graph, section, space.elements(), 4)};
+  while (space.length % shape.width != 0) shape.width /= 2;
+  const int64_t vectors = ceil_div(part_length(space), shape.width);
+  const bool one_pass = order_passes(section, false).passes.size() == 1;
+  // Enough loads in flight for each member, unless that would leave the device empty.
+  const int64_t busy = std::max(space.elements() / shape.width / resident_items(target), int64_t{1});
+  const int64_t each = std::min<int64_t>(busy, one_pass ? 16 : shape.width == 1 ? 4 : 2);
+  const int64_t largest = std::min<int64_t>(target.max_group_size, target.local_bytes / 8);
+  const bool many_groups = space.results() >= int64_t{4} * target.compute_units;
+  shape.team = power_of_two(vectors / each,
+                            std::min<int64_t>(largest, many_groups && (one_pass || vectors <= 8192) ? 256 : 1024));
+  shape.teams = power_of_two(128 / shape.team, largest / shape.team);
+  if (!one_pass) keep_row(shape, section, target.ptx > 0 ? std::min(65536 / (shape.team * shape.teams), 128) - 12 : 32);
+  return shape;
+}
+
+inline ReductionShape gpu_columns(const Graph& graph, const Section& section, const Target& target) {
+  const Space& space = section.space;
+  const bool large = space.elements() >= 8 * resident_items(target);
+  ReductionShape shape{.width = large ? aligned_width(graph, section, space.elements(), 4) : 1};
+  while (space.inner % shape.width != 0) shape.width /= 2;
+  const int threads =
+      power_of_two(large ? 256 : 512, std::min<int64_t>(target.max_group_size, target.local_bytes / 32));
+  // The teams of a work-group read at least one 32-byte sector of each row together.
+  const int64_t wanted = 2 * resident_items(target) / (space.results() / shape.width);
+  const int64_t neighbours = power_of_two(2 * (space.inner / shape.width) - 1, large ? 16 : 8);
+  shape.team = power_of_two(std::min(wanted, part_length(space) / 2), std::max<int64_t>(threads / neighbours, 1));
+  shape.teams = threads / shape.team;
+  return shape;
+}
+
+inline ReductionShape on_cpu(const Section& section, const Target& target) {
+  const Space& space = section.space;
+  const int64_t along = space.inner > 1 ? space.inner : space.length;
+  ReductionShape shape{.width = along < 8 ? 1 : target.vector_bytes / 4};
+  if (space.inner > 1) {
+    shape.block = cpu_block;
+  } else if (space.parts == 1 && space.length <= int64_t{cpu_slots} * shape.width) {
+    const int words = order_passes(section, true).live_words;
+    if (words > 0 && words <= cpu_live_words) shape.slots = cpu_slots;
+  }
+  return shape;
+}
+
+}  // namespace reduction_shapes
+
+KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target) {
+  const bool columns = space.inner > 1;
+  // The work-groups that there are without parts, and the least work that is worth a further one.
+  const int64_t group_columns = target.gpu ? 64 : int64_t{reduction_shapes::cpu_block} * target.vector_bytes / 4;
+  const int64_t groups = space.outer * ceil_div(space.inner, group_columns);
+  const int64_t least = columns ? std::max<int64_t>(128, 8192 / std::min(space.inner, group_columns)) : 8192;
+  if (groups >= int64_t{target.gpu ? 2 : 4} * target.compute_units || space.length <= 8 * least) return 1;
+  const int64_t wanted = ceil_div(int64_t{target.gpu ? 32 : 8} * target.compute_units, groups);
+  Space split = space;
+  split.parts = std::min(wanted, space.length / least);
+  return ceil_div(space.length, part_length(split));
+}
+
+KILN_INLINE void keep_row(ReductionShape& shape, const Section& section, int words) {
+  const int64_t turn = int64_t{shape.team} * shape.width, needed = ceil_div(section.space.length, turn);
+  const int64_t slots = needed <= 8 ? needed : ceil_div(needed, 4) * 4;
+  if (section.space.parts > 1 || slots * shape.width * std::max(order_passes(section, true).live_words, 1) > words)
+    return;
+  shape.slots = static_cast<int>(slots);
+  shape.sure_slots = shape.slots - (slots * turn == section.space.length ? 0 : needed <= 8 ? 1 : 4);
+}
+
+KILN_INLINE ReductionShape reduction_shape(const Graph& graph, const Section& section, const Target& target) {
+  if (!target.gpu) return reduction_shapes::on_cpu(section, target);
+  return section.space.inner > 1 ? reduction_shapes::gpu_columns(graph, section, target)
+                                 : reduction_shapes::gpu_rows(graph, section, target);
+}
+
+}  // namespace kiln::detail

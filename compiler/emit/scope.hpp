@@ -1,0 +1,53 @@
+// A section's instructions within one block of a kernel's text. Each is written when it is first asked for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "arithmetic.hpp"
+#include "lanes.hpp"
+
+namespace kiln::detail {
+
+class Scope {
+ public:
+  Scope(Writer& out, const Section& section, const Lanes& lanes)
+      : out_(out),
+        section_(section),
+        memory_(out, lanes),
+        arithmetic_(out, lanes.width),
+        width_(lanes.width),
+        names_(section.code.size()) {}
+
+  /// The register that holds an instruction's result.
+  KILN_INLINE std::string value(int instruction);
+
+  /// Gives an instruction a result from elsewhere.
+  void bind(int instruction, std::string name) { names_[instruction] = std::move(name); }
+
+  /// Writes these stores, where `condition` holds. Every load comes first, so the kernel may work in place.
+  KILN_INLINE void store(const std::vector<int>& stores, const std::string& condition = {});
+  KILN_INLINE void store_all();
+
+  LaneMemory& memory() { return memory_; }
+
+ private:
+  KILN_INLINE std::string expression(const Instruction& instruction);
+
+  Writer& out_;
+  const Section& section_;
+  LaneMemory memory_;
+  Arithmetic arithmetic_;
+  int width_;
+  std::vector<std::string> names_;
+};
+
+/// Whether the instruction's layout is over positions of the section, to read or to write memory.
+inline bool moves_memory(const Instruction& instruction) {
+  return instruction.code == Instruction::Code::load || instruction.code == Instruction::Code::store;
+}
+
+/// The widest GPU vector, of at most `limit` lanes, that suits each of the section's accesses of `positions` positions.
+KILN_INLINE int aligned_width(const Graph& graph, const Section& section, int64_t positions, int limit);
+
+}  // namespace kiln::detail

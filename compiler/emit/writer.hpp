@@ -1,0 +1,143 @@
+// Collects one kernel: its statements, the parameters that they ask for, and the helpers that they call.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "../fuse/section.hpp"
+#include "../linkage.hpp"
+#include "launch.hpp"
+
+namespace kiln::detail {
+
+struct Parameter {
+  std::string type, name;
+  PlanArgument argument;
+};
+
+/// A kernel without its head. Its body may use `group`, the number of the work-group.
+struct Draft {
+  Launch launch;
+  std::vector<Parameter> parameters;
+  std::string functions;  // at file scope
+  std::string body;
+  std::string_view index = "int";  // the type of positions
+  bool mergeable = false;          // it may share a launch with others
+};
+
+/// Where a stored value lives while a kernel runs.
+struct Storage {
+  std::string pointer;
+  std::string_view space = "global";
+  int64_t rows = 0;  // if not 0, the value has so many rows, and only the current one is here
+};
+
+class Writer {
+ public:
+  /// `wide` makes positions 64-bit.
+  KILN_INLINE Writer(const Graph& graph, const Target& target, bool wide);
+
+  template <class... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    add_line(fmt::format(format, std::forward<Args>(args)...));
+  }
+  template <class... Args>
+  void open(fmt::format_string<Args...> format, Args&&... args) {
+    const std::string head = fmt::format(format, std::forward<Args>(args)...);
+    add_line(head.empty() ? "{" : head + " {");
+    ++depth_;
+  }
+  void close() {
+    --depth_;
+    add_line("}");
+  }
+
+  /// Adds text of several lines.
+  KILN_INLINE void lines(std::string_view text);
+
+  /// `stem`, or with a number if that is taken.
+  KILN_INLINE std::string fresh(std::string_view stem);
+
+  /// Declares a position, and gives its name.
+  KILN_INLINE std::string position(std::string_view stem, std::string_view expression, int width = 1);
+
+  KILN_INLINE std::string parameter(std::string type, std::string_view stem, const PlanArgument& argument);
+
+  /// A size is an argument, so that a new one compiles nothing. Equal sizes with one stem share it.
+  KILN_INLINE std::string size(std::string_view stem, int64_t value);
+
+  /// `position` / `divisor`, for a position that is not negative.
+  KILN_INLINE std::string quotient(const std::string& position, int64_t divisor, int width = 1);
+
+  KILN_INLINE std::string scalar(int value);
+  KILN_INLINE std::string fault_flag();
+
+  /// The buffer of `value`, unless it has been given another place. A kernel never reads what it writes there.
+  KILN_INLINE Storage storage(int value, bool written);
+  void set_storage(int value, Storage where) { placed_[value] = std::move(where); }
+
+  /// A pointer to the element at `offset` in `storage`, which holds `value`.
+  KILN_INLINE std::string pointer(const Storage& storage, const Access& access);
+
+  KILN_INLINE void helper(std::string text);
+
+  /// The OpenCL C type that holds `dtype` in a register, or in memory.
+  KILN_INLINE std::string type(DType dtype, int width = 1);
+  KILN_INLINE std::string stored_type(DType dtype, int width = 1);
+  KILN_INLINE std::string index(int width = 1) const;
+
+  /// Adds to the signature, for people.
+  template <class T>
+  void note(std::string_view property, const T& value) {
+    draft.launch.source.signature += fmt::format("{}: {}\n", property, value);
+  }
+
+  const Graph& graph;
+  const Target& target;
+  Draft draft;
+  std::string prefix;        // of parameters
+  bool exact_sizes = false;  // sizes are written as numbers
+  bool no_aliases = true;    // nothing is overwritten in place
+
+ private:
+  KILN_INLINE void add_line(std::string_view text);
+
+  /// The parameter for `key`, which is added at the first call.
+  KILN_INLINE std::string shared(const std::string& key, std::string type, std::string_view stem,
+                                 const PlanArgument& argument);
+
+  int depth_ = 1;
+  std::map<std::string, int, std::less<>> uses_of_stem_;
+  std::map<std::string, std::string> shared_;
+  std::map<int, Storage> placed_;
+};
+
+/// An OpenCL C vector type, or the scalar for a width of 1.
+inline std::string vector_of(std::string_view type, int width) {
+  return width == 1 ? std::string(type) : fmt::format("{}{}", type, width);
+}
+
+/// One lane of a vector.
+inline std::string lane_of(std::string_view vector, int lane, int width) {
+  return width == 1 ? std::string(vector) : fmt::format("{}.s{:x}", vector, lane);
+}
+
+/// The texts that `make` gives for 0, 1, ... count - 1, with commas between.
+template <class Make>
+std::string listed(size_t count, Make make) {
+  std::string list;
+  for (size_t k = 0; k < count; ++k) list += fmt::format("{}{}", k == 0 ? "" : ", ", make(static_cast<int>(k)));
+  return list;
+}
+
+/// `text` with each identifier that `words` has replaced.
+KILN_INLINE std::string substitute(std::string_view text, const std::map<std::string, std::string, std::less<>>& words);
+
+/// Writes the head.
+KILN_INLINE Launch finish(Draft draft);
+
+}  // namespace kiln::detail

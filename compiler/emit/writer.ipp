@@ -1,0 +1,183 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "../graph/convert.hpp"
+#include "writer.hpp"
+
+namespace kiln::detail {
+
+namespace writing {
+
+inline bool in_identifier(char c) {
+  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '$';
+}
+
+/// Granlund and Montgomery's multiplier, with the shift in the high word.
+inline int64_t reciprocal(int64_t divisor) {
+  const auto d = static_cast<uint64_t>(divisor);
+  const uint64_t shift = std::bit_width(d - 1);
+  return static_cast<int64_t>(((((uint64_t{1} << shift) - d) << 32) / d + 1) | shift << 32);
+}
+
+inline std::string commented(std::string_view text) {
+  std::string result = "// ";
+  for (const char c : text) result += c == '\n' ? std::string("\n// ") : std::string(1, c);
+  return result + '\n';
+}
+
+}  // namespace writing
+
+KILN_INLINE Writer::Writer(const Graph& graph, const Target& target, bool wide) : graph(graph), target(target) {
+  draft.index = wide ? "long" : "int";
+}
+
+KILN_INLINE void Writer::add_line(std::string_view text) {
+  if (!text.empty() && !text.starts_with('#')) draft.body.append(size_t{2} * depth_, ' ');
+  draft.body.append(text).append("\n");
+}
+
+KILN_INLINE void Writer::lines(std::string_view text) {
+  while (!text.empty()) {
+    const size_t length = std::min(text.find('\n'), text.size());
+    add_line(text.substr(0, length));
+    text.remove_prefix(std::min(length + 1, text.size()));
+  }
+}
+
+KILN_INLINE std::string Writer::fresh(std::string_view stem) {
+  const int earlier = uses_of_stem_[std::string(stem)]++;
+  return earlier == 0 && stem.size() > 1 ? std::string(stem) : fmt::format("{}{}", stem, earlier);
+}
+
+KILN_INLINE std::string Writer::position(std::string_view stem, std::string_view expression, int width) {
+  std::string name = fresh(stem);
+  line("const {} {} = {};", index(width), name, expression);
+  return name;
+}
+
+KILN_INLINE std::string Writer::parameter(std::string type, std::string_view stem, const PlanArgument& argument) {
+  draft.parameters.push_back({std::move(type), prefix + fresh(stem), argument});
+  return draft.parameters.back().name;
+}
+
+KILN_INLINE std::string Writer::shared(const std::string& key, std::string type, std::string_view stem,
+                                       const PlanArgument& argument) {
+  std::string& name = shared_[key];
+  if (name.empty()) name = parameter(std::move(type), stem, argument);
+  return name;
+}
+
+KILN_INLINE std::string Writer::size(std::string_view stem, int64_t value) {
+  const bool wide = draft.index == "long";
+  if (exact_sizes) return fmt::format("{}{}", value, wide ? "L" : "");
+  return shared(fmt::format("{} {}", stem, value), index(), stem,
+                {.size = static_cast<uint8_t>(wide ? 8 : 4), .value = value});
+}
+
+KILN_INLINE std::string Writer::quotient(const std::string& position, int64_t divisor, int width) {
+  if (exact_sizes || draft.index == "long") return fmt::format("{} / {}", position, size("period", divisor));
+  const std::string name = vector_of("quotient_of", width);
+  helper(fmt::format(
+      "{0} {1}({0} i, uint2 by) {{\n  return as_{0}((mul_hi(as_u{0}(i), (u{0})(by.x)) + as_u{0}(i)) >> by.y);\n}}\n",
+      index(width), name));
+  const std::string by =
+      shared(fmt::format("by {}", divisor), "uint2", "reciprocal", {.value = writing::reciprocal(divisor)});
+  return fmt::format("{}({}, {})", name, position, by);
+}
+
+KILN_INLINE std::string Writer::scalar(int value) {
+  const DType dtype = graph[value].dtype;
+  return shared(fmt::format("scalar {}", value), type(dtype), "s",
+                {.kind = PlanArgument::Kind::scalar,
+                 .size = static_cast<uint8_t>(size_of(register_dtype(dtype))),
+                 .index = static_cast<int>(graph[value].number),
+                 .value = static_cast<int64_t>(graph[value].twin)});
+}
+
+KILN_INLINE std::string Writer::fault_flag() {
+  return shared("fault", "global int*", "fault", {.kind = PlanArgument::Kind::fault});
+}
+
+KILN_INLINE Storage Writer::storage(int value, bool written) {
+  if (const auto placed = placed_.find(value); placed != placed_.end()) return placed->second;
+  std::vector<int>& touched = written ? draft.launch.writes : draft.launch.reads;
+  if (std::ranges::find(touched, value) == touched.end()) touched.push_back(value);
+  // Windows on one buffer share its pointer.
+  const bool input = graph[value].kind == Kind::buffer;
+  const std::string key =
+      input ? fmt::format("buffer {}", graph[value].window().buffer) : fmt::format("value {}", value);
+  const std::string type = fmt::format("global {}{}*{}", written ? "" : "const ", stored_type(graph[value].dtype),
+                                       no_aliases ? " restrict" : "");
+  return {shared(key + type, type, written ? "y" : "x", {.kind = PlanArgument::Kind::buffer, .index = value})};
+}
+
+KILN_INLINE std::string Writer::pointer(const Storage& storage, const Access& access) {
+  const Value& value = graph[access.value];
+  const int64_t offset = access.layout.offset;
+  if (exact_sizes) return offset == 0 ? storage.pointer : fmt::format("({} + {})", storage.pointer, offset);
+  const bool floating = value.kind == Kind::buffer && !value.window().whole;
+  if (!floating && access.layout.is_identity(value.size)) return storage.pointer;
+  const PlanArgument argument{.kind = floating ? PlanArgument::Kind::offset : PlanArgument::Kind::constant,
+                              .index = floating ? static_cast<int>(value.number) : -1,
+                              .value = offset};
+  return fmt::format("({} + {})", storage.pointer,
+                     shared(fmt::format("offset {} {}", access.value, offset), "long", "offset", argument));
+}
+
+KILN_INLINE void Writer::helper(std::string text) {
+  std::vector<std::string>& helpers = draft.launch.source.helpers;
+  if (std::ranges::find(helpers, text) == helpers.end()) helpers.push_back(std::move(text));
+}
+
+KILN_INLINE std::string Writer::type(DType dtype, int width) { return stored_type(register_dtype(dtype), width); }
+
+KILN_INLINE std::string Writer::stored_type(DType dtype, int width) {
+  draft.launch.source.needs_f64 |= dtype == f64;
+  return vector_of(row_of(dtype).stored, width);
+}
+
+KILN_INLINE std::string Writer::index(int width) const { return vector_of(draft.index, width); }
+
+KILN_INLINE std::string substitute(std::string_view text,
+                                   const std::map<std::string, std::string, std::less<>>& words) {
+  std::string result;
+  while (!text.empty()) {
+    const auto length = static_cast<size_t>(std::ranges::find_if_not(text, writing::in_identifier) - text.begin());
+    const std::string_view token = text.substr(0, std::max<size_t>(length, 1));
+    const auto word = words.find(token);
+    result += word == words.end() ? token : word->second;
+    text.remove_prefix(token.size());
+  }
+  return result;
+}
+
+KILN_INLINE Launch finish(Draft draft) {
+  KernelSource& source = draft.launch.source;
+  // Widest first, so that no padding counts against the limit on argument bytes.
+  std::ranges::stable_sort(draft.parameters, std::greater{}, [](const Parameter& p) { return p.argument.size; });
+  std::string head = fmt::format("void {}(", source.name), separator;
+  size_t line_start = 0;
+  for (const Parameter& parameter : draft.parameters) {
+    const std::string declaration = parameter.type + " " + parameter.name;
+    head += std::exchange(separator, ", ");
+    if (head.size() - line_start + declaration.size() > 116) {
+      if (head.ends_with(' ')) head.pop_back();
+      line_start = head.size();
+      head += "\n    ";
+    }
+    head += declaration;
+    draft.launch.step.arguments.push_back(parameter.argument);
+  }
+  source.signature += fmt::format("index: {}\nwork-group: {}\n", draft.index, source.group_size);
+  source.text = fmt::format("{}{}kernel __attribute__((reqd_work_group_size({}, 1, 1)))\n{}) {{\n",
+                            writing::commented(source.expression), draft.functions, source.group_size, head);
+  if (source.kind != "matmul" && source.kind != "convolution") {
+    source.text += fmt::format("  {0} group = ({0})get_group_id(0);\n", draft.index);
+  }
+  source.text += draft.body + "}\n";
+  return std::move(draft.launch);
+}
+
+}  // namespace kiln::detail

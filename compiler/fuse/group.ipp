@@ -1,0 +1,392 @@
+#pragma once
+
+#include <algorithm>
+#include <map>
+
+#include "group.hpp"
+#include "operand.hpp"
+
+namespace kiln::detail {
+
+namespace grouping {
+
+// Costs, in additions for each element.
+inline constexpr int load_cost = 2;
+inline constexpr int nearly_free = 4;
+inline constexpr int64_t launch_cost = 1 << 21;  // in additions, not for each element
+
+// A value read through more index maps than this is stored, even if they are disjoint.
+inline constexpr size_t max_copies = 8;
+
+/// Why a value could not join its users; empty if it did.
+using Refusal = std::string_view;
+
+class Grouper {
+ public:
+  Grouper(const Graph& graph, const Target& target, bool fusion)
+      : graph_(graph), fusion_(fusion), state_(graph, target), facts_(graph.values.size()) {
+    for (int value = 0; value < graph.size(); ++value) estimate(value);
+    for (const int output : graph.outputs) facts_[output].output = true;
+  }
+
+  Groups run() && {
+    for (int value = graph_.size() - 1; value >= 0; --value) {
+      if ((facts_[value].output || !facts_[value].uses.empty() || state_.ready_stage[value] >= 0) &&
+          (graph_[value].size > 0 || graph_[value].has_results())) {
+        place(value);
+      }
+    }
+    return std::move(state_);
+  }
+
+ private:
+  struct Facts {
+    bool output = false;
+    int cost = load_cost;  // of one element, back to what is in memory anyway
+    int reduction = -1;    // a reduction that it follows from, element for element
+    std::vector<int> uses;
+  };
+
+  void estimate(int id) {
+    const Value& value = graph_[id];
+    Facts& facts = facts_[id];
+    if (value.kind == Kind::scalar || value.kind == Kind::iota) facts.cost = 0;
+    if (value.kind == Kind::view) facts.cost = facts_[value.inputs[0]].cost;
+    if (value.kind == Kind::gather) facts.cost = 2 * load_cost + facts_[value.inputs[1]].cost;
+    if (value.kind == Kind::reduce && value.space().parts == 1) facts.reduction = id;
+    if (value.kind != Kind::map) return;
+    facts.cost = row_of(value.op).cost;
+    for (const int input : value.inputs) {
+      facts.cost = std::min(facts.cost + facts_[input].cost, 1 << 20);
+      facts.reduction = std::max(facts.reduction, facts_[input].reduction);
+    }
+  }
+
+  void place(int id) {
+    const Value& value = graph_[id];
+    switch (value.kind) {
+      case Kind::buffer:
+      case Kind::parameter: return share_loads(id);
+      case Kind::scalar:
+      case Kind::iota: return place_generator(id);
+      case Kind::view: return start_group(id, facts_[id].output ? "an output" : "a view that strides cannot express");
+      case Kind::place: return place_pieces(id);
+      case Kind::routine:
+      case Kind::scan: return place_opaque(id);
+      case Kind::result: {
+        share_loads(id);
+        int& stage = state_.ready_stage[value.inputs[0]];
+        stage = std::max(stage, earliest_use(id) + 1);
+        return;
+      }
+      default: break;
+    }
+    if (fusion_ && value.kind != Kind::reduce && value.kind != Kind::product && !needed_whole(id)) {
+      const bool one_stage = std::ranges::all_of(
+          facts_[id].uses, [&, first = earliest_use(id)](int use) { return state_.group_of(use).stage == first; });
+      if ((one_stage && join(id).empty()) || recompute(id)) return;
+    }
+    const Refusal refusal = fusion_ ? join(id) : "fusion is off";
+    if (!refusal.empty()) start_group(id, refusal);
+  }
+
+  /// The highest stage that uses the value; -1 if none does.
+  int earliest_use(int id) {
+    int stage = -1;
+    for (const int use : facts_[id].uses) stage = std::max(stage, state_.group_of(use).stage);
+    return stage;
+  }
+
+  bool needed_whole(int id) const {
+    return facts_[id].output ||
+           std::ranges::any_of(facts_[id].uses, [&](int use) { return state_.terms[use].from_memory; });
+  }
+
+  /// What computing `value` through `layout` reads.
+  std::vector<Term> operands_of(int id, int group, const Layout& layout) const {
+    const Value& value = graph_[id];
+    const auto read = [&](int input, const Layout& through) {
+      const Reading reading = through_views(graph_, input, through);
+      return Term{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
+    };
+    switch (value.kind) {
+      case Kind::view: return {read(value.inputs[0], value.layout())};
+      case Kind::gather: return {dense_operand(value.inputs[0], group), read(value.inputs[1], layout)};
+      case Kind::reduce: return {read(value.inputs[0], Layout::identity(value.space().elements()))};
+      case Kind::product: {
+        const Reading a = strided_operand(graph_, value.inputs[0], value.contraction().a);
+        const Reading b = strided_operand(graph_, value.inputs[1], value.contraction().b);
+        return {{a.value, group, a.layout, true}, {b.value, group, b.layout, true}};
+      }
+      default: break;
+    }
+    std::vector<Term> operands;
+    for (const int input : value.inputs) operands.push_back(read(input, layout));
+    return operands;
+  }
+
+  Term dense_operand(int id, int group) const {
+    const Layout whole = Layout::identity(graph_[id].size);
+    const Reading reading = through_views(graph_, id, whole);
+    return reading.layout.contiguous() ? Term{reading.value, group, reading.layout, true}
+                                       : Term{id, group, whole, true};
+  }
+
+  int bytes_of(const Term& term) const { return state_.access_bytes(graph_[term.value], term.layout); }
+
+  /// What a group would be, lists apart, with the value computed in it through `layout`.
+  Group with_value(Group group, int id, const Layout& layout) const {
+    ++group.ops;
+    for (const Term& operand : operands_of(id, 0, layout)) group.argument_bytes += bytes_of(operand);
+    if (graph_[id].kind == Kind::product) group.argument_bytes += state_.product_bytes();
+    return group;
+  }
+
+  static Group outline(const Group& group) {
+    return {group.stage, group.space, group.anchor, group.closed, group.reason, group.ops, group.argument_bytes};
+  }
+
+  /// Adds a term that is loaded, until its value is placed.
+  int add_use(Term term) {
+    const int id = static_cast<int>(state_.terms.size());
+    state_.groups[term.group].argument_bytes += bytes_of(term);
+    facts_[term.value].uses.push_back(id);
+    state_.terms.push_back(std::move(term));
+    return id;
+  }
+
+  /// Computes a term in its group.
+  void expand(int term, const Layout& layout) {
+    const int id = state_.terms[term].value, group = state_.find(state_.terms[term].group);
+    ++state_.groups[group].ops;
+    std::vector<int> operands;
+    for (Term& operand : operands_of(id, group, layout)) operands.push_back(add_use(std::move(operand)));
+    if (graph_[id].kind == Kind::product) {
+      state_.groups[group].anchor = id;
+      state_.groups[group].argument_bytes += state_.product_bytes();
+    }
+    state_.terms[term].layout = layout;
+    state_.terms[term].operands = std::move(operands);
+    state_.terms[term].computed = true;
+  }
+
+  /// Computes these uses where they are, equal ones once, and returns the first.
+  int expand_all(const std::vector<int>& uses) {
+    std::map<int, std::vector<int>> expanded;  // by group
+    for (const int use : uses) {
+      Group& group = state_.group_of(use);
+      group.argument_bytes -= bytes_of(state_.terms[use]);
+      const Layout layout = narrow(state_.terms[use].layout, group.space);
+      std::vector<int>& earlier = expanded[state_.find(state_.terms[use].group)];
+      const auto equal = std::ranges::find_if(earlier, [&](int term) { return state_.terms[term].layout == layout; });
+      if (equal != earlier.end()) {
+        state_.terms[use].same_as = *equal;
+      } else {
+        expand(use, layout);
+        earlier.push_back(use);
+      }
+    }
+    return uses.front();
+  }
+
+  int add_group(int stage, const Space& space, std::string_view reason) {
+    state_.groups.push_back({.stage = stage, .space = space, .closed = !fusion_, .reason = reason});
+    return static_cast<int>(state_.groups.size()) - 1;
+  }
+
+  void start_group(int id, std::string_view reason) {
+    const Value& value = graph_[id];
+    share_loads(id);
+    const int group =
+        add_group(earliest_use(id) + 1, value.kind == Kind::reduce ? value.space() : Space{value.size}, reason);
+    state_.home[id] = static_cast<int>(state_.terms.size());
+    state_.terms.push_back({id, group, Layout::identity(value.size)});
+    state_.groups[group].argument_bytes = 8;
+    expand(state_.home[id], Layout::identity(value.size));
+  }
+
+  /// Groups of one stage that load the same elements become one, and load them once.
+  void share_loads(int id) {
+    std::map<std::pair<int, int64_t>, int> first_use;  // by stage and offset
+    for (const int use : facts_[id].uses) {
+      const Term& term = state_.terms[use];
+      if (term.from_memory || term.computed || term.layout.size() > graph_[id].size) continue;
+      if (term.layout.uniform()) continue;
+      const int first = first_use.try_emplace({state_.group_of(use).stage, term.layout.offset}, use).first->second;
+      const int into = state_.find(state_.terms[first].group), from = state_.find(term.group);
+      const Group &a = state_.groups[into], &b = state_.groups[from];
+      if (into != from && state_.terms[first].layout == term.layout && state_.combined(a, b)) state_.merge(into, from);
+    }
+  }
+
+  /// Scalars and positions are free wherever they are used.
+  void place_generator(int id) {
+    for (const int use : facts_[id].uses) state_.terms[use].computed = !state_.terms[use].from_memory;
+    std::erase_if(facts_[id].uses, [&](int use) { return state_.terms[use].computed; });
+    if (!needed_whole(id)) return;
+    start_group(id, facts_[id].output ? "an output" : "a kernel needs it in memory");
+    state_.groups.back().argument_bytes += 8;
+  }
+
+  /// Each piece is a group that writes straight into the buffer. Over a base it does so in place, so a piece that may
+  /// read the base is stored first.
+  void place_pieces(int id) {
+    const Value& value = graph_[id];
+    const Placement& placement = value.placement();
+    share_loads(id);
+    const int stage = state_.ready_stage[id] = earliest_use(id) + 1;
+    for (size_t k = 0; k < placement.pieces.size(); ++k) {
+      const Layout& where = placement.pieces[k];
+      const int piece = value.inputs[k + (placement.has_base ? 1 : 0)];
+      const int group = add_group(stage, {where.size()}, "writes part of an array");
+      const Layout whole = Layout::identity(where.size());
+      const Reading reading = through_views(graph_, piece, whole);
+      Term term{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
+      if (placement.has_base && may_read(piece, value.inputs[0])) term = {piece, group, whole, true};
+      state_.groups[group].pieces.push_back({add_use(term), id, where});
+      state_.groups[group].argument_bytes += state_.access_bytes(value, where);
+      if (placement.has_base && k == 0) state_.groups[group].reads.push_back(whole_buffer(value.inputs[0], group));
+    }
+  }
+
+  /// A use of all of a value, from the start of a buffer.
+  int whole_buffer(int id, int group) { return add_use({id, group, Layout::identity(graph_[id].size), true}); }
+
+  /// Whether `base` is among the nearest values that `piece` is computed from. Missing one only costs a copy.
+  bool may_read(int piece, int base) const {
+    const Value& target = graph_[base];
+    std::vector<int> queue{piece};
+    for (size_t k = 0; k < queue.size() && k < 64; ++k) {
+      const Value& value = graph_[queue[k]];
+      const bool buffers = value.kind == Kind::buffer && target.kind == Kind::buffer;
+      if (queue[k] == base || (buffers && value.window().buffer == target.window().buffer)) return true;
+      if (value.kind == Kind::map || value.kind == Kind::view || value.kind == Kind::gather) {
+        queue.insert(queue.end(), value.inputs.begin(), value.inputs.end());
+      }
+    }
+    return false;
+  }
+
+  void place_opaque(int id) {
+    const int group = add_group(state_.ready_stage[id], {}, "it has kernels of its own");
+    state_.groups[group].anchor = id;
+    state_.groups[group].closed = true;
+    for (const int input : graph_[id].inputs) state_.groups[group].reads.push_back(whole_buffer(input, group));
+  }
+
+  /// Computes the value in each group that uses it, if it is nearly free or they want different parts of it.
+  bool recompute(int id) {
+    const std::vector<int>& uses = facts_[id].uses;
+    int64_t evaluations = 0;
+    for (const int use : uses) evaluations += state_.terms[use].layout.size();
+    const bool disjoint = evaluations <= graph_[id].size && uses.size() <= max_copies;
+    if (!disjoint && facts_[id].cost > nearly_free) return false;
+    std::map<int, Group> grown;
+    for (const int use : uses) {
+      Group& group =
+          grown.try_emplace(state_.find(state_.terms[use].group), outline(state_.group_of(use))).first->second;
+      group = with_value(group, id, state_.terms[use].layout);
+      if (!state_.fits(group)) return false;
+    }
+    expand_all(uses);
+    return true;
+  }
+
+  /// Computes the value in the groups that use it first, which become one.
+  Refusal join(int id) {
+    const Value& value = graph_[id];
+    const int stage = earliest_use(id);
+    if (stage < 0) return "an output";
+    std::vector<int> uses;
+    std::map<int, int> users;  // their groups, each with a use
+    for (const int use : facts_[id].uses) {
+      if (state_.group_of(use).stage != stage) continue;
+      if (state_.terms[use].from_memory) return "a kernel needs it in memory";
+      uses.push_back(use);
+      users.emplace(state_.find(state_.terms[use].group), use);
+    }
+    const bool stored = uses.size() < facts_[id].uses.size() || facts_[id].output;
+
+    const int first = users.begin()->first;
+    std::optional<Group> joint = outline(state_.groups[first]);
+    for (const auto& [group, use] : users) {
+      if (joint && group != first) joint = state_.combined(*joint, state_.groups[group]);
+    }
+    if (!joint) return "kernels of different shapes read it";
+    if (const Refusal refusal = reshape_for(*joint, id, state_.terms[uses.front()].layout); !refusal.empty())
+      return refusal;
+
+    std::vector<Layout> layouts;
+    for (const int use : uses) {
+      const Layout layout = narrow(state_.terms[use].layout, joint->space);
+      if (std::ranges::find(layouts, layout) == layouts.end()) layouts.push_back(layout);
+      if (layouts.size() > max_copies) return "it is read through many views";
+      joint->argument_bytes -= bytes_of(state_.terms[use]);
+    }
+    if (const Refusal refusal = check_layouts(id, layouts, stored); !refusal.empty()) return refusal;
+    const int store_bytes = stored ? state_.access_bytes(value, layouts.front()) : 0;
+    joint->argument_bytes += store_bytes;
+    for (const Layout& layout : layouts) joint = with_value(*joint, id, layout);
+    if (!state_.fits(*joint)) return "the next kernel is at the limit of operations or arguments";
+
+    for (const auto& [group, use] : users) state_.merge(first, group);
+    state_.groups[first].space = joint->space;
+    state_.groups[first].argument_bytes += store_bytes;
+    const int term = expand_all(uses);
+    if (stored) state_.home[id] = term;
+    return {};
+  }
+
+  /// A product needs a map to be its consumers. A reduction, and what follows from one, needs the kernel to run by
+  /// rows.
+  Refusal reshape_for(Group& group, int id, const Layout& layout) const {
+    const Value& value = graph_[id];
+    if (value.kind == Kind::product) {
+      const bool free_map = group.anchor < 0 && group.space == Space{value.size};
+      return free_map ? "" : "its reader does not go through it element by element";
+    }
+    const bool broadcast = layout.size() > value.size;
+    if (facts_[id].reduction >= 0 && (value.kind == Kind::reduce || broadcast)) {
+      const Space& space = graph_[facts_[id].reduction].space();
+      const auto by_rows = state_.combined(group, Group{.space = space, .reason = {}});
+      if (by_rows && narrow(layout, space).is_identity(value.size)) {
+        group.space = space;
+        return {};
+      }
+    }
+    if (value.kind != Kind::reduce) return {};
+    return value.space().parts > 1 ? "the first of a reduction's two stages"
+                                   : "its reader does not go by the same rows";
+  }
+
+  Refusal check_layouts(int id, const std::vector<Layout>& layouts, bool stored) const {
+    const Value& value = graph_[id];
+    const bool single = layouts.size() == 1;
+    if (value.kind == Kind::product || value.kind == Kind::reduce) {
+      return single && layouts.front().is_identity(value.size) ? "" : "it is read through a view";
+    }
+    if (stored) return single && layouts.front().permutes(value.size) ? "" : "it is needed whole, and read in parts";
+    int64_t evaluations = 0;
+    for (const Layout& layout : layouts) evaluations += layout.size();
+    if (evaluations <= value.size) return {};
+    if (!single) return "it is read through overlapping views";
+    return evaluations <= launch_cost / std::max(facts_[id].cost, 1) ? "" : "it is broadcast, and dear to recompute";
+  }
+
+  const Graph& graph_;
+  bool fusion_;
+  Groups state_;
+  std::vector<Facts> facts_;
+};
+
+}  // namespace grouping
+
+KILN_INLINE Groups form_groups(const Graph& graph, const Target& target, bool fusion) {
+  Groups groups = grouping::Grouper(graph, target, fusion).run();
+  for (int value = 0; value < graph.size(); ++value) {
+    if (graph[value].kind == Kind::result) groups.ready_stage[value] = groups.ready_stage[graph[value].inputs[0]];
+  }
+  return groups;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "../graph/convert.hpp"
+#include "groups.hpp"
+
+namespace kiln::detail {
+
+namespace grouping {
+
+// Keeps compiles short.
+inline constexpr int max_ops = 192;
+
+// For a kernel's own sizes, and the fault flag.
+inline constexpr int reserved_argument_bytes = 96;
+
+/// The space in which the terms of both can live.
+inline std::optional<Space> common_space(const Space& a, const Space& b) {
+  if (a == b) return a;
+  if (a.length > 1 && b.length > 1) return std::nullopt;
+  const Space& wide = a.length > 1 ? a : b;
+  const int64_t count = (a.length > 1 ? b : a).elements();
+  if (count == wide.elements() || (wide.parts == 1 && count == wide.results())) return wide;
+  return std::nullopt;
+}
+
+}  // namespace grouping
+
+KILN_INLINE Groups::Groups(const Graph& graph, const Target& target)
+    : home(graph.values.size(), -1), ready_stage(graph.values.size(), -1), target_(target) {
+  for (const Value& value : graph.values) {
+    if (value.size > max_narrow_size) index_bytes_ = 8;
+  }
+}
+
+KILN_INLINE int Groups::find(int group) {
+  int root = group;
+  while (groups[root].merged_into >= 0) root = groups[root].merged_into;
+  while (group != root) group = std::exchange(groups[group].merged_into, root);
+  return root;
+}
+
+KILN_INLINE std::optional<Group> Groups::combined(const Group& a, const Group& b) const {
+  const auto space = grouping::common_space(a.space, b.space);
+  if (!space || a.closed || b.closed || (a.anchor >= 0 && b.anchor >= 0)) return std::nullopt;
+  const Group both{.stage = std::max(a.stage, b.stage),
+                   .space = *space,
+                   .anchor = std::max(a.anchor, b.anchor),
+                   .reason = a.reason,
+                   .ops = a.ops + b.ops,
+                   .argument_bytes = a.argument_bytes + b.argument_bytes};
+  if ((both.anchor >= 0 && space->length > 1) || !fits(both)) return std::nullopt;
+  return both;
+}
+
+KILN_INLINE void Groups::merge(int into, int from) {
+  if (into == from) return;
+  Group both = combined(groups[into], groups[from]).value();
+  for (const int part : {into, from}) {
+    both.reads.insert(both.reads.end(), groups[part].reads.begin(), groups[part].reads.end());
+    both.pieces.insert(both.pieces.end(), groups[part].pieces.begin(), groups[part].pieces.end());
+  }
+  groups[into] = std::move(both);
+  groups[from].merged_into = into;
+}
+
+KILN_INLINE bool Groups::fits(const Group& group) const {
+  return group.ops <= grouping::max_ops &&
+         group.argument_bytes + grouping::reserved_argument_bytes <= target_.argument_bytes;
+}
+
+// A pointer and an offset; for each axis a stride, and for each but the innermost a period and its reciprocal.
+KILN_INLINE int Groups::access_bytes(const Value& value, const Layout& layout) const {
+  if (value.kind == Kind::scalar) return size_of(register_dtype(value.dtype));
+  const bool floating = value.kind == Kind::buffer && !value.window().whole;
+  if (layout.is_identity(value.size) && !floating) return 8;
+  return 16 + 4 * index_bytes_ * static_cast<int>(layout.axes().size());
+}
+
+KILN_INLINE int Groups::product_bytes() const { return max_product_sizes * index_bytes_; }
+
+}  // namespace kiln::detail

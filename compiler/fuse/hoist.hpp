@@ -1,0 +1,12 @@
+// Grouping puts all work as late as it can be. This pass moves a group back into the kernel that makes its last input,
+// where it can take that input from registers: a loss's gradient joins the loss, and each step of an unrolled loop
+// writes its own part of the stacked result.
+#pragma once
+
+#include "groups.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE void hoist(const Graph& graph, Groups& state);
+
+}  // namespace kiln::detail

@@ -1,0 +1,27 @@
+// Looking through views, to what a kernel really reads.
+#pragma once
+
+#include "../graph/graph.hpp"
+#include "../linkage.hpp"
+
+namespace kiln::detail {
+
+/// The elements of `value` that `layout` picks.
+struct Reading {
+  int value;
+  Layout layout;
+};
+
+/// The same elements, of the first value that is no view, or is a view that `layout` does not compose with.
+KILN_INLINE Reading through_views(const Graph& graph, int value, const Layout& layout);
+
+/// All of `value`, as a hand-written kernel reads an operand of this shape: through views as long as there is a stride
+/// along each axis, and through a cast of what is in memory anyway.
+KILN_INLINE Reading strided_operand(const Graph& graph, int value, const Shape& shape);
+
+/// In bytes, up to 64, of the element at `offset` from the start of `value`.
+KILN_INLINE int alignment_of(const Value& value, int64_t offset);
+
+KILN_INLINE Product describe_product(const Graph& graph, const Value& product);
+
+}  // namespace kiln::detail

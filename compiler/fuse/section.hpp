@@ -1,0 +1,51 @@
+// The fuser's output: straight-line code over an index space, which the emitter turns into a kernel.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "../graph/graph.hpp"
+#include "../linkage.hpp"
+#include "groups.hpp"
+
+namespace kiln::detail {
+
+/// Memory, as an instruction reaches it.
+struct Access {
+  int value = -1;  // whose buffer
+  Layout layout{};
+  bool operator==(const Access&) const = default;
+};
+
+struct Instruction {
+  enum class Code : uint8_t {
+    load,     // `access`
+    scalar,   // `access.value`, which is a kernel argument
+    iota,     // what `access.layout` gives for the position
+    apply,    // `op` to the operands
+    gather,   // from `access`, at the operand
+    reduce,   // the operand along the row, by `op`
+    product,  // the result of the section's anchor
+    store,    // the operand to `access`
+  };
+  Code code;
+  DType dtype;
+  Op op = Op::copy;
+  std::vector<int> operands{};  // earlier instructions
+  Access access{};
+  const Snippet* snippet = nullptr;  // of Op::custom
+};
+
+struct Section {
+  int stage = 0;
+  Space space;                    // of length 1 for a map; otherwise each layout is over its elements or its results
+  int anchor = -1;                // a product, a routine or a scan
+  std::vector<Access> reads;      // the anchor's operands
+  std::vector<Instruction> code;  // empty for a routine or a scan
+  std::string_view reason;
+};
+
+/// The groups as sections, in an order in which they can run.
+KILN_INLINE std::vector<Section> lower(const Graph& graph, Groups& state);
+
+}  // namespace kiln::detail

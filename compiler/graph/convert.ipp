@@ -1,0 +1,101 @@
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "convert.hpp"
+
+namespace kiln::detail {
+
+namespace conversion {
+
+static_assert(std::endian::native == std::endian::little, "scalars are kept in the low bytes of a word");
+
+struct Half {
+  uint16_t bits;
+
+  static Half of(float value) {
+    const auto sign = static_cast<uint16_t>(std::signbit(value) ? 0x8000 : 0);
+    const float magnitude = std::fabs(value);
+    const auto word = std::bit_cast<uint32_t>(magnitude);
+    uint32_t rest = (word - (112U << 23) + 0xfff + ((word >> 13) & 1)) >> 13;
+    if (magnitude < 0x1p-14F) rest = static_cast<uint32_t>(std::nearbyint(magnitude * 0x1p24F));
+    if (magnitude >= 65520.0F) rest = 0x7c00;
+    if (std::isnan(value)) rest = 0x7e00;
+    return {static_cast<uint16_t>(sign | rest)};
+  }
+
+  float value() const {
+    const uint32_t rest = bits & 0x7fffU;
+    const float magnitude = rest < 0x400 ? static_cast<float>(rest) * 0x1p-24F
+                                         : std::bit_cast<float>((rest << 13) + ((rest < 0x7c00 ? 112U : 224U) << 23));
+    return (bits & 0x8000) != 0 ? -magnitude : magnitude;
+  }
+};
+
+struct BrainFloat {
+  uint16_t bits;
+
+  static BrainFloat of(float value) {
+    const auto word = std::bit_cast<uint32_t>(value);
+    return {static_cast<uint16_t>(std::isnan(value) ? 0x7fc0 : (word + 0x7fff + ((word >> 16) & 1)) >> 16)};
+  }
+
+  float value() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
+};
+
+template <class To, class From>
+To cast(From value) {
+  if constexpr (std::is_class_v<From>) {
+    return cast<To>(value.value());
+  } else if constexpr (std::is_class_v<To>) {
+    return To::of(static_cast<float>(value));
+  } else if constexpr (Integer<To> && std::is_floating_point_v<From>) {
+    using Limits = std::numeric_limits<To>;
+    if (value >= static_cast<From>(Limits::max())) return Limits::max();
+    if (value <= static_cast<From>(Limits::min())) return Limits::min();
+    return std::isnan(value) ? To{0} : static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// Calls `visit` with a value of the C++ type that stands for `type`.
+template <class Visit>
+void with_type(DType type, Visit visit) {
+  switch (type) {
+    case boolean: return visit(bool{});
+    case i8: return visit(int8_t{});
+    case i16: return visit(int16_t{});
+    case i32: return visit(int32_t{});
+    case i64: return visit(int64_t{});
+    case u8: return visit(uint8_t{});
+    case u16: return visit(uint16_t{});
+    case u32: return visit(uint32_t{});
+    case u64: return visit(uint64_t{});
+    case f16: return visit(Half{});
+    case bf16: return visit(BrainFloat{});
+    case f32: return visit(float{});
+    case f64: return visit(double{});
+  }
+}
+
+}  // namespace conversion
+
+KILN_INLINE void convert(DType from, const void* source, DType to, void* target, size_t count) {
+  conversion::with_type(from, [&]<class From>(From) {
+    conversion::with_type(to, [&]<class To>(To) {
+      for (size_t k = 0; k < count; ++k) {
+        // Any nonzero byte is true, which a bool may not hold.
+        std::conditional_t<std::is_same_v<From, bool>, uint8_t, From> stored{};
+        std::memcpy(&stored, static_cast<const std::byte*>(source) + k * sizeof stored, sizeof stored);
+        const auto result = conversion::cast<To>(static_cast<From>(stored));
+        std::memcpy(static_cast<std::byte*>(target) + k * sizeof result, &result, sizeof result);
+      }
+    });
+  });
+}
+
+}  // namespace kiln::detail

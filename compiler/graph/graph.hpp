@@ -1,0 +1,46 @@
+// The compiler's input: operations in an order where inputs come first, with no buffers and no scalar values.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "operation.hpp"
+#include "signature.hpp"
+
+namespace kiln::detail {
+
+struct Value : Operation {
+  std::vector<int> inputs{};
+  uint64_t twin = 0;  // of a scalar: the number of the first one with the same bits
+};
+
+struct Graph {
+  struct InputBuffer {
+    int64_t donated_bytes = 0;  // its size, if nothing needs it after this graph; else 0
+  };
+
+  std::vector<Value> values;
+  std::vector<int> outputs;  // the values to be left in memory
+  std::vector<InputBuffer> buffers;
+
+  const Value& operator[](int value) const { return values[static_cast<size_t>(value)]; }
+  int size() const { return static_cast<int>(values.size()); }
+
+  int add(Value value) {
+    values.push_back(std::move(value));
+    return size() - 1;
+  }
+};
+
+/// A scan. Its inputs, and the parameters of its body, are the carries, then the sequences (of which the body sees
+/// one step), then what the body captures. Its results, and the body's outputs, are the carries, then the rest,
+/// stacked.
+struct Loop {
+  Graph body;
+  int64_t length = 0;
+  bool reverse = false;
+  int carries = 0, sequences = 0;
+  Digest digest;  // of all the above
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,88 @@
+// The lazy graph that arrays refer to.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "node_ref.hpp"
+#include "operation.hpp"
+
+namespace kiln::detail {
+
+class Context;
+struct Buffer;
+struct Rule;
+struct Run;
+
+/// A node's inputs. Nearly all nodes have at most three, which then cost no allocation.
+class Inputs {
+ public:
+  void push_back(NodeRef input) {
+    if (count_ < few_.size()) {
+      few_[count_++] = std::move(input);
+      return;
+    }
+    if (many_.empty()) many_.assign(std::make_move_iterator(few_.begin()), std::make_move_iterator(few_.end()));
+    many_.push_back(std::move(input));
+    ++count_;
+  }
+  const NodeRef* begin() const { return many_.empty() ? few_.data() : many_.data(); }
+  const NodeRef* end() const { return begin() + count_; }
+  const NodeRef& operator[](size_t k) const { return begin()[k]; }
+  size_t size() const { return count_; }
+
+ private:
+  std::array<NodeRef, 3> few_;
+  std::vector<NodeRef> many_;
+  size_t count_ = 0;
+};
+
+/// A node's value never changes, and threads share nodes. Evaluation gives a node a buffer and drops its inputs.
+struct Node : Counted {
+  Node(Operation what, const Shape& sizes) : operation(std::move(what)), shape(sizes) {}
+
+  // Fixed before any other thread can see the node.
+  Operation operation;
+  Shape shape;
+  Context* context = nullptr;
+  uint64_t trace = 0;         // the latest value_and_grad call whose arguments it descends from
+  uint64_t body = 0;          // the innermost scan whose placeholders it descends from
+  uint64_t serial = 0;        // how many nodes its thread had made
+  int64_t checked_bytes = 0;  // the device memory in use when its ancestors' share of that was last counted
+
+  std::atomic<uint32_t> pending{0};  // an estimate of the nodes that evaluating it would take; 0 once evaluated
+  std::atomic<bool> loose{false};    // it is made of numbers alone, so any device can compute it
+
+  // Under the evaluator's lock.
+  bool computed_before = false;          // inside some kernel, without being stored
+  int32_t index = 0;                     // its place in the order of
+  uint64_t visit = 0;                    // the last walk that came here
+  Inputs inputs;                         // a view may have further ones, which only its rule uses
+  std::shared_ptr<const Rule> rule;      // a derivative that replaces the operation's own
+  std::shared_ptr<Buffer> buffer;        // once evaluated
+  std::unique_ptr<const Layout> window;  // where in the buffer, unless the value is all of it
+  std::shared_ptr<Run> unfinished;       // the run that must be resumed before the buffer is filled
+  std::vector<NodeRef> results;          // of an evaluated routine or scan
+
+  Node* next_to_free = nullptr;
+
+  Kind kind() const { return operation.kind; }
+  DType dtype() const { return operation.dtype; }
+  bool evaluated() const { return buffer != nullptr || !results.empty(); }
+
+  /// Takes no more part in computing, or in differentiating.
+  void drop_inputs() {
+    inputs = {};
+    rule.reset();
+  }
+
+  /// The inputs that the value is computed from.
+  std::span<const NodeRef> operands() const {
+    return {inputs.begin(), kind() == Kind::view && inputs.size() > 1 ? 1 : inputs.size()};
+  }
+};
+
+}  // namespace kiln::detail

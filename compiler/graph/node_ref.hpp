@@ -1,0 +1,60 @@
+// A counted reference to a node, light enough for the public headers.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <utility>
+
+#include "../linkage.hpp"
+
+namespace kiln::detail {
+
+struct Node;
+
+struct Counted {
+  std::atomic<uint32_t> references{1};
+};
+
+/// Frees a node, and all that only it kept alive, without recursion.
+KILN_INLINE void destroy(Counted* node) noexcept;
+
+class NodeRef {
+ public:
+  NodeRef() = default;
+  /// Takes over the reference that a new node starts with.
+  explicit NodeRef(Counted* fresh) : node_(fresh) {}
+  NodeRef(const NodeRef& other) : node_(other.node_) {
+    if (node_ != nullptr) node_->references.fetch_add(1, std::memory_order_relaxed);
+  }
+  NodeRef(NodeRef&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
+  NodeRef& operator=(NodeRef other) noexcept {
+    std::swap(node_, other.node_);
+    return *this;
+  }
+  ~NodeRef() {
+    if (node_ != nullptr && node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy(node_);
+  }
+
+  /// Another reference to a node that is known to be alive.
+  static NodeRef share(Counted& node) {
+    node.references.fetch_add(1, std::memory_order_relaxed);
+    return NodeRef(&node);
+  }
+
+  // Templates, so that Node may be incomplete until they are used.
+  template <class N = Node>
+  N* get() const {
+    return static_cast<N*>(node_);
+  }
+  template <class N = Node>
+  N* operator->() const {
+    return get<N>();
+  }
+  explicit operator bool() const { return node_ != nullptr; }
+  bool operator==(const NodeRef&) const = default;
+
+ private:
+  Counted* node_ = nullptr;
+};
+
+}  // namespace kiln::detail

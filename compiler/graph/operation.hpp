@@ -1,0 +1,94 @@
+// The primitives. Everything else that Kiln offers is composed from these.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "../kernels/product.hpp"
+#include "../kernels/routine.hpp"
+#include "../linkage.hpp"
+#include "layout.hpp"
+#include "op.hpp"
+
+namespace kiln::detail {
+
+enum class Kind : uint8_t {
+  buffer,     // in device memory. In a Graph it has a Window, and `number` counts the windows
+  parameter,  // of a loop's body; `number` says which
+  scalar,     // one number everywhere. `number` is its bits in a Node, and counts the scalars in a Graph
+  iota,       // each element is its own position
+  map,        // `op` of inputs of the same size
+  view,       // the input through a Layout
+  place,      // pieces written through the layouts of a Placement
+  gather,     // input 0 at the positions in input 1, which are in range
+  reduce,     // the rows of a Space folded by `op`: add, multiply, maximum or minimum
+  product,    // a Contraction of two inputs
+  routine,    // a RoutineCall; its results are values of their own
+  scan,       // a Loop; likewise
+  result,     // result `number` of a routine or a scan
+};
+
+/// Where a graph's input starts in a buffer. But for a whole buffer, that is known only when the plan runs, so that
+/// the next slice of the same data reuses the plan.
+struct Window {
+  int buffer = 0;
+  bool whole = true;
+  bool aligned = true;  // to 16 bytes
+};
+
+/// Disjoint pieces. With a base, input 0 fills the rest; without one, the pieces cover everything.
+struct Placement {
+  bool has_base = false;
+  std::vector<Layout> pieces;
+};
+
+struct Contraction {
+  ProductSpec spec;
+  Shape a, b, result;
+  int64_t parts = 1;  // as Product's
+};
+
+struct RoutineCall {
+  std::shared_ptr<const Routine> routine;
+  std::vector<ArrayType> inputs, results;
+};
+
+/// A user's element-wise operation.
+struct Snippet {
+  std::string name;  // an identifier
+  std::string body;  // of an OpenCL C function of the scalars a, b, c, ..., whose result has the type T
+};
+
+struct Loop;
+
+/// What a value is, apart from its inputs. It has a size but no shape: a reshape computes nothing.
+struct Operation {
+  Kind kind = Kind::scalar;
+  Op op = Op::copy;
+  DType dtype = f32;
+  int64_t size = 1;
+  uint64_t number = 0;
+  std::variant<std::monostate, Window, Layout, Space, Placement, std::shared_ptr<const Contraction>,
+               std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>>
+      detail{};
+
+  const Window& window() const { return std::get<Window>(detail); }
+  const Layout& layout() const { return std::get<Layout>(detail); }
+  const Space& space() const { return std::get<Space>(detail); }
+  const Placement& placement() const { return std::get<Placement>(detail); }
+  const Contraction& contraction() const { return *std::get<std::shared_ptr<const Contraction>>(detail); }
+  const RoutineCall& call() const { return *std::get<std::shared_ptr<const RoutineCall>>(detail); }
+  const Snippet& snippet() const { return *std::get<std::shared_ptr<const Snippet>>(detail); }
+  const Loop& loop() const { return *std::get<std::shared_ptr<const Loop>>(detail); }
+
+  int64_t bytes() const { return size * size_of(dtype); }
+  bool has_results() const { return kind == Kind::routine || kind == Kind::scan; }
+
+  /// The result values of a routine or a scan.
+  KILN_INLINE std::vector<Operation> results() const;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "graph.hpp"
+#include "operation.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE std::vector<Operation> Operation::results() const {
+  std::vector<Operation> all;
+  const auto add = [&](DType type, int64_t elements) {
+    all.push_back({.kind = Kind::result, .dtype = type, .size = elements, .number = all.size()});
+  };
+  if (kind == Kind::routine) {
+    for (const ArrayType& type : call().results) add(type.dtype, type.shape.elements());
+    return all;
+  }
+  const Loop& scan = loop();
+  for (const int output : scan.body.outputs) {
+    const bool carry = static_cast<int>(all.size()) < scan.carries;
+    add(scan.body[output].dtype, scan.body[output].size * (carry ? 1 : scan.length));
+  }
+  return all;
+}
+
+}  // namespace kiln::detail

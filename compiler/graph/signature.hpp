@@ -1,0 +1,46 @@
+// Signatures: all that the compiler looks at, as words, and their hash.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "../linkage.hpp"
+#include "operation.hpp"
+
+namespace kiln::detail {
+
+/// 128 bits, which is enough to stand for the signature itself.
+struct Digest {
+  uint64_t low = 0, high = 0;
+  bool operator==(const Digest&) const = default;
+
+  struct Hash {
+    size_t operator()(const Digest& digest) const { return digest.low; }
+  };
+};
+
+class Signature {
+ public:
+  template <class... Words>
+  void add(Words... words) {
+    (words_.push_back(static_cast<uint64_t>(words)), ...);
+  }
+  KILN_INLINE void add_layout(const Layout& layout);
+
+  /// All but a scalar's `number`, which is a value in a Node and an accident of order in a Graph.
+  KILN_INLINE void add_operation(const Operation& operation);
+
+  KILN_INLINE Digest digest() const;
+  void clear() { words_.clear(); }
+
+ private:
+  void add_shape(const Shape& shape) {
+    add(shape.size());
+    for (const int64_t size : shape) add(size);
+  }
+  KILN_INLINE void add_bytes(const void* data, size_t size);
+
+  std::vector<uint64_t> words_;
+};
+
+}  // namespace kiln::detail

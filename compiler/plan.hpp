@@ -1,0 +1,52 @@
+// A plan: the launches that evaluate a graph, and the buffers between them. It holds no buffer and no scalar's value,
+// so it serves every graph with the same signature.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "graph/graph.hpp"
+#include "kernel_source.hpp"
+#include "linkage.hpp"
+#include "target.hpp"
+
+namespace kiln::detail {
+
+struct PlanArgument {
+  enum class Kind : uint8_t {
+    constant,  // `value`
+    buffer,    // buffer `index`, or null for -1. Until memory is planned, the buffer of value `index`
+    scalar,    // the graph's scalar `index`; `value` is its twin
+    offset,    // `value`, plus the start of the graph's window `index`
+    fault,     // the flag for an index out of range
+  };
+  Kind kind = Kind::constant;
+  uint8_t size = 8;  // in bytes
+  int index = -1;
+  int64_t value = 0;
+};
+
+struct Step {
+  int kernel = -1;  // among the plan's sources; -1 copies `bytes` from the first argument to the second
+  std::vector<PlanArgument> arguments;
+  int64_t groups = 1;
+  int64_t bytes = 0;            // read and written
+  std::string reason;           // why the kernel ends here
+  std::vector<int> after = {};  // the steps whose results it reads
+};
+
+struct Plan {
+  std::vector<KernelSource> sources;  // distinct
+  std::vector<Step> steps;
+  std::vector<int64_t> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
+  std::vector<int> outputs;           // the buffer of each of the graph's outputs; -1 for an empty one
+};
+
+/// `fused` is called when the fuser is done and the emitter starts.
+KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, bool fusion = true,
+                           const std::function<void()>& fused = {});
+
+}  // namespace kiln::detail

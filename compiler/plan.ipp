@@ -1,0 +1,24 @@
+// The compiler's passes, in order.
+#pragma once
+
+#include "emit/emit.hpp"
+#include "fuse/group.hpp"
+#include "fuse/hoist.hpp"
+#include "fuse/memory.hpp"
+#include "fuse/section.hpp"
+#include "fuse/simplify.hpp"
+#include "plan.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, bool fusion, const std::function<void()>& fused) {
+  Graph simple = simplify(graph, target);
+  Groups groups = form_groups(simple, target, fusion);
+  hoist(simple, groups);
+  const std::vector<Section> sections = lower(simple, groups);
+  if (fused) fused();
+  std::vector<Launch> launches = emit(simple, sections, target, fusion);
+  return assign_buffers(simple, std::move(launches));
+}
+
+}  // namespace kiln::detail
