@@ -1,0 +1,35 @@
+// Plans with their kernels, by the signature of their graph.
+#pragma once
+
+#include <list>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "../../compiler/plan.hpp"
+#include "../context.hpp"
+
+namespace kiln::detail {
+
+struct Program {
+  Plan plan;  // without its sources
+  std::vector<std::shared_ptr<Kernel>> kernels;
+};
+
+/// Plans a graph and builds its kernels, which may take long.
+KILN_INLINE std::shared_ptr<const Program> build_program(const Graph& graph, Context& context, bool fusion);
+
+/// Forgets the plans used longest ago, so that a program whose shapes never repeat stays bounded.
+class PlanCache {
+ public:
+  KILN_INLINE std::shared_ptr<const Program> find(const Digest& digest);
+  KILN_INLINE void insert(const Digest& digest, std::shared_ptr<const Program> program);
+
+ private:
+  using Entries = std::list<std::pair<Digest, std::shared_ptr<const Program>>>;
+  Entries recent_first_;
+  std::unordered_map<Digest, Entries::iterator, Digest::Hash> by_digest_;
+  size_t weight_ = 0;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,89 @@
+// One pass over the pending nodes behind some roots. It decides what is stored and what may be overwritten, and gives
+// the graph's signature, so that a graph seen before costs no more than this.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "../../compiler/graph/graph.hpp"
+#include "../../compiler/graph/node.hpp"
+#include "../context.hpp"
+
+namespace kiln::detail {
+
+/// What a plan leaves open.
+struct Bindings {
+  std::vector<BufferRef> buffers;
+  std::vector<uint64_t> scalars;  // in their register types
+  std::vector<int64_t> windows;   // where each starts, in elements
+};
+
+/// Used under the graph's lock.
+class Walk {
+ public:
+  struct Entry {
+    Node* node;
+    uint32_t edges = 0;   // from the walk's own nodes
+    int window = -1;      // if it is only a view of memory, its place in `windows_`
+    int twin = 0;         // of a scalar
+    bool root = false;    //
+    bool wanted = false;  // its value may be asked for again
+    bool alive = false;   // it outlives the evaluation
+    bool stored = false;
+  };
+
+  /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.
+  KILN_INLINE void start(std::span<Node* const> roots, Context& context);
+
+  /// Of buffers that nothing but pending nodes refers to.
+  KILN_INLINE int64_t bytes_held() const;
+
+  /// Chooses what to store. Nodes whose trace is at least `oldest_trace` keep their inputs.
+  KILN_INLINE void decide(uint64_t oldest_trace);
+
+  /// After decide().
+  KILN_INLINE Digest digest(bool fusion);
+  KILN_INLINE Graph graph() const;
+  KILN_INLINE Bindings take_bindings();
+
+  /// Gives the stored nodes their buffers, and adds them to `evaluated`. The entries are invalid afterwards.
+  KILN_INLINE void commit(const std::vector<int>& outputs, const std::vector<BufferRef>& buffers,
+                          const std::shared_ptr<Run>& unfinished, std::vector<NodeRef>& evaluated);
+
+ private:
+  struct Memory {
+    int buffer;
+    Layout layout;
+  };
+  struct InputBuffer {
+    const BufferRef* buffer;
+    long owners = 0;  // nodes of the walk
+    bool needed = false;
+    int64_t donated_bytes = 0;
+  };
+
+  /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
+  KILN_INLINE static Node& holder_of(Node& node);
+  KILN_INLINE void add_entry(Node& node);
+  KILN_INLINE void add_memory(Entry& entry, Node& holder);
+  KILN_INLINE int twin_of(const Node& scalar);
+  KILN_INLINE bool should_store(const Entry& entry) const;
+
+  /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
+  KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;
+
+  Context* context_ = nullptr;
+  uint64_t visit_ = 0;
+  std::vector<Entry> entries_;  // inputs first
+  std::vector<Memory> windows_;
+  std::vector<InputBuffer> buffers_;
+  std::vector<std::pair<const Node*, int>> distinct_scalars_;
+  int scalars_ = 0;
+  std::vector<std::pair<Node*, size_t>> stack_;
+  Signature signature_;
+};
+
+/// A number that no earlier walk over nodes has had.
+KILN_INLINE uint64_t next_visit();
+
+}  // namespace kiln::detail

@@ -1,0 +1,266 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "../../compiler/graph/convert.hpp"
+#include "../../compiler/graph/error.hpp"
+#include "run.hpp"
+#include "walk.hpp"
+
+namespace kiln::detail {
+
+namespace walking {
+
+// Equal scalars are recognised among the first so many distinct ones.
+inline constexpr size_t max_twins = 32;
+
+inline void finish_run(Node& node) {
+  if (!node.unfinished) return;
+  node.unfinished->resume();
+  node.unfinished.reset();
+}
+
+}  // namespace walking
+
+KILN_INLINE uint64_t next_visit() {
+  static uint64_t last = 0;
+  return ++last;
+}
+
+KILN_INLINE Node& Walk::holder_of(Node& node) {
+  const bool kept_by_input = node.kind() == Kind::result && !node.buffer && node.inputs[0]->evaluated();
+  return kept_by_input ? *node.inputs[0]->results[node.operation.number].get() : node;
+}
+
+KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
+  context_ = &context;
+  visit_ = next_visit();
+  entries_.clear(), windows_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
+  scalars_ = 0;
+  for (Node* root : roots) {
+    if (root->visit != visit_) stack_.emplace_back(root, 0);
+    while (!stack_.empty()) {
+      auto& [node, next] = stack_.back();
+      const auto operands = holder_of(*node).buffer ? std::span<const NodeRef>() : node->operands();
+      while (next < operands.size() && operands[next]->visit == visit_) ++next;
+      if (next < operands.size()) {
+        stack_.emplace_back(operands[next].get(), 0);
+      } else {
+        add_entry(*node);
+        stack_.pop_back();
+      }
+    }
+    entries_[root->index].root = true;
+  }
+  for (const Entry& entry : entries_) {
+    for (const NodeRef& input : entry.node->inputs) {
+      if (input->visit == visit_) ++entries_[input->index].edges;
+    }
+  }
+}
+
+KILN_INLINE void Walk::add_entry(Node& node) {
+  node.visit = visit_;
+  node.index = static_cast<int32_t>(entries_.size());
+  Entry& entry = entries_.emplace_back(Entry{&node});
+  if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
+  if (node.kind() == Kind::scalar) entry.twin = twin_of(node);
+  if (node.kind() != Kind::view) return;
+  const int source = entries_[node.inputs[0]->index].window;
+  if (source < 0) return;
+  if (const auto both = compose(node.operation.layout(), windows_[source].layout)) {
+    entry.window = static_cast<int>(windows_.size());
+    windows_.push_back({windows_[source].buffer, *both});
+  }
+}
+
+KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
+  if (holder.context != context_) {
+    throw DeviceError(fmt::format("eval: an array on {} is used with one on {}. Move one with to_device().",
+                                  holder.context->name(), context_->name()));
+  }
+  walking::finish_run(holder);
+  Buffer& buffer = *holder.buffer;
+  if (std::exchange(buffer.visit, visit_) != visit_) {
+    buffer.number = static_cast<int32_t>(buffers_.size());
+    buffers_.push_back({&holder.buffer});
+  }
+  ++buffers_[buffer.number].owners;
+  buffers_[buffer.number].needed |= &holder != entry.node;
+  entry.window = static_cast<int>(windows_.size());
+  windows_.push_back({buffer.number, holder.window ? *holder.window : Layout::identity(holder.operation.size)});
+}
+
+KILN_INLINE int Walk::twin_of(const Node& scalar) {
+  const int number = scalars_++;
+  for (const auto& [other, first] : distinct_scalars_) {
+    if (other->operation.number == scalar.operation.number && other->dtype() == scalar.dtype()) return first;
+  }
+  if (distinct_scalars_.size() < walking::max_twins) distinct_scalars_.emplace_back(&scalar, number);
+  return number;
+}
+
+KILN_INLINE int64_t Walk::bytes_held() const {
+  int64_t bytes = 0;
+  for (const Entry& entry : entries_) {
+    const BufferRef& buffer = entry.node->buffer;
+    if (buffer && buffer.use_count() == 1 && entry.node->references == entry.edges) bytes += buffer->bytes;
+  }
+  return bytes;
+}
+
+// A named temporary that was fused away stays lazy, until it has to be computed a second time. What is dear, or could
+// get other bits from another kernel, is stored the first time.
+KILN_INLINE bool Walk::should_store(const Entry& entry) const {
+  const Node& node = *entry.node;
+  if (entry.window >= 0 || node.context != context_) return false;
+  if (entry.root) return true;
+  switch (node.kind()) {
+    case Kind::map:
+    case Kind::gather: return entry.wanted && node.computed_before;
+    case Kind::scalar:
+    case Kind::iota:
+    case Kind::view: return false;
+    default: return entry.wanted;
+  }
+}
+
+KILN_INLINE void Walk::decide(uint64_t oldest_trace) {
+  for (size_t k = entries_.size(); k-- > 0;) {
+    Entry& entry = entries_[k];
+    const Node& node = *entry.node;
+    entry.wanted |= entry.root || node.references.load(std::memory_order_acquire) > entry.edges;
+    entry.alive |= entry.wanted;
+    entry.stored = should_store(entry);
+    if (entry.window >= 0) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
+    const bool traced = node.trace >= oldest_trace;
+    if (!entry.alive || (entry.stored && !traced)) continue;
+    for (const NodeRef& input : node.inputs) {
+      if (input->visit != visit_) continue;
+      Entry& source = entries_[input->index];
+      source.alive = true;
+      source.wanted |= (entry.wanted && !entry.stored) || (traced && input->operation.has_results());
+      // An input that only a rule uses may come later in the walk, and so have been decided already.
+      if (source.window >= 0) buffers_[windows_[source.window].buffer].needed = true;
+    }
+  }
+  for (InputBuffer& input : buffers_) {
+    const BufferRef& buffer = *input.buffer;
+    if (!input.needed && !buffer->foreign && buffer.use_count() == input.owners) input.donated_bytes = buffer->bytes;
+  }
+}
+
+KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
+  const Memory& memory = windows_[entry.window];
+  const DType dtype = entry.node->dtype();
+  const auto [low, high] = memory.layout.bounds();
+  layout = memory.layout;
+  layout.offset -= low;
+  const bool whole = (high - low + 1) * size_of(dtype) == (*buffers_[memory.buffer].buffer)->bytes;
+  return {{.kind = Kind::buffer,
+           .dtype = dtype,
+           .size = high - low + 1,
+           .number = static_cast<uint64_t>(entry.window),
+           .detail = Window{memory.buffer, whole, low * size_of(dtype) % 16 == 0}}};
+}
+
+KILN_INLINE Digest Walk::digest(bool fusion) {
+  signature_.clear();
+  signature_.add(reinterpret_cast<uintptr_t>(context_), fusion, entries_.size());
+  for (const Entry& entry : entries_) {
+    if (entry.window >= 0) {
+      Layout layout;
+      signature_.add_operation(reach_of(entry, layout));
+      signature_.add_layout(layout);
+      continue;
+    }
+    signature_.add_operation(entry.node->operation);
+    const auto operands = entry.node->operands();
+    signature_.add(operands.size() << 33 | static_cast<uint64_t>(entry.twin) << 1 | (entry.stored ? 1U : 0U));
+    for (const NodeRef& operand : operands) signature_.add(operand->index);
+  }
+  for (const InputBuffer& input : buffers_) signature_.add(input.donated_bytes);
+  return signature_.digest();
+}
+
+KILN_INLINE Graph Walk::graph() const {
+  Graph graph;
+  std::vector<int> value_of;
+  uint64_t scalars = 0;
+  for (const Entry& entry : entries_) {
+    const Operation& operation = entry.node->operation;
+    Value value{operation};
+    if (entry.window >= 0) {
+      Layout layout;
+      const int memory = graph.add(reach_of(entry, layout));
+      value = {{.kind = Kind::view, .dtype = operation.dtype, .size = operation.size, .detail = layout}, {memory}};
+    } else {
+      for (const NodeRef& operand : entry.node->operands()) value.inputs.push_back(value_of[operand->index]);
+    }
+    if (value.kind == Kind::scalar) value.number = scalars++;
+    value.twin = static_cast<uint64_t>(entry.twin);
+    value_of.push_back(graph.add(std::move(value)));
+    if (!entry.stored) continue;
+    if (!operation.has_results()) {
+      graph.outputs.push_back(value_of.back());
+      continue;
+    }
+    for (const Operation& result : operation.results()) graph.outputs.push_back(graph.add({result, {value_of.back()}}));
+  }
+  for (const InputBuffer& input : buffers_) graph.buffers.push_back({input.donated_bytes});
+  return graph;
+}
+
+KILN_INLINE Bindings Walk::take_bindings() {
+  Bindings bindings;
+  bindings.buffers.reserve(buffers_.size() + 4);
+  bindings.scalars.reserve(static_cast<size_t>(scalars_));
+  bindings.windows.reserve(windows_.size());
+  for (const InputBuffer& input : buffers_) bindings.buffers.push_back(*input.buffer);
+  for (const Memory& memory : windows_) bindings.windows.push_back(memory.layout.bounds().first);
+  for (const Entry& entry : entries_) {
+    const Operation& operation = entry.node->operation;
+    if (entry.window >= 0 || operation.kind != Kind::scalar) continue;
+    const DType held = register_dtype(operation.dtype);
+    bindings.scalars.push_back(held == operation.dtype ? operation.number
+                                                       : convert_bits(operation.dtype, operation.number, held));
+  }
+  return bindings;
+}
+
+KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector<BufferRef>& buffers,
+                              const std::shared_ptr<Run>& unfinished, std::vector<NodeRef>& evaluated) {
+  auto output = outputs.begin();
+  const auto fill = [&](Node& node) {
+    if (const int buffer = *output++; buffer >= 0) node.buffer = buffers[buffer];
+    node.unfinished = unfinished;
+  };
+  for (const Entry& entry : entries_) {
+    Node& node = *entry.node;
+    if (entry.root && entry.window >= 0) {
+      const Memory& memory = windows_[entry.window];
+      node.buffer = buffers[memory.buffer];
+      node.window = std::make_unique<const Layout>(memory.layout);
+    } else if (entry.stored && node.operation.has_results()) {
+      for (const Operation& result : node.operation.results()) {
+        node.results.emplace_back(new Node(result, {result.size}))->context = context_;
+        fill(*node.results.back().get());
+      }
+    } else if (entry.stored) {
+      fill(node);
+    } else {
+      if (!entry.alive || node.buffer) continue;
+      node.computed_before = true;
+      node.pending.store(std::min<uint32_t>(node.pending.load(std::memory_order_relaxed), entries_.size()),
+                         std::memory_order_relaxed);
+      continue;
+    }
+    node.pending.store(0, std::memory_order_relaxed);
+    node.loose.store(false, std::memory_order_relaxed);
+    evaluated.push_back(NodeRef::share(node));
+  }
+}
+
+}  // namespace kiln::detail
