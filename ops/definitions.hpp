@@ -1,2 +1,23 @@
 // Every definition in ops/, for header-only use.
 #pragma once
+
+#include "array.ipp"
+#include "creation.ipp"
+#include "elementwise.ipp"
+#include "grad/backward.ipp"
+#include "grad/cotangent.ipp"
+#include "grad/derivatives.ipp"
+#include "grad/grad.ipp"
+#include "indexing.ipp"
+#include "matmul.ipp"
+#include "primitives.ipp"
+#include "print.ipp"
+#include "random.ipp"
+#include "reductions.ipp"
+#include "run.ipp"
+#include "scan/body.ipp"
+#include "scan/derivative.ipp"
+#include "scan/recorder.ipp"
+#include "scan/scan.ipp"
+#include "subscript.ipp"
+#include "views.ipp"

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "../compiler/graph/convert.hpp"
+#include "../compiler/graph/format.hpp"
+#include "elementwise.hpp"
+#include "primitives.hpp"
+#include "views.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+namespace applying {
+
+/// Booleans, integers, floats.
+inline int kind_of(DType dtype) { return dtype == boolean ? 0 : is_float(dtype) ? 2 : 1; }
+
+inline DType within_domain(std::string_view name, Domain domain, DType dtype) {
+  if (domain == Domain::floats) return is_float(dtype) ? dtype : f32;
+  const bool refused = (dtype == boolean && (domain == Domain::numbers || domain == Domain::integers)) ||
+                       (is_float(dtype) && (domain == Domain::bits || domain == Domain::integers));
+  if (!refused) return dtype;
+  throw TypeError(fmt::format("{}: not defined for {}. Cast with astype() first.", name, dtype));
+}
+
+inline Shape common_shape(std::string_view name, std::span<const Array* const> operands) {
+  Shape shape = shape_of(*operands[0]);
+  for (const Array* operand : operands.subspan(1)) {
+    if (!operand->detail_weak() && shape_of(*operand) != shape)
+      shape = broadcast_shapes(name, shape, shape_of(*operand));
+  }
+  return shape;
+}
+
+template <class T>
+std::optional<T> folded(Op op, T a, T b) {
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::subtract: return a - b;
+    case Op::multiply: return a * b;
+    case Op::divide: return a / b;
+    case Op::negative: return -a;
+    default: return std::nullopt;
+  }
+}
+
+/// Arithmetic on constants that IEEE 754 defines to the bit is done here, and so is a product with 1.
+inline Array simplified(Op op, std::span<const Array> operands) {
+  const Operation &first = node_of(operands.front()).operation, &last = node_of(operands.back()).operation;
+  if (first.kind != Kind::scalar && last.kind != Kind::scalar) return {};
+  if ((op == Op::multiply || op == Op::divide) && is_constant(operands[1], 1)) return operands[0];
+  if (op == Op::multiply && is_constant(operands[0], 1)) return operands[1];
+  if (first.kind != last.kind) return {};
+  const auto with = [&](uint64_t bits) { return scalar(bits, first.dtype, shape_of(operands[0]), operands.data()); };
+  if (first.dtype == f64) {
+    const auto value = folded(op, std::bit_cast<double>(first.number), std::bit_cast<double>(last.number));
+    if (value) return with(std::bit_cast<uint64_t>(*value));
+  } else if (first.dtype == f32) {
+    const auto single = [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
+    const auto value = folded(op, single(first.number), single(last.number));
+    if (value) return with(std::bit_cast<uint32_t>(*value));
+  }
+  return {};
+}
+
+inline const Array* first_typed(std::span<const Array* const> operands) {
+  const auto found = std::ranges::find_if(operands, [](const Array* operand) { return !operand->detail_weak(); });
+  return found == operands.end() ? nullptr : *found;
+}
+
+}  // namespace applying
+
+KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const> operands) {
+  std::optional<DType> strong;
+  DType weak = boolean;
+  for (const Array* operand : operands) {
+    const DType dtype = operand->dtype();
+    if (operand->detail_weak()) {
+      weak = std::max(weak, dtype);
+    } else {
+      strong = !strong || strong == dtype ? dtype : promote(op, *strong, dtype);
+    }
+  }
+  return strong && applying::kind_of(*strong) >= applying::kind_of(weak) ? *strong : weak;
+}
+
+KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, const Shape& shape, const Array* like) {
+  if (const auto& weak = value.detail_weak()) return scalar(bits_as(op, *weak, dtype), dtype, shape, like);
+  const Node& node = node_of(value);
+  if (node.dtype() == dtype && node.shape == shape) return value;
+  return broadcast(op, astype(value, dtype), shape);
+}
+
+KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std::string_view name) {
+  const OpRow& row = row_of(op);
+  if (name.empty()) name = row.name;
+  const DType dtype = applying::within_domain(name, row.domain, common_dtype(name, operands));
+  const Shape shape = applying::common_shape(name, operands);
+  const Array* like = applying::first_typed(operands);
+  std::array<Array, 3> conformed;
+  std::ranges::transform(operands, conformed.begin(),
+                         [&](const Array* operand) { return conform(name, *operand, dtype, shape, like); });
+  const std::span<const Array> inputs(conformed.data(), operands.size());
+  if (Array simple = applying::simplified(op, inputs); simple.has_value()) return simple;
+  return map(op, row.predicate ? boolean : dtype, inputs);
+}
+
+}  // namespace detail
+
+KILN_INLINE Array astype(const Array& x, DType dtype) {
+  if (const auto& weak = x.detail_weak())
+    return detail::scalar(detail::convert_bits(weak->dtype, weak->bits, dtype), dtype, {});
+  const detail::Node& node = detail::node_of(x);
+  if (node.dtype() == dtype) return x;
+  if (node.kind() != detail::Kind::scalar) return detail::map(detail::Op::cast, dtype, {&x, 1});
+  return detail::scalar(detail::convert_bits(node.dtype(), node.operation.number, dtype), dtype, node.shape, &x);
+}
+
+KILN_INLINE Array where(const Array& condition, const Array& if_true, const Array& if_false) {
+  const std::array operands{&condition, &if_true, &if_false};
+  const DType dtype = detail::common_dtype("where", std::span(operands).subspan(1));
+  const Shape shape = detail::applying::common_shape("where", operands);
+  const auto conform = [&](const Array& value, DType to) {
+    return detail::conform("where", value, to, shape, detail::applying::first_typed(operands));
+  };
+  return detail::map(detail::Op::where, dtype,
+                     std::array{conform(condition, boolean), conform(if_true, dtype), conform(if_false, dtype)});
+}
+
+// Not by maximum and minimum, which would halve the gradient at a bound. A NaN bound wins, as there.
+KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
+  const std::array operands{&x, &low, &high};
+  const Array value = detail::conform("clip", x, detail::common_dtype("clip", operands),
+                                      detail::applying::common_shape("clip", operands));
+  const auto or_nan = [](const Array& beyond, const Array& bound) {
+    const auto& weak = bound.detail_weak();
+    const bool never_nan = !is_float(bound.dtype()) || (weak && !std::isnan(std::bit_cast<double>(weak->bits)));
+    return never_nan ? beyond : beyond | isnan(bound);
+  };
+  const Array raised = where(or_nan(value < low, low), low, value);
+  return where(or_nan(raised > high, high), high, raised);
+}
+
+KILN_INLINE Array pow(const Array& x, const Array& y) {
+  if (!y.detail_weak() || !detail::is_constant(y, 2)) return detail::apply(detail::Op::pow, {&x, &y});
+  return square(detail::conform("pow", x, detail::common_dtype("pow", std::array{&x, &y}), x.shape()));
+}
+
+}  // namespace kiln

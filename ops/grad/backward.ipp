@@ -1,0 +1,164 @@
+#pragma once
+
+#include <map>
+
+#include "../../runtime/eval/walk.hpp"
+#include "../elementwise.hpp"
+#include "../primitives.hpp"
+#include "backward.hpp"
+#include "derivatives.hpp"
+#include "rule.hpp"
+
+namespace kiln::detail {
+
+namespace reversing {
+
+inline constexpr int none = -1;
+
+inline Array array_of(Node& node) { return Array(NodeRef::share(node)); }
+
+/// The inputs through which a gradient may leave the node.
+inline std::span<const NodeRef> sources_of(const Node& node) {
+  const std::span<const NodeRef> inputs(node.inputs.begin(), node.inputs.size());
+  return node.rule && node.kind() == Kind::view ? inputs.subspan(1) : inputs;
+}
+
+class Reverser {
+ public:
+  /// Orders the nodes between the arguments and the outputs. Their edges stay as they are while the trace lasts.
+  Reverser(uint64_t trace, const Arrays& arguments, const Arrays& outputs)
+      : trace_(trace), arguments_(arguments.size()) {
+    const std::lock_guard lock(graph_mutex());
+    visit_ = next_visit();
+    for (const Array& argument : arguments) {
+      node_of(argument).visit = visit_;
+      node_of(argument).index = static_cast<int32_t>(steps_.size());
+      steps_.push_back({&node_of(argument), 0});
+    }
+    for (const Array& output : outputs) output_steps_.push_back(order_from(node_of(output)));
+  }
+
+  std::vector<Cotangent> run(const Arrays& cotangents) && {
+    sums_.resize(steps_.size());
+    for (size_t k = 0; k < cotangents.size(); ++k) {
+      if (output_steps_[k] != none && cotangents[k].has_value()) sums_[output_steps_[k]].add(cotangents[k]);
+    }
+    for (size_t step = steps_.size(); step-- > arguments_;) reverse(static_cast<int>(step));
+    sums_.resize(arguments_);
+    return std::move(sums_);
+  }
+
+ private:
+  struct Step {
+    Node* node;
+    size_t first_source;
+  };
+
+  bool unvisited(const Node& node) const {
+    return node.visit != visit_ && node.trace >= trace_ && (is_float(node.dtype()) || node.operation.has_results());
+  }
+  int step_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
+
+  int order_from(Node& output) {
+    std::vector<std::pair<Node*, size_t>> stack;
+    if (unvisited(output)) stack.emplace_back(&output, 0);
+    while (!stack.empty()) {
+      auto& [node, next] = stack.back();
+      const auto sources = sources_of(*node);
+      while (next < sources.size() && !unvisited(*sources[next].get())) ++next;
+      if (next < sources.size()) {
+        stack.emplace_back(sources[next].get(), 0);
+        continue;
+      }
+      const bool reached =
+          std::ranges::any_of(sources, [&](const NodeRef& source) { return step_of(*source.get()) != none; });
+      node->visit = visit_;
+      node->index = reached ? static_cast<int32_t>(steps_.size()) : none;
+      if (reached) {
+        steps_.push_back({node, source_steps_.size()});
+        for (const NodeRef& source : sources) source_steps_.push_back(step_of(*source.get()));
+      }
+      stack.pop_back();
+    }
+    return step_of(output);
+  }
+
+  void reverse(int step) {
+    Node& node = *steps_[step].node;
+    const std::span<const int> sources(&source_steps_[steps_[step].first_source], sources_of(node).size());
+    if (node.operation.has_results()) {
+      if (const auto found = tuples_.extract(step)) by_rule(node, sources, std::move(found.mapped()));
+      return;
+    }
+    Cotangent& sum = sums_[step];
+    if (sum.empty()) return;
+    if (node.kind() == Kind::view && !node.rule && pass_products(node, sum, sums_[sources[0]])) return;
+    const Array output = array_of(node), cotangent = sum.total(output);
+    if (node.rule) return by_rule(node, sources, {cotangent});
+    if (node.kind() == Kind::result) {
+      Arrays& all = tuples_[sources[0]];
+      all.resize(std::max<size_t>(all.size(), node.operation.number + 1));
+      Array& own = all[node.operation.number];
+      own = own.has_value() ? own + cotangent : cotangent;
+      return;
+    }
+    for (size_t k = 0; k < sources.size(); ++k) {
+      if (sources[k] != none) add_gradient(output, k, cotangent, sums_[sources[k]]);
+    }
+  }
+
+  /// Products go through a reshape or a transpose unevaluated, to meet those of the loop's other steps.
+  static bool pass_products(const Node& node, Cotangent& from, Cotangent& to) {
+    const Layout& layout = node.operation.layout();
+    if (!from.only_products() || node.operation.size != node.inputs[0]->operation.size) return false;
+    const bool same = layout.is_identity(node.operation.size);
+    std::vector<ProductTerm> terms = from.take_products();
+    for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
+      const int64_t rows = shape_of(term->left.matrix)[term->left.transposed ? 0 : 1];
+      if (same) {
+        to.add_product(std::move(*term));
+      } else if (layout == Layout::of({rows, node.operation.size / rows}, {1, rows})) {
+        to.add_product({std::move(term->right), std::move(term->left), term->spec});
+      } else {
+        from.add_product(std::move(*term));
+      }
+    }
+    return from.empty();
+  }
+
+  void by_rule(Node& node, std::span<const int> sources, Arrays cotangents) {
+    if (!node.rule)
+      throw Error(
+          "value_and_grad: the result depends on a custom kernel that has no derivative. Give it one, or use "
+          "stop_gradient().");
+    Backward step{.inputs = {}, .outputs = {array_of(node)}, .cotangents = std::move(cotangents), .wanted = {}};
+    for (const NodeRef& source : sources_of(node)) step.inputs.emplace_back(source);
+    for (const int source : sources) step.wanted.push_back(source != none);
+    const Arrays grads = node.rule->derivative(step);
+    for (size_t k = 0; k < grads.size(); ++k) {
+      if (sources[k] != none && grads[k].has_value()) sums_[sources[k]].add(grads[k]);
+    }
+  }
+
+  uint64_t trace_, visit_ = 0;
+  size_t arguments_;
+  std::vector<Step> steps_;  // the arguments, then the nodes that depend on them, inputs first
+  std::vector<int> source_steps_, output_steps_;
+  std::vector<Cotangent> sums_;   // by step
+  std::map<int, Arrays> tuples_;  // the cotangents of a routine's or a scan's results
+};
+
+}  // namespace reversing
+
+KILN_INLINE Array Tape::watch(const Array& value) {
+  NodeRef node = start_node({.kind = Kind::view, .dtype = value.dtype(), .detail = Layout::identity(value.size())},
+                            shape_of(value), {&value, 1});
+  node->trace = std::max(node->trace, trace_.id());
+  return watched_.emplace_back(finish_node(std::move(node)));
+}
+
+KILN_INLINE std::vector<Cotangent> Tape::backward(const Arrays& outputs, const Arrays& cotangents) {
+  return reversing::Reverser(trace_.id(), watched_, outputs).run(cotangents);
+}
+
+}  // namespace kiln::detail

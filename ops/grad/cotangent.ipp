@@ -1,0 +1,172 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "../../compiler/kernels/scatter.hpp"
+#include "../elementwise.hpp"
+#include "../indexing.hpp"
+#include "../primitives.hpp"
+#include "../reductions.hpp"
+#include "../views.hpp"
+#include "cotangent.hpp"
+
+namespace kiln::detail {
+
+namespace summing {
+
+using Viewed = Cotangent::Viewed;
+
+// Fewer products than this are not worth the copies that join them.
+inline constexpr size_t least_merged = 4;
+
+// A slice looks for room in so many layers before it starts a new one.
+inline constexpr size_t layers_tried = 16;
+
+inline Array plus(const Array& a, const Array& b) { return a + reshaped(b, shape_of(a)); }
+
+/// Sums away the axes along which the view repeats its source.
+inline void undo_broadcast(Viewed& viewed) {
+  Shape shape;
+  std::vector<int> repeated;
+  Layout rest(viewed.layout.offset);
+  for (const Layout::Axis axis : viewed.layout.axes()) {
+    if (axis.stride == 0) repeated.push_back(shape.size());
+    if (axis.stride != 0) rest.append(axis);
+    shape.push_back(axis.size);
+  }
+  if (!repeated.empty()) viewed = {sum(reshaped(viewed.term, shape), repeated), rest};
+}
+
+/// A layout as runs of adjacent elements.
+struct Runs {
+  explicit Runs(const Layout& layout) : bounds(layout.bounds()) {
+    for (const auto [size, stride] : layout.axes()) steps.push_back({size, std::abs(stride)});
+    std::ranges::sort(steps, {}, &Layout::Axis::stride);
+    if (!steps.empty() && steps[0].stride == 1) {
+      length = steps[0].size;
+      steps.erase(steps.begin());
+    }
+    int64_t span = 0;
+    for (const auto [size, stride] : steps) {
+      spacing = std::min(spacing, stride - span);
+      span += (size - 1) * stride;
+    }
+  }
+
+  bool overlap() const { return spacing < length; }
+
+  std::pair<int64_t, int64_t> bounds;
+  std::vector<Layout::Axis> steps;  // from a run to the others
+  int64_t length = 1;
+  int64_t spacing = INT64_MAX;  // no two runs start closer
+};
+
+/// Disjoint slices, taken in by their lowest element.
+struct Layer {
+  /// A slice fits behind all the others, or with its runs in the gaps between theirs.
+  bool has_room(const Runs& runs) const {
+    if (runs.bounds.first > comb.bounds.second) return true;
+    return runs.steps == comb.steps && runs.bounds.first >= comb.bounds.first + comb.length &&
+           runs.bounds.first + runs.length - comb.bounds.first <= comb.spacing;
+  }
+
+  void add(Viewed slice, Runs runs) {
+    if (!pieces.empty() && runs.bounds.first <= comb.bounds.second) {
+      runs.length += runs.bounds.first - comb.bounds.first;
+      runs.bounds.first = comb.bounds.first;
+    }
+    comb = std::move(runs);
+    covered += slice.layout.size();
+    pieces.push_back(std::move(slice.term));
+    layouts.push_back(slice.layout);
+  }
+
+  Runs comb{Layout()};  // the latest slices that interleave, as one
+  int64_t covered = 0;
+  Arrays pieces;
+  std::vector<Layout> layouts;
+};
+
+/// Of a view that reaches elements several times in another way than by broadcasting, as sliding windows do.
+inline Array scattered(const Viewed& viewed, const Array& value) {
+  const Shape list{1, viewed.layout.size(), 1};
+  return scatter_along(ScatterMode::add, scalar(0, value.dtype(), {1, value.size(), 1}, &value),
+                       view(iota({value.size()}, i64), list, viewed.layout), reshaped(viewed.term, list));
+}
+
+inline Arrays view_sums(std::vector<Viewed> terms, const Array& value) {
+  const auto lowest = [](const Viewed& viewed) { return viewed.layout.bounds().first; };
+  if (terms.size() > 1) std::ranges::stable_sort(terms, {}, lowest);
+  std::vector<Viewed> distinct;
+  for (Viewed& viewed : terms) {
+    if (distinct.empty() || distinct.back().layout != viewed.layout) {
+      distinct.push_back(std::move(viewed));
+    } else {
+      distinct.back().term = plus(distinct.back().term, viewed.term);
+    }
+  }
+  Arrays sums;
+  std::vector<Layer> layers;
+  for (Viewed& viewed : distinct) {
+    undo_broadcast(viewed);
+    Runs runs(viewed.layout);
+    if (runs.overlap()) {
+      sums.push_back(scattered(viewed, value));
+      continue;
+    }
+    const auto recent = std::span(layers).last(std::min(layers.size(), layers_tried));
+    const auto layer = std::ranges::find_if(recent, [&](const Layer& candidate) { return candidate.has_room(runs); });
+    (layer == recent.end() ? layers.emplace_back() : *layer).add(std::move(viewed), std::move(runs));
+  }
+  for (Layer& layer : layers) {
+    const Array base = layer.covered == value.size() ? Array() : constant_like(value, 0);
+    sums.push_back(place(shape_of(value), base, std::move(layer.pieces), std::move(layer.layouts)));
+  }
+  return sums;
+}
+
+inline Array multiplied(const ProductTerm& term) {
+  const Array left = oriented({term.left.matrix, !term.left.transposed}), right = oriented(term.right);
+  return product(term.spec, left, right, {shape_of(left)[0], shape_of(right)[1]});
+}
+
+inline Arrays product_sums(const std::vector<ProductTerm>& terms) {
+  const auto columns = [](const Factor& factor) { return shape_of(factor.matrix)[factor.transposed ? 0 : 1]; };
+  const auto like_first = [&](const ProductTerm& term) {
+    return term.spec == terms[0].spec && columns(term.left) == columns(terms[0].left);
+  };
+  Arrays lefts, rights, sums;
+  const bool merged = static_cast<size_t>(std::ranges::count_if(terms, like_first)) >= least_merged;
+  for (const ProductTerm& term : terms) {
+    if (merged && like_first(term)) {
+      lefts.push_back(oriented(term.left));
+      rights.push_back(oriented(term.right));
+    } else {
+      sums.push_back(multiplied(term));
+    }
+  }
+  if (merged) sums.push_back(multiplied({{concat(lefts), false}, {concat(rights), false}, terms[0].spec}));
+  return sums;
+}
+
+}  // namespace summing
+
+KILN_INLINE Array oriented(const Factor& factor) {
+  return factor.transposed ? swapaxes(factor.matrix, 0, 1) : factor.matrix;
+}
+
+KILN_INLINE void Cotangent::add(const Array& term) { dense_ = dense_.has_value() ? summing::plus(dense_, term) : term; }
+
+KILN_INLINE std::vector<ProductTerm> Cotangent::take_products() {
+  std::ranges::reverse(products_);
+  return std::exchange(products_, {});
+}
+
+KILN_INLINE Array Cotangent::total(const Array& value) {
+  for (const Array& term : summing::product_sums(take_products())) add(term);
+  for (const Array& term : summing::view_sums(std::exchange(viewed_, {}), value)) add(term);
+  return reshaped(std::exchange(dense_, {}), shape_of(value));
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,12 @@
+// The derivatives of the primitives.
+#pragma once
+
+#include "../array.hpp"
+#include "cotangent.hpp"
+
+namespace kiln::detail {
+
+/// Adds to `sum` what `cotangent`, the gradient of `output`, gives its input number `input`.
+KILN_INLINE void add_gradient(const Array& output, size_t input, const Array& cotangent, Cotangent& sum);
+
+}  // namespace kiln::detail

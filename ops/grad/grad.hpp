@@ -1,0 +1,22 @@
+// Gradients. They are more lazy graph, so they fuse like all else, and can be differentiated again.
+#pragma once
+
+#include <functional>
+
+#include "../array.hpp"
+
+namespace kiln {
+
+struct ValueAndGrad {
+  Array value;
+  Arrays grads;
+};
+
+/// Calls the function once, at once. What it makes may be read, evaluated or kept, inside or afterwards. Gradients flow
+/// only through its arguments, which must be float and not weak: a captured array is a constant, even the same array.
+/// An unused argument gets zeros.
+KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at);
+
+KILN_INLINE Array stop_gradient(const Array& x);
+
+}  // namespace kiln

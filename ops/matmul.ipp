@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+
+#include "../compiler/graph/format.hpp"
+#include "elementwise.hpp"
+#include "matmul.hpp"
+#include "primitives.hpp"
+#include "views.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+namespace multiplying {
+
+inline std::atomic<Precision>& precision() {
+  static std::atomic<Precision> chosen = Precision::f32;
+  return chosen;
+}
+
+[[noreturn]] inline void refuse(const Shape& a, const Shape& b, std::string_view reason) {
+  throw ShapeError(fmt::format("matmul: cannot multiply {} by {}: {}", a, b, reason));
+}
+
+}  // namespace multiplying
+
+KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape) {
+  if (a.size() == 0 || b.size() == 0) return scalar(0, a.dtype(), shape, &a);
+  auto contraction = std::make_shared<const Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
+  return make_node({.kind = Kind::product, .dtype = a.dtype(), .detail = std::move(contraction)}, shape,
+                   std::array{a, b});
+}
+
+}  // namespace detail
+
+KILN_INLINE Array matmul(const Array& a, const Array& b) {
+  using detail::sub_shape;
+  const Shape &left = detail::shape_of(a), &right = detail::shape_of(b);
+  if (left.size() == 0 || right.size() == 0)
+    detail::multiplying::refuse(left, right, "each needs an axis. Use * for a number.");
+  const int64_t k = left[-1], other_k = right[right.size() == 1 ? 0 : -2];
+  if (k != other_k) {
+    detail::multiplying::refuse(
+        left, right,
+        fmt::format("the inner sizes {} and {} differ.{}", k, other_k, right[-1] == k ? " Transpose the second?" : ""));
+  }
+  const DType dtype = detail::promote("matmul", a.dtype(), b.dtype());
+  if (dtype == boolean) return matmul(astype(a, f32), astype(b, f32)) != 0;
+
+  const int64_t m = left.size() == 1 ? 1 : left[-2], n = right.size() == 1 ? 1 : right[-1];
+  const Shape left_batch = sub_shape(left, 0, left.size() - 2), right_batch = sub_shape(right, 0, right.size() - 2);
+  for (int axis = 1; axis <= std::min(left_batch.size(), right_batch.size()); ++axis) {
+    const int64_t x = left_batch[-axis], y = right_batch[-axis];
+    if (x != y && x != 1 && y != 1)
+      detail::multiplying::refuse(left, right, fmt::format("the batch sizes {} and {} differ.", x, y));
+  }
+  const Shape batch = detail::broadcast_shapes("matmul", left_batch, right_batch);
+  const auto matrices = [](const Shape& of, int64_t rows, int64_t columns) {
+    return detail::spliced(of, of.size(), of.size(), {rows, columns});
+  };
+  Shape shape = batch;
+  if (left.size() > 1) shape.push_back(m);
+  if (right.size() > 1) shape.push_back(n);
+  detail::check_shape("matmul", shape);
+
+  const detail::ProductSpec spec{.precision = dtype == f32 ? matmul_precision() : Precision::f32};
+  const Array x = astype(a, dtype), y = astype(b, dtype);
+  // One matrix on the right takes the whole batch as its rows.
+  if (right_batch.elements() == 1) {
+    const int64_t rows = batch.elements() * m;
+    return detail::reshaped(
+        detail::product(spec, detail::reshaped(x, {rows, k}), detail::reshaped(y, {k, n}), {rows, n}), shape);
+  }
+  const auto batched = [&](const Array& operand, const Shape& own, int64_t rows, int64_t columns) {
+    return broadcast_to(detail::reshaped(operand, matrices(own, rows, columns)), matrices(batch, rows, columns));
+  };
+  return detail::reshaped(
+      detail::product(spec, batched(x, left_batch, m, k), batched(y, right_batch, k, n), matrices(batch, m, n)), shape);
+}
+
+KILN_INLINE void set_matmul_precision(Precision precision) { detail::multiplying::precision() = precision; }
+KILN_INLINE Precision matmul_precision() { return detail::multiplying::precision(); }
+
+}  // namespace kiln

@@ -1,0 +1,65 @@
+// Reductions. A program gives the same bits on every run on one device.
+#pragma once
+
+#include <string_view>
+
+#include "../compiler/graph/op.hpp"
+#include "array.hpp"
+
+namespace kiln {
+
+enum class Dims : uint8_t { drop, keep };
+inline constexpr Dims keepdims = Dims::keep;
+
+namespace detail {
+
+/// Folds `axes` by add, multiply, maximum or minimum, in the dtype of `x`. Errors carry `name`.
+KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims);
+
+}  // namespace detail
+
+// Booleans and integers are summed and multiplied in 64 bits, and f16 and bf16 in 32.
+KILN_INLINE Array sum(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+KILN_INLINE Array prod(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+KILN_INLINE Array mean(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+
+// NaN wins. They are templates so that min(i, 3) on numbers does not compile; minimum() is the element-wise function.
+template <std::same_as<Array> A>
+Array min(const A& x, const Axes& axes = {}, Dims dims = Dims::drop) {
+  return detail::fold("min", detail::Op::minimum, x, axes, dims);
+}
+template <std::same_as<Array> A>
+Array max(const A& x, const Axes& axes = {}, Dims dims = Dims::drop) {
+  return detail::fold("max", detail::Op::maximum, x, axes, dims);
+}
+
+KILN_INLINE Array all(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+KILN_INLINE Array any(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+
+// The first such place, as i64; over several axes, counted row-major among them.
+KILN_INLINE Array argmin(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+KILN_INLINE Array argmax(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+
+KILN_INLINE Array logsumexp(const Array& x, const Axes& axes = {}, Dims dims = Dims::drop);
+KILN_INLINE Array softmax(const Array& x, int axis = -1);
+KILN_INLINE Array log_softmax(const Array& x, int axis = -1);
+
+// Over all axes.
+inline Array sum(const Array& x, Dims dims) { return sum(x, {}, dims); }
+inline Array prod(const Array& x, Dims dims) { return prod(x, {}, dims); }
+inline Array mean(const Array& x, Dims dims) { return mean(x, {}, dims); }
+inline Array all(const Array& x, Dims dims) { return all(x, {}, dims); }
+inline Array any(const Array& x, Dims dims) { return any(x, {}, dims); }
+inline Array argmin(const Array& x, Dims dims) { return argmin(x, {}, dims); }
+inline Array argmax(const Array& x, Dims dims) { return argmax(x, {}, dims); }
+inline Array logsumexp(const Array& x, Dims dims) { return logsumexp(x, {}, dims); }
+template <std::same_as<Array> A>
+Array min(const A& x, Dims dims) {
+  return min(x, Axes(), dims);
+}
+template <std::same_as<Array> A>
+Array max(const A& x, Dims dims) {
+  return max(x, Axes(), dims);
+}
+
+}  // namespace kiln

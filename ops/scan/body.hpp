@@ -1,0 +1,42 @@
+// A scan's body, closed: it refers to no array, so it can be replayed on any, as its gradient needs.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "../../compiler/graph/node.hpp"
+#include "../array.hpp"
+
+namespace kiln::detail {
+
+struct Body {
+  struct Step {
+    Operation operation;
+    Shape shape;
+    std::shared_ptr<const Rule> rule;
+    std::vector<int> inputs;
+  };
+
+  std::vector<Step> steps;   // the parameters come first, in the order of a Loop's
+  std::vector<int> outputs;  // as a Loop's
+  int carries = 0, sequences = 0, parameters = 0;
+  int64_t length = 0;
+  bool reverse = false;
+
+  /// For the gradient: the outputs that hold the carries as each step found them, and the products. By step.
+  std::map<int, size_t> saved;
+
+  /// Adds the outputs in `saved`. Those that no gradient uses are never computed.
+  KILN_INLINE void save_for_gradient();
+
+  /// An array for each step.
+  KILN_INLINE Arrays replay(const Arrays& arguments) const;
+
+  KILN_INLINE std::vector<Shape> result_shapes() const;
+};
+
+/// The results of running `body` on its carries, sequences and captures.
+KILN_INLINE Arrays run_loop(const std::shared_ptr<const Body>& body, const Arrays& inputs);
+
+}  // namespace kiln::detail

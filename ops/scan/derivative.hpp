@@ -1,0 +1,15 @@
+// The gradient of a scan is a scan in the other direction.
+//
+// Its body is the derivative of the forward body, which it replays from the saved carries; only products are saved
+// rather than recomputed. A weight's gradient is a sum of products over the steps, so the loop only stacks their
+// factors, and one large product follows it.
+#pragma once
+
+#include "../grad/rule.hpp"
+#include "body.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE Arrays scan_derivative(const std::shared_ptr<const Body>& body, const Backward& step);
+
+}  // namespace kiln::detail

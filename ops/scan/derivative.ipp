@@ -1,0 +1,124 @@
+#pragma once
+
+#include "../elementwise.hpp"
+#include "../grad/backward.hpp"
+#include "../primitives.hpp"
+#include "derivative.hpp"
+#include "recorder.hpp"
+
+namespace kiln::detail {
+
+namespace scan_deriving {
+
+class Reversal {
+ public:
+  /// `results` are those of `body`, which has saved what the gradient needs.
+  Reversal(const Body& body, const Arrays& results, const Backward& step)
+      : body_(body), results_(results), step_(step), loop_(body.length, !body.reverse), grads_(step.inputs.size()) {}
+
+  Arrays run() && {
+    std::vector<Cotangent> sums = differentiate_body();
+    for (size_t k = 0; k < watched_.size(); ++k) route(watched_[k], sums[k]);
+    const ScanResult totals = loop_.finish(next_, false);
+    for (size_t k = 0; k < carried_.size(); ++k) grads_[carried_[k]].add(totals.carry[k]);
+    auto output = totals.outputs.begin();
+    const auto stacked = [&] {
+      const Array& all = *output++;
+      return Factor{reshaped(all, {all.shape()[0] * all.shape()[1], all.shape()[2]}), false};
+    };
+    for (const auto& [input, spec] : stacked_) {
+      if (spec) {
+        grads_[input].add_product({stacked(), stacked(), *spec});
+      } else {
+        grads_[input].add(*output++);
+      }
+    }
+    Arrays grads;
+    for (size_t k = 0; k < grads_.size(); ++k)
+      grads.push_back(grads_[k].empty() ? Array() : grads_[k].total(step_.inputs[k]));
+    return grads;
+  }
+
+ private:
+  Array slice_of(const Array& all, int step) {
+    Array one = loop_.placeholder(all, body_.steps[step].shape);
+    loop_.bind(one, all);
+    return one;
+  }
+
+  std::vector<Cotangent> differentiate_body() {
+    Tape tape;
+    for (int k = 0; k < body_.parameters; ++k) {
+      const bool is_carry = k < body_.carries;
+      Array argument = step_.inputs[k];
+      if (k < body_.carries + body_.sequences)
+        argument = slice_of(is_carry ? results_[body_.saved.at(k)] : argument, k);
+      if (is_float(argument.dtype()) && (is_carry || step_.wanted[k])) {
+        argument = tape.watch(argument);
+        watched_.push_back(k);
+      }
+      arguments_.push_back(argument);
+    }
+    const Arrays values = body_.replay(arguments_);
+    for (const auto& [product, result] : body_.saved) {
+      if (product >= body_.carries) loop_.bind(values[product], results_[result]);
+    }
+    Arrays outputs, cotangents;
+    for (size_t k = 0; k < body_.outputs.size(); ++k) {
+      const Array& output = outputs.emplace_back(values[body_.outputs[k]]);
+      const Array given = k < step_.cotangents.size() ? step_.cotangents[k] : Array();
+      if (std::cmp_less(k, body_.carries) && is_float(output.dtype())) {
+        cotangents.push_back(loop_.carry(given.has_value() ? given : constant_like(step_.inputs[k], 0)));
+      } else {
+        cotangents.push_back(given.has_value() ? slice_of(given, body_.outputs[k]) : Array());
+      }
+    }
+    return tape.backward(outputs, cotangents);
+  }
+
+  /// Makes the gradient that one step gives an input a carry or an output of the reverse loop.
+  void route(int input, Cotangent& sum) {
+    const Array& argument = arguments_[input];
+    if (input < body_.carries) {
+      carried_.push_back(input);
+      return next_.carry.push_back(sum.empty() ? constant_like(argument, 0) : sum.total(argument));
+    }
+    if (input < body_.carries + body_.sequences) {
+      if (sum.empty()) return;
+      stacked_.emplace_back(input, std::nullopt);
+      return next_.outputs.push_back(reshaped(sum.total(argument), {argument.size()}));
+    }
+    for (const ProductTerm& term : sum.take_products()) {
+      stacked_.emplace_back(input, term.spec);
+      next_.outputs.insert(next_.outputs.end(), {oriented(term.left), oriented(term.right)});
+    }
+    if (sum.empty()) return;
+    carried_.push_back(input);
+    next_.carry.push_back(loop_.carry(constant_like(argument, 0)) + sum.total(argument));
+  }
+
+  const Body& body_;
+  const Arrays& results_;
+  const Backward& step_;
+  Recorder loop_;
+  Arrays arguments_;
+  std::vector<int> watched_;  // inputs
+
+  ScanResult next_;
+  std::vector<int> carried_;                                         // the input of each carry
+  std::vector<std::pair<int, std::optional<ProductSpec>>> stacked_;  // the input of each output, or pair of factors
+  std::vector<Cotangent> grads_;
+};
+
+}  // namespace scan_deriving
+
+KILN_INLINE Arrays scan_derivative(const std::shared_ptr<const Body>& body, const Backward& step) {
+  if (!body->saved.empty())
+    return scan_deriving::Reversal(*body, results_of(step.output(), body->result_shapes()), step).run();
+  // Nothing was saved, as in the gradient of a gradient, so the forward loop runs again.
+  Body saving = *body;
+  saving.save_for_gradient();
+  return scan_deriving::Reversal(saving, run_loop(std::make_shared<const Body>(saving), step.inputs), step).run();
+}
+
+}  // namespace kiln::detail

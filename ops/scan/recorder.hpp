@@ -1,0 +1,51 @@
+// Records a loop: hands out placeholders, and closes what was made from them into a scan.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "../../compiler/graph/node.hpp"
+#include "scan.hpp"
+
+namespace kiln::detail {
+
+class Recorder {
+ public:
+  KILN_INLINE Recorder(int64_t length, bool reverse);
+  KILN_INLINE ~Recorder();
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+
+  /// With the dtype and device of `like`.
+  KILN_INLINE Array placeholder(const Array& like, const Shape& shape) const;
+
+  KILN_INLINE Array carry(const Array& start);
+  KILN_INLINE Array sequence(const Array& all);
+
+  /// Says that `value`, which the body made, is at each step the next part of `all`, and so need not be computed.
+  KILN_INLINE void bind(const Array& value, const Array& all);
+
+  /// Makes the scan. With `may_save`, it is ready for a gradient that may be asked of it.
+  KILN_INLINE ScanResult finish(const ScanResult& step, bool may_save);
+
+ private:
+  struct Binding {
+    Array inside, outside;
+  };
+
+  /// The body's own nodes behind `outputs`, inputs first, down to what is bound. Nodes from outside come too.
+  KILN_INLINE std::vector<Node*> collect(const Arrays& outputs) const;
+
+  KILN_INLINE void lift_products(const std::vector<Node*>& nodes);
+
+  uint64_t id_;
+  int64_t length_;
+  bool reverse_;
+  std::vector<Binding> carries_;
+  std::unordered_map<const Node*, Binding> sequences_;
+};
+
+/// Throws unless the scan whose placeholders have this `body` is still being recorded.
+KILN_INLINE void require_recording(uint64_t body);
+
+}  // namespace kiln::detail

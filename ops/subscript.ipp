@@ -1,0 +1,263 @@
+// Array's subscripts and assignments, by NumPy's rules.
+#pragma once
+
+#include <algorithm>
+
+#include "../compiler/graph/format.hpp"
+#include "../compiler/kernels/scatter.hpp"
+#include "elementwise.hpp"
+#include "indexing.hpp"
+#include "primitives.hpp"
+#include "views.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+namespace subscripts {
+
+/// A strided part of an array. With index arrays, its axes from `first` up to `last` are one list, and `positions`
+/// picks from that.
+struct Selection {
+  Shape shape;
+  Strides strides{};
+  int64_t offset = 0;
+  int first = 0, last = 0;
+  Array positions;
+
+  Layout layout() const { return Layout::of(shape, strides, offset); }
+  Shape picked() const { return positions.has_value() ? spliced(shape, first, last, positions.shape()) : shape; }
+
+  /// As [outer, `middle`, inner].
+  Shape flattened(int64_t middle) const {
+    return {sub_shape(shape, 0, first).elements(), middle, sub_shape(shape, last, shape.size()).elements()};
+  }
+  Shape flattened() const { return flattened(sub_shape(shape, first, last).elements()); }
+};
+
+inline bool is_mask(const Index& index) { return index.kind == Index::Kind::array && index.array.dtype() == boolean; }
+
+inline int axes_taken(const Index& index) {
+  if (index.kind == Index::Kind::new_axis || index.kind == Index::Kind::ellipsis) return 0;
+  return is_mask(index) ? index.array.ndim() : 1;
+}
+
+class Selector {
+ public:
+  Selector(const Shape& from, const std::vector<Index>& indices) : from_(from), dense_(dense_strides(from)) {
+    int named = 0, ellipses = 0;
+    for (const Index& index : indices) {
+      named += axes_taken(index);
+      ellipses += index.kind == Index::Kind::ellipsis ? 1 : 0;
+    }
+    if (ellipses > 1) throw ShapeError("subscript: there can be only one ellipsis.");
+    if (named > from.size()) throw ShapeError(fmt::format("subscript: {} indices are too many for {}.", named, from));
+    for (const Index& index : indices) add(index, from.size() - named);
+    while (axis_ < from.size()) keep_axis(plain_);
+  }
+
+  Selection selection() const {
+    Selection result = plain_;
+    if (lists_.empty()) return result;
+    // The picked axes stand where the index arrays stood, or first if something came between those.
+    result.first = apart_ ? 0 : first_pick_;
+    result.last = result.first + picked_.shape.size();
+    result.shape = spliced(plain_.shape, result.first, result.first, picked_.shape);
+    std::copy_n(picked_.strides.begin(), picked_.shape.size(), result.strides.begin() + result.first);
+    std::copy(plain_.strides.begin() + result.first, plain_.strides.begin() + plain_.shape.size(),
+              result.strides.begin() + result.last);
+    result.positions = lists_.size() == 1 ? lists_[0].first : wrapped(lists_[0].first, lists_[0].second);
+    for (const auto& [list, size] : std::span(lists_).subspan(1)) {
+      broadcast_shapes("subscript", result.positions.shape(), list.shape());
+      result.positions = result.positions * size + wrapped(list, size);
+    }
+    return result;
+  }
+
+ private:
+  static void add_axis(Selection& to, int64_t size, int64_t stride) {
+    to.shape.push_back(size);
+    to.strides[to.shape.size() - 1] = stride;
+  }
+
+  void keep_axis(Selection& in) {
+    add_axis(in, from_[axis_], dense_[axis_]);
+    ++axis_;
+  }
+
+  void add(const Index& index, int unnamed) {
+    const bool picks = index.kind == Index::Kind::integer || index.kind == Index::Kind::array;
+    if (picks && first_pick_ < 0) first_pick_ = plain_.shape.size();
+    apart_ |= picks && interrupted_;
+    interrupted_ = !picks && first_pick_ >= 0;
+    switch (index.kind) {
+      case Index::Kind::integer: return add_integer(index.start.value_or(0));
+      case Index::Kind::range: return add_range(index);
+      case Index::Kind::new_axis: return add_axis(plain_, 1, 0);
+      case Index::Kind::array: return add_array(index);
+      case Index::Kind::ellipsis:
+        for (int k = 0; k < unnamed; ++k) keep_axis(plain_);
+    }
+  }
+
+  void add_integer(int64_t position) {
+    const int64_t size = from_[axis_];
+    if (position < -size || position >= size) {
+      throw ShapeError(fmt::format("subscript: index {} is out of range for axis {} of {}.", position, axis_, from_));
+    }
+    plain_.offset += (position < 0 ? position + size : position) * dense_[axis_++];
+  }
+
+  void add_range(const Index& index) {
+    const int64_t size = from_[axis_], step = std::clamp(index.step, -size - 1, size + 1);
+    const int64_t low = step > 0 ? 0 : -1, high = step > 0 ? size : size - 1;
+    const auto resolve = [&](std::optional<int64_t> bound, int64_t open) {
+      return bound ? std::clamp(*bound < 0 ? *bound + size : *bound, low, high) : open;
+    };
+    const int64_t start = resolve(index.start, step > 0 ? low : high),
+                  stop = resolve(index.stop, step > 0 ? high : low);
+    add_axis(plain_, ceil_div(std::max<int64_t>(step > 0 ? stop - start : start - stop, 0), std::abs(step)),
+             step * dense_[axis_]);
+    plain_.offset += start * dense_[axis_++];
+  }
+
+  void add_array(const Index& index) {
+    const Shape axes = sub_shape(from_, axis_, axis_ + axes_taken(index));
+    if (is_mask(index) && index.array.shape() != axes) {
+      throw ShapeError(
+          fmt::format("subscript: a mask of {} does not fit {} from axis {}.", index.array.shape(), from_, axis_));
+    }
+    lists_.emplace_back(is_mask(index) ? true_positions(index.array) : as_indices("subscript", index.array, axes[0]),
+                        axes.elements());
+    for (int k = 0; k < axes.size(); ++k) keep_axis(picked_);
+  }
+
+  const Shape& from_;
+  Strides dense_;
+  int axis_ = 0;
+  Selection plain_, picked_;
+  std::vector<std::pair<Array, int64_t>> lists_;  // of indices, each with the size that it indexes
+  int first_pick_ = -1;
+  bool interrupted_ = false, apart_ = false;
+};
+
+inline Array get(const Array& x, const Selection& part) {
+  if (!part.positions.has_value()) return view(x, part.shape, part.layout());
+  return reshaped(take(view(x, part.flattened(), part.layout()), part.positions, 1), part.picked());
+}
+
+inline Array with(const Array& x, const Selection& part, Array value) {
+  if (part.positions.has_value()) {
+    const int64_t count = part.positions.size();
+    value = scatter_along(ScatterMode::assign, view(x, part.flattened(), part.layout()),
+                          reshaped(part.positions, {1, count, 1}), reshaped(value, part.flattened(count)));
+  }
+  return place(x.shape(), x, {value}, {part.layout()});
+}
+
+}  // namespace subscripts
+
+namespace assignment {
+
+/// `value` as it can be written into a part of `target` with this shape.
+inline Array assignable(const Array& target, const Shape& shape, Array value) {
+  if (is_float(value.dtype()) && !is_float(target.dtype())) {
+    throw TypeError(fmt::format("assignment: cannot write {} into an array of {}. Cast with astype() first.",
+                                value.dtype(), target.dtype()));
+  }
+  while (value.ndim() > shape.size() && value.shape()[0] == 1)
+    value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
+  return conform("assignment", value, target.dtype(), shape, &target);
+}
+
+inline Array& keep_type(Array& target, const Array& value) {
+  return target = target.detail_weak() ? value : assignable(target, target.shape(), value);
+}
+
+/// A lone mask with one number for all needs no list of positions, and so no wait. This gives it the target's rank.
+inline Array lone_mask(const Array& target, const std::vector<Index>& indices, const Array& value) {
+  if (indices.size() != 1 || !subscripts::is_mask(indices[0]) || value.ndim() > 0) return {};
+  Shape shape = indices[0].array.shape();
+  if (shape.size() > target.ndim() || shape != sub_shape(target.shape(), 0, shape.size())) return {};
+  while (shape.size() < target.ndim()) shape.push_back(1);
+  return reshaped(indices[0].array, shape);
+}
+
+}  // namespace assignment
+}  // namespace detail
+
+KILN_INLINE Index range(Bound start, Bound stop, int64_t step) {
+  if (step == 0) throw ShapeError("range: the step cannot be 0.");
+  Index index(_);
+  index.start = start.value;
+  index.stop = stop.value;
+  index.step = step;
+  return index;
+}
+
+KILN_INLINE Array Array::operator()(const std::vector<Index>& indices) const {
+  return detail::subscripts::get(*this, detail::subscripts::Selector(detail::shape_of(*this), indices).selection());
+}
+
+KILN_INLINE Region Array::at(std::vector<Index> indices) & { return {*this, std::move(indices)}; }
+
+KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), const Array& other) {
+  using namespace detail::assignment;
+  const Array before = detail::typed(target_);
+  if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
+    target_ =
+        where(mask, assignable(before, before.shape(), combine != nullptr ? combine(before, other) : other), before);
+    return;
+  }
+  const auto part = detail::subscripts::Selector(detail::shape_of(before), indices_).selection();
+  const Array value = combine != nullptr ? combine(detail::subscripts::get(before, part), other) : other;
+  target_ = detail::subscripts::with(before, part, assignable(before, part.picked(), value));
+}
+
+KILN_INLINE void Region::operator=(const Array& value) && {
+  update(nullptr, value);
+}  // NOLINT(misc-unconventional-assign-operator)
+
+KILN_INLINE Array& Array::operator+=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this + other);
+}
+KILN_INLINE Array& Array::operator-=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this - other);
+}
+KILN_INLINE Array& Array::operator*=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this * other);
+}
+KILN_INLINE Array& Array::operator/=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this / other);
+}
+KILN_INLINE Array& Array::operator%=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this % other);
+}
+KILN_INLINE Array& Array::operator&=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this & other);
+}
+KILN_INLINE Array& Array::operator|=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this | other);
+}
+KILN_INLINE Array& Array::operator^=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this ^ other);
+}
+KILN_INLINE Array& Array::operator<<=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this << other);
+}
+KILN_INLINE Array& Array::operator>>=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this >> other);
+}
+
+KILN_INLINE void Region::operator+=(const Array& other) && { update(add, other); }
+KILN_INLINE void Region::operator-=(const Array& other) && { update(subtract, other); }
+KILN_INLINE void Region::operator*=(const Array& other) && { update(multiply, other); }
+KILN_INLINE void Region::operator/=(const Array& other) && { update(divide, other); }
+KILN_INLINE void Region::operator%=(const Array& other) && { update(remainder, other); }
+KILN_INLINE void Region::operator&=(const Array& other) && { update(bitwise_and, other); }
+KILN_INLINE void Region::operator|=(const Array& other) && { update(bitwise_or, other); }
+KILN_INLINE void Region::operator^=(const Array& other) && { update(bitwise_xor, other); }
+KILN_INLINE void Region::operator<<=(const Array& other) && { update(bitwise_left_shift, other); }
+KILN_INLINE void Region::operator>>=(const Array& other) && { update(bitwise_right_shift, other); }
+
+}  // namespace kiln
