@@ -1,0 +1,26 @@
+// Arrays in files: NumPy's .npy for one, safetensors for many. A save evaluates and waits, and replaces the old file
+// only once the new one is whole. A fault throws a FileError that names the file and the cause.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "../array.hpp"
+
+namespace kiln {
+
+KILN_INLINE void save_npy(const std::filesystem::path& path, const Array& array);
+KILN_INLINE Array load_npy(const std::filesystem::path& path);
+
+/// Text that a safetensors file holds beside its arrays.
+using Metadata = std::map<std::string, std::string>;
+
+KILN_INLINE void save_safetensors(const std::filesystem::path& path, const std::map<std::string, Array>& arrays,
+                                  const Metadata& metadata = {});
+KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path);
+
+/// Reads only the header.
+KILN_INLINE Metadata load_safetensors_metadata(const std::filesystem::path& path);
+
+}  // namespace kiln
