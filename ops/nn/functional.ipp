@@ -1,0 +1,195 @@
+#pragma once
+
+#include <numbers>
+#include <numeric>
+
+#include "../../compiler/graph/format.hpp"
+#include "../elementwise.hpp"
+#include "../grad/grad.hpp"
+#include "../indexing.hpp"
+#include "../matmul.hpp"
+#include "../random.hpp"
+#include "../reductions.hpp"
+#include "../views.hpp"
+#include "functional.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE Array widened(const Array& x) { return is_half(x.dtype()) ? astype(x, f32) : x; }
+
+KILN_INLINE void check_probability(std::string_view op, double p) {
+  if (!(p >= 0 && p <= 1)) throw Error(fmt::format("{}: a probability lies between 0 and 1, and {} does not", op, p));
+}
+
+KILN_INLINE Array along_channels(const Array& per_channel, int rank) {
+  Shape shape = per_channel.shape();
+  while (shape.size() < rank - 1) shape.push_back(1);
+  return reshape(per_channel, shape);
+}
+
+namespace functional {
+
+inline void check_part(std::string_view op, std::string_view name, const std::optional<Array>& part,
+                       const Shape& shape) {
+  if (part && part->shape() != shape) {
+    throw ShapeError(fmt::format("{}: the {} has the shape {}, but must have {}", op, name, part->shape(), shape));
+  }
+}
+
+inline void check_float(std::string_view op, const Array& x) {
+  if (!is_float(x.dtype())) throw TypeError(fmt::format("{}: the input must be floating-point, not {}", op, x.dtype()));
+}
+
+template <class Combine>
+Array fold(std::string_view op, const Arrays& inputs, Combine combine) {
+  if (inputs.empty()) throw ShapeError(fmt::format("{}: needs at least one input", op));
+  return std::accumulate(inputs.begin() + 1, inputs.end(), inputs.front(), combine);
+}
+
+}  // namespace functional
+}  // namespace kiln::detail
+
+namespace kiln::nn {
+
+KILN_INLINE Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
+  if (weight.ndim() != 2 || x.ndim() == 0 || x.shape()[-1] != weight.shape()[1]) {
+    throw ShapeError(
+        fmt::format("linear: the input {} does not fit the weight {}: they must be [..., inputs] and "
+                    "[outputs, inputs]",
+                    x.shape(), weight.shape()));
+  }
+  detail::functional::check_part("linear", "bias", bias, {weight.shape()[0]});
+  const Array product = matmul(x, transpose(weight));
+  return bias ? product + *bias : product;
+}
+
+KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::optional<int64_t> padding_index) {
+  if (weight.ndim() != 2) {
+    throw ShapeError(fmt::format("embedding: the weight must be [rows, features], not {}", weight.shape()));
+  }
+  if (!padding_index) return take(weight, indices, 0);
+  const int64_t rows = weight.shape()[0], padding = *padding_index < 0 ? *padding_index + rows : *padding_index;
+  if (padding < 0 || padding >= rows) {
+    throw ShapeError(fmt::format("embedding: the padding index {} is out of range for {} rows", *padding_index, rows));
+  }
+  const Array vectors = take(weight, indices, 0);
+  return where((astype(indices, i64) == padding)(ellipsis, newaxis), stop_gradient(vectors), vectors);
+}
+
+KILN_INLINE Array dropout(const Array& x, double p, bool training) {
+  detail::check_probability("dropout", p);
+  if (!training || p == 0) return x;
+  detail::functional::check_float("dropout", x);
+  const double scale = p < 1 ? 1 / (1 - p) : 0;
+  return where(random::uniform(x.shape()) < p, 0, x * scale);
+}
+
+KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const NormOptions& options) {
+  using namespace detail::functional;
+  const Shape shape = x.shape();
+  const int leading = shape.size() - normalized.size();
+  if (leading < 0 || !std::equal(normalized.begin(), normalized.end(), shape.begin() + leading)) {
+    throw ShapeError(fmt::format("layer_norm: the input {} does not end in {}", shape, normalized));
+  }
+  check_float("layer_norm", x);
+  check_part("layer_norm", "weight", options.weight, normalized);
+  check_part("layer_norm", "bias", options.bias, normalized);
+  std::vector<int> axes(static_cast<size_t>(normalized.size()));
+  std::iota(axes.begin(), axes.end(), leading);
+
+  const Array wide = detail::widened(x);
+  const Array centred = wide - mean(wide, axes, keepdims);
+  Array y = centred * rsqrt(mean(centred * centred, axes, keepdims) + options.eps);
+  if (options.weight) y = y * *options.weight;
+  if (options.bias) y = y + *options.bias;
+  return astype(y, x.dtype());
+}
+
+KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool training, const NormOptions& options,
+                             double momentum) {
+  using namespace detail::functional;
+  const Shape channels = running.mean.shape();
+  if (x.ndim() < 2 || channels != Shape{x.shape()[1]}) {
+    throw ShapeError(fmt::format("batch_norm: axis 1 of the input {} must hold the {} channels", x.shape(), channels));
+  }
+  check_float("batch_norm", x);
+  check_part("batch_norm", "running variance", running.var, channels);
+  check_part("batch_norm", "weight", options.weight, channels);
+  check_part("batch_norm", "bias", options.bias, channels);
+  const auto spread = [&](const Array& per_channel) { return detail::along_channels(per_channel, x.ndim()); };
+
+  const Array wide = detail::widened(x);
+  Array centre = detail::widened(running.mean), variance = detail::widened(running.var);
+  if (training) {
+    std::vector<int> others{0};
+    for (int axis = 2; axis < x.ndim(); ++axis) others.push_back(axis);
+    const auto count = static_cast<double>(x.size() / std::max<int64_t>(channels[0], 1));
+    if (count < 2) {
+      throw ShapeError(
+          fmt::format("batch_norm: training needs two or more values a channel, and the input is {}", x.shape()));
+    }
+    centre = mean(wide, others);
+    variance = mean(square(wide - spread(centre)), others);
+    const auto follow = [&](Array& average, const Array& latest) {
+      average = astype((1 - momentum) * detail::widened(average) + momentum * stop_gradient(latest), average.dtype());
+    };
+    follow(running.mean, centre);
+    follow(running.var, variance * (count / (count - 1)));
+  }
+  Array y = (wide - spread(centre)) * rsqrt(spread(variance) + options.eps);
+  if (options.weight) y = y * spread(*options.weight);
+  if (options.bias) y = y + spread(*options.bias);
+  return astype(y, x.dtype());
+}
+
+KILN_INLINE Array narrow(const Array& x, int axis, int64_t start, int64_t length) {
+  const int position = detail::resolve_axis("narrow", axis, x.shape());
+  const int64_t size = x.shape()[position], first = start < 0 ? start + size : start;
+  if (first < 0 || length < 0 || length > size - first) {
+    throw ShapeError(fmt::format("narrow: axis {} of {} has no {} positions from {}", axis, x.shape(), length, start));
+  }
+  return swapaxes(swapaxes(x, 0, position)(range(first, first + length)), 0, position);
+}
+
+KILN_INLINE Array flatten(const Array& x, int first, int last) {
+  const Shape shape = x.shape();
+  const int from = detail::resolve_axis("flatten", first, shape), to = detail::resolve_axis("flatten", last, shape);
+  if (from > to) throw ShapeError(fmt::format("flatten: axis {} of {} comes after axis {}", first, shape, last));
+  Shape merged;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (axis <= from || axis > to) merged.push_back(1);
+    merged[-1] *= shape[axis];
+  }
+  return reshape(x, merged);
+}
+
+// The comparisons below are chosen so that NaN passes through, and so that the gradient at a corner is PyTorch's.
+
+KILN_INLINE Array relu(const Array& x) { return where(x <= 0, 0, x); }
+
+KILN_INLINE Array hard_tanh(const Array& x, double low, double high) {
+  if (!(low <= high)) throw Error(fmt::format("hard_tanh: the lower bound {} is above the upper, {}", low, high));
+  return where(x <= low, low, where(x >= high, high, x));
+}
+
+KILN_INLINE Array log_sigmoid(const Array& x) {
+  const Array negative = x < 0;
+  return where(negative, x, 0) - log1p(exp(where(negative, x, -x)));
+}
+
+KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
+  using namespace std::numbers;
+  const Array z = detail::widened(x);
+  const Array step =
+      approximate == Approximate::tanh ? tanh(sqrt2 * inv_sqrtpi * (z + 0.044715 * z * z * z)) : erf(z * (1 / sqrt2));
+  const Array y = 0.5 * z * (1 + step);
+  return detail::is_half(x.dtype()) ? astype(y, x.dtype()) : y;
+}
+
+KILN_INLINE Array sum_of(const Arrays& inputs) { return detail::functional::fold("sum_of", inputs, std::plus{}); }
+
+KILN_INLINE Array product_of(const Arrays& inputs) {
+  return detail::functional::fold("product_of", inputs, std::multiplies{});
+}
+
+}  // namespace kiln::nn

@@ -1,0 +1,130 @@
+#pragma once
+
+#include "../../compiler/graph/format.hpp"
+#include "../creation.hpp"
+#include "../elementwise.hpp"
+#include "../indexing.hpp"
+#include "../reductions.hpp"
+#include "../views.hpp"
+#include "functional.hpp"
+#include "losses.hpp"
+
+namespace kiln::detail::losses {
+
+inline Array reduced(const Array& each, nn::Reduction reduction) {
+  return reduction == nn::Reduction::mean ? mean(each) : reduction == nn::Reduction::sum ? sum(each) : each;
+}
+
+inline void check_same_shape(std::string_view op, const Array& input, const Array& target) {
+  if (input.shape() != target.shape()) {
+    throw ShapeError(
+        fmt::format("{}: the input is {} and the target {}; they must be alike", op, input.shape(), target.shape()));
+  }
+}
+
+/// A logarithm that is never below -100, and whose gradient is finite at 0.
+inline Array bounded_log(const Array& p) {
+  const Array zero = p == 0;
+  return where(zero, -100, maximum(log(where(zero, 1, p)), -100));
+}
+
+/// Moves the classes from axis 1 to the end, where a softmax and its gradient each fit one kernel.
+inline Array classes_last(std::string_view op, const Array& x) {
+  if (x.ndim() == 0) throw ShapeError(fmt::format("{}: the input has no axis for the classes", op));
+  if (x.ndim() <= 2) return x;
+  std::vector<int> order{0};
+  for (int axis = 2; axis < x.ndim(); ++axis) order.push_back(axis);
+  order.push_back(1);
+  return transpose(x, order);
+}
+
+/// Against class probabilities, whose mean is over the samples whatever the weights.
+inline Array soft_loss(const Array& log_p, const Array& target, const nn::ClassLossOptions& options) {
+  const double smoothing = options.label_smoothing;
+  Array share = smoothing > 0 ? (1 - smoothing) * target + smoothing / static_cast<double>(log_p.shape()[-1]) : target;
+  if (options.weight) share = share * *options.weight;
+  return reduced(-sum(share * log_p, -1), options.reduction);
+}
+
+/// Against labels, whose mean is over the weights of the labels that count.
+inline Array label_loss(const Array& log_p, const Array& target, const nn::ClassLossOptions& options) {
+  const int64_t classes = log_p.shape()[-1];
+  const bool is_signed = is_signed_integer(target.dtype());
+  Array labels = target;
+  std::optional<Array> counted;
+  if (size_of(labels.dtype()) < 4) labels = astype(labels, i32);  // room for the numbers that it is to meet
+  if (options.ignore_index && (is_signed || *options.ignore_index >= 0)) {
+    counted = labels != *options.ignore_index;
+    labels = where(*counted, labels, 0);
+  }
+  if (is_signed) labels = where(labels < 0, classes, labels);  // out of range, where an index would wrap
+
+  // Selecting, unlike multiplying, leaves a masked class at minus infinity harmless.
+  const Array chosen = one_hot(labels, classes, boolean);
+  const Array weighted = options.weight ? log_p * *options.weight : log_p;
+  Array each = -sum(where(chosen, weighted, 0), -1);
+  if (const double smoothing = options.label_smoothing; smoothing > 0) {
+    each = (1 - smoothing) * each - smoothing * mean(weighted, -1);
+  }
+  if (counted) each = where(*counted, each, 0);
+  if (options.reduction != nn::Reduction::mean || (!counted && !options.weight))
+    return reduced(each, options.reduction);
+
+  const Array weights = options.weight ? take(*options.weight, labels, 0) : ones(labels.shape(), each.dtype());
+  return sum(each) / sum(counted ? where(*counted, weights, 0) : weights);
+}
+
+template <class ToLogProbabilities>
+Array class_loss(std::string_view op, const Array& input, const Array& target, const nn::ClassLossOptions& options,
+                 ToLogProbabilities to_log_probabilities) {
+  const Array scores = classes_last(op, widened(input));
+  const Shape shape = scores.shape();
+  check_probability(op, options.label_smoothing);
+  if (options.weight && options.weight->shape() != Shape{shape[-1]}) {
+    throw ShapeError(
+        fmt::format("{}: {} weights for the {} classes of {}", op, options.weight->shape(), shape[-1], input.shape()));
+  }
+  const Shape samples = std::vector(shape.begin(), shape.end() - 1);
+  const bool soft = is_float(target.dtype());
+  if (target.shape() != (soft ? input.shape() : samples)) {
+    throw ShapeError(fmt::format("{}: the input {} needs integer labels of {} or probabilities of {}, not {} of {}", op,
+                                 input.shape(), samples, input.shape(), target.dtype(), target.shape()));
+  }
+  const Array log_p = to_log_probabilities(scores);
+  const Array loss = soft ? soft_loss(log_p, classes_last(op, target), options) : label_loss(log_p, target, options);
+  return is_half(input.dtype()) ? astype(loss, input.dtype()) : loss;
+}
+
+}  // namespace kiln::detail::losses
+
+namespace kiln::nn {
+
+KILN_INLINE Array mse_loss(const Array& input, const Array& target, Reduction reduction) {
+  using namespace detail::losses;
+  check_same_shape("mse_loss", input, target);
+  return reduced(square(input - target), reduction);
+}
+
+KILN_INLINE Array binary_cross_entropy(const Array& probabilities, const Array& target, Reduction reduction) {
+  using namespace detail::losses;
+  check_same_shape("binary_cross_entropy", probabilities, target);
+  const Array t = astype(target, probabilities.dtype());
+  return reduced((t - 1) * bounded_log(1 - probabilities) - t * bounded_log(probabilities), reduction);
+}
+
+KILN_INLINE Array binary_cross_entropy_with_logits(const Array& logits, const Array& target, Reduction reduction) {
+  using namespace detail::losses;
+  check_same_shape("binary_cross_entropy_with_logits", logits, target);
+  return reduced((1 - astype(target, logits.dtype())) * logits - log_sigmoid(logits), reduction);
+}
+
+KILN_INLINE Array nll_loss(const Array& log_probabilities, const Array& target, const ClassLossOptions& options) {
+  return detail::losses::class_loss("nll_loss", log_probabilities, target, options, std::identity{});
+}
+
+KILN_INLINE Array cross_entropy(const Array& logits, const Array& target, const ClassLossOptions& options) {
+  return detail::losses::class_loss("cross_entropy", logits, target, options,
+                                    [](const Array& x) { return log_softmax(x); });
+}
+
+}  // namespace kiln::nn

@@ -1,0 +1,128 @@
+// A module is a value that names the arrays it holds, so that they can be differentiated, updated, saved and loaded.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "../array.hpp"
+#include "../grad/grad.hpp"
+
+namespace kiln::nn {
+
+class Module;
+
+/// Arrays by their dotted names, such as "encoder.0.weight".
+using StateDict = std::map<std::string, Array>;
+
+/// One named part of a module: a parameter, a buffer or another module.
+struct Member {
+  Member(std::string name, Array& parameter) : name(std::move(name)), array(&parameter) {}
+  /// A parameter that may be absent, such as a bias.
+  Member(std::string name, std::optional<Array>& parameter)
+      : name(std::move(name)), array(parameter ? &*parameter : nullptr) {}
+  Member(std::string name, Module& module) : name(std::move(name)), module(&module) {}
+
+  std::string name;
+  Array* array = nullptr;
+  Module* module = nullptr;
+  bool trained = true;  // false for a buffer
+};
+using Members = std::vector<Member>;
+
+/// An array that is saved with its module but not trained, such as a running mean.
+template <class A>
+Member buffer(std::string name, A& array) {
+  Member member(std::move(name), array);
+  member.trained = false;
+  return member;
+}
+
+/// Derive from this, hold arrays and other modules as fields, and list them in members():
+///
+///     struct Residual : nn::Module {
+///       nn::Linear inner{64, 64};
+///       Array gain = ones({64});
+///       nn::Members members() override { return {{"inner", inner}, {"gain", gain}}; }
+///       Array operator()(const Array& x) { return x + gain * tanh(inner(x)); }
+///     };
+///
+/// A copy of a module is independent of the original, as a copy of an array is.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  virtual Members members() { return {}; }
+
+  /// In the order of members(), depth first. A field that is listed twice counts once.
+  KILN_INLINE Arrays parameters() const;
+  KILN_INLINE Arrays buffers() const;
+
+  /// Replaces the parameters, in the order of parameters(), by arrays of the same shapes.
+  KILN_INLINE void set_parameters(const Arrays& values);
+
+  /// Parameters and buffers.
+  KILN_INLINE StateDict state_dict() const;
+
+  /// Takes every parameter and buffer from `state`, in the dtype that the module has for it. If a key is missing, left
+  /// over or of another shape, throws and changes nothing.
+  KILN_INLINE void load_state_dict(const StateDict& state);
+
+  /// Casts the floating-point parameters and buffers.
+  KILN_INLINE void to(DType dtype);
+
+  /// Dropout and batch normalisation act differently in the two modes. A module starts in training mode.
+  KILN_INLINE void train(bool on = true);
+  void eval() { train(false); }
+  bool training() const { return training_; }
+
+ protected:
+  // Only whole modules are copied, never this part alone.
+  Module() = default;
+  Module(const Module&) = default;
+  Module& operator=(const Module&) = default;
+
+ private:
+  bool training_ = true;
+};
+
+/// Arrays as a module, under the names "0", "1", ...: for optimising something that is no network.
+class ParameterList : public Module {
+ public:
+  explicit ParameterList(Arrays values) : values_(std::move(values)) {}
+  KILN_INLINE Members members() override;
+  const Array& operator[](size_t index) const { return values_.at(index); }
+
+ private:
+  Arrays values_;
+};
+
+/// Calls `loss`, which uses `module`, and differentiates it with respect to module.parameters().
+KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss);
+
+/// The state dict as a safetensors file. A load that fails changes nothing.
+KILN_INLINE void save(const std::filesystem::path& path, const Module& module);
+KILN_INLINE void load(const std::filesystem::path& path, Module& module);
+
+}  // namespace kiln::nn
+
+namespace kiln::detail {
+
+/// The fields of a module and of all the modules within it, each once.
+struct ModuleFields {
+  KILN_INLINE explicit ModuleFields(nn::Module& module);
+  std::vector<Array*> parameters, buffers;
+};
+
+/// `given`, cast to the dtypes of `expected`. Throws, naming `op` and the key, unless both have the same keys and
+/// shapes.
+KILN_INLINE nn::StateDict fit_state(std::string_view op, const nn::StateDict& given, const nn::StateDict& expected);
+
+/// Calls `load`, and reports a state that does not fit as a fault of the file that it came from.
+KILN_INLINE void blame_file(const std::filesystem::path& path, const std::function<void()>& load);
+
+}  // namespace kiln::detail

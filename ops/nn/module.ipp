@@ -1,0 +1,172 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "../../compiler/graph/format.hpp"
+#include "../elementwise.hpp"
+#include "../io/file.hpp"
+#include "../io/files.hpp"
+#include "module.hpp"
+
+namespace kiln::detail {
+namespace module_walk {
+
+/// Calls `visit` with each member that is an array, and the path of the module that holds it.
+template <class Visit>
+void each_array(nn::Module& module, const std::string& prefix, const Visit& visit) {
+  for (const nn::Member& member : module.members()) {
+    if (member.module) each_array(*member.module, prefix + member.name + '.', visit);
+    if (member.array) visit(prefix, member);
+  }
+}
+
+/// members() only lists, so it serves readers too, and users write it once.
+inline nn::Module& listable(const nn::Module& module) { return const_cast<nn::Module&>(module); }
+
+inline Arrays values_of(const std::vector<Array*>& fields) {
+  Arrays values;
+  values.reserve(fields.size());
+  for (const Array* field : fields) values.push_back(*field);
+  return values;
+}
+
+inline void assign(const std::vector<Array*>& fields, const Arrays& values) {
+  for (size_t i = 0; i < fields.size(); ++i) *fields[i] = values[i];
+}
+
+}  // namespace module_walk
+
+KILN_INLINE ModuleFields::ModuleFields(nn::Module& module) {
+  std::unordered_set<const Array*> seen;
+  module_walk::each_array(module, "", [&](const std::string&, const nn::Member& member) {
+    if (seen.insert(member.array).second) (member.trained ? parameters : buffers).push_back(member.array);
+  });
+}
+
+KILN_INLINE nn::StateDict fit_state(std::string_view op, const nn::StateDict& given, const nn::StateDict& expected) {
+  const auto surplus = std::ranges::find_if(given, [&](const auto& item) { return !expected.contains(item.first); });
+  const std::string unexpected = surplus == given.end() ? "" : fmt::format("{:?} is not expected", surplus->first);
+
+  nn::StateDict fitted;
+  for (const auto& [key, wanted] : expected) {
+    const auto found = given.find(key);
+    if (found == given.end()) {
+      throw ShapeError(fmt::format("{}: {:?} of shape {} is missing{}{}", op, key, wanted.shape(),
+                                   unexpected.empty() ? "" : ", and ", unexpected));
+    }
+    const Array& value = found->second;
+    if (value.shape() != wanted.shape()) {
+      throw ShapeError(
+          fmt::format("{}: {:?} has the shape {}, but must have {}", op, key, value.shape(), wanted.shape()));
+    }
+    if (is_float(value.dtype()) != is_float(wanted.dtype())) {
+      throw TypeError(fmt::format("{}: {:?} is {}, but must be {}", op, key, value.dtype(), wanted.dtype()));
+    }
+    fitted.emplace(key, astype(value, wanted.dtype()));
+  }
+  if (!unexpected.empty()) throw ShapeError(fmt::format("{}: {}", op, unexpected));
+  return fitted;
+}
+
+KILN_INLINE void blame_file(const std::filesystem::path& path, const std::function<void()>& load) {
+  try {
+    load();
+  } catch (const ShapeError& misfit) {
+    throw_file_error("load", path, misfit.what());
+  } catch (const TypeError& misfit) {
+    throw_file_error("load", path, misfit.what());
+  }
+}
+
+}  // namespace kiln::detail
+
+namespace kiln::nn {
+
+KILN_INLINE Arrays Module::parameters() const {
+  using namespace detail::module_walk;
+  return values_of(detail::ModuleFields(listable(*this)).parameters);
+}
+
+KILN_INLINE Arrays Module::buffers() const {
+  using namespace detail::module_walk;
+  return values_of(detail::ModuleFields(listable(*this)).buffers);
+}
+
+KILN_INLINE void Module::set_parameters(const Arrays& values) {
+  const std::vector<Array*> fields = detail::ModuleFields(*this).parameters;
+  if (values.size() != fields.size()) {
+    throw ShapeError(fmt::format("set_parameters: {} arrays for {} parameters", values.size(), fields.size()));
+  }
+  for (size_t i = 0; i < fields.size(); ++i) {
+    if (values[i].shape() != fields[i]->shape()) {
+      throw ShapeError(fmt::format("set_parameters: parameter {} has the shape {}, not {}", i, fields[i]->shape(),
+                                   values[i].shape()));
+    }
+  }
+  detail::module_walk::assign(fields, values);
+}
+
+KILN_INLINE StateDict Module::state_dict() const {
+  using namespace detail::module_walk;
+  StateDict state;
+  each_array(listable(*this), "", [&](const std::string& prefix, const Member& member) {
+    if (!state.emplace(prefix + member.name, *member.array).second) {
+      throw Error(fmt::format("state_dict: two members are named {:?}", prefix + member.name));
+    }
+  });
+  return state;
+}
+
+KILN_INLINE void Module::load_state_dict(const StateDict& state) {
+  const StateDict fitted = detail::fit_state("the module's state", state, state_dict());
+  detail::module_walk::each_array(*this, "", [&](const std::string& prefix, const Member& member) {
+    *member.array = fitted.at(prefix + member.name);
+  });
+}
+
+KILN_INLINE void Module::to(DType dtype) {
+  if (!is_float(dtype)) throw TypeError(fmt::format("Module::to: parameters must be floating-point, not {}", dtype));
+  detail::module_walk::each_array(*this, "", [&](const std::string&, const Member& member) {
+    if (is_float(member.array->dtype())) *member.array = astype(*member.array, dtype);
+  });
+}
+
+KILN_INLINE void Module::train(bool on) {
+  training_ = on;
+  for (const Member& member : members()) {
+    if (member.module) member.module->train(on);
+  }
+}
+
+KILN_INLINE Members ParameterList::members() {
+  Members members;
+  for (Array& value : values_) members.emplace_back(std::to_string(members.size()), value);
+  return members;
+}
+
+KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss) {
+  using namespace detail::module_walk;
+  // Gradients flow only through a function's arguments, so those stand in for the parameters during the call.
+  struct Loan {
+    std::vector<Array*> fields;
+    Arrays originals = values_of(fields);
+    ~Loan() { assign(fields, originals); }
+  } loan{detail::ModuleFields(module).parameters};
+
+  const auto on_arguments = [&](const Arrays& arguments) {
+    assign(loan.fields, arguments);
+    return loss();
+  };
+  return kiln::value_and_grad(on_arguments, loan.originals);
+}
+
+KILN_INLINE void save(const std::filesystem::path& path, const Module& module) {
+  save_safetensors(path, module.state_dict());
+}
+
+KILN_INLINE void load(const std::filesystem::path& path, Module& module) {
+  const StateDict state = load_safetensors(path);
+  detail::blame_file(path, [&] { module.load_state_dict(state); });
+}
+
+}  // namespace kiln::nn

@@ -1,0 +1,60 @@
+// What all optimisers share: the step over a module's parameters, and the state that is saved.
+#pragma once
+
+#include <span>
+
+#include "../nn/module.hpp"
+
+namespace kiln::optim {
+
+/// An optimiser refers to its module, which must outlive it. To train part of a network, give it that part.
+class Optimizer {
+ public:
+  virtual ~Optimizer() = default;
+
+  /// Updates the parameters by `grads`, which are in their order. It evaluates the new parameters, its own state, the
+  /// module's buffers and `also` in one plan, and does not wait. Gradients that do not fit change nothing.
+  KILN_INLINE void step(const Arrays& grads, const Arrays& also = {});
+
+  /// Evaluates the loss in the same plan, so that reading it later costs no kernel.
+  void step(const ValueAndGrad& result) { step(result.grads, {result.value}); }
+
+  /// PyTorch's nested state dict with its keys joined by dots: "state.0.exp_avg", "state.0.step",
+  /// "param_groups.0.lr". The other options belong to the program, and are not saved.
+  KILN_INLINE nn::StateDict state_dict() const;
+
+  /// If `state` does not fit, throws and changes nothing.
+  KILN_INLINE void load_state_dict(const nn::StateDict& state);
+
+  nn::Module& module() const { return *module_; }
+
+  /// The learning rate. A schedule assigns to it, and that compiles nothing.
+  double lr;
+
+ protected:
+  /// An array that the optimiser keeps for each parameter.
+  struct Slot {
+    std::string_view name;
+    double initial = 0;
+  };
+
+  /// `saves_step`: whether the state dict holds the number of steps, as for all but SGD.
+  KILN_INLINE Optimizer(nn::Module& module, double lr, std::vector<Slot> slots, bool saves_step = true);
+  Optimizer(const Optimizer&) = default;
+  Optimizer& operator=(const Optimizer&) = default;
+
+  /// The rule for one parameter, at the step `t`, which counts from 1.
+  virtual void update(Array& parameter, Array grad, std::span<Array> slots, int64_t t) const = 0;
+
+ private:
+  KILN_INLINE Arrays initial_state() const;
+  KILN_INLINE nn::StateDict named(const Arrays& state, int64_t steps) const;
+
+  nn::Module* module_;
+  std::vector<Slot> slots_;
+  bool saves_step_;
+  Arrays state_;  // the slots of the first parameter, then those of the second, ...
+  int64_t steps_ = 0;
+};
+
+}  // namespace kiln::optim

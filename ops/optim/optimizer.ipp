@@ -1,0 +1,103 @@
+#pragma once
+
+#include "../../compiler/graph/format.hpp"
+#include "../creation.hpp"
+#include "../elementwise.hpp"
+#include "../run.hpp"
+#include "optimizer.hpp"
+
+namespace kiln::detail::optimizer_state {
+
+inline constexpr const char* rate_key = "param_groups.0.lr";
+
+inline std::string key_of(size_t parameter, std::string_view name) {
+  return fmt::format("state.{}.{}", parameter, name);
+}
+
+/// PyTorch counts steps in f32, which serves while the count is exact in it.
+inline Array step_count(int64_t steps) {
+  return steps <= 1 << 24 ? array(std::vector{static_cast<float>(steps)}, Shape{}) : array(std::vector{steps}, Shape{});
+}
+
+}  // namespace kiln::detail::optimizer_state
+
+namespace kiln::optim {
+
+KILN_INLINE Optimizer::Optimizer(nn::Module& module, double lr, std::vector<Slot> slots, bool saves_step)
+    : lr(lr), module_(&module), slots_(std::move(slots)), saves_step_(saves_step), state_(initial_state()) {
+  const Arrays parameters = module.parameters();
+  if (parameters.empty()) throw Error("the optimiser's module has no parameters. Does its members() list them?");
+  eval(parameters, module.buffers(), state_);  // so that the first step has the plan of all the others
+}
+
+KILN_INLINE Arrays Optimizer::initial_state() const {
+  Arrays state;
+  for (const Array& parameter : module_->parameters()) {
+    for (const Slot& slot : slots_) state.push_back(full(parameter.shape(), slot.initial, parameter.dtype()));
+  }
+  return state;
+}
+
+KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
+  const detail::ModuleFields fields(*module_);
+  const size_t count = fields.parameters.size();
+  if (grads.size() != count) throw ShapeError(fmt::format("step: {} gradients for {} parameters", grads.size(), count));
+  if (state_.size() != count * slots_.size()) {
+    throw ShapeError("step: the module has gained or lost parameters since the optimiser was made");
+  }
+
+  Arrays results, state = state_;
+  results.reserve(count + state.size() + fields.buffers.size() + also.size());
+  for (size_t i = 0; i < count; ++i) {
+    Array parameter = *fields.parameters[i];
+    if (grads[i].shape() != parameter.shape()) {
+      throw ShapeError(
+          fmt::format("step: parameter {} is {}, but its gradient is {}", i, parameter.shape(), grads[i].shape()));
+    }
+    const std::span slots = std::span(state).subspan(i * slots_.size(), slots_.size());
+    update(parameter, astype(grads[i], parameter.dtype()), slots, steps_ + 1);
+    results.push_back(std::move(parameter));
+  }
+  results.insert(results.end(), state.begin(), state.end());
+  for (const Array* buffer : fields.buffers) results.push_back(*buffer);
+  results.insert(results.end(), also.begin(), also.end());
+
+  // The old values are let go before the launch, so that the update may overwrite their memory.
+  for (size_t i = 0; i < count; ++i) *fields.parameters[i] = results[i];
+  state_ = std::move(state);
+  ++steps_;
+  eval(results);
+}
+
+KILN_INLINE nn::StateDict Optimizer::named(const Arrays& state, int64_t steps) const {
+  using namespace detail::optimizer_state;
+  nn::StateDict dict{{rate_key, array(std::vector{lr}, Shape{})}};
+  if (steps == 0) return dict;  // as in PyTorch, whose state begins with the first step
+  const Array count = step_count(steps);
+  for (size_t i = 0; i < state.size(); ++i) {
+    dict[key_of(i / slots_.size(), slots_[i % slots_.size()].name)] = state[i];
+    if (saves_step_) dict[key_of(i / slots_.size(), "step")] = count;
+  }
+  return dict;
+}
+
+KILN_INLINE nn::StateDict Optimizer::state_dict() const { return named(state_, steps_); }
+
+KILN_INLINE void Optimizer::load_state_dict(const nn::StateDict& state) {
+  using namespace detail::optimizer_state;
+  int64_t steps = state.size() > 1 ? 1 : 0;  // all that matters where no count is saved
+  if (const auto count = state.find(key_of(0, "step")); count != state.end() && count->second.size() == 1) {
+    steps = std::max<int64_t>(count->second.item<int64_t>(), 1);
+  }
+  Arrays slots = initial_state();
+  const nn::StateDict fitted = detail::fit_state("the optimiser's state", state, named(slots, steps));
+  for (size_t i = 0; steps > 0 && i < slots.size(); ++i) {
+    slots[i] = fitted.at(key_of(i / slots_.size(), slots_[i % slots_.size()].name));
+  }
+  eval(slots);
+  lr = state.at(rate_key).item<double>();
+  state_ = std::move(slots);
+  steps_ = steps;
+}
+
+}  // namespace kiln::optim
