@@ -10,6 +10,8 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
 add_library(kiln_test_main STATIC support/main.cpp)
 target_link_libraries(kiln_test_main PUBLIC Catch2::Catch2)
 
+add_compile_definitions(KILN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
 if(NOT KILN_INCREMENTAL)
   file(CONFIGURE OUTPUT precompiled.cpp CONTENT "int main() {}\n")
   add_executable(kiln_test_headers ${CMAKE_CURRENT_BINARY_DIR}/precompiled.cpp)
@@ -52,6 +54,7 @@ foreach(file IN LISTS test_files)
 endforeach()
 
 include(docs/blocks.cmake)
+include(mpi/ranks.cmake)
 if(UNIX AND KILN_INSTALL)
   include(package/package.cmake)
 endif()
