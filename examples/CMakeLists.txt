@@ -1,0 +1,19 @@
+# Programs as a user would write them. One that needs a further library is built where that library is found.
+
+find_package(CLI11 REQUIRED)
+find_package(ZLIB)
+find_package(PNG)
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI COMPONENTS CXX)
+
+function(add_example name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE kiln::compiled CLI11::CLI11 ${ARGN})
+endfunction()
+
+add_example(fusion_demo fusion_demo.cpp)
+add_example(option_pricing option_pricing.cpp)
+
+add_example(char_rnn char_rnn/main.cpp)
+target_compile_definitions(char_rnn PRIVATE KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+

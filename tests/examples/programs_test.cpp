@@ -1,0 +1,130 @@
+// The examples, run as a user runs them. A macro holds the path of each that was built.
+#include "../support/fixtures.hpp"
+#include "../support/process.hpp"
+
+using namespace kiln;
+using namespace kiln::test;
+
+namespace {
+
+using Words = std::vector<std::string>;
+
+Words operator+(Words a, const Words& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+[[maybe_unused]] std::string output_of(const Words& command) {
+  const Outcome outcome = run(command);
+  CAPTURE(command, outcome.err);
+  REQUIRE(outcome.status == 0);
+  return outcome.out;
+}
+
+[[maybe_unused]] void check_refused(const Words& command, const std::string& cause) {
+  const Outcome outcome = run(command);
+  CAPTURE(command, outcome.err);
+  CHECK(outcome.status > 0);
+  CHECK(contains(outcome.err, cause));
+}
+
+/// The number after the last `label`.
+[[maybe_unused]] double figure(const std::string& output, const std::string& label) {
+  CAPTURE(output, label);
+  REQUIRE(contains(output, label));
+  return std::stod(output.substr(output.rfind(label) + label.size()));
+}
+
+}  // namespace
+
+#ifdef CHAR_RNN
+TEST_CASE("char_rnn learns any bytes, resumes bit for bit, and samples from a checkpoint") {
+  const Folder folder;
+  const std::string verse("ab\0\xff\r\n{}", 8);
+  std::string text;
+  for (int i = 0; i < 100; ++i) text += verse;
+  const Words program{CHAR_RNN, "--text", folder.write("text", text), "--validate-every", "70"};
+  const Words fresh =
+      program + Words{"--hidden", "16", "--layers", "1", "--batch", "4", "--steps", "4", "--dropout", "0.1"};
+
+  const std::string whole = output_of(fresh + Words{"--iterations", "300", "--save", folder / "whole"});
+  CHECK(contains(whole, "300/300"));
+  CHECK(figure(whole, "validation loss = ") < 0.3);
+  output_of(fresh + Words{"--iterations", "100", "--save", folder / "part"});
+  output_of(program + Words{"--iterations", "300", "--resume", folder / "part", "--save", folder / "part"});
+  CHECK((folder.read("part") == folder.read("whole")));
+
+  const Words sample{CHAR_RNN, "--sample", folder / "whole", "--temperature", "0", "--length", "14", "--prompt"};
+  CHECK(output_of(sample + Words{"ab"}) == verse + verse + "\n");
+  check_refused(sample + Words{"az"}, "the prompt has the byte 0x7a");
+}
+
+TEST_CASE("char_rnn's two loops agree") {
+  const Words program{CHAR_RNN, "--model", "gru", "--hidden",     "16", "--layers", "1", "--batch",
+                      "500",    "--steps", "3",   "--iterations", "5",  "--length", "0", "--loop"};
+  const auto loss = [&](const char* loop) { return figure(output_of(program + Words{loop}), "validation loss = "); };
+  CHECK(std::abs(loss("scan") - loss("plain")) < 2e-3);
+}
+
+TEST_CASE("char_rnn says what is wrong with a file") {
+  const Folder folder;
+  check_refused({CHAR_RNN, "--text", folder / "absent"}, "absent\": No such file");
+  check_refused({CHAR_RNN, "--text", folder.path}, "directory");
+  check_refused({CHAR_RNN, "--text", folder.write("empty", "")}, "too short: it has 0 bytes");
+  check_refused({CHAR_RNN, "--text", folder.write("short", std::string(4999, 'a'))}, "take 5000");
+  check_refused({CHAR_RNN, "--resume", fixture_path("tagger")}, "not a checkpoint of char_rnn");
+}
+
+TEST_CASE("fusion_demo finds the same result either way") {
+  CHECK(figure(output_of({FUSION_DEMO, "--elements", "1000"}), "\nfused") == 1);
+}
+
+TEST_CASE("option_pricing comes near Black and Scholes") {
+  const std::string output = output_of({OPTION_PRICING, "--paths", "1000000"});
+  for (const auto& [name, exact] :
+       {std::pair{"price", 7.1281}, {"delta", 0.5024}, {"vega", 39.894}, {"rho", 43.113}, {"theta", -5.2828}}) {
+    CHECK(std::abs(figure(output, name) / exact - 1) < 0.01);
+  }
+}
+#endif
+
+#ifdef WAVES
+TEST_CASE("waves writes a picture, at one launch a step") {
+  const Folder folder;
+  const std::string output = output_of({WAVES, "--size", "100", "--time", "1", "--output", folder / "a.png"});
+  CHECK(figure(output, "cells in ") < 210);
+  CHECK(folder.read("a.png").starts_with("\x89PNG"));
+  CHECK(folder.read("a.png").size() > 3000);  // still water would compress to far less
+}
+#endif
+
+#ifdef CONVNET
+TEST_CASE("convnet learns from IDX files, gzipped or not, and refuses bad ones") {
+  constexpr char count = 40;
+  std::string images{0, 0, 8, 3, 0, 0, 0, count, 0, 0, 0, 28, 0, 0, 0, 28}, labels{0, 0, 8, 1, 0, 0, 0, count};
+  for (int i = 0; i < count; ++i) {  // the upper or the lower half is white
+    labels += static_cast<char>(i % 2);
+    for (int half = 0; half < 2; ++half) images.append(14 * 28, half == i % 2 ? '\xff' : '\0');
+  }
+  const Folder folder;
+  output_of({"gzip", folder.write("train-images-idx3-ubyte", images)});
+  folder.write("train-labels-idx1-ubyte", labels);
+  folder.write("t10k-images.idx3-ubyte", images);
+  folder.write("t10k-labels.idx1-ubyte", labels);
+  const Words program{CONVNET, "--data", folder.path, "--epochs", "2", "--batch", "8"};
+  CHECK(figure(output_of(program), "test accuracy = ") == 100);
+
+  const auto check_file = [&](const std::string& name, const std::string& contents, const std::string& cause) {
+    const std::string good = folder.read(name);
+    folder.write(name, contents);
+    check_refused(program, name + "\": " + cause);
+    folder.write(name, good);
+  };
+  check_file("train-images-idx3-ubyte.gz", folder.read("train-images-idx3-ubyte.gz").substr(0, 90), "it is cut short");
+  check_file("t10k-images.idx3-ubyte", std::string(images).replace(4, 1, "\x7f"), "it is cut short");
+  check_file("t10k-images.idx3-ubyte", labels, "it has 1 axes, not 3");
+  check_file("train-labels-idx1-ubyte", "label\n1\n", "it is not an IDX file");
+  check_file("train-labels-idx1-ubyte", std::string(labels).replace(9, 1, "\x0a"), "it must hold 40 labels below 10");
+  check_refused({CONVNET, "--data", folder / "absent"}, "dataset-fashion-mnist");
+}
+#endif
