@@ -99,7 +99,7 @@ LAUNCH = of("launch", BARE)
 GRAPHS = Section(
     "Large graphs",
     [
-        target(f"graph_{form}_1e{power}", of(f"graph_{form}_1e{power - 1}", KILN), 15, 10)
+        target(f"graph_{form}_1e{power}", of(f"graph_{form}_1e{power - 1}", KILN), 15)
         for form in ("deep", "wide")
         for power in (5, 6)
     ],
@@ -113,11 +113,8 @@ ON_GPU = [
                 target(name, COMPILED, 1.05, 1, launches=launches, memory=1.01, others=(JIT, EAGER))
                 for name, (launches, _) in STREAMING.items()
             ),
-            *(target(f"softmax_{length}", COMPILED, 1.25, 1) for length in (10, 65, 1000, 4097, 50257)),
-            *(
-                target(name, of("chain", COMPILED), 1.1, 1, others=(COMPILED,))
-                for name in ("chain_odd", "chain_offset")
-            ),
+            *(target(f"softmax_{length}", COMPILED, 1.25) for length in (10, 65, 1000, 4097, 50257)),
+            *(target(name, of("chain", COMPILED), 1.1, others=(COMPILED,)) for name in ("chain_odd", "chain_offset")),
         ],
     ),
     Section(
@@ -136,7 +133,7 @@ ON_GPU = [
             target("gemm_4096_f32", CUBLAS, 1.25, 1),
             target("gemm_4096_tf32", CUBLAS, 2.2, 1.1),
             target("gemm_4096_f16", CUBLAS, 2, 1.1),
-            *(target(f"gemm_{shape}", CUBLAS, 1.5, 1) for shape in OFF_SQUARE),
+            *(target(f"gemm_{shape}", CUBLAS, 1.5) for shape in OFF_SQUARE),
         ],
     ),
     Section(

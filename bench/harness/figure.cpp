@@ -1,0 +1,50 @@
+#include "figure.hpp"
+
+#include <fmt/chrono.h>
+
+#include <ctime>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+namespace bench {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, name, call, host_microseconds, device_microseconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, device, platform, driver, gpu, smoke, workloads)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Figure, workload, by, error, microseconds, host_microseconds, first_microseconds,
+                                   flops, bytes, launches, late_compiles, peak_bytes, host_peak_bytes, phases)
+
+namespace {
+
+using nlohmann::json;
+
+constexpr int result_format = 1;
+
+// An error may quote a driver's log, which need not be UTF-8.
+std::string text_of(const json& value, int indent = -1) {
+  return value.dump(indent, ' ', false, json::error_handler_t::replace);
+}
+
+template <class T>
+std::optional<T> parse(const std::string& line, const char* telling_key) {
+  const json value = json::parse(line, nullptr, false);
+  if (!value.contains(telling_key)) return std::nullopt;
+  return value.get<T>();
+}
+
+}  // namespace
+
+void send(const Figure& figure) { std::cout << text_of(figure) << '\n' << std::flush; }
+void send(const Setup& setup) { std::cout << text_of(setup) << '\n' << std::flush; }
+
+std::optional<Figure> parse_figure(const std::string& line) { return parse<Figure>(line, "workload"); }
+std::optional<Setup> parse_setup(const std::string& line) { return parse<Setup>(line, "device"); }
+
+std::string result_file(const Setup& setup, const std::vector<Figure>& figures) {
+  json run = setup;
+  run.erase("workloads");
+  run["time"] = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr)));
+  run["figures"] = figures;
+  return text_of({{"format", result_format}, {"runs", json::array({run})}}, 1);
+}
+
+}  // namespace bench

@@ -1,0 +1,19 @@
+// What the command line asks for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace bench {
+
+struct Options {
+  std::string program;             // how to start this program again
+  std::vector<std::string> names;  // of workloads and groups; none stands for all that suit the device
+  bool no_bare = false;
+  bool smoke = false;
+  bool explain = false;
+  bool json = false;
+  unsigned timeout_seconds = 300;
+};
+
+}  // namespace bench

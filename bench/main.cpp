@@ -1,0 +1,72 @@
+// kiln_bench: times Kiln's workloads, by name or by group.
+#include <CLI/CLI.hpp>
+#include <cstdlib>
+#include <exception>
+#include <iostream>
+
+#include "harness/supervisor.hpp"
+#include "harness/worker.hpp"
+#include "workloads/groups.hpp"
+
+namespace {
+
+void list(const std::vector<bench::Group>& groups) {
+  for (const bench::Group& group : groups) {
+    std::cout << group.name << ":";
+    for (const bench::Workload& workload : group.workloads) std::cout << " " << workload.name;
+    std::cout << "\n";
+  }
+}
+
+CLI::Validator known_in(const std::vector<bench::Group>& groups) {
+  const auto complaint = [&groups](const std::string& name) -> std::string {
+    for (const bench::Group& group : groups) {
+      if (group.name == name || std::ranges::count(group.workloads, name, &bench::Workload::name) > 0) return "";
+    }
+    return "no workload or group is called \"" + name + "\"; --list shows them";
+  };
+  return {complaint, ""};
+}
+
+int run(int argc, char** argv) {
+  const std::vector<bench::Group> groups = bench::all_groups();
+  bench::Options options;
+  options.program = argv[0];
+  std::string device;
+  bool listing = false, worker = false;
+
+  CLI::App app("Times Kiln's workloads, each after checking its result.");
+  app.add_option("names", options.names, "Workloads and groups; by default all that suit the device")
+      ->check(known_in(groups));
+  app.add_flag("--list", listing, "List the groups and their workloads");
+  app.add_option("--device", device, "As KILN_DEVICE: an index, gpu, cpu, or part of a name");
+  app.add_flag("--json", options.json, "Print a result file, and the table to stderr");
+  app.add_flag("--explain", options.explain, "Print each workload's kernels, and why each one ends");
+  app.add_flag("--smoke", options.smoke, "Use small sizes, to test the workloads rather than time them");
+  app.add_flag("--no-bare", options.no_bare, "Leave out the bare copy and the bare launch");
+  app.add_option("--timeout", options.timeout_seconds, "Seconds after which a workload fails; 0 for never")
+      ->capture_default_str();
+  app.add_flag("--worker", worker, "Run in this process and print raw figures, as under a debugger");
+  CLI11_PARSE(app, argc, argv);
+
+  if (!device.empty()) setenv("KILN_DEVICE", device.c_str(), 1);
+  if (listing) {
+    list(groups);
+  } else if (worker) {
+    bench::work(groups, options);
+  } else if (!bench::supervise(options)) {
+    return EXIT_FAILURE;
+  }
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "kiln_bench: " << error.what() << "\n";
+    return EXIT_FAILURE;
+  }
+}

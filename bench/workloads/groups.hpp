@@ -1,0 +1,28 @@
+// The groups of workloads. Each is defined in the file of its name, but for rows and unaligned, which are in streaming.
+#pragma once
+
+#include <vector>
+
+#include "../harness/bench.hpp"
+
+namespace bench {
+
+Group bare_group();
+Group streaming_group();
+Group rows_group();
+Group unaligned_group();
+Group small_group();
+Group first_group();
+Group gemm_group();
+Group recurrent_group();
+Group big_lstm_group();
+Group nets_group();
+Group graphs_group();
+Group upload_group();
+
+inline std::vector<Group> all_groups() {
+  return {bare_group(), streaming_group(), rows_group(),     unaligned_group(), small_group(),  first_group(),
+          gemm_group(), recurrent_group(), big_lstm_group(), nets_group(),      graphs_group(), upload_group()};
+}
+
+}  // namespace bench
