@@ -5,6 +5,7 @@
 #include "compiler/graph/format.hpp"
 #include "compiler/version.hpp"
 #include "ops/array.hpp"
+#include "ops/convolution.hpp"
 #include "ops/creation.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/grad/grad.hpp"
@@ -16,6 +17,7 @@
 #include "ops/nn/recurrent.hpp"
 #include "ops/optim/checkpoint.hpp"
 #include "ops/optim/rules.hpp"
+#include "ops/pooling.hpp"
 #include "ops/print.hpp"
 #include "ops/random.hpp"
 #include "ops/reductions.hpp"
@@ -26,6 +28,7 @@
 #include "runtime/profiler.hpp"
 #include "runtime/settings.hpp"
 #include "runtime/stats.hpp"
+#include "runtime/tuning.hpp"
 
 #ifndef KILN_COMPILED
 #include "compiler/definitions.hpp"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "array.ipp"
+#include "convolution.ipp"
 #include "creation.ipp"
 #include "elementwise.ipp"
 #include "grad/backward.ipp"
@@ -23,6 +24,7 @@
 #include "optim/checkpoint.ipp"
 #include "optim/optimizer.ipp"
 #include "optim/rules.ipp"
+#include "pooling.ipp"
 #include "primitives.ipp"
 #include "print.ipp"
 #include "random.ipp"

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "../compiler/graph/format.hpp"
+#include "../runtime/tuning.hpp"
 #include "elementwise.hpp"
 #include "matmul.hpp"
 #include "primitives.hpp"
@@ -27,9 +28,10 @@ inline std::atomic<Precision>& precision() {
 
 KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape) {
   if (a.size() == 0 || b.size() == 0) return scalar(0, a.dtype(), shape, &a);
-  auto contraction = std::make_shared<const Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
-  return make_node({.kind = Kind::product, .dtype = a.dtype(), .detail = std::move(contraction)}, shape,
-                   std::array{a, b});
+  const auto what = std::make_shared<Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
+  NodeRef node = start_node({.kind = Kind::product, .dtype = a.dtype(), .detail = what}, shape, std::array{a, b});
+  what->spec.tiles = product_tiles(product_size(spec, a.dtype(), what->a, what->b, shape), node->context);
+  return finish_node(std::move(node));
 }
 
 }  // namespace detail

@@ -1,0 +1,188 @@
+// A pool is a reduction over a view of the windows. Its gradient is another: each pixel sums over the windows that
+// cover it, so nothing is scattered, and no array has an element for each pixel of each window.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <string_view>
+
+#include "../compiler/graph/format.hpp"
+#include "elementwise.hpp"
+#include "grad/rule.hpp"
+#include "pooling.hpp"
+#include "primitives.hpp"
+#include "reductions.hpp"
+#include "views.hpp"
+
+namespace kiln {
+namespace detail::pooling {
+
+/// How the window slides along one axis.
+struct Slide {
+  int64_t size, window, stride, padding;
+  int64_t count = 0;  // of windows
+
+  int64_t padded() const { return std::max(padding + size, (count - 1) * stride + window); }
+
+  /// The padded axis is cut into blocks of `stride` pixels, each of which the same `overlap` windows may cover.
+  int64_t blocks() const { return std::max(ceil_div(padding + size, stride), count); }
+  int64_t overlap() const { return ceil_div(window, stride); }
+};
+
+struct Pool {
+  Shape input;
+  int64_t planes;
+  Slide y, x;
+
+  Shape result() const { return spliced(input, input.size() - 2, input.size(), {y.count, x.count}); }
+};
+
+inline Pool checked_pool(std::string_view op, const Shape& input, Size2 window, const Pool2dOptions& options) {
+  const auto refuse = [&](std::string_view reason) {
+    throw ShapeError(fmt::format("{}: cannot pool {} by {} x {}: {}", op, input, window.height, window.width, reason));
+  };
+  const auto counted = [&](Slide slide) {
+    if (slide.window < 1 || slide.window > INT32_MAX) refuse("a window's sides must be from 1 to 2^31 - 1.");
+    if (slide.stride < 1) refuse(fmt::format("the stride is {}, but must be at least 1.", slide.stride));
+    if (slide.padding < 0 || slide.padding > slide.window / 2) {
+      refuse(fmt::format("the padding is {}, but must be from 0 to half the window.", slide.padding));
+    }
+    if (slide.size == 0) refuse("the images are empty.");
+    const int64_t room = slide.size + 2 * slide.padding - slide.window;
+    if (options.ceil_mode ? room <= -slide.stride : room < 0) refuse("the window is larger than the padded input.");
+    slide.count = room <= 0 ? 1 : room / slide.stride + 1;
+    // A window that hangs over must still start within the image.
+    const bool hangs_over = options.ceil_mode && room > 0 && room % slide.stride != 0;
+    if (hangs_over && slide.count <= (slide.padding + slide.size - 1) / slide.stride) ++slide.count;
+    if (slide.count == 1) slide.stride = slide.window;
+    return slide;
+  };
+  if (input.size() < 2) refuse("images need two axes.");
+  const Size2 stride = options.stride.value_or(window);
+  const Pool pool{input, sub_shape(input, 0, input.size() - 2).elements(),
+                  counted({input[-2], window.height, stride.height, options.padding.height}),
+                  counted({input[-1], window.width, stride.width, options.padding.width})};
+  check_shape(op, {pool.planes, pool.y.count, pool.x.count, window.height, window.width});
+  return pool;
+}
+
+/// `images` [planes, height, width] within a frame of `fill`, whose bits are given.
+inline Array framed(const Array& images, const Shape& frame, int64_t top, int64_t left, uint64_t fill) {
+  if (images.shape() == frame) return images;
+  const Layout inside = Layout::of(images.shape(), dense_strides(frame), top * frame[2] + left);
+  return place(frame, scalar(fill, images.dtype(), frame, &images), {images}, {inside});
+}
+
+/// [planes, window's y, window's x, y within it, x within it]
+inline Array windows(const Pool& pool, const Array& images, uint64_t fill) {
+  const auto& [input, planes, y, x] = pool;
+  const Array padded =
+      framed(reshaped(images, {planes, y.size, x.size}), {planes, y.padded(), x.padded()}, y.padding, x.padding, fill);
+  return view(padded, {planes, y.count, x.count, y.window, x.window},
+              Strides{y.padded() * x.padded(), y.stride * x.padded(), x.stride, x.padded(), 1});
+}
+
+/// Holds any place within a window, or a stride past it.
+inline DType index_type(const Pool& pool) {
+  return pool.y.window + pool.y.stride <= max_narrow_size / (pool.x.window + pool.x.stride) ? i32 : i64;
+}
+
+/// Pairs each pixel with the windows that may cover it, the one that starts in its own block first:
+/// [planes, block's y, y within it, block's x, x within it, windows back along y, and along x].
+class Cover {
+ public:
+  explicit Cover(const Pool& pool)
+      : pool_(pool), shape_{pool.planes,   pool.y.blocks(),  pool.y.stride,   pool.x.blocks(),
+                            pool.x.stride, pool.y.overlap(), pool.x.overlap()} {}
+
+  /// The value that each pair's window has in `by_window`; zero where there is no such window.
+  Array of_window(const Array& by_window) const {
+    const auto& [input, planes, y, x] = pool_;
+    const int64_t top = y.overlap() - 1, left = x.overlap() - 1, height = top + y.blocks(), width = left + x.blocks();
+    const Array padded = framed(reshaped(by_window, {planes, y.count, x.count}), {planes, height, width}, top, left, 0);
+    return view(padded, shape_, Strides{height * width, width, 0, 1, 0, -width, -1}, top * width + left);
+  }
+
+  /// Where the pixel lies within the window; perhaps past its end.
+  Array y(DType dtype) const { return offsets(pool_.y, dtype, {0, 0, 1, 0, 0, pool_.y.stride, 0}); }
+  Array x(DType dtype) const { return offsets(pool_.x, dtype, {0, 0, 0, 0, 1, 0, pool_.x.stride}); }
+
+  /// For each pixel, the sum of its pairs' `shares`.
+  Array total(Array shares) const {
+    const auto& [input, planes, down, across] = pool_;
+    if (down.window % down.stride != 0) shares = where(y(index_type(pool_)) < down.window, shares, 0);
+    if (across.window % across.stride != 0) shares = where(x(index_type(pool_)) < across.window, shares, 0);
+    const int64_t height = down.blocks() * down.stride, width = across.blocks() * across.stride;
+    return view(sum(shares, {5, 6}), {planes, down.size, across.size}, Strides{height * width, width, 1},
+                down.padding * width + across.padding);
+  }
+
+ private:
+  Array offsets(const Slide& slide, DType dtype, const Strides& strides) const {
+    return view(iota({slide.overlap() * slide.stride}, dtype), shape_, strides);
+  }
+
+  const Pool& pool_;
+  Shape shape_;
+};
+
+/// The bits of the least value of `dtype`.
+inline uint64_t lowest(DType dtype) {
+  return dtype == boolean ? 0 : bits_as("max_pool2d", Constant(-std::numeric_limits<double>::infinity()), dtype);
+}
+
+inline Array max_gradient(const Pool& pool, const Array& images, const Array& maxima, const Array& gradient) {
+  const int64_t area = pool.y.window * pool.x.window;
+  const DType number = index_type(pool);
+  const Array values = windows(pool, images, lowest(images.dtype()));
+  Array hit = values == reshaped(maxima, {pool.planes, pool.y.count, pool.x.count, 1, 1}) || isnan(values);
+  // Padding ties with a window of -infinity, and comes first where it lies above or to the left.
+  const auto past_padding = [](const Slide& slide, const Shape& shape, const Strides& strides) {
+    return view(iota({slide.padded()}, i64), shape, strides) >= slide.padding;
+  };
+  if (pool.y.padding > 0)
+    hit = hit && past_padding(pool.y, {pool.y.count, 1, pool.y.window, 1}, {pool.y.stride, 0, 1, 0});
+  if (pool.x.padding > 0) hit = hit && past_padding(pool.x, {pool.x.count, 1, pool.x.window}, {pool.x.stride, 0, 1});
+  const Array first = min(where(hit, iota({pool.y.window, pool.x.window}, number), area), {3, 4});
+  const Cover cover(pool);
+  return cover.total(
+      where(cover.of_window(first) == cover.y(number) * pool.x.window + cover.x(number), cover.of_window(gradient), 0));
+}
+
+/// How many pixels of the padded image each window has.
+inline Array areas(const Pool& pool, DType dtype) {
+  const auto end = [](const Slide& slide) { return slide.size + 2 * slide.padding; };
+  if (pool.y.padded() <= end(pool.y) && pool.x.padded() <= end(pool.x)) return pool.y.window * pool.x.window;
+  const auto pixels = [&](const Slide& slide, const Shape& shape) {
+    return minimum(end(slide) - iota(shape, i64) * slide.stride, slide.window);
+  };
+  return astype(pixels(pool.y, {pool.y.count, 1}) * pixels(pool.x, {pool.x.count}), dtype);
+}
+
+}  // namespace detail::pooling
+
+KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
+  using namespace detail::pooling;
+  const Pool pool = checked_pool("max_pool2d", x.shape(), window, options);
+  const Array maxima = detail::reshaped(max(windows(pool, x, lowest(x.dtype())), {3, 4}), pool.result());
+  return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& step) {
+    return Arrays{max_gradient(pool, step.inputs[0], step.output(), step.cotangent())};
+  });
+}
+
+KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
+  using namespace detail::pooling;
+  const Pool pool = checked_pool("avg_pool2d", x.shape(), window, options);
+  const DType wide = x.dtype() == f64 ? f64 : f32;
+  const Array images = astype(x, wide);
+  const Array sums = detail::with_derivative(detail::reshaped(sum(windows(pool, images, 0), {3, 4}), pool.result()),
+                                             {images}, [pool](const detail::Backward& step) {
+                                               const Cover cover(pool);
+                                               return Arrays{cover.total(cover.of_window(step.cotangent()))};
+                                             });
+  const Array means = sums / areas(pool, wide);
+  return detail::is_half(x.dtype()) ? astype(means, x.dtype()) : means;
+}
+
+}  // namespace kiln
