@@ -31,6 +31,7 @@
 #include "graph/shape.ipp"
 #include "graph/signature.ipp"
 #include "kernels/cumulative.ipp"
+#include "kernels/custom.ipp"
 #include "kernels/merge_sort.ipp"
 #include "kernels/product.ipp"
 #include "kernels/product/geometry.ipp"

@@ -15,7 +15,7 @@ struct KernelSource {
   std::string signature;             // what it is specialised on, for people: one "property: value" a line
   std::vector<std::string> helpers;  // functions that kernels share; different texts define different names
   std::vector<std::string> symbols;  // the names besides `name` that `text` defines at file scope
-  std::string text;                  // undefines every macro that it defines
+  std::string text;                  // undefines its macros, unless it is custom and so built alone
   int group_size = 1;                // every launch is one-dimensional, in work-groups of this size
   bool needs_f64 = false;
   bool needs_sm_90a = false;  // holds wgmma, so the runtime builds it alone and through retargeted PTX

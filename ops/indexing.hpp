@@ -24,6 +24,9 @@ enum class ScatterMode : uint8_t;
 /// Integers as i64. Throws for any other dtype, and for indices into an axis of size 0.
 KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t axis_size);
 
+/// `value` as it can be written into a part of `target` with this shape.
+KILN_INLINE Array assignable(std::string_view op, const Array& target, const Shape& shape, Array value);
+
 /// i64 indices, brought into [0, size).
 KILN_INLINE Array wrapped(const Array& indices, int64_t size);
 

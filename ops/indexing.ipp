@@ -15,11 +15,6 @@ namespace detail {
 
 namespace gathering {
 
-/// `shape` as [outer, shape[axis], inner].
-inline Shape around(const Shape& shape, int axis) {
-  return {sub_shape(shape, 0, axis).elements(), shape[axis], sub_shape(shape, axis + 1, shape.size()).elements()};
-}
-
 /// Each element is its position on the middle axis.
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
@@ -59,6 +54,16 @@ KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t 
   if (axis_size == 0 && indices.size() > 0)
     throw ShapeError(fmt::format("{}: an axis of size 0 has no element to index.", op));
   return astype(indices.dtype() == u64 ? minimum(indices, INT64_MAX) : indices, i64);
+}
+
+KILN_INLINE Array assignable(std::string_view op, const Array& target, const Shape& shape, Array value) {
+  if (is_float(value.dtype()) && !is_float(target.dtype())) {
+    throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Cast with astype() first.", op, value.dtype(),
+                                target.dtype()));
+  }
+  while (value.ndim() > shape.size() && value.shape()[0] == 1)
+    value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
+  return conform(op, value, target.dtype(), shape, &target);
 }
 
 KILN_INLINE Array wrapped(const Array& indices, int64_t size) {
@@ -103,7 +108,7 @@ KILN_INLINE Array take(const Array& x, const Array& indices, int axis) {
   const Shape shape = detail::spliced(from, at, at + 1, indices.shape());
   detail::check_shape("take", shape);
   const Array list = detail::reshaped(detail::as_indices("take", indices, from[at]), {1, indices.size(), 1});
-  return detail::reshaped(detail::gather_along(detail::reshaped(x, detail::gathering::around(from, at)), list), shape);
+  return detail::reshaped(detail::gather_along(detail::reshaped(x, detail::around(from, at)), list), shape);
 }
 
 KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis) {
@@ -121,7 +126,7 @@ KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis
   }
   const Shape shape = detail::spliced(source, at, at + 1, {given[at]});
   const auto flattened = [&](const Array& a, const Shape& to) {
-    return detail::reshaped(broadcast_to(a, to), detail::gathering::around(to, at));
+    return detail::reshaped(broadcast_to(a, to), detail::around(to, at));
   };
   return detail::reshaped(
       detail::gather_along(flattened(x, source),

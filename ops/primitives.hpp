@@ -75,9 +75,9 @@ KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& 
 /// The results of a routine or a scan.
 KILN_INLINE Arrays results_of(const Array& tuple, const std::vector<Shape>& shapes);
 
-/// A routine has no gradient until with_derivative() gives it one.
+/// A routine has no gradient unless `rule` or with_derivative() gives it one.
 KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& inputs,
-                        const std::vector<ArrayType>& results);
+                        const std::vector<ArrayType>& results, std::shared_ptr<const Rule> rule = nullptr);
 
 /// An array of what `buffer` holds, all of it.
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype);

@@ -176,14 +176,14 @@ KILN_INLINE Arrays results_of(const Array& tuple, const std::vector<Shape>& shap
 }
 
 KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& inputs,
-                        const std::vector<ArrayType>& results) {
+                        const std::vector<ArrayType>& results, std::shared_ptr<const Rule> rule) {
   RoutineCall what{std::move(routine), {}, results};
   std::vector<Shape> shapes;
   for (const Array& input : inputs) what.inputs.push_back({shape_of(input), input.dtype()});
   for (const ArrayType& result : results) shapes.push_back(result.shape);
-  return results_of(
-      make_node({.kind = Kind::routine, .detail = std::make_shared<const RoutineCall>(std::move(what))}, {}, inputs),
-      shapes);
+  return results_of(make_node({.kind = Kind::routine, .detail = std::make_shared<const RoutineCall>(std::move(what))},
+                              {}, inputs, std::move(rule)),
+                    shapes);
 }
 
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype) {

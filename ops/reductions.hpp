@@ -16,6 +16,10 @@ namespace detail {
 /// Folds `axes` by add, multiply, maximum or minimum, in the dtype of `x`. Errors carry `name`.
 KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims);
 
+// What exponentials and means of `x` are computed in, f32 or f64, and their result as it is given back.
+KILN_INLINE Array wide_float(const Array& x);
+KILN_INLINE Array narrowed(const Array& result, const Array& x);
+
 }  // namespace detail
 
 // Booleans and integers are summed and multiplied in 64 bits, and f16 and bf16 in 32.

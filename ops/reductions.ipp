@@ -84,20 +84,19 @@ inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& 
   return astype(fold(name, Op::minimum, where(hit, places, folded.length), axes, dims), i64);
 }
 
-/// What exponentials and means are computed in, and what they give.
-inline Array widened(const Array& x) { return astype(x, x.dtype() == f64 ? f64 : f32); }
-inline Array narrowed(const Array& result, const Array& x) {
-  return is_half(x.dtype()) ? astype(result, x.dtype()) : result;
-}
-
 /// Shifting by a constant changes no softmax, so the largest element needs no gradient.
 inline Array below_largest(std::string_view name, const Array& x, int axis) {
   resolve_axis(name, axis, x.shape());
-  const Array wide = widened(x);
+  const Array wide = wide_float(x);
   return x.size() == 0 ? wide : wide - max(stop_gradient(wide), axis, keepdims);
 }
 
 }  // namespace folding
+
+KILN_INLINE Array wide_float(const Array& x) { return astype(x, x.dtype() == f64 ? f64 : f32); }
+KILN_INLINE Array narrowed(const Array& result, const Array& x) {
+  return is_half(x.dtype()) ? astype(result, x.dtype()) : result;
+}
 
 KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
   const folding::Folded folded(name, shape_of(x), axes);
@@ -122,8 +121,9 @@ KILN_INLINE Array prod(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array mean(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail::folding;
-  return narrowed(
-      detail::fold("mean", detail::Op::add, widened(x), axes, dims) / Folded("mean", x.shape(), axes).length, x);
+  return detail::narrowed(
+      detail::fold("mean", detail::Op::add, detail::wide_float(x), axes, dims) / Folded("mean", x.shape(), axes).length,
+      x);
 }
 
 KILN_INLINE Array all(const Array& x, const Axes& axes, Dims dims) {
@@ -142,21 +142,21 @@ KILN_INLINE Array argmax(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail::folding;
-  const Array wide = widened(x);
+  const Array wide = detail::wide_float(x);
   const Array largest = detail::fold("logsumexp", detail::Op::maximum, stop_gradient(wide), axes, keepdims);
   const Array shift = where(isfinite(largest), largest, 0);
   const Array total = log(sum(exp(wide - shift), axes, keepdims)) + shift;
-  return narrowed(detail::reshaped(total, Folded("logsumexp", x.shape(), axes).result(dims)), x);
+  return detail::narrowed(detail::reshaped(total, Folded("logsumexp", x.shape(), axes).result(dims)), x);
 }
 
 KILN_INLINE Array softmax(const Array& x, int axis) {
   const Array powers = exp(detail::folding::below_largest("softmax", x, axis));
-  return detail::folding::narrowed(powers / sum(powers, axis, keepdims), x);
+  return detail::narrowed(powers / sum(powers, axis, keepdims), x);
 }
 
 KILN_INLINE Array log_softmax(const Array& x, int axis) {
   const Array shifted = detail::folding::below_largest("log_softmax", x, axis);
-  return detail::folding::narrowed(shifted - log(sum(exp(shifted), axis, keepdims)), x);
+  return detail::narrowed(shifted - log(sum(exp(shifted), axis, keepdims)), x);
 }
 
 }  // namespace kiln

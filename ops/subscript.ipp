@@ -159,19 +159,8 @@ inline Array with(const Array& x, const Selection& part, Array value) {
 
 namespace assignment {
 
-/// `value` as it can be written into a part of `target` with this shape.
-inline Array assignable(const Array& target, const Shape& shape, Array value) {
-  if (is_float(value.dtype()) && !is_float(target.dtype())) {
-    throw TypeError(fmt::format("assignment: cannot write {} into an array of {}. Cast with astype() first.",
-                                value.dtype(), target.dtype()));
-  }
-  while (value.ndim() > shape.size() && value.shape()[0] == 1)
-    value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
-  return conform("assignment", value, target.dtype(), shape, &target);
-}
-
 inline Array& keep_type(Array& target, const Array& value) {
-  return target = target.detail_weak() ? value : assignable(target, target.shape(), value);
+  return target = target.detail_weak() ? value : assignable("assignment", target, target.shape(), value);
 }
 
 /// A lone mask with one number for all needs no list of positions, and so no wait. This gives it the target's rank.
@@ -205,13 +194,15 @@ KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), co
   using namespace detail::assignment;
   const Array before = detail::typed(target_);
   if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
-    target_ =
-        where(mask, assignable(before, before.shape(), combine != nullptr ? combine(before, other) : other), before);
+    target_ = where(
+        mask,
+        detail::assignable("assignment", before, before.shape(), combine != nullptr ? combine(before, other) : other),
+        before);
     return;
   }
   const auto part = detail::subscripts::Selector(detail::shape_of(before), indices_).selection();
   const Array value = combine != nullptr ? combine(detail::subscripts::get(before, part), other) : other;
-  target_ = detail::subscripts::with(before, part, assignable(before, part.picked(), value));
+  target_ = detail::subscripts::with(before, part, detail::assignable("assignment", before, part.picked(), value));
 }
 
 KILN_INLINE void Region::operator=(const Array& value) && {

@@ -43,5 +43,8 @@ KILN_INLINE Shape sub_shape(const Shape& shape, int first, int last);
 /// `shape` with the axes from `first` up to `last` replaced by those of `middle`.
 KILN_INLINE Shape spliced(const Shape& shape, int first, int last, const Shape& middle);
 
+/// `shape` as [outer, shape[axis], inner].
+KILN_INLINE Shape around(const Shape& shape, int axis);
+
 }  // namespace detail
 }  // namespace kiln

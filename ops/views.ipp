@@ -25,6 +25,10 @@ KILN_INLINE Shape spliced(const Shape& shape, int first, int last, const Shape& 
   return result;
 }
 
+KILN_INLINE Shape around(const Shape& shape, int axis) {
+  return {sub_shape(shape, 0, axis).elements(), shape[axis], sub_shape(shape, axis + 1, shape.size()).elements()};
+}
+
 KILN_INLINE Array broadcast(std::string_view op, const Array& x, const Shape& shape) {
   const Shape& from = shape_of(x);
   const Strides dense = dense_strides(from);

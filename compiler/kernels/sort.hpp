@@ -5,16 +5,10 @@
 #include <memory>
 
 #include "../linkage.hpp"
+#include "order.hpp"
 #include "routine.hpp"
 
-namespace kiln {
-
-enum class Order : uint8_t { ascending, descending };
-
-/// Where a value goes among those equal to it.
-enum class Side : uint8_t { left, right };
-
-namespace detail {
+namespace kiln::detail {
 
 /// From [rows, n], the positions that sort each row, as i64 [rows, n]. Equal elements keep their order.
 KILN_INLINE std::shared_ptr<const Routine> argsort_routine(Order order);
@@ -22,5 +16,4 @@ KILN_INLINE std::shared_ptr<const Routine> argsort_routine(Order order);
 /// From ascending [rows, n] and values [rows, m] of one dtype, where each value belongs in its row, as i64 [rows, m].
 KILN_INLINE std::shared_ptr<const Routine> searchsorted_routine(Side side);
 
-}  // namespace detail
-}  // namespace kiln
+}  // namespace kiln::detail

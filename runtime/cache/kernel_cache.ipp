@@ -94,7 +94,8 @@ KILN_INLINE void KernelCache::provide(std::span<const Request> requests) {
   std::vector<Request> together;
   for (const Request& request : requests) {
     if (!seen.insert(request.id).second || find(request.id) || (folder && load(*folder, request))) continue;
-    if (request.source->needs_sm_90a) {
+    if (request.source->needs_sm_90a ||
+        request.source->kind == "custom") {  // a user's macros must reach no other kernel
       compile({&request, 1});
     } else {
       together.push_back(request);
@@ -133,7 +134,7 @@ KILN_INLINE void KernelCache::compile_together(std::span<const Request> requests
     compile(requests);
   } catch (const DeviceError&) {
     if (requests.size() == 1) throw;
-    // Alone, the error shows the one kernel at fault; and users' kernels that only clash with each other do build.
+    // Alone, the error shows the one kernel at fault.
     for (const Request& request : requests) {
       if (!find(request.id)) compile({&request, 1});
     }
