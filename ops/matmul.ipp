@@ -26,11 +26,13 @@ inline std::atomic<Precision>& precision() {
 
 }  // namespace multiplying
 
-KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape) {
+KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape,
+                          std::optional<uint16_t> tiles) {
   if (a.size() == 0 || b.size() == 0) return scalar(0, a.dtype(), shape, &a);
   const auto what = std::make_shared<Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
   NodeRef node = start_node({.kind = Kind::product, .dtype = a.dtype(), .detail = what}, shape, std::array{a, b});
-  what->spec.tiles = product_tiles(product_size(spec, a.dtype(), what->a, what->b, shape), node->context);
+  what->spec.tiles =
+      tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), what->a, what->b, shape), node->context);
   return finish_node(std::move(node));
 }
 

@@ -69,8 +69,9 @@ KILN_INLINE Array gather(const Array& source, const Array& positions);
 /// products.
 KILN_INLINE Array reduce(Op op, const Array& source, const Space& space, const Shape& shape);
 
-/// Of operands with one dtype.
-KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape);
+/// Of operands with one dtype. Unless `tiles` is given, the spec gets those that are forced or tuned.
+KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape,
+                          std::optional<uint16_t> tiles = {});
 
 /// The results of a routine or a scan.
 KILN_INLINE Arrays results_of(const Array& tuple, const std::vector<Shape>& shapes);

@@ -148,7 +148,7 @@ KILN_INLINE bool store_tuning(Device device, std::span<const TunedTile> winners)
   std::string text;
   for (const auto& [size, tiles] : tuning::parse_winners(device_setting(device, tuning::setting).value_or(""))) {
     if (std::ranges::find(winners, size, &TunedTile::size) != winners.end()) continue;
-    text += tuning::format_winner(size, name_of(tile_table()[tiles - first_forced_tile]));
+    text += tuning::format_winner(size, name_of(forced_tile(tiles)));
   }
   for (const TunedTile& winner : winners) text += tuning::format_winner(winner.size, winner.tile);
   return tuning::replace_winners(device, text);

@@ -1,6 +1,7 @@
 // What each command of `kiln` does, apart from how it is typed. Each prints its result, or throws.
 #pragma once
 
+#include <compiler/kernels/product.hpp>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,6 +28,16 @@ void prune_cache(const std::optional<std::string>& size, std::optional<double> u
 void clear_cache();
 void export_cache(const std::string& file);
 void import_cache(const std::string& file, const std::string& device);
+
+struct TuneOptions {
+  std::vector<std::string> sizes;
+  std::string device;
+  DType dtype = f32;
+  Precision precision = Precision::f32;
+  int stride = 1, padding = 0;
+  bool forget = false;
+};
+void tune(const TuneOptions& options, bool json);
 
 /// Becomes the program, so its exit status and its signals are the command's.
 void run_profiled(const std::string& trace_file, std::vector<std::string> command);

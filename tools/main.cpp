@@ -14,6 +14,7 @@ struct Arguments {
   bool json = false, gone_drivers = false;
   std::string id, other_id, file, device;
   ListOptions list;
+  TuneOptions tune;
   std::optional<std::string> size;
   std::optional<double> age;
   std::vector<std::string> command;
@@ -76,6 +77,30 @@ void add_upkeep(CLI::App& cache, Arguments& given) {
   in->callback([&] { import_cache(given.file, given.device); });
 }
 
+void add_tune(CLI::App& app, Arguments& given) {
+  using kiln::Precision;
+  std::map<std::string, std::pair<kiln::DType, Precision>> kinds{{"tf32", {kiln::f32, Precision::tf32}},
+                                                                 {"tf32x3", {kiln::f32, Precision::tf32x3}}};
+  for (const kiln::DType dtype : {kiln::f16, kiln::bf16, kiln::f32, kiln::f64, kiln::i8, kiln::i32, kiln::i64}) {
+    kinds[std::string(name_of(dtype))] = {dtype, Precision::f32};
+  }
+  TuneOptions& options = given.tune;
+  CLI::App* command =
+      add_listing(app, "tune", "Time the tiles for products, and keep the quickest in the cache", given);
+  CLI::Option* sizes = command->add_option(
+      "SIZE", options.sizes, "MxNxK, BxMxNxK, or a convolution's NxCxHxW:OxIxHxW; by default three squares");
+  const auto choose = [&options, kinds](const std::string& name) {
+    std::tie(options.dtype, options.precision) = kinds.at(name);
+  };
+  command->add_option_function<std::string>("--dtype", choose, "Of the operands; by default f32")
+      ->check(CLI::IsMember(kinds));
+  command->add_option("--stride", options.stride, "Of the convolutions");
+  command->add_option("--padding", options.padding, "Of the convolutions");
+  command->add_option("--device", options.device, "As KILN_DEVICE");
+  command->add_flag("--forget", options.forget, "Remove the device's tuned tiles instead")->excludes(sizes);
+  command->callback([&] { tune(options, given.json); });
+}
+
 void add_commands(CLI::App& app, Arguments& given) {
   add_listing(app, "devices", "The OpenCL devices, and what Kiln uses of each", given)->callback([&] {
     list_devices(given.json);
@@ -84,6 +109,8 @@ void add_commands(CLI::App& app, Arguments& given) {
   CLI::App* cache = app.add_subcommand("cache", "The kernels in KILN_CACHE_DIR")->require_subcommand(1);
   add_inspection(*cache, given);
   add_upkeep(*cache, given);
+
+  add_tune(app, given);
 
   CLI::App* profile =
       app.add_subcommand("profile", "Run a program, and print its profile: kiln profile -- PROGRAM ARGS");

@@ -10,10 +10,10 @@
 namespace {
 
 using namespace kiln;
+using test::Computed;
 using test::contains;
 using test::Known;
 using test::message_of;
-using test::Outcome;
 using test::RandomProducts;
 
 /// A device, a family or tile, and a precision, until the end of the scope.
@@ -41,15 +41,15 @@ class Choice {
 
 constexpr std::string_view gpu_shapes = "shapes=gpu,group=256";
 
-void append(std::vector<Outcome>& outcomes, const std::vector<Outcome>& more) {
-  outcomes.insert(outcomes.end(), more.begin(), more.end());
+void append(std::vector<Computed>& results, const std::vector<Computed>& more) {
+  results.insert(results.end(), more.begin(), more.end());
 }
 
-void check(const std::vector<Outcome>& outcomes) {
+void check(const std::vector<Computed>& results) {
   Arrays all;
-  for (const Outcome& outcome : outcomes) all.push_back(outcome.got);
+  for (const Computed& result : results) all.push_back(result.got);
   eval(all);
-  for (const auto& [about, got, exact] : outcomes) {
+  for (const auto& [about, got, exact] : results) {
     INFO(about);
     const std::vector<int64_t> integers(exact.begin(), exact.end());
     const std::vector<double> values = got.to_vector<double>(),
@@ -62,10 +62,10 @@ void check(const std::vector<Outcome>& outcomes) {
 
 /// A matmul in each of `matmuls`, and a convolution with its gradients in each of `convolutions`.
 void check_random(RandomProducts random, const std::vector<DType>& matmuls, const std::vector<DType>& convolutions) {
-  std::vector<Outcome> outcomes;
-  for (const DType dtype : matmuls) outcomes.push_back(random.matmul(dtype));
-  for (const DType dtype : convolutions) append(outcomes, random.convolution(dtype));
-  check(outcomes);
+  std::vector<Computed> results;
+  for (const DType dtype : matmuls) results.push_back(random.matmul(dtype));
+  for (const DType dtype : convolutions) append(results, random.convolution(dtype));
+  check(results);
 }
 
 DType widest_float() { return current_device().features().f64 ? f64 : f32; }

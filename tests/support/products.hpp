@@ -22,7 +22,7 @@ struct Known {
   std::vector<double> values;
 };
 
-struct Outcome {
+struct Computed {
   std::string about;
   Array got;
   std::vector<double> exact;  // before it is rounded or wrapped to the dtype
@@ -33,7 +33,7 @@ class RandomProducts {
   /// No matrix has a side above `largest`, but for a few deep ones.
   RandomProducts(uint32_t seed, int64_t largest) : engine_(seed), largest_(largest) {}
 
-  Outcome matmul(DType dtype) {
+  Computed matmul(DType dtype) {
     const bool deep = one_in(6), round = one_in(2);
     const auto side = [&](int64_t most) { return one_in(10) ? 1 : round ? 8 * upto(most / 8) : upto(most); };
     const int64_t m = side(deep ? 16 : largest_), n = side(deep ? 24 : largest_);
@@ -52,7 +52,7 @@ class RandomProducts {
   }
 
   /// A convolution, and the gradients of its input and its weights.
-  std::vector<Outcome> convolution(DType dtype) {
+  std::vector<Computed> convolution(DType dtype) {
     const auto rarely = [&](int64_t most) { return one_in(2) ? 1 : upto(most); };
     const Conv2dOptions options{
         {rarely(3), rarely(3)}, {rarely(4) - 1, rarely(4) - 1}, {rarely(2), rarely(3)}, rarely(3)};
@@ -66,7 +66,7 @@ class RandomProducts {
     return convolution(operand(images, dtype, false), operand(filters, dtype, false), options);
   }
 
-  std::vector<Outcome> convolution(const Known& x, const Known& w, const Conv2dOptions& options) {
+  std::vector<Computed> convolution(const Known& x, const Known& w, const Conv2dOptions& options) {
     const Array y = conv2d(x.array, w.array, options);
     const Known dy = operand(y.shape(), y.dtype(), false);
     const auto loss = [&](const Arrays& at) { return sum(conv2d(at[0], at[1], options) * dy.array); };
@@ -75,16 +75,16 @@ class RandomProducts {
         fmt::format("{} conv2d of {} by {}, stride {} {}, padding {} {}, dilation {} {}", y.dtype(), x.array.shape(),
                     w.array.shape(), options.stride.height, options.stride.width, options.padding.height,
                     options.padding.width, options.dilation.height, options.dilation.width);
-    std::vector<Outcome> outcomes{
+    std::vector<Computed> results{
         {about, y, std::vector<double>(y.size())},
         {"the input's gradient in " + about, grads[0], std::vector<double>(x.values.size())},
         {"the weights' gradient in " + about, grads[1], std::vector<double>(w.values.size())}};
     each_term(x.array.shape(), w.array.shape(), y.shape(), options, [&](int64_t in_x, int64_t in_w, int64_t in_y) {
-      outcomes[0].exact[in_y] += x.values[in_x] * w.values[in_w];
-      outcomes[1].exact[in_x] += dy.values[in_y] * w.values[in_w];
-      outcomes[2].exact[in_w] += dy.values[in_y] * x.values[in_x];
+      results[0].exact[in_y] += x.values[in_x] * w.values[in_w];
+      results[1].exact[in_x] += dy.values[in_y] * w.values[in_w];
+      results[2].exact[in_w] += dy.values[in_y] * x.values[in_x];
     });
-    return outcomes;
+    return results;
   }
 
   /// Dense, or a view with its axes in any order, perhaps cast. Unless `aligned` it may skip, repeat and run backwards.

@@ -30,6 +30,9 @@ struct Tile {
 
 KILN_INLINE std::span<const Tile> tile_table();
 
+/// The tile that a value of ProductSpec::tiles names.
+inline const Tile& forced_tile(uint16_t tiles) { return tile_table()[tiles - first_forced_tile]; }
+
 /// Such as mma_128x64x32.
 KILN_INLINE std::string name_of(const Tile& tile);
 
@@ -51,8 +54,8 @@ struct Tiling {
   int sum_bytes = 4;      // of an accumulator
 };
 
-/// The tiles that the automatic choice considers.
-KILN_INLINE std::vector<Tile> candidate_tiles(DType dtype, Precision precision, const Target& target);
+/// The tiles that the automatic choice considers, as values of ProductSpec::tiles.
+KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target);
 
 /// The quickest of the tiles that the target and `product.spec.tiles` allow. With `parts` 0, that is chosen too.
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target, int64_t parts);

@@ -194,14 +194,16 @@ KILN_INLINE std::string name_of(const Tile& tile) {
   return fmt::format("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
 }
 
-KILN_INLINE std::vector<Tile> candidate_tiles(DType dtype, Precision precision, const Target& target) {
+KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target) {
   Product product;
   product.dtype = dtype;
   product.spec.precision = precision;
-  std::vector<Tile> candidates;
-  std::ranges::copy_if(tiles::table, std::back_inserter(candidates), [&](const Tile& tile) {
-    return tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype), product, target);
-  });
+  std::vector<uint16_t> candidates;
+  for (uint16_t number = first_forced_tile; const Tile& tile : tiles::table) {
+    if (tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype), product, target))
+      candidates.push_back(number);
+    ++number;
+  }
   return candidates;
 }
 
