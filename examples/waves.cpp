@@ -1,0 +1,75 @@
+// The wave equation on a grid: ripples pass through two slits and interfere. Writes the last moment as a PNG picture.
+#include <png.h>
+
+#include <cmath>
+
+#include "common.hpp"
+
+using namespace kiln;
+
+namespace {
+
+/// The height of the water after `steps` steps, and where the wall stands.
+std::pair<Array, Array> simulate(int64_t n, int64_t steps) {
+  const Array x = arange(n, f32) / n, y = x(_, newaxis);
+  const Array wall = (abs(x - 0.3) < 0.006) & (abs(abs(y - 0.5) - 0.08) > 0.015);
+  const Array source = exp(-(square(x - 0.15) + square(y - 0.5)) / 1e-4);
+  const Array shore = maximum(maximum(abs(x - 0.5), abs(y - 0.5)) - 0.42, 0);
+  const double dt = 0.5 / static_cast<double>(n);  // waves travel half a cell a step
+  const Array damping = 3e4 * dt * shore * shore;  // swallows them at the edges
+
+  Array u = zeros({n, n}), before = u;
+  eval(wall, source, damping, u);
+  for (int64_t step = 0; step < steps; ++step) {
+    const Array laplacian = roll(u, 1, 0) + roll(u, -1, 0) + roll(u, 1, 1) + roll(u, -1, 1) - 4 * u;
+    const Array push = 1.5e5 * dt * dt * std::sin(160 * dt * static_cast<double>(step)) * source;
+    const Array next = (2 * u - (1 - damping) * before + 0.25 * laplacian + push) / (1 + damping);
+    before = u;
+    u = where(wall, 0, next);
+    eval(u);
+  }
+  return {u, wall};
+}
+
+/// Crests are orange, troughs blue and the wall white.
+Array paint(const Array& u, const Array& wall) {
+  const Array crest = maximum(tanh(4 * u), 0), trough = maximum(tanh(-4 * u), 0);
+  const Array colour =
+      crest(ellipsis, newaxis) * array({255, 150, 40}) + trough(ellipsis, newaxis) * array({40, 130, 255});
+  return astype(where(wall(ellipsis, newaxis), 255, colour), u8);
+}
+
+void write_png(const std::string& path, const Array& rgb) {
+  png_image image{};
+  image.version = PNG_IMAGE_VERSION;
+  image.height = static_cast<png_uint_32>(rgb.shape()[0]);
+  image.width = static_cast<png_uint_32>(rgb.shape()[1]);
+  image.format = PNG_FORMAT_RGB;
+  if (png_image_write_to_file(&image, path.c_str(), 0, rgb.to_vector<uint8_t>().data(), 0, nullptr) == 0) {
+    throw FileError(fmt::format("cannot save \"{}\": {}", path, image.message));
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  int64_t size = 600;
+  double time = 1.2;
+  std::string output = "waves.png";
+  CLI::App app("Sends waves through two slits, and writes a picture of them.");
+  app.option_defaults()->always_capture_default();
+  app.add_option("--size", size, "Cells along a side")->check(CLI::Range(100, 16384));
+  app.add_option("--time", time, "How long to simulate; a wave crosses the picture in 1")
+      ->check(CLI::Range(0.0, 1000.0));
+  app.add_option("--output", output, "The PNG file to write");
+
+  return example::run(app, argc, argv, [&] {
+    example::print_device();
+    const example::Stopwatch watch;
+    const int64_t steps = std::llround(2 * time * static_cast<double>(size));
+    const auto [u, wall] = simulate(size, steps);
+    write_png(output, paint(u, wall));
+    fmt::print("{} steps on {} x {} cells in {} launches and {:.2f} s; wrote {}\n", steps, size, size, stats().launches,
+               watch.seconds(), output);
+  });
+}

@@ -1,0 +1,37 @@
+// Layers over images of [N, C, H, W].
+#pragma once
+
+#include "../convolution.hpp"
+#include "../pooling.hpp"
+#include "layers.hpp"
+
+namespace kiln::nn {
+
+struct Conv2dOptions {
+  Size2 stride = 1, padding = 0, dilation = 1;
+  int64_t groups = 1;
+  bool bias = true;
+};
+
+class Conv2d : public Layer {
+ public:
+  KILN_INLINE Conv2d(int64_t inputs, int64_t outputs, Size2 window, Conv2dOptions options = {});
+  Members members() override { return {{"weight", weight}, {"bias", bias}}; }
+  KILN_INLINE Array forward(const Array& x) override;
+
+  Array weight;  // [outputs, inputs / groups, height, width]
+  std::optional<Array> bias;
+
+ private:
+  kiln::Conv2dOptions geometry_;
+};
+
+struct MaxPool2d : Lambda {
+  KILN_INLINE explicit MaxPool2d(Size2 window, Pool2dOptions options = {});
+};
+
+struct AvgPool2d : Lambda {
+  KILN_INLINE explicit AvgPool2d(Size2 window, Pool2dOptions options = {});
+};
+
+}  // namespace kiln::nn

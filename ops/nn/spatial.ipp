@@ -1,0 +1,32 @@
+#pragma once
+
+#include "../../compiler/graph/format.hpp"
+#include "../elementwise.hpp"
+#include "spatial.hpp"
+
+namespace kiln::nn {
+
+KILN_INLINE Conv2d::Conv2d(int64_t inputs, int64_t outputs, Size2 window, Conv2dOptions options)
+    : geometry_{options.stride, options.padding, options.dilation, options.groups} {
+  const int64_t groups = options.groups;
+  if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
+    throw ShapeError(
+        fmt::format("Conv2d: cannot divide {} inputs and {} outputs into {} groups", inputs, outputs, groups));
+  }
+  const int64_t fan_in = Shape{inputs / groups, window.height, window.width}.elements();
+  weight = detail::initial_weights({outputs, inputs / groups, window.height, window.width}, fan_in);
+  if (options.bias) bias = detail::initial_weights({outputs}, fan_in);
+}
+
+KILN_INLINE Array Conv2d::forward(const Array& x) {
+  const Array y = conv2d(x, weight, geometry_);
+  return bias ? y + detail::along_channels(*bias, 4) : y;
+}
+
+KILN_INLINE MaxPool2d::MaxPool2d(Size2 window, Pool2dOptions options)
+    : Lambda([=](const Array& x) { return max_pool2d(x, window, options); }) {}
+
+KILN_INLINE AvgPool2d::AvgPool2d(Size2 window, Pool2dOptions options)
+    : Lambda([=](const Array& x) { return avg_pool2d(x, window, options); }) {}
+
+}  // namespace kiln::nn
