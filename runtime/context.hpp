@@ -17,23 +17,22 @@ namespace kiln::detail {
 
 class Context;
 struct Kernel;  // built, and ready to launch
-struct Run;     // a plan on its way to the device
 
 /// Device memory. It returns to its context's pool with its last reference, even while queued work uses it: the queue
 /// is in order, so the next owner's work comes later.
 struct Buffer {
-  void* handle = nullptr;  // the cl_mem
-  int64_t bytes = 0;       // as asked for
-  bool foreign = false;    // the user holds the cl_mem too, so it is never overwritten or pooled
+  void* handle = nullptr;     // the cl_mem
+  int64_t bytes = 0;          // as asked for
+  bool foreign = false;       // the user holds the cl_mem too, so it is never overwritten or pooled
+  bool host_may_read = true;  // the user may have forbidden it
 
   // These belong to the evaluator, under its lock. They are clear in a buffer fresh from allocate().
-  std::shared_ptr<Run> unfinished;  // the run that must be resumed before the contents are there
   uint64_t visit = 0;
   int32_t number = 0;
 };
 using BufferRef = std::shared_ptr<Buffer>;
 
-/// One kernel argument: a cl_mem or a number, in the first `size` bytes of `bits`.
+/// One kernel argument: a cl_mem or a number, in the first `size` bytes of `bits`. Host and device are little-endian.
 struct Argument {
   uint64_t bits;
   uint32_t size;

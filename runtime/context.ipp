@@ -106,6 +106,11 @@ KILN_INLINE BufferRef Context::upload(std::span<const std::byte> data) {
 }
 
 KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {
+  if (!from.host_may_read) {
+    const BufferRef readable = allocate(offset + std::ssize(to));
+    copy(from, *readable, readable->bytes);
+    return download(*readable, offset, to);
+  }
   const StageTimer timer(Stage::download, std::ssize(to));
   if (profiling()) finish();  // tells the wait for the kernels from the copy
   state_.pool.with_room("read", std::ssize(to),

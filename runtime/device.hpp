@@ -14,7 +14,7 @@ namespace kiln {
 enum class DeviceKind : uint8_t { discrete_gpu, integrated_gpu, accelerator, cpu };
 
 struct DeviceInfo {
-  int index;  // in devices()
+  int index;  // in devices(); -1 for an adopted device that is not there
   DeviceKind kind;
   std::string name, platform, driver;
   int64_t memory_bytes, largest_allocation_bytes;

@@ -92,9 +92,11 @@ KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t byt
   launching::keep_pace(state_);
   const std::string name = "(copy)";
   LaunchTimer timer(*this, name, name, 0, 2 * bytes);
-  check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
-                            static_cast<size_t>(bytes), 0, nullptr, timer.event()),
-        "clEnqueueCopyBuffer");
+  state_.pool.with_room("copy", bytes, [&] {
+    check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
+                              static_cast<size_t>(bytes), 0, nullptr, timer.event()),
+          "clEnqueueCopyBuffer");
+  });
   timer.enqueued();
 }
 

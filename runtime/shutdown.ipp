@@ -17,9 +17,15 @@ inline void settle() {
   finish_cache_writes();
 }
 
+inline std::atomic<bool>& has_exited() {
+  static constinit std::atomic<bool> exited = false;
+  return exited;
+}
+
 inline void at_exit() {
   write_exit_report();
   settle();
+  has_exited() = true;
 }
 
 struct SettlesAtEndOfThread {
@@ -35,5 +41,7 @@ KILN_INLINE void settle_before_exit() {
   [[maybe_unused]] static const int registered = std::atexit(shutdown::at_exit);
   [[maybe_unused]] static thread_local const shutdown::SettlesAtEndOfThread guard;
 }
+
+KILN_INLINE bool exiting() { return shutdown::has_exited(); }
 
 }  // namespace kiln::detail

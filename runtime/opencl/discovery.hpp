@@ -19,6 +19,9 @@ struct DeviceRecord {
 KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices();
 KILN_INLINE DeviceInfo describe_device(cl_device_id device, int index);
 
+/// Why Kiln cannot use the device, such as "has no compiler"; empty if it can.
+KILN_INLINE std::string_view lack_of(cl_device_id device);
+
 /// The limits that the driver states, with no vendor path.
 KILN_INLINE Target stated_target(cl_device_id device);
 

@@ -22,12 +22,6 @@ std::vector<Id> list(Function function, Arguments... arguments) {
   return ids;
 }
 
-inline bool is_usable(cl_device_id device) {
-  const std::string version = query_text(clGetDeviceInfo, device, CL_DEVICE_VERSION);
-  return property<cl_bool>(device, CL_DEVICE_AVAILABLE) && property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) &&
-         !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1");
-}
-
 inline DeviceKind kind_of(cl_device_id device) {
   const auto type = property<cl_device_type>(device, CL_DEVICE_TYPE);
   if (type & CL_DEVICE_TYPE_CPU) return DeviceKind::cpu;
@@ -49,11 +43,24 @@ KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
   std::vector<std::unique_ptr<DeviceRecord>> records;
   for (cl_platform_id platform : discovery::list<cl_platform_id>(clGetPlatformIDs)) {
     for (cl_device_id device : discovery::list<cl_device_id>(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
-      if (!discovery::is_usable(device)) continue;
+      if (!lack_of(device).empty()) continue;
       records.emplace_back(new DeviceRecord{device, describe_device(device, static_cast<int>(records.size()))});
     }
   }
   return records;
+}
+
+KILN_INLINE std::string_view lack_of(cl_device_id device) {
+  using discovery::property;
+  const auto text = [&](cl_device_info name) { return query_text(clGetDeviceInfo, device, name); };
+  const std::string version = text(CL_DEVICE_VERSION);
+  if (version.starts_with("OpenCL 1.0") || version.starts_with("OpenCL 1.1")) return "is older than OpenCL 1.2";
+  if (!property<cl_bool>(device, CL_DEVICE_AVAILABLE)) return "is not available";
+  if (!property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) return "has no compiler";
+  if (!property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE)) return "is big-endian";
+  const bool full = text(CL_DEVICE_PROFILE) == "FULL_PROFILE";
+  if (!full && text(CL_DEVICE_EXTENSIONS).find("cles_khr_int64") == std::string::npos) return "has no 64-bit integers";
+  return {};
 }
 
 KILN_INLINE DeviceInfo describe_device(cl_device_id device, int index) {

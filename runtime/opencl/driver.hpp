@@ -1,13 +1,9 @@
 // The OpenCL 1.2 C API, with owning handles and errors that throw.
 #pragma once
 
-#ifndef CL_TARGET_OPENCL_VERSION
+// Where no program's own code is compiled with this, a call that is newer than 1.2 does not build.
+#if defined(KILN_COMPILED) && !defined(CL_TARGET_OPENCL_VERSION)
 #define CL_TARGET_OPENCL_VERSION 120
-#endif
-#ifdef __APPLE__
-#include <OpenCL/cl.h>
-#else
-#include <CL/cl.h>
 #endif
 
 #include <atomic>
@@ -17,6 +13,7 @@
 #include <type_traits>
 
 #include "../../compiler/linkage.hpp"
+#include "api.hpp"
 
 namespace kiln::detail {
 
@@ -85,10 +82,8 @@ struct Queue {
 };
 
 /// For a call that waits. Its error may be that of any command before it, so no result so far can be trusted.
-inline void check_wait(const Queue& queue, cl_int status, const char* call) {
-  if (status != CL_SUCCESS) ++*queue.failures;
-  check(status, call);
-}
+/// That is a DeviceError whatever the status, since OutOfMemory promises that nothing is lost.
+KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call);
 
 inline void wait_for_all(const Queue& queue) { check_wait(queue, clFinish(queue.commands.get()), "clFinish"); }
 inline void wait_for(const Queue& queue, cl_event event) {

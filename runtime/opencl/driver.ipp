@@ -49,6 +49,13 @@ KILN_INLINE void throw_status(cl_int status, std::string_view call) {
   throw DeviceError(message);
 }
 
+KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call) {
+  if (status == CL_SUCCESS) return;
+  ++*queue.failures;
+  throw DeviceError(fmt::format("the device failed while running: {} ended with {}. The arrays that it held are lost.",
+                                call, status_name(status)));
+}
+
 KILN_INLINE Queue open_queue(cl_device_id device) {
   const auto platform = query<cl_platform_id>(clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
   const std::array<cl_context_properties, 3> properties{CL_CONTEXT_PLATFORM,
@@ -58,10 +65,13 @@ KILN_INLINE Queue open_queue(cl_device_id device) {
   return {device, std::move(context), std::move(commands)};
 }
 
-// A program that includes the OpenCL 2 headers before Kiln has this call marked as deprecated.
+// OpenCL 2 deprecates this call, but a 1.2 driver has no other.
 #ifdef __GNUC__
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+#elif defined(_MSC_VER)
+#pragma warning(push)
+#pragma warning(disable : 4996)
 #endif
 KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device) {
   // Only commands with an event are timed, so the profiler can be turned on at any moment.
@@ -70,6 +80,8 @@ KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_devic
 }
 #ifdef __GNUC__
 #pragma GCC diagnostic pop
+#elif defined(_MSC_VER)
+#pragma warning(pop)
 #endif
 
 KILN_INLINE Owned<cl_event> mark(const Queue& queue) {
