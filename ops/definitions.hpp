@@ -11,6 +11,7 @@
 #include "grad/derivatives.ipp"
 #include "grad/grad.ipp"
 #include "indexing.ipp"
+#include "interop.ipp"
 #include "io/file.ipp"
 #include "io/files.ipp"
 #include "io/npy_header.ipp"
@@ -44,4 +45,5 @@
 #include "sorting.ipp"
 #include "statistics.ipp"
 #include "subscript.ipp"
+#include "transfer.ipp"
 #include "views.ipp"

@@ -16,6 +16,7 @@
 #include "eval/plan_cache.ipp"
 #include "eval/run.ipp"
 #include "eval/walk.ipp"
+#include "foreign.ipp"
 #include "launch.ipp"
 #include "memory_pool.ipp"
 #include "narrowing.ipp"

@@ -1,0 +1,5 @@
+// Kiln inside an OpenCL program. This header is optional, since it includes the OpenCL headers.
+#pragma once
+
+#include "kiln.hpp"
+#include "ops/interop.hpp"
