@@ -14,6 +14,7 @@ Group unaligned_group();
 Group small_group();
 Group first_group();
 Group gemm_group();
+Group conv_group();
 Group recurrent_group();
 Group big_lstm_group();
 Group nets_group();
@@ -21,8 +22,9 @@ Group graphs_group();
 Group upload_group();
 
 inline std::vector<Group> all_groups() {
-  return {bare_group(), streaming_group(), rows_group(),     unaligned_group(), small_group(),  first_group(),
-          gemm_group(), recurrent_group(), big_lstm_group(), nets_group(),      graphs_group(), upload_group()};
+  return {bare_group(),  streaming_group(), rows_group(),  unaligned_group(), small_group(),
+          first_group(), gemm_group(),      conv_group(),  recurrent_group(), big_lstm_group(),
+          nets_group(),  graphs_group(),    upload_group()};
 }
 
 }  // namespace bench

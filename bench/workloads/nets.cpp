@@ -22,6 +22,20 @@ struct Net {
   bool uploads;  // each batch, from plain host memory
 };
 
+Array convnet(const Array& images, const Arrays& w) {
+  Array x = max_pool2d(tanh(conv2d(images, w[0]) + w[1](_, newaxis, newaxis)), 3);
+  x = max_pool2d(tanh(conv2d(x, w[2]) + w[3](_, newaxis, newaxis)), 2);
+  x = tanh(matmul(reshape(x, {-1, 256}), w[4]) + w[5]);
+  return matmul(x, w[6]) + w[7];
+}
+
+Vector convnet_on_host(const Vector& image, const Vectors& w) {
+  Vector x = host::convolve_tanh_pool(image, side, w[0], w[1], 5, 3);
+  x = host::affine(host::convolve_tanh_pool(x, 8, w[2], w[3], 5, 2), w[4], w[5]);
+  for (double& value : x) value = std::tanh(value);
+  return host::affine(x, w[6], w[7]);
+}
+
 Array mlp(const Array& images, const Arrays& w) {
   return matmul(maximum(matmul(reshape(images, {-1, pixels}), w[0]) + w[1], 0), w[2]) + w[3];
 }
@@ -104,10 +118,16 @@ void train(const Bench& bench, const Net& net) {
   bench.record(bench.measure({.build = build, .check = check}));
 }
 
+void convnet_step(const Bench& bench) {
+  train(bench, {{{32, 1, 5, 5}, {64, 32, 5, 5}, {256, 200}, {200, classes}}, convnet, convnet_on_host, false});
+}
+
 void mlp_step(const Bench& bench) { train(bench, {{{pixels, 256}, {256, classes}}, mlp, mlp_on_host, true}); }
 
 }  // namespace
 
-Group nets_group() { return {"nets", {{"mlp_step", Suits::any, mlp_step}}}; }
+Group nets_group() {
+  return {"nets", {{"convnet_step", Suits::any, convnet_step}, {"mlp_step", Suits::any, mlp_step}}};
+}
 
 }  // namespace bench
