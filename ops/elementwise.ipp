@@ -54,7 +54,9 @@ inline Array simplified(Op op, std::span<const Array> operands) {
   if (first.kind != Kind::scalar && last.kind != Kind::scalar) return {};
   if ((op == Op::multiply || op == Op::divide) && is_constant(operands[1], 1)) return operands[0];
   if (op == Op::multiply && is_constant(operands[0], 1)) return operands[1];
-  if (first.kind != last.kind) return {};
+  // An evaluated constant counts as data: a loop that starts from stored zeros has one kernel for all of its steps.
+  const auto stored = [](const Array& x) { return node_of(x).pending.load(std::memory_order_relaxed) == 0; };
+  if (first.kind != last.kind || std::ranges::any_of(operands, stored)) return {};
   const auto with = [&](uint64_t bits) { return scalar(bits, first.dtype, shape_of(operands[0]), operands.data()); };
   if (first.dtype == f64) {
     const auto value = folded(op, std::bit_cast<double>(first.number), std::bit_cast<double>(last.number));
