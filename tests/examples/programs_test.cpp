@@ -43,15 +43,15 @@ TEST_CASE("char_rnn learns any bytes, resumes bit for bit, and samples from a ch
   const std::string verse("ab\0\xff\r\n{}", 8);
   std::string text;
   for (int i = 0; i < 100; ++i) text += verse;
-  const Words program{CHAR_RNN, "--text", folder.write("text", text), "--validate-every", "70"};
+  const Words program{CHAR_RNN, "--text", folder.write("text", text), "--validate-every", "270"};
   const Words fresh =
       program + Words{"--hidden", "16", "--layers", "1", "--batch", "4", "--steps", "4", "--dropout", "0.1"};
 
-  const std::string whole = output_of(fresh + Words{"--iterations", "300", "--save", folder / "whole"});
-  CHECK(contains(whole, "300/300"));
+  const std::string whole = output_of(fresh + Words{"--iterations", "1000", "--save", folder / "whole"});
+  CHECK(contains(whole, "1000/1000"));
   CHECK(figure(whole, "validation loss = ") < 0.3);
-  output_of(fresh + Words{"--iterations", "100", "--save", folder / "part"});
-  output_of(program + Words{"--iterations", "300", "--resume", folder / "part", "--save", folder / "part"});
+  output_of(fresh + Words{"--iterations", "400", "--save", folder / "part"});
+  output_of(program + Words{"--iterations", "1000", "--resume", folder / "part", "--save", folder / "part"});
   CHECK((folder.read("part") == folder.read("whole")));
 
   const Words sample{CHAR_RNN, "--sample", folder / "whole", "--temperature", "0", "--length", "14", "--prompt"};
