@@ -17,7 +17,7 @@ inline std::string expression_of(const Plan& plan, const Step& step) {
 }
 
 /// For a label, with its lines flush left.
-inline std::string quoted(std::string_view text) {
+inline std::string dot_string(std::string_view text) {
   std::string result = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') result += '\\';
@@ -42,15 +42,15 @@ KILN_INLINE std::string plan_as_text(const Plan& plan) {
 }
 
 KILN_INLINE std::string plan_as_graphviz(const Plan& plan) {
-  using explaining::quoted;
+  using explaining::dot_string;
   std::string text =
       "digraph plan {\n  graph [fontname=Helvetica, style=rounded];\n  node [fontname=Courier, fontsize=10, "
       "shape=plaintext];\n";
   for (size_t k = 0; k < plan.steps.size(); ++k) {
     const Step& step = plan.steps[k];
     text += fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    step{0} [label={2}];\n  }}\n", k + 1,
-                        quoted(fmt::format("{}. {}", k + 1, explaining::name_of(plan, step))),
-                        quoted(fmt::format("{}ends: {}\n", explaining::expression_of(plan, step), step.reason)));
+                        dot_string(fmt::format("{}. {}", k + 1, explaining::name_of(plan, step))),
+                        dot_string(fmt::format("{}ends: {}\n", explaining::expression_of(plan, step), step.reason)));
     for (const int earlier : step.after) text += fmt::format("  step{} -> step{};\n", earlier + 1, k + 1);
   }
   return text + "}\n";

@@ -175,7 +175,8 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   }
   const OpRow& row = row_of(op);
   std::vector<Register> distinct = operands;  // compilers warn of x == x
-  if (row.arity == 2 && operands[0].name == operands[1].name) distinct[1].name = fmt::format("(+{})", operands[1].name);
+  const bool compares = row.arity == 2 && op != Op::add && op != Op::multiply;
+  if (compares && operands[0].name == operands[1].name) distinct[1].name = fmt::format("(+{})", operands[1].name);
   const std::string value = from_table(row, distinct);
   if (row.predicate) return to_boolean(value, dtype);
   const bool exact = op == Op::copy || op == Op::maximum || op == Op::minimum;

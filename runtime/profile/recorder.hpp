@@ -35,7 +35,7 @@ struct Series {
   int64_t launches = 0, latest_nanoseconds = 0;
 };
 
-struct Launch {
+struct TimedLaunch {
   const Context* context;
   int64_t groups, bytes;
   std::shared_ptr<Series> series{};
@@ -62,7 +62,7 @@ class LaunchTimer {
   KILN_INLINE void begin(const std::string& id, const std::string& name);
   KILN_INLINE void end();
 
-  Launch launch_;
+  TimedLaunch launch_;
   int64_t start_ = 0;
   cl_event event_ = nullptr;
 };
@@ -72,19 +72,19 @@ KILN_INLINE void profile_if_asked();
 KILN_INLINE void write_exit_report();
 
 /// One run of the profiler. Its owner holds a lock around each call.
-class Recorder {
+class ProfileRecorder {
  public:
   static constexpr size_t most_spans = 200'000;  // the first half stays; the second is a ring of the latest
   static constexpr size_t most_scopes = 1000;    // further names share one row
 
-  KILN_INLINE explicit Recorder(profiler::Timing timing);
+  KILN_INLINE explicit ProfileRecorder(profiler::Timing timing);
 
   /// Whether the moment is in this run, and not in one before it.
   bool covers(int64_t moment) const { return moment >= origin_; }
 
   KILN_INLINE void add_stage(Stage stage, Interval host, int64_t own_nanoseconds, int64_t count, int64_t bytes);
-  KILN_INLINE void prepare(Launch& launch, const std::string& id, const std::string& name);
-  KILN_INLINE void add_launch(Launch launch, Interval host, const std::shared_ptr<ScopeCall>& call);
+  KILN_INLINE void prepare(TimedLaunch& launch, const std::string& id, const std::string& name);
+  KILN_INLINE void add_launch(TimedLaunch launch, Interval host, const std::shared_ptr<ScopeCall>& call);
   KILN_INLINE void enter(ScopeCall& call, std::string_view name);
   KILN_INLINE void leave(const ScopeCall& call);
   KILN_INLINE Profile finish() &&;

@@ -27,7 +27,7 @@ inline int64_t device_clock(cl_event event, cl_profiling_info moment) {
 
 }  // namespace recorder
 
-KILN_INLINE Recorder::Recorder(profiler::Timing timing) : timing_(timing) {
+KILN_INLINE ProfileRecorder::ProfileRecorder(profiler::Timing timing) : timing_(timing) {
   for (const char* name :
        {"fuse", "emit", "compile", "load from disk", "allocate", "upload", "download", "launch", "wait"}) {
     profile_.stages.push_back({.name = name});
@@ -35,8 +35,8 @@ KILN_INLINE Recorder::Recorder(profiler::Timing timing) : timing_(timing) {
   }
 }
 
-KILN_INLINE void Recorder::add_stage(Stage stage, Interval host, int64_t own_nanoseconds, int64_t count,
-                                     int64_t bytes) {
+KILN_INLINE void ProfileRecorder::add_stage(Stage stage, Interval host, int64_t own_nanoseconds, int64_t count,
+                                            int64_t bytes) {
   Profile::Stage& row = profile_.stages[static_cast<size_t>(stage)];
   row.count += count;
   row.bytes += bytes;
@@ -47,7 +47,7 @@ KILN_INLINE void Recorder::add_stage(Stage stage, Interval host, int64_t own_nan
   add_host_span(static_cast<int>(stage), host);
 }
 
-KILN_INLINE void Recorder::prepare(Launch& launch, const std::string& id, const std::string& name) {
+KILN_INLINE void ProfileRecorder::prepare(TimedLaunch& launch, const std::string& id, const std::string& name) {
   const auto [row, is_new_kernel] = kernel_rows_.try_emplace(id, static_cast<int>(profile_.kernels.size()));
   if (is_new_kernel) {
     profile_.kernels.push_back({.id = id, .name = name});
@@ -67,7 +67,8 @@ KILN_INLINE void Recorder::prepare(Launch& launch, const std::string& id, const 
       timing_ == profiler::Timing::every_launch || !launch.context->target().gpu || recorder::is_due(*series);
 }
 
-KILN_INLINE void Recorder::add_launch(Launch launch, Interval host, const std::shared_ptr<ScopeCall>& call) {
+KILN_INLINE void ProfileRecorder::add_launch(TimedLaunch launch, Interval host,
+                                             const std::shared_ptr<ScopeCall>& call) {
   Profile::Kernel& row = profile_.kernels[launch.series->kernel];
   ++launch.series->launches;
   ++row.launches;
@@ -81,7 +82,7 @@ KILN_INLINE void Recorder::add_launch(Launch launch, Interval host, const std::s
 }
 
 // Takes the times of the launches that have ended, and never waits: Context::launch() bounds how many have not.
-KILN_INLINE void Recorder::collect(Lane& lane) {
+KILN_INLINE void ProfileRecorder::collect(Lane& lane) {
   std::optional<int64_t> shift;  // from the device's clock to the host's; found anew each time, since they drift
   while (true) {
     const auto timed = std::ranges::find_if(lane.in_flight, [](const InFlight& launch) { return !!launch.event; });
@@ -102,7 +103,7 @@ KILN_INLINE void Recorder::collect(Lane& lane) {
 }
 
 // The oldest `count` launches have no event. They had all ended at `deadline`, so estimates that do not fit are cut.
-KILN_INLINE void Recorder::retire_estimated(Lane& lane, size_t count, int64_t deadline) {
+KILN_INLINE void ProfileRecorder::retire_estimated(Lane& lane, size_t count, int64_t deadline) {
   if (count == 0) return;
   int64_t left = 0;
   for (size_t i = 0; i < count; ++i) left += lane.in_flight[i].series->latest_nanoseconds;
@@ -118,7 +119,7 @@ KILN_INLINE void Recorder::retire_estimated(Lane& lane, size_t count, int64_t de
   }
 }
 
-KILN_INLINE void Recorder::retire(Lane& lane, Interval device, bool estimated) {
+KILN_INLINE void ProfileRecorder::retire(Lane& lane, Interval device, bool estimated) {
   const InFlight& launch = lane.in_flight.front();
   const int64_t overlap = std::max<int64_t>(0, lane.busy_until - device.start);  // the queue runs one at a time
   device = {device.start + overlap, device.end + overlap};
@@ -135,7 +136,7 @@ KILN_INLINE void Recorder::retire(Lane& lane, Interval device, bool estimated) {
   lane.in_flight.pop_front();
 }
 
-KILN_INLINE void Recorder::enter(ScopeCall& call, std::string_view name) {
+KILN_INLINE void ProfileRecorder::enter(ScopeCall& call, std::string_view name) {
   const int outer = call.outer && covers(call.outer->start) ? call.outer->scope : 0;
   if (scopes_.size() > most_scopes && !scopes_[outer].inner.contains(name)) name = "(other scopes)";
   if (const auto found = scopes_[outer].inner.find(name); found != scopes_[outer].inner.end()) {
@@ -153,24 +154,24 @@ KILN_INLINE void Recorder::enter(ScopeCall& call, std::string_view name) {
   call.start = now_nanoseconds();
 }
 
-KILN_INLINE void Recorder::leave(const ScopeCall& call) {
+KILN_INLINE void ProfileRecorder::leave(const ScopeCall& call) {
   const Interval host{call.start, now_nanoseconds()};
   ++calls_of(call).count;
   calls_of(call).host_time += host.seconds();
   add_host_span(scopes_[call.scope].name, host);
 }
 
-KILN_INLINE Profile::Calls& Recorder::calls_of(const ScopeCall& call) {
+KILN_INLINE Profile::Calls& ProfileRecorder::calls_of(const ScopeCall& call) {
   return call.first ? scopes_[call.scope].row.first : scopes_[call.scope].row.rest;
 }
 
-KILN_INLINE void Recorder::add_host_span(int name, Interval interval) {
+KILN_INLINE void ProfileRecorder::add_host_span(int name, Interval interval) {
   const auto [place, is_new] = thread_tracks_.try_emplace(std::this_thread::get_id());
   if (is_new) place->second = add_track(fmt::format("host: thread {}", thread_tracks_.size()));
   add_span({.name = name, .track = place->second, .bytes_in_use = bytes_in_use()}, interval);
 }
 
-KILN_INLINE void Recorder::add_span(Profile::Timeline::Span span, Interval interval) {
+KILN_INLINE void ProfileRecorder::add_span(Profile::Timeline::Span span, Interval interval) {
   Profile::Timeline& timeline = profile_.timeline;
   span.start = to_seconds(interval.start - origin_);
   span.time = interval.seconds();
@@ -178,18 +179,18 @@ KILN_INLINE void Recorder::add_span(Profile::Timeline::Span span, Interval inter
   timeline.spans[most_spans / 2 + static_cast<size_t>(timeline.dropped++) % (most_spans / 2)] = span;
 }
 
-KILN_INLINE int Recorder::add_name(std::string_view name) {
+KILN_INLINE int ProfileRecorder::add_name(std::string_view name) {
   profile_.timeline.names.emplace_back(name);
   return static_cast<int>(profile_.timeline.names.size()) - 1;
 }
 
-KILN_INLINE int Recorder::add_track(std::string name) {
+KILN_INLINE int ProfileRecorder::add_track(std::string name) {
   profile_.timeline.tracks.push_back(std::move(name));
   return static_cast<int>(profile_.timeline.tracks.size()) - 1;
 }
 
 // The caller has waited for the devices.
-KILN_INLINE Profile Recorder::finish() && {
+KILN_INLINE Profile ProfileRecorder::finish() && {
   const int64_t end = now_nanoseconds();
   profile_.time = to_seconds(end - origin_);
   for (auto& [context, lane] : lanes_) {

@@ -1,4 +1,4 @@
-// Turns the profiler on and off, and brings each thread's reports to its one Recorder.
+// Turns the profiler on and off, and brings each thread's reports to its one ProfileRecorder.
 #pragma once
 
 #include <fmt/format.h>
@@ -18,7 +18,7 @@ namespace session {
 
 struct Session {
   std::mutex mutex;  // over the rest
-  std::unique_ptr<Recorder> recorder;
+  std::unique_ptr<ProfileRecorder> recorder;
   bool report_at_exit = false;
   std::filesystem::path trace_file;  // empty for the tables
 };
@@ -45,7 +45,7 @@ void with_recorder(int64_t start, Record record) {
   if (session().recorder && session().recorder->covers(start)) record(*session().recorder);
 }
 
-inline std::unique_ptr<Recorder> replace_recorder(std::unique_ptr<Recorder> next) {
+inline std::unique_ptr<ProfileRecorder> replace_recorder(std::unique_ptr<ProfileRecorder> next) {
   const std::lock_guard lock(session().mutex);
   profiler_switch() = next != nullptr;
   return std::exchange(session().recorder, std::move(next));
@@ -61,7 +61,7 @@ inline void report_at_exit(std::string_view what, std::string_view destination) 
       throw FileError(fmt::format("{}: cannot write a trace to '{}'. Give 1, or a file's name.", what, destination));
     }
   }
-  replace_recorder(destination == "0" ? nullptr : std::make_unique<Recorder>(profiler::Timing::sampled));
+  replace_recorder(destination == "0" ? nullptr : std::make_unique<ProfileRecorder>(profiler::Timing::sampled));
   const std::lock_guard lock(session().mutex);
   session().report_at_exit = destination != "0";
   session().trace_file = file;
@@ -78,12 +78,13 @@ KILN_INLINE void StageTimer::end() const {
   const Interval host{start_, now_nanoseconds()};
   const int64_t until_now = staged_before_ + host.end - host.start;
   const int64_t own = until_now - std::exchange(session::this_thread().staged, until_now);
-  session::with_recorder(start_, [&](Recorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
+  session::with_recorder(start_,
+                         [&](ProfileRecorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
 }
 
 KILN_INLINE void LaunchTimer::begin(const std::string& id, const std::string& name) {
   start_ = now_nanoseconds();
-  session::with_recorder(start_, [&](Recorder& recorder) { recorder.prepare(launch_, id, name); });
+  session::with_recorder(start_, [&](ProfileRecorder& recorder) { recorder.prepare(launch_, id, name); });
 }
 
 KILN_INLINE void LaunchTimer::end() {
@@ -91,7 +92,7 @@ KILN_INLINE void LaunchTimer::end() {
   launch_.event.reset(event_);
   session::ThreadState& thread = session::this_thread();
   thread.staged += host.end - host.start;
-  session::with_recorder(start_, [&](Recorder& recorder) {
+  session::with_recorder(start_, [&](ProfileRecorder& recorder) {
     recorder.add_launch(std::move(launch_), host, thread.call != nullptr ? *thread.call : nullptr);
   });
 }
@@ -124,7 +125,7 @@ namespace kiln::profiler {
 
 KILN_INLINE void start(Timing timing) {
   detail::profile_if_asked();
-  detail::session::replace_recorder(std::make_unique<detail::Recorder>(timing));
+  detail::session::replace_recorder(std::make_unique<detail::ProfileRecorder>(timing));
 }
 
 KILN_INLINE Profile stop() {
@@ -157,7 +158,7 @@ KILN_INLINE Scope::~Scope() {
   if (!call_) return;
   if (wait_ == Wait::yes) drain_all_queues();
   session::this_thread().call = outer_;
-  session::with_recorder(call_->start, [&](Recorder& recorder) { recorder.leave(*call_); });
+  session::with_recorder(call_->start, [&](ProfileRecorder& recorder) { recorder.leave(*call_); });
 }
 
 }  // namespace kiln::profiler

@@ -13,13 +13,11 @@
 
 namespace kiln::detail::verdicts {
 
-using Bound = Verdict::Bound;
-
 /// Even an empty kernel takes up to 9 us between its events. One not much longer cannot hide the launch of the next.
 inline constexpr double short_kernel = 15e-6;
 
 struct Charge {
-  Bound bound;
+  Verdict::Bound bound;
   double time;
   std::string_view cause;
   std::string figures, advice;
@@ -43,7 +41,7 @@ inline Charge for_launches(const Profile& profile) {
   }
   const int64_t all = std::max<int64_t>(1, stage(profile, Stage::launch).count);
   time += stage(profile, Stage::fuse).time * static_cast<double>(count) / static_cast<double>(all);
-  return {Bound::launches, time, "launches",
+  return {Verdict::Bound::launches, time, "launches",
           fmt::format("{} of {} launches run kernels of under {}", count, all, format_seconds(short_kernel)),
           fusion_enabled() ? "Give each launch more work: a larger batch, fewer calls of eval(), or scan() for a loop."
                            : "Fusion is off: unset KILN_FUSION."};
@@ -52,7 +50,7 @@ inline Charge for_launches(const Profile& profile) {
 inline Charge for_compiling(const Profile& profile) {
   const Profile::Stage &compile = stage(profile, Stage::compile), &load = stage(profile, Stage::load);
   const bool built = compile.count + load.count > 0;
-  return {Bound::compiling,
+  return {Verdict::Bound::compiling,
           stage(profile, Stage::emit).time + compile.time + load.time + (built ? profile.first_launch_time : 0),
           "compiling", fmt::format("{} kernels were compiled, and {} loaded from disk", compile.count, load.count),
           !cache_dir()        ? "The disk cache is off: set KILN_CACHE_DIR, and the next run will load them."
@@ -62,7 +60,7 @@ inline Charge for_compiling(const Profile& profile) {
 
 inline Charge for_transfers(const Profile& profile) {
   const Profile::Stage &up = stage(profile, Stage::upload), &down = stage(profile, Stage::download);
-  return {Bound::transfers, up.time + down.time - profile.small_read_time, "transfers",
+  return {Verdict::Bound::transfers, up.time + down.time - profile.small_read_time, "transfers",
           fmt::format("{} went to the device, and {} came back", format_bytes(up.bytes), format_bytes(down.bytes)),
           "Keep data on the device: upload it once, in its narrowest dtype, and reduce it before reading it."};
 }
@@ -72,14 +70,14 @@ inline Charge for_reads(const Profile& profile) {
   double explained = profile.first_launch_time;
   for (const Profile::Kernel& kernel : profile.kernels) explained += kernel.device_time;
   const double round_trips = wait.count == 0 ? 0 : std::max(0.0, wait.time - explained);
-  return {Bound::reads, profile.small_read_time + round_trips, "waiting on reads",
+  return {Verdict::Bound::reads, profile.small_read_time + round_trips, "waiting on reads",
           fmt::format("the host stopped {} times for the device, which then stood idle", wait.count),
           "Call item(), to_vector() and sync() less often: keep totals on the device, and read them every few steps."};
 }
 
 inline Charge for_device(const Profile& profile) {
   Charge charge{
-      Bound::device, 0, "the device", "",
+      Verdict::Bound::device, 0, "the device", "",
       "Only less work will help: fewer bytes (f16), tensor cores (tf32), or fewer stored results (explain())."};
   for (const Profile::Kernel& kernel : profile.kernels) {
     if (is_short(kernel)) continue;
@@ -100,7 +98,8 @@ namespace kiln {
 KILN_INLINE Verdict verdict(const Profile& profile) {
   using namespace detail::verdicts;
   using detail::format_seconds;
-  const Verdict nothing{Bound::nothing, "Nothing ran. Arrays are lazy: eval() or a read launches their kernels."};
+  const Verdict nothing{Verdict::Bound::nothing,
+                        "Nothing ran. Arrays are lazy: eval() or a read launches their kernels."};
   if (profile.stages.empty()) return nothing;
   std::array charges{for_launches(profile), for_compiling(profile), for_transfers(profile), for_reads(profile),
                      for_device(profile)};
@@ -111,7 +110,7 @@ KILN_INLINE Verdict verdict(const Profile& profile) {
   std::string text = fmt::format("Bound by {}, {} of {}: {}.\n{}", first.cause, format_seconds(first.time),
                                  format_seconds(profile.time), first.figures, first.advice);
   // Compiling ends, so what comes next to it is what binds a longer run.
-  if (second.time > (first.bound == Bound::compiling ? 0 : first.time / 2)) {
+  if (second.time > (first.bound == Verdict::Bound::compiling ? 0 : first.time / 2)) {
     text += fmt::format("\nAfter that it is bound by {}, {}: {}.", second.cause, format_seconds(second.time),
                         second.figures);
   }
