@@ -10,6 +10,7 @@ endfunction()
 include(GNUInstallDirs)
 kiln_add_package_test(find_package ${KILN_BUILD_TOOLS})
 kiln_add_package_test(add_subdirectory)
+set_tests_properties(package_add_subdirectory PROPERTIES LABELS "package;large")  # it builds the library once more
 
 find_package(Git QUIET)
 if(Git_FOUND)
