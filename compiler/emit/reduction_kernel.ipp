@@ -98,7 +98,7 @@ class RowWriter {
       first = begin_ == "0" ? own : first + " + " + own;
     }
     if (shape_.slots == 0 || !out_.target.gpu) {
-      if (out_.target.gpu) out_.line("#pragma unroll 4");
+      if (out_.target.ptx > 0) out_.line("#pragma unroll 4");  // other compilers warn where they cannot
       out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, length_, turn_);
       if (shape_.slots > 0) out_.line("const int slot = (int)j / {};", turn_);
       return 1;
