@@ -38,6 +38,9 @@ struct Constant {
   DType dtype;
 };
 
+/// Evaluates, and gives the number of elements. What the device cannot hold is so refused before the host makes room.
+KILN_INLINE size_t start_read(const Array& array);
+
 /// Evaluates, waits, and converts as astype does.
 KILN_INLINE void read(const Array& array, DType dtype, void* target);
 KILN_INLINE void require_one_element(const char* op, const Array& array);
@@ -102,7 +105,7 @@ class Array {
   std::vector<T> to_vector() const {
     using Stored =
         std::conditional_t<std::same_as<T, bool>, uint8_t, std::conditional_t<std::same_as<T, long double>, double, T>>;
-    std::vector<Stored> values(static_cast<size_t>(size()));
+    std::vector<Stored> values(detail::start_read(*this));
     detail::read(*this, dtype_of<T>, values.data());
     if constexpr (std::same_as<T, Stored>) {
       return values;

@@ -4,6 +4,7 @@
 #include "../compiler/graph/format.hpp"
 #include "array.hpp"
 #include "primitives.hpp"
+#include "run.hpp"
 
 namespace kiln {
 
@@ -23,6 +24,11 @@ KILN_INLINE void require_one_element(const char* op, const Array& array) {
   throw ShapeError(
       fmt::format("{}: the array must have one element, but its shape is {}. Reduce it first, as with sum() or all().",
                   op, array.shape()));
+}
+
+KILN_INLINE size_t start_read(const Array& array) {
+  eval(array);
+  return static_cast<size_t>(array.size());
 }
 
 KILN_INLINE void read(const Array& array, DType dtype, void* target) {
