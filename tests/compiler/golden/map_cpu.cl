@@ -1,0 +1,17 @@
+// y0 = tanh((x0 * x1) + s0)
+kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+void map_mul_add_tanh_f32(global const float* x0, global const float* x1, global float* y0, int tile_columns,
+    int columns, float s0) {
+  int group = (int)get_group_id(0);
+  const int left = group * tile_columns;
+  const int right = min(left + tile_columns, columns);
+  for (int column = left; column < right; column += 16) {
+    const int room = right - column;
+    const float16 v0 = load_global_float16_by_int(x0 + column, room);
+    const float16 v1 = load_global_float16_by_int(x1 + column, room);
+    const float16 v2 = v0 * v1;
+    const float16 v4 = v2 + ((float16)(s0));
+    const float16 v5 = kiln_tanh_f32x16(v4);
+    store_global_float16_by_int(v5, y0 + column, room);
+  }
+}

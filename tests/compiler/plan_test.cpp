@@ -1,0 +1,207 @@
+// Plans, pinned by counting kernels. They are made for devices on paper: nothing is compiled, allocated or launched.
+// With KILN_TEST_GOLDEN=write the golden kernels are rewritten.
+#include <compiler/explain.hpp>
+#include <kiln/kiln.hpp>
+#include <numeric>
+#include <ops/primitives.hpp>
+#include <runtime/eval/evaluate.hpp>
+#include <runtime/eval/walk.hpp>
+
+#include "../support/catch.hpp"
+#include "../support/runtime.hpp"
+
+using namespace kiln;
+using namespace kiln::test;
+using detail::Plan;
+using detail::Target;
+
+namespace {
+
+constexpr Target gpu{.ptx = 90};
+constexpr Target cpu{.gpu = false, .own_math = true, .compute_units = 8, .vector_bytes = 64, .argument_bytes = 1024};
+constexpr Target least{
+    .f64 = false, .compute_units = 8, .max_group_size = 64, .argument_bytes = 1024, .local_bytes = 16 << 10};
+
+/// An array that counts as evaluated, with no memory behind it.
+Array given(const Shape& shape, DType dtype = f32) {
+  auto buffer = std::make_shared<detail::Buffer>();
+  buffer->bytes = shape.elements() * size_of(dtype);
+  return detail::from_buffer(detail::current_context(), std::move(buffer), shape, dtype);
+}
+
+Plan plan_for(const Target& target, const Arrays& outputs, bool fusion = true) {
+  std::vector<detail::Node*> roots;
+  for (const Array& output : outputs) roots.push_back(&detail::node_of(output));
+  detail::Walk walk;
+  walk.start(roots, detail::current_context());
+  walk.decide(UINT64_MAX);
+  return detail::make_plan(walk.graph(), target, fusion);
+}
+
+int64_t launches(const Target& target, const Arrays& outputs) {
+  const Plan plan = plan_for(target, outputs);
+  UNSCOPED_INFO(detail::plan_as_text(plan));
+  return std::ssize(plan.steps);
+}
+
+int64_t bytes_allocated(const Plan& plan) {
+  return std::accumulate(plan.buffer_bytes.begin(), plan.buffer_bytes.end(), int64_t{0});
+}
+
+// Formulas are functions, so that their temporaries are gone when they are planned.
+
+Arrays lstm_cell(const Array& gates, const Array& c) {
+  const auto [i, f, o, g] = split<4>(gates, -1);
+  const Array next = sigmoid(f) * c + sigmoid(i) * tanh(g);
+  return {sigmoid(o) * tanh(next), next};
+}
+
+Array softmax_of(const Array& x) {
+  const Array e = exp(x - max(x, -1, keepdims));
+  return e / sum(e, -1, keepdims);
+}
+
+Array layer_norm_of(const Array& x, const Array& gain, const Array& bias) {
+  const Array centred = x - mean(x, -1, keepdims);
+  return centred / sqrt(mean(centred * centred, -1, keepdims) + 1e-5) * gain + bias;
+}
+
+Array stencil(const Array& u) { return 0.5 * (u(range(_, -2)) + u(range(2, _))); }
+
+Arrays with_gradients(const std::function<Array(const Arrays&)>& formula, const Arrays& at) {
+  auto [value, results] = value_and_grad(formula, at);
+  results.push_back(value);
+  return results;
+}
+
+Arrays adam_step(int count) {
+  Arrays results;
+  for (int k = 0; k < count; ++k) {
+    const Shape shape = k % 2 == 0 ? Shape{17 + k, 8 * k + 8} : Shape{30 * k + 1};
+    const Array g = given(shape), m = 0.9 * given(shape) + 0.1 * g, v = 0.999 * given(shape) + 0.001 * g * g;
+    results.insert(results.end(), {given(shape) - 1e-3 * m / (sqrt(v) + 1e-8), m, v});
+  }
+  return results;
+}
+
+/// The kernel's file in golden/ holds its text, without the helpers.
+void check_golden(const std::string& name, const Plan& plan) {
+  REQUIRE(plan.sources.size() == 1);
+  const std::filesystem::path file = std::filesystem::path(KILN_GOLDEN_FOLDER) / (name + ".cl");
+  if (detail::environment("KILN_TEST_GOLDEN") == "write") overwrite(file, plan.sources[0].text);
+  INFO("if the change is meant, run again with KILN_TEST_GOLDEN=write");
+  CHECK(plan.sources[0].text == contents_of(file));
+}
+
+}  // namespace
+
+TEST_CASE("element-wise work is one launch, through views and with several outputs") {
+  const Target target = GENERATE(gpu, cpu, least);
+  const Array a = given({1024, 1024}), b = given({1024, 1024});
+  CHECK(launches(target, {((a * b + 1) * a - b) * 0.5, a - b}) == 1);
+  CHECK(launches(target, lstm_cell(given({50, 512}), given({50, 128}))) == 1);
+  CHECK(launches(target, lstm_cell(given({50, 512}) + given({512}), given({50, 128}))) == 1);
+  CHECK(launches(target, {b + transpose(exp(a))}) == 1);
+  CHECK(launches(target, {stencil(a)}) == 1);
+  CHECK(launches(target, {concat({a + 1, b * a})}) == 1);
+  CHECK(launches(target, {where(random::uniform(a.shape()) < 0.5, take(a, given({1024}, i32), 0), 0)}) == 1);
+  CHECK(launches(target, {transpose(a)(range(1, _))}) == 0);
+  CHECK(plan_for(target, {(a * b + 1) * a}, false).steps.size() == 3);
+}
+
+TEST_CASE("reductions along rows are one launch with all around them") {
+  const Target target = GENERATE(gpu, cpu, least);
+  for (const int64_t length : {10, 65, 1024, 4097, 50257}) {
+    INFO(length);
+    const Array x = given({2048, length});
+    CHECK(launches(target, {softmax_of(x)}) == 1);
+    CHECK(launches(target, {layer_norm_of(x * 2, given({length}), given({length}))}) == 1);
+    CHECK(launches(target, {sum(x, 1), max(x, 1), argmin(x, 1)}) == 1);
+    CHECK(bytes_allocated(plan_for(target, {softmax_of(x)})) == 4 * x.size());
+  }
+  const Array x = given({2048, 1000}), weights = given({2048, 1000});
+  CHECK(launches(target, with_gradients([&](const Arrays& a) { return sum(softmax_of(a[0]) * weights); }, {x})) <= 4);
+}
+
+TEST_CASE("long sums are at most two launches, with little memory between them") {
+  const Target target = GENERATE(gpu, cpu, least);
+  const Array a = given({65536, 1024}), b = given({65536, 1024});
+  for (const Array& total : Arrays{sum((a - b) * (a - b)), sum(a * b, 0)}) {
+    CHECK(launches(target, {total}) <= 2);
+    CHECK(bytes_allocated(plan_for(target, {total})) <= 8 * a.size() / 100);
+  }
+}
+
+TEST_CASE("cross-entropy with its gradient is at most three launches") {
+  const Target target = GENERATE(gpu, cpu, least);
+  for (const Shape& shape : {Shape{128, 10}, Shape{2500, 65}, Shape{4096, 50257}}) {
+    INFO(shape);
+    const Array labels = given({shape[0]}, i64), logits = given(shape);
+    const auto by_one_hot = [&](const Arrays& x) {
+      return -mean(sum(log(softmax_of(x[0])) * one_hot(labels, shape[1]), -1));
+    };
+    const auto by_index = [&](const Arrays& x) {
+      return -mean(take_along_axis(log_softmax(x[0]), labels(_, newaxis)));
+    };
+    CHECK(launches(target, with_gradients(by_one_hot, {logits})) <= 3);
+    CHECK(launches(target, with_gradients(by_index, {logits})) <= 3);
+  }
+}
+
+TEST_CASE("an optimiser's step is as few launches as the arguments allow") {
+  CHECK(launches(gpu, adam_step(20)) == 1);
+  // Each of the 20 has 7 pointers, so they cannot fit in 1,024 bytes.
+  CHECK(launches(cpu, adam_step(20)) == 2);
+}
+
+TEST_CASE("a product takes in the views before it and the maps after it") {
+  const Array x = given({512, 256}), w = given({384, 256});
+  CHECK(launches(gpu, {tanh(matmul(x, transpose(w)) + given({384}))}) == 1);
+}
+
+TEST_CASE("what is read through overlapping views is stored, in buffers that are used again") {
+  const Target target = GENERATE(gpu, cpu);
+  const Array start = given({1 << 20});
+  Array u = start;
+  for (int step = 0; step < 40; ++step) u = stencil(u);
+  const Plan plan = plan_for(target, {u});
+  CHECK(plan.steps.size() <= 40);
+  CHECK(plan.sources.size() <= 4);
+  CHECK(bytes_allocated(plan) <= 3 * 4 * start.size());
+  CHECK(contains(detail::plan_as_text(plan), "overlapping views"));
+}
+
+TEST_CASE("equal work is done once") {
+  const Array x = given({1000});
+  const auto twice = [&] { return exp(x * 2) + exp(x * 2); };
+  const std::string text = plan_for(gpu, {twice()}).sources.at(0).text;
+  const size_t body = text.find("kernel ");
+  CHECK(text.find("exp(", body) == text.rfind("exp("));
+}
+
+TEST_CASE("no kernel passes a lesser device's limits, or mentions double") {
+  Array many = given({300});
+  for (int k = 0; k < 300; ++k) many = many + given({600})(range(k % 2, _, 2));
+  Arrays outputs = adam_step(40);
+  outputs.insert(outputs.end(),
+                 {many, softmax_of(given({9, 50257})), sum(given({70000, 64}), 0), mean(given({99}, i64)),
+                  matmul(given({512, 512}), given({512, 512})), random::normal({99}) * 0.1});
+  const Plan plan = plan_for(least, outputs);
+  for (const detail::Step& step : plan.steps) {
+    const detail::KernelSource& source = plan.sources.at(step.kernel);
+    INFO(source.text);
+    int bytes = 0;
+    for (const detail::PlanArgument& argument : step.arguments) bytes += argument.size;
+    CHECK(bytes <= least.argument_bytes);
+    CHECK(source.group_size <= least.max_group_size);
+    CHECK_FALSE(source.needs_f64);
+    CHECK_FALSE(contains(std::accumulate(source.helpers.begin(), source.helpers.end(), source.text), "double"));
+  }
+}
+
+TEST_CASE("generated kernels read as they did") {
+  const Array a = given({4096, 1024}), b = given({4096, 1024});
+  check_golden("map_gpu", plan_for(gpu, {tanh(a * b + 1)}));
+  check_golden("map_cpu", plan_for(cpu, {tanh(a * b + 1)}));
+  check_golden("softmax_gpu", plan_for(gpu, {softmax_of(a)}));
+}
