@@ -87,10 +87,7 @@ KILN_INLINE std::vector<Context*> open_contexts() {
 KILN_INLINE void drain_all_queues() {
   StageTimer timer(Stage::wait);
   timer.set_count(0);  // the count is of the program's own reads and syncs
-  for (const Context* context : open_contexts()) {
-    const Queue& queue = context->state().queue;
-    if (clFinish(queue.commands.get()) != CL_SUCCESS) ++*queue.failures;
-  }
+  for (const Context* context : open_contexts()) drain(context->state().queue);
 }
 
 KILN_INLINE const Target& Context::target() const { return state_.target; }

@@ -9,6 +9,7 @@
 #include "device.hpp"
 #include "memory_pool.hpp"
 #include "opencl/program.hpp"
+#include "pocl_gate.hpp"
 #include "staging.hpp"
 
 namespace kiln::detail {
@@ -17,6 +18,7 @@ struct Context::State {
   KILN_INLINE State(Device device, Queue opened, std::string_view narrowing);
 
   const Device device;
+  const bool gated = is_pocl(device.info().platform);  // see pocl_gate.hpp
   const Queue queue;
   const ProgramBuilder builder;
   const Target target;

@@ -23,6 +23,7 @@
 #include "opencl/discovery.ipp"
 #include "opencl/driver.ipp"
 #include "opencl/program.ipp"
+#include "pocl_gate.ipp"
 #include "probes.ipp"
 #include "profile/recorder.ipp"
 #include "profile/report.ipp"

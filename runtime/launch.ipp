@@ -75,6 +75,7 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
                          format_bytes(bytes)));
   }
+  const auto gate = state_.gated ? std::unique_lock(pocl_gate()) : std::unique_lock<std::mutex>();
   LaunchTimer timer(*this, kernel.id, kernel.name, groups, bytes);
   cl_int status = launching::enqueue(state_, kernel, arguments, groups, timer.event());
   if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {

@@ -12,8 +12,6 @@ namespace shutdown {
 
 inline void settle() {
   drain_all_queues();
-  StageTimer timer(Stage::compile);  // which is what PoCL does, when it is asked for a binary
-  timer.set_count(0);
   finish_cache_writes();
 }
 

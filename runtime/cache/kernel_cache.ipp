@@ -7,6 +7,7 @@
 
 #include "../../compiler/graph/error.hpp"
 #include "../counters.hpp"
+#include "../pocl_gate.hpp"
 #include "../profile/stage.hpp"
 #include "../settings.hpp"
 #include "../text.hpp"
@@ -24,8 +25,15 @@ inline void announce(const KernelSource& source, std::string_view id, std::strin
   if (logs(Topic::source)) log_line(fmt::format("source of {:.8}\n{}", id, program_text(source)));
 }
 
+inline std::string fetch_binary(cl_program program, const Toolchain& toolchain) {
+  const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::mutex>();
+  StageTimer timer(Stage::compile);  // which is what PoCL does, when it is asked for a binary
+  timer.set_count(0);
+  return binary_of(program);
+}
+
 inline void store(const CacheFolder& folder, cl_program program, std::vector<CacheEntry> entries) {
-  const std::string binary = binary_of(program), id = digest({binary});
+  const std::string binary = fetch_binary(program, entries.front().toolchain), id = digest({binary});
   if (!folder.write(id, "program", binary)) throw FileError(fmt::format("cannot write to {}", folder.path().string()));
   for (CacheEntry& entry : entries) {
     entry.program = id;

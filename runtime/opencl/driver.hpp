@@ -85,6 +85,11 @@ struct Queue {
 /// That is a DeviceError whatever the status, since OutOfMemory promises that nothing is lost.
 KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call);
 
+/// Waits, and leaves an error to the next use of an array.
+inline void drain(const Queue& queue) {
+  if (clFinish(queue.commands.get()) != CL_SUCCESS) ++*queue.failures;
+}
+
 inline void wait_for_all(const Queue& queue) { check_wait(queue, clFinish(queue.commands.get()), "clFinish"); }
 inline void wait_for(const Queue& queue, cl_event event) {
   check_wait(queue, clWaitForEvents(1, &event), "clWaitForEvents");

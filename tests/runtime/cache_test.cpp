@@ -69,6 +69,24 @@ TEST_CASE("a kernel is loaded from disk, whichever others it was built with") {
 #endif
 }
 
+TEST_CASE("a kernel may be running when its binary is written") {
+  const ScratchCache scratch;
+  detail::Context& context = fresh_context();
+  detail::KernelSource slow = adder(0);
+  slow.text =
+      "kernel __attribute__((reqd_work_group_size(1, 1, 1))) void add(volatile global int* x) {\n"
+      "  for (int i = 0; i < 1 << 20; ++i) ++*x;\n}\n";
+  slow.symbols.clear();
+  const auto kernel = context.kernels({&slow, 1})[0];
+  const auto counter = upload(context, {0});
+  const auto launch = [&] { context.launch(*kernel, std::vector{argument(counter)}, 1, 8); };
+  launch();
+  context.finish();
+  for (int i = 1; i < 256; ++i) launch();
+  CHECK(cache::entries().size() == 1);
+  CHECK(download(context, counter)[0] == 1 << 28);
+}
+
 TEST_CASE("other build options, text, devices or drivers never get the old binary") {
   const Toolchain toolchain{"device", "platform", "1.0", "-w"};
   const std::string key = kernel_key(toolchain, adder(1));
