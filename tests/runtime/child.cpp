@@ -1,0 +1,77 @@
+// The program that process_test.cpp runs. Its first argument says what it does; status 0 says that all was right.
+#include <cmath>
+#include <kiln/kiln.hpp>
+#include <locale>
+#include <runtime/cache/survey.hpp>
+#include <thread>
+
+#include "../support/runtime.hpp"
+
+namespace {
+
+using namespace kiln;
+
+Array global;
+
+struct DecimalComma : std::numpunct<char> {
+  char do_decimal_point() const override { return ','; }
+  char do_thousands_sep() const override { return '.'; }
+  std::string do_grouping() const override { return "\3"; }
+};
+
+int compute() {
+  const profiler::Scope scope("compute");
+  const Array x = array(std::vector<float>(12'345, 0.5F));
+  const bool right = std::abs(mean(exp(x * 1.5)).item<double>() - std::exp(0.75)) < 1e-4;
+  fmt::print("{} compiled\n", stats().compiles);
+  return right ? 0 : 2;
+}
+
+/// Each process starts at another kernel, so that their programs differ.
+int build(int kernels, int first) {
+  std::vector<detail::KernelSource> sources;
+  sources.reserve(static_cast<size_t>(kernels));
+  for (int i = 0; i < kernels; ++i) sources.push_back(test::adder(1 + (first + i) % kernels));
+  return test::apply(detail::current_context(), sources) == kernels * (kernels + 1) / 2 ? 0 : 2;
+}
+
+int build_with_warning() {
+  detail::KernelSource source = test::adder(1);
+  source.text += "#warning the compiler has something to say\n";
+  return test::apply(detail::current_context(), {source}) == 1 ? 0 : 2;
+}
+
+/// Writes to the cache until it is killed.
+[[noreturn]] void churn() {
+  const auto folder = detail::settled_folder();
+  const auto [entry, bytes] = detail::survey(folder).kernels.at(0);
+  const std::string binary = folder.read(entry.program, "program").value_or("");
+  while (true) {
+    folder.write(entry.program, "program", binary);
+    detail::write_entry(folder, entry);
+  }
+}
+
+void leave_work_queued() {
+  global = array(std::vector<float>(1 << 18, 1));
+  for (int i = 0; i < 50; ++i) eval(global = tanh(global) + 1);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  const std::string& what = words.at(0);
+  if (what == "build") return build(std::stoi(words.at(1)), std::stoi(words.at(2)));
+  if (what == "sloppy") return build_with_warning();
+  if (what == "churn") churn();
+  if (what == "comma") std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
+  if (what == "comma" || what == "compute") return compute();
+  if (what == "thread") std::thread(leave_work_queued).join();
+  if (what == "return" || what == "exit") leave_work_queued();
+  if (what == "exit") std::exit(0);
+  return 0;
+} catch (const std::exception& error) {
+  std::fputs(error.what(), stderr);
+  return 1;
+}

@@ -1,0 +1,8 @@
+add_executable(runtime_child runtime/child.cpp)
+target_link_libraries(runtime_child PRIVATE kiln::compiled)
+add_dependencies(${name} runtime_child)
+target_compile_definitions(${name} PRIVATE KILN_CHILD="$<TARGET_FILE:runtime_child>")
+if(TARGET kiln)
+  add_dependencies(${name} kiln)
+  target_compile_definitions(${name} PRIVATE KILN_COMMAND="$<TARGET_FILE:kiln>")
+endif()

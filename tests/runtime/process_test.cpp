@@ -1,0 +1,186 @@
+// Whole processes: their environment, their end, a cache that they share, and the kiln command.
+#include <deque>
+#include <kiln/kiln.hpp>
+#include <nlohmann/json.hpp>
+#include <runtime/cache/survey.hpp>
+#include <thread>
+
+#include "../support/catch.hpp"
+#include "../support/process.hpp"
+
+using namespace kiln;
+using namespace kiln::test;
+
+namespace {
+
+std::string cache_in(const ScratchFolder& folder) { return "KILN_CACHE_DIR=" + folder.path.string(); }
+
+#ifdef __linux__
+Outcome run_without_drivers(std::vector<std::string> words) {
+  const ScratchFolder empty;
+  words.insert(words.begin(), {"OCL_ICD_FILENAMES=", "OCL_ICD_VENDORS=" + empty.path.string()});
+  return run(words);
+}
+#endif
+
+void build_at_once(int processes, int kernels) {
+  const ScratchCache scratch;
+  std::deque<Process> all;
+  for (int i = 0; i < processes; ++i) {
+    all.emplace_back(
+        std::vector<std::string>{cache_in(scratch), KILN_CHILD, "build", std::to_string(kernels), std::to_string(i)});
+  }
+  for (const Process& process : all) CHECK(process.wait().status == 0);
+  CHECK(cache::verify().empty());
+  CHECK(std::ssize(cache::entries()) == kernels);
+  const Outcome warm = run({cache_in(scratch), "KILN_LOG=compile", KILN_CHILD, "build", std::to_string(kernels), "0"});
+  CHECK(warm.status == 0);
+  CHECK_FALSE(contains(warm.err, "compile"));
+}
+
+}  // namespace
+
+TEST_CASE("processes build the same kernels into one empty cache") { build_at_once(4, 3); }
+TEST_CASE("8 processes build the same 50 kernels into one empty cache", "[large]") { build_at_once(8, 50); }
+
+TEST_CASE("a process that is killed while it writes leaves a usable cache") {
+  const ScratchCache scratch;
+  REQUIRE(run({cache_in(scratch), KILN_CHILD, "build", "1", "0"}).status == 0);
+  const auto last_write = [] { return detail::settled_folder().files().back().used; };
+  for (int round = 0; round < 20; ++round) {
+    const auto before = last_write();
+    const Process writer({cache_in(scratch), KILN_CHILD, "churn"});
+    for (int i = 0; i < 10'000 && last_write() == before; ++i)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    std::this_thread::sleep_for(std::chrono::microseconds(137 * round));
+    writer.kill();
+    REQUIRE(writer.wait().status == -1);
+    REQUIRE(cache::verify().empty());
+  }
+  CHECK(contains(run({cache_in(scratch), "KILN_LOG=compile", KILN_CHILD, "build", "1", "0"}).err, "kiln: load"));
+}
+
+TEST_CASE("a global array and queued work do not spoil the exit") {
+  const char* how = GENERATE("return", "exit", "thread");
+  const ScratchFolder cold;  // PoCL then compiles while the process ends
+  const Outcome outcome = run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), KILN_CHILD, how});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out + outcome.err == "");
+}
+
+TEST_CASE("a locale with a decimal comma changes no source, key or value") {
+  const ScratchFolder folder;
+  const Outcome comma = run({cache_in(folder), "KILN_LOG=source", KILN_CHILD, "comma"});
+  const Outcome plain = run({cache_in(folder), "KILN_LOG=source", KILN_CHILD, "compute"});
+  CHECK(comma.status == 0);
+  CHECK(contains(comma.err, "void reduce_"));
+  CHECK(plain.err == comma.err);
+  CHECK(plain.out == "0 compiled\n");
+}
+
+TEST_CASE("the library prints nothing unasked, not even a compiler's warnings") {
+  const ScratchFolder cold;
+  const Outcome outcome = run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), KILN_CHILD, "sloppy"});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.out + outcome.err == "");
+}
+
+#ifdef __linux__
+TEST_CASE("with no OpenCL device, the first array says what to install") {
+  const Outcome outcome = run_without_drivers({KILN_CHILD, "compute"});
+  CHECK(outcome.status == 1);
+  CHECK(outcome.err.starts_with("no OpenCL device was found. Install"));
+  CHECK(contains(outcome.err, "pocl-opencl-icd"));
+}
+#endif
+
+TEST_CASE("a variable that makes no sense is an error that names it") {
+  for (const std::string setting :
+       {"KILN_DEVICE=abacus", "KILN_DEVICE=99", "KILN_CACHE_LIMIT=lots", "KILN_MEMORY_LIMIT=-1", "KILN_FUSION=maybe",
+        "KILN_LOG=everything", "KILN_TARGET=group", "KILN_PROFILE=/no/such/folder/trace.json",
+        "KILN_MEMORY_LIMIT=1K"}) {
+    CAPTURE(setting);
+    const Outcome outcome = run({setting, KILN_CHILD, "compute"});
+    CHECK(outcome.status == 1);
+    CHECK(contains(outcome.err, setting.substr(0, setting.find('='))));
+  }
+}
+
+TEST_CASE("KILN_LOG and KILN_PROFILE report to stderr or a file") {
+  const Outcome outcome = run({"KILN_LOG=launch", "KILN_PROFILE=1", KILN_CHILD, "compute"});
+  for (const char* part : {"kiln: launch", "Kiln profile", "\ncompute ", "Bound by"})
+    CHECK(contains(outcome.err, part));
+
+  const ScratchFolder folder;
+  const auto file = folder.path / "trace.json";
+  CHECK(run({"KILN_PROFILE=" + file.string(), KILN_CHILD, "compute"}).err.empty());
+  CHECK(nlohmann::json::parse(contents_of(file)).at("traceEvents").size() > 5);
+}
+
+#ifdef KILN_COMMAND
+
+TEST_CASE("kiln devices marks the default, or says what to install") {
+  const auto listed = nlohmann::json::parse(run({KILN_COMMAND, "devices", "--json"}).out);
+  CHECK(listed.size() == devices().size());
+  CHECK(listed.at(static_cast<size_t>(current_device().info().index)).at("default") == true);
+  CHECK(contains(run({KILN_COMMAND, "devices"}).out, current_device().name() + "  (default)"));
+#ifdef __linux__
+  const Outcome none = run_without_drivers({KILN_COMMAND, "devices"});
+  CHECK(none.status == 1);
+  CHECK(contains(none.err, "pocl-opencl-icd"));
+#endif
+}
+
+TEST_CASE("kiln cache shows and looks after what a program built") {
+  const ScratchFolder folder;
+  const auto cache = [&](std::vector<std::string> words) {
+    words.insert(words.begin(), {cache_in(folder), KILN_COMMAND, "cache"});
+    return run(words);
+  };
+  const auto list = [&](const std::string& option) {
+    return nlohmann::json::parse(cache({"list", "--json", option}).out);
+  };
+  CHECK(list("--reverse").empty());
+  REQUIRE(run({cache_in(folder), KILN_CHILD, "build", "2", "0"}).status == 0);
+
+  const auto kernels = list("--sort=id");
+  REQUIRE(kernels.size() == 2);
+  const std::string first = kernels[0].at("id"), second = kernels[1].at("id");
+  CHECK(first < second);
+  CHECK(list("--name=mul").empty());
+  CHECK(contains(cache({"list"}).out, first.substr(0, 8) + "  add"));
+  CHECK(contains(cache({"show", first.substr(0, 10)}).out, "kernel void add("));
+  CHECK(cache({"show", first, "--binary"}).out.size() > 100);
+  CHECK(contains(cache({"diff", first, second}).out, "They differ in signature:\n  - amount: "));
+  CHECK(contains(cache({"stats"}).out, "2 kernels in 1 programs"));
+  CHECK(cache({"path"}).out == folder.path.string() + '\n');
+
+  const std::string archive = (folder.path / "warm").string();
+  CHECK(cache({"export", archive}).status == 0);
+  CHECK(cache({"verify"}).status == 0);
+  overwrite(detail::CacheFolder(folder.path).path_of(first, "kernel"), "");
+  CHECK(cache({"verify"}).status == 1);
+  CHECK(contains(cache({"prune", "--age", "1d"}).out, "Removed 1 kernels"));
+  CHECK(contains(cache({"clear"}).out, "Removed 1 kernels"));
+  CHECK(cache({"import", archive}).status == 0);
+  CHECK(list("--kind=map").size() == 2);
+
+  for (const std::vector<std::string>& wrong : {std::vector<std::string>{"show", "zz"},
+                                                {"import", "no such file"},
+                                                {"prune", "--size", "big"},
+                                                {"frobnicate"}}) {
+    const Outcome outcome = cache(wrong);
+    CHECK(outcome.status > 0);
+    CHECK_FALSE(outcome.err.empty());
+  }
+}
+
+TEST_CASE("kiln profile passes on the program's arguments and status") {
+  CHECK(contains(run({KILN_COMMAND, "profile", "--", KILN_CHILD, "compute"}).err, "Bound by"));
+  CHECK(run({KILN_COMMAND, "profile", "--", "printf", "%s|", "[a,b]", "--help", "$HOME; x"}).out ==
+        "[a,b]|--help|$HOME; x|");
+  CHECK(run({KILN_COMMAND, "profile", "--", "sh", "-c", "exit 7"}).status == 7);
+  CHECK(contains(run({KILN_COMMAND, "profile", "--", "no such program"}).err, "cannot run 'no such program'"));
+}
+
+#endif
