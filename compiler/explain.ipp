@@ -32,6 +32,7 @@ KILN_INLINE std::string plan_as_text(const Plan& plan) {
   const auto launches = std::ranges::count_if(plan.steps, [](const Step& step) { return step.kernel >= 0; });
   std::string text = fmt::format("{} launch{} of {} kernel{}\n", launches, launches == 1 ? "" : "es",
                                  plan.sources.size(), plan.sources.size() == 1 ? "" : "s");
+  for (const std::string& note : plan.notes) text += note + "\n";
   for (size_t k = 0; k < plan.steps.size(); ++k) {
     const Step& step = plan.steps[k];
     text += fmt::format("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, step), step.bytes);

@@ -43,6 +43,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<int64_t> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
   std::vector<int> outputs;           // the buffer of each of the graph's outputs; -1 for an empty one
+  std::set<std::string> notes;        // as the graph's
 };
 
 /// `fused` is called when the fuser is done and the emitter starts.

@@ -12,8 +12,8 @@
 namespace kiln::detail {
 
 KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, bool fusion, const std::function<void()>& fused) {
-  Graph simple = simplify(graph, target);
-  Groups groups = form_groups(simple, target, fusion);
+  Graph simple = simplify(graph, target, fusion);
+  Groups groups = form_groups(simple, target, {.fusion = fusion});
   hoist(simple, groups);
   const std::vector<Section> sections = lower(simple, groups);
   if (fused) fused();

@@ -34,10 +34,8 @@ inline std::string array_name(Writer& out, const Access& access, bool written = 
   return out.storage(access.value, written).pointer + (whole ? "" : "[...]");
 }
 
-}  // namespace describing
-
-KILN_INLINE std::string formulas(Writer& out, const Section& section) {
-  using describing::Code;
+/// One a line.
+inline std::string formulas(Writer& out, const Section& section) {
   std::vector<int> uses(section.code.size());
   for (const Instruction& line : section.code) {
     for (const int operand : line.operands) ++uses[operand];
@@ -47,28 +45,25 @@ KILN_INLINE std::string formulas(Writer& out, const Section& section) {
   for (const Instruction& line : section.code) {
     const std::vector<int>& operands = line.operands;
     const std::string arguments = listed(operands.size(), [&](int k) { return bare[operands[k]]; });
-    char symbol = describing::symbol_of(line);
+    char symbol = symbol_of(line);
     std::string formula;
     switch (line.code) {
-      case Code::load: formula = describing::array_name(out, line.access); break;
+      case Code::load: formula = array_name(out, line.access); break;
       case Code::scalar: formula = out.scalar(line.access.value); break;
       case Code::iota: formula = "position"; break;
       case Code::gather:
         formula = fmt::format("{}[{}]", out.storage(line.access.value, false).pointer, arguments);
         break;
       case Code::product:
-        formula = fmt::format("product({}, {})", describing::array_name(out, section.reads[0]),
-                              describing::array_name(out, section.reads[1]));
+        formula = fmt::format("product({}, {})", array_name(out, section.reads[0]), array_name(out, section.reads[1]));
         break;
-      case Code::store:
-        text += fmt::format("{} = {}\n", describing::array_name(out, line.access, true), arguments);
-        break;
+      case Code::store: text += fmt::format("{} = {}\n", array_name(out, line.access, true), arguments); break;
       default:
-        formula = symbol != '\0'
-                      ? fmt::format("{} {} {}", enclosed[operands[0]], symbol, enclosed[operands[1]])
-                      : fmt::format("{}({})",
-                                    line.op == Op::cast ? std::string(name_of(line.dtype)) : describing::name_of(line),
-                                    arguments);
+        formula =
+            symbol != '\0'
+                ? fmt::format("{} {} {}", enclosed[operands[0]], symbol, enclosed[operands[1]])
+                : fmt::format("{}({})", line.op == Op::cast ? std::string(kiln::name_of(line.dtype)) : name_of(line),
+                              arguments);
     }
     if (formula.size() > 80 || (uses[bare.size()] > 1 && (!operands.empty() || line.code == Code::product))) {
       text += fmt::format("v{} = {}\n", bare.size(), formula);
@@ -81,17 +76,22 @@ KILN_INLINE std::string formulas(Writer& out, const Section& section) {
   return text;
 }
 
-KILN_INLINE void describe(Writer& out, const Section& section) {
+}  // namespace describing
+
+KILN_INLINE void describe(Writer& out, std::span<const Section> sections) {
   using describing::Code;
   constexpr size_t most_words = 4;
   KernelSource& source = out.draft.launch.source;
   std::vector<std::string> words;
   std::set<std::string_view> dtypes;
-  for (const Instruction& line : section.code) {
-    dtypes.insert(name_of(line.dtype));
-    if (line.code != Code::apply && line.code != Code::gather && line.code != Code::reduce) continue;
-    const std::string word = describing::name_of(line);
-    if (std::ranges::find(words, word) == words.end()) words.push_back(word);
+  for (const Section& section : sections) {
+    source.expression += describing::formulas(out, section);
+    for (const Instruction& line : section.code) {
+      dtypes.insert(name_of(line.dtype));
+      if (line.code != Code::apply && line.code != Code::gather && line.code != Code::reduce) continue;
+      const std::string word = describing::name_of(line);
+      if (std::ranges::find(words, word) == words.end()) words.push_back(word);
+    }
   }
   // Where there are too many, arithmetic says the least.
   for (const std::string_view plain : {"cast", "neg", "add", "mul", "sub", "div"}) {
@@ -100,8 +100,7 @@ KILN_INLINE void describe(Writer& out, const Section& section) {
   words.resize(std::min(words.size(), most_words));
   if (source.name.empty()) source.name = source.kind + (words.empty() ? "_copy" : "");
   for (const std::string& word : words) source.name += "_" + word;
-  source.name += fmt::format("_{}", name_of(section.code.back().dtype));
-  source.expression = formulas(out, section);
+  source.name += fmt::format("_{}", name_of(sections.back().code.back().dtype));
   source.expression.pop_back();
   out.note("dtypes", fmt::to_string(fmt::join(dtypes, ", ")));
 }

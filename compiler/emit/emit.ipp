@@ -4,6 +4,7 @@
 
 #include "describe.hpp"
 #include "emit.hpp"
+#include "loop_kernel.hpp"
 #include "map_kernel.hpp"
 #include "merge.hpp"
 #include "product_holes.hpp"
@@ -45,7 +46,7 @@ inline Draft draft_of(const Graph& graph, const Section& section, const Target& 
   } else {
     write_map(out, section);
   }
-  describe(out, section);
+  describe(out, {&section, 1});
   Launch& launch = out.draft.launch;
   launch.step.bytes = bytes_moved(graph, section);
   launch.step.reason = section.reason;
@@ -116,6 +117,8 @@ KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& s
     const Section& section = sections[k];
     if (!results.contains(section.anchor)) {
       if (!section.code.empty()) stage.push_back(emitting::draft_of(graph, section, target));
+    } else if (graph[section.anchor].kind == Kind::scan) {
+      launches.push_back(loop_launch(graph, graph[section.anchor], results.at(section.anchor), target));
     } else {
       emitting::add_routine(graph, section, target, results.at(section.anchor), launches);
     }

@@ -173,8 +173,8 @@ KILN_INLINE std::string LaneMemory::load(const Access& access) {
   if (form == Address::Form::one) return fmt::format("({})({}[{}])", vector, pointer, index);
   if (!lanes_.room.empty())
     return fmt::format("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
-  if (out_.target.gpu && storage.rows == 0 && vectorises(out_.graph, access, lanes_.width)) {
-    return fmt::format("*(global const {}*)({} + {})", vector, pointer, index);
+  if (out_.target.gpu && vectorises(out_.graph, access, lanes_.width)) {
+    return fmt::format("*({} const {}*)({} + {})", storage.space, vector, pointer, index);
   }
   return fmt::format("vload{}(0, {} + {})", lanes_.width, pointer, index);
 }
@@ -198,8 +198,8 @@ KILN_INLINE void LaneMemory::store(const Access& access, const std::string& valu
     out_.line("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
   } else if (!lanes_.room.empty()) {
     out_.line("{}({}, {} + {}, {});", mover("store", storage, dtype), value, pointer, index, lanes_.room);
-  } else if (out_.target.gpu && storage.rows == 0 && vectorises(out_.graph, access, lanes_.width)) {
-    out_.line("*(global {}*)({} + {}) = {};", out_.stored_type(dtype, lanes_.width), pointer, index, value);
+  } else if (out_.target.gpu && vectorises(out_.graph, access, lanes_.width)) {
+    out_.line("*({} {}*)({} + {}) = {};", storage.space, out_.stored_type(dtype, lanes_.width), pointer, index, value);
   } else {
     out_.line("vstore{}({}, 0, {} + {});", lanes_.width, value, pointer, index);
   }

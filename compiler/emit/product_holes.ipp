@@ -14,12 +14,7 @@ namespace product_holes {
 /// The statements that take `result` at position `i` through the consumers.
 inline std::string consumers(Writer& out, const Section& section, int width) {
   Scope scope(out, section, {{{"i", section.space.elements()}}, width});
-  for (size_t id = 0; id < section.code.size(); ++id) {
-    const Instruction& line = section.code[id];
-    if (line.code != Instruction::Code::product) continue;
-    out.line("const {} v{} = {};", out.type(line.dtype, width), id, Arithmetic(out, width).fit({"result", line.dtype}));
-    scope.bind(static_cast<int>(id), fmt::format("v{}", id));
-  }
+  scope.bind_product("result");
   scope.store_all();
   return std::exchange(out.draft.body, {});
 }

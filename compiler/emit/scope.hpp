@@ -25,6 +25,9 @@ class Scope {
   /// Gives an instruction a result from elsewhere.
   void bind(int instruction, std::string name) { names_[instruction] = std::move(name); }
 
+  /// Gives the section's product its result, which is not yet rounded to its dtype.
+  KILN_INLINE void bind_product(const std::string& sum);
+
   /// Writes these stores, where `condition` holds. Every load comes first, so the kernel may work in place.
   KILN_INLINE void store(const std::vector<int>& stores, const std::string& condition = {});
   KILN_INLINE void store_all();

@@ -51,9 +51,9 @@ class Writer {
     add_line(head.empty() ? "{" : head + " {");
     ++depth_;
   }
-  void close() {
+  void close(std::string_view tail = {}) {
     --depth_;
-    add_line("}");
+    add_line(fmt::format("}}{}", tail));
   }
 
   /// Adds text of several lines.

@@ -10,7 +10,11 @@
 
 namespace kiln::detail {
 
-/// Without `fusion`, each operation gets a group of its own; views and scalars are still read in place.
-KILN_INLINE Groups form_groups(const Graph& graph, const Target& target, bool fusion);
+struct GroupingOptions {
+  bool fusion = true;   // without it each operation gets a group of its own; views and scalars are still read in place
+  int nearly_free = 4;  // the most additions that an element may cost, and yet be recomputed rather than stored
+};
+
+KILN_INLINE Groups form_groups(const Graph& graph, const Target& target, GroupingOptions options);
 
 }  // namespace kiln::detail

@@ -12,7 +12,6 @@ namespace grouping {
 
 // Costs, in additions for each element.
 inline constexpr int load_cost = 2;
-inline constexpr int nearly_free = 4;
 inline constexpr int64_t launch_cost = 1 << 21;  // in additions, not for each element
 
 // A value read through more index maps than this is stored, even if they are disjoint.
@@ -23,8 +22,12 @@ using Refusal = std::string_view;
 
 class Grouper {
  public:
-  Grouper(const Graph& graph, const Target& target, bool fusion)
-      : graph_(graph), fusion_(fusion), state_(graph, target), facts_(graph.values.size()) {
+  Grouper(const Graph& graph, const Target& target, GroupingOptions options)
+      : graph_(graph),
+        fusion_(options.fusion),
+        nearly_free_(options.nearly_free),
+        state_(graph, target),
+        facts_(graph.values.size()) {
     for (int value = 0; value < graph.size(); ++value) estimate(value);
     for (const int output : graph.outputs) facts_[output].output = true;
   }
@@ -280,7 +283,7 @@ class Grouper {
     int64_t evaluations = 0;
     for (const int use : uses) evaluations += state_.terms[use].layout.size();
     const bool disjoint = evaluations <= graph_[id].size && uses.size() <= max_copies;
-    if (!disjoint && facts_[id].cost > nearly_free) return false;
+    if (!disjoint && facts_[id].cost > nearly_free_) return false;
     std::map<int, Group> grown;
     for (const int use : uses) {
       Group& group =
@@ -375,14 +378,15 @@ class Grouper {
 
   const Graph& graph_;
   bool fusion_;
+  int nearly_free_;
   Groups state_;
   std::vector<Facts> facts_;
 };
 
 }  // namespace grouping
 
-KILN_INLINE Groups form_groups(const Graph& graph, const Target& target, bool fusion) {
-  Groups groups = grouping::Grouper(graph, target, fusion).run();
+KILN_INLINE Groups form_groups(const Graph& graph, const Target& target, GroupingOptions options) {
+  Groups groups = grouping::Grouper(graph, target, options).run();
   for (int value = 0; value < graph.size(); ++value) {
     if (graph[value].kind == Kind::result) groups.ready_stage[value] = groups.ready_stage[graph[value].inputs[0]];
   }

@@ -28,6 +28,7 @@ class Planner {
     for (now_ = 0; now_ < launches_.size(); ++now_) add_step(launches_[now_]);
     plan_.buffer_bytes.assign(bytes_.begin() + std::ssize(graph_.buffers), bytes_.end());
     for (const int output : graph_.outputs) plan_.outputs.push_back(slot(output).buffer);
+    plan_.notes = graph_.notes;
     return std::move(plan_);
   }
 

@@ -24,4 +24,7 @@ KILN_INLINE int alignment_of(const Value& value, int64_t offset);
 
 KILN_INLINE Product describe_product(const Graph& graph, const Value& product);
 
+/// The product with its terms cut into runs. Those of f16 and bf16 are f32; the operands still tell the dtype.
+KILN_INLINE Value in_parts(Value product, int64_t parts);
+
 }  // namespace kiln::detail

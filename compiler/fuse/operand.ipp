@@ -50,4 +50,13 @@ KILN_INLINE Product describe_product(const Graph& graph, const Value& product) {
           .max_store_width = 16};
 }
 
+KILN_INLINE Value in_parts(Value product, int64_t parts) {
+  Contraction contraction = product.contraction();
+  contraction.parts = parts;
+  product.detail = std::make_shared<const Contraction>(contraction);
+  product.size *= parts;
+  if (is_half(product.dtype)) product.dtype = f32;
+  return product;
+}
+
 }  // namespace kiln::detail

@@ -48,4 +48,7 @@ struct Section {
 /// The groups as sections, in an order in which they can run.
 KILN_INLINE std::vector<Section> lower(const Graph& graph, Groups& state);
 
+/// Stores all of `from`, which is a scalar or is in memory, or is a view of that, as `to`.
+KILN_INLINE Section copy_section(const Graph& graph, int from, int to);
+
 }  // namespace kiln::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "operand.hpp"
 #include "section.hpp"
 
 namespace kiln::detail {
@@ -118,6 +119,19 @@ KILN_INLINE std::vector<Section> lower(const Graph& graph, Groups& state) {
   }
   std::ranges::stable_sort(sections, std::greater{}, &Section::stage);
   return sections;
+}
+
+KILN_INLINE Section copy_section(const Graph& graph, int from, int to) {
+  using Code = Instruction::Code;
+  const Value& value = graph[to];
+  const Layout whole = Layout::identity(value.size);
+  const auto [source, layout] = through_views(graph, from, whole);
+  Section copy;
+  copy.space = {value.size};
+  copy.code = {
+      {graph[source].kind == Kind::scalar ? Code::scalar : Code::load, value.dtype, Op::copy, {}, {source, layout}},
+      {Code::store, value.dtype, Op::copy, {0}, {to, whole}}};
+  return copy;
 }
 
 }  // namespace kiln::detail

@@ -1,6 +1,6 @@
-// Rewrites a graph into the form that the fuser expects, without changing a bit of any element-wise value:
-// equal values are merged, views of views become one view, reshapes vanish, work too narrow to fill the device is
-// cut into two stages, and scans that get no kernel of their own are unrolled.
+// Rewrites a graph into the form that the fuser expects, without changing a bit of any element-wise value: what a
+// Builder merges is merged, work too narrow to fill the device is cut into two stages, and each scan either gets the
+// schedule of one kernel or is unrolled.
 #pragma once
 
 #include "../graph/graph.hpp"
@@ -10,6 +10,6 @@
 namespace kiln::detail {
 
 /// Values that no output needs may remain.
-KILN_INLINE Graph simplify(const Graph& graph, const Target& target);
+KILN_INLINE Graph simplify(const Graph& graph, const Target& target, bool fusion);
 
 }  // namespace kiln::detail

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "operation.hpp"
@@ -22,6 +25,7 @@ struct Graph {
   std::vector<Value> values;
   std::vector<int> outputs;  // the values to be left in memory
   std::vector<InputBuffer> buffers;
+  std::set<std::string> notes;  // for people, on what was decided
 
   const Value& operator[](int value) const { return values[static_cast<size_t>(value)]; }
   int size() const { return static_cast<int>(values.size()); }
@@ -32,6 +36,8 @@ struct Graph {
   }
 };
 
+struct Schedule;
+
 /// A scan. Its inputs, and the parameters of its body, are the carries, then the sequences (of which the body sees
 /// one step), then what the body captures. Its results, and the body's outputs, are the carries, then the rest,
 /// stacked.
@@ -40,7 +46,8 @@ struct Loop {
   int64_t length = 0;
   bool reverse = false;
   int carries = 0, sequences = 0;
-  Digest digest;  // of all the above
+  Digest digest;                               // of all the above
+  std::shared_ptr<const Schedule> schedule{};  // once it is to be one kernel, whose sources are then its inputs
 };
 
 }  // namespace kiln::detail

@@ -1,0 +1,33 @@
+// Builds a graph in which equal values are one, views of views are one view, and reshapes have vanished. No rule here
+// changes a bit of any value.
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "../graph/graph.hpp"
+#include "../linkage.hpp"
+
+namespace kiln::detail {
+
+class Builder {
+ public:
+  /// A value equal to this one, which may be there already.
+  KILN_INLINE int add(Value value);
+
+  /// A value that is never taken for another.
+  KILN_INLINE int add_distinct(Value value);
+
+  KILN_INLINE int view(int input, Layout layout);
+
+  Graph graph;
+
+ private:
+  KILN_INLINE int intern(Value value);
+
+  Signature key_;
+  std::unordered_map<Digest, int, Digest::Hash> known_;
+  std::vector<int> first_equal_;
+};
+
+}  // namespace kiln::detail

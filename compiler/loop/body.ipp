@@ -1,0 +1,148 @@
+#pragma once
+
+#include <algorithm>
+
+#include "../fuse/builder.hpp"
+#include "../fuse/operand.hpp"
+#include "body.hpp"
+
+namespace kiln::detail {
+
+namespace body_closing {
+
+class Closer {
+ public:
+  Closer(const Graph& outer, const Value& scan, const std::vector<int>& used)
+      : outer_(outer),
+        scan_(scan),
+        loop_(scan.loop()),
+        used_(used),
+        live_(live_values(loop_, used)),
+        renamed_(live_.size(), -1) {}
+
+  LoopBody run(std::span<const LoopTile> tiles) && {
+    auto tile = tiles.begin();
+    for (int id = 0; id < loop_.body.size(); ++id) {
+      if (!live_[id]) continue;
+      Value value = loop_.body[id];
+      for (int& input : value.inputs) input = renamed_[input];
+      renamed_[id] = value.kind == Kind::parameter ? parameter(id)
+                     : value.kind == Kind::product ? product(std::move(value), (tile++)->parts)
+                                                   : built_.add(std::move(value));
+    }
+    auto carry = body_.carries.begin();
+    for (int k = 0; k < std::ssize(loop_.body.outputs); ++k) {
+      if (k < loop_.carries && live_[k]) (carry++)->next = output(k);
+      if (k >= loop_.carries && std::ranges::find(used_, k) != used_.end()) output(k);
+    }
+    body_.graph = std::move(built_.graph);
+    return std::move(body_);
+  }
+
+ private:
+  int parameter(int k) {
+    const Value& inside = loop_.body[k];
+    const bool sequence = k >= loop_.carries && k < loop_.carries + loop_.sequences;
+    const int value = import(scan_.inputs[k], inside.size, k >= loop_.carries && !sequence, columns_as_weights(k));
+    if (k >= loop_.carries) return value;
+    return body_.carries.emplace_back(LoopBody::Carry{value, built_.add_distinct(inside), -1}).now;
+  }
+
+  /// 0 if no product multiplies by this parameter.
+  int64_t columns_as_weights(int k) const {
+    for (int id = k; id < loop_.body.size(); ++id) {
+      const Value& value = loop_.body[id];
+      if (live_[id] && value.kind == Kind::product && value.inputs[1] == k) return value.contraction().b[1];
+    }
+    return 0;
+  }
+
+  /// The `size` elements of an outer value that one step sees.
+  int import(int input, int64_t size, bool captured, int64_t weight_columns) {
+    const Layout whole = Layout::identity(outer_[input].size);
+    const auto [base, layout] = through_views(outer_, input, whole);
+    const Value& value = outer_[base];
+    if (weight_columns == 0 && (value.kind == Kind::scalar || (value.kind == Kind::iota && captured))) {
+      return built_.view(built_.add(value), captured ? layout : Layout::identity(size));
+    }
+    // Weights are worth a copy that lays their rows along memory, and a slice of a map is worth computing alone.
+    const auto parts = cut(layout, size);
+    const bool in_place =
+        parts && parts->outer.axes().size() <= 1 && (value.kind != Kind::map || layout.size() >= value.size) &&
+        (weight_columns == 0 || (layout.innermost().stride == 1 && layout.innermost().size % weight_columns == 0));
+    return in_place ? add_source(base, *parts) : add_source(input, cut(whole, size).value());
+  }
+
+  int add_source(int outside, Cut parts) {
+    const Value& value = outer_[outside];
+    const auto [low, high] = parts.inner.bounds();
+    const int64_t start = parts.outer.offset + low, stride = parts.outer.innermost().stride;
+    const bool aligned = alignment_of(value, start) >= 16 && alignment_of(value, stride) >= 16;
+    const Window window{static_cast<int>(body_.sources.size()), false, aligned};
+    const int inside =
+        built_.add_distinct({{.kind = Kind::buffer, .dtype = value.dtype, .size = high - low + 1, .detail = window}});
+    body_.sources.push_back({outside, inside, start, stride});
+    parts.inner.offset = -low;
+    return built_.view(inside, parts.inner);
+  }
+
+  /// The parts lie as [rows, parts, columns], so that a row's are together.
+  int product(Value value, int64_t parts) {
+    if (parts == 1) return built_.add(std::move(value));
+    const int64_t rows = value.contraction().a[0], size = value.size, columns = size / rows;
+    const DType dtype = value.dtype;
+    const int partial = built_.add(in_parts(std::move(value), parts));
+    const Operation add{.kind = Kind::map, .op = Op::add, .dtype = built_.graph[partial].dtype, .size = size};
+    std::vector<int> terms;
+    for (int64_t part = 0; part < parts; ++part) {
+      terms.push_back(built_.view(partial, Layout::of({rows, columns}, {parts * columns, 1}, part * columns)));
+    }
+    for (size_t k = 0; k + 1 < terms.size(); k += 2) terms.push_back(built_.add({add, {terms[k], terms[k + 1]}}));
+    if (add.dtype == dtype) return terms.back();
+    return built_.add({{.kind = Kind::map, .op = Op::cast, .dtype = dtype, .size = size}, {terms.back()}});
+  }
+
+  int output(int k) {
+    const Value& value = loop_.body[loop_.body.outputs[k]];
+    const Operation place{.kind = Kind::place,
+                          .dtype = value.dtype,
+                          .size = value.size,
+                          .detail = Placement{false, {Layout::identity(value.size)}}};
+    body_.results.push_back(k);
+    return built_.graph.outputs.emplace_back(built_.add_distinct({place, {renamed_[loop_.body.outputs[k]]}}));
+  }
+
+  const Graph& outer_;
+  const Value& scan_;
+  const Loop& loop_;
+  const std::vector<int>& used_;
+  std::vector<bool> live_;
+  std::vector<int> renamed_;
+  Builder built_;
+  LoopBody body_;
+};
+
+}  // namespace body_closing
+
+KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<int>& used) {
+  std::vector<bool> live(loop.body.values.size());
+  std::vector<int> work;
+  work.reserve(used.size());
+  for (const int result : used) work.push_back(result < loop.carries ? result : loop.body.outputs[result]);
+  while (!work.empty()) {
+    const int id = work.back();
+    work.pop_back();
+    if (live[id]) continue;
+    live[id] = true;
+    work.insert(work.end(), loop.body[id].inputs.begin(), loop.body[id].inputs.end());
+    if (id < loop.carries) work.push_back(loop.body.outputs[id]);
+  }
+  return live;
+}
+
+KILN_INLINE LoopBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+                                std::span<const LoopTile> tiles) {
+  return body_closing::Closer(outer, scan, used).run(tiles);
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,245 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <set>
+
+#include "../fuse/group.hpp"
+#include "../fuse/hoist.hpp"
+#include "rows.hpp"
+#include "schedule.hpp"
+
+namespace kiln::detail {
+
+namespace scheduling {
+
+using Code = Instruction::Code;
+
+/// Empty if the work may go on.
+using Refusal = std::string;
+
+// Within a step, work costs less than the barrier that sharing it would take.
+inline constexpr int recomputed_cost = 64;
+
+// These keep compiles short.
+inline constexpr int64_t max_values = 4096;
+inline constexpr size_t max_phases = 48;
+
+// A row of no more elements than this lives in one GPU work-item's registers.
+inline constexpr int64_t small_row = 16;
+
+// A CPU work-item's row lives on a thread's stack.
+inline constexpr int64_t cpu_row_bytes = 128 << 10;
+inline constexpr int64_t cpu_product_rows = 6;
+
+class Scheduler {
+ public:
+  Scheduler(const Value& scan, const Target& target) : scan_(scan), loop_(scan.loop()), target_(target) {}
+
+  Scheduling run(const Graph& outer, const std::vector<int>& used) && {
+    Refusal refusal = inspect(live_values(loop_, used));
+    if (refusal.empty()) refusal = form_phases(outer, used);
+    if (refusal.empty()) refusal = choose_rows();
+    if (refusal.empty()) refusal = fill_chip();
+    if (refusal.empty()) refusal = weigh();
+    if (!refusal.empty()) return {nullptr, refusal};
+    summarise();
+    return {std::make_shared<const Schedule>(std::move(plan_)), {}};
+  }
+
+ private:
+  const Graph& graph() const { return plan_.body.graph; }
+
+  Refusal inspect(const std::vector<bool>& live) {
+    if (loop_.length == 1) return "it has one step";
+    const int64_t values = std::ranges::count(live, true);
+    if (values == 0 || values > max_values) return "its body is too long for one kernel";
+    for (int id = 0; id < loop_.body.size(); ++id) {
+      const Value& value = loop_.body[id];
+      if (!live[id]) continue;
+      if (value.has_results()) return "its body holds an operation with kernels of its own";
+      if (value.size == 0 || value.size > max_narrow_size) return "an array in its body is empty, or too large";
+      if (value.kind == Kind::reduce && value.space().inner > 1) return "its body reduces along a leading axis";
+      if (value.kind != Kind::product) continue;
+      const Contraction& what = value.contraction();
+      const bool captured =
+          value.inputs[1] >= loop_.carries + loop_.sequences && loop_.body[value.inputs[1]].kind == Kind::parameter;
+      if (what.spec.form != ProductSpec::Form::matmul || what.a.size() != 2 || !captured) {
+        return "a product in its body is not of rows by a matrix from outside";
+      }
+      if (batch_ != 0 && batch_ != what.a[0]) return "the products in its body differ in their rows";
+      batch_ = what.a[0];
+      matrices_.push_back({what.b[0], what.b[1], value.dtype});
+    }
+    return {};
+  }
+
+  /// A CPU's products have one part.
+  std::vector<LoopTile> tiles(int64_t local_bytes) const {
+    return tile_weights(matrices_, plan_.team, local_bytes, target_);
+  }
+
+  Refusal form_phases(const Graph& outer, const std::vector<int>& used) {
+    if (target_.gpu && batch_ > 0) plan_.team = team_for(matrices_, target_);
+    plan_.body = close_body(outer, scan_, used, tiles(0));
+    Target unlimited = target_;  // only the loop as a whole has arguments
+    unlimited.argument_bytes = 1 << 20;
+    Groups groups = form_groups(graph(), unlimited, {.nearly_free = recomputed_cost});
+    hoist(graph(), groups);
+    plan_.phases = lower(graph(), groups);
+    std::erase_if(plan_.phases, [](const Section& phase) { return phase.code.empty(); });
+    add_base_copies();
+    if (plan_.phases.size() > max_phases) return "its body is too long for one kernel";
+
+    std::set<int> stored, scalars;
+    for (const Section& phase : plan_.phases) {
+      for (const Instruction& line : phase.code) {
+        if (line.code == Code::store) stored.insert(line.access.value);
+        if (line.code == Code::scalar) scalars.insert(line.access.value);
+      }
+    }
+    for (const int output : graph().outputs) stored.erase(output);
+    plan_.temporaries.assign(stored.begin(), stored.end());
+    const size_t words = 3 * plan_.body.sources.size() + 2 * graph().outputs.size() + scalars.size() + 3;
+    return std::cmp_greater(8 * words, target_.argument_bytes) ? "it takes more arguments than a kernel can have" : "";
+  }
+
+  /// Pieces over a base are written into a copy of it, which is made in a stage of its own.
+  void add_base_copies() {
+    std::map<int, int> stages;  // by place
+    for (Section& phase : plan_.phases) {
+      phase.stage *= 2;
+      for (const Instruction& line : phase.code) {
+        if (line.code != Code::store) continue;
+        const Value& value = graph()[line.access.value];
+        if (value.kind == Kind::place && value.placement().has_base) stages.emplace(line.access.value, phase.stage + 1);
+      }
+    }
+    for (const auto& [place, stage] : stages) {
+      plan_.phases.push_back(copy_section(graph(), graph()[place].inputs[0], place));
+      plan_.phases.back().stage = stage;
+    }
+    std::ranges::stable_sort(plan_.phases, std::greater{}, &Section::stage);
+  }
+
+  std::vector<int> on_chip() const {
+    std::vector<int> values = plan_.temporaries;
+    for (const LoopBody::Carry& carry : plan_.body.carries) values.insert(values.end(), {carry.now, carry.next});
+    return values;
+  }
+
+  int64_t row_bytes(int value) const { return ceil_div(graph()[value].bytes() / plan_.rows, 32) * 32; }
+
+  int64_t widest_row(int64_t rows) const {
+    return std::ranges::max(plan_.phases, {}, [](const Section& phase) { return phase.space.elements(); })
+               .space.elements() /
+           rows;
+  }
+
+  Refusal choose_rows() {
+    std::vector<int64_t> counts = row_counts(graph(), plan_.phases, on_chip());
+    if (batch_ > 0) {
+      // A CPU work-item takes several rows of a product, so that it loads each weight once for all of them.
+      const int64_t most = target_.gpu ? 1 : std::clamp<int64_t>(batch_ / target_.compute_units, 1, cpu_product_rows);
+      const auto fewest =
+          std::ranges::find_if(counts, [&](int64_t rows) { return batch_ % rows == 0 && batch_ / rows <= most; });
+      if (fewest == counts.end()) return "the rows of its batch depend on each other";
+      plan_.rows = *fewest;
+    } else if (target_.gpu) {
+      plan_.rows = counts.back();
+      const auto widest = static_cast<uint64_t>(widest_row(plan_.rows));
+      const auto largest = std::bit_floor(static_cast<uint64_t>(std::min(target_.max_group_size, 512)));
+      if (widest > small_row) plan_.team = static_cast<int>(std::min(std::bit_ceil(widest), largest));
+    } else {
+      // A few whole vectors keep a core busy, and stay in its registers.
+      const auto misfit = [&](int64_t rows) {
+        const int64_t widest = widest_row(rows);
+        return std::pair(widest > 4096, widest % 16 == 0 ? std::abs(widest - 64) : 4096 + std::abs(widest - 256));
+      };
+      plan_.rows = std::ranges::min(counts, {}, misfit);
+    }
+    return {};
+  }
+
+  /// Local memory goes to what the phases store, then to the sequences, then to weights.
+  Refusal fill_chip() {
+    const bool shared = plan_.team > 1;
+    int64_t room = shared ? target_.local_bytes - 8 * plan_.team - 256 : target_.gpu ? 1024 : cpu_row_bytes;
+    for (const int value : on_chip()) room -= row_bytes(value);
+    if (room < 0) return "a row that is independent of the others does not fit on chip";
+    for (const LoopBody::Source& source : plan_.body.sources) {
+      const int value = source.inside;
+      const bool few = graph()[value].size <= 4 * plan_.rows * plan_.team && 2 * row_bytes(value) <= room;
+      if (!shared || source.stride == 0 || !few || !stays_in_row(graph(), plan_.phases, value, plan_.rows)) continue;
+      plan_.prefetched.push_back(value);
+      room -= 2 * row_bytes(value);
+    }
+    // Equal products have become one.
+    std::vector<int> products;
+    matrices_.clear();
+    for (const Section& phase : plan_.phases) {
+      if (phase.anchor < 0) continue;
+      const Value& product = graph()[phase.anchor];
+      products.push_back(phase.anchor);
+      matrices_.push_back({product.contraction().b[0], product.contraction().b[1], graph()[product.inputs[0]].dtype});
+    }
+    tiles_ = tiles(shared ? room : 0);
+    for (size_t k = 0; k < products.size(); ++k) plan_.tiles.emplace(products[k], tiles_[k]);
+    return {};
+  }
+
+  /// Compares the cycles of a step here with those of launches, which spread each phase over the whole device.
+  Refusal weigh() const {
+    const int64_t lanes = target_.gpu ? 128 : 16, launch = target_.gpu ? 8500 : 30000, units = target_.compute_units;
+    int64_t operations = 0, weights = 0;
+    std::set<int> stages;
+    for (const Section& phase : plan_.phases) {
+      operations += phase.space.elements() * std::ssize(phase.code);
+      stages.insert(phase.stage);
+    }
+    for (const Matrix& matrix : matrices_) weights += matrix.depth * matrix.columns;
+    const int64_t launched = std::ssize(stages) * launch + (operations + batch_ * weights) / lanes / units;
+
+    int64_t row = operations / plan_.rows / lanes;
+    if (target_.gpu) {
+      row += product_cycles(tiles_, plan_.team);
+    } else {
+      const int64_t weights_a_cycle = weights <= 1 << 18 ? 8 : 2;  // from the core's own cache, or the shared one
+      row += std::max(batch_ / plan_.rows * weights / lanes, weights / weights_a_cycle);
+    }
+    if (ceil_div(plan_.rows, units) * row <= launched) return {};
+    return batch_ > 0 ? "its products are large enough to fill the device by themselves"
+                      : "it has too few independent rows to fill the device";
+  }
+
+  void summarise() {
+    const std::string worker = plan_.team > 1 ? fmt::format("work-group of {}", plan_.team) : "work-item";
+    plan_.summary = fmt::format("a scan of {} steps, all run by one {} for each independent row, of which it has {}",
+                                loop_.length, worker, plan_.rows);
+    if (plan_.team == 1) return;
+    for (const LoopTile& tile : tiles_) {
+      plan_.summary +=
+          fmt::format("; of {} x {} weights, {}% stay in registers and {}% in local memory", tile.weights.depth,
+                      tile.weights.columns, 100 * tile.in_registers / tile.terms, 100 * tile.in_local / tile.terms);
+    }
+  }
+
+  const Value& scan_;
+  const Loop& loop_;
+  const Target& target_;
+  int64_t batch_ = 0;  // the rows of the products, if there are any
+  std::vector<Matrix> matrices_;
+  std::vector<LoopTile> tiles_;
+  Schedule plan_;
+};
+
+}  // namespace scheduling
+
+KILN_INLINE Scheduling schedule_loop(const Graph& outer, const Value& scan, const std::vector<int>& used,
+                                     const Target& target) {
+  return scheduling::Scheduler(scan, target).run(outer, used);
+}
+
+}  // namespace kiln::detail
