@@ -28,9 +28,13 @@ inline void require_count(std::string_view op, std::string_view what, size_t nam
 }
 
 inline std::string function_body(const CustomOp& op) {
-  // It would reach into the other code of the same program.
-  if (op.code.find("#define") != std::string::npos)
-    throw Error(fmt::format("{}: a snippet cannot define a macro. Use a const variable.", op.name));
+  // A macro would reach into the other kernels of the same program.
+  for (size_t at = op.code.find('#'); at != std::string::npos; at = op.code.find('#', at + 1)) {
+    const size_t word = std::min(op.code.find_first_not_of(" \t", at + 1), op.code.size());
+    if (std::string_view(op.code).substr(word).starts_with("define")) {
+      throw Error(fmt::format("{}: a snippet cannot define a macro. Use a const variable.", op.name));
+    }
+  }
   return op.code.find("return") == std::string::npos ? fmt::format("return {};", op.code) : op.code;
 }
 
