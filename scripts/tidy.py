@@ -1,7 +1,7 @@
 """Runs clang-tidy on the library and on every source file of a build. Usage: tidy.py BUILD_FOLDER
 
-Nearly all of clang-tidy's time goes to the headers that files share, so files are linted together, in a few large units.
-If the files of a unit clash, each is linted alone.
+Nearly all of clang-tidy's time goes to the headers that files share, so files are linted together, in a few large
+units. If the files of a unit clash, each is linted alone.
 """
 
 import json
@@ -35,12 +35,19 @@ def stands_alone(file: Path) -> bool:
     return not re.search(r"^namespace [\w:]+ \{", file.read_text(encoding="utf-8"), re.MULTILINE)
 
 
+def includes_of(file: Path) -> list[str]:
+    """Its includes and their conditions, as they would be written in any folder."""
+
+    def located(name: re.Match[str]) -> str:
+        beside = file.parent / name[1]
+        return f'"{beside.resolve()}"' if beside.exists() else name[0]
+
+    lines = re.findall(r"^#(?:include|if|elif|else|endif).*", file.read_text(encoding="utf-8"), re.MULTILINE)
+    return [re.sub(r'"(.*?)"', located, line) for line in lines]
+
+
 def unit_text(files: list[Path]) -> str:
-    lines = []
-    for file in files:
-        for bracketed, own in re.findall(r'^#include (?:(<.*>)|"(.*)")', file.read_text(encoding="utf-8"), re.MULTILINE):
-            lines.append(f"#include {bracketed}" if bracketed else f'#include "{(file.parent / own).resolve()}"')
-    lines = list(dict.fromkeys(lines))
+    lines = [f"{line}  // NOLINT(readability-duplicate-include)" for file in files for line in includes_of(file)]
     for number, file in enumerate(files):
         include = f'#include "{file}"  // NOLINT(bugprone-suspicious-include)'
         lines += [f"namespace file{number} {{", include, "}"] if stands_alone(file) else [include]

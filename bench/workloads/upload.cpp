@@ -7,7 +7,7 @@
 namespace bench {
 namespace {
 
-constexpr int calls = 3;
+constexpr int uploads = 3;
 
 void record_bare(const Bench& bench, const std::vector<float>& values) {
   const BareDevice device(kiln::current_device().name());
@@ -21,7 +21,7 @@ void record_bare(const Bench& bench, const std::vector<float>& values) {
   const auto wait = [&] { device.finish(); };
   call();
   check_close("upload", {device.read(buffer.get(), values.size() - 1)}, {values.back()}, 0);
-  const double microseconds = time_calls(call, wait, calls).microseconds;
+  const double microseconds = time_calls(call, wait, uploads).microseconds;
   bench.record({.by = "bare OpenCL", .microseconds = microseconds, .bytes = static_cast<int64_t>(bytes)});
 }
 
@@ -34,7 +34,7 @@ void upload(const Bench& bench) {
   Figure figure = bench.measure({
       .build = [&] { return Arrays{kiln::array(values)}; },
       .check = [&](const Arrays& results) { check_sample(results[0], {}, reference, 0); },
-      .calls = calls,
+      .calls = uploads,
   });
   figure.bytes = static_cast<int64_t>(values.size() * sizeof(float));
   bench.record(figure);

@@ -17,7 +17,7 @@ class Lowerer {
       : graph_(graph), state_(state), instruction_of_(state.terms.size(), -1) {}
 
   /// `stored` lists the terms whose values go to buffers of their own.
-  Section lower(const Group& group, std::vector<int> stored) {
+  Section lower(const Group& group, const std::vector<int>& stored) {
     section_ = {group.stage, group.space, group.anchor, {}, {}, group.reason};
     if (group.anchor >= 0 && graph_[group.anchor].has_results()) {
       for (const int term : group.reads) section_.reads.push_back(access_of(term));

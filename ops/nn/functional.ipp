@@ -123,7 +123,7 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
   if (training) {
     std::vector<int> others{0};
     for (int axis = 2; axis < x.ndim(); ++axis) others.push_back(axis);
-    const auto count = static_cast<double>(x.size() / std::max<int64_t>(channels[0], 1));
+    const double count = static_cast<double>(x.size()) / static_cast<double>(std::max<int64_t>(channels[0], 1));
     if (count < 2) {
       throw ShapeError(
           fmt::format("batch_norm: training needs two or more values a channel, and the input is {}", x.shape()));

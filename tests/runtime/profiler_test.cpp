@@ -11,7 +11,6 @@
 using namespace kiln;
 using namespace kiln::detail;
 using namespace kiln::test;
-using Bound = Verdict::Bound;
 
 namespace {
 
@@ -157,14 +156,14 @@ TEST_CASE("names stay text in the table and the trace") {
 }
 
 TEST_CASE("a long run keeps its totals, and the two ends of its timeline") {
-  const auto calls = static_cast<int64_t>(Recorder::most_spans) + 5000;
+  const auto calls = static_cast<int64_t>(ProfileRecorder::most_spans) + 5000;
   profiler::start();
   for (int64_t i = 0; i < calls; ++i) const profiler::Scope scope(std::to_string(i));
   launch(1);
   const Profile profile = profiler::stop();
-  CHECK(profile.scopes.size() == Recorder::most_scopes + 1);
-  CHECK(profile.scopes.back().rest.count == calls - static_cast<int64_t>(Recorder::most_scopes) - 1);
-  CHECK(profile.timeline.spans.size() == Recorder::most_spans);
+  CHECK(profile.scopes.size() == ProfileRecorder::most_scopes + 1);
+  CHECK(profile.scopes.back().rest.count == calls - static_cast<int64_t>(ProfileRecorder::most_scopes) - 1);
+  CHECK(profile.timeline.spans.size() == ProfileRecorder::most_spans);
   CHECK(profile.timeline.dropped >= 5000);
   CHECK(profile.timeline.spans.front().start < profile.timeline.spans.back().start);
   CHECK(profile.timeline.names[profile.timeline.spans.front().name] == "0");
@@ -172,23 +171,23 @@ TEST_CASE("a long run keeps its totals, and the two ends of its timeline") {
 
 TEST_CASE("the verdict follows from the figures") {
   Profile profile = empty_profile();
-  CHECK(verdict(profile).bound == Bound::nothing);
+  CHECK(verdict(profile).bound == Verdict::Bound::nothing);
 
   profile.kernels = {{.id = "", .name = "tiny", .launches = 10'000, .device_time = 0.02, .host_time = 0.06}};
-  CHECK(verdict(profile).bound == Bound::launches);
+  CHECK(verdict(profile).bound == Verdict::Bound::launches);
 
   // A full queue makes the host wait in its launches, which is no fault of theirs.
   profile.kernels.push_back({.id = "", .name = "big", .launches = 5000, .device_time = 1, .host_time = 1.1});
   row(profile, Stage::wait).time = 1;
-  CHECK(verdict(profile).bound == Bound::device);
+  CHECK(verdict(profile).bound == Verdict::Bound::device);
   CHECK(contains(verdict(profile).text, "big"));
 
   row(profile, Stage::download).time = 2;
-  CHECK(verdict(profile).bound == Bound::transfers);
+  CHECK(verdict(profile).bound == Verdict::Bound::transfers);
   profile.small_read_time = 2;
-  CHECK(verdict(profile).bound == Bound::reads);
+  CHECK(verdict(profile).bound == Verdict::Bound::reads);
 
   row(profile, Stage::compile).time = 5;
-  CHECK(verdict(profile).bound == Bound::compiling);
+  CHECK(verdict(profile).bound == Verdict::Bound::compiling);
   CHECK(contains(verdict(profile).text, "After that it is bound by waiting on reads"));
 }
