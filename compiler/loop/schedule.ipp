@@ -199,7 +199,7 @@ class Scheduler {
       operations += phase.space.elements() * std::ssize(phase.code);
       stages.insert(phase.stage);
     }
-    for (const Matrix& matrix : matrices_) weights += matrix.depth * matrix.columns;
+    for (const Weights& matrix : matrices_) weights += matrix.depth * matrix.columns;
     const int64_t launched = std::ssize(stages) * launch + (operations + batch_ * weights) / lanes / units;
 
     int64_t row = operations / plan_.rows / lanes;
@@ -230,7 +230,7 @@ class Scheduler {
   const Loop& loop_;
   const Target& target_;
   int64_t batch_ = 0;  // the rows of the products, if there are any
-  std::vector<Matrix> matrices_;
+  std::vector<Weights> matrices_;
   std::vector<LoopTile> tiles_;
   Schedule plan_;
 };

@@ -21,14 +21,14 @@
 namespace kiln::detail {
 
 /// The weights of a product.
-struct Matrix {
+struct Weights {
   int64_t depth, columns;
   DType dtype;
-  bool operator==(const Matrix&) const = default;
+  bool operator==(const Weights&) const = default;
 };
 
 struct LoopTile {
-  Matrix weights;
+  Weights weights;
   int width = 1;
   int stride = 1;  // the terms that are taken at once; it divides the three counts below
   int64_t parts = 1;
@@ -38,13 +38,13 @@ struct LoopTile {
 };
 
 /// A tile for each matrix, for a work-group of `team` that has `local_bytes` to spare.
-KILN_INLINE std::vector<LoopTile> tile_weights(std::span<const Matrix> matrices, int team, int64_t local_bytes,
+KILN_INLINE std::vector<LoopTile> tile_weights(std::span<const Weights> matrices, int team, int64_t local_bytes,
                                                const Target& target);
 
 /// What one step's products take, roughly.
 KILN_INLINE int64_t product_cycles(std::span<const LoopTile> tiles, int team);
 
 /// The size of work-group for which they take least.
-KILN_INLINE int team_for(std::span<const Matrix> matrices, const Target& target);
+KILN_INLINE int team_for(std::span<const Weights> matrices, const Target& target);
 
 }  // namespace kiln::detail

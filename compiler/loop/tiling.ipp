@@ -19,7 +19,7 @@ inline int64_t spare_registers(int team, const Target& target) {
   return target.ptx > 0 ? std::min(65536 / ceil_div(team, 128) / 128 / 8 * 8, int64_t{255}) - 40 : 32;
 }
 
-inline LoopTile tile_of(const Matrix& matrix, int team) {
+inline LoopTile tile_of(const Weights& matrix, int team) {
   LoopTile tile{matrix, static_cast<int>(std::gcd(matrix.columns, 4)), static_cast<int>(std::gcd(matrix.depth, 4))};
   const int64_t parts = std::clamp<int64_t>(team / tile.across(), 1, max_parts);
   tile.terms = ceil_div(ceil_div(matrix.depth, parts), 4) * 4;
@@ -34,11 +34,11 @@ inline int64_t words_of_term(const LoopTile& tile) {
 
 }  // namespace loop_tiling
 
-KILN_INLINE std::vector<LoopTile> tile_weights(std::span<const Matrix> matrices, int team, int64_t local_bytes,
+KILN_INLINE std::vector<LoopTile> tile_weights(std::span<const Weights> matrices, int team, int64_t local_bytes,
                                                const Target& target) {
   int64_t registers = loop_tiling::spare_registers(team, target), local_words = local_bytes / 4 / team;
   std::vector<LoopTile> tiles;
-  for (const Matrix& matrix : matrices) {
+  for (const Weights& matrix : matrices) {
     LoopTile& tile = tiles.emplace_back(loop_tiling::tile_of(matrix, team));
     if (tile.across() > team) continue;
     const auto take = [&, words = loop_tiling::words_of_term(tile)](int64_t wanted, int64_t& room) {
@@ -65,7 +65,7 @@ KILN_INLINE int64_t product_cycles(std::span<const LoopTile> tiles, int team) {
   return cycles;
 }
 
-KILN_INLINE int team_for(std::span<const Matrix> matrices, const Target& target) {
+KILN_INLINE int team_for(std::span<const Weights> matrices, const Target& target) {
   const auto cycles = [&](int team) {
     return product_cycles(tile_weights(matrices, team, target.local_bytes * 3 / 4, target), team) + team / 16;
   };
