@@ -11,6 +11,7 @@ namespace {
 
 struct Options {
   Recipe recipe;
+  std::string recipe_given;  // the options that set it, as they were typed
   std::string text, loop = "scan", save, resume, sample, prompt;
   int64_t epochs = 50, iterations = 0, print_every = 50, validate_every = 1000, length = 500;
   uint64_t seed = 1;
@@ -30,6 +31,12 @@ CLI::App* add_recipe(CLI::App& app, Recipe& recipe) {
   return group;
 }
 
+std::string as_options(const Recipe& recipe) {
+  const auto& [model, hidden, layers, batch, steps, dropout] = recipe;
+  return fmt::format("--model {} --hidden {} --layers {} --batch {} --steps {} --dropout {}", model, hidden, layers,
+                     batch, steps, dropout);
+}
+
 /// What a checkpoint holds beside the arrays.
 struct Notes {
   Recipe recipe;
@@ -37,28 +44,32 @@ struct Notes {
   int64_t iteration = 0;
 
   Metadata to_metadata() const {
-    const auto& [model, hidden, layers, batch, steps, dropout] = recipe;
-    return {{"char_rnn",
-             fmt::format(
-                 "--model {} --hidden {} --layers {} --batch {} --steps {} --dropout {} --iteration {} --vocabulary {}",
-                 model, hidden, layers, batch, steps, dropout, iteration, vocabulary.set().to_string())}};
+    return {{"char_rnn.recipe", as_options(recipe)},
+            {"char_rnn.vocabulary", vocabulary.set().to_string()},
+            {"char_rnn.iteration", std::to_string(iteration)}};
   }
 
-  static Notes of_checkpoint(const std::string& path) {
+  /// The command line may repeat the checkpoint's recipe, but not contradict it.
+  static Notes of_checkpoint(const std::string& path, const std::string& recipe_given) {
     const Metadata metadata = load_safetensors_metadata(path);
     Recipe recipe;
-    int64_t iteration = 0;
-    std::string vocabulary;
     CLI::App parser;
     add_recipe(parser, recipe);
-    parser.add_option("--iteration", iteration)->required()->check(example::at_least(0));
-    parser.add_option("--vocabulary", vocabulary)->required();
-    try {
-      parser.parse(metadata.at("char_rnn"));
-      return {recipe, Vocabulary(Vocabulary::Set(vocabulary)), iteration};
-    } catch (const std::exception&) {
-      throw FileError(fmt::format("cannot load \"{}\": it is not a checkpoint of char_rnn", path));
+    const Notes notes = [&]() -> Notes {
+      try {
+        parser.parse(metadata.at("char_rnn.recipe"));
+        return {recipe, Vocabulary(Vocabulary::Set(metadata.at("char_rnn.vocabulary"))),
+                std::max<int64_t>(std::stoll(metadata.at("char_rnn.iteration")), 0)};
+      } catch (const std::exception&) {
+        throw FileError(fmt::format("cannot load \"{}\": it is not a checkpoint of char_rnn", path));
+      }
+    }();
+    parser.parse(recipe_given);
+    if (recipe != notes.recipe) {
+      throw FileError(
+          fmt::format("cannot load \"{}\" with{}: it was made with {}", path, recipe_given, as_options(notes.recipe)));
     }
+    return notes;
   }
 };
 
@@ -157,8 +168,8 @@ std::string one_line(std::string text) {
 
 void train(const Options& options) {
   const std::string text = options.text.empty() ? read_kiln_sources(KILN_SOURCE_DIR) : read_text(options.text);
-  const Notes notes =
-      options.resume.empty() ? Notes{options.recipe, Vocabulary::of(text)} : Notes::of_checkpoint(options.resume);
+  const Notes notes = options.resume.empty() ? Notes{options.recipe, Vocabulary::of(text)}
+                                             : Notes::of_checkpoint(options.resume, options.recipe_given);
   const std::string source = options.text.empty() ? "Kiln's sources" : options.text;
   const Batches batches(notes.vocabulary.encode(text, source), notes.recipe.batch, notes.recipe.steps);
   notes.vocabulary.encode(options.prompt, "the prompt");  // better refused now than after the training
@@ -204,7 +215,7 @@ void train(const Options& options) {
 }
 
 void sample(const Options& options) {
-  Learner learner(Notes::of_checkpoint(options.sample), options, options.sample);
+  Learner learner(Notes::of_checkpoint(options.sample, options.recipe_given), options, options.sample);
   fmt::print(stderr, "device: {}\n", current_device().name());
   random::seed(options.seed);
   fmt::print("{}\n", learner.write(options.prompt, options.length, options.temperature));
@@ -229,15 +240,17 @@ int main(int argc, char** argv) {
   app.add_option("--validate-every", options.validate_every, "Iterations between validations")->check(at_least(1));
   auto* save = app.add_option("--save", options.save, "Write this checkpoint at each validation");
   auto* resume = app.add_option("--resume", options.resume, "Continue from this checkpoint");
-  auto* sample =
-      app.add_option("--sample", options.sample, "Only write text, from this checkpoint")->excludes(text, save, resume);
+  app.add_option("--sample", options.sample, "Only write text, from this checkpoint")->excludes(text, save, resume);
   app.add_option("--prompt", options.prompt, "How the written text begins");
   app.add_option("--length", options.length, "Bytes to write")->check(at_least(0));
   app.add_option("--temperature", options.temperature, "Lower is tamer; 0 takes the likeliest byte")
       ->check(CLI::Range(0.0, 100.0));
-  for (CLI::Option* fixed : char_rnn::add_recipe(app, options.recipe)->get_options()) fixed->excludes(resume, sample);
+  CLI::App* recipe = char_rnn::add_recipe(app, options.recipe);
 
   return example::run(app, argc, argv, [&] {
+    for (const CLI::Option* option : recipe->get_options()) {
+      if (*option) options.recipe_given += fmt::format(" {} {}", option->get_name(), option->results().back());
+    }
     kiln::set_matmul_precision(kiln::Precision::tf32);
     options.sample.empty() ? char_rnn::train(options) : char_rnn::sample(options);
   });

@@ -66,6 +66,8 @@ struct Recipe {
   std::string model = "lstm";
   int64_t hidden = 128, layers = 2, batch = 50, steps = 50;
   double dropout = 0;
+
+  bool operator==(const Recipe&) const = default;
 };
 
 inline Array initial(const Shape& shape) { return random::uniform(shape, -0.08, 0.08); }

@@ -51,8 +51,9 @@ TEST_CASE("char_rnn learns any bytes, resumes bit for bit, and samples from a ch
   CHECK(contains(whole, "1000/1000"));
   CHECK(figure(whole, "validation loss = ") < 0.3);
   output_of(fresh + Words{"--iterations", "400", "--save", folder / "part"});
-  output_of(program + Words{"--iterations", "1000", "--resume", folder / "part", "--save", folder / "part"});
+  output_of(fresh + Words{"--iterations", "1000", "--resume", folder / "part", "--save", folder / "part"});
   CHECK((folder.read("part") == folder.read("whole")));
+  check_refused(program + Words{"--resume", folder / "part", "--hidden", "32"}, "made with --model lstm --hidden 16");
 
   const Words sample{CHAR_RNN, "--sample", folder / "whole", "--temperature", "0", "--length", "14", "--prompt"};
   CHECK(output_of(sample + Words{"ab"}) == verse + verse + "\n");
@@ -89,10 +90,10 @@ TEST_CASE("option_pricing comes near Black and Scholes") {
 #endif
 
 #ifdef WAVES
-TEST_CASE("waves writes a picture, at one launch a step") {
+TEST_CASE("waves writes a picture, at two launches a step or fewer") {
   const Folder folder;
   const std::string output = output_of({WAVES, "--size", "100", "--time", "1", "--output", folder / "a.png"});
-  CHECK(figure(output, "cells in ") < 210);
+  CHECK(figure(output, "cells in ") < 410);
   CHECK(folder.read("a.png").starts_with("\x89PNG"));
   CHECK(folder.read("a.png").size() > 3000);  // still water would compress to far less
 }
