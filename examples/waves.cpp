@@ -18,17 +18,19 @@ std::pair<Array, Array> simulate(int64_t n, int64_t steps) {
   const double dt = 0.5 / static_cast<double>(n);  // waves travel half a cell a step
   const Array damping = 3e4 * dt * shore * shore;  // swallows them at the edges
 
-  Array u = zeros({n, n}), before = u;
-  eval(wall, source, damping, u);
+  const Index inner = range(1, -1), less = range(0, -2), more = range(2, _);
+  Array grid = zeros({n + 2, n + 2}), before = zeros({n + 2, n + 2});  // with a still border
+  eval(wall, source, damping, grid, before);
   for (int64_t step = 0; step < steps; ++step) {
-    const Array laplacian = roll(u, 1, 0) + roll(u, -1, 0) + roll(u, 1, 1) + roll(u, -1, 1) - 4 * u;
+    const Array u = grid(inner, inner);
+    const Array laplacian = grid(less, inner) + grid(more, inner) + grid(inner, less) + grid(inner, more) - 4 * u;
     const Array push = 1.5e5 * dt * dt * std::sin(160 * dt * static_cast<double>(step)) * source;
-    const Array next = (2 * u - (1 - damping) * before + 0.25 * laplacian + push) / (1 + damping);
-    before = u;
-    u = where(wall, 0, next);
-    eval(u);
+    const Array next = (2 * u - (1 - damping) * before(inner, inner) + 0.25 * laplacian + push) / (1 + damping);
+    before.at(inner, inner) = where(wall, 0, next);
+    std::swap(grid, before);
+    eval(grid);
   }
-  return {u, wall};
+  return {grid(inner, inner), wall};
 }
 
 /// Crests are orange, troughs blue and the wall white.
