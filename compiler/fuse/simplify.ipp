@@ -62,8 +62,34 @@ class Simplifier {
     return built_.add({fold, {built_.add(std::move(partial))}});
   }
 
+  /// The rows that a value follows from, as one of their results or of their elements; of length 1 if there are none.
+  Space rows_of(int id) {
+    while (std::ssize(rows_) <= id) {
+      const Value& value = built_.graph.values[rows_.size()];
+      Space rows;
+      if (value.kind == Kind::reduce && value.space().inner == 1 && value.space().parts == 1) rows = value.space();
+      if (value.kind == Kind::map || value.kind == Kind::view) {
+        for (const int input : value.inputs) rows = rows_[input].length > 1 ? rows_[input] : rows;
+      }
+      if (value.kind == Kind::view && !narrow(value.layout(), rows).is_identity(rows.results())) rows = {};
+      rows_.push_back(rows);
+    }
+    return rows_[id];
+  }
+
   int reduce(Value value) {
     Space space = value.space();
+    // The total of a softmax, say, is taken row by row first, in the softmax's own kernel.
+    const Space rows = rows_of(value.inputs[0]);
+    if (fusion_ && space.inner == 1 && rows.elements() == space.elements() && rows.length > 1 &&
+        rows.length < space.length && space.length % rows.length == 0) {
+      Value each_row = value;
+      each_row.size = rows.results();
+      each_row.detail = rows;
+      value.inputs = {built_.add(std::move(each_row))};
+      value.detail = Space{space.outer, space.length / rows.length};
+      return reduce(std::move(value));
+    }
     space.parts = reduction_parts(space, target_);
     if (space.parts == 1) return built_.add(std::move(value));
     const Op op = value.op;
@@ -133,6 +159,7 @@ class Simplifier {
   const Target& target_;
   bool fusion_;
   Builder built_;
+  std::vector<Space> rows_;  // by value, as far as they have been asked for
 };
 
 }  // namespace simplifying
