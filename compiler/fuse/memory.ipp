@@ -84,18 +84,21 @@ class Planner {
     }
   }
 
-  void start_from_base(const Launch& launch, int value, int base) {
+  void start_from_base(Launch& launch, int value, int base) {
     if (slot(value).buffer >= 0) return;
     const auto is_base = [&](int read) { return &slot(read) == &slot(base); };
     const auto starts_as_base = [&](const auto& pair) { return pair.first != value && is_base(pair.second); };
     const bool shared = std::ranges::any_of(launch.reads, is_base) || std::ranges::any_of(launch.bases, starts_as_base);
-    slot(value).writers = slot(base).writers;
-    if (!shared && take_over(value, base)) return;
+    std::vector<int>& after = launch.step.after;
+    if (!shared && take_over(value, base)) {
+      after.insert(after.end(), slot(base).writers.begin(), slot(base).writers.end());
+      return;
+    }
     allocate(value);
     const auto buffer = [&](int of) {
       return PlanArgument{.kind = PlanArgument::Kind::buffer, .index = slot(of).buffer};
     };
-    slot(value).writers = {static_cast<int>(plan_.steps.size())};
+    after.push_back(static_cast<int>(plan_.steps.size()));
     plan_.steps.push_back({.arguments = {buffer(base), buffer(value)},
                            .bytes = graph_[value].bytes(),
                            .reason = "the array that is changed is still needed",
@@ -130,7 +133,11 @@ class Planner {
       step.after.insert(step.after.end(), slot(value).writers.begin(), slot(value).writers.end());
     std::ranges::sort(step.after);
     step.after.erase(std::unique(step.after.begin(), step.after.end()), step.after.end());
-    for (const int value : launch.writes) slot(value).writers.push_back(static_cast<int>(plan_.steps.size()));
+    const int number = static_cast<int>(plan_.steps.size());
+    for (const int value : launch.writes) {
+      std::vector<int>& writers = slot(value).writers;
+      if (writers.empty() || writers.back() != number) writers.push_back(number);
+    }
 
     std::string key = launch.source.text;
     for (const std::string& helper : launch.source.helpers) key += helper;
