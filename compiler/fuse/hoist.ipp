@@ -9,8 +9,17 @@ namespace kiln::detail {
 
 namespace hoisting {
 
-/// The one group that makes the last of these loaded terms; -1 if there is none, or several.
-inline int last_producer(Groups& state, const std::vector<int>& loads) {
+// Late groups share launches. That is given up only where it holds so many bytes for so many stages.
+inline constexpr int64_t much_held = 16 << 10;
+inline constexpr int long_wait = 8;
+
+struct Producer {
+  int group;  // -1 if there are several, or it is not one group
+  int stage;  // INT_MAX if all was in memory from the start
+};
+
+/// What makes the last of these loaded terms.
+inline Producer last_producer(Groups& state, const std::vector<int>& loads) {
   int producer = -1, last_stage = INT_MAX;
   for (const int load : loads) {
     const int value = state.terms[load].value, home = state.home[value];
@@ -20,15 +29,12 @@ inline int last_producer(Groups& state, const std::vector<int>& loads) {
     producer = stage < last_stage || group == producer ? group : -1;
     last_stage = stage;
   }
-  return producer;
+  return {producer, last_stage};
 }
 
-inline void try_hoist(const Graph& graph, Groups& state, int group, const std::vector<int>& loads) {
-  const auto over_a_base = [&](const Piece& piece) { return graph[piece.place].placement().has_base; };
-  const int producer = last_producer(state, loads);
-  if (producer < 0 || std::ranges::any_of(state.groups[group].pieces, over_a_base)) return;
+inline bool try_join(const Graph& graph, Groups& state, int producer, int group, const std::vector<int>& loads) {
   const auto both = state.combined(state.groups[producer], state.groups[group]);
-  if (!both) return;
+  if (!both) return false;
 
   std::vector<int> in_registers;
   for (const int load : loads) {
@@ -36,12 +42,35 @@ inline void try_hoist(const Graph& graph, Groups& state, int group, const std::v
     const int home = state.home[term.value];
     if (home < 0 || state.find(state.terms[home].group) != producer) continue;
     const bool partial = graph[term.value].kind == Kind::reduce && both->space.parts > 1;
-    if (term.from_memory || partial) return;
-    if (narrow(term.layout, both->space) != narrow(state.terms[home].layout, both->space)) return;
+    if (term.from_memory || partial) return false;
+    if (narrow(term.layout, both->space) != narrow(state.terms[home].layout, both->space)) return false;
     in_registers.push_back(load);
   }
   for (const int load : in_registers) state.terms[load].same_as = state.home[state.terms[load].value];
   state.merge(producer, group);
+  return true;
+}
+
+/// Whether the values that the plan makes for the group are much larger than its own.
+inline bool holds_much(const Graph& graph, const Groups& state, const Group& group, const std::vector<int>& loads) {
+  int64_t elements = 0, bytes = 0;
+  for (const int load : loads) {
+    const Value& value = graph[state.terms[load].value];
+    if (value.kind == Kind::buffer || value.kind == Kind::parameter) continue;
+    elements += value.size;
+    bytes += value.bytes();
+  }
+  return bytes >= much_held && elements >= 4 * group.space.results();
+}
+
+inline void try_hoist(const Graph& graph, Groups& state, int id, const std::vector<int>& loads) {
+  Group& group = state.groups[id];
+  const auto over_a_base = [&](const Piece& piece) { return graph[piece.place].placement().has_base; };
+  if (std::ranges::any_of(group.pieces, over_a_base)) return;
+  const Producer last = last_producer(state, loads);
+  if (last.group >= 0 && try_join(graph, state, last.group, id, loads)) return;
+  const bool waits_long = last.stage != INT_MAX && last.stage - group.stage > long_wait;
+  if (waits_long && holds_much(graph, state, group, loads)) group.stage = last.stage - 1;
 }
 
 }  // namespace hoisting

@@ -120,7 +120,7 @@ TEST_CASE("reductions along rows are one launch with all around them") {
     CHECK(bytes_allocated(plan_for(target, {softmax_of(x)})) == 4 * x.size());
   }
   const Array x = given({2048, 1000}), weights = given({2048, 1000});
-  CHECK(launches(target, with_gradients([&](const Arrays& a) { return sum(softmax_of(a[0]) * weights); }, {x})) <= 4);
+  CHECK(launches(target, with_gradients([&](const Arrays& a) { return sum(softmax_of(a[0]) * weights); }, {x})) <= 2);
 }
 
 TEST_CASE("long sums are at most two launches, with little memory between them") {
@@ -143,6 +143,10 @@ TEST_CASE("cross-entropy with its gradient is at most three launches") {
     const auto by_index = [&](const Arrays& x) {
       return -mean(take_along_axis(log_softmax(x[0]), labels(_, newaxis)));
     };
+    const auto by_total = [&](const Arrays& x) {
+      return -sum(log_softmax(x[0]) * one_hot(labels, shape[1])) / shape[0];
+    };
+    CHECK(launches(target, with_gradients(by_total, {logits})) <= 3);
     CHECK(launches(target, with_gradients(by_one_hot, {logits})) <= 3);
     CHECK(launches(target, with_gradients(by_index, {logits})) <= 3);
   }
@@ -169,6 +173,29 @@ TEST_CASE("what is read through overlapping views is stored, in buffers that are
   CHECK(plan.sources.size() <= 4);
   CHECK(bytes_allocated(plan) <= 3 * 4 * start.size());
   CHECK(contains(detail::plan_as_text(plan), "overlapping views"));
+}
+
+TEST_CASE("a probe of each step does not keep the steps alive") {
+  constexpr int steps = 500;
+  constexpr int64_t size = 1 << 16, bytes = 4 * size;
+  const auto probes = [&](bool stacked) {
+    Array u = given({size}), total = 0;
+    Arrays each;
+    for (int step = 0; step < steps; ++step) {
+      u = stencil(u);
+      stacked ? each.push_back(u(7)) : void(total = total + u(7));
+    }
+    return Arrays{u, stacked ? stack(each) : total};
+  };
+  CHECK(bytes_allocated(plan_for(gpu, probes(true))) <= 12 * bytes);
+  CHECK(bytes_allocated(plan_for(gpu, probes(false))) <= 200 * bytes);  // as many as one kernel reads
+
+  const auto filled_by_rows = [](const Arrays& x) {
+    Array rows = zeros({size / 4, 4});
+    for (int step = 0; step < steps; ++step) rows.at(step) = x[0] * step;
+    return sum(rows * rows);
+  };
+  CHECK(bytes_allocated(plan_for(gpu, with_gradients(filled_by_rows, {given({4})}))) <= 128 * bytes);
 }
 
 TEST_CASE("equal work is done once") {
