@@ -1,4 +1,7 @@
 // One expression, run as one kernel for each operation and then as Kiln runs it by itself.
+#include <algorithm>
+#include <array>
+
 #include "common.hpp"
 
 using namespace kiln;
@@ -14,7 +17,7 @@ struct Measurement {
 };
 
 Measurement measure(const Array& x, bool fused) {
-  constexpr int rounds = 10;
+  constexpr int batches = 7, rounds = 4;
   set_fusion(fused);
   const Array result = gelu(x);
   eval(result);   // compiles
@@ -22,10 +25,16 @@ Measurement measure(const Array& x, bool fused) {
   kiln::sync();
 
   reset_stats();
-  const example::Stopwatch watch;
-  for (int round = 0; round < rounds; ++round) eval(gelu(x));
-  kiln::sync();
-  const Measurement taken{result, stats().launches / rounds, watch.seconds() / rounds};
+  std::array<double, batches> seconds{};
+  for (double& each : seconds) {
+    const example::Stopwatch watch;
+    for (int round = 0; round < rounds; ++round) eval(gelu(x));
+    kiln::sync();
+    each = watch.seconds() / rounds;
+  }
+  // The median, since a batch may have to wait for the kernel cache to be written.
+  std::ranges::sort(seconds);
+  const Measurement taken{result, stats().launches / (batches * rounds), seconds[batches / 2]};
   fmt::print("{:<8} {:>8} {:>9.3f} ms\n", fused ? "fused" : "unfused", taken.launches, 1e3 * taken.seconds);
   return taken;
 }
