@@ -24,10 +24,10 @@ set_target_properties(kiln_headers PROPERTIES EXPORT_NAME kiln)
 target_compile_features(kiln_headers INTERFACE cxx_std_20)
 target_include_directories(kiln_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_include_directories(kiln_headers SYSTEM INTERFACE $<BUILD_INTERFACE:${KILN_XXHASH_INCLUDE_DIR}>)
-# One translation unit with all of the definitions has more sections than a plain Windows object file holds.
-target_compile_options(kiln_headers INTERFACE
-  $<$<AND:$<PLATFORM_ID:Windows>,$<COMPILE_LANG_AND_ID:CXX,GNU>>:-Wa,-mbig-obj> $<$<COMPILE_LANG_AND_ID:CXX,MSVC>:/bigobj>)
 target_link_libraries(kiln_headers INTERFACE OpenCL::OpenCL fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+if(MINGW OR MSVC)  # all of the definitions make more sections than a plain Windows object file holds
+  target_compile_options(kiln_headers INTERFACE $<$<COMPILE_LANGUAGE:CXX>:$<IF:$<BOOL:${MSVC}>,/bigobj,-Wa$<COMMA>-mbig-obj>>)
+endif()
 
 # A translation unit for each file of definitions, or a few large ones.
 set(units)
