@@ -69,6 +69,16 @@ inline Array simplified(Op op, std::span<const Array> operands) {
   return {};
 }
 
+/// The usual case, in which there is nothing to promote, broadcast or fold.
+inline bool are_alike(std::span<const Array* const> operands) {
+  const Node* first = operands[0]->detail_node().get();
+  return std::ranges::all_of(operands, [&](const Array* operand) {
+    const Node* node = operand->detail_node().get();
+    return node != nullptr && node->kind() != Kind::scalar && node->dtype() == first->dtype() &&
+           node->shape == first->shape;
+  });
+}
+
 inline const Array* first_typed(std::span<const Array* const> operands) {
   const auto found = std::ranges::find_if(operands, [](const Array* operand) { return !operand->detail_weak(); });
   return found == operands.end() ? nullptr : *found;
@@ -100,6 +110,15 @@ KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, 
 KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std::string_view name) {
   const OpRow& row = row_of(op);
   if (name.empty()) name = row.name;
+  if (applying::are_alike(operands)) {
+    const Node& first = node_of(**operands.begin());
+    if (applying::within_domain(name, row.domain, first.dtype()) == first.dtype()) {
+      NodeRef node =
+          start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first.dtype()}, first.shape, {});
+      for (const Array* operand : operands) add_input(*node.get(), *operand);
+      return finish_node(std::move(node));
+    }
+  }
   const DType dtype = applying::within_domain(name, row.domain, common_dtype(name, operands));
   const Shape shape = applying::common_shape(name, operands);
   const Array* like = applying::first_typed(operands);

@@ -39,7 +39,8 @@ KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<c
                             std::shared_ptr<const Rule> rule = nullptr);
 
 /// The same in two steps, between which the node may be changed.
-KILN_INLINE NodeRef start_node(Operation operation, const Shape& shape, std::span<const Array> inputs);
+KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs);
+KILN_INLINE void add_input(Node& node, const Array& input);
 KILN_INLINE Array finish_node(NodeRef node);
 
 /// On the device of `like`, if that is given.

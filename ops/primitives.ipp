@@ -73,21 +73,21 @@ KILN_INLINE bool is_constant(const Array& array, double value) {
   return bits == std::bit_cast<uint64_t>(value);
 }
 
-KILN_INLINE NodeRef start_node(Operation operation, const Shape& shape, std::span<const Array> inputs) {
+KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs) {
   operation.size = shape.elements();
-  const bool empty = operation.size == 0 && operation.kind != Kind::parameter;
-  if (empty) operation = {.dtype = operation.dtype, .size = 0};
-  NodeRef result(new Node(std::move(operation), shape));
-  Node& node = *result.get();
-  for (const Array& array : inputs) {
-    NodeRef input = array.detail_node() ? array.detail_node() : typed(array).detail_node();
-    making::adopt_device(node, *input.get());
-    if (empty) continue;
-    node.trace = std::max(node.trace, input->trace);
-    node.body = std::max(node.body, input->body);
-    node.inputs.push_back(std::move(input));
-  }
-  return result;
+  if (operation.size == 0 && operation.kind != Kind::parameter) operation = {.dtype = operation.dtype, .size = 0};
+  NodeRef node(new Node(std::move(operation), shape));
+  for (const Array& input : inputs) add_input(*node.get(), input);
+  return node;
+}
+
+KILN_INLINE void add_input(Node& node, const Array& input) {
+  NodeRef source = input.detail_node() ? input.detail_node() : typed(input).detail_node();
+  making::adopt_device(node, *source.get());
+  if (node.operation.size == 0) return;
+  node.trace = std::max(node.trace, source->trace);
+  node.body = std::max(node.body, source->body);
+  node.inputs.push_back(std::move(source));
 }
 
 KILN_INLINE Array finish_node(NodeRef node) {
@@ -126,7 +126,7 @@ KILN_INLINE Array iota(const Shape& shape, DType dtype) {
 }
 
 KILN_INLINE Array map(Op op, DType result, std::span<const Array> operands) {
-  return make_node({.kind = Kind::map, .op = op, .dtype = result}, shape_of(operands[0]), operands);
+  return finish_node(start_node({.kind = Kind::map, .op = op, .dtype = result}, shape_of(operands[0]), operands));
 }
 
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& layout) {
@@ -134,7 +134,7 @@ KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& la
   const Node& node = node_of(source);
   if (shape == node.shape && layout.is_identity(node.operation.size)) return source;
   if (node.kind() == Kind::scalar) return scalar(node.operation.number, node.dtype(), shape, &source);
-  return make_node({.kind = Kind::view, .dtype = node.dtype(), .detail = layout}, shape, {&source, 1});
+  return finish_node(start_node({.kind = Kind::view, .dtype = node.dtype(), .detail = layout}, shape, {&source, 1}));
 }
 
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Strides& strides, int64_t offset) {
@@ -142,6 +142,7 @@ KILN_INLINE Array view(const Array& source, const Shape& shape, const Strides& s
 }
 
 KILN_INLINE Array reshaped(const Array& source, const Shape& shape) {
+  if (source.detail_node() && node_of(source).shape == shape) return source;
   return view(source, shape, Layout::identity(shape.elements()));
 }
 

@@ -23,7 +23,7 @@ inline Array copied(const Array& array, Context& context) {
 /// As with_derivative(), whose arrays must be on one device. This is the only edge of a graph that joins two.
 inline Array with_way_back(const Array& copy, const Array& original) {
   const Operation same{.kind = Kind::view, .dtype = copy.dtype(), .detail = Layout::identity(copy.size())};
-  NodeRef node = start_node(same, shape_of(copy), {&copy, 1});
+  NodeRef node = start_node(Operation(same), shape_of(copy), {&copy, 1});
   node->inputs.push_back(original.detail_node());
   node->trace = node_of(original).trace;
   node->rule = std::make_shared<const Rule>(

@@ -41,8 +41,12 @@ class Inputs {
 };
 
 /// A node's value never changes, and threads share nodes. Evaluation gives a node a buffer and drops its inputs.
-struct Node : Counted {
-  Node(Operation what, const Shape& sizes) : operation(std::move(what)), shape(sizes) {}
+struct Node final : Counted {
+  Node(Operation&& what, const Shape& sizes) : operation(std::move(what)), shape(sizes) {}
+
+  // A training step makes and frees thousands of nodes, so each thread keeps the memory of some for its next ones.
+  KILN_INLINE static void* operator new(size_t bytes);
+  KILN_INLINE static void operator delete(void* memory) noexcept;
 
   // Fixed before any other thread can see the node.
   Operation operation;

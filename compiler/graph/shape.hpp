@@ -60,7 +60,11 @@ class Shape {
     sizes_[static_cast<size_t>(rank_++)] = size;
   }
 
-  bool operator==(const Shape& other) const { return std::equal(begin(), end(), other.begin(), other.end()); }
+  bool operator==(const Shape& other) const {
+    bool equal = rank_ == other.rank_;
+    for (int axis = 0; equal && axis < rank_; ++axis) equal = begin()[axis] == other.begin()[axis];
+    return equal;
+  }
 
  private:
   size_t position(int axis) const {

@@ -27,7 +27,7 @@ KILN_INLINE Array oriented(const Factor& factor);
 class Cotangent {
  public:
   /// In any shape of the value's size.
-  KILN_INLINE void add(const Array& term);
+  KILN_INLINE void add(Array term);
 
   /// The gradient of a view of the value.
   void add_through(Array term, const Layout& layout) { viewed_.push_back({std::move(term), layout}); }

@@ -27,6 +27,7 @@ inline Array plus(const Array& a, const Array& b) { return a + reshaped(b, shape
 
 /// Sums away the axes along which the view repeats its source.
 inline void undo_broadcast(Viewed& viewed) {
+  if (std::ranges::count(viewed.layout.axes(), 0, &Layout::Axis::stride) == 0) return;
   Shape shape;
   std::vector<int> repeated;
   Layout rest(viewed.layout.offset);
@@ -97,8 +98,11 @@ inline Array scattered(const Viewed& viewed, const Array& value) {
 
 inline Arrays view_sums(std::vector<Viewed> terms, const Array& value) {
   const auto lowest = [](const Viewed& viewed) { return viewed.layout.bounds().first; };
-  if (terms.size() > 1) std::ranges::stable_sort(terms, {}, lowest);
+  // Slices are usually taken in order, and their gradients then come in reverse.
+  std::ranges::reverse(terms);
+  if (!std::ranges::is_sorted(terms, {}, lowest)) std::ranges::stable_sort(terms, {}, lowest);
   std::vector<Viewed> distinct;
+  distinct.reserve(terms.size());
   for (Viewed& viewed : terms) {
     if (distinct.empty() || distinct.back().layout != viewed.layout) {
       distinct.push_back(std::move(viewed));
@@ -156,7 +160,9 @@ KILN_INLINE Array oriented(const Factor& factor) {
   return factor.transposed ? swapaxes(factor.matrix, 0, 1) : factor.matrix;
 }
 
-KILN_INLINE void Cotangent::add(const Array& term) { dense_ = dense_.has_value() ? summing::plus(dense_, term) : term; }
+KILN_INLINE void Cotangent::add(Array term) {
+  dense_ = dense_.has_value() ? summing::plus(dense_, term) : std::move(term);
+}
 
 KILN_INLINE std::vector<ProductTerm> Cotangent::take_products() {
   std::ranges::reverse(products_);
@@ -164,9 +170,15 @@ KILN_INLINE std::vector<ProductTerm> Cotangent::take_products() {
 }
 
 KILN_INLINE Array Cotangent::total(const Array& value) {
-  for (const Array& term : summing::product_sums(take_products())) add(term);
-  for (const Array& term : summing::view_sums(std::exchange(viewed_, {}), value)) add(term);
-  return reshaped(std::exchange(dense_, {}), shape_of(value));
+  if (!products_.empty()) {
+    for (Array& term : summing::product_sums(take_products())) add(std::move(term));
+  }
+  if (!viewed_.empty()) {
+    for (Array& term : summing::view_sums(std::exchange(viewed_, {}), value)) add(std::move(term));
+  }
+  Array sum = std::exchange(dense_, {});
+  if (shape_of(sum) == shape_of(value)) return sum;
+  return reshaped(sum, shape_of(value));
 }
 
 }  // namespace kiln::detail

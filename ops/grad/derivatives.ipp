@@ -161,7 +161,7 @@ KILN_INLINE void add_gradient(const Array& output, size_t input, const Array& co
                                    reshaped(cotangent, list)));
     }
     default:
-      if (const Array term = deriving::of_map(output, input, cotangent); term.has_value()) sum.add(term);
+      if (Array term = deriving::of_map(output, input, cotangent); term.has_value()) sum.add(std::move(term));
   }
 }
 

@@ -244,8 +244,9 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
       node.buffer = buffers[memory.buffer];
       node.window = std::make_unique<const Layout>(memory.layout);
     } else if (entry.stored && node.operation.has_results()) {
-      for (const Operation& result : node.operation.results()) {
-        node.results.emplace_back(new Node(result, {result.size}))->context = context_;
+      for (Operation& result : node.operation.results()) {
+        const Shape shape{result.size};
+        node.results.emplace_back(new Node(std::move(result), shape))->context = context_;
         fill(*node.results.back().get());
       }
     } else if (entry.stored) {
