@@ -10,7 +10,7 @@ namespace kiln::detail {
 namespace merging {
 
 // Keeps compiles short.
-inline constexpr size_t max_text = 16 << 10;
+inline constexpr size_t max_text = 24 << 10;
 
 // A sum of work-groups stays within 32 bits.
 inline constexpr int64_t max_groups = 1 << 22;
@@ -106,6 +106,7 @@ class Bundle {
   static void add_family(Draft& all, const Family& family) {
     const Draft& model = *family[0];
     const size_t base = all.parameters.size();
+    all.scratch_bytes = std::max(all.scratch_bytes, model.scratch_bytes);
     const auto add_parameter = [&](const Parameter& parameter) {
       all.parameters.push_back(
           {parameter.type, fmt::format("{}_{}", parameter.name, all.parameters.size()), parameter.argument});

@@ -220,6 +220,7 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
   Launch& launch = out.draft.launch;
   launch.source.kind = columns || space.parts > 1 || space.outer == 1 ? "reduce" : "row";
   launch.source.group_size = shape.team * shape.teams;
+  out.draft.mergeable = out.target.gpu && is_small(space, out.target);
   out.note("along", columns ? "columns" : "rows");
   out.note("lanes", shape.width);
   out.note("team", shape.team);

@@ -26,6 +26,11 @@ constexpr int64_t part_length(const Space& space) {
   return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), 16) * 16;
 }
 
+/// Whether a GPU takes little longer to do it than to launch it. It then gets a map's work-groups, to share a launch.
+inline bool is_small(const Space& space, const Target& target) {
+  return space.elements() <= int64_t{16384} * target.compute_units && part_length(space) <= 16384;
+}
+
 KILN_INLINE ReductionShape reduction_shape(const Graph& graph, const Section& section, const Target& target);
 
 /// Gives a team of known size its slots, if the row fits in so many `words` of each member.

@@ -32,10 +32,11 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
   const int64_t busy = std::max(space.elements() / shape.width / resident_items(target), int64_t{1});
   const int64_t each = std::min<int64_t>(busy, one_pass ? 16 : shape.width == 1 ? 4 : 2);
   const int64_t largest = std::min<int64_t>(target.max_group_size, target.local_bytes / 8);
-  const bool many_groups = space.results() >= int64_t{4} * target.compute_units;
+  const bool small = is_small(space, target);
+  const bool many_groups = small || space.results() >= int64_t{4} * target.compute_units;
   shape.team = power_of_two(vectors / each,
                             std::min<int64_t>(largest, many_groups && (one_pass || vectors <= 8192) ? 256 : 1024));
-  shape.teams = power_of_two(128 / shape.team, largest / shape.team);
+  shape.teams = power_of_two((small ? 256 : 128) / shape.team, largest / shape.team);
   if (!one_pass) keep_row(shape, section, target.ptx > 0 ? std::min(65536 / (shape.team * shape.teams), 128) - 12 : 32);
   return shape;
 }
@@ -45,8 +46,7 @@ inline ReductionShape gpu_columns(const Graph& graph, const Section& section, co
   const bool large = space.elements() >= 8 * resident_items(target);
   ReductionShape shape{.width = large ? aligned_width(graph, section, space.elements(), 4) : 1};
   while (space.inner % shape.width != 0) shape.width /= 2;
-  const int threads =
-      power_of_two(large ? 256 : 512, std::min<int64_t>(target.max_group_size, target.local_bytes / 32));
+  const int threads = power_of_two(256, std::min<int64_t>(target.max_group_size, target.local_bytes / 32));
   // The teams of a work-group read at least one 32-byte sector of each row together.
   const int64_t wanted = 2 * resident_items(target) / (space.results() / shape.width);
   const int64_t neighbours = power_of_two(2 * (space.inner / shape.width) - 1, large ? 16 : 8);

@@ -49,10 +49,14 @@ KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string&
   if (!condition.empty()) out_.close();
 }
 
+// A GPU's compiler moves no load across the branches inside a maths function, so the first loads are written first,
+// to be in flight together.
 KILN_INLINE void Scope::store_all() {
+  int early_loads = out_.target.gpu ? 48 / width_ : 0;
   std::vector<int> stores;
-  for (size_t k = 0; k < section_.code.size(); ++k) {
-    if (section_.code[k].code == Instruction::Code::store) stores.push_back(static_cast<int>(k));
+  for (int id = 0; id < std::ssize(section_.code); ++id) {
+    if (section_.code[id].code == Instruction::Code::load && early_loads-- > 0) value(id);
+    if (section_.code[id].code == Instruction::Code::store) stores.push_back(id);
   }
   store(stores);
 }

@@ -14,7 +14,7 @@ KILN_INLINE std::string fold_lanes(Writer& out, Op op, const Register& vector, i
 /// the group must reach it, and the kernel must have declared the scratch memory.
 KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int width, int team, int spacing);
 
-/// At the kernel's outermost level, for values of up to `bytes` in each work-item.
+/// For values of up to `bytes` in each work-item.
 KILN_INLINE void declare_fold_scratch(Writer& out, int bytes);
 
 }  // namespace kiln::detail

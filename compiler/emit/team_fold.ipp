@@ -98,7 +98,7 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
 }
 
 KILN_INLINE void declare_fold_scratch(Writer& out, int bytes) {
-  out.line("local ulong4 scratch[{}];", ceil_div(int64_t{bytes} * out.draft.launch.source.group_size, 32));
+  out.draft.scratch_bytes = int64_t{bytes} * out.draft.launch.source.group_size;
 }
 
 }  // namespace kiln::detail

@@ -26,6 +26,7 @@ struct Draft {
   std::string functions;  // at file scope
   std::string body;
   std::string_view index = "int";  // the type of positions
+  int64_t scratch_bytes = 0;       // of the local array `scratch`
   bool mergeable = false;          // it may share a launch with others
 };
 

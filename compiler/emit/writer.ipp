@@ -176,6 +176,8 @@ KILN_INLINE Launch finish(Draft draft) {
   if (source.kind != "matmul" && source.kind != "convolution") {
     source.text += fmt::format("  {0} group = ({0})get_group_id(0);\n", draft.index);
   }
+  if (draft.scratch_bytes > 0)
+    source.text += fmt::format("  local ulong4 scratch[{}];\n", ceil_div(draft.scratch_bytes, 32));
   source.text += draft.body + "}\n";
   return std::move(draft.launch);
 }

@@ -12,7 +12,9 @@ namespace grouping {
 
 // Costs, in additions for each element.
 inline constexpr int load_cost = 2;
-inline constexpr int64_t launch_cost = 1 << 21;  // in additions, not for each element
+inline int64_t launch_cost(const Target& target) {
+  return int64_t{target.gpu ? 1 << 18 : 1 << 20} * target.compute_units;
+}  // not for each element
 
 // A value read through more index maps than this is stored, even if they are disjoint.
 inline constexpr size_t max_copies = 8;
@@ -26,6 +28,7 @@ class Grouper {
       : graph_(graph),
         fusion_(options.fusion),
         nearly_free_(options.nearly_free),
+        launch_cost_(launch_cost(target)),
         state_(graph, target),
         facts_(graph.values.size()) {
     for (int value = 0; value < graph.size(); ++value) estimate(value);
@@ -373,12 +376,13 @@ class Grouper {
     for (const Layout& layout : layouts) evaluations += layout.size();
     if (evaluations <= value.size) return {};
     if (!single) return "it is read through overlapping views";
-    return evaluations <= launch_cost / std::max(facts_[id].cost, 1) ? "" : "it is broadcast, and dear to recompute";
+    return evaluations <= launch_cost_ / std::max(facts_[id].cost, 1) ? "" : "it is broadcast, and dear to recompute";
   }
 
   const Graph& graph_;
   bool fusion_;
   int nearly_free_;
+  int64_t launch_cost_;
   Groups state_;
   std::vector<Facts> facts_;
 };
