@@ -35,6 +35,14 @@ def stands_alone(file: Path) -> bool:
     return not re.search(r"^namespace [\w:]+ \{", file.read_text(encoding="utf-8"), re.MULTILINE)
 
 
+def unit_of(file: Path) -> str:
+    folders = file.relative_to(ROOT).parent.parts
+    if stands_alone(file):
+        return "tests" if folders[0] == "tests" else "programs"
+    is_program = "int main(" in file.read_text(encoding="utf-8")
+    return "_".join(("in", *folders, file.stem) if is_program else ("in", *folders))
+
+
 def includes_of(file: Path) -> list[str]:
     """Its includes and their conditions, as they would be written in any folder."""
 
@@ -62,7 +70,7 @@ def findings(file: Path, flags: list[str]) -> str:
 def findings_together(unit: Path, sources: Sources) -> str:
     unit.write_text(unit_text(list(sources)), encoding="utf-8")
     found = findings(unit, list(dict.fromkeys(flag for flags in sources.values() for flag in flags)))
-    clash = re.search(r".*\[clang-diagnostic-error\]", found)
+    clash = re.search(r".*:\d+: error: .*\[clang-diagnostic-error\]", found)
     if not clash:
         return found
     print(f"Linting the files of {unit.name} one by one, which is slow, because of {clash[0]}", flush=True)
@@ -73,9 +81,7 @@ def main() -> int:
     build = Path(sys.argv[1]).resolve()
     units: dict[str, Sources] = defaultdict(dict)
     for file, flags in sources_of(build).items():
-        folders = file.relative_to(ROOT).parent.parts
-        alone = "tests" if folders[0] == "tests" else "programs"
-        units[alone if stands_alone(file) else "_".join(("in", *folders))][file] = flags
+        units[unit_of(file)][file] = flags
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         # A header-only program holds the whole library.
         jobs = [pool.submit(findings, ROOT / "tests/package/consumer/main.cpp", [f"-I{build}/include"])]

@@ -101,7 +101,7 @@ TEST_CASE("users' derivatives join the others") {
                              .derivative = [](const Arrays& in, const Array& result, const Array& grad) {
                                return Arrays{grad * cos(in[0]) * in[1], grad * result / in[1]};
                              }};
-  const Function broadcast = [&](const Array& a) { return scaled_sine(a, a(0)); };
+  const Mapping broadcast = [&](const Array& a) { return scaled_sine(a, a(0)); };
   CHECK(gradient_error(broadcast, x) < 1e-7);
   CHECK(gradient_error([&](const Array& a) { return weighted_gradient(broadcast, a); }, x) < 1e-7);
 
@@ -130,7 +130,7 @@ TEST_CASE("a mistake in the use of custom code throws at the call") {
   const Array x = ones({2});
   const CustomOp bare{.name = "bare", .code = "a"};
   const CustomKernel fill = filler("", "1");
-  const auto differentiate = [&](const Function& f) {
+  const auto differentiate = [&](const Mapping& f) {
     value_and_grad([&](const Arrays& at) { return sum(f(at[0])); }, {x});
   };
   const auto giving = [&](const Arrays& grads) {

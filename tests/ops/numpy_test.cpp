@@ -225,7 +225,7 @@ TEST_CASE("discrete random choices") {
 TEST_CASE("gradients agree with finite differences") {
   if (!current_device().features().f64) return;
   const Array x = array({0.3, -1.2, 0.8, 2.0, -0.5, 1.1}, {2, 3}), places = array({1, 1, 0, 2}, {2, 2});
-  const std::map<std::string, Function> functions{
+  const std::map<std::string, Mapping> functions{
       {"roll, flip", [](const Array& a) { return flip(roll(a, 1, 1), 0); }},
       {"tile, repeat",
        [](const Array& a) {
@@ -249,7 +249,7 @@ TEST_CASE("gradients agree with finite differences") {
     CHECK(gradient_error(f, x) < 1e-7);
   }
 
-  const Function products = [](const Array& a) { return cumprod(a, 1); };
+  const Mapping products = [](const Array& a) { return cumprod(a, 1); };
   const Array with_zeros = array({0.5, 0.0, 2.0, 0.0, -1.5, 1.5, -2.0, 0.0, 0.7, 3.0}, {2, 5});
   CHECK(gradient_error(products, with_zeros) < 1e-7);
   CHECK(gradient_error([&](const Array& a) { return weighted_gradient(products, a); }, with_zeros) < 1e-7);

@@ -8,10 +8,10 @@
 
 namespace kiln::test {
 
-using Function = std::function<Array(const Array&)>;
+using Mapping = std::function<Array(const Array&)>;
 
 /// The gradient of a weighted sum of f's elements, in which no two weights are equal.
-inline Array weighted_gradient(const Function& f, const Array& x) {
+inline Array weighted_gradient(const Mapping& f, const Array& x) {
   const auto weighted = [&](const Arrays& at) {
     const Array y = f(at[0]);
     std::vector<double> weights;
@@ -22,7 +22,7 @@ inline Array weighted_gradient(const Function& f, const Array& x) {
 }
 
 /// How far that gradient is, at worst, from central differences at the f64 array `x`. NaN if it holds one.
-inline double gradient_error(const Function& f, const Array& x) {
+inline double gradient_error(const Mapping& f, const Array& x) {
   constexpr double step = 1e-6;
   const auto point = x.to_vector<double>(), slopes = weighted_gradient(f, x).to_vector<double>();
   const auto moved = [&](size_t along, double by) {
