@@ -45,14 +45,16 @@ KILN_INLINE std::string plan_as_text(const Plan& plan) {
 KILN_INLINE std::string plan_as_graphviz(const Plan& plan) {
   using explaining::dot_string;
   std::string text =
-      "digraph plan {\n  graph [fontname=Helvetica, style=rounded];\n  node [fontname=Courier, fontsize=10, "
-      "shape=plaintext];\n";
+      "digraph plan {\n  graph [fontname=Helvetica, style=rounded, compound=true];\n"
+      "  node [fontname=Courier, fontsize=10, shape=plaintext];\n";
   for (size_t k = 0; k < plan.steps.size(); ++k) {
     const Step& step = plan.steps[k];
     text += fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    step{0} [label={2}];\n  }}\n", k + 1,
                         dot_string(fmt::format("{}. {}", k + 1, explaining::name_of(plan, step))),
                         dot_string(fmt::format("{}ends: {}\n", explaining::expression_of(plan, step), step.reason)));
-    for (const int earlier : step.after) text += fmt::format("  step{} -> step{};\n", earlier + 1, k + 1);
+    for (const int earlier : step.after) {
+      text += fmt::format("  step{0} -> step{1} [ltail=cluster_{0}, lhead=cluster_{1}];\n", earlier + 1, k + 1);
+    }
   }
   return text + "}\n";
 }
