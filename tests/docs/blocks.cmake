@@ -53,7 +53,8 @@ function(kiln_add_page page)
 endfunction()
 
 file(GLOB pages CONFIGURE_DEPENDS
-     ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/tutorial.md ${PROJECT_SOURCE_DIR}/docs/custom.md)
+     ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/tutorial.md ${PROJECT_SOURCE_DIR}/docs/custom.md
+     ${PROJECT_SOURCE_DIR}/docs/interop.md)
 foreach(page IN LISTS pages)
   kiln_add_page(${page})
 endforeach()
