@@ -4,6 +4,7 @@
 #include <runtime/cache/digest.hpp>
 #include <runtime/cache/survey.hpp>
 #include <runtime/disk_cache.hpp>
+#include <thread>
 
 #include "../support/catch.hpp"
 #include "../support/runtime.hpp"
@@ -83,6 +84,7 @@ TEST_CASE("a kernel may be running when its binary is written") {
   launch();
   context.finish();
   for (int i = 1; i < 256; ++i) launch();
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // for the device to start
   CHECK(cache::entries().size() == 1);
   CHECK(download(context, counter)[0] == 1 << 28);
 }
