@@ -34,7 +34,9 @@ KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
 KILN_INLINE void Scope::bind_product(const std::string& sum) {
   const auto line = std::ranges::find(section_.code, Instruction::Code::product, &Instruction::code);
   std::string& name = names_[line - section_.code.begin()] = fmt::format("v{}", line - section_.code.begin());
-  out_.line("const {} {} = {};", out_.type(line->dtype, width_), name, arithmetic_.fit({sum, line->dtype}));
+  const bool only_stored = section_.code.size() == 2;  // and a store rounds by itself
+  out_.line("const {} {} = {};", out_.type(line->dtype, width_), name,
+            only_stored ? sum : arithmetic_.fit({sum, line->dtype}));
 }
 
 KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string& condition) {
