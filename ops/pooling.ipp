@@ -74,14 +74,44 @@ inline Array framed(const Array& images, const Shape& frame, int64_t top, int64_
   return place(frame, scalar(fill, images.dtype(), frame, &images), {images}, {inside});
 }
 
-/// [planes, window's y, window's x, y within it, x within it]
-inline Array windows(const Pool& pool, const Array& images, uint64_t fill) {
-  const auto& [input, planes, y, x] = pool;
-  const Array padded =
-      framed(reshaped(images, {planes, y.size, x.size}), {planes, y.padded(), x.padded()}, y.padding, x.padding, fill);
-  return view(padded, {planes, y.count, x.count, y.window, x.window},
-              Strides{y.padded() * x.padded(), y.stride * x.padded(), x.stride, x.padded(), 1});
-}
+/// Pairs each window with its pixels: [planes, window's y, window's x, y within it, x within it]. For a small window
+/// on a CPU the last two axes come first, so that vectors run across the windows rather than within one.
+class Windows {
+ public:
+  Windows(const Pool& pool, const Array& images)
+      : pool_(pool), across_(pool.y.window * pool.x.window <= 32 && !node_of(images).context->target().gpu) {}
+
+  Axes within() const { return across_ ? Axes{0, 1} : Axes{3, 4}; }
+
+  Array pixels(const Array& images, uint64_t fill) const {
+    const auto& [input, planes, y, x] = pool_;
+    const Array padded = framed(reshaped(images, {planes, y.size, x.size}), {planes, y.padded(), x.padded()}, y.padding,
+                                x.padding, fill);
+    return spread(padded, {y.padded() * x.padded(), y.stride * x.padded(), x.stride, x.padded(), 1});
+  }
+
+  Array of_window(const Array& by_window) const {
+    return spread(by_window, {pool_.y.count * pool_.x.count, pool_.x.count, 1, 0, 0});
+  }
+
+  /// Where the pixel lies within the window, row-major; and within the padded image.
+  Array place(DType dtype) const {
+    return spread(iota({pool_.y.window, pool_.x.window}, dtype), {0, 0, 0, pool_.x.window, 1});
+  }
+  Array y() const { return spread(iota({pool_.y.padded()}, i64), {0, pool_.y.stride, 0, 1, 0}); }
+  Array x() const { return spread(iota({pool_.x.padded()}, i64), {0, 0, pool_.x.stride, 0, 1}); }
+
+ private:
+  Array spread(const Array& source, Strides strides) const {
+    const auto& [input, planes, y, x] = pool_;
+    if (!across_) return view(source, {planes, y.count, x.count, y.window, x.window}, strides);
+    std::rotate(strides.begin(), strides.begin() + 3, strides.begin() + 5);
+    return view(source, {y.window, x.window, planes, y.count, x.count}, strides);
+  }
+
+  const Pool& pool_;
+  bool across_;
+};
 
 /// Holds any place within a window, or a stride past it.
 inline DType index_type(const Pool& pool) {
@@ -135,16 +165,13 @@ inline uint64_t lowest(DType dtype) {
 inline Array max_gradient(const Pool& pool, const Array& images, const Array& maxima, const Array& gradient) {
   const int64_t area = pool.y.window * pool.x.window;
   const DType number = index_type(pool);
-  const Array values = windows(pool, images, lowest(images.dtype()));
-  Array hit = values == reshaped(maxima, {pool.planes, pool.y.count, pool.x.count, 1, 1}) || isnan(values);
+  const Windows windows(pool, images);
+  const Array values = windows.pixels(images, lowest(images.dtype()));
+  Array hit = values == windows.of_window(maxima) || isnan(values);
   // Padding ties with a window of -infinity, and comes first where it lies above or to the left.
-  const auto past_padding = [](const Slide& slide, const Shape& shape, const Strides& strides) {
-    return view(iota({slide.padded()}, i64), shape, strides) >= slide.padding;
-  };
-  if (pool.y.padding > 0)
-    hit = hit && past_padding(pool.y, {pool.y.count, 1, pool.y.window, 1}, {pool.y.stride, 0, 1, 0});
-  if (pool.x.padding > 0) hit = hit && past_padding(pool.x, {pool.x.count, 1, pool.x.window}, {pool.x.stride, 0, 1});
-  const Array first = min(where(hit, iota({pool.y.window, pool.x.window}, number), area), {3, 4});
+  if (pool.y.padding > 0) hit = hit && windows.y() >= pool.y.padding;
+  if (pool.x.padding > 0) hit = hit && windows.x() >= pool.x.padding;
+  const Array first = min(where(hit, windows.place(number), area), windows.within());
   const Cover cover(pool);
   return cover.total(
       where(cover.of_window(first) == cover.y(number) * pool.x.window + cover.x(number), cover.of_window(gradient), 0));
@@ -165,7 +192,8 @@ inline Array areas(const Pool& pool, DType dtype) {
 KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
   using namespace detail::pooling;
   const Pool pool = checked_pool("max_pool2d", x.shape(), window, options);
-  const Array maxima = detail::reshaped(max(windows(pool, x, lowest(x.dtype())), {3, 4}), pool.result());
+  const Windows windows(pool, x);
+  const Array maxima = detail::reshaped(max(windows.pixels(x, lowest(x.dtype())), windows.within()), pool.result());
   return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& step) {
     return Arrays{max_gradient(pool, step.inputs[0], step.output(), step.cotangent())};
   });
@@ -176,11 +204,12 @@ KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& 
   const Pool pool = checked_pool("avg_pool2d", x.shape(), window, options);
   const DType wide = x.dtype() == f64 ? f64 : f32;
   const Array images = astype(x, wide);
-  const Array sums = detail::with_derivative(detail::reshaped(sum(windows(pool, images, 0), {3, 4}), pool.result()),
-                                             {images}, [pool](const detail::Backward& step) {
-                                               const Cover cover(pool);
-                                               return Arrays{cover.total(cover.of_window(step.cotangent()))};
-                                             });
+  const Windows windows(pool, x);
+  const Array totals = detail::reshaped(sum(windows.pixels(images, 0), windows.within()), pool.result());
+  const Array sums = detail::with_derivative(totals, {images}, [pool](const detail::Backward& step) {
+    const Cover cover(pool);
+    return Arrays{cover.total(cover.of_window(step.cotangent()))};
+  });
   const Array means = sums / areas(pool, wide);
   return detail::is_half(x.dtype()) ? astype(means, x.dtype()) : means;
 }

@@ -85,7 +85,9 @@ void check(const Pool& pool, uint32_t seed) {
 TEST_CASE("pools and their gradients agree with loops") {
   check({{2, 3, 12, 13}, 3, {}, {2, 3, 4, 4}}, 1);
   check({{2, 9, 8}, {3, 4}, {.stride = Size2{2, 3}, .padding = {1, 2}, .ceil_mode = true}, {2, 5, 4}}, 2);
+  const DeviceScope scope(detail::open_narrowed(current_device(), "shapes=gpu,group=256"));
   check({{7, 6}, 2, {.stride = 3, .ceil_mode = true}, {3, 2}}, 3);
+  check({{2, 9, 8}, {6, 7}, {.stride = 3, .padding = {0, 1}}, {2, 2, 2}}, 4);
 }
 
 TEST_CASE("pools of random geometry agree with loops", "[large]") {
@@ -93,7 +95,7 @@ TEST_CASE("pools of random geometry agree with loops", "[large]") {
   for (uint32_t seed = 0; seed < 16; ++seed) {
     std::mt19937 engine(seed);
     const auto upto = [&](int64_t most) { return 1 + static_cast<int64_t>(engine()) % most; };
-    const Size2 window{upto(5), upto(5)}, stride{upto(4), upto(4)};
+    const Size2 window{upto(8), upto(8)}, stride{upto(4), upto(4)};
     const Pool2dOptions options{
         stride, {upto(window.height / 2 + 1) - 1, upto(window.width / 2 + 1) - 1}, upto(2) == 1};
     const auto count = [&](int64_t size, int64_t side, int64_t step, int64_t padding) {
