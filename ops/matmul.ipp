@@ -24,13 +24,26 @@ inline std::atomic<Precision>& precision() {
   throw ShapeError(fmt::format("matmul: cannot multiply {} by {}: {}", a, b, reason));
 }
 
+/// The input's gradient reads the weights again for each tile, and across the way they lie. Where that costs more than
+/// a launch, they are first copied into the order (input channel, y, output channel, x).
+inline Array weights_for_input_grad(const ProductSpec& spec, const Array& output, const Array& weights) {
+  constexpr int64_t least_terms = int64_t{1} << 30, least_reads = 1024, least_channels = 32;
+  const Shape& shape = shape_of(weights);
+  const int64_t reads = output.size() / shape[0];
+  if (reads < std::max(least_reads, least_terms / weights.size()) || shape[1] < least_channels || spec.stride[1] > 1)
+    return weights;
+  const Array turned = transpose(weights, {1, 2, 0, 3});
+  return transpose(map(Op::copy, turned.dtype(), {&turned, 1}), {2, 0, 1, 3});
+}
+
 }  // namespace multiplying
 
 KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape,
                           std::optional<uint16_t> tiles) {
   if (a.size() == 0 || b.size() == 0) return scalar(0, a.dtype(), shape, &a);
   const auto what = std::make_shared<Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
-  NodeRef node = start_node({.kind = Kind::product, .dtype = a.dtype(), .detail = what}, shape, std::array{a, b});
+  const Array second = spec.form == ProductSpec::Form::input_grad ? multiplying::weights_for_input_grad(spec, a, b) : b;
+  NodeRef node = start_node({.kind = Kind::product, .dtype = a.dtype(), .detail = what}, shape, std::array{a, second});
   what->spec.tiles =
       tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), what->a, what->b, shape), node->context);
   return finish_node(std::move(node));

@@ -87,6 +87,13 @@ TEST_CASE("random products agree with loops in the CPU family") {
   check_random({1, 96}, {f32, f32, f32, f32, widest_float(), f16, bf16, i8, u32, i64}, {f32, f32, f16});
 }
 
+TEST_CASE("random products agree with loops in the CPU's kernels for vectors") {
+  for (uint32_t seed = 20; const char* tile : {"dots_16x1x32", "sweep_1x2048x1"}) {
+    const Choice choice("shapes=cpu", tile);
+    check_random({seed++, 96}, {f32, i32}, {});
+  }
+}
+
 TEST_CASE("random products agree with loops in the portable family") {
   const Choice choice(gpu_shapes, "portable");
   check_random({2, 96}, {f32, f32, f32, widest_float(), f16, i16}, {f32});
@@ -97,6 +104,16 @@ TEST_CASE("random products agree with loops on tensor cores, or in what stands i
   for (const Precision precision : {Precision::tf32, Precision::tf32x3}) {
     const Choice choice("", "tensor_cores", precision);
     real ? check_random({3, 160}, {f32, f32, f32, f16, f16, bf16}, {f32, f16}) : check_random({3, 16}, {f32}, {});
+  }
+}
+
+TEST_CASE("the input's gradient leaves out only rows of the window that meet padding") {
+  const bool gpu = current_device().is_gpu();
+  for (uint32_t seed = 7; const char* tile : {gpu ? "wgmma_64x64x32" : "panels_32x32x32", "staged_32x32x32"}) {
+    const Choice choice(gpu || seed == 7 ? "" : gpu_shapes, tile, Precision::tf32);
+    RandomProducts random(seed, 0);
+    const Known x = random.operand({2, 32, 21, 12}, f32, true), w = random.by_window_rows({4, 32, 7, 3}, f32);
+    check({random.convolution(x, w, {.stride = {seed++ - 6, 1}, .padding = 1})[1]});
   }
 }
 
@@ -112,8 +129,8 @@ TEST_CASE("the portable kernels stay within their arrays, and do not race", "[.]
 TEST_CASE("random products agree with loops in every tile", "[large]") {
   const detail::Target& target = detail::current_context().target();
   for (uint32_t seed = 100; const detail::Tile& tile : detail::tile_table()) {
-    const bool tensor_cores = tile.kernel == detail::TileKernel::mma || tile.kernel == detail::TileKernel::wgmma;
-    const bool cpu = tile.kernel == detail::TileKernel::panels;
+    const bool tensor_cores = on_tensor_cores(tile);
+    const bool cpu = on_cpu(tile);
     ++seed;
     if (tensor_cores ? target.ptx < 80 : cpu && target.gpu) continue;
     DYNAMIC_SECTION(name_of(tile)) {

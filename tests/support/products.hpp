@@ -63,7 +63,8 @@ class RandomProducts {
     const Shape images{upto(3), options.groups * filters[1],
                        pixels(filters[2], options.dilation.height, options.padding.height),
                        pixels(filters[3], options.dilation.width, options.padding.width)};
-    return convolution(operand(images, dtype, false), operand(filters, dtype, false), options);
+    const Known x = operand(images, dtype, false);
+    return convolution(x, one_in(3) ? by_window_rows(filters, dtype) : operand(filters, dtype, false), options);
   }
 
   std::vector<Computed> convolution(const Known& x, const Known& w, const Conv2dOptions& options) {
@@ -113,6 +114,14 @@ class RandomProducts {
       value = stored[at];
     }
     return known;
+  }
+
+  /// Weights as they are laid out for the input's gradient of a large layer.
+  Known by_window_rows(const Shape& shape, DType dtype) {
+    Known weights = operand(shape, dtype, true);
+    const Array turned = transpose(weights.array, {1, 2, 0, 3});
+    weights.array = transpose(array(turned.to_vector<double>(), turned.shape(), dtype), {2, 0, 1, 3});
+    return weights;
   }
 
  private:

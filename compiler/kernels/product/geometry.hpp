@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "../product.hpp"
@@ -36,15 +37,31 @@ struct Matrix {
   std::array<Border, 2> borders{};
 };
 
+inline bool has_borders(const Matrix& matrix) { return matrix.borders[0].extent > 0 || matrix.borders[1].extent > 0; }
+
+/// Whether a matrix's `digits`, those of its lines or its terms, count adjacent elements that are all there.
+inline bool is_dense(const Matrix& matrix, const Digits& digits) {
+  return digits.size() == 1 && digits[0].stride == 1 && !has_borders(matrix);
+}
+
 /// Every form of convolution takes its rows from its second array.
 inline const ProductOperand& row_operand(const Product& p) {
   return p.spec.form == ProductSpec::Form::matmul ? p.a : p.b;
 }
 inline const ProductOperand& column_operand(const Product& p) { return &row_operand(p) == &p.a ? p.b : p.a; }
 
+/// Where the columns are (image, y, x) and the terms' slowest digit is a row of the window, a tile whose columns lie
+/// near the top or the bottom of an image leaves out the rows that meet only padding.
+struct Band {
+  int64_t rows, row_columns;  // of an image
+  int64_t row_step;           // how far the next of them is along b's y
+  int64_t tap_terms;          // in a row of the window; the next one is 1 back along y
+};
+
 struct Geometry {
   int64_t batches = 1, m = 1, n = 1, k = 1;
   Matrix a, b, c;
+  std::optional<Band> band{};
 };
 
 /// With the fewest digits and borders that say the same.

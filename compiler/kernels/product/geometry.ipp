@@ -107,21 +107,28 @@ inline Matrix transposed(Matrix matrix) {
   return matrix;
 }
 
+/// Whether the weights' (output channel, x) are one run, as in the order (input channel, y, output channel, x).
+inline bool lies_by_window_rows(const ProductOperand& weights) {
+  return weights.strides[0] == weights.shape[3] && (weights.strides[3] == 1 || weights.shape[3] == 1);
+}
+
 /// The input's gradient is computed in blocks of pixels, each pixel of a block being a row of its own, with the filter
 /// shifted to suit it. A block as large as the stride spares the terms that a stride skips. A larger one gives a layer
 /// with few input channels enough rows to fill a tile, for a slightly wider window.
 inline std::array<int64_t, 2> pixel_block(const Convolution& conv) {
-  constexpr int64_t enough_rows = 32;
   std::array<int64_t, 2> block{};
   for (const int side : {0, 1}) block[side] = conv.spec.dilation[side] == 1 ? conv.spec.stride[side] : 1;
-  for (const int side : {0, 1, 0, 1, 0, 1}) {
+  const auto grow = [&](int side, int64_t enough_rows) {
     const bool thin = conv.weights.shape[1] * block[0] * block[1] < enough_rows;
     if (thin && conv.spec.dilation[side] == 1 && 4 * block[side] <= conv.weights.shape[2 + side]) block[side] *= 2;
-  }
+  };
+  for (const int side : {0, 1, 0, 1, 0, 1}) grow(side, 32);
+  if (lies_by_window_rows(conv.weights)) grow(0, 128);
   return block;
 }
 
-/// Rows are (input channel, y, x in a block), columns (image, y, x of the block), terms (output channel, y, x).
+/// Rows are (input channel, y, x in a block), columns (image, y, x of the block), terms (output channel, y, x),
+/// or (y, output channel, x) if the weights lie so.
 inline Geometry input_grad(const Convolution& conv) {
   Geometry g;
   g.a.line = {whole_axis(conv.weights, 1)};
@@ -146,6 +153,12 @@ inline Geometry input_grad(const Convolution& conv) {
     const int64_t taps = ceil_div(window - first_tap, stride);
     add_walk(g.a, conv.weights, side, {first_tap, pixels, 1, taps, stride}, Fixed::both);
     add_walk(g.b, conv.output, side, {last, places, block / stride, taps, -1}, Fixed::term);
+  }
+  if (!lies_by_window_rows(conv.weights)) return g;
+  for (Matrix* matrix : {&g.a, &g.b}) std::swap(matrix->term[0], matrix->term[1]);
+  const Digit &taps = g.b.term[0], &rows = g.b.line[1];
+  if (taps.size > 1 && taps.moves[0] == -1 && g.b.borders[0].pitch == 1) {
+    g.band = Band{rows.size, g.b.line[2].size, rows.moves[0], count(g.b.term) / taps.size};
   }
   return g;
 }
@@ -213,6 +226,7 @@ KILN_INLINE Geometry geometry_of(const Product& product) {
     for (const int side : {0, 1}) geometry::drop_unless_crossed(*matrix, side);
     for (Digits* digits : {&matrix->batch, &matrix->line, &matrix->term}) *digits = geometry::merged(*digits);
   }
+  if (g.b.borders[0].extent == 0) g.band.reset();
   return g;
 }
 

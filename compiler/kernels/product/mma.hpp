@@ -114,6 +114,7 @@ inline void write_mma(Writer& out) {
       .layouts = {layout(out.factors()[0]), layout(out.factors()[1])},
       .element = tensor_element(out),
       .asynchronous = true,
+      .stages = out.tile.stages,
       .ahead = out.tile.stages - 1,
       .step = filled(mma_step_text, "multiply", thrice ? mma_thrice_text : "MMA(sums[r][c], x, y);")};
   const Drain drain = plan_drain(out, pipeline.bytes(out), 8);

@@ -21,27 +21,82 @@ for (int strip = 0; strip < $_LINES; strip += $_STRIP) {
   local Sum* const packed = (local Sum*)@_panel + strip * DEPTH;
   Place lines[$_STRIP];
   for (int l = 0; l < $_STRIP; ++l) lines[l] = $_LINE($_FIRST_LINE + min(strip + l, $_LINES - 1));
-  if ($_DENSE_LINES && strip + $_STRIP <= $_LINES) {
-    for (int t = 0; t < terms; ++t) {
-      const index at = lines[0].at + term_places[t].at;
-      Sum run[$_STRIP];
+  <strip>
+}
+)";
+
+/// The rows' elements are broadcast one by one, so their panel may lie along the terms as they do.
+inline constexpr std::string_view copy_terms_text = R"(
+for (int l = 0; l < A_STRIP; ++l) {
+  const index at = lines[l].at + step_term;
+  for (int t = 0; t < terms; ++t) packed[A_PACKED(l, t)] = A_LOAD(at + t);
+}
+)";
+
+/// Dealing out the even and the odd elements of a square of registers, over and over, transposes it.
+inline constexpr std::string_view turn_terms_text = R"(
+for (int first = 0; first < B_STRIP; first += LANES) {
+  int t = 0;
+  for (; t + LANES <= terms; t += LANES) {
+    Vector square[LANES], dealt[LANES];
 #pragma unroll
-      for (int l = 0; l < $_STRIP; ++l) run[l] = $_LOAD(at + l);
+    for (int l = 0; l < LANES; ++l) square[l] = B_VECTOR(lines[first + l].at + step_term + t);
 #pragma unroll
-      for (int l = 0; l < $_STRIP; ++l) packed[$_PACKED(l, t)] = run[l];
-    }
-  } else if ($_DENSE_TERMS) {
-    for (int l = 0; l < $_STRIP; ++l) {
-      const index at = lines[l].at + step_term;
-      for (int t = 0; t < terms; ++t) packed[$_PACKED(l, t)] = $_LOAD(at + t);
-    }
-  } else {
-    for (int t = 0; t < terms; ++t) {
-      for (int l = 0; l < $_STRIP; ++l) {
-        const Place place = JOIN(lines[l], term_places[t]);
-        packed[$_PACKED(l, t)] = $_HAS(place) ? $_LOAD($_AT(place)) : 0;
+    for (int round = 1; round < LANES; round *= 2) {
+#pragma unroll
+      for (int l = 0; l < LANES / 2; ++l) {
+        dealt[l] = (Vector)(square[2 * l].even, square[2 * l + 1].even);
+        dealt[l + LANES / 2] = (Vector)(square[2 * l].odd, square[2 * l + 1].odd);
       }
+#pragma unroll
+      for (int l = 0; l < LANES; ++l) square[l] = dealt[l];
     }
+#pragma unroll
+    for (int l = 0; l < LANES; ++l) *(local Vector*)&packed[B_PACKED(first, t + l)] = square[l];
+  }
+  for (; t < terms; ++t) {
+    for (int l = first; l < first + LANES; ++l) packed[B_PACKED(l, t)] = B_LOAD(lines[l].at + step_term + t);
+  }
+}
+)";
+
+inline constexpr std::string_view copy_lines_text = R"(
+if (strip + $_STRIP <= $_LINES) {
+  for (int t = 0; t < terms; ++t) {
+    const index at = lines[0].at + term_places[t].at;
+    Sum run[$_STRIP];
+#pragma unroll
+    for (int l = 0; l < $_STRIP; ++l) run[l] = $_LOAD(at + l);
+#pragma unroll
+    for (int l = 0; l < $_STRIP; ++l) packed[$_PACKED(l, t)] = run[l];
+  }
+  continue;
+}
+)";
+
+/// Any operand at all. Its pieces are often adjacent, as within a row of an image. Loops that are not unrolled become
+/// masked loads.
+inline constexpr std::string_view read_lines_text = R"(
+for (int first = 0; first < $_STRIP; first += $_PIECE) {
+  index at[$_PIECE], y[$_PIECE], x[$_PIECE];
+  bool adjacent = $_STRIDED;
+  for (int l = 0; l < $_PIECE; ++l) {
+    at[l] = lines[first + l].at, y[l] = lines[first + l].y, x[l] = lines[first + l].x;
+    adjacent &= at[l] == at[0] + l;
+  }
+  for (int t = 0; t < terms; ++t) {
+    const Place term = term_places[t];
+    Sum run[$_PIECE];
+    if (adjacent) {
+      const long start = at[0] + term.at;
+#pragma unroll 1
+      for (long l = 0; l < $_PIECE; ++l) run[l] = $_HAS(JOIN(((Place){0, y[l], x[l]}), term)) ? $_LOAD(start + l) : 0;
+    } else {
+#pragma unroll 1
+      for (long l = 0; l < $_PIECE; ++l) run[l] = $_VALUE(JOIN(((Place){at[l], y[l], x[l]}), term));
+    }
+#pragma unroll
+    for (int l = 0; l < $_PIECE; ++l) packed[$_PACKED(first + l, t)] = run[l];
   }
 }
 )";
@@ -84,8 +139,15 @@ for (int row = 0; row < rows; ++row) {
 }
 )";
 
-inline bool is_dense(const Matrix& matrix, const Digits& digits) {
-  return digits.size() == 1 && digits[0].stride == 1 && !has_borders(matrix);
+/// An expression for the `lanes` adjacent elements from `at`, as a Vector.
+inline std::string read_vector(const Writer& out, const Factor& factor, int lanes) {
+  if (factor.array.stored == out.product.dtype && !is_half(out.product.dtype)) {
+    return fmt::format("convert_{}(vload{}(0, {} + (at)))", vector_of(sum_type(out.product.dtype), lanes), lanes,
+                       factor.hole);
+  }
+  std::string loads;
+  for (int lane = 0; lane < lanes; ++lane) loads += fmt::format("{}$_LOAD(at + {})", lane == 0 ? "" : ", ", lane);
+  return fmt::format("(Vector)({})", factor.own(loads));
 }
 
 inline void write_panels(Writer& out) {
@@ -103,17 +165,25 @@ inline void write_panels(Writer& out) {
   std::string packs;
   for (const Factor& factor : out.factors()) {
     const bool first = factor.letter == 'a';
-    const bool dense_lines = is_dense(factor.matrix, factor.matrix.line);
-    const bool dense_terms = is_dense(factor.matrix, factor.matrix.term);
+    const Matrix& matrix = factor.matrix;
+    const bool dense_lines = is_dense(matrix, matrix.line), dense_terms = !dense_lines && is_dense(matrix, matrix.term);
     out.note(factor.own("@_dense"), dense_lines ? "lines" : dense_terms ? "terms" : "neither");
-    out.define(factor.own("$_DENSE_LINES"), dense_lines);
-    out.define(factor.own("$_DENSE_TERMS"), dense_terms);
     out.define(factor.own("$_LINES"), first ? "rows" : "columns");
     out.define(factor.own("$_FIRST_LINE"), first ? "first_row" : "first_column");
-    // The rows' elements are broadcast one by one, so their panel may lie whichever way is quicker to pack.
     out.define(factor.own("$_PACKED(l, t)"),
                first && dense_terms ? "((l) * DEPTH + (t))" : factor.own("((t) * $_STRIP + (l))"));
-    packs += factor.own(pack_text).substr(1);
+    std::string strip;
+    if (!dense_terms) {
+      out.define(factor.own("$_PIECE"), factor.own("($_STRIP < 8 ? $_STRIP : 8)"));
+      out.define(factor.own("$_STRIDED"), matrix.borders[0].pitch == 1 && matrix.borders[1].pitch == 1);
+      strip = std::string(dense_lines ? copy_lines_text : "\n").append(read_lines_text.substr(1));
+    } else if (first) {
+      strip = copy_terms_text;
+    } else {
+      out.define("B_VECTOR(at)", read_vector(out, factor, lanes));
+      strip = turn_terms_text;
+    }
+    packs += factor.own(filled(pack_text, "strip", strip)).substr(1);
   }
   out.write(filled(panels_text, "pack", packs));
 }

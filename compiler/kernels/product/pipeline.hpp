@@ -72,12 +72,13 @@ struct Pipeline {
   std::array<std::optional<Layout>, 2> layouts;  // none for an operand that the kernel fetches by itself
   Element element;
   bool asynchronous;         // cp.async exists
+  int stages;                // in the ring
   int ahead;                 // steps from a tile's fetch to its use
   std::string_view await{};  // what else a step waits for, before its barrier
   std::string step{};        // the arithmetic on A_TILE(stage, line, term) and B_TILE, with a <fetch> in it
 
   int stage_size() const { return layouts[0]->elements + (layouts[1] ? layouts[1]->elements : 0); }
-  int64_t bytes(const Writer& out) const { return int64_t{out.tile.stages} * stage_size() * out.tiling.element_bytes; }
+  int64_t bytes(const Writer& out) const { return int64_t{stages} * stage_size() * out.tiling.element_bytes; }
 };
 
 /// Deals out a tile, in runs of up to `limit` elements, so that neighbouring work-items read neighbouring runs.
@@ -97,7 +98,7 @@ inline Fetch share_tile(const Writer& out, const Factor& factor, const Layout& l
 
 /// Needs `stages`, a pointer to the first Element of the ring.
 inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
-  out.constants({{"STAGES", out.tile.stages}, {"AHEAD", pipeline.ahead}, {"STAGE_SIZE", pipeline.stage_size()}});
+  out.constants({{"STAGES", pipeline.stages}, {"AHEAD", pipeline.ahead}, {"STAGE_SIZE", pipeline.stage_size()}});
   std::string fetches, deposits;
   for (const Factor& factor : out.factors()) {
     const bool first = factor.letter == 'a';

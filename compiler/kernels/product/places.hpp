@@ -3,7 +3,7 @@
 //   A_LINE(i), A_TERM(t)  what a line and a term each add to the Place of an element; a kernel computes each once
 //   JOIN(line, term)      the Place of that element
 //   A_HAS(p), A_AT(p)     whether it lies within the borders, and its position in the array
-//   A_LOAD(at)            its value
+//   A_LOAD(at)            its value; on a CPU, A_VALUE(p) is that or zero
 //
 // The same for B, and for the result C, whose lines and terms are rows and columns.
 #pragma once
@@ -27,6 +27,15 @@ const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
 
 inline constexpr std::string_view whole_text =
     R"(const index batch = layer, first_term = 0, end_term = k, first_result = 0;
+)";
+
+inline constexpr std::string_view band_text = R"(const index batch = layer, first_result = 0;
+const index in_image = first_column % (image_rows * row_columns);
+const index top = in_image / row_columns, bottom = (in_image + COLUMNS - 1) / row_columns;
+const index first_tap = bottom < image_rows ? b_y_origin + top * row_step - b_y_extent + 1 : 0;
+const index end_tap = b_y_origin + min(bottom, image_rows - 1) * row_step + 1;
+const index first_term = clamp(first_tap, (index)0, window_rows) * tap_terms;
+const index end_term = clamp(end_tap, (index)0, window_rows) * tap_terms;
 )";
 
 inline constexpr std::string_view part_text = R"(const index batch = layer % batches, part = layer / batches;
@@ -85,8 +94,6 @@ inline std::pair<int64_t, int64_t> term_reach(const Matrix& matrix, size_t side)
   for (const Digit& digit : matrix.term) (digit.moves[side] < 0 ? low : high) += digit.moves[side] * (digit.size - 1);
   return {low, high};
 }
-
-inline bool has_borders(const Matrix& matrix) { return matrix.borders[0].extent > 0 || matrix.borders[1].extent > 0; }
 
 /// Whether the terms span so small a window that one instruction can check all four borders. A line's y is then a mask
 /// of the window's rows and columns that lie outside, and a term's x has the bits of its own row and column.
@@ -167,7 +174,14 @@ inline void write_prelude(Writer& out) {
   out.size("n", g.n);
   out.size("k", g.k);
   out.write(share_text);
-  out.write(out.tiling.parts == 1 ? whole_text : part_text);
+  out.write(out.tiling.parts > 1 ? part_text : g.band ? band_text : whole_text);
+  if (out.tiling.parts == 1 && g.band) {
+    out.size("image_rows", g.band->rows);
+    out.size("row_columns", g.band->row_columns);
+    out.size("row_step", g.band->row_step);
+    out.size("window_rows", g.k / g.band->tap_terms);
+    out.size("tap_terms", g.band->tap_terms);
+  }
   if (out.tiling.parts > 1) {
     out.size("batches", g.batches);
     out.size("part_terms", ceil_div(ceil_div(g.k, out.tiling.parts), out.tiling.depth) * out.tiling.depth);
@@ -177,6 +191,7 @@ inline void write_prelude(Writer& out) {
   for (const Factor& factor : out.factors()) {
     write_places(out, factor.matrix, factor.letter);
     out.define(factor.own("$_LOAD(at)"), fmt::format("(Sum)load_{}(at)", factor.hole));
+    if (on_cpu(tile)) out.define(factor.own("$_VALUE(p)"), factor.own("($_HAS(p) ? $_LOAD($_AT(p)) : 0)"));
   }
   write_places(out, g.c, 'c');
 }

@@ -65,6 +65,7 @@ inline void write_staged(Writer& out) {
   const Pipeline pipeline{.layouts = {by_terms(out, out.tile.rows + 4), by_terms(out, out.tile.columns + 4)},
                           .element = {sum},
                           .asynchronous = false,
+                          .stages = out.tile.stages,
                           .ahead = out.tile.stages - 1,
                           .step = std::string(staged_step_text)};
   const Drain drain =

@@ -10,8 +10,8 @@
 
 namespace kiln::detail {
 
-/// The kernel that a tile is for; each has a file in this folder.
-enum class TileKernel : uint8_t { direct, staged, mma, wgmma, panels };
+/// The kernel that a tile is for; each has a file in this folder, and the last two share thin.hpp.
+enum class TileKernel : uint8_t { direct, staged, mma, wgmma, panels, dots, sweep };
 
 struct Tile {
   TileKernel kernel;
@@ -27,6 +27,11 @@ struct Tile {
   int alone, start;        // the same for a work-group that has a compute unit to itself
   int narrow_a, narrow_b;  // percent more for a step if that operand has no runs of 16 bytes
 };
+
+inline bool on_cpu(const Tile& tile) { return tile.kernel >= TileKernel::panels; }
+inline bool on_tensor_cores(const Tile& tile) {
+  return tile.kernel == TileKernel::mma || tile.kernel == TileKernel::wgmma;
+}
 
 KILN_INLINE std::span<const Tile> tile_table();
 

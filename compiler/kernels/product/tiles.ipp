@@ -16,7 +16,7 @@ namespace tiles {
 
 using enum TileKernel;
 
-// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes, and those of the panels are
+// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes, and those of the others are
 // a core's with 512-bit vectors. Only their ratios matter; `kiln tune` corrects the choice for another device.
 // clang-format off
 inline constexpr auto table = std::to_array<Tile>({
@@ -44,12 +44,17 @@ inline constexpr auto table = std::to_array<Tile>({
     {mma,      64,  128,    16,   32,  64,    1,   3,     3,    236,   924,    297,  2970,   18,  39},
     {mma,     128,  128,    16,   64,  64,    1,   4,     2,    386,  2030,    380,  3180,   18,  31},
     {wgmma,    32,  128,    32,   32,  64,    1,   3,     3,    273,   828,    278,  2970,   28,  39},
-    {wgmma,    64,   64,    32,   64,  64,    1,   4,     3,    187,   709,    262,  2580,   60,  35},
+    {wgmma,    64,   64,    32,   64,  64,    1,   4,     3,    220,   709,    262,  2580,   50,  20},
     {wgmma,    64,  128,    32,   64, 128,    1,   3,     3,    399,  1090,    522,  3260,   22,   0},
     {wgmma,    48,  256,    32,   48, 128,    1,   3,     2,    717,  1660,    551,  3270,   18,   0},
-    {wgmma,    96,  128,    32,   96,  64,    1,   3,     2,    437,  1840,    329,  3540,   42,  24},
-    {wgmma,   128,  128,    32,  128, 128,    1,   3,     2,    473,  2250,    345,  3850,   52,  25},
-    {wgmma,   256,  128,    32,  256,  64,    1,   4,     1,    920,  5180,     46,  1660,   77,  29},
+    {wgmma,    96,  128,    32,   96,  64,    1,   3,     2,    380,  1840,    329,  3100,   55,  40},
+    {wgmma,   128,   64,    32,  128,  64,    1,   4,     2,    260,  1000,    220,  3100,  100,  21},
+    {wgmma,   128,  128,    32,  128, 128,    1,   3,     2,    390,  1900,    345,  3850,   61,  38},
+    {wgmma,   256,  128,    32,  256,  64,    1,   4,     1,    720,  5400,     46,  1660,   98,  54},
+    {dots,     16,    1,    32,    1,   1,    1,   0,     1,     60,   150,      0,     0,    0,   0},
+    {dots,      1,   16,    32,    1,   1,    1,   0,     1,     60,   150,      0,     0,    0,   0},
+    {sweep,  2048,    1,     1,    1,   1,    1,   0,     1,    240,  1000,      0,     0,    0,   0},
+    {sweep,     1, 2048,     1,    1,   1,    1,   0,     1,    240,  1000,      0,     0,    0,   0},
     {panels,   32,   32,    32,    8,   2,    1,   0,     1,    900,   500,      0,     0,    0,   0},
     {panels,   64,   64,    64,    8,   2,    1,   0,     1,   4900,  1100,      0,     0,    0,   0},
     {panels,  128,  128,   128,    8,   2,    1,   0,     1,  31800,  3600,      0,     0,    0,   0},
@@ -57,19 +62,17 @@ inline constexpr auto table = std::to_array<Tile>({
 });
 // clang-format on
 
-inline bool on_tensor_cores(const Tile& tile) { return tile.kernel == mma || tile.kernel == wgmma; }
-
 inline ProductFamily family_of(const Tile& tile) {
-  if (tile.kernel == panels) return ProductFamily::cpu;
+  if (on_cpu(tile)) return ProductFamily::cpu;
   return on_tensor_cores(tile) ? ProductFamily::tensor_cores : ProductFamily::portable;
 }
 
-inline bool is_native(const Tile& tile, const Target& target) { return target.gpu != (tile.kernel == panels); }
+inline bool is_native(const Tile& tile, const Target& target) { return target.gpu != on_cpu(tile); }
 
 inline Tiling apply(const Tile& tile, DType dtype) {
   Tiling tiling{.tile = tile, .depth = tile.depth};
   tiling.element_bytes = tiling.sum_bytes = std::max(size_of(dtype), 4);
-  if (tile.kernel == panels) return tiling;
+  if (on_cpu(tile)) return tiling;
   tiling.threads = tile.rows / tile.unit_rows * (tile.columns / tile.unit_columns) * tile.slices;
   if (on_tensor_cores(tile)) {
     tiling.threads *= tile.kernel == mma ? 32 : 128;
@@ -88,6 +91,8 @@ inline int64_t local_bytes(const Tiling& tiling) {
     case staged: return tile.stages * depth * (lines + 8) * bytes;
     case mma: return tile.stages * std::max(lines * (depth * bytes + 16), depth * (lines + 16) * bytes);
     case wgmma: return tile.stages * depth * (lines + 8) * bytes + 1024;
+    case dots:
+    case sweep: return 0;
     case panels: break;
   }
   return (lines * depth + int64_t{tile.rows} * tile.columns) * bytes;
@@ -103,32 +108,55 @@ inline bool can_run(const Tiling& tiling, const Product& product, const Target& 
   return product.dtype == f32 && product.spec.precision == Precision::tf32;
 }
 
-/// What the cost of a step depends on, besides the tile.
+/// How an operand lies, as far as the cost of a step depends on it.
 struct Traits {
-  bool a_narrow, b_narrow, a_along_lines;
+  bool narrow;      // it has no runs of 16 bytes
+  bool straddling;  // it has, but they do not start on the cache's sectors of 32
+  bool along_terms, dense_lines, dense_terms;
 };
 
-inline Traits traits_of(const Product& product, const Geometry& g) {
-  const auto narrow = [](const ProductOperand& array, const Matrix& matrix, int64_t lines) {
-    const int width = widest_run(array, matrix, runs_along_terms(matrix), 16);
-    return lines > 1 && width * size_of(array.stored) < 16;
-  };
-  return {narrow(row_operand(product), g.a, g.m), narrow(column_operand(product), g.b, g.n), !runs_along_terms(g.a)};
+inline Traits traits_of(const ProductOperand& array, const Matrix& matrix) {
+  const bool along_terms = runs_along_terms(matrix);
+  const int bytes = size_of(array.stored);
+  const bool narrow = !matrix.line.empty() && widest_run(array, matrix, along_terms, 16) * bytes < 16;
+  return {narrow, !narrow && run_width(matrix, along_terms, 32) * bytes < 32, along_terms,
+          is_dense(matrix, matrix.line), is_dense(matrix, matrix.term)};
 }
 
 /// How many times longer a step takes than the table says.
-inline double slowdown(const Tiling& tiling, const Product& product, const Traits& traits, const Target& target) {
+inline double slowdown(const Tiling& tiling, const Product& product, const Traits& a, const Traits& b,
+                       const Target& target) {
   const Tile& tile = tiling.tile;
-  const bool turned = tile.kernel == wgmma && product.dtype == f32 && traits.a_along_lines;
-  const double narrow =
-      ((traits.a_narrow || turned ? tile.narrow_a : 0) + (traits.b_narrow ? tile.narrow_b : 0)) / 100.0;
+  constexpr double without_vectors = 16;
+  if (tile.kernel == dots && !(a.dense_terms && b.dense_terms)) return without_vectors;
+  if (tile.kernel == sweep && !(tile.rows == 1 ? b : a).dense_lines) return without_vectors;
+  const bool turned = tile.kernel == wgmma && product.dtype == f32 && !a.along_terms;
+  const double narrow = ((a.narrow || turned ? tile.narrow_a : 0) + (b.narrow ? tile.narrow_b : 0)) / 100.0;
+  if (in_three_products(product) && tile.kernel == mma) return 2.5 + narrow;
   if (on_tensor_cores(tile)) {
-    if (is_half(product.dtype)) return 1 + 3 * narrow;  // two bytes are too few for cp.async
-    return in_three_products(product) ? 2.5 + narrow : 1 + narrow;
+    // wgmma waits for the cache, which gives a line's 128 bytes in so many nanoseconds.
+    const auto line_time = [](const Traits& operand) { return operand.straddling ? 2.2 : 1.35; };
+    const double fetching =
+        tile.kernel == wgmma ? (tile.rows * line_time(a) + tile.columns * line_time(b)) / tile.busy : 0;
+    return std::max(fetching, 1 + (is_half(product.dtype) ? 3 : 1) * narrow);  // two bytes are too few for cp.async
   }
   const int registers = target.ptx > 0 ? 128 : 64;  // that sums can take before some spill to memory
   const bool spills = tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * registers;
   return (1 + narrow) * (spills ? 4 : 1) * tiling.sum_bytes / 4;
+}
+
+/// The part of a whole step that remains on average, since the CPU kernels skip what lies past the ends.
+inline double used_share(const Tile& tile, const Geometry& g) {
+  const auto used = [](int64_t size, int side, int unit) {
+    return static_cast<double>(ceil_div(size, unit) * unit) / static_cast<double>(ceil_div(size, side) * side);
+  };
+  if (tile.kernel != panels) {
+    const int unit = tile.kernel == sweep ? 32 : 1;  // a shorter loop takes as long
+    return used(g.m, tile.rows, std::min(unit, tile.rows)) * used(g.n, tile.columns, std::min(unit, tile.columns));
+  }
+  constexpr double packing = 0.15;  // of each operand
+  const double rows = used(g.m, tile.rows, tile.unit_rows), columns = used(g.n, tile.columns, 16 * tile.unit_columns);
+  return ((1 - 2 * packing) * rows * columns + packing * (rows + columns)) * used(g.k, tile.depth, 1);
 }
 
 inline double nanoseconds(const Tiling& tiling, const Geometry& g, double slowdown, const Target& target) {
@@ -137,16 +165,11 @@ inline double nanoseconds(const Tiling& tiling, const Geometry& g, double slowdo
   // A last wave that is not full is spread unevenly, so it costs much of a whole one.
   const int64_t whole_waves = turns <= tile.resident ? turns : ceil_div(turns, tile.resident) * tile.resident;
   double steps = slowdown * static_cast<double>(ceil_div(ceil_div(g.k, tiling.parts), tiling.depth));
-  if (tile.kernel == panels) {  // which skip what lies past the ends
-    const auto used = [](int64_t size, int side) {
-      return static_cast<double>(size) / static_cast<double>(ceil_div(size, side) * side);
-    };
-    steps *= used(g.m, tile.rows) * used(g.n, tile.columns) * used(g.k, tile.depth);
-  }
+  if (on_cpu(tile)) steps *= used_share(tile, g);
   const double full = static_cast<double>(turns + whole_waves) / 2 * (steps * tile.busy + tile.ends);
   const double time = std::hypot(full, steps * tile.alone + tile.start);
   if (tiling.parts == 1) return time;
-  const double second_launch = target.gpu ? 4000 : 15000, per_partial_sum = 0.3 / target.compute_units;
+  const double second_launch = target.gpu ? 4000 : 15000, per_partial_sum = 0.2 / target.compute_units;
   return time + second_launch + per_partial_sum * static_cast<double>(tiling.parts * g.batches * g.m * g.n);
 }
 
@@ -167,13 +190,13 @@ std::optional<Tiling> quickest(const Product& product, const Geometry& g, const 
                                Filter wanted) {
   // A split costs memory, and keeps the consumers out of the store, so it has to gain more than a little.
   constexpr double split_handicap = 1.05;
-  const Traits traits = traits_of(product, g);
+  const Traits a = traits_of(row_operand(product), g.a), b = traits_of(column_operand(product), g.b);
   std::optional<Tiling> best;
   double least = std::numeric_limits<double>::infinity();
   for (const Tile& tile : table) {
     Tiling tiling = apply(tile, product.dtype);
     if (!wanted(tile) || !can_run(tiling, product, target)) continue;
-    const double slow = slowdown(tiling, product, traits, target);
+    const double slow = slowdown(tiling, product, a, b, target);
     for (const int64_t count : parts > 0 ? std::vector{parts} : part_counts(tile, g, target)) {
       tiling.parts = count;
       const double time = nanoseconds(tiling, g, slow, target) * (count > 1 ? split_handicap : 1);
@@ -190,7 +213,7 @@ std::optional<Tiling> quickest(const Product& product, const Geometry& g, const 
 KILN_INLINE std::span<const Tile> tile_table() { return tiles::table; }
 
 KILN_INLINE std::string name_of(const Tile& tile) {
-  constexpr std::array kernels{"direct", "staged", "mma", "wgmma", "panels"};
+  constexpr std::array kernels{"direct", "staged", "mma", "wgmma", "panels", "dots", "sweep"};
   return fmt::format("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
 }
 

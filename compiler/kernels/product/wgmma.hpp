@@ -41,25 +41,33 @@ inline constexpr std::string_view wgmma_pin_text = R"(
 for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) asm volatile("" : "+f"(SUM(i)) :: "memory");
 )";
 
+/// A step is issued in bursts. With two of them, one keeps the tensor cores busy while the other's fragments are read.
 inline constexpr std::string_view wgmma_step_text = R"(
-<fragments>
-asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-for (int t = 0; t < DEPTH / BLOCK_TERMS; ++t) {
+for (int burst = 0; burst < BURSTS; ++burst) {
+  <fragments>
+  asm volatile("//sm_90a wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
-  for (int c = 0; c < BLOCKS; ++c) WGMMA(sums[c], c, t);
+  for (int t = 0; t < BURST_TERMS / BLOCK_TERMS; ++t) {
+#pragma unroll
+    for (int c = 0; c < BLOCKS; ++c) WGMMA(sums[c], c, t);
+  }
+  asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
+  if (burst == 0) {
+    <fetch>
+  }
+  if (burst == BURSTS - 1) {
+    <fetch columns>
+  }
+  asm volatile("//sm_90a wgmma.wait_group.sync.aligned <running>;" ::: "memory");
 }
-asm volatile("//sm_90a wgmma.commit_group.sync.aligned;" ::: "memory");
-<fetch>
-<fetch columns>
-asm volatile("//sm_90a wgmma.wait_group.sync.aligned <running>;" ::: "memory");
 )";
 
 inline constexpr std::string_view wgmma_read_text = R"(
-uint fragments[DEPTH / 4][2 * BLOCKS] __attribute__((aligned(16)));
+uint fragments[BURST_TERMS / 4][2 * BLOCKS] __attribute__((aligned(16)));
 #pragma unroll
-for (int t = 0; t < DEPTH / 4; ++t) {
-  *(Fragments*)fragments[t] = *(local Fragments*)B_TILE(stage, OWN_COLUMN(0), 4 * t + lane % 4);
+for (int t = 0; t < BURST_TERMS / 4; ++t) {
+  *(Fragments*)fragments[t] = *(local Fragments*)B_TILE(stage, OWN_COLUMN(0), burst * BURST_TERMS + 4 * t + lane % 4);
 #pragma unroll
   for (int l = 0; l < 2 * BLOCKS; ++l) asm volatile("" : "+r"(fragments[t][l]) :: "memory");
 }
@@ -67,12 +75,13 @@ for (int t = 0; t < DEPTH / 4; ++t) {
 
 /// The mask changes no sum. It has the fragments copied, so that the next ones can arrive while these are in use.
 inline constexpr std::string_view wgmma_take_over_text = R"(
-uint fragments[DEPTH / 4][2 * BLOCKS];
+uint fragments[BURST_TERMS / 4][2 * BLOCKS];
 #pragma unroll
-for (int t = 0; t < DEPTH / 4; ++t) {
+for (int t = 0; t < BURST_TERMS / 4; ++t) {
 #pragma unroll
   for (int l = 0; l < 2 * BLOCKS; ++l) {
-    fragments[t][l] = as_uint(((float*)&b_held[l / B_LINE_WIDTH][t])[l % B_LINE_WIDTH]) & 0xffffe000;
+    const float* run = (float*)&b_held[l / B_LINE_WIDTH][burst * BURST_TERMS / 4 + t];
+    fragments[t][l] = as_uint(run[l % B_LINE_WIDTH]) & 0xffffe000;
     asm volatile("" : "+r"(fragments[t][l]) :: "memory");
   }
 }
@@ -104,7 +113,7 @@ inline Layout swizzled(const Writer& out, const Factor& factor) {
   return {true, factor.lines * depth, fmt::format("(line) * DEPTH + ((term) ^ ((line) & 7) * {})", depth / 8)};
 }
 
-/// Defines WGMMA(d, c, t), which adds block t of the stage's terms to block c of the unit's columns.
+/// Defines WGMMA(d, c, t), which adds block t of the burst's terms to block c of the unit's columns.
 inline void define_wgmma(Writer& out, const Pipeline& pipeline, Route route) {
   const auto& [rows, columns] = pipeline.layouts;
   const int count = out.tile.unit_rows / 2;
@@ -114,7 +123,7 @@ inline void define_wgmma(Writer& out, const Pipeline& pipeline, Route route) {
     sums += fmt::format("{}\"+f\"(d[{}])", i == 0 ? "" : i % 8 == 0 ? ", \\\n    " : ", ", i);
   }
   std::string rest = fmt::format("%{}, %{}, 1, 1, 1", count + 1, count);
-  std::string operand = R"("l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, t * BLOCK_TERMS))))";
+  std::string operand = R"("l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, BLOCK_START(t)))))";
   if (route != Route::stage) {
     rest = fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", count + 1, count + 2, count + 3, count + 4, count);
     operand = R"("r"(fragments[2 * t][2 * c]), "r"(fragments[2 * t][2 * c + 1]), \
@@ -122,13 +131,14 @@ inline void define_wgmma(Writer& out, const Pipeline& pipeline, Route route) {
   } else if (is_half(out.product.dtype)) {
     rest += fmt::format(", {:d}, {:d}", !columns->along_terms, !rows->along_terms);
   }
+  out.define("BLOCK_START(t)", "(burst * BURST_TERMS + t * BLOCK_TERMS)");
   // The fields: the address, 8192 bytes to the next 64 lines, 1024 bytes to the next 8 rows, and the way of shuffling.
   out.define("DESCRIPTOR(p)", "upsample(1u << 30 | 1024 >> 4, 8192 >> 4 << 16 | (SHARED(p) >> 4 & 0x3fff))");
   out.define("WGMMA(d, c, t)", for_tensor_type(out, fmt::format(R"(asm volatile( \
   "//sm_90a wgmma.mma_async.sync.aligned.m64n{}k<terms>.f32.<type>.<type> {{" \
   "{}}}, {};" \
   : {} \
-  : "l"(DESCRIPTOR(A_TILE(stage, unit_row, t * BLOCK_TERMS))), \
+  : "l"(DESCRIPTOR(A_TILE(stage, unit_row, BLOCK_START(t)))), \
     {} : "memory"))",
                                                                 out.tile.unit_rows, slots, rest, sums, operand)));
 }
@@ -171,12 +181,15 @@ inline Route route_of(const Writer& out, const Factor& columns) {
 inline void write_wgmma(Writer& out) {
   const auto [rows, columns] = out.factors();
   const Route route = route_of(out, columns);
-  // With stages to spare, a step's instructions may still run while the next step's are issued.
-  const int running = route == Route::stage && out.tile.stages > 3 ? 1 : 0;
+  // With stages to spare, a step's instructions may still run while the next step's are issued. Where only the rows are
+  // staged, there is room for one more.
+  const int stages = route == Route::registers ? std::max(out.tile.stages, 4) : out.tile.stages;
+  const int running = stages > 3 ? 1 : 0, bursts = route == Route::stage ? 1 : 1 + running;
   Pipeline pipeline{.layouts = {swizzled(out, rows), std::nullopt},
                     .element = tensor_element(out),
                     .asynchronous = true,
-                    .ahead = out.tile.stages - 1 - running,
+                    .stages = stages,
+                    .ahead = stages - 1 - running,
                     .await = "\nasm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\");"};
   if (route == Route::stage) pipeline.layouts[1] = swizzled(out, columns);
   if (route == Route::stage_registers) pipeline.layouts[1] = by_terms(out, columns.lines + 8);
@@ -184,6 +197,7 @@ inline void write_wgmma(Writer& out) {
   const Drain drain = plan_drain(out, std::max(pipeline.bytes(out), room / 2), 4);
   out.kernel.needs_sm_90a = true;
   write_memory(out, std::max(pipeline.bytes(out) + 1024, drain.bytes));
+  out.constants({{"BURSTS", bursts}, {"BURST_TERMS", out.tiling.depth / bursts}});
   define_wgmma(out, pipeline, route);
   out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
   out.write(fmt::format("typedef {} Element;", pipeline.element.type));

@@ -5,6 +5,7 @@
 #include "mma.hpp"
 #include "panels.hpp"
 #include "staged.hpp"
+#include "thin.hpp"
 #include "wgmma.hpp"
 
 namespace kiln::detail::product_text {
@@ -24,6 +25,8 @@ inline ProductKernel write_product(const Product& product, const Geometry& geome
     case TileKernel::mma: write_mma(out); break;
     case TileKernel::wgmma: write_wgmma(out); break;
     case TileKernel::panels: write_panels(out); break;
+    case TileKernel::dots:
+    case TileKernel::sweep: write_thin(out); break;
   }
   return std::move(out).finish();
 }
