@@ -25,6 +25,10 @@ inline void announce(const KernelSource& source, std::string_view id, std::strin
   if (logs(Topic::source)) log_line(fmt::format("source of {:.8}\n{}", id, program_text(source)));
 }
 
+/// Asking PoCL for a binary is a second compile, during which it runs nothing. So there the writes wait for the exit;
+/// a process that is killed first still leaves its work in PoCL's own cache.
+inline bool can_wait(const Toolchain& toolchain) { return is_pocl(toolchain.platform); }
+
 inline std::string fetch_binary(cl_program program, const Toolchain& toolchain) {
   const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::mutex>();
   StageTimer timer(Stage::compile);  // which is what PoCL does, when it is asked for a binary
@@ -132,7 +136,7 @@ KILN_INLINE bool KernelCache::load(const CacheFolder& folder, const Request& req
   ++counters().disk_hits;
   timer.set_count(1);
   kernel_cache::announce(*request.source, request.id, "load", seconds_since(start));
-  write_later([folder, id = request.id] { kernel_cache::count_load(folder, id); });
+  write_later([folder, id = request.id] { kernel_cache::count_load(folder, id); }, kernel_cache::can_wait(toolchain_));
   return true;
 }
 
@@ -173,9 +177,9 @@ KILN_INLINE void KernelCache::compile(std::span<const Request> requests) {
     entries.push_back(entry);
   }
   if (auto folder = CacheFolder::open()) {
-    write_later([folder = std::move(*folder), program, entries = std::move(entries)] {
-      kernel_cache::store(folder, program.get(), entries);
-    });
+    write_later([folder = std::move(*folder), program,
+                 entries = std::move(entries)] { kernel_cache::store(folder, program.get(), entries); },
+                kernel_cache::can_wait(toolchain_));
   }
 }
 

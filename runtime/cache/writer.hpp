@@ -1,6 +1,5 @@
-// Keeps writing to the disk cache off the path to a result. On PoCL, asking for a binary is a second compile, and holds
-// up the first launch; so writes wait until none has been added for a moment, and are then done by a thread of their
-// own.
+// Keeps writing to the disk cache off the path to a result: writes wait until none has been added for a moment, and are
+// then done by a thread of their own, or at exit.
 #pragma once
 
 #include <functional>
@@ -9,8 +8,9 @@
 
 namespace kiln::detail {
 
-/// What `write` throws is dropped: its kernel will be built again some day.
-KILN_INLINE void write_later(std::function<void()> write);
+/// What `write` throws is dropped: its kernel will be built again some day. A write that `can_wait` sends for no thread
+/// until very many are waiting.
+KILN_INLINE void write_later(std::function<void()> write, bool can_wait);
 
 /// Returns when all that was put off is on disk.
 KILN_INLINE void finish_cache_writes();

@@ -40,11 +40,12 @@ inline void attend() {
 
 }  // namespace writer
 
-KILN_INLINE void write_later(std::function<void()> write) {
+KILN_INLINE void write_later(std::function<void()> write, bool can_wait) {
+  constexpr size_t most_waiting = 1024;
   writer::Backlog& backlog = writer::backlog();
   const std::lock_guard lock(backlog.mutex);
   backlog.writes.push_back(std::move(write));
-  if (backlog.attended) return;
+  if (backlog.attended || (can_wait && backlog.writes.size() < most_waiting)) return;
   try {
     std::thread(writer::attend).detach();
     backlog.attended = true;
