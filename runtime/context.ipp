@@ -57,6 +57,7 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
     : device(device),
       queue(std::move(opened)),
       builder(queue),
+      waking(wake_compiler(queue, builder, device)),
       target(narrowed(probed_target(queue, builder, device), narrowing)),
       pool(queue, device.info()),
       staging(queue, device.info().kind == DeviceKind::cpu),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <future>
 #include <mutex>
 
 #include "cache/kernel_cache.hpp"
@@ -21,6 +22,7 @@ struct Context::State {
   const bool gated = is_pocl(device.info().platform);  // see pocl_gate.hpp
   const Queue queue;
   const ProgramBuilder builder;
+  const std::shared_future<void> waking;  // see wake_compiler()
   const Target target;
   MemoryPool pool;
   Staging staging;

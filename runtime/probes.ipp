@@ -67,6 +67,15 @@ inline bool passes(const Queue& queue, const ProgramBuilder& builder, std::strin
 
 }  // namespace probes
 
+KILN_INLINE std::shared_future<void> wake_compiler(const Queue& queue, const ProgramBuilder& builder, Device device) {
+  if (compute_capability(queue.device) == 0 || !device_setting(device, "probe.ptx")) return {};
+  return std::async(std::launch::async | std::launch::deferred, [&builder] {
+    KernelSource source;
+    source.text = "kernel void wake() {}";
+    builder.build(std::array<const KernelSource*, 1>{&source});  // nobody asks for its error
+  });
+}
+
 KILN_INLINE Target probed_target(const Queue& queue, const ProgramBuilder& builder, Device device) {
   Target target = stated_target(queue.device);
   const int capability = compute_capability(queue.device);

@@ -11,6 +11,9 @@ namespace kiln::detail {
 namespace shutdown {
 
 inline void settle() {
+  for (const Context* context : open_contexts()) {
+    if (const auto waking = context->state().waking; waking.valid()) waking.wait();
+  }
   drain_all_queues();
   finish_cache_writes();
 }

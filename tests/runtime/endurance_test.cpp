@@ -52,6 +52,7 @@ struct Training {
 };
 
 void require_flat(int steps, bool profiled) {
+  array(Floats(1 << 22));  // so that the chunks which uploads go round in are all there
   if (profiled) profiler::start();
   Training training;
   const auto quarter = [&] {

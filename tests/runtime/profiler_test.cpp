@@ -1,4 +1,5 @@
 // What the profiler counts, and what it says. No test here depends on how long something takes.
+#include <compiler/explain.hpp>
 #include <kiln/kiln.hpp>
 #include <nlohmann/json.hpp>
 #include <runtime/profile/recorder.hpp>
@@ -153,6 +154,20 @@ TEST_CASE("names stay text in the table and the trace") {
   CHECK(by_name.at("add").at("tid") != by_name.at("launch").at("tid"));
   CHECK(by_name.at("device memory").at("ph") == "C");
   CHECK_THROWS_AS(save_trace(scratch.path / "no" / "trace.json", profile), FileError);
+}
+
+TEST_CASE("a drawn plan has a cluster for each kernel, and its names stay text") {
+  Plan plan;
+  plan.sources = {adder(1)};
+  plan.sources[0].name = "a \"naïve\"\n\\N &lt; 步";
+  plan.steps.resize(2);
+  plan.steps[0].kernel = plan.steps[1].kernel = 0;
+  plan.steps[1].after = {0};
+  const std::string drawn = plan_as_graphviz(plan);
+  CHECK(contains(drawn, "subgraph cluster_2"));
+  CHECK(contains(drawn, "step1 -> step2"));
+  CHECK(contains(drawn, R"(label="1. a \"naïve\"\l\\N &amp;lt; 步";)"));
+  CHECK(contains(explain_graphviz({array({1.F, 2.F}) + 1}), "1. map_add_f32"));
 }
 
 TEST_CASE("a long run keeps its totals, and the two ends of its timeline") {
