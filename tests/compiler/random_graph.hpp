@@ -38,7 +38,8 @@ class RandomGraph {
                            &RandomGraph::broadcast, &RandomGraph::reduce, &RandomGraph::reduce,  &RandomGraph::assign,
                            &RandomGraph::join,      &RandomGraph::gather, &RandomGraph::centre,  &RandomGraph::stencil,
                            &RandomGraph::multiply};
-    for (const size_t length = 4 + below(14); steps.size() < length;) (this->*one_of(moves))(recent());
+    for (const size_t length = chance(12) ? 60 : 4 + below(14); steps.size() < length;)
+      (this->*one_of(moves))(recent());
   }
 
   std::vector<Step> steps;

@@ -103,6 +103,21 @@ TEST_CASE("views of views do not multiply") {
   CHECK(std::ranges::equal(found, grid));
 }
 
+TEST_CASE("a probe of each step sees that step") {
+  constexpr int size = 1 << 16, steps = 100;
+  const Counted counted;
+  Array u = array(std::vector(size, 0));
+  Arrays probes;
+  std::vector<int> expected;
+  for (int t = 1; t <= steps; ++t) {
+    u.at(range(1, _)) = u(range(_, -1)) + t;
+    probes.push_back(u(-1) * 2);
+    expected.push_back(t * (t + 1));
+  }
+  CHECK(stack(probes).to_vector<int>() == expected);
+  CHECK(counted.peak() <= 16 * 4 * size);
+}
+
 TEST_CASE("the gradient through many slices is one array") {
   constexpr int steps = 1000, width = 256;
   const Host x = tidy({steps, width}, f32);

@@ -94,6 +94,15 @@ TEST_CASE("softmax is right at every length of row, and along columns") {
   }
 }
 
+TEST_CASE("a total over several rows of a row kernel is right") {
+  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
+  const Host x = tidy({3, 700, 65}, f32), largest = host::extreme(x, {2}, true);
+  const Host below = tabulated(x.shape, f32, [&](const Place& place) { return x[place] - largest[place]; });
+  const Array input = upload(x);
+  CHECK(difference(sum(input - max(input, 2, keepdims), keepdims), host::sum(below, {0, 1, 2})) == "");
+  CHECK(difference(sum(input - max(input, 2, keepdims), {1, 2}, keepdims), host::sum(below, {1, 2})) == "");
+}
+
 TEST_CASE("exponentials of large values do not overflow") {
   const Array x = upload({{3, 2}, f32, {1000, 1000, -infinite, 5, -infinite, -infinite}});
   const Real ln2 = std::log(Real{2});
