@@ -16,6 +16,12 @@ namespace walking {
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
 
+/// A sliver of a large value, which left lazy would keep all of that value in memory.
+inline bool is_probe(const Node& view) {
+  const Operation& source = view.inputs[0]->operation;
+  return source.kind != Kind::iota && source.size >= 4096 && view.operation.size <= source.size / 256;
+}
+
 inline void finish_run(Node& node) {
   if (!node.unfinished) return;
   node.unfinished->resume();
@@ -121,8 +127,8 @@ KILN_INLINE bool Walk::should_store(const Entry& entry) const {
     case Kind::map:
     case Kind::gather: return entry.wanted && node.computed_before;
     case Kind::scalar:
-    case Kind::iota:
-    case Kind::view: return false;
+    case Kind::iota: return false;
+    case Kind::view: return entry.wanted && walking::is_probe(node);
     default: return entry.wanted;
   }
 }

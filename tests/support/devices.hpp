@@ -14,13 +14,15 @@ inline constexpr const char* cpu_shapes = "shapes=cpu,units=1";
 inline constexpr const char* gpu_shapes = "shapes=gpu,units=1,group=256,local=32K";
 inline constexpr const char* least_gpu = "shapes=gpu,ptx=0,f64=0,group=64,local=16K,arguments=1024";
 
-/// The default device, narrowed as by KILN_TARGET. On it a warning fails a kernel's build.
+/// The default device, narrowed as by KILN_TARGET. On it a warning fails a kernel's build. A GPU keeps its own shapes:
+/// it would set aside the large private arrays of a CPU's for each of its threads, which takes tens of gigabytes.
 inline Device narrowed_device(const std::string& narrowing) {
   static const Device whole = current_device();
   static std::map<std::string, Device> opened;
   if (!opened.contains(narrowing)) {
     detail::set_strict_builds(true);
-    opened.emplace(narrowing, detail::open_narrowed(whole, narrowing));
+    opened.emplace(narrowing,
+                   detail::open_narrowed(whole, whole.is_gpu() && narrowing == cpu_shapes ? "units=8" : narrowing));
   }
   return opened.at(narrowing);
 }
