@@ -44,6 +44,8 @@
 #include "kernels/scatter.ipp"
 #include "kernels/sort.ipp"
 #include "loop/body.ipp"
+#include "loop/pattern.ipp"
+#include "loop/reroll.ipp"
 #include "loop/rows.ipp"
 #include "loop/schedule.ipp"
 #include "loop/tiling.ipp"

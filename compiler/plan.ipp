@@ -7,12 +7,14 @@
 #include "fuse/memory.hpp"
 #include "fuse/section.hpp"
 #include "fuse/simplify.hpp"
+#include "loop/reroll.hpp"
 #include "plan.hpp"
 
 namespace kiln::detail {
 
 KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, bool fusion, const std::function<void()>& fused) {
-  Graph simple = simplify(graph, target, fusion);
+  const std::optional<Graph> rolled = fusion ? reroll(graph, target) : std::nullopt;
+  Graph simple = simplify(rolled ? *rolled : graph, target, fusion);
   Groups groups = form_groups(simple, target, {.fusion = fusion});
   hoist(simple, groups);
   const std::vector<Section> sections = lower(simple, groups);

@@ -25,6 +25,9 @@ class Builder {
  private:
   KILN_INLINE int intern(Value value);
 
+  /// Evenly spaced views of one value, placed evenly, become one piece.
+  KILN_INLINE Value with_runs_joined(const Value& place);
+
   Signature key_;
   std::unordered_map<Digest, int, Digest::Hash> known_;
   std::vector<int> first_equal_;

@@ -4,8 +4,46 @@
 
 namespace kiln::detail {
 
+namespace building {
+
+inline bool continues(const Layout& first, const Layout& second, const Layout& later, int64_t distance) {
+  return first.axes().size() < max_rank && std::ranges::equal(first.axes(), later.axes()) &&
+         later.offset == first.offset + distance * (second.offset - first.offset);
+}
+
+}  // namespace building
+
+KILN_INLINE Value Builder::with_runs_joined(const Value& place) {
+  constexpr size_t shortest_run = 4;
+  const Placement& placement = place.placement();
+  const size_t base = placement.has_base ? 1 : 0;
+  Value joined{
+      {.kind = Kind::place, .dtype = place.dtype, .size = place.size, .detail = Placement{placement.has_base, {}}}};
+  if (placement.has_base) joined.inputs.push_back(place.inputs[0]);
+  for (size_t first = 0, count = 0; first < placement.pieces.size(); first += count) {
+    const auto source = [&](size_t k) -> const Value& { return graph[place.inputs[base + first + k]]; };
+    const auto where = std::span(placement.pieces).subspan(first);
+    const auto in_run = [&](size_t k) {
+      return source(0).kind == Kind::view && source(k).kind == Kind::view && source(k).inputs == source(0).inputs &&
+             building::continues(source(0).layout(), source(1).layout(), source(k).layout(), static_cast<int64_t>(k)) &&
+             building::continues(where[0], where[1], where[k], static_cast<int64_t>(k));
+    };
+    for (count = 1; count < where.size() && in_run(count);) ++count;
+    if (count < shortest_run) count = 1;
+    const auto length = static_cast<int64_t>(count);
+    std::get<Placement>(joined.detail)
+        .pieces.push_back(count == 1 ? where[0] : repeated(where[0], length, where[1].offset - where[0].offset));
+    joined.inputs.push_back(
+        count == 1 ? place.inputs[base + first]
+                   : view(source(0).inputs[0],
+                          repeated(source(0).layout(), length, source(1).layout().offset - source(0).layout().offset)));
+  }
+  return joined;
+}
+
 KILN_INLINE int Builder::add(Value value) {
   if (value.kind == Kind::view) return view(value.inputs[0], value.layout());
+  if (value.kind == Kind::place) value = with_runs_joined(value);
   if (value.kind == Kind::map && (value.op == Op::negative || value.op == Op::bitwise_invert)) {
     const Value& operand = graph[value.inputs[0]];
     if (operand.kind == Kind::map && operand.op == value.op) return operand.inputs[0];

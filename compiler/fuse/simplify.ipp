@@ -170,6 +170,7 @@ KILN_INLINE Graph simplify(const Graph& graph, const Target& target, bool fusion
   Graph result = std::move(simplifier).finish();
   result.outputs = std::move(outputs);
   result.buffers = graph.buffers;
+  result.notes.insert(graph.notes.begin(), graph.notes.end());
   return result;
 }
 

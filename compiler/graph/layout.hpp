@@ -89,6 +89,9 @@ KILN_INLINE Strides dense_strides(const Shape& shape);
 /// `second` after `first`, if one layout can say that: a slice of a flattened transpose, for one, cannot.
 KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& second);
 
+/// `count` copies of a layout that has room for another axis, `spacing` apart.
+KILN_INLINE Layout repeated(const Layout& layout, int64_t count, int64_t spacing);
+
 /// Of a layout that permutes.
 KILN_INLINE Layout inverse(const Layout& layout);
 

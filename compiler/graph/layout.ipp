@@ -118,6 +118,12 @@ KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& sec
   return result.finish(offset);
 }
 
+KILN_INLINE Layout repeated(const Layout& layout, int64_t count, int64_t spacing) {
+  Layout all = Layout::strided(count, spacing, layout.offset);
+  for (const Layout::Axis axis : layout.axes()) all.append(axis);
+  return all;
+}
+
 KILN_INLINE Layout inverse(const Layout& layout) {
   const auto entries = layouts::by_stride(layout);
   Layout result;

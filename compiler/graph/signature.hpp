@@ -43,4 +43,7 @@ class Signature {
   std::vector<uint64_t> words_;
 };
 
+/// Of all but the digest that the loop holds.
+KILN_INLINE Digest digest_of(const Loop& loop);
+
 }  // namespace kiln::detail

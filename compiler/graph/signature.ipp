@@ -71,4 +71,16 @@ KILN_INLINE Digest Signature::digest() const {
   return {hash.low64, hash.high64};
 }
 
+KILN_INLINE Digest digest_of(const Loop& loop) {
+  Signature signature;
+  signature.add(loop.length, loop.reverse, loop.carries, loop.sequences, loop.body.size());
+  for (const Value& value : loop.body.values) {
+    signature.add_operation(value);
+    signature.add(value.inputs.size());
+    for (const int input : value.inputs) signature.add(input);
+  }
+  for (const int output : loop.body.outputs) signature.add(output);
+  return signature.digest();
+}
+
 }  // namespace kiln::detail

@@ -65,10 +65,10 @@ class Closer {
     if (weight_columns == 0 && (value.kind == Kind::scalar || (value.kind == Kind::iota && captured))) {
       return built_.view(built_.add(value), captured ? layout : Layout::identity(size));
     }
-    // Weights are worth a copy that lays their rows along memory, and a slice of a map is worth computing alone.
+    // Weights are worth a copy that lays their rows along memory, and a small slice of a map is worth computing alone.
     const auto parts = cut(layout, size);
     const bool in_place =
-        parts && parts->outer.axes().size() <= 1 && (value.kind != Kind::map || layout.size() >= value.size) &&
+        parts && parts->outer.axes().size() <= 1 && (value.kind != Kind::map || 2 * layout.size() >= value.size) &&
         (weight_columns == 0 || (layout.innermost().stride == 1 && layout.innermost().size % weight_columns == 0));
     return in_place ? add_source(base, *parts) : add_source(input, cut(whole, size).value());
   }

@@ -13,19 +13,14 @@ namespace closing {
 
 inline std::shared_ptr<const Loop> loop_of(const Body& body) {
   Loop loop{{}, body.length, body.reverse, body.carries, body.sequences, {}};
-  Signature signature;
-  signature.add(body.length, body.reverse, body.carries, body.sequences, body.steps.size());
+  loop.body.values.reserve(body.steps.size());
   for (const Body::Step& step : body.steps) {
     Value value{step.operation, step.inputs};
     if (value.kind == Kind::view) value.inputs.resize(1);
-    signature.add_operation(value);
-    signature.add(value.inputs.size());
-    for (const int input : value.inputs) signature.add(input);
     loop.body.add(std::move(value));
   }
-  for (const int output : body.outputs) signature.add(output);
   loop.body.outputs = body.outputs;
-  loop.digest = signature.digest();
+  loop.digest = digest_of(loop);
   return std::make_shared<const Loop>(std::move(loop));
 }
 

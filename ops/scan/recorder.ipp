@@ -50,9 +50,7 @@ inline Array batched(const Node& node, const Arrays& inputs, int64_t length) {
                   {length * operation.space().outer, operation.space().length, operation.space().inner}, shape);
   }
   if (node.kind() == Kind::view) {
-    Layout layout = Layout::strided(length, node.inputs[0]->operation.size, operation.layout().offset);
-    for (const Layout::Axis axis : operation.layout().axes()) layout.append(axis);
-    return view(inputs[0], shape, layout);
+    return view(inputs[0], shape, repeated(operation.layout(), length, node.inputs[0]->operation.size));
   }
   const Contraction& what = operation.contraction();
   ProductSpec spec = what.spec;

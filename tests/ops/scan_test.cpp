@@ -18,7 +18,8 @@ struct Problem {
   ScanOptions options{};
 };
 
-ScanResult plain_loop(const Problem& problem, Arrays carry, const Arrays& inputs, const Arrays& captured) {
+ScanResult plain_loop(const Problem& problem, const Arrays& start, const Arrays& inputs, const Arrays& captured) {
+  Arrays carry = start;
   const int64_t length = inputs.empty() ? *problem.options.length : inputs[0].shape()[0];
   std::vector<Arrays> outputs;
   for (int64_t step = 0; step < length; ++step) {
@@ -40,13 +41,15 @@ ScanResult scanned(const Problem& problem, const Arrays& carry, const Arrays& in
               problem.options);
 }
 
+using Looping = decltype(&scanned);
+
 Arrays joined(Arrays first, const Arrays& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
 /// The loop's results, then the gradients of the sum of their squares.
-Arrays with_gradients(const Problem& problem, decltype(&scanned) loop) {
+Arrays with_gradients(const Problem& problem, Looping loop) {
   Arrays results;
   const auto loss = [&](const Arrays& all) {
     const auto inputs = all.begin() + std::ssize(problem.carry), captured = inputs + std::ssize(problem.inputs);
@@ -95,16 +98,16 @@ Array noise(const Shape& shape, uint32_t seed, float scale = 1) {
 }
 
 /// Runs the problem's scan in the device's own code shapes and in a GPU's, against one plain loop.
-void check_against_loop(const std::function<Problem()>& make, std::optional<int> kernels = 2, double tolerance = 1e-4) {
+void check_against_loop(const std::function<Problem()>& make, std::optional<int> kernels = 2, double tolerance = 1e-4,
+                        Looping loop = scanned) {
   static const Device gpu_shapes = detail::open_narrowed(current_device(), "shapes=gpu,group=128,local=32K");
   set_fusion(false);  // whose few kernels serve every problem
-  const Arrays expected = with_gradients(make(), [](const Problem& p, const Arrays& c, const Arrays& i,
-                                                    const Arrays& w) { return plain_loop(p, c, i, w); });
+  const Arrays expected = with_gradients(make(), plain_loop);
   eval(expected);
   set_fusion(true);
   for (const Device& device : {current_device(), gpu_shapes}) {
     const DeviceScope scope(device);
-    const Arrays found = with_gradients(make(), scanned);
+    const Arrays found = with_gradients(make(), loop);
     INFO(explain(found));
     if (kernels) CHECK(loop_kernels(found) == *kernels);
     check_close(found, expected, tolerance);
@@ -154,10 +157,10 @@ Array lorenz_step(const Array& p) {
 }
 
 /// A body of a few operations on [batch, hidden] values.
-Problem random_problem(uint32_t seed) {
+Problem random_problem(uint32_t seed, int more_steps = 0) {
   std::mt19937 engine(seed);
   const auto pick = [&](auto... options) { return std::array{options...}[engine() % sizeof...(options)]; };
-  const int64_t batch = pick(1, 2, 6, 7), hidden = pick(2, 6, 16, 34), length = pick(2, 3, 4);
+  const int64_t batch = pick(1, 2, 6, 7), hidden = pick(2, 6, 16, 34), length = pick(2, 3, 4) + more_steps;
   const Body body = [=, choices = engine()](const Arrays& carry, const Arrays& inputs, const Arrays& captured) {
     std::mt19937 random(choices);
     Arrays values = joined(carry, {inputs[0], inputs[1] * carry[0]});
@@ -243,6 +246,23 @@ TEST_CASE("many random bodies agree with the plain loop", "[large]") {
   for (uint32_t seed = 3; seed < 40; ++seed) {
     CAPTURE(seed);
     check_against_loop([&] { return random_problem(seed); }, {});
+  }
+}
+
+TEST_CASE("a plain loop over a cell is rolled up into the kernels of a scan") {
+  check_against_loop([] { return recurrent(lstm, 4, 8, 3, 14); }, 2, 1e-4, plain_loop);
+  const auto launches = [](int64_t length) {
+    Problem problem = recurrent(gru, 3, 8, 4, length);
+    problem.inputs[0] = problem.inputs[0] * 2;
+    return std::stoi(explain(plain_loop(problem, problem.carry, problem.inputs, problem.captured).outputs));
+  };
+  CHECK(launches(200) == launches(20));
+}
+
+TEST_CASE("plain loops over random bodies are right, rolled up or not", "[large]") {
+  for (uint32_t seed = 0; seed < 30; ++seed) {
+    CAPTURE(seed);
+    check_against_loop([&] { return random_problem(seed, 11); }, {}, 2e-3, plain_loop);
   }
 }
 
