@@ -14,6 +14,7 @@
 #include "emit/product_holes.ipp"
 #include "emit/reduction_kernel.ipp"
 #include "emit/reduction_shape.ipp"
+#include "emit/row_staging.ipp"
 #include "emit/scope.ipp"
 #include "emit/team_fold.ipp"
 #include "emit/vector_math.ipp"

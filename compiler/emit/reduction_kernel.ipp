@@ -5,6 +5,7 @@
 
 #include "passes.hpp"
 #include "reduction_kernel.hpp"
+#include "row_staging.hpp"
 #include "scope.hpp"
 #include "team_fold.hpp"
 
@@ -245,19 +246,23 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
     if (line.code == Instruction::Code::reduce) widest = std::max(widest, size_of(line.dtype));
   }
   if (shape.team > 1) declare_fold_scratch(out, widest * (columns ? shape.width : 1));
-  out.line("const int me = (int)get_local_id(0), member = me {} {};", columns ? '/' : '%',
-           columns ? shape.teams : shape.team);
+  const int apart = columns ? shape.teams : shape.team;
+  const bool alone = shape.team == 1;
   site.member = "member";
+  out.line("const int me = (int)get_local_id(0){};",
+           alone ? "" : fmt::format(", member = me {} {}", columns ? '/' : '%', apart));
   std::string task = "group";
   if (shape.teams > 1) {
-    out.line("const {} task = group * {} + me {} {};", out.index(), shape.teams, columns ? '%' : '/',
-             columns ? shape.teams : shape.team);
+    out.line("const {} task = group * {} + {};", out.index(), shape.teams,
+             alone ? "me" : fmt::format("me {} {}", columns ? '%' : '/', apart));
     out.line("const bool real = task < {};", count);
     site.real = "real";
     task = out.position("own", "real ? task : 0");
   }
   reducing::locate(out, space, task, task_columns, site);
+  RowStaging staging(out, section, shape);
   write_row(out, section, shape, site);
+  staging.finish();
 }
 
 }  // namespace kiln::detail

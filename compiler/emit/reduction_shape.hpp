@@ -1,6 +1,8 @@
 // How a reduction is spread over a device.
 #pragma once
 
+#include <vector>
+
 #include "../fuse/section.hpp"
 #include "../target.hpp"
 
@@ -16,6 +18,12 @@ struct ReductionShape {
   int slots = 0;       // if not 0, each member has room for so many vectors of the row, and keeps them between passes
   int sure_slots = 0;  // those that lie inside any row that gets this shape
   int block = 1;       // on a CPU, the vectors of columns that one work-item takes
+
+  struct Staged {
+    int value;
+    bool written;
+  };
+  std::vector<Staged> staged{};  // see row_staging.hpp
 };
 
 /// Into how many runs each row must be cut to fill the device. Above 1, a second kernel folds their results.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
 
 #include "passes.hpp"
 #include "reduction_shape.hpp"
@@ -14,6 +15,7 @@ namespace reduction_shapes {
 inline constexpr int cpu_block = 64;
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
+inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
 
 /// The largest power of two up to `wanted`, within [1, limit].
 inline int power_of_two(int64_t wanted, int64_t limit) {
@@ -22,22 +24,59 @@ inline int power_of_two(int64_t wanted, int64_t limit) {
 
 inline int64_t resident_items(const Target& target) { return int64_t{1024} * target.compute_units; }
 
+/// The 32-bit registers in which each member of a work-group may keep its part of a row.
+inline int row_words(int group_size, const Target& target) {
+  return target.ptx > 0 ? std::min(65536 / group_size, 128) - 12 : 32;
+}
+
+/// The whole buffers that the section goes through element by element, and in no other way.
+inline std::vector<ReductionShape::Staged> stageable(const Graph& graph, const Section& section) {
+  std::vector<ReductionShape::Staged> values;
+  for (const Instruction& line : section.code) {
+    if (!moves_memory(line) || !line.access.layout.is_identity(section.space.elements())) continue;
+    const int id = line.access.value;
+    const bool whole =
+        graph[id].size == section.space.elements() && (graph[id].kind != Kind::buffer || graph[id].window().whole);
+    const auto uses = std::ranges::count(section.code, id, [](const Instruction& other) { return other.access.value; });
+    if (whole && uses == 1) values.push_back({id, line.code == Instruction::Code::store});
+  }
+  return values;
+}
+
+inline std::optional<ReductionShape> staged_rows(const Graph& graph, const Section& section, const Target& target,
+                                                 int width) {
+  const int64_t length = section.space.length;
+  if (length > 32 || std::has_single_bit(static_cast<uint64_t>(length))) return std::nullopt;
+  ReductionShape shape{.width = width, .staged = stageable(graph, section)};
+  if (std::ranges::none_of(shape.staged, &ReductionShape::Staged::written)) return std::nullopt;
+  keep_row(shape, section, row_words(128, target));
+  int64_t row_bytes = 0;
+  for (const auto& staged : shape.staged)
+    row_bytes += int64_t{shape.slots} * width * size_of(graph[staged.value].dtype);
+  if (row_bytes == 0) return std::nullopt;
+  shape.teams =
+      power_of_two(std::min(target.local_bytes / 2, staged_bytes) / row_bytes, std::min(target.max_group_size, 128));
+  return shape.teams >= 64 ? std::optional(shape) : std::nullopt;
+}
+
 inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const Target& target) {
   const Space& space = section.space;
   ReductionShape shape{.width = aligned_width(graph, section, space.elements(), 4)};
   while (space.length % shape.width != 0) shape.width /= 2;
+  const bool small = is_small(space, target);
+  if (const auto staged = small ? std::nullopt : staged_rows(graph, section, target, shape.width)) return *staged;
   const int64_t vectors = ceil_div(part_length(space), shape.width);
   const bool one_pass = order_passes(section, false).passes.size() == 1;
   // Enough loads in flight for each member, unless that would leave the device empty.
   const int64_t busy = std::max(space.elements() / shape.width / resident_items(target), int64_t{1});
   const int64_t each = std::min<int64_t>(busy, one_pass ? 16 : shape.width == 1 ? 4 : 2);
   const int64_t largest = std::min<int64_t>(target.max_group_size, target.local_bytes / 8);
-  const bool small = is_small(space, target);
+
   const bool many_groups = small || space.results() >= int64_t{4} * target.compute_units;
   shape.team = power_of_two(vectors / each,
                             std::min<int64_t>(largest, many_groups && (one_pass || vectors <= 8192) ? 256 : 1024));
   shape.teams = power_of_two((small ? 256 : 128) / shape.team, largest / shape.team);
-  if (!one_pass) keep_row(shape, section, target.ptx > 0 ? std::min(65536 / (shape.team * shape.teams), 128) - 12 : 32);
+  if (!one_pass) keep_row(shape, section, row_words(shape.team * shape.teams, target));
   return shape;
 }
 

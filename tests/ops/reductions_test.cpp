@@ -94,6 +94,21 @@ TEST_CASE("softmax is right at every length of row, and along columns") {
   }
 }
 
+TEST_CASE("many short rows go through local memory", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  for (const Shape& shape : {Shape{5501, 3}, Shape{1703, 10}, Shape{901, 20}}) {
+    INFO(shape);
+    const Host x = noisy(shape), labels = tidy({shape[0], 1}, f32), largest = host::extreme(x, {1}, true);
+    const Array input = upload(x), top = max(input, 1, keepdims);
+    const Arrays found{softmax(input), top, input - top < upload(labels)};
+    eval(found);
+    CHECK(difference(found[0], softmax_on_host(x, 1), 16) == "");
+    CHECK(difference(found[1], largest) == "");
+    const auto below = [&](const Place& at) { return Real(rounded(x[at] - largest[at], f32) < labels[at]); };
+    CHECK(difference(found[2], tabulated(shape, boolean, below)) == "");
+  }
+}
+
 TEST_CASE("a total over several rows of a row kernel is right") {
   const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
   const Host x = tidy({3, 700, 65}, f32), largest = host::extreme(x, {2}, true);
