@@ -91,9 +91,12 @@ KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
     return chunk;
   }
   if (retired_.size() >= most_chunks) wait_for(queue_, retired_.front().released.get());
-  if (retired_.empty() || !has_ended(retired_.front().released.get())) return make_chunk();
-  Chunk chunk = std::move(retired_.front());
-  retired_.pop_front();
+  // The queue is in order. The chunk that it released last is the likeliest to be in the processor's cache still.
+  const auto busy =
+      std::ranges::partition_point(retired_, [](const Chunk& old) { return has_ended(old.released.get()); });
+  if (busy == retired_.begin()) return make_chunk();
+  Chunk chunk = std::move(*std::prev(busy));
+  retired_.erase(std::prev(busy));
   chunk.used = 0;
   chunk.released = nullptr;
   return chunk;
