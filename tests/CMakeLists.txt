@@ -1,5 +1,6 @@
 # FOLDER/NAME_test.cpp becomes the program FOLDER_NAME_test, and a test of that name. Its cases tagged [large] become a
 # second test with that label. A case tagged [threads] gives the program the label that ThreadSanitizer runs.
+# Cases tagged [oclgrind] run on that simulator too.
 # A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
 
 find_package(Catch2 REQUIRED)
@@ -26,6 +27,19 @@ function(kiln_add_test name)
   set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" ENVIRONMENT KILN_CACHE_DIR=off TIMEOUT 1200)
 endfunction()
 
+# Runs a program's `cases` once more on a simulated device, with any further arguments as its environment. Oclgrind
+# reports races and stray accesses, but exits with 0; and it cannot run an inlined function with restrict parameters.
+find_program(KILN_OCLGRIND oclgrind)
+function(kiln_add_oclgrind_test program cases)
+  if(NOT KILN_OCLGRIND)
+    return()
+  endif()
+  kiln_add_test(${program}_oclgrind LABELS unsanitized COMMAND ${CMAKE_COMMAND} -E env ${ARGN}
+    ${KILN_OCLGRIND} --data-races --build-options -Drestrict= $<TARGET_FILE:${program}> ${cases})
+  set_tests_properties(${program}_oclgrind PROPERTIES
+    FAIL_REGULAR_EXPRESSION "data race|Invalid (read|write)|divergence|OCLGRIND FATAL|Unaligned")
+endfunction()
+
 add_custom_target(threads_tests)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cmake)
 list(FILTER test_files INCLUDE REGEX "\\.cpp$")
@@ -40,6 +54,10 @@ foreach(file IN LISTS test_files)
   if(threads)
     set_tests_properties(${name} PROPERTIES LABELS threads)
     add_dependencies(threads_tests ${name})
+  endif()
+  file(STRINGS ${file} simulated REGEX "\\[oclgrind\\]")
+  if(simulated)
+    kiln_add_oclgrind_test(${name} "[oclgrind]")
   endif()
   file(STRINGS ${file} large REGEX "\\[large\\]")
   if(large)

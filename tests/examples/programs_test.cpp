@@ -9,7 +9,7 @@ namespace {
 
 using Words = std::vector<std::string>;
 
-Words operator+(Words a, const Words& b) {
+[[maybe_unused]] Words operator+(Words a, const Words& b) {
   a.insert(a.end(), b.begin(), b.end());
   return a;
 }

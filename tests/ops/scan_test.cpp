@@ -254,7 +254,10 @@ TEST_CASE("a plain loop over a cell is rolled up into the kernels of a scan") {
   const auto launches = [](int64_t length) {
     Problem problem = recurrent(gru, 3, 8, 4, length);
     problem.inputs[0] = problem.inputs[0] * 2;
-    return std::stoi(explain(plain_loop(problem, problem.carry, problem.inputs, problem.captured).outputs));
+    const Arrays outputs = plain_loop(problem, problem.carry, problem.inputs, problem.captured).outputs;
+    const std::string plan = explain(outputs);
+    UNSCOPED_INFO(plan);
+    return std::stoi(plan);
   };
   CHECK(launches(200) == launches(20));
 }

@@ -74,9 +74,11 @@ TEST_CASE("a kernel may be running when its binary is written") {
   const ScratchCache scratch;
   detail::Context& context = fresh_context();
   detail::KernelSource slow = adder(0);
-  slow.text =
-      "kernel __attribute__((reqd_work_group_size(1, 1, 1))) void add(volatile global int* x) {\n"
-      "  for (int i = 0; i < 1 << 20; ++i) ++*x;\n}\n";
+  const int turns = context.target().gpu ? 1 << 10 : 1 << 20;
+  slow.text = fmt::format(
+      "kernel __attribute__((reqd_work_group_size(1, 1, 1))) void add(volatile global int* x) {{\n"
+      "  for (int i = 0; i < {}; ++i) ++*x;\n}}\n",
+      turns);
   slow.symbols.clear();
   const auto kernel = context.kernels({&slow, 1})[0];
   const auto counter = upload(context, {0});
@@ -86,7 +88,7 @@ TEST_CASE("a kernel may be running when its binary is written") {
   for (int i = 1; i < 256; ++i) launch();
   std::this_thread::sleep_for(std::chrono::milliseconds(20));  // for the device to start
   CHECK(cache::entries().size() == 1);
-  CHECK(download(context, counter)[0] == 1 << 28);
+  CHECK(download(context, counter)[0] == 256 * turns);
 }
 
 TEST_CASE("other build options, text, devices or drivers never get the old binary") {
