@@ -12,7 +12,7 @@ if(TARGET kiln)
 endif()
 
 set(config_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kiln)
-write_basic_package_version_file(${PROJECT_BINARY_DIR}/kilnConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/kilnConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT kiln NAMESPACE kiln:: FILE kilnTargets.cmake DESTINATION ${config_folder})
 install(FILES cmake/kilnConfig.cmake ${PROJECT_BINARY_DIR}/kilnConfigVersion.cmake DESTINATION ${config_folder})
 
