@@ -34,7 +34,7 @@ KILN_INLINE std::string explain(const Arrays& arrays);
 /// The same for Graphviz, with a cluster for each kernel.
 KILN_INLINE std::string explain_graphviz(const Arrays& arrays);
 
-/// An array with about so many pending operations behind it is evaluated as it is made. At first 65,536.
+/// An array with about so many pending operations behind it is evaluated as it is made. At first 32,768.
 KILN_INLINE void set_pending_limit(int64_t operations);
 
 }  // namespace kiln

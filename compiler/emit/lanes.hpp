@@ -21,6 +21,7 @@ struct Lanes {
   int step = 1;
   std::string
       room{};  // how far the last coordinate may go from here; empty if far enough. Lanes beyond repeat the first
+  bool streams = false;  // a CPU goes on through memory from here, so what lies ahead is worth fetching
 };
 
 /// Whether `width` adjacent positions, from a multiple of that, reach one element or one aligned vector.
@@ -35,6 +36,9 @@ class LaneMemory {
   KILN_INLINE std::string load(const Access& access);
   KILN_INLINE std::string gather(const Access& access, const std::string& positions);
   KILN_INLINE void store(const Access& access, const std::string& value);
+
+  /// The elements of an array of the kernel's own, `stride` apart from `first` on.
+  KILN_INLINE std::string strided(const Storage& array, DType dtype, const std::string& first, int64_t stride);
 
   /// What `layout` gives for each lane.
   KILN_INLINE std::string iota(const Layout& layout);
@@ -53,6 +57,8 @@ class LaneMemory {
   KILN_INLINE std::string term(const Layout& layout, std::string position, int width);
   KILN_INLINE std::string declared(std::string_view stem, const std::string& expression, int width);
   KILN_INLINE std::string lane_offsets(const std::string& type) const;
+  KILN_INLINE std::string real_offsets();
+  KILN_INLINE void fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index);
   KILN_INLINE std::string mover(std::string_view name, const Storage& storage, DType dtype);
 
   Writer& out_;

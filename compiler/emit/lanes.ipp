@@ -32,6 +32,15 @@ inline const std::map<std::string_view, std::string_view> movers{
     {"scatter", "void NAME(V value, SPACE S* to, IV at) {\n  SCATTERED;\n}\n"},
 };
 
+// A CPU's own prefetcher stops at the end of each page, and rests while a row is computed on. OpenCL's prefetch() does
+// nothing on PoCL.
+inline constexpr std::string_view fetch_next_page = R"(void fetch_next_page(global const void* at) {
+#if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+  __builtin_prefetch((const void*)((size_t)at + 4096));
+#endif
+}
+)";
+
 inline void add_term(std::string& sum, const std::string& term) {
   if (!term.empty()) sum += sum.empty() ? term : " + " + term;
 }
@@ -58,6 +67,14 @@ KILN_INLINE std::string LaneMemory::declared(std::string_view stem, const std::s
 
 KILN_INLINE std::string LaneMemory::lane_offsets(const std::string& type) const {
   return fmt::format("({})({})", type, listed(lanes_.width, [&](int lane) { return lane * lanes_.step; }));
+}
+
+// How far each lane lies from the first; 0 for those that are not real.
+KILN_INLINE std::string LaneMemory::real_offsets() {
+  const std::string type = out_.index(lanes_.width);
+  if (lanes_.room.empty()) return lane_offsets(type);
+  const std::string offsets = declared("lanes", lane_offsets(type), lanes_.width);
+  return fmt::format("({0} < {1} ? {0} : ({2})0)", offsets, lanes_.room, type);
 }
 
 KILN_INLINE std::string LaneMemory::real_lanes() const {
@@ -124,11 +141,7 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, int64_t rows)
     return {adjacent ? Address::Form::adjacent : Address::Form::one,
             outer_terms.empty() ? "0" : declared("at", outer_terms, 1)};
   }
-  std::string offsets = lane_offsets(out_.index(width));
-  if (!lanes_.room.empty()) {
-    offsets = declared("lanes", offsets, width);
-    offsets = fmt::format("({0} < {1} ? {0} : ({2})0)", offsets, lanes_.room, out_.index(width));
-  }
+  const std::string offsets = real_offsets();
   if (one_run) {
     lane_memory::add_term(outer_terms, term(last, along.name, 1));
     lane_memory::add_term(outer_terms, fmt::format("{} * {}", offsets, out_.size("stride", stride)));
@@ -162,6 +175,12 @@ KILN_INLINE std::string LaneMemory::mover(std::string_view name, const Storage& 
   return full;
 }
 
+KILN_INLINE void LaneMemory::fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index) {
+  if (!lanes_.streams || storage.space != "global") return;
+  out_.helper(std::string(lane_memory::fetch_next_page));
+  out_.line("fetch_next_page({} + {});", pointer, index);
+}
+
 KILN_INLINE std::string LaneMemory::load(const Access& access) {
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, false);
@@ -171,6 +190,7 @@ KILN_INLINE std::string LaneMemory::load(const Access& access) {
     return fmt::format("{}({}, {})", mover("gather", storage, dtype), pointer, index);
   if (lanes_.width == 1) return fmt::format("{}[{}]", pointer, index);
   if (form == Address::Form::one) return fmt::format("({})({}[{}])", vector, pointer, index);
+  fetch_ahead(storage, pointer, index);
   if (!lanes_.room.empty())
     return fmt::format("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
   if (out_.target.gpu && vectorises(out_.graph, access, lanes_.width)) {
@@ -187,11 +207,18 @@ KILN_INLINE std::string LaneMemory::gather(const Access& access, const std::stri
   return fmt::format("{}({}, {})", mover("gather", storage, out_.graph[access.value].dtype), pointer, index);
 }
 
+KILN_INLINE std::string LaneMemory::strided(const Storage& array, DType dtype, const std::string& first,
+                                            int64_t stride) {
+  return fmt::format("{}({} + {}, {} * {})", mover("gather", array, dtype), array.pointer, first, real_offsets(),
+                     stride);
+}
+
 KILN_INLINE void LaneMemory::store(const Access& access, const std::string& value) {
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, true);
   const auto [form, index] = address(access.layout, storage.rows);
   const std::string pointer = out_.pointer(storage, access);
+  if (form == Address::Form::adjacent) fetch_ahead(storage, pointer, index);
   if (form == Address::Form::one) {
     out_.line("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : fmt::format("({}).s0", value));
   } else if (form == Address::Form::scattered) {
@@ -210,9 +237,7 @@ KILN_INLINE std::string LaneMemory::iota(const Layout& layout) {
   const std::string type = out_.index(lanes_.width);
   const std::string start = out_.size("start", layout.offset);
   if (form != Address::Form::adjacent) return fmt::format("({})({} + {})", type, start, index);
-  const std::string offsets = declared("lanes", lane_offsets(type), lanes_.width);
-  if (lanes_.room.empty()) return fmt::format("{} + {} + {}", start, index, offsets);
-  return fmt::format("{0} + {1} + ({2} < {3} ? {2} : ({4})0)", start, index, offsets, lanes_.room, type);
+  return fmt::format("{} + {} + {}", start, index, real_offsets());
 }
 
 }  // namespace kiln::detail

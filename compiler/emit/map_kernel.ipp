@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <numeric>
 
 #include "map_kernel.hpp"
@@ -13,6 +14,10 @@ namespace mapping {
 
 // Shorter runs are not worth a loop or a tile of their own.
 inline constexpr int64_t short_run = 8;
+
+// A CPU's tile where operands disagree on their fast axis. The pitch of its copy is no power of two.
+inline constexpr int64_t cpu_tile_rows = 128, cpu_tile_columns = 64, cpu_tile_pitch = cpu_tile_rows + 16;
+inline constexpr size_t most_cpu_tiles = 4;
 
 /// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
 inline int64_t transposed_width(const Section& section) {
@@ -73,30 +78,66 @@ inline void write_gpu_tiles(Writer& out, const Section& section, int64_t columns
   out.close();
 }
 
+/// Copies the tile of an operand that lies by columns to private memory, column by column, and gives that array. Read
+/// in place, each lane would take a cache line of its own, and at a stride of a power of two they evict one another.
+inline std::string stage_columns(Writer& out, const Access& access, int64_t rows, int64_t columns, int width) {
+  const auto parts = cut(access.layout, columns);
+  if (!parts || parts->outer.innermost().stride != 1 || parts->inner.uniform()) return {};
+  Access swapped{access.value, parts->inner};
+  swapped.layout.offset = access.layout.offset;
+  for (const Layout::Axis axis : parts->outer.axes()) {
+    if (!swapped.layout.append(axis)) return {};
+  }
+  const std::string tile = out.fresh("tile");
+  out.line("{} {}[{} * {}];", out.stored_type(out.graph[access.value].dtype), tile, cpu_tile_columns, cpu_tile_pitch);
+  out.open("for ({} column = left; column < right; ++column)", out.index());
+  out.open("for ({} row = top; row < bottom; row += {})", out.index(), width);
+  LaneMemory memory(out, {{{"column", columns}, {"row", rows}}, width, 1, out.position("room", "bottom - row")});
+  out.line("vstore{}({}, 0, {} + (column - left) * {} + (row - top));", width, memory.load(swapped), tile,
+           cpu_tile_pitch);
+  out.close();
+  out.close();
+  return tile;
+}
+
 /// A work-item loops over a tile: long rows, or a square that stays in the cache while it is read by columns.
 inline void write_cpu_tiles(Writer& out, const Section& section) {
   const int64_t size = section.space.elements(), transposed = transposed_width(section);
   const int64_t columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
   const int width = size < short_run ? 1 : out.target.vector_bytes / 4;
   const int64_t share = std::clamp<int64_t>(size / (int64_t{8} * out.target.compute_units) / 64 * 64, 2048, 1 << 17);
-  const int64_t tile_columns = transposed > 0 ? 64 : share;
-  const int64_t tile_rows = transposed > 0 ? 128 : ceil_div(share, columns);
+  const int64_t tile_columns = transposed > 0 ? cpu_tile_columns : share;
+  const int64_t tile_rows = transposed > 0 ? cpu_tile_rows : ceil_div(share, columns);
   out.note("lanes", width);
-  Lanes lanes{{{"column", columns}}, width};
+  Lanes lanes{.at = {{"column", columns}}, .width = width, .streams = transposed == 0};
   if (rows == 1) {
     out.draft.launch.step.groups = ceil_div(size, share);
     out.line("const {} left = group * {};", out.index(), out.size("tile_columns", share));
   } else {
     locate_tile(out, rows, columns, tile_rows, tile_columns);
     lanes.at.insert(lanes.at.begin(), {"row", rows});
-    out.open("for ({} row = top; row < min(top + {}, {}); ++row)", out.index(), out.size("tile_rows", tile_rows),
+    out.line("const {} bottom = min(top + {}, {});", out.index(), out.size("tile_rows", tile_rows),
              out.size("rows", rows));
   }
   out.line("const {} right = min(left + {}, {});", out.index(), out.size("tile_columns", tile_columns),
            out.size("columns", columns));
+
+  std::map<int, std::string> tiles;  // by instruction
+  for (int id = 0; transposed > 0 && id < std::ssize(section.code) && tiles.size() < most_cpu_tiles; ++id) {
+    if (section.code[id].code != Instruction::Code::load) continue;
+    std::string tile = stage_columns(out, section.code[id].access, rows, columns, width);
+    if (!tile.empty()) tiles.emplace(id, std::move(tile));
+  }
+
+  if (rows > 1) out.open("for ({} row = top; row < bottom; ++row)", out.index());
   out.open("for ({} column = left; column < right; column += {})", out.index(), width);
   if (width > 1) lanes.room = out.position("room", "right - column");
-  Scope(out, section, lanes).store_all();
+  Scope scope(out, section, lanes);
+  for (const auto& [id, tile] : tiles) {
+    const std::string at = out.position("at", fmt::format("(column - left) * {} + (row - top)", cpu_tile_pitch));
+    scope.bind_stored(id, scope.memory().strided({tile, "private"}, section.code[id].dtype, at, cpu_tile_pitch));
+  }
+  scope.store_all();
   out.close();
   if (rows > 1) out.close();
 }

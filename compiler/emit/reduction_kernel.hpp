@@ -18,6 +18,7 @@ struct RowSite {
   std::string real{};    // false in a team that only keeps the others company at barriers; empty if there is none
   std::string part{};    // if the space has parts
   std::string column{};  // the first, if the space has columns
+  bool streams = false;  // as Lanes'
 };
 
 /// Writes all the passes over one row.

@@ -139,6 +139,7 @@ class RowWriter {
     const bool ragged =
         !out_.target.gpu && !columns_ && shape_.width > 1 && !(out_.exact_sizes && space_.length % shape_.width == 0);
     if (ragged) lanes.room = out_.position("room", length_ + " - j");
+    lanes.streams = site_.streams;
     Scope elements(out_, section_, lanes);
     for (const int id : pass.row_values) {
       const std::string name = rows.value(id);
@@ -237,6 +238,7 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);
     reducing::locate(out, space, "task", task_columns, site);
+    site.streams = space.inner <= task_columns;
     write_row(out, section, shape, site);
     return out.close();
   }

@@ -25,6 +25,9 @@ class Scope {
   /// Gives an instruction a result from elsewhere.
   void bind(int instruction, std::string name) { names_[instruction] = std::move(name); }
 
+  /// Gives a load its result from elsewhere, still in its stored type.
+  KILN_INLINE void bind_stored(int instruction, const std::string& expression);
+
   /// Gives the section's product its result, which is not yet rounded to its dtype.
   KILN_INLINE void bind_product(const std::string& sum);
 

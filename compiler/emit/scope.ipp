@@ -31,6 +31,12 @@ KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
   }
 }
 
+KILN_INLINE void Scope::bind_stored(int instruction, const std::string& expression) {
+  const DType dtype = section_.code[instruction].dtype;
+  out_.line("const {} v{} = {};", out_.type(dtype, width_), instruction, arithmetic_.unpack({expression, dtype}));
+  bind(instruction, fmt::format("v{}", instruction));
+}
+
 KILN_INLINE void Scope::bind_product(const std::string& sum) {
   const auto line = std::ranges::find(section_.code, Instruction::Code::product, &Instruction::code);
   std::string& name = names_[line - section_.code.begin()] = fmt::format("v{}", line - section_.code.begin());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <new>
 
 #include "node.hpp"
@@ -11,17 +13,18 @@ namespace recycling {
 #ifdef __SANITIZE_ADDRESS__
 inline constexpr size_t max_spares = 0;
 #else
-inline constexpr size_t max_spares = 1 << 15;
+inline constexpr size_t max_spares = 40'000;  // a few more than may be pending
 #endif
 
-struct Spare {
-  Spare* next;
-};
+// Nodes are freed in another order than they were made. Unless many that were freed together are sorted, each large
+// graph lies more scattered than the last, until every walk over it waits on memory and takes four times as long.
+inline constexpr size_t worth_sorting = 4096;
 
-/// Has no destructor, so arrays that outlive the thread's others can still be freed.
+/// A stack of blocks. It has no destructor, so arrays that outlive the thread's others can still be freed.
 struct Spares {
-  Spare* first = nullptr;
-  size_t room = 0;
+  void** blocks = nullptr;
+  size_t count = 0, capacity = 0;
+  size_t sorted = 0;  // those above were freed since the last sort
   bool opened = false;
 };
 
@@ -31,34 +34,40 @@ inline Spares& spares() {
 }
 
 /// Lets the thread keep spares until it ends.
-struct Permit {
-  Permit() { spares() = {nullptr, max_spares, true}; }
+class Permit {
+ public:
+  Permit() { spares() = {.blocks = blocks_.get(), .capacity = max_spares, .opened = true}; }
   ~Permit() {
-    Spares& own = spares();
-    own.room = 0;
-    while (own.first != nullptr) ::operator delete(std::exchange(own.first, own.first->next));
+    for (void* block : std::span(blocks_.get(), spares().count)) ::operator delete(block);
+    spares() = {.opened = true};
   }
+
+ private:
+  std::unique_ptr<void*[]> blocks_{new void*[max_spares]};
 };
 
 }  // namespace recycling
 
 KILN_INLINE void* Node::operator new(size_t bytes) {
   recycling::Spares& spares = recycling::spares();
-  if (spares.first != nullptr) {
-    ++spares.room;
-    return std::exchange(spares.first, spares.first->next);
+  if (spares.count == 0) {
+    if (!std::exchange(spares.opened, true)) {
+      thread_local const recycling::Permit permit;
+    }
+    return ::operator new(bytes);
   }
-  if (!spares.opened) {
-    thread_local const recycling::Permit permit;
+  if (spares.count - spares.sorted >= recycling::worth_sorting) {
+    std::sort(spares.blocks + spares.sorted, spares.blocks + spares.count, std::greater());
+    spares.sorted = spares.count;
   }
-  return ::operator new(bytes);
+  spares.sorted = std::min(spares.sorted, --spares.count);
+  return spares.blocks[spares.count];
 }
 
 KILN_INLINE void Node::operator delete(void* memory) noexcept {
   recycling::Spares& spares = recycling::spares();
-  if (spares.room == 0) return ::operator delete(memory);
-  --spares.room;
-  spares.first = ::new (memory) recycling::Spare{spares.first};
+  if (spares.count == spares.capacity) return ::operator delete(memory);
+  spares.blocks[spares.count++] = memory;
 }
 
 // Deleting a node releases its inputs, which come back here: they only join the list, and the outermost call frees it.

@@ -121,7 +121,8 @@ class Matcher {
   }
 
   void classify(int id) {
-    if ((pattern_.columns[id].role = role_of(pattern_.columns[id])) != Role::computed) return;
+    pattern_.columns[id].role = role_of(pattern_.columns[id]);
+    if (pattern_.columns[id].role != Role::computed) return;
     const std::vector<int> members = pattern_.columns[id].members;
     by_previous_.emplace(members[middle_ - 1], id);
     for (size_t k = 0; k < graph_[members[middle_]].inputs.size(); ++k) {

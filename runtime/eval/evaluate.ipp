@@ -13,7 +13,7 @@ namespace kiln::detail {
 
 namespace evaluation {
 
-inline constexpr uint32_t default_pending_limit = 1 << 16;
+inline constexpr uint32_t default_pending_limit = 1 << 15;  // 15 MB of nodes, which a processor's cache still holds
 inline constexpr int64_t max_held_bytes = int64_t{512} << 20;
 
 struct State {

@@ -99,7 +99,7 @@ class RandomGraph {
   Shape shape(int x) const { return steps[x].shape; }
   DType dtype(int x) const { return steps[x].dtype; }
 
-  int constant(std::string text, const Host& values, std::function<Array()> make, bool is_tidy) {
+  int constant(std::string text, const Host& values, const std::function<Array()>& make, bool is_tidy) {
     return add(
         {std::move(text), {}, [=](Arrays&) { return make(); }, [=](const Hosts&) { return values; }, 0, is_tidy});
   }
@@ -174,8 +174,8 @@ class RandomGraph {
                 [=](const Hosts& in) { return host::astype(in[0], type); }});
   }
 
-  int view(std::string text, int x, std::function<Array(const Array&)> on_device,
-           std::function<Host(const Host&)> on_host) {
+  int view(std::string text, int x, const std::function<Array(const Array&)>& on_device,
+           const std::function<Host(const Host&)>& on_host) {
     return add({std::move(text),
                 {x},
                 [=](Arrays& in) { return on_device(in[0]); },

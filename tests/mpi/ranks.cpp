@@ -98,4 +98,5 @@ int main(int argc, char** argv) {
     world.spread_over_devices();
     scenes.at(argv[1])(world);
   });
+  return 0;
 }

@@ -1,5 +1,4 @@
 // Kiln inside an OpenCL program, and on two devices.
-#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <array>
 #include <kiln/opencl.hpp>
 #include <runtime/opencl/driver.hpp>

@@ -1,0 +1,1 @@
+target_compile_definitions(${name} PRIVATE CL_USE_DEPRECATED_OPENCL_1_2_APIS)
