@@ -37,10 +37,15 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
   const size_t items = static_cast<size_t>(groups) * kernel.group_size;
   bool may_fault = false;
   const std::lock_guard lock(kernel.mutex);
+  kernel.numbers.resize(arguments.size());
   for (cl_uint i = 0; i < arguments.size(); ++i) {
-    const cl_int status = clSetKernelArg(kernel.handle.get(), i, arguments[i].size, &arguments[i].bits);
+    const auto& [bits, size] = arguments[i];
+    // A buffer is set each time, since a new one may have the handle of one that is gone.
+    if (size < sizeof(cl_mem) && kernel.numbers[i] == bits) continue;
+    const cl_int status = clSetKernelArg(kernel.handle.get(), i, size, &bits);
     if (status != CL_SUCCESS) return status;
-    may_fault |= arguments[i].bits == flag;
+    kernel.numbers[i] = bits;
+    may_fault |= bits == flag;
   }
   const cl_int status = clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items,
                                                &kernel.group_size, 0, nullptr, event);

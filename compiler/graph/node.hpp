@@ -77,6 +77,13 @@ struct Node final : Counted {
   DType dtype() const { return operation.dtype; }
   bool evaluated() const { return buffer != nullptr || !results.empty(); }
 
+  /// Asks for all of the node's memory at once. A large graph has left the cache by the time that it is walked.
+  void prefetch() const {
+#ifdef __GNUC__
+    for (size_t at = 0; at < sizeof *this; at += 64) __builtin_prefetch(reinterpret_cast<const char*>(this) + at);
+#endif
+  }
+
   /// Takes no more part in computing, or in differentiating.
   void drop_inputs() {
     inputs = {};

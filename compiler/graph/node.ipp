@@ -10,64 +10,81 @@ namespace kiln::detail {
 
 namespace recycling {
 
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr size_t max_spares = 0;
-#else
-inline constexpr size_t max_spares = 40'000;  // a few more than may be pending
-#endif
-
-// Nodes are freed in another order than they were made. Unless many that were freed together are sorted, each large
-// graph lies more scattered than the last, until every walk over it waits on memory and takes four times as long.
-inline constexpr size_t worth_sorting = 4096;
-
-/// A stack of blocks. It has no destructor, so arrays that outlive the thread's others can still be freed.
-struct Spares {
-  void** blocks = nullptr;
-  size_t count = 0, capacity = 0;
-  size_t sorted = 0;  // those above were freed since the last sort
-  bool opened = false;
-};
-
-inline Spares& spares() {
-  thread_local Spares own;
-  return own;
-}
-
-/// Lets the thread keep spares until it ends.
-class Permit {
+/// The memory of freed nodes, for a thread's next ones.
+class Spares {
  public:
-  Permit() { spares() = {.blocks = blocks_.get(), .capacity = max_spares, .opened = true}; }
-  ~Permit() {
-    for (void* block : std::span(blocks_.get(), spares().count)) ::operator delete(block);
-    spares() = {.opened = true};
+  Spares() { open = this; }
+  Spares(const Spares&) = delete;
+  Spares& operator=(const Spares&) = delete;
+  ~Spares() {
+    open = nullptr;
+    release(blocks_.size());
+  }
+
+  /// Null before the thread's first node, and again when the thread ends: its last arrays may be freed after that.
+  static inline thread_local Spares* open = nullptr;
+
+  void* take(size_t bytes) {
+    if (++taken_ >= period_) end_period();
+    if (blocks_.empty()) return ::operator new(bytes);
+    if (blocks_.size() - sorted_ >= worth_sorting) sort();
+    void* const block = blocks_.back();
+    blocks_.pop_back();
+    sorted_ = std::min(sorted_, blocks_.size());
+    unused_ = std::min(unused_, blocks_.size());
+    return block;
+  }
+
+  bool keep(void* block) noexcept {
+    try {
+      blocks_.push_back(block);
+      return true;
+    } catch (const std::bad_alloc&) {
+      return false;
+    }
   }
 
  private:
-  std::unique_ptr<void*[]> blocks_{new void*[max_spares]};
+  static constexpr size_t worth_sorting = 4096, least_period = 1 << 16;
+
+  // Nodes are freed in another order than they were made. Unsorted, each large graph would lie more scattered than the
+  // last, until every walk over it waited on memory and took four times as long.
+  void sort() {
+    std::sort(blocks_.begin() + static_cast<ptrdiff_t>(sorted_), blocks_.end(), std::greater());
+    sorted_ = blocks_.size();
+  }
+
+  /// Gives back what a whole period has not needed.
+  void end_period() {
+    release(unused_);
+    unused_ = sorted_ = blocks_.size();
+    period_ = std::max(least_period, 2 * blocks_.size());
+    taken_ = 0;
+  }
+
+  void release(size_t count) {
+    for (size_t k = 0; k < count; ++k) ::operator delete(blocks_[k]);
+    blocks_.erase(blocks_.begin(), blocks_.begin() + static_cast<ptrdiff_t>(count));
+  }
+
+  std::vector<void*> blocks_;  // a stack
+  size_t sorted_ = 0;          // those above were freed since the last sort
+  size_t unused_ = 0;          // those below have not been taken in this period
+  size_t taken_ = 0, period_ = least_period;
 };
 
 }  // namespace recycling
 
 KILN_INLINE void* Node::operator new(size_t bytes) {
-  recycling::Spares& spares = recycling::spares();
-  if (spares.count == 0) {
-    if (!std::exchange(spares.opened, true)) {
-      thread_local const recycling::Permit permit;
-    }
-    return ::operator new(bytes);
-  }
-  if (spares.count - spares.sorted >= recycling::worth_sorting) {
-    std::sort(spares.blocks + spares.sorted, spares.blocks + spares.count, std::greater());
-    spares.sorted = spares.count;
-  }
-  spares.sorted = std::min(spares.sorted, --spares.count);
-  return spares.blocks[spares.count];
+  if (recycling::Spares::open != nullptr) return recycling::Spares::open->take(bytes);
+#ifndef __SANITIZE_ADDRESS__
+  thread_local recycling::Spares own;
+#endif
+  return ::operator new(bytes);
 }
 
 KILN_INLINE void Node::operator delete(void* memory) noexcept {
-  recycling::Spares& spares = recycling::spares();
-  if (spares.count == spares.capacity) return ::operator delete(memory);
-  spares.blocks[spares.count++] = memory;
+  if (recycling::Spares::open == nullptr || !recycling::Spares::open->keep(memory)) ::operator delete(memory);
 }
 
 // Deleting a node releases its inputs, which come back here: they only join the list, and the outermost call frees it.
@@ -75,6 +92,7 @@ KILN_INLINE void destroy(Counted* node) noexcept {
   thread_local Node* waiting = nullptr;
   thread_local bool freeing = false;
   auto* dead = static_cast<Node*>(node);
+  for (const NodeRef& input : dead->inputs) input->prefetch();
   dead->next_to_free = std::exchange(waiting, dead);
   if (std::exchange(freeing, true)) return;
   while (waiting != nullptr) delete std::exchange(waiting, waiting->next_to_free);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "../device.hpp"
@@ -19,6 +20,7 @@ struct Kernel {
   Owned<cl_kernel> handle;
 
   std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
+  std::vector<std::optional<uint64_t>> numbers;  // the arguments that it holds
 };
 
 class KernelCache {

@@ -50,9 +50,10 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
       const auto operands = holder_of(*node).buffer ? std::span<const NodeRef>() : node->operands();
+      for (size_t k = 0; next == 0 && k < operands.size(); ++k) operands[k]->prefetch();
       while (next < operands.size() && operands[next]->visit == visit_) ++next;
       if (next < operands.size()) {
-        stack_.emplace_back(operands[next].get(), 0);
+        stack_.emplace_back(operands[next++].get(), 0);
       } else {
         add_entry(*node);
         stack_.pop_back();

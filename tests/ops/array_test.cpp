@@ -108,6 +108,26 @@ TEST_CASE("every consumer honours strides") {
   CHECK(sum(window(), 0).to_vector<int>() == std::vector{16, 18});
 }
 
+TEST_CASE("a CPU's tiles take operands that lie by columns, of any width and however many", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  Arrays found;
+  std::vector<Host> expected;
+  for (const DType dtype : {boolean, i16, f16, i32, f32, i64}) {
+    const Host x = tidy({2, 70, 137}, dtype);
+    found.push_back(astype(transpose(upload(x), {0, 2, 1}), f32) + 1);
+    expected.push_back(host::astype(host::transpose(x, {0, 2, 1}), f32));
+    for (Real& value : expected.back().values) value += 1;
+  }
+  eval(found);
+  for (size_t k = 0; k < found.size(); ++k) CHECK(difference(found[k], expected[k]) == "");
+
+  const Array m = counting({70, 137});
+  Array total = zeros({130, 70}, i32);
+  for (int first = 0; first < 6; ++first) total += transpose(m(_, range(first, first + 130)));
+  const auto total_at = [](const Place& at) { return Real(6 * (at[1] * 137 + at[0]) + 15); };
+  CHECK(difference(total, tabulated(total.shape(), i32, total_at)) == "");
+}
+
 TEST_CASE("assignment keeps the shape and the dtype") {
   Array a = counting({2, 3});
   a.at(0) = 9;
