@@ -13,7 +13,7 @@
 namespace bench {
 namespace {
 
-/// Empty caches for Kiln and for the drivers.
+/// Empty caches for Kiln and for PoCL. NVIDIA's is used as it is, or turned off.
 class Caches {
  public:
   Caches() : folder_(std::filesystem::temp_directory_path() / "kiln_bench_XXXXXX") {
@@ -29,7 +29,6 @@ class Caches {
   std::map<std::string, std::string> variables(bool nvidia_cache) const {
     return {{"KILN_CACHE_DIR", folder_ + "/kiln"},
             {"POCL_CACHE_DIR", folder_ + "/pocl"},
-            {"CUDA_CACHE_PATH", folder_ + "/cuda"},
             {"CUDA_CACHE_DISABLE", nvidia_cache ? "0" : "1"},
             {"KILN_PROFILE", ""}};
   }
