@@ -207,6 +207,7 @@ TEST_CASE("a recurrent cell is one kernel forward and one backward") {
   }
 }
 
+// The large cases have sections, so that several processes can share them: -c 128x50x5.
 TEST_CASE("recurrent cells of every size are right", "[large]") {
   for (const auto& [hidden, batch, length] : {std::array{1, 1, 3},
                                               {1, 300, 2},
@@ -218,10 +219,12 @@ TEST_CASE("recurrent cells of every size are right", "[large]") {
                                               {700, 1, 2},
                                               {700, 300, 2},
                                               {100, 3, 1}}) {
-    CAPTURE(hidden, batch, length);
-    for (const auto& cell : {std::pair<Body, int>{lstm, 4}, {gru, 3}, {normed_lstm, 4}}) {
-      check_against_loop(
-          [h = hidden, b = batch, l = length, &cell] { return recurrent(cell.first, cell.second, h, b, l); }, {}, 1e-3);
+    DYNAMIC_SECTION(hidden << "x" << batch << "x" << length) {
+      for (const auto& cell : {std::pair<Body, int>{lstm, 4}, {gru, 3}, {normed_lstm, 4}}) {
+        check_against_loop(
+            [h = hidden, b = batch, l = length, &cell] { return recurrent(cell.first, cell.second, h, b, l); }, {},
+            1e-3);
+      }
     }
   }
 }
@@ -244,8 +247,9 @@ TEST_CASE("random bodies agree with the plain loop") {
 
 TEST_CASE("many random bodies agree with the plain loop", "[large]") {
   for (uint32_t seed = 3; seed < 40; ++seed) {
-    CAPTURE(seed);
-    check_against_loop([&] { return random_problem(seed); }, {});
+    DYNAMIC_SECTION(seed) {
+      check_against_loop([&] { return random_problem(seed); }, {});
+    }
   }
 }
 
@@ -264,8 +268,9 @@ TEST_CASE("a plain loop over a cell is rolled up into the kernels of a scan") {
 
 TEST_CASE("plain loops over random bodies are right, rolled up or not", "[large]") {
   for (uint32_t seed = 0; seed < 30; ++seed) {
-    CAPTURE(seed);
-    check_against_loop([&] { return random_problem(seed, 11); }, {}, 2e-3, plain_loop);
+    DYNAMIC_SECTION(seed) {
+      check_against_loop([&] { return random_problem(seed, 11); }, {}, 2e-3, plain_loop);
+    }
   }
 }
 
