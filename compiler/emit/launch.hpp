@@ -12,9 +12,9 @@ namespace kiln::detail {
 struct Launch {
   KernelSource source;
   Step step;
-  std::vector<int> reads, writes;  // values
+  std::vector<int> reads, writes;  // values; once for each part of a merged kernel
 
-  /// Pairs of a written value and a read one that may share a buffer.
+  /// Pairs of a written value and a read one that may share a buffer, if the launch has no other read of that buffer.
   std::vector<std::pair<int, int>> in_place;
 
   /// Pairs of a written value and the value that it starts as.

@@ -69,9 +69,6 @@ class Bundle {
     all.launch.step.reason = families_[0][0]->launch.step.reason;
     for (const Family& family : families_) add_family(all, family);
     source.expression.pop_back();
-    // One part may not overwrite what another reads.
-    std::erase_if(all.launch.in_place,
-                  [&](const auto& pair) { return std::ranges::count(all.launch.reads, pair.second) > 1; });
     return all;
   }
 

@@ -84,11 +84,17 @@ class Planner {
     }
   }
 
+  /// How often a launch reads a value's buffer, through any window on it.
+  int64_t reads_of(const Launch& launch, int value) {
+    return std::ranges::count_if(launch.reads, [&](int read) { return &slot(read) == &slot(value); });
+  }
+
   void start_from_base(Launch& launch, int value, int base) {
     if (slot(value).buffer >= 0) return;
-    const auto is_base = [&](int read) { return &slot(read) == &slot(base); };
-    const auto starts_as_base = [&](const auto& pair) { return pair.first != value && is_base(pair.second); };
-    const bool shared = std::ranges::any_of(launch.reads, is_base) || std::ranges::any_of(launch.bases, starts_as_base);
+    const auto starts_as_base = [&](const auto& pair) {
+      return pair.first != value && &slot(pair.second) == &slot(base);
+    };
+    const bool shared = reads_of(launch, base) > 0 || std::ranges::any_of(launch.bases, starts_as_base);
     std::vector<int>& after = launch.step.after;
     if (!shared && take_over(value, base)) {
       after.insert(after.end(), slot(base).writers.begin(), slot(base).writers.end());
@@ -114,7 +120,9 @@ class Planner {
 
   void add_step(Launch& launch) {
     for (const auto& [value, base] : launch.bases) start_from_base(launch, value, base);
-    for (const auto& [value, read] : launch.in_place) take_over(value, read);
+    for (const auto& [value, read] : launch.in_place) {
+      if (reads_of(launch, read) == 1) take_over(value, read);
+    }
     for (const int value : launch.writes) allocate(value);
 
     if (!launch.source.text.empty()) add_kernel(launch);

@@ -180,6 +180,19 @@ TEST_CASE("the only owner's buffer is overwritten in place") {
   CHECK(stats().bytes_in_use == counted.before);
 }
 
+TEST_CASE("but not while another part of the launch reads a slice of it") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  Array a = arange(12);
+  eval(a);
+  const Array negated = -a, steps = a(range(1, 12)) - a(range(0, 11));
+  a = {};
+  reset_stats();
+  eval(negated, steps);
+  CHECK(stats().launches == 1);
+  CHECK(steps.to_vector<int>() == std::vector(11, 1));
+  CHECK(negated(-1).item<int>() == -11);
+}
+
 TEST_CASE("a named temporary is stored only when it is computed again") {
   const Array x = upload(tidy({1 << 16}, f32));
   const Array named = x * 2;
