@@ -241,7 +241,10 @@ double memory_ratio(const Shape& images, const Shape& filters) {
 
 }  // namespace
 
-TEST_CASE("a convolution needs no im2col buffer") { CHECK(memory_ratio({4, 8, 64, 64}, {16, 8, 9, 9}) <= 1.5); }
+TEST_CASE("a convolution needs no im2col buffer") {
+  const Choice choice("units=1", "automatic");  // the partial sums that would fill a large device outweigh this layer
+  CHECK(memory_ratio({4, 8, 64, 64}, {16, 8, 9, 9}) <= 1.5);
+}
 
 TEST_CASE("a convolution whose im2col buffer would be 8.3 GB needs none", "[large]") {
   const Choice choice("", "automatic", GENERATE(Precision::f32, Precision::tf32));
