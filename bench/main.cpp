@@ -32,14 +32,13 @@ int run(int argc, char** argv) {
   const std::vector<bench::Group> groups = bench::all_groups();
   bench::Options options;
   options.program = argv[0];
-  std::string device;
   bool listing = false, worker = false;
 
   CLI::App app("Times Kiln's workloads, each after checking its result.");
   app.add_option("names", options.names, "Workloads and groups; by default all that suit the device")
       ->check(known_in(groups));
   app.add_flag("--list", listing, "List the groups and their workloads");
-  app.add_option("--device", device, "As KILN_DEVICE: an index, gpu, cpu, or part of a name");
+  app.add_option("--device", options.device, "As KILN_DEVICE: an index, gpu, cpu, or part of a name");
   app.add_flag("--json", options.json, "Print a result file, and the table to stderr");
   app.add_flag("--explain", options.explain, "Print each workload's kernels, and why each one ends");
   app.add_flag("--smoke", options.smoke, "Use small sizes, to test the workloads rather than time them");
@@ -49,7 +48,7 @@ int run(int argc, char** argv) {
   app.add_flag("--worker", worker, "Run in this process and print raw figures, as under a debugger");
   CLI11_PARSE(app, argc, argv);
 
-  if (!device.empty()) setenv("KILN_DEVICE", device.c_str(), 1);
+  if (!options.device.empty()) setenv("KILN_DEVICE", options.device.c_str(), 1);
   if (listing) {
     list(groups);
   } else if (worker) {

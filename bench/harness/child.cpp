@@ -22,6 +22,7 @@ using Strings = std::vector<std::string>;
 
 Strings arguments_for(const Options& options) {
   Strings arguments{options.program, "--worker", "--timeout", std::to_string(options.timeout_seconds)};
+  if (!options.device.empty()) arguments.insert(arguments.end(), {"--device", options.device});
   if (options.no_bare) arguments.emplace_back("--no-bare");
   if (options.smoke) arguments.emplace_back("--smoke");
   if (options.explain) arguments.emplace_back("--explain");
@@ -29,11 +30,19 @@ Strings arguments_for(const Options& options) {
   return arguments;
 }
 
+Strings environment_now() {
+  Strings entries;
+  for (char** entry = environ; *entry != nullptr; ++entry) entries.emplace_back(*entry);
+  return entries;
+}
+
+// Copied before main: the Khronos loader cuts OCL_ICD_FILENAMES short in place, which would hide drivers from a child.
+const Strings first_environment = environment_now();
+
 Strings environment_with(const std::map<std::string, std::string>& variables) {
   Strings entries;
   for (const auto& [name, value] : variables) entries.push_back(fmt::format("{}={}", name, value));
-  for (char** inherited = environ; *inherited != nullptr; ++inherited) {
-    const std::string entry = *inherited;
+  for (const std::string& entry : first_environment) {
     if (!variables.contains(entry.substr(0, entry.find('=')))) entries.push_back(entry);
   }
   return entries;

@@ -9,6 +9,7 @@ namespace bench {
 struct Options {
   std::string program;             // how to start this program again
   std::vector<std::string> names;  // of workloads and groups; none stands for all that suit the device
+  std::string device;              // as KILN_DEVICE
   bool no_bare = false;
   bool smoke = false;
   bool explain = false;

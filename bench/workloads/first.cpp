@@ -60,6 +60,7 @@ Figure sample(const Bench& bench, const std::map<std::string, std::string>& vari
   Options options = bench.options();
   options.names = {"first_gelu_here"};
   options.no_bare = true;
+  options.device = std::to_string(kiln::current_device().info().index);
   Figure figure;
   const std::string ending = run_child(options, variables, [&](const std::string& line) {
     if (const std::optional<Figure> sent = parse_figure(line); sent && !sent->by.empty()) figure = *sent;

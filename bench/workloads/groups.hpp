@@ -21,11 +21,12 @@ Group nets_group();
 Group graphs_group();
 Group upload_group();
 
-/// First results come first, so that their processes have the device to themselves.
+/// First results come first, so that their processes have the device to themselves. Small work follows the bare launch
+/// that it is held against, because a shared host's speed drifts within seconds.
 inline std::vector<Group> all_groups() {
-  return {first_group(), bare_group(),   streaming_group(), rows_group(),      unaligned_group(),
-          small_group(), gemm_group(),   conv_group(),      recurrent_group(), big_lstm_group(),
-          nets_group(),  graphs_group(), upload_group()};
+  return {first_group(),     bare_group(),   small_group(), streaming_group(), rows_group(),
+          unaligned_group(), gemm_group(),   conv_group(),  recurrent_group(), big_lstm_group(),
+          nets_group(),      graphs_group(), upload_group()};
 }
 
 }  // namespace bench

@@ -15,6 +15,9 @@ extern char** environ;  // NOLINT(readability-redundant-declaration): macOS decl
 
 namespace kiln::test {
 
+/// As it was before main: the Khronos loader cuts this list short in place, which would hide drivers from a child.
+inline const std::optional<std::string> driver_list = detail::environment("OCL_ICD_FILENAMES");
+
 struct Outcome {
   int status;  // -1 if a signal ended it
   std::string out, err;
@@ -24,6 +27,7 @@ class Process {
  public:
   /// `words` may start with settings such as "KILN_FUSION=0", as in a shell.
   explicit Process(std::vector<std::string> words) {
+    if (driver_list) words.insert(words.begin(), "OCL_ICD_FILENAMES=" + *driver_list);
     words.insert(words.begin(), "env");
     std::vector<char*> argv;
     argv.reserve(words.size() + 1);
