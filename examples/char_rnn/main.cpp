@@ -167,6 +167,9 @@ std::string one_line(std::string text) {
 }
 
 void train(const Options& options) {
+  if (std::error_code absent; std::filesystem::equivalent(options.save, options.text, absent)) {
+    throw FileError(fmt::format("--save would overwrite the text \"{}\"", options.text));
+  }
   const std::string text = options.text.empty() ? read_kiln_sources(KILN_SOURCE_DIR) : read_text(options.text);
   const Notes notes = options.resume.empty() ? Notes{options.recipe, Vocabulary::of(text)}
                                              : Notes::of_checkpoint(options.resume, options.recipe_given);

@@ -71,6 +71,10 @@ void train(const Options& options, const Team& team) {
   random::seed(options.seed);  // so every rank has the same weights, and shuffles alike
   nn::Sequential net = network();
   optim::SGD sgd(net, {.lr = 0.05, .momentum = 0.9});
+  const auto save = [&] {
+    if (team.rank == 0 && !options.save.empty()) nn::save(options.save, net);
+  };
+  if (!std::filesystem::is_regular_file(options.save)) save();  // a path that cannot be written shows at once
 
   for (int64_t epoch = 1; epoch <= options.epochs; ++epoch) {
     const example::Stopwatch watch;
@@ -95,9 +99,8 @@ void train(const Options& options, const Team& team) {
                    value, 1e3 * watch.seconds() / static_cast<double>(done));
       }
     }
-    if (team.rank != 0) continue;
-    fmt::print("test accuracy = {:.2f}%\n", 100 * accuracy(net, test));
-    if (!options.save.empty()) nn::save(options.save, net);
+    if (team.rank == 0) fmt::print("test accuracy = {:.2f}%\n", 100 * accuracy(net, test));
+    save();
   }
 }
 

@@ -73,6 +73,7 @@ TEST_CASE("char_rnn says what is wrong with a file") {
   check_refused({CHAR_RNN, "--text", folder.path}, "directory");
   check_refused({CHAR_RNN, "--text", folder.write("empty", "")}, "too short: it has 0 bytes");
   check_refused({CHAR_RNN, "--text", folder.write("short", std::string(4999, 'a'))}, "take 5000");
+  check_refused({CHAR_RNN, "--text", folder / "short", "--save", folder / "short"}, "would overwrite the text");
   check_refused({CHAR_RNN, "--resume", fixture_path("tagger")}, "not a checkpoint of char_rnn");
 }
 
