@@ -58,6 +58,8 @@ namespace kiln::detail {
 /// f16 and bf16 as f32, for a chain of steps that should round only once; other dtypes as they are.
 KILN_INLINE Array widened(const Array& x);
 
+KILN_INLINE void check_float(std::string_view op, const Array& x);
+
 /// Throws, naming `op`, unless 0 <= p <= 1.
 KILN_INLINE void check_probability(std::string_view op, double p);
 

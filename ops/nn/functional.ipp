@@ -8,6 +8,7 @@
 #include "../grad/grad.hpp"
 #include "../indexing.hpp"
 #include "../matmul.hpp"
+#include "../primitives.hpp"
 #include "../random.hpp"
 #include "../reductions.hpp"
 #include "../views.hpp"
@@ -16,6 +17,10 @@
 namespace kiln::detail {
 
 KILN_INLINE Array widened(const Array& x) { return is_half(x.dtype()) ? astype(x, f32) : x; }
+
+KILN_INLINE void check_float(std::string_view op, const Array& x) {
+  if (!is_float(x.dtype())) throw TypeError(fmt::format("{}: the input must be floating-point, not {}", op, x.dtype()));
+}
 
 KILN_INLINE void check_probability(std::string_view op, double p) {
   if (!(p >= 0 && p <= 1)) throw Error(fmt::format("{}: a probability lies between 0 and 1, and {} does not", op, p));
@@ -34,10 +39,6 @@ inline void check_part(std::string_view op, std::string_view name, const std::op
   if (part && part->shape() != shape) {
     throw ShapeError(fmt::format("{}: the {} has the shape {}, but must have {}", op, name, part->shape(), shape));
   }
-}
-
-inline void check_float(std::string_view op, const Array& x) {
-  if (!is_float(x.dtype())) throw TypeError(fmt::format("{}: the input must be floating-point, not {}", op, x.dtype()));
 }
 
 template <class Combine>
@@ -79,7 +80,7 @@ KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::opti
 KILN_INLINE Array dropout(const Array& x, double p, bool training) {
   detail::check_probability("dropout", p);
   if (!training || p == 0) return x;
-  detail::functional::check_float("dropout", x);
+  detail::check_float("dropout", x);
   const double scale = p < 1 ? 1 / (1 - p) : 0;
   return where(random::uniform(x.shape()) < p, 0, x * scale);
 }
@@ -91,7 +92,7 @@ KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const Norm
   if (leading < 0 || !std::equal(normalized.begin(), normalized.end(), shape.begin() + leading)) {
     throw ShapeError(fmt::format("layer_norm: the input {} does not end in {}", shape, normalized));
   }
-  check_float("layer_norm", x);
+  detail::check_float("layer_norm", x);
   check_part("layer_norm", "weight", options.weight, normalized);
   check_part("layer_norm", "bias", options.bias, normalized);
   std::vector<int> axes(static_cast<size_t>(normalized.size()));
@@ -112,7 +113,7 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
   if (x.ndim() < 2 || channels != Shape{x.shape()[1]}) {
     throw ShapeError(fmt::format("batch_norm: axis 1 of the input {} must hold the {} channels", x.shape(), channels));
   }
-  check_float("batch_norm", x);
+  detail::check_float("batch_norm", x);
   check_part("batch_norm", "running variance", running.var, channels);
   check_part("batch_norm", "weight", options.weight, channels);
   check_part("batch_norm", "bias", options.bias, channels);
@@ -127,6 +128,9 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
     if (count < 2) {
       throw ShapeError(
           fmt::format("batch_norm: training needs two or more values a channel, and the input is {}", x.shape()));
+    }
+    if (detail::node_of(x).body != 0) {
+      throw Error("batch_norm: a scan's body cannot update running statistics. Use a plain loop, or layer_norm.");
     }
     centre = mean(wide, others);
     variance = mean(square(wide - spread(centre)), others);

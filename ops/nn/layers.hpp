@@ -6,6 +6,7 @@
 #include <functional>
 #include <initializer_list>
 
+#include "../../compiler/graph/error.hpp"
 #include "functional.hpp"
 #include "module.hpp"
 
@@ -164,7 +165,9 @@ class Sequential : public Layer {
   /// net.at<nn::Linear>(0).weight
   template <std::derived_from<Layer> L = Layer>
   L& at(size_t index) {
-    return dynamic_cast<L&>(layers_.at(index).get());
+    auto* const layer = index < size() ? dynamic_cast<L*>(&layers_[index].get()) : nullptr;
+    if (layer == nullptr) throw Error("Sequential::at: there is no layer of that type at " + std::to_string(index));
+    return *layer;
   }
 
  private:

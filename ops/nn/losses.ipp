@@ -3,7 +3,9 @@
 #include "../../compiler/graph/format.hpp"
 #include "../creation.hpp"
 #include "../elementwise.hpp"
+#include "../grad/rule.hpp"
 #include "../indexing.hpp"
+#include "../primitives.hpp"
 #include "../reductions.hpp"
 #include "../views.hpp"
 #include "functional.hpp"
@@ -15,17 +17,28 @@ inline Array reduced(const Array& each, nn::Reduction reduction) {
   return reduction == nn::Reduction::mean ? mean(each) : reduction == nn::Reduction::sum ? sum(each) : each;
 }
 
-inline void check_same_shape(std::string_view op, const Array& input, const Array& target) {
+/// Applies `each` to the input and the target, in the input's dtype or f32 if that is wider.
+template <class Each>
+Array pointwise_loss(std::string_view op, const Array& input, const Array& target, nn::Reduction reduction, Each each) {
+  check_float(op, input);
   if (input.shape() != target.shape()) {
     throw ShapeError(
         fmt::format("{}: the input is {} and the target {}; they must be alike", op, input.shape(), target.shape()));
   }
+  const Array wide = widened(typed(input));
+  return astype(reduced(each(wide, astype(target, wide.dtype())), reduction), input.dtype());
 }
 
-/// A logarithm that is never below -100, and whose gradient is finite at 0.
-inline Array bounded_log(const Array& p) {
-  const Array zero = p == 0;
-  return where(zero, -100, maximum(log(where(zero, 1, p)), -100));
+inline Array bounded_log(const Array& p) { return maximum(log(p), -100); }
+
+/// As in PyTorch, the value and its gradients stay finite at the probabilities 0 and 1.
+inline Array bernoulli_loss(const Array& probabilities, const Array& target) {
+  const Array value = (target - 1) * bounded_log(1 - probabilities) - target * bounded_log(probabilities);
+  return with_derivative(value, {probabilities, target}, [](const Backward& at) {
+    const Array &p = at.inputs[0], &t = at.inputs[1];
+    return Arrays{at.cotangent() * (p - t) / maximum(p * (1 - p), 1e-12),
+                  at.cotangent() * (bounded_log(1 - p) - bounded_log(p))};
+  });
 }
 
 /// Moves the classes from axis 1 to the end, where a softmax and its gradient each fit one kernel.
@@ -100,22 +113,18 @@ Array class_loss(std::string_view op, const Array& input, const Array& target, c
 namespace kiln::nn {
 
 KILN_INLINE Array mse_loss(const Array& input, const Array& target, Reduction reduction) {
-  using namespace detail::losses;
-  check_same_shape("mse_loss", input, target);
-  return reduced(square(input - target), reduction);
+  return detail::losses::pointwise_loss("mse_loss", input, target, reduction,
+                                        [](const Array& x, const Array& t) { return square(x - t); });
 }
 
 KILN_INLINE Array binary_cross_entropy(const Array& probabilities, const Array& target, Reduction reduction) {
   using namespace detail::losses;
-  check_same_shape("binary_cross_entropy", probabilities, target);
-  const Array t = astype(target, probabilities.dtype());
-  return reduced((t - 1) * bounded_log(1 - probabilities) - t * bounded_log(probabilities), reduction);
+  return pointwise_loss("binary_cross_entropy", probabilities, target, reduction, bernoulli_loss);
 }
 
 KILN_INLINE Array binary_cross_entropy_with_logits(const Array& logits, const Array& target, Reduction reduction) {
-  using namespace detail::losses;
-  check_same_shape("binary_cross_entropy_with_logits", logits, target);
-  return reduced((1 - astype(target, logits.dtype())) * logits - log_sigmoid(logits), reduction);
+  return detail::losses::pointwise_loss("binary_cross_entropy_with_logits", logits, target, reduction,
+                                        [](const Array& x, const Array& t) { return (1 - t) * x - log_sigmoid(x); });
 }
 
 KILN_INLINE Array nll_loss(const Array& log_probabilities, const Array& target, const ClassLossOptions& options) {

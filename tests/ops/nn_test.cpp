@@ -151,9 +151,26 @@ TEST_CASE("losses stay finite at the edges, and refuse labels out of range") {
   CHECK(saturated.value.item<float>() == 50);
   CHECK(std::ranges::all_of(saturated.grads[0].to_vector<float>(), [](float g) { return std::isfinite(g); }));
 
+  const auto tiny = value_and_grad(
+      [](const Arrays& p) {
+        return nn::binary_cross_entropy(p[0], array({1.0F, 1.0F}));
+      },
+      {array({1e-39F, 1.0F})});
+  CHECK(tiny.grads[0].to_vector<float>() == saturated.grads[0].to_vector<float>());
+  CHECK(std::abs(nn::mse_loss(array({300, 0, 0, 0}, f16), zeros({4}, f16)).item<float>() - 22500) < 16);
+  CHECK_THROWS_AS(nn::binary_cross_entropy_with_logits(array({2}), array({0.9F})), TypeError);
+
   const Array masked = array({0.0F, -std::numeric_limits<float>::infinity()}, {1, 2});
   CHECK(nn::cross_entropy(masked, array({0})).item<float>() == 0);
   for (const int label : {2, -1}) CHECK_THROWS_AS(nn::cross_entropy(masked, array({label})).item<float>(), ShapeError);
+}
+
+TEST_CASE("a batch norm refuses to train in a scan's body, and stays whole") {
+  nn::Sequential net{nn::BatchNorm(2)};
+  const auto body = [&](const Arrays& state, const Arrays&) { return ScanResult{{net(state[0])}, {}}; };
+  CHECK(contains(message_of<Error>([&] { scan(body, {ones({3, 2})}, {}, {.length = 2}); }), "batch_norm"));
+  CHECK(net.buffers()[0].to_vector<float>() == std::vector{0.0F, 0.0F});
+  CHECK_THROWS_AS(net.at<nn::Linear>(0), Error);
 }
 
 TEST_CASE("networks that PyTorch saved give its outputs") {
