@@ -52,6 +52,9 @@ inline std::unique_ptr<ProfileRecorder> replace_recorder(std::unique_ptr<Profile
 }
 
 inline void report_at_exit(std::string_view what, std::string_view destination) {
+  for (const std::string_view word : {"on", "off", "true", "false", "yes", "no"}) {
+    if (destination == word) throw Error(fmt::format("{}: '{}' is unclear. Give 1, 0, or a file's name.", what, word));
+  }
   std::filesystem::path file;
   if (destination != "0" && destination != "1") {
     // The program may change its directory, and should not learn only at its end that the file cannot be written.

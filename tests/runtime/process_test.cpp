@@ -97,7 +97,7 @@ TEST_CASE("with no OpenCL device, the first array says what to install") {
 TEST_CASE("a variable that makes no sense is an error that names it") {
   for (const std::string setting :
        {"KILN_DEVICE=abacus", "KILN_DEVICE=99", "KILN_CACHE_LIMIT=lots", "KILN_MEMORY_LIMIT=-1", "KILN_FUSION=maybe",
-        "KILN_LOG=everything", "KILN_TARGET=group", "KILN_PROFILE=/no/such/folder/trace.json",
+        "KILN_LOG=everything", "KILN_TARGET=group", "KILN_PROFILE=off", "KILN_PROFILE=/no/such/folder/trace.json",
         "KILN_MEMORY_LIMIT=1K"}) {
     CAPTURE(setting);
     const Outcome outcome = run({setting, KILN_CHILD, "compute"});
