@@ -12,7 +12,6 @@
 #include "grad/grad.ipp"
 #include "indexing.ipp"
 #include "interop.ipp"
-#include "io/file.ipp"
 #include "io/files.ipp"
 #include "io/npy_header.ipp"
 #include "io/safetensors_header.ipp"

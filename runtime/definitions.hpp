@@ -37,3 +37,4 @@
 #include "table.ipp"
 #include "text.ipp"
 #include "tuning.ipp"
+#include "user_file.ipp"

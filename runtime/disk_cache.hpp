@@ -64,7 +64,7 @@ struct Imported {
   int64_t skipped = 0;  // their source does not build there
 };
 
-/// Throws FileError, and changes nothing, unless all of the archive is sound.
+/// Throws FileError, and changes nothing, unless all of the archive is sound and within cache_limit().
 KILN_INLINE Imported import_from(const std::filesystem::path& archive);
 
 }  // namespace kiln::cache

@@ -2,13 +2,14 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
-#include <fstream>
 #include <kiln/kiln.hpp>
+#include <ostream>
 #include <runtime/device.hpp>
 #include <runtime/disk_cache.hpp>
 #include <runtime/settings.hpp>
 #include <runtime/table.hpp>
 #include <runtime/text.hpp>
+#include <runtime/user_file.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"
@@ -128,9 +129,7 @@ void show_kernel(const std::string& id, bool json) {
 void write_binary(const std::string& id, const std::string& file) {
   const std::string binary = cache::binary(cache::find(id));
   if (file.empty() || file == "-") return fmt::print("{}", binary);
-  if (!(std::ofstream(file, std::ios::binary) << binary << std::flush)) {
-    throw FileError(fmt::format("cannot write '{}'.", file));
-  }
+  detail::write_file(file, [&](std::ostream& out) { out << binary; });
 }
 
 void show_usage(bool json) {

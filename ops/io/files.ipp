@@ -1,11 +1,15 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <ostream>
 
+#include "../../runtime/device.hpp"
+#include "../../runtime/user_file.hpp"
+#include "../creation.hpp"
 #include "../primitives.hpp"
 #include "../run.hpp"
 #include "../views.hpp"
-#include "file.hpp"
 #include "files.hpp"
 #include "npy_header.hpp"
 #include "safetensors_header.hpp"
@@ -20,7 +24,11 @@ inline void convert_byte_order(std::string& bytes, DType dtype, std::endian orde
   }
 }
 
-inline Array read_array(std::istream& in, const StoredArray& stored) {
+inline bool lacks(DType dtype) { return dtype == f64 && !current_device().features().f64; }
+
+inline Array read_array(std::istream& in, const StoredArray& stored, DType dtype) {
+  if (lacks(dtype))
+    throw FileError(fmt::format("it holds f64, which {} lacks. Save it as f32.", current_device().name()));
   std::string bytes = read_bytes(in, stored.offset, stored.bytes());
   convert_byte_order(bytes, stored.dtype, stored.byte_order);
   if (stored.dtype == boolean) {
@@ -28,7 +36,7 @@ inline Array read_array(std::istream& in, const StoredArray& stored) {
   }
   std::vector sizes(stored.shape.begin(), stored.shape.end());
   if (stored.fortran_order) std::ranges::reverse(sizes);
-  const Array array = from_bytes(std::as_bytes(std::span(bytes)), sizes, stored.dtype);
+  const Array array = upload(bytes.data(), static_cast<size_t>(stored.shape.elements()), stored.dtype, sizes, dtype);
   return stored.fortran_order ? transpose(array) : array;
 }
 
@@ -40,6 +48,16 @@ inline void write_array(std::ostream& out, const Array& array) {
   out << bytes;
 }
 
+inline std::map<std::string, Array> read_arrays(const std::filesystem::path& path, bool may_narrow) {
+  std::map<std::string, Array> arrays;
+  read_file(path, [&](std::istream& in, int64_t size) {
+    for (const auto& [name, stored] : read_safetensors_header(in, size).arrays) {
+      arrays.emplace(name, read_array(in, stored, may_narrow && lacks(stored.dtype) ? f32 : stored.dtype));
+    }
+  });
+  return arrays;
+}
+
 }  // namespace kiln::detail::files
 
 namespace kiln {
@@ -47,6 +65,7 @@ namespace kiln {
 KILN_INLINE void save_npy(const std::filesystem::path& path, const Array& array) {
   detail::write_file(path, [&](std::ostream& out) {
     out << detail::npy_header(array.shape(), array.dtype());
+    eval(array);
     detail::files::write_array(out, array);
   });
 }
@@ -54,7 +73,8 @@ KILN_INLINE void save_npy(const std::filesystem::path& path, const Array& array)
 KILN_INLINE Array load_npy(const std::filesystem::path& path) {
   Array array;
   detail::read_file(path, [&](std::istream& in, int64_t size) {
-    array = detail::files::read_array(in, detail::read_npy_header(in, size));
+    const detail::StoredArray stored = detail::read_npy_header(in, size);
+    array = detail::files::read_array(in, stored, stored.dtype);
   });
   return array;
 }
@@ -79,13 +99,11 @@ KILN_INLINE void save_safetensors(const std::filesystem::path& path, const std::
 }
 
 KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path) {
-  std::map<std::string, Array> arrays;
-  detail::read_file(path, [&](std::istream& in, int64_t size) {
-    for (const auto& [name, stored] : detail::read_safetensors_header(in, size).arrays) {
-      arrays.emplace(name, detail::files::read_array(in, stored));
-    }
-  });
-  return arrays;
+  return detail::files::read_arrays(path, false);
+}
+
+KILN_INLINE std::map<std::string, Array> detail::load_state(const std::filesystem::path& path) {
+  return files::read_arrays(path, true);
 }
 
 KILN_INLINE Metadata load_safetensors_metadata(const std::filesystem::path& path) {

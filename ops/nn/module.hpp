@@ -122,6 +122,9 @@ struct ModuleFields {
 /// shapes.
 KILN_INLINE nn::StateDict fit_state(std::string_view op, const nn::StateDict& given, const nn::StateDict& expected);
 
+/// In the metadata of a training checkpoint, with the format's version.
+inline constexpr const char* checkpoint_key = "kiln_checkpoint";
+
 /// Calls `load`, and reports a state that does not fit as a fault of the file that it came from.
 KILN_INLINE void blame_file(const std::filesystem::path& path, const std::function<void()>& load);
 

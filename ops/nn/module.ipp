@@ -3,8 +3,8 @@
 #include <unordered_set>
 
 #include "../../compiler/graph/format.hpp"
+#include "../../runtime/user_file.hpp"
 #include "../elementwise.hpp"
-#include "../io/file.hpp"
 #include "../io/files.hpp"
 #include "module.hpp"
 
@@ -165,7 +165,10 @@ KILN_INLINE void save(const std::filesystem::path& path, const Module& module) {
 }
 
 KILN_INLINE void load(const std::filesystem::path& path, Module& module) {
-  const StateDict state = load_safetensors(path);
+  if (load_safetensors_metadata(path).contains(detail::checkpoint_key)) {
+    detail::throw_file_error("load", path, "it is a training checkpoint. Use optim::load_checkpoint.");
+  }
+  const StateDict state = detail::load_state(path);
   detail::blame_file(path, [&] { module.load_state_dict(state); });
 }
 

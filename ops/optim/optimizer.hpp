@@ -15,6 +15,7 @@ class Optimizer {
   /// Updates the parameters by `grads`, which are in their order. It evaluates the new parameters, its own state, the
   /// module's buffers and `also` in one plan, and does not wait. Gradients that do not fit change nothing.
   KILN_INLINE void step(const Arrays& grads, const Arrays& also = {});
+  void step(std::initializer_list<Array> grads) { step(Arrays(grads)); }
 
   /// Evaluates the loss in the same plan, so that reading it later costs no kernel.
   void step(const ValueAndGrad& result) { step(result.grads, {result.value}); }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "../../compiler/graph/format.hpp"
+#include "../../runtime/device.hpp"
 #include "../creation.hpp"
 #include "../elementwise.hpp"
+#include "../nn/functional.hpp"
 #include "../run.hpp"
 #include "optimizer.hpp"
 
@@ -33,7 +35,8 @@ KILN_INLINE Optimizer::Optimizer(nn::Module& module, double lr, std::vector<Slot
 KILN_INLINE Arrays Optimizer::initial_state() const {
   Arrays state;
   for (const Array& parameter : module_->parameters()) {
-    for (const Slot& slot : slots_) state.push_back(full(parameter.shape(), slot.initial, parameter.dtype()));
+    const DType dtype = detail::widened(parameter).dtype();  // eps and a gradient's square vanish in f16
+    for (const Slot& slot : slots_) state.push_back(full(parameter.shape(), slot.initial, dtype));
   }
   return state;
 }
@@ -49,14 +52,14 @@ KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
   Arrays results, state = state_;
   results.reserve(count + state.size() + fields.buffers.size() + also.size());
   for (size_t i = 0; i < count; ++i) {
-    Array parameter = *fields.parameters[i];
+    Array parameter = detail::widened(*fields.parameters[i]);
     if (grads[i].shape() != parameter.shape()) {
       throw ShapeError(
           fmt::format("step: parameter {} is {}, but its gradient is {}", i, parameter.shape(), grads[i].shape()));
     }
     const std::span slots = std::span(state).subspan(i * slots_.size(), slots_.size());
     update(parameter, astype(grads[i], parameter.dtype()), slots, steps_ + 1);
-    results.push_back(std::move(parameter));
+    results.push_back(astype(parameter, fields.parameters[i]->dtype()));
   }
   results.insert(results.end(), state.begin(), state.end());
   for (const Array* buffer : fields.buffers) results.push_back(*buffer);
@@ -71,7 +74,7 @@ KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
 
 KILN_INLINE nn::StateDict Optimizer::named(const Arrays& state, int64_t steps) const {
   using namespace detail::optimizer_state;
-  nn::StateDict dict{{rate_key, array(std::vector{lr}, Shape{})}};
+  nn::StateDict dict{{rate_key, array(std::vector{lr}, Shape{}, current_device().features().f64 ? f64 : f32)}};
   if (steps == 0) return dict;  // as in PyTorch, whose state begins with the first step
   const Array count = step_count(steps);
   for (size_t i = 0; i < state.size(); ++i) {

@@ -4,11 +4,13 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <ostream>
 
 #include "../../compiler/graph/error.hpp"
 #include "../context_state.hpp"
 #include "../settings.hpp"
 #include "../text.hpp"
+#include "../user_file.hpp"
 #include "digest.hpp"
 #include "survey.hpp"
 #include "writer.hpp"
@@ -92,24 +94,27 @@ KILN_INLINE int64_t export_to(const std::filesystem::path& archive) {
   }
   std::erase_if(found.kernels, [&](const auto& kernel) { return found.programs[kernel.entry.program].kernels == 0; });
   for (const Survey::Kernel& kernel : found.kernels) add(kernel.entry.id, "kernel", to_text(kernel.entry));
-  if (!replace_file(archive, seal("archive", payload))) {
-    throw FileError(fmt::format("cannot write the archive '{}'.", archive.string()));
-  }
+  write_file(archive, [&](std::ostream& out) { out << seal("archive", payload); });
   return std::ssize(found.kernels);
 }
 
 KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
   using namespace detail;
   const std::filesystem::path destination = settled_folder().path();
-  const std::optional<std::string> payload = read_sealed(archive, "archive");
+  std::optional<std::string> payload;
   archive::Contents contents;
   try {
-    std::error_code ignored;
-    if (!std::filesystem::exists(archive, ignored)) throw FileError("there is no such file");
-    if (!payload) throw FileError(fmt::format("it is damaged, or is not a Kiln archive of version {}", cache_format));
-    for (std::string_view rest = *payload; !rest.empty();) archive::take_member(rest, contents);
+    read_file(archive, [&](std::istream& in, int64_t size) {
+      payload = read_sealed(in, "archive");
+      if (!payload) throw FileError(fmt::format("it is damaged, or is not a Kiln archive of version {}", cache_format));
+      if (size > cache_limit()) {
+        throw FileError(
+            fmt::format("it has {}, and KILN_CACHE_LIMIT allows {}", format_bytes(size), format_bytes(cache_limit())));
+      }
+      for (std::string_view rest = *payload; !rest.empty();) archive::take_member(rest, contents);
+    });
   } catch (const FileError& error) {
-    throw FileError(fmt::format("cannot import '{}': {}. Nothing was changed.", archive.string(), error.what()));
+    throw FileError(fmt::format("{}. Nothing was changed.", error.what()));
   }
 
   const auto folder = CacheFolder::open();

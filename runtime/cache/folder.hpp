@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <iosfwd>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,11 +19,8 @@ inline constexpr int cache_format = 1;
 /// `payload` after the line "kiln KIND VERSION CHECKSUM".
 KILN_INLINE std::string seal(std::string_view kind, std::string_view payload);
 
-/// The payload of a sealed file; nothing if the file is missing, damaged, or of another kind or version.
-KILN_INLINE std::optional<std::string> read_sealed(const std::filesystem::path& file, std::string_view kind);
-
-/// Replaces `file` at once or not at all, and says which.
-KILN_INLINE bool replace_file(const std::filesystem::path& file, std::string_view contents);
+/// The payload of a sealed file; nothing if it cannot be read, is damaged, or is of another kind or version.
+KILN_INLINE std::optional<std::string> read_sealed(std::istream& in, std::string_view kind);
 
 struct CacheFile {
   std::filesystem::path path;

@@ -31,25 +31,7 @@ inline std::optional<CacheFile> own_file(const std::filesystem::directory_entry&
   return file;
 }
 
-}  // namespace folder
-
-KILN_INLINE std::string seal(std::string_view kind, std::string_view payload) {
-  return folder::seal_line(kind, payload).append(payload);
-}
-
-KILN_INLINE std::optional<std::string> read_sealed(const std::filesystem::path& file, std::string_view kind) {
-  std::ifstream in(file, std::ios::binary);
-  std::string line = folder::seal_line(kind, "");  // for its length
-  if (!in.read(line.data(), static_cast<std::streamsize>(line.size())) || !line.starts_with("kiln "))
-    return std::nullopt;
-  std::ostringstream rest;
-  rest << in.rdbuf();
-  std::string payload = std::move(rest).str();
-  if (line != folder::seal_line(kind, payload)) return std::nullopt;
-  return payload;
-}
-
-KILN_INLINE bool replace_file(const std::filesystem::path& file, std::string_view contents) {
+inline bool replace_file(const std::filesystem::path& file, std::string_view contents) {
   std::random_device random;
   std::filesystem::path partial = file;
   partial += fmt::format(".{:08x}{:08x}.partial", random(), random());
@@ -61,6 +43,23 @@ KILN_INLINE bool replace_file(const std::filesystem::path& file, std::string_vie
   if (out && !error) return true;
   std::filesystem::remove(partial, error);
   return false;
+}
+
+}  // namespace folder
+
+KILN_INLINE std::string seal(std::string_view kind, std::string_view payload) {
+  return folder::seal_line(kind, payload).append(payload);
+}
+
+KILN_INLINE std::optional<std::string> read_sealed(std::istream& in, std::string_view kind) {
+  std::string line = folder::seal_line(kind, "");  // for its length
+  if (!in.read(line.data(), static_cast<std::streamsize>(line.size())) || !line.starts_with("kiln "))
+    return std::nullopt;
+  std::ostringstream rest;
+  rest << in.rdbuf();
+  std::string payload = std::move(rest).str();
+  if (line != folder::seal_line(kind, payload)) return std::nullopt;
+  return payload;
 }
 
 KILN_INLINE CacheFolder::CacheFolder(const std::filesystem::path& cache_dir)
@@ -93,11 +92,12 @@ KILN_INLINE std::filesystem::path CacheFolder::path_of(std::string_view id, std:
 }
 
 KILN_INLINE std::optional<std::string> CacheFolder::read(std::string_view id, std::string_view kind) const {
-  return read_sealed(path_of(id, kind), kind);
+  std::ifstream in(path_of(id, kind), std::ios::binary);
+  return read_sealed(in, kind);
 }
 
 KILN_INLINE bool CacheFolder::write(std::string_view id, std::string_view kind, std::string_view payload) const {
-  return replace_file(path_of(id, kind), seal(kind, payload));
+  return folder::replace_file(path_of(id, kind), seal(kind, payload));
 }
 
 KILN_INLINE void CacheFolder::touch(std::string_view id, std::string_view kind) const {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "../../compiler/graph/error.hpp"
@@ -13,6 +15,9 @@ namespace kiln::detail {
 KILN_INLINE CacheFolder settled_folder() {
   const auto named = cache_dir();
   if (!named) throw Error("the disk cache is off. Set KILN_CACHE_DIR to a folder.");
+  if (std::error_code ignored; std::filesystem::is_regular_file(*named, ignored)) {
+    throw FileError(fmt::format("KILN_CACHE_DIR names the file '{}'. It must name a folder.", named->string()));
+  }
   finish_cache_writes();
   return CacheFolder(*named);
 }

@@ -1,5 +1,5 @@
 #include <numeric>
-#include <ops/io/file.hpp>
+#include <runtime/user_file.hpp>
 
 #include "../support/fixtures.hpp"
 

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "../support/devices.hpp"
 #include "../support/fixtures.hpp"
 
 using namespace kiln;
@@ -109,6 +110,32 @@ TEST_CASE("training resumes bit for bit") {
   CHECK(!same_values(load_safetensors(folder / "stop"), load_safetensors(folder / "whole")));
 }
 
+TEST_CASE("checkpoints pass to and from a device without f64, with the exact rate") {
+  const Folder folder;
+  Training wide;
+  wide.adam.lr = 0.1;
+  optim::save_checkpoint(folder / "wide", wide.adam);
+  save_npy(folder / "doubles", array(std::vector{0.1}));
+  {
+    const DeviceScope scope(narrowed_device(least_gpu));
+    Training narrow;
+    optim::load_checkpoint(folder / "wide", narrow.adam);
+    optim::save_checkpoint(folder / "narrow", narrow.adam);
+    CHECK(contains(message_of<FileError>([&] { load_npy(folder / "doubles"); }), "it holds f64"));
+  }
+  Training back;
+  optim::load_checkpoint(folder / "narrow", back.adam);
+  CHECK(back.adam.lr == 0.1);
+  CHECK(same_values(back.net.state_dict(), wide.net.state_dict()));
+}
+
+TEST_CASE("Adam steps f16 parameters whose gradients are small") {
+  nn::ParameterList parameters({ones({3}, f16)});
+  optim::Adam(parameters, {.lr = 0.25}).step({array({0.0, 1e-3, 1.0}, f16)});
+  CHECK(parameters[0].dtype() == f16);
+  CHECK(parameters[0].to_vector<float>() == std::vector{1.0F, 0.75F, 0.75F});
+}
+
 TEST_CASE("a checkpoint that does not fit changes nothing") {
   const Folder folder;
   Training saved, other;
@@ -128,6 +155,7 @@ TEST_CASE("a checkpoint that does not fit changes nothing") {
   CHECK(contains(refusal("saved", rmsprop), R"("state.0.square_avg" of shape [8, 2] is missing)"));
   nn::save(folder / "weights", saved.net);
   CHECK(contains(refusal("weights", other.adam), "nn::load"));
+  CHECK(contains(message_of<FileError>([&] { nn::load(folder / "saved", other.net); }), "load_checkpoint"));
   save_safetensors(folder / "newer", {}, {{"kiln_checkpoint", "2"}});
   CHECK(contains(refusal("newer", other.adam), R"(version "2")"));
 }

@@ -9,6 +9,12 @@
 #include "../support/catch.hpp"
 #include "../support/runtime.hpp"
 
+#ifdef __unix__
+#include <sys/resource.h>
+
+#include <csignal>
+#endif
+
 using namespace kiln;
 using namespace kiln::detail;
 using namespace kiln::test;
@@ -147,6 +153,25 @@ TEST_CASE("a cache that cannot be written is done without") {
     fs::remove(file);
     fs::create_directories(file / "in the way");
   }
+  SECTION("the folder is read-only") {
+    fs::create_directories(settled_folder().path());
+    fs::permissions(settled_folder().path(), fs::perms::owner_read | fs::perms::owner_exec);
+  }
+#ifdef __unix__
+  SECTION("the disk fills up within an entry") {
+    fs::create_directories(settled_folder().path());
+    rlimit outer{};
+    getrlimit(RLIMIT_FSIZE, &outer);
+    const rlimit little{100, outer.rlim_max};
+    const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+    setrlimit(RLIMIT_FSIZE, &little);
+    const bool written = settled_folder().write(digest({"x"}), "program", std::string(1000, 'x'));
+    setrlimit(RLIMIT_FSIZE, &outer);
+    std::signal(SIGXFSZ, handler);
+    CHECK(!written);
+    CHECK(settled_folder().files().empty());
+  }
+#endif
   CHECK(compiles_for({1}) == 1);
   for (const CacheFile& file : settled_folder().files()) CHECK(file.kind != "partial");
 }
@@ -201,7 +226,7 @@ TEST_CASE("an archive that is damaged, or names a path, is refused and changes n
   const fs::path file = scratch.path / "warm";
   compiles_for({1});
   cache::export_to(file);
-  const std::string whole = contents_of(file), payload = read_sealed(file, "archive").value_or("");
+  const std::string whole = contents_of(file), payload = whole.substr(whole.find('\n') + 1);
   std::string flipped = whole;
   flipped[whole.size() / 2] ^= 1;
   const std::string id = digest({"x"});
@@ -216,6 +241,13 @@ TEST_CASE("an archive that is damaged, or names a path, is refused and changes n
     CHECK(contains(message_of<FileError>([&] { cache::import_from(file); }), "Nothing was changed"));
     CHECK(fs::is_empty(elsewhere.path));
   }
+
+  overwrite(file, whole);
+  const int64_t outer = cache_limit();
+  set_cache_limit(100);
+  CHECK(contains(message_of<FileError>([&] { cache::import_from(file); }), "KILN_CACHE_LIMIT"));
+  set_cache_limit(outer);
+  CHECK(contains(message_of<FileError>([&] { cache::export_to(scratch.path); }), "it is a folder"));
 }
 
 TEST_CASE("a device's settings outlive the process") {

@@ -7,8 +7,8 @@
 #include <random>
 #include <system_error>
 
-#include "../../compiler/graph/error.hpp"
-#include "file.hpp"
+#include "../compiler/graph/error.hpp"
+#include "user_file.hpp"
 
 namespace kiln::detail {
 namespace user_file {

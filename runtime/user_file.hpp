@@ -7,7 +7,7 @@
 #include <iosfwd>
 #include <string_view>
 
-#include "../../compiler/linkage.hpp"
+#include "../compiler/linkage.hpp"
 
 namespace kiln::detail {
 
