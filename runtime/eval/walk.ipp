@@ -61,9 +61,11 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
     }
     entries_[root->index].root = true;
   }
+  // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
+  // decide() reaches it first.
   for (const Entry& entry : entries_) {
     for (const NodeRef& input : entry.node->inputs) {
-      if (input->visit == visit_) ++entries_[input->index].edges;
+      if (input->visit == visit_ && input->index < entry.node->index) ++entries_[input->index].edges;
     }
   }
 }
@@ -119,7 +121,7 @@ KILN_INLINE int64_t Walk::bytes_held() const {
 }
 
 // A named temporary that was fused away stays lazy, until it has to be computed a second time. What is dear, or could
-// get other bits from another kernel, is stored the first time.
+// get other bits from another kernel, is stored the first time, even if only a gradient may ask for it.
 KILN_INLINE bool Walk::should_store(const Entry& entry) const {
   const Node& node = *entry.node;
   if (entry.window >= 0 || node.context != context_) return false;
@@ -130,7 +132,9 @@ KILN_INLINE bool Walk::should_store(const Entry& entry) const {
     case Kind::scalar:
     case Kind::iota: return false;
     case Kind::view: return entry.wanted && walking::is_probe(node);
-    default: return entry.wanted;
+    case Kind::place:
+    case Kind::result: return entry.wanted;
+    default: return entry.alive;
   }
 }
 
@@ -148,9 +152,7 @@ KILN_INLINE void Walk::decide(uint64_t oldest_trace) {
       if (input->visit != visit_) continue;
       Entry& source = entries_[input->index];
       source.alive = true;
-      source.wanted |= (entry.wanted && !entry.stored) || (traced && input->operation.has_results());
-      // An input that only a rule uses may come later in the walk, and so have been decided already.
-      if (source.window >= 0) buffers_[windows_[source.window].buffer].needed = true;
+      source.wanted |= entry.wanted && !entry.stored;
     }
   }
   for (InputBuffer& input : buffers_) {

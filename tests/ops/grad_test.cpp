@@ -199,6 +199,36 @@ TEST_CASE("evaluation does not cut a gradient") {
   set_pending_limit(1 << 16);
 }
 
+TEST_CASE("nor does it overwrite what only the gradient still needs") {
+  const auto formula = [](const Arrays& a) {
+    Array data = array({2.0F, 4.0F}) / 2;
+    const Array y = a[0] * data, target = data + 100;
+    data = {};
+    eval(y);
+    const Array error = y - target;
+    eval(error, target);
+    return sum(error);
+  };
+  CHECK(values_of(gradient(formula, ones({2}))) == std::vector<Real>{1, 2});
+}
+
+TEST_CASE("the gradient of a maximum meets the very product that was evaluated") {
+  const DeviceScope scope(narrowed_device("shapes=gpu,units=132"));  // where a loop adds the terms in another order
+  random::seed(1);
+  const Array x = random::normal({12, 2, 64}), w = random::normal({64, 16});
+  eval(x, w);
+  const auto formula = [&](const Arrays& bias) {
+    Array total = zeros({});
+    for (int step = 0; step < 12; ++step) {
+      const Array best = max(matmul(x(step), w) + bias[0], 1);
+      eval(best);
+      total = total + sum(best);
+    }
+    return total;
+  };
+  CHECK(sum(gradient(formula, zeros({16}))).item<float>() == 24);
+}
+
 TEST_CASE("what has no gradient is refused by name") {
   const auto total = [](const Arrays& a) { return sum(a[0]); };
   const auto itself = [](const Arrays& a) { return a[0]; };
