@@ -64,7 +64,10 @@ class LoopWriter {
     if (shared_) out_.line("barrier(CLK_LOCAL_MEM_FENCE);");
   }
 
-  void copy(int from, int to) { write_phase(out_, schedule_, copy_section(graph_, from, to), busy_); }
+  void copy(int from, int to) {
+    const Reading source = through_views(graph_, from, Layout::identity(graph_[to].size));
+    write_phase(out_, schedule_, copy_section(graph_, source, to), busy_);
+  }
 
   void locate_row() {
     KernelSource& source = launch().source;

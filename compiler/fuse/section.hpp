@@ -7,6 +7,7 @@
 #include "../graph/graph.hpp"
 #include "../linkage.hpp"
 #include "groups.hpp"
+#include "operand.hpp"
 
 namespace kiln::detail {
 
@@ -48,7 +49,7 @@ struct Section {
 /// The groups as sections, in an order in which they can run.
 KILN_INLINE std::vector<Section> lower(const Graph& graph, Groups& state);
 
-/// Stores all of `from`, which is a scalar or is in memory, or is a view of that, as `to`.
-KILN_INLINE Section copy_section(const Graph& graph, int from, int to);
+/// Stores `from`, which reads a scalar or a value in memory, as all of `to`.
+KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, int to);
 
 }  // namespace kiln::detail

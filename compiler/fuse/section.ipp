@@ -121,11 +121,11 @@ KILN_INLINE std::vector<Section> lower(const Graph& graph, Groups& state) {
   return sections;
 }
 
-KILN_INLINE Section copy_section(const Graph& graph, int from, int to) {
+KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, int to) {
   using Code = Instruction::Code;
   const Value& value = graph[to];
   const Layout whole = Layout::identity(value.size);
-  const auto [source, layout] = through_views(graph, from, whole);
+  const auto& [source, layout] = from;
   Section copy;
   copy.space = {value.size};
   copy.code = {

@@ -43,33 +43,38 @@ class Closer {
   int parameter(int k) {
     const Value& inside = loop_.body[k];
     const bool sequence = k >= loop_.carries && k < loop_.carries + loop_.sequences;
-    const int value = import(scan_.inputs[k], inside.size, k >= loop_.carries && !sequence, columns_as_weights(k));
+    const int value = import(scan_.inputs[k], inside.size, k >= loop_.carries && !sequence, shapes_as_weights(k));
     if (k >= loop_.carries) return value;
     return body_.carries.emplace_back(LoopBody::Carry{value, built_.add_distinct(inside), -1}).now;
   }
 
-  /// 0 if no product multiplies by this parameter.
-  int64_t columns_as_weights(int k) const {
+  /// One for each product that multiplies by this parameter.
+  std::vector<Shape> shapes_as_weights(int k) const {
+    std::vector<Shape> shapes;
     for (int id = k; id < loop_.body.size(); ++id) {
       const Value& value = loop_.body[id];
-      if (live_[id] && value.kind == Kind::product && value.inputs[1] == k) return value.contraction().b[1];
+      if (live_[id] && value.kind == Kind::product && value.inputs[1] == k) shapes.push_back(value.contraction().b);
     }
-    return 0;
+    return shapes;
   }
 
   /// The `size` elements of an outer value that one step sees.
-  int import(int input, int64_t size, bool captured, int64_t weight_columns) {
+  int import(int input, int64_t size, bool captured, const std::vector<Shape>& weights) {
     const Layout whole = Layout::identity(outer_[input].size);
     const auto [base, layout] = through_views(outer_, input, whole);
     const Value& value = outer_[base];
-    if (weight_columns == 0 && (value.kind == Kind::scalar || (value.kind == Kind::iota && captured))) {
+    if (weights.empty() && (value.kind == Kind::scalar || (value.kind == Kind::iota && captured))) {
       return built_.view(built_.add(value), captured ? layout : Layout::identity(size));
     }
     // Weights are worth a copy that lays their rows along memory, and a small slice of a map is worth computing alone.
+    const auto lies_in_rows = [&lying = layout](const Shape& matrix) {
+      const Layout::Axis last = lying.innermost();
+      return last.stride == 1 && last.size % matrix[1] == 0 && strides_along(lying, matrix);
+    };
     const auto parts = cut(layout, size);
-    const bool in_place =
-        parts && parts->outer.axes().size() <= 1 && (value.kind != Kind::map || 2 * layout.size() >= value.size) &&
-        (weight_columns == 0 || (layout.innermost().stride == 1 && layout.innermost().size % weight_columns == 0));
+    const bool in_place = parts && parts->outer.axes().size() <= 1 &&
+                          (value.kind != Kind::map || 2 * layout.size() >= value.size) &&
+                          std::ranges::all_of(weights, lies_in_rows);
     return in_place ? add_source(base, *parts) : add_source(input, cut(whole, size).value());
   }
 

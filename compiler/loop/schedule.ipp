@@ -84,6 +84,8 @@ class Scheduler {
   Refusal form_phases(const Graph& outer, const std::vector<int>& used) {
     if (target_.gpu && batch_ > 0) plan_.team = team_for(matrices_, target_);
     plan_.body = close_body(outer, scan_, used, tiles(0));
+    if (std::ranges::max(graph().values, {}, &Value::size).size > max_narrow_size)
+      return "a step reaches too far into an array";
     Target unlimited = target_;  // only the loop as a whole has arguments
     unlimited.argument_bytes = 1 << 20;
     Groups groups = form_groups(graph(), unlimited, {.nearly_free = recomputed_cost});
@@ -118,7 +120,8 @@ class Scheduler {
       }
     }
     for (const auto& [place, stage] : stages) {
-      plan_.phases.push_back(copy_section(graph(), graph()[place].inputs[0], place));
+      const Reading base{graph()[place].inputs[0], Layout::identity(graph()[place].size)};  // stored, even if a view
+      plan_.phases.push_back(copy_section(graph(), base, place));
       plan_.phases.back().stage = stage;
     }
     std::ranges::stable_sort(plan_.phases, std::greater{}, &Section::stage);

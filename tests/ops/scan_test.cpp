@@ -229,6 +229,30 @@ TEST_CASE("recurrent cells of every size are right", "[large]") {
   }
 }
 
+TEST_CASE("weights may be a view that no strides express") {
+  const Body body = [](const Arrays& h, const Arrays&, const Arrays& w) {
+    return ScanResult{{matmul(h[0], reshape(transpose(w[0], {1, 0, 2}), {4, 4}))}, {}};
+  };
+  check_against_loop([&] { return Problem{body, {noise({2, 4}, 1)}, {}, {noise({2, 2, 4}, 2)}, {.length = 3}}; });
+}
+
+TEST_CASE("a body may assign into a view of what it computed") {
+  const Body body = [](const Arrays& c, const Arrays& x, const Arrays&) {
+    Array y = flip(c[0] * x[0], 1);
+    y.at(_, 0) = 0;
+    return ScanResult{{c[0] + sum(y, 1, keepdims)}, {}};
+  };
+  check_against_loop([&] { return Problem{body, {noise({2, 4}, 1)}, {noise({3, 2, 4}, 2)}, {}}; }, {});
+}
+
+TEST_CASE("a body may reach past 32 bits into what it captures") {
+  constexpr int64_t giga = 1 << 30;
+  const Array far = arange(4 * giga, i64)(range(_, _, giga));
+  const auto body = [&](const Arrays& c, const Arrays&) { return ScanResult{{c[0] + far}, {}}; };
+  CHECK(scan(body, {zeros({4}, i64)}, {}, {.length = 2}).carry[0].to_vector<int64_t>() ==
+        std::vector{0 * giga, 2 * giga, 4 * giga, 6 * giga});
+}
+
 TEST_CASE("a time-stepper is one kernel") {
   const Body body = [](const Arrays& state, const Arrays&, const Arrays&) {
     return ScanResult{{lorenz_step(state[0])}, {}};
