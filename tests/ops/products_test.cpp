@@ -117,6 +117,13 @@ TEST_CASE("the input's gradient leaves out only rows of the window that meet pad
   }
 }
 
+TEST_CASE("it reads no vector across the end of such a row", "[oclgrind]") {
+  const Choice choice(gpu_shapes, "staged_32x32x32");
+  RandomProducts random(9, 0);
+  const Known x = random.operand({1, 16, 4, 64}, f32, true), w = random.by_window_rows({10, 16, 2, 1}, f32);
+  check({random.convolution(x, w, {})[1]});
+}
+
 TEST_CASE("the portable kernels stay within their arrays, and do not race", "[.][oclgrind]") {
   for (uint32_t seed = 0; const char* tile : {"direct_4x4x8", "direct_8x8x256", "staged_16x16x64", "staged_64x64x16"}) {
     INFO(tile);

@@ -35,6 +35,7 @@ struct Matrix {
   Digits batch, line, term;
   int64_t offset = 0;
   std::array<Border, 2> borders{};
+  int64_t band_terms = 0;  // under a Band, a tile's terms start and end at multiples of this
 };
 
 inline bool has_borders(const Matrix& matrix) { return matrix.borders[0].extent > 0 || matrix.borders[1].extent > 0; }

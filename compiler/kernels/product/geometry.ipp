@@ -227,6 +227,7 @@ KILN_INLINE Geometry geometry_of(const Product& product) {
     for (Digits* digits : {&matrix->batch, &matrix->line, &matrix->term}) *digits = geometry::merged(*digits);
   }
   if (g.b.borders[0].extent == 0) g.band.reset();
+  if (g.band) g.a.band_terms = g.b.band_terms = g.band->tap_terms;
   return g;
 }
 
@@ -238,7 +239,7 @@ KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit) {
   const Digits& along = along_terms ? matrix.term : matrix.line;
   if (along.empty() || along.back().stride != 1 || !geometry::is_still(along.back())) return 1;
   if (matrix.borders[0].pitch > 1 || matrix.borders[1].pitch > 1) return 1;
-  int64_t bits = std::max(limit, 1) | matrix.offset;
+  int64_t bits = std::max(limit, 1) | matrix.offset | (along_terms ? matrix.band_terms : 0);
   for (const Digits* digits : {&matrix.batch, &matrix.line, &matrix.term}) {
     for (const Digit& digit : *digits) bits |= &digit == &along.back() ? digit.size : digit.stride;
   }
