@@ -8,6 +8,7 @@ namespace kiln::detail {
 
 namespace team_folding {
 
+// Unless it is volatile, PoCL 7.1 puts off the last read until the next fold has overwritten it.
 inline constexpr std::string_view through_memory = R"(T NAME(T a, local T* scratch) {
   const int me = (int)get_local_id(0), member = me / SPACING % TEAM;
   scratch[me] = a;
@@ -19,7 +20,7 @@ inline constexpr std::string_view through_memory = R"(T NAME(T a, local T* scrat
     }
     barrier(CLK_LOCAL_MEM_FENCE);
   }
-  a = scratch[me - member * SPACING];
+  a = ((volatile local T*)scratch)[me - member * SPACING];
   barrier(CLK_LOCAL_MEM_FENCE);
   return a;
 }

@@ -171,8 +171,10 @@ KILN_INLINE Launch finish(Draft draft) {
     draft.launch.step.arguments.push_back(parameter.argument);
   }
   source.signature += fmt::format("index: {}\nwork-group: {}\n", draft.index, source.group_size);
-  source.text = fmt::format("{}{}kernel __attribute__((reqd_work_group_size({}, 1, 1)))\n{}) {{\n",
-                            writing::commented(source.expression), draft.functions, source.group_size, head);
+  // A lone work-item has its own vectors. Unless told so, Intel's compiler makes more, and crashes on some loops.
+  const std::string_view hint = source.group_size == 1 ? ", vec_type_hint(float16)" : "";
+  source.text = fmt::format("{}{}kernel __attribute__((reqd_work_group_size({}, 1, 1){}))\n{}) {{\n",
+                            writing::commented(source.expression), draft.functions, source.group_size, hint, head);
   if (source.kind != "matmul" && source.kind != "convolution") {
     source.text += fmt::format("  {0} group = ({0})get_group_id(0);\n", draft.index);
   }

@@ -133,7 +133,7 @@ do {
 for (int row = 0; row < rows; ++row) {
   const Place result_row = C_LINE(first_row + row);
   for (int column = 0; column < columns; column += STORE_WIDTH) {
-    const Place result_column = COLUMN(first_column + column), place = JOIN(result_row, result_column);
+    const Place result_column = C_TERM(first_column + column), place = JOIN(result_row, result_column);
     if (C_HAS(place)) STORE(C_AT(place), *(local Sums*)((local Sum*)totals[row] + column));
   }
 }
@@ -162,8 +162,6 @@ inline void write_panels(Writer& out) {
   write_store(out, run_width(out.geometry.c, true, std::min(out.product.max_store_width, lanes)));
   out.define("UNIT_SUM(i)", "sums[i / UNIT_VECTORS][i % UNIT_VECTORS]");
   out.define("UNIT_TOTAL(i)", "totals[row + i / UNIT_VECTORS][column / LANES + i % UNIT_VECTORS]");
-  // Intel's compiler crashes on a loop that stores to one address, even though a lone column takes one turn.
-  out.define("COLUMN(t)", out.geometry.c.term.empty() ? "((Place){t, 0, 0})" : "C_TERM(t)");
   std::string packs;
   for (const Factor& factor : out.factors()) {
     const bool first = factor.letter == 'a';

@@ -1,5 +1,5 @@
 // y0 = tanh((x0 * x1) + s0)
-kernel __attribute__((reqd_work_group_size(1, 1, 1)))
+kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 void map_mul_add_tanh_f32(global const float* x0, global const float* x1, global float* y0, int tile_columns,
     int columns, float s0) {
   int group = (int)get_group_id(0);
