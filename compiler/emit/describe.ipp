@@ -14,19 +14,30 @@ namespace describing {
 using Code = Instruction::Code;
 
 inline std::string name_of(const Instruction& line) {
-  static const std::map<Op, std::string_view> reductions{
-      {Op::add, "sum"}, {Op::multiply, "prod"}, {Op::maximum, "max"}, {Op::minimum, "min"}};
-  static const std::map<Op, std::string_view> short_names{
-      {Op::multiply, "mul"}, {Op::subtract, "sub"}, {Op::divide, "div"}, {Op::negative, "neg"}};
   if (line.code == Code::gather) return "gather";
-  if (line.code == Code::reduce) return std::string(reductions.at(line.op));
   if (line.snippet != nullptr) return line.snippet->name;
-  return std::string(short_names.contains(line.op) ? short_names.at(line.op) : row_of(line.op).name);
+  const bool folds = line.code == Code::reduce;
+  switch (line.op) {
+    case Op::add: return folds ? "sum" : "add";
+    case Op::multiply: return folds ? "prod" : "mul";
+    case Op::maximum: return folds ? "max" : "maximum";
+    case Op::minimum: return folds ? "min" : "minimum";
+    case Op::subtract: return "sub";
+    case Op::divide: return "div";
+    case Op::negative: return "neg";
+    default: return std::string(row_of(line.op).name);
+  }
 }
 
 inline char symbol_of(const Instruction& line) {
-  static const std::map<Op, char> symbols{{Op::add, '+'}, {Op::subtract, '-'}, {Op::multiply, '*'}, {Op::divide, '/'}};
-  return line.code == Code::apply && symbols.contains(line.op) ? symbols.at(line.op) : '\0';
+  if (line.code != Code::apply) return '\0';
+  switch (line.op) {
+    case Op::add: return '+';
+    case Op::subtract: return '-';
+    case Op::multiply: return '*';
+    case Op::divide: return '/';
+    default: return '\0';
+  }
 }
 
 inline std::string array_name(Writer& out, const Access& access, bool written = false) {

@@ -6,6 +6,7 @@
 
 #include "../../compiler/graph/error.hpp"
 #include "../settings.hpp"
+#include "../shutdown.hpp"
 #include "evaluate.hpp"
 #include "run.hpp"
 
@@ -107,6 +108,7 @@ KILN_INLINE void evaluate(std::vector<Node*> roots) {
       evaluation::run(shared, context, program);
       continue;
     }
+    if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
     // Other threads may evaluate some of these nodes meanwhile, so the walk is made again.
     const Graph graph = shared.walk.graph();
     lock.unlock();

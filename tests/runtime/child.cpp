@@ -1,6 +1,10 @@
 // The program that process_test.cpp runs. Its first argument says what it does; status 0 says that all was right.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <kiln/kiln.hpp>
+#include <latch>
 #include <locale>
 #include <runtime/cache/survey.hpp>
 #include <thread>
@@ -57,6 +61,29 @@ void leave_work_queued() {
   for (int i = 0; i < 50; ++i) eval(global = tanh(global) + 1);
 }
 
+/// As a pool's thread does, it outlives main.
+void leave_work_to_a_worker() {
+  static std::latch queued(1);
+  std::thread([] {
+    leave_work_queued();
+    queued.count_down();
+    std::this_thread::sleep_for(std::chrono::hours(1));
+  }).detach();
+  queued.wait();
+}
+
+int exit_in_a_forked_child() {
+  leave_work_queued();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    std::exit(0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return WIFEXITED(status) ? 0 : 2;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -68,6 +95,8 @@ int main(int argc, char** argv) try {
   if (what == "comma") std::locale::global(std::locale(std::locale::classic(), new DecimalComma));
   if (what == "comma" || what == "compute") return compute();
   if (what == "thread") std::thread(leave_work_queued).join();
+  if (what == "worker") leave_work_to_a_worker();
+  if (what == "fork") return exit_in_a_forked_child();
   if (what == "return" || what == "exit") leave_work_queued();
   if (what == "exit") std::exit(0);
   return 0;

@@ -61,11 +61,16 @@ TEST_CASE("a process that is killed while it writes leaves a usable cache") {
 }
 
 TEST_CASE("a global array and queued work do not spoil the exit") {
-  const char* how = GENERATE("return", "exit", "thread");
+  const char* how = GENERATE("return", "exit", "thread", "worker");
   const ScratchFolder cold;  // PoCL then compiles while the process ends
   const Outcome outcome = run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), KILN_CHILD, how});
   CHECK(outcome.status == 0);
   CHECK(outcome.out + outcome.err == "");
+}
+
+TEST_CASE("the child of a fork exits without waiting for its parent's work") {
+  if (current_device().info().platform.starts_with("Intel")) return;  // whose own exit handler waits
+  CHECK(run({KILN_CHILD, "fork"}).status == 0);
 }
 
 TEST_CASE("a locale with a decimal comma changes no source, key or value") {
