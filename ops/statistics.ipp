@@ -24,10 +24,15 @@ inline Array variance(std::string_view op, const Array& x, const Axes& axes, Dim
          std::max(static_cast<double>(count) - correction, 0.0);
 }
 
-/// x to the power 1 / order, with a gradient of 0 at 0, as PyTorch has it.
-inline Array root(const Array& x, double order) {
+/// With a gradient of 0 at 0, as PyTorch has it.
+inline Array power(const Array& x, double exponent) {
   const Array zero = x == 0, safe = where(zero, 1, x);
-  return where(zero, order > 0 ? 0 : INFINITY, order == 2 ? sqrt(safe) : pow(safe, 1 / order));
+  return where(zero, exponent > 0 ? 0 : INFINITY, exponent == 0.5 ? sqrt(safe) : pow(safe, exponent));
+}
+
+/// a * b, where a zero wins over a factor that has overflowed.
+inline Array times(const Array& a, const Array& b) {
+  return where((a == 0 && isinf(b)) || (b == 0 && isinf(a)), 0, a * b);
 }
 
 inline Array running(Cumulative op, const Array& x, bool reverse);
@@ -39,10 +44,10 @@ inline Arrays product_derivative(const Backward& step) {
   const int64_t size = shape_of(x)[1];
   Array sums = step.cotangent(), factors = x(_, range(1, _));  // factors[i] links sums[i] to sums[i + reach]
   for (int64_t reach = 1; reach < size; reach *= 2) {
-    sums.at(_, range(_, -reach)) += factors * sums(_, range(reach, _));
-    factors = factors(_, range(_, -reach)) * factors(_, range(reach, _));
+    sums.at(_, range(_, -reach)) += times(factors, sums(_, range(reach, _)));
+    factors = times(factors(_, range(_, -reach)), factors(_, range(reach, _)));
   }
-  sums.at(_, range(1, _)) *= step.output()(_, range(_, -1));
+  sums.at(_, range(1, _)) = times(sums(_, range(1, _)), step.output()(_, range(_, -1)));
   return {sums};
 }
 
@@ -69,19 +74,20 @@ KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correc
 
 KILN_INLINE Array std(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail::statistics;
-  return detail::narrowed(root(variance("std", x, axes, dims, correction), 2), x);
+  return detail::narrowed(power(variance("std", x, axes, dims, correction), 0.5), x);
 }
 
 KILN_INLINE Array norm(const Array& x, const Axes& axes, Dims dims, double order) {
-  using detail::Op;
+  using detail::Op, detail::statistics::power;
   if (std::isnan(order)) throw Error("norm: the order cannot be NaN.");
   const Array wide = detail::wide_float(x);
   const auto over_axes = [&](Op op, const Array& terms) { return detail::fold("norm", op, terms, axes, dims); };
   const auto wide_norm = [&] {
-    if (std::isinf(order)) return over_axes(order > 0 ? Op::maximum : Op::minimum, abs(wide));
+    if (order == -INFINITY) return min(abs(wide), axes, dims);
+    if (order == INFINITY) return over_axes(Op::maximum, abs(wide));
     if (order == 0) return over_axes(Op::add, astype(wide != 0, wide.dtype()));
     if (order == 1) return over_axes(Op::add, abs(wide));
-    return detail::statistics::root(over_axes(Op::add, order == 2 ? square(wide) : pow(abs(wide), order)), order);
+    return power(over_axes(Op::add, order == 2 ? square(wide) : power(abs(wide), order)), 1 / order);
   };
   return detail::narrowed(wide_norm(), x);
 }

@@ -194,10 +194,10 @@ KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), co
   using namespace detail::assignment;
   const Array before = detail::typed(target_);
   if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
-    target_ = where(
-        mask,
-        detail::assignable("assignment", before, before.shape(), combine != nullptr ? combine(before, other) : other),
-        before);
+    // An infinity outside the mask must not reach the gradient of `other`.
+    const Array value =
+        combine != nullptr ? combine(where(mask, before, detail::constant_like(before, 1)), other) : other;
+    target_ = where(mask, detail::assignable("assignment", before, before.shape(), value), before);
     return;
   }
   const auto part = detail::subscripts::Selector(detail::shape_of(before), indices_).selection();

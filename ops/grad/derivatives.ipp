@@ -62,11 +62,13 @@ inline Array binary(Op op, const Array& a, const Array& b, bool first, const Arr
     case Op::multiply: return g * other;
     case Op::divide: return first ? g / b : -(g / b * y);
     case Op::remainder: return first ? g : -(g * floor_divide(a, b));
-    case Op::pow: return first ? where(b == 0, 0, g * b * pow(a, b - 1)) : where(a == 0 && b >= 0, 0, g * y * log(a));
+    case Op::pow:
+      return first ? where(b == 0, 0, g * b * pow(a, where(b == 0, 0, b - 1)))
+                   : where(a == 0 && b >= 0, 0, g * y * log(a));
     case Op::maximum: return where(own < other, 0, where(own == other, g * 0.5, g));
     case Op::minimum: return where(own > other, 0, where(own == other, g * 0.5, g));
-    case Op::logaddexp: return g * sigmoid(where(own == other, 0, own - other));
-    case Op::atan2: return g * (first ? b : -a) / (a * a + b * b);
+    case Op::logaddexp: return g * sigmoid(where(own == other && isinf(own), 0, own - other));
+    case Op::atan2: return g * ((first ? b : -a) / hypot(a, b)) / hypot(a, b);
     case Op::hypot: return g * own / where(y == 0, 1, y);
     case Op::copysign: return first ? g * sign(a) * copysign(1, b) : Array();
     case Op::nextafter: return first ? g : Array();
@@ -100,7 +102,8 @@ inline Array of_reduce(const Array& output, const Array& cotangent) {
   if (operation.op != Op::multiply) {
     // Equal extremes share the gradient.
     const Array hit = x == reshaped(output, rows) || isnan(x);
-    return where(hit, g / sum(astype(hit, g.dtype()), 1, keepdims), 0);
+    const Array ties = sum(astype(hit, g.dtype() == f64 ? f64 : f32), 1, keepdims);
+    return where(hit, astype(g / ties, g.dtype()), 0);
   }
   // The product of the others, without dividing by zero.
   const Array zero = x == 0, safe = where(zero, 1, x);

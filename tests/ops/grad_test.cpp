@@ -179,6 +179,27 @@ TEST_CASE("gradients flow only through the arguments") {
   CHECK(gradient([](const Arrays& a) { return sum(a[0]); }, zeros({0, 2})).shape() == Shape{0, 2});
 }
 
+TEST_CASE("gradients are right at ties, zeros and the end of a dtype's range") {
+  const auto slope = [](const std::function<Array(const Array&)>& f) {
+    return [f](const Array& x) { return gradient([&](const Arrays& a) { return sum(f(a[0])); }, x); };
+  };
+  using Reals = std::vector<Real>;
+  const Array zero = array({0.0F});
+  CHECK(values_of(slope(slope([](const Array& x) { return logaddexp(x, 0); }))(zero)) == Reals{0.25});
+  CHECK(values_of(slope(slope([](const Array& x) { return pow(x, 0) + pow(x, 1); }))(zero)) == Reals{0});
+  CHECK(values_of(slope([](const Array& x) { return norm(x, {}, Dims::drop, 0.5); })(array({0.0F, 1.0F})))[0] == 0);
+  CHECK(values_of(slope([](const Array& x) { return atan2(x, 256); })(array({256}, f16))) == Reals{1.0 / 512});
+  CHECK(values_of(slope([](const Array& x) { return max(x); })(zeros({1 << 16}, f16))(0)) == Reals{0x1p-16});
+  CHECK(values_of(slope([](const Array& x) { return cumprod(x)(0); })(array({0.5, 300.0, 300.0}, f16))) ==
+        Reals{1, 0, 0});
+  const auto divided = [](const Array& by) {
+    Array x = array({4.0F, -INFINITY});
+    x.at(isfinite(x)) /= by;
+    return x(0);
+  };
+  CHECK(values_of(slope(divided)(array(2, f32))) == Reals{-1});
+}
+
 TEST_CASE("evaluation does not cut a gradient") {
   const Array x = array({1.0F, 2.0F});
   Array kept;
