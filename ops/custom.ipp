@@ -111,7 +111,7 @@ KILN_INLINE Arrays CustomKernel::operator()(const Arrays& arrays, const Launch& 
   if (outputs.empty()) throw Error(fmt::format("{}: a kernel with no output would never run.", name));
 
   UserKernel kernel{name, header, body, inputs, outputs, integers, {}, launch.groups, launch.group_size, launch.zeroed};
-  for (const Int integer : launch.integers) kernel.values.push_back(integer.value);
+  for (const Int integer : launch.integers) kernel.values.push_back(exactly(name, integer));
   std::vector<ArrayType> types;
   for (const auto& [shape, dtype] : launch.outputs) {
     check_shape(name, shape);

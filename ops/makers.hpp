@@ -12,8 +12,8 @@ namespace kiln {
 namespace detail {
 
 KILN_INLINE Array filled_like(std::string_view op, const Array& like, Constant value, std::optional<DType> dtype);
-KILN_INLINE Array whole_steps(int64_t start, int64_t stop, int64_t step, DType dtype);
-KILN_INLINE Array real_steps(double start, double stop, double step, DType dtype);
+KILN_INLINE Array whole_steps(Int from, Int to, Int by, DType dtype);
+KILN_INLINE Array real_steps(double start, double stop, double step, double count, DType dtype);
 
 }  // namespace detail
 
@@ -29,9 +29,12 @@ inline Array ones_like(const Array& like, std::optional<DType> dtype = {}) { ret
 template <Number A, Number B, Number C = int>
 Array arange(A start, B stop, C step = 1, std::optional<DType> dtype = {}) {
   if constexpr (std::floating_point<std::common_type_t<A, B, C>>) {
-    return detail::real_steps(start, stop, step, dtype.value_or(f32));
+    // Counted in the arguments' own precision, in which 0.3F is three times 0.1F.
+    using Real = std::common_type_t<A, B, C>;
+    const Real count = (static_cast<Real>(stop) - static_cast<Real>(start)) / static_cast<Real>(step);
+    return detail::real_steps(start, stop, step, count, dtype.value_or(f32));
   } else {
-    return detail::whole_steps(Int(start).value, Int(stop).value, Int(step).value, dtype.value_or(i32));
+    return detail::whole_steps(start, stop, step, dtype.value_or(i32));
   }
 }
 template <Number A, Number B>

@@ -19,7 +19,8 @@ KILN_INLINE Array filled_like(std::string_view op, const Array& like, Constant v
 }
 
 // The arithmetic is unsigned, since stop - start may not fit in 63 bits.
-KILN_INLINE Array whole_steps(int64_t start, int64_t stop, int64_t step, DType dtype) {
+KILN_INLINE Array whole_steps(Int from, Int to, Int by, DType dtype) {
+  const int64_t start = exactly("arange", from), stop = exactly("arange", to), step = exactly("arange", by);
   if (step == 0) throw ShapeError("arange: the step cannot be 0.");
   const auto first = static_cast<uint64_t>(start), end = static_cast<uint64_t>(stop),
              stride = static_cast<uint64_t>(step);
@@ -32,14 +33,13 @@ KILN_INLINE Array whole_steps(int64_t start, int64_t stop, int64_t step, DType d
   return astype(iota(shape, i64) * step + start, dtype);
 }
 
-KILN_INLINE Array real_steps(double start, double stop, double step, DType dtype) {
-  const double count = std::ceil((stop - start) / step);
+KILN_INLINE Array real_steps(double start, double stop, double step, double count, DType dtype) {
   if (!std::isfinite(count) || count > static_cast<double>(max_elements)) {
     throw ShapeError(fmt::format("arange: cannot go from {} to {} in steps of {}.", start, stop, step));
   }
   if (!is_float(dtype))
     throw TypeError(fmt::format("arange: the bounds or the step are floats, which {} cannot hold.", dtype));
-  const Shape shape{static_cast<int64_t>(std::max(count, 0.0))};
+  const Shape shape{static_cast<int64_t>(std::max(std::ceil(count), 0.0))};
   return astype(fma(iota(shape, dtype == f64 ? f64 : f32), step, start), dtype);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <mutex>
 
@@ -93,7 +94,7 @@ KILN_INLINE void set_state(State state) {
 KILN_INLINE Array uniform(const Shape& shape, double low, double high, DType dtype) {
   using namespace detail::drawing;
   check("uniform", shape, dtype);
-  if (!(low <= high) || !std::isfinite(high - low))
+  if (!(low <= high && high - low <= (dtype == f64 ? DBL_MAX : FLT_MAX)))
     throw Error(fmt::format("uniform: [{}, {}) is not a finite interval.", low, high));
   Array unit = fraction(detail::random_bits(shape), dtype);
   if (low == 0 && high == 1 && !detail::is_half(dtype)) return unit;

@@ -33,7 +33,8 @@ KILN_INLINE Array integers(const Shape& shape, Int low, Int high, DType dtype) {
   using detail::sampling::high_product;
   detail::check_shape("integers", shape);
   if (!is_integer(dtype)) throw TypeError(fmt::format("integers: the dtype must be an integer, not {}.", dtype));
-  if (low.value >= high.value) throw Error(fmt::format("integers: [{}, {}) is empty.", low.value, high.value));
+  if (detail::exactly("integers", low) >= detail::exactly("integers", high))
+    throw Error(fmt::format("integers: [{}, {}) is empty.", low.value, high.value));
   for (const int64_t end : {low.value, high.value - 1}) detail::bits_as("integers", detail::Constant(end), dtype);
   const auto first = static_cast<uint64_t>(low.value), span = static_cast<uint64_t>(high.value) - first;
   const Array bits = detail::random_bits(shape);

@@ -22,10 +22,12 @@ struct Int {
   template <Integer T>
   constexpr Int(T number) : value(static_cast<int64_t>(number)) {
     if constexpr (std::is_unsigned_v<T>) {
-      if (value < 0) value = INT64_MAX;  // too large for any use, and never a count from the end
+      clamped = value < 0;
+      if (clamped) value = INT64_MAX;  // too large for any size, and never a count from the end
     }
   }
   int64_t value;
+  bool clamped = false;
 };
 
 /// The sizes of up to 8 axes, row-major.
@@ -106,6 +108,9 @@ KILN_INLINE std::string to_string(const Shape& shape);
 KILN_INLINE std::ostream& operator<<(std::ostream& out, const Shape& shape);
 
 namespace detail {
+
+/// For an integer that is no size. Throws TypeError, naming `op`, if it was clamped.
+KILN_INLINE int64_t exactly(std::string_view op, Int number);
 
 /// `axis` as a position among the axes of `shape` and `added` new ones.
 KILN_INLINE int resolve_axis(std::string_view op, int64_t axis, const Shape& shape, int added = 0);

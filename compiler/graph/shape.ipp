@@ -43,6 +43,11 @@ KILN_INLINE int detail::resolve_axis(std::string_view op, int64_t axis, const Sh
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
 
+KILN_INLINE int64_t detail::exactly(std::string_view op, Int number) {
+  if (number.clamped) throw TypeError(fmt::format("{}: an integer argument must be below 2^63.", op));
+  return number.value;
+}
+
 KILN_INLINE void detail::check_shape(std::string_view op, const Shape& shape) {
   double elements = 1;
   for (const int64_t size : shape) {

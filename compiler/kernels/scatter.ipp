@@ -233,7 +233,8 @@ class Scatter final : public Routine {
     if (inputs[2].shape.elements() == 0) return {};
     const DType kept = add_ && !is_integer(dtype) ? dtype : integer_of(size_of(dtype), false);
     const Job job{add_, kept, base[0], base[1], indices[1], base[2], indices[0], indices[2]};
-    if (job.m <= fan || (!target.gpu && !is_float(job.dtype))) return serial_plan(job, false, target);
+    const int64_t few = add_ && is_half(dtype) ? 1 : fan;  // each is rounded as it is added
+    if (job.m <= few || (!target.gpu && !is_float(job.dtype))) return serial_plan(job, false, target);
     // Compensation costs memory and time in proportion to the base, so it is not for a few updates to a large one.
     if (!target.gpu && job.n <= 16 * job.m) return serial_plan(job, true, target);
     return sorted_plan(job, target);

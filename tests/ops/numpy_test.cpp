@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "../support/catch.hpp"
+#include "../support/devices.hpp"
 #include "../support/host.hpp"
 #include "../support/slopes.hpp"
 
@@ -300,4 +301,18 @@ TEST_CASE("a mistake names the function and the shapes") {
     INFO(message);
     CHECK(contains(message, expected));
   }
+}
+
+TEST_CASE("numbers at the edge of their type are kept, or refused") {
+  CHECK(arange(0.0F, 0.3F, 0.1F).size() == 3);
+  CHECK_THROWS_AS(arange(UINT64_MAX - 3, UINT64_MAX, u64), TypeError);
+  CHECK_THROWS_AS(random::integers({1}, 0, UINT64_MAX, u64), TypeError);
+  CHECK_THROWS_AS(random::uniform({1}, -3e38, 3e38), Error);
+  CHECK_THROWS_AS(norm(zeros({0}), {}, Dims::drop, -INFINITY), ShapeError);
+  CHECK(norm(zeros({0}), {}, Dims::drop, INFINITY).item<float>() == 0);
+}
+
+TEST_CASE("a few updates in bf16 add up before they are rounded") {
+  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
+  CHECK(index_add(array({256}, bf16), zeros({8}, i32), 1).item<float>() == 264);
 }
