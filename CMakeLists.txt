@@ -24,6 +24,9 @@ if(PROJECT_IS_TOP_LEVEL)
   if(NOT MSVC)
     add_compile_options(-Wall -Wextra $<$<BOOL:${KILN_WERROR}>:-Werror>)
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^13")
+    add_compile_options(-Wno-array-bounds -Wno-stringop-overflow)  # see compiler/graph/format.hpp
+  endif()
 endif()
 
 # For Kiln's own targets, which may reach its internals. Users get only <kiln/...>.

@@ -1,8 +1,17 @@
 // Lets fmt print shapes and dtypes.
 #pragma once
 
+// When it optimises, GCC 13 finds an overrun that is not there in fmt 9's big integers.
+#if defined(__GNUC__) && __GNUC__ == 13
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#endif
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#if defined(__GNUC__) && __GNUC__ == 13
+#pragma GCC diagnostic pop
+#endif
 
 #include "dtype.hpp"
 #include "shape.hpp"
