@@ -42,7 +42,15 @@
 #include "runtime/tuning.hpp"
 
 #ifndef KILN_COMPILED
+// At -O3, GCC takes the variant in a temporary Value for uninitialised.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include "compiler/definitions.hpp"
 #include "ops/definitions.hpp"
 #include "runtime/definitions.hpp"
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif
 #endif

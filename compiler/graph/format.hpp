@@ -1,15 +1,15 @@
 // Lets fmt print shapes and dtypes.
 #pragma once
 
-// When it optimises, GCC 13 finds an overrun that is not there in fmt 9's big integers.
-#if defined(__GNUC__) && __GNUC__ == 13
+// When it optimises, GCC finds overruns in fmt 9 that are not there.
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #endif
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#if defined(__GNUC__) && __GNUC__ == 13
+#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
 

@@ -203,9 +203,8 @@ KILN_INLINE Graph Walk::graph() const {
     Value value{operation};
     if (entry.window >= 0) {
       Layout layout;
-      value = Value{{.kind = Kind::view, .dtype = operation.dtype, .size = operation.size}};
-      value.inputs.push_back(graph.add(reach_of(entry, layout)));
-      value.detail = layout;
+      const int memory = graph.add(reach_of(entry, layout));
+      value = {{.kind = Kind::view, .dtype = operation.dtype, .size = operation.size, .detail = layout}, {memory}};
     } else {
       for (const NodeRef& operand : entry.node->operands()) value.inputs.push_back(value_of[operand->index]);
     }
