@@ -132,6 +132,9 @@ class Bundle {
       all.body += "  " + model.body.substr(at, next - at);
       at = next;
     }
+    // LLVM joins the last stores of two branches. If only one has barriers, PoCL and Intel's runtime then run those
+    // stores for work-items that should skip them. So such a branch ends with a barrier.
+    if (model.scratch_bytes > 0) all.body += "    barrier(CLK_LOCAL_MEM_FENCE);\n";
     all.body += "  }\n";
     all.launch.source.expression +=
         model.launch.source.expression + (family.size() > 1 ? fmt::format("  ({} times)\n", family.size()) : "\n");
