@@ -74,8 +74,8 @@ inline bool are_alike(std::span<const Array* const> operands) {
   const Node* first = operands[0]->detail_node().get();
   return std::ranges::all_of(operands, [&](const Array* operand) {
     const Node* node = operand->detail_node().get();
-    return node != nullptr && node->kind() != Kind::scalar && node->dtype() == first->dtype() &&
-           node->shape == first->shape;
+    return node != nullptr && node->kind() != Kind::scalar &&
+           (node == first || (node->dtype() == first->dtype() && node->shape == first->shape));
   });
 }
 

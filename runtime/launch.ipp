@@ -18,7 +18,7 @@ namespace launching {
 /// Some drivers hold work back until a flush, and some queue without bound, so that a loop which never reads would fill
 /// the host's memory with commands. This keeps the device busy, and the host at most two stretches ahead of it.
 inline void keep_pace(Context::State& state) {
-  constexpr uint64_t flush_every = 32, stretch = 4096;
+  constexpr uint64_t flush_every = 128, stretch = 4096;
   const uint64_t count = ++state.launches;
   if (count % flush_every != 0) return;
   check(clFlush(state.queue.commands.get()), "clFlush");

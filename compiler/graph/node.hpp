@@ -15,7 +15,7 @@ namespace kiln::detail {
 class Context;
 struct Buffer;
 struct Rule;
-struct Run;
+struct UnfinishedRun;
 
 /// A node's inputs. Nearly all nodes have at most three, which then cost no allocation.
 class Inputs {
@@ -61,15 +61,15 @@ struct Node final : Counted {
   std::atomic<bool> loose{false};    // it is made of numbers alone, so any device can compute it
 
   // Under the evaluator's lock.
-  bool computed_before = false;          // inside some kernel, without being stored
-  int32_t index = 0;                     // its place in the order of
-  uint64_t visit = 0;                    // the last walk that came here
-  Inputs inputs;                         // a view may have further ones, which only its rule uses
-  std::shared_ptr<const Rule> rule;      // a derivative that replaces the operation's own
-  std::shared_ptr<Buffer> buffer;        // once evaluated
-  std::unique_ptr<const Layout> window;  // where in the buffer, unless the value is all of it
-  std::shared_ptr<Run> unfinished;       // the run that must be resumed before the buffer is filled
-  std::vector<NodeRef> results;          // of an evaluated routine or scan
+  bool computed_before = false;               // inside some kernel, without being stored
+  int32_t index = 0;                          // its place in the order of
+  uint64_t visit = 0;                         // the last walk that came here
+  Inputs inputs;                              // a view may have further ones, which only its rule uses
+  std::shared_ptr<const Rule> rule;           // a derivative that replaces the operation's own
+  std::shared_ptr<Buffer> buffer;             // once evaluated
+  std::unique_ptr<const Layout> window;       // where in the buffer, unless the value is all of it
+  std::shared_ptr<UnfinishedRun> unfinished;  // must be resumed before the buffer is filled
+  std::vector<NodeRef> results;               // of an evaluated routine or scan
 
   Node* next_to_free = nullptr;
 

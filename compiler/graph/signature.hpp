@@ -30,6 +30,11 @@ class Signature {
   /// All but a scalar's `number`, which is a value in a Node and an accident of order in a Graph.
   KILN_INLINE void add_operation(const Operation& operation);
 
+  /// Short for all of a buffer, read in order. No operation starts with such a word: their fourth byte is 0.
+  void add_plain_buffer(int buffer, DType dtype, int64_t size) {
+    add(static_cast<uint64_t>(buffer) << 32 | 1U << 24 | static_cast<uint64_t>(dtype), size);
+  }
+
   KILN_INLINE Digest digest() const;
   void clear() { words_.clear(); }
 

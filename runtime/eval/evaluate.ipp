@@ -21,6 +21,7 @@ struct State {
   std::mutex mutex;
   Walk walk;
   PlanCache plans;
+  Run run;
   std::vector<NodeRef> evaluated;  // and still with their inputs, for a trace
 
   uint64_t last_trace = 0;
@@ -63,18 +64,20 @@ inline void refuse_placeholders(const std::vector<Node*>& roots) {
 }
 
 inline void run(State& shared, Context& context, const std::shared_ptr<const Program>& program) {
-  Run started(context, program, shared.walk.take_bindings());
+  const auto clear = [](Run* run) { run->clear(); };
+  const std::unique_ptr<Run, decltype(clear)> started(&shared.run);
+  started->prepare(context, *program, shared.walk);
   std::exception_ptr failure;
-  std::shared_ptr<Run> unfinished;
+  std::shared_ptr<UnfinishedRun> unfinished;
   try {
-    started.resume();
+    started->resume();
   } catch (...) {
-    if (started.next_step == 0) throw;
+    if (started->next_step == 0) throw;
     failure = std::current_exception();
-    unfinished = std::make_shared<Run>(started);
+    unfinished = std::make_shared<UnfinishedRun>(UnfinishedRun{*started, program, shared.walk.inputs()});
   }
   const size_t first = shared.evaluated.size();
-  shared.walk.commit(program->plan.outputs, started.bindings.buffers, unfinished, shared.evaluated);
+  shared.walk.commit(program->plan.outputs, started->made, unfinished, shared.evaluated);
   release_inputs(shared, first);
   if (failure) std::rethrow_exception(failure);
 }
@@ -104,8 +107,8 @@ KILN_INLINE void evaluate(std::vector<Node*> roots) {
     shared.walk.start(batch, context);
     shared.walk.decide(shared.oldest_trace);
     const Digest digest = shared.walk.digest(fusion);
-    if (const auto program = shared.plans.find(digest)) {
-      evaluation::run(shared, context, program);
+    if (const auto* program = shared.plans.find(digest)) {
+      evaluation::run(shared, context, *program);
       continue;
     }
     if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
@@ -134,8 +137,7 @@ KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
 KILN_INLINE Resident resident(Node& node) {
   evaluate({&node});
   const std::lock_guard lock(graph_mutex());
-  if (node.unfinished) node.unfinished->resume();
-  node.unfinished.reset();
+  finish_run(node);
   return {node.buffer, node.window ? *node.window : Layout::identity(node.operation.size)};
 }
 

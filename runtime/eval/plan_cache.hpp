@@ -22,7 +22,8 @@ KILN_INLINE std::shared_ptr<const Program> build_program(const Graph& graph, Con
 /// Forgets the plans used longest ago, so that a program whose shapes never repeat stays bounded.
 class PlanCache {
  public:
-  KILN_INLINE std::shared_ptr<const Program> find(const Digest& digest);
+  /// Null, or good until the next insert().
+  KILN_INLINE const std::shared_ptr<const Program>* find(const Digest& digest);
   KILN_INLINE void insert(const Digest& digest, std::shared_ptr<const Program> program);
 
  private:

@@ -24,11 +24,11 @@ KILN_INLINE std::shared_ptr<const Program> build_program(const Graph& graph, Con
   return std::make_shared<const Program>(std::move(program));
 }
 
-KILN_INLINE std::shared_ptr<const Program> PlanCache::find(const Digest& digest) {
+KILN_INLINE const std::shared_ptr<const Program>* PlanCache::find(const Digest& digest) {
   const auto found = by_digest_.find(digest);
   if (found == by_digest_.end()) return nullptr;
   recent_first_.splice(recent_first_.begin(), recent_first_, found->second);
-  return found->second->second;
+  return &found->second->second;
 }
 
 KILN_INLINE void PlanCache::insert(const Digest& digest, std::shared_ptr<const Program> program) {

@@ -11,15 +11,35 @@ namespace kiln::detail {
 /// All memory is taken before the first launch, so running out of it changes nothing. If a launch is refused, the
 /// inputs may be half overwritten: the results then keep the run, and the next use of one resumes it.
 struct Run {
-  KILN_INLINE Run(Context& context, std::shared_ptr<const Program> program, Bindings bindings);
+  /// Of a run that is clear. It only borrows the program and the walk's buffers.
+  KILN_INLINE void prepare(Context& where, const Program& what, const Walk& walk);
 
   /// Enqueues the steps that are left.
   KILN_INLINE void resume();
 
-  Context* context;
-  std::shared_ptr<const Program> program;
+  /// Lets go of the buffers, but keeps its own memory for the next run.
+  KILN_INLINE void clear();
+
+  Context* context = nullptr;
+  const Program* program = nullptr;
   Bindings bindings;
+  std::vector<BufferRef> made;
   size_t next_step = 0;
+  std::vector<Argument> arguments;  // of that step
 };
+
+/// A run that a refused launch cut short, with all that it had borrowed.
+struct UnfinishedRun {
+  Run run;
+  std::shared_ptr<const Program> program;
+  std::vector<BufferRef> inputs;
+};
+
+/// Resumes the run that is to fill the node's buffer, if there is one.
+inline void finish_run(Node& node) {
+  if (!node.unfinished) return;
+  node.unfinished->run.resume();
+  node.unfinished.reset();
+}
 
 }  // namespace kiln::detail

@@ -22,14 +22,20 @@ inline Argument bound(const PlanArgument& argument, const Bindings& bindings, Co
 
 }  // namespace running
 
-KILN_INLINE Run::Run(Context& context, std::shared_ptr<const Program> program, Bindings bindings)
-    : context(&context), program(std::move(program)), bindings(std::move(bindings)) {
-  for (const int64_t bytes : this->program->plan.buffer_bytes)
-    this->bindings.buffers.push_back(context.allocate(bytes));
+KILN_INLINE void Run::prepare(Context& where, const Program& what, const Walk& walk) {
+  context = &where;
+  program = &what;
+  walk.bind(bindings);
+  for (const int64_t bytes : program->plan.buffer_bytes)
+    bindings.buffers.push_back(made.emplace_back(context->allocate(bytes)).get());
+}
+
+KILN_INLINE void Run::clear() {
+  made.clear(), bindings.buffers.clear(), bindings.scalars.clear(), bindings.windows.clear();
+  next_step = 0;
 }
 
 KILN_INLINE void Run::resume() {
-  std::vector<Argument> arguments;
   for (const std::vector<Step>& steps = program->plan.steps; next_step < steps.size(); ++next_step) {
     const Step& step = steps[next_step];
     if (step.kernel < 0) {

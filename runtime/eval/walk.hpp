@@ -13,7 +13,7 @@ namespace kiln::detail {
 
 /// What a plan leaves open.
 struct Bindings {
-  std::vector<BufferRef> buffers;
+  std::vector<const Buffer*> buffers;
   std::vector<uint64_t> scalars;  // in their register types
   std::vector<int64_t> windows;   // where each starts, in elements
 };
@@ -44,16 +44,23 @@ class Walk {
   /// After decide().
   KILN_INLINE Digest digest(bool fusion);
   KILN_INLINE Graph graph() const;
-  KILN_INLINE Bindings take_bindings();
+  KILN_INLINE void bind(Bindings& bindings) const;  // which are empty
 
-  /// Gives the stored nodes their buffers, and adds them to `evaluated`. The entries are invalid afterwards.
-  KILN_INLINE void commit(const std::vector<int>& outputs, const std::vector<BufferRef>& buffers,
-                          const std::shared_ptr<Run>& unfinished, std::vector<NodeRef>& evaluated);
+  /// The buffers that bind() only points to.
+  KILN_INLINE std::vector<BufferRef> inputs() const;
+
+  /// Gives the stored nodes their buffers, of which `made` are numbered after the inputs, and adds the nodes to
+  /// `evaluated`. The entries are invalid afterwards.
+  KILN_INLINE void commit(const std::vector<int>& outputs, const std::vector<BufferRef>& made,
+                          const std::shared_ptr<UnfinishedRun>& unfinished, std::vector<NodeRef>& evaluated);
 
  private:
   struct Memory {
     int buffer;
-    Layout layout;
+    int layout;  // its place in `layouts_`, unless it is plain
+
+    /// All of the buffer, in order, as most are.
+    bool plain() const { return layout < 0; }
   };
   struct InputBuffer {
     const BufferRef* buffer;
@@ -66,6 +73,8 @@ class Walk {
   KILN_INLINE static Node& holder_of(Node& node);
   KILN_INLINE void add_entry(Node& node);
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
+  KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
+  KILN_INLINE Layout layout_of(const Entry& entry) const;
   KILN_INLINE int twin_of(const Node& scalar);
   KILN_INLINE bool should_store(const Entry& entry) const;
 
@@ -76,6 +85,7 @@ class Walk {
   uint64_t visit_ = 0;
   std::vector<Entry> entries_;  // inputs first
   std::vector<Memory> windows_;
+  std::vector<Layout> layouts_;
   std::vector<InputBuffer> buffers_;
   std::vector<std::pair<const Node*, int>> distinct_scalars_;
   int scalars_ = 0;

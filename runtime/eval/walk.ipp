@@ -16,16 +16,13 @@ namespace walking {
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
 
+// So many nodes are still in the processor's cache when they are walked, and need no prefetch.
+inline constexpr uint32_t surely_cached = 64;
+
 /// A sliver of a large value, which left lazy would keep all of that value in memory.
 inline bool is_probe(const Node& view) {
   const Operation& source = view.inputs[0]->operation;
   return source.kind != Kind::iota && source.size >= 4096 && view.operation.size <= source.size / 256;
-}
-
-inline void finish_run(Node& node) {
-  if (!node.unfinished) return;
-  node.unfinished->resume();
-  node.unfinished.reset();
 }
 
 }  // namespace walking
@@ -43,14 +40,15 @@ KILN_INLINE Node& Walk::holder_of(Node& node) {
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
-  entries_.clear(), windows_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
+  entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_ = 0;
   for (Node* root : roots) {
+    const bool large = root->pending.load(std::memory_order_relaxed) > walking::surely_cached;
     if (root->visit != visit_) stack_.emplace_back(root, 0);
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
       const auto operands = holder_of(*node).buffer ? std::span<const NodeRef>() : node->operands();
-      for (size_t k = 0; next == 0 && k < operands.size(); ++k) operands[k]->prefetch();
+      for (size_t k = 0; large && next == 0 && k < operands.size(); ++k) operands[k]->prefetch();
       while (next < operands.size() && operands[next]->visit == visit_) ++next;
       if (next < operands.size()) {
         stack_.emplace_back(operands[next++].get(), 0);
@@ -77,12 +75,10 @@ KILN_INLINE void Walk::add_entry(Node& node) {
   if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
   if (node.kind() == Kind::scalar) entry.twin = twin_of(node);
   if (node.kind() != Kind::view) return;
-  const int source = entries_[node.inputs[0]->index].window;
-  if (source < 0) return;
-  if (const auto both = compose(node.operation.layout(), windows_[source].layout)) {
-    entry.window = static_cast<int>(windows_.size());
-    windows_.push_back({windows_[source].buffer, *both});
-  }
+  const Entry& source = entries_[node.inputs[0]->index];
+  if (source.window < 0) return;
+  if (const auto both = compose(node.operation.layout(), layout_of(source)))
+    add_window(entry, windows_[source.window].buffer, &*both);
 }
 
 KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
@@ -90,7 +86,7 @@ KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
     throw DeviceError(fmt::format("eval: an array on {} is used with one on {}. Move one with to_device().",
                                   holder.context->name(), context_->name()));
   }
-  walking::finish_run(holder);
+  finish_run(holder);
   Buffer& buffer = *holder.buffer;
   if (std::exchange(buffer.visit, visit_) != visit_) {
     buffer.number = static_cast<int32_t>(buffers_.size());
@@ -98,8 +94,21 @@ KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
   }
   ++buffers_[buffer.number].owners;
   buffers_[buffer.number].needed |= &holder != entry.node;
+  add_window(entry, buffer.number, holder.window.get());
+}
+
+KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout) {
+  const Operation& value = entry.node->operation;
+  const bool plain =
+      value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size));
   entry.window = static_cast<int>(windows_.size());
-  windows_.push_back({buffer.number, holder.window ? *holder.window : Layout::identity(holder.operation.size)});
+  windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
+  if (!plain) layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size));
+}
+
+KILN_INLINE Layout Walk::layout_of(const Entry& entry) const {
+  const Memory& memory = windows_[entry.window];
+  return memory.plain() ? Layout::identity(entry.node->operation.size) : layouts_[memory.layout];
 }
 
 KILN_INLINE int Walk::twin_of(const Node& scalar) {
@@ -164,8 +173,8 @@ KILN_INLINE void Walk::decide(uint64_t oldest_trace) {
 KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   const Memory& memory = windows_[entry.window];
   const DType dtype = entry.node->dtype();
-  const auto [low, high] = memory.layout.bounds();
-  layout = memory.layout;
+  layout = layout_of(entry);
+  const auto [low, high] = layout.bounds();
   layout.offset -= low;
   const bool whole = (high - low + 1) * size_of(dtype) == (*buffers_[memory.buffer].buffer)->bytes;
   return {{.kind = Kind::buffer,
@@ -177,20 +186,25 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
 
 KILN_INLINE Digest Walk::digest(bool fusion) {
   signature_.clear();
-  signature_.add(reinterpret_cast<uintptr_t>(context_), fusion, entries_.size());
+  signature_.add(reinterpret_cast<uintptr_t>(context_), entries_.size() << 1 | (fusion ? 1U : 0U));
   for (const Entry& entry : entries_) {
-    if (entry.window >= 0) {
+    const Operation& operation = entry.node->operation;
+    if (entry.window < 0) {
+      signature_.add_operation(operation);
+      const auto operands = entry.node->operands();
+      signature_.add(operands.size() << 33 | static_cast<uint64_t>(entry.twin) << 1 | (entry.stored ? 1U : 0U));
+      for (const NodeRef& operand : operands) signature_.add(operand->index);
+    } else if (windows_[entry.window].plain()) {
+      signature_.add_plain_buffer(windows_[entry.window].buffer, operation.dtype, operation.size);
+    } else {
       Layout layout;
       signature_.add_operation(reach_of(entry, layout));
       signature_.add_layout(layout);
-      continue;
     }
-    signature_.add_operation(entry.node->operation);
-    const auto operands = entry.node->operands();
-    signature_.add(operands.size() << 33 | static_cast<uint64_t>(entry.twin) << 1 | (entry.stored ? 1U : 0U));
-    for (const NodeRef& operand : operands) signature_.add(operand->index);
   }
-  for (const InputBuffer& input : buffers_) signature_.add(input.donated_bytes);
+  for (size_t k = 0; k < buffers_.size(); ++k) {
+    if (buffers_[k].donated_bytes > 0) signature_.add(k, buffers_[k].donated_bytes);
+  }
   return signature_.digest();
 }
 
@@ -222,13 +236,10 @@ KILN_INLINE Graph Walk::graph() const {
   return graph;
 }
 
-KILN_INLINE Bindings Walk::take_bindings() {
-  Bindings bindings;
-  bindings.buffers.reserve(buffers_.size() + 4);
-  bindings.scalars.reserve(static_cast<size_t>(scalars_));
-  bindings.windows.reserve(windows_.size());
-  for (const InputBuffer& input : buffers_) bindings.buffers.push_back(*input.buffer);
-  for (const Memory& memory : windows_) bindings.windows.push_back(memory.layout.bounds().first);
+KILN_INLINE void Walk::bind(Bindings& bindings) const {
+  for (const InputBuffer& input : buffers_) bindings.buffers.push_back(input.buffer->get());
+  for (const Memory& memory : windows_)
+    bindings.windows.push_back(memory.plain() ? 0 : layouts_[memory.layout].bounds().first);
   for (const Entry& entry : entries_) {
     const Operation& operation = entry.node->operation;
     if (entry.window >= 0 || operation.kind != Kind::scalar) continue;
@@ -236,22 +247,30 @@ KILN_INLINE Bindings Walk::take_bindings() {
     bindings.scalars.push_back(held == operation.dtype ? operation.number
                                                        : convert_bits(operation.dtype, operation.number, held));
   }
-  return bindings;
 }
 
-KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector<BufferRef>& buffers,
-                              const std::shared_ptr<Run>& unfinished, std::vector<NodeRef>& evaluated) {
+KILN_INLINE std::vector<BufferRef> Walk::inputs() const {
+  std::vector<BufferRef> inputs;
+  inputs.reserve(buffers_.size());
+  for (const InputBuffer& input : buffers_) inputs.push_back(*input.buffer);
+  return inputs;
+}
+
+KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector<BufferRef>& made,
+                              const std::shared_ptr<UnfinishedRun>& unfinished, std::vector<NodeRef>& evaluated) {
+  const auto buffer = [&](size_t k) -> const BufferRef& {
+    return k < buffers_.size() ? *buffers_[k].buffer : made[k - buffers_.size()];
+  };
   auto output = outputs.begin();
   const auto fill = [&](Node& node) {
-    if (const int buffer = *output++; buffer >= 0) node.buffer = buffers[buffer];
+    if (const int k = *output++; k >= 0) node.buffer = buffer(k);
     node.unfinished = unfinished;
   };
   for (const Entry& entry : entries_) {
     Node& node = *entry.node;
     if (entry.root && entry.window >= 0) {
-      const Memory& memory = windows_[entry.window];
-      node.buffer = buffers[memory.buffer];
-      node.window = std::make_unique<const Layout>(memory.layout);
+      node.buffer = buffer(windows_[entry.window].buffer);
+      node.window = std::make_unique<const Layout>(layout_of(entry));
     } else if (entry.stored && node.operation.has_results()) {
       for (Operation& result : node.operation.results()) {
         const Shape shape{result.size};
