@@ -1,6 +1,7 @@
 // Every definition in compiler/, for header-only use.
 #pragma once
 
+#include "buffers.ipp"
 #include "emit/arithmetic.ipp"
 #include "emit/describe.ipp"
 #include "emit/emit.ipp"
@@ -21,17 +22,15 @@
 #include "emit/writer.ipp"
 #include "explain.ipp"
 #include "fuse/builder.ipp"
-#include "fuse/group.ipp"
+#include "fuse/form_groups.ipp"
 #include "fuse/groups.ipp"
 #include "fuse/hoist.ipp"
-#include "fuse/memory.ipp"
 #include "fuse/operand.ipp"
 #include "fuse/section.ipp"
 #include "fuse/simplify.ipp"
 #include "graph/convert.ipp"
 #include "graph/dtype.ipp"
 #include "graph/layout.ipp"
-#include "graph/node.ipp"
 #include "graph/operation.ipp"
 #include "graph/shape.ipp"
 #include "graph/signature.ipp"

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "explain.hpp"
+#include "source_text.hpp"
 
 namespace kiln::detail {
 
@@ -36,7 +37,7 @@ KILN_INLINE std::string plan_as_text(const Plan& plan) {
   for (size_t k = 0; k < plan.steps.size(); ++k) {
     const Step& step = plan.steps[k];
     text += fmt::format("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, step), step.bytes);
-    for (const char c : explaining::expression_of(plan, step)) text += c == '\n' ? "\n     " : std::string(1, c);
+    text += replaced(explaining::expression_of(plan, step), "\n", "\n     ");
     text += fmt::format("ends: {}\n", step.reason);
   }
   return text;

@@ -1,10 +1,10 @@
 // The compiler's passes, in order.
 #pragma once
 
+#include "buffers.hpp"
 #include "emit/emit.hpp"
-#include "fuse/group.hpp"
+#include "fuse/form_groups.hpp"
 #include "fuse/hoist.hpp"
-#include "fuse/memory.hpp"
 #include "fuse/section.hpp"
 #include "fuse/simplify.hpp"
 #include "loop/reroll.hpp"

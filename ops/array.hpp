@@ -11,9 +11,9 @@
 
 #include "../compiler/graph/dtype.hpp"
 #include "../compiler/graph/error.hpp"
-#include "../compiler/graph/node_ref.hpp"
 #include "../compiler/graph/shape.hpp"
 #include "../compiler/linkage.hpp"
+#include "../runtime/eval/node_ref.hpp"
 
 namespace kiln {
 

@@ -3,6 +3,7 @@
 #include "../compiler/graph/convert.hpp"
 #include "../compiler/graph/format.hpp"
 #include "array.hpp"
+#include "bytes.hpp"
 #include "primitives.hpp"
 #include "run.hpp"
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../compiler/graph/convert.hpp"
+#include "bytes.hpp"
 #include "creation.hpp"
 #include "primitives.hpp"
 

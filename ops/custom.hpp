@@ -15,7 +15,7 @@ struct CustomOp {
   /// Gives the gradient of each operand from that of the result. An Array() stands for zeros.
   using Derivative = std::function<Arrays(const Arrays& operands, const Array& result, const Array& grad)>;
 
-  std::string name;               // an identifier; it appears in kernels' names, and is no part of any key
+  std::string name;               // an identifier, which appears in kernels' names
   std::string code;               // an expression of the scalars a, b, c, ..., or statements that return; T is its type
   std::optional<DType> dtype{};   // that the operands are cast to; by default, their common one
   std::optional<DType> result{};  // by default, the operands'

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "array.ipp"
+#include "assignment.ipp"
+#include "bytes.ipp"
+#include "compare.ipp"
 #include "convolution.ipp"
 #include "creation.ipp"
+#include "cumulative.ipp"
 #include "custom.ipp"
 #include "elementwise.ipp"
 #include "grad/backward.ipp"

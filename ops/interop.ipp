@@ -3,6 +3,7 @@
 #include "../runtime/context_state.hpp"
 #include "../runtime/eval/evaluate.hpp"
 #include "../runtime/foreign.hpp"
+#include "bytes.hpp"
 #include "interop.hpp"
 #include "primitives.hpp"
 

@@ -202,16 +202,14 @@ KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& 
 KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
   using namespace detail::pooling;
   const Pool pool = checked_pool("avg_pool2d", x.shape(), window, options);
-  const DType wide = x.dtype() == f64 ? f64 : f32;
-  const Array images = astype(x, wide);
+  const Array images = detail::wide_float(x);
   const Windows windows(pool, x);
   const Array totals = detail::reshaped(sum(windows.pixels(images, 0), windows.within()), pool.result());
   const Array sums = detail::with_derivative(totals, {images}, [pool](const detail::Backward& step) {
     const Cover cover(pool);
     return Arrays{cover.total(cover.of_window(step.cotangent()))};
   });
-  const Array means = sums / areas(pool, wide);
-  return detail::is_half(x.dtype()) ? astype(means, x.dtype()) : means;
+  return detail::rounded_like(sums / areas(pool, images.dtype()), x);
 }
 
 }  // namespace kiln

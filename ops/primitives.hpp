@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "../compiler/graph/node.hpp"
 #include "../runtime/context.hpp"
+#include "../runtime/eval/node.hpp"
 #include "array.hpp"
 
 namespace kiln::detail {
@@ -19,6 +19,8 @@ inline Node& node_of(const Array& array) {
   if (!array.detail_node()) throw_no_value();
   return *array.detail_node().get();
 }
+
+inline Array array_of(Node& node) { return Array(NodeRef::share(node)); }
 
 inline const Shape& shape_of(const Array& array) {
   static constexpr Shape none;
@@ -83,11 +85,5 @@ KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& in
 
 /// An array of what `buffer` holds, all of it.
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype);
-
-/// Evaluates an array that is not empty into a buffer that holds it densely, from the first byte to the last.
-KILN_INLINE BufferRef dense_buffer(const Array& array);
-
-KILN_INLINE Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype);
-KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes);
 
 }  // namespace kiln::detail

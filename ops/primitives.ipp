@@ -30,16 +30,6 @@ inline void require_support(const Node& node) {
   throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", node.context->name()));
 }
 
-/// An evaluated array, in a layout that `accept` takes.
-template <class Accept>
-Resident resident_as(const Array& array, Accept accept) {
-  const Array value = typed(array);
-  Resident where = resident(node_of(value));
-  if (accept(where)) return where;
-  const Array copy = map(Op::copy, value.dtype(), {&value, 1});
-  return resident(node_of(copy));
-}
-
 }  // namespace making
 
 KILN_INLINE void throw_no_value() {
@@ -193,30 +183,6 @@ KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& s
   making::require_support(*node.get());
   if (node->operation.size > 0) node->buffer = std::move(buffer);
   return Array(std::move(node));
-}
-
-KILN_INLINE BufferRef dense_buffer(const Array& array) {
-  const auto dense = [&](const Resident& where) {
-    return where.layout.is_identity(array.size()) && where.buffer->bytes == array.size() * size_of(array.dtype());
-  };
-  return making::resident_as(array, dense).buffer;
-}
-
-KILN_INLINE Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype) {
-  check_shape("array", shape);
-  if (std::ssize(bytes) != shape.elements() * size_of(dtype)) {
-    throw ShapeError(fmt::format("array: {} values cannot fill the shape {}, which has {}.",
-                                 std::ssize(bytes) / size_of(dtype), shape, shape.elements()));
-  }
-  Context& context = current_context();
-  return from_buffer(context, bytes.empty() ? nullptr : context.upload(bytes), shape, dtype);
-}
-
-KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes) {
-  if (bytes.empty()) return;
-  const Array value = typed(array);
-  const Resident where = making::resident_as(value, [](const Resident& found) { return found.layout.contiguous(); });
-  node_of(value).context->download(*where.buffer, where.layout.offset * size_of(value.dtype()), bytes);
 }
 
 }  // namespace kiln::detail

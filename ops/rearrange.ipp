@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../compiler/graph/format.hpp"
+#include "cumulative.hpp"
 #include "elementwise.hpp"
 #include "grad/rule.hpp"
 #include "indexing.hpp"
@@ -10,7 +11,6 @@
 #include "rearrange.hpp"
 #include "reductions.hpp"
 #include "sorting.hpp"
-#include "statistics.hpp"
 #include "views.hpp"
 
 namespace kiln {

@@ -18,7 +18,7 @@ KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes&
 
 // What exponentials and means of `x` are computed in, f32 or f64, and their result as it is given back.
 KILN_INLINE Array wide_float(const Array& x);
-KILN_INLINE Array narrowed(const Array& result, const Array& x);
+KILN_INLINE Array rounded_like(const Array& result, const Array& x);
 
 }  // namespace detail
 

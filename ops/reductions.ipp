@@ -94,7 +94,7 @@ inline Array below_largest(std::string_view name, const Array& x, int axis) {
 }  // namespace folding
 
 KILN_INLINE Array wide_float(const Array& x) { return astype(x, x.dtype() == f64 ? f64 : f32); }
-KILN_INLINE Array narrowed(const Array& result, const Array& x) {
+KILN_INLINE Array rounded_like(const Array& result, const Array& x) {
   return is_half(x.dtype()) ? astype(result, x.dtype()) : result;
 }
 
@@ -121,7 +121,7 @@ KILN_INLINE Array prod(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array mean(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail::folding;
-  return detail::narrowed(
+  return detail::rounded_like(
       detail::fold("mean", detail::Op::add, detail::wide_float(x), axes, dims) / Folded("mean", x.shape(), axes).length,
       x);
 }
@@ -146,17 +146,17 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   const Array largest = detail::fold("logsumexp", detail::Op::maximum, stop_gradient(wide), axes, keepdims);
   const Array shift = where(isfinite(largest), largest, 0);
   const Array total = log(sum(exp(wide - shift), axes, keepdims)) + shift;
-  return detail::narrowed(detail::reshaped(total, Folded("logsumexp", x.shape(), axes).result(dims)), x);
+  return detail::rounded_like(detail::reshaped(total, Folded("logsumexp", x.shape(), axes).result(dims)), x);
 }
 
 KILN_INLINE Array softmax(const Array& x, int axis) {
   const Array powers = exp(detail::folding::below_largest("softmax", x, axis));
-  return detail::narrowed(powers / sum(powers, axis, keepdims), x);
+  return detail::rounded_like(powers / sum(powers, axis, keepdims), x);
 }
 
 KILN_INLINE Array log_softmax(const Array& x, int axis) {
   const Array shifted = detail::folding::below_largest("log_softmax", x, axis);
-  return detail::narrowed(shifted - log(sum(exp(shifted), axis, keepdims)), x);
+  return detail::rounded_like(shifted - log(sum(exp(shifted), axis, keepdims)), x);
 }
 
 }  // namespace kiln

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-namespace detail::ordering {
+namespace detail::sorting {
 
 inline Array sorting_positions(std::string_view op, const Array& x, int axis, Order order) {
   const Array rows = swapaxes(x, resolve_axis(op, axis, x.shape()), -1);
@@ -20,14 +20,14 @@ inline Array sorting_positions(std::string_view op, const Array& x, int axis, Or
   return swapaxes(reshaped(positions, rows.shape()), axis, -1);
 }
 
-}  // namespace detail::ordering
+}  // namespace detail::sorting
 
 KILN_INLINE Array sort(const Array& x, int axis, Order order) {
-  return take_along_axis(x, detail::ordering::sorting_positions("sort", x, axis, order), axis);
+  return take_along_axis(x, detail::sorting::sorting_positions("sort", x, axis, order), axis);
 }
 
 KILN_INLINE Array argsort(const Array& x, int axis, Order order) {
-  return detail::ordering::sorting_positions("argsort", x, axis, order);
+  return detail::sorting::sorting_positions("argsort", x, axis, order);
 }
 
 KILN_INLINE TopK topk(const Array& x, Int k, int axis, Order order) {

@@ -1,7 +1,5 @@
-// Spreads, norms, running totals and comparisons of whole arrays.
+// Spreads, norms and counts.
 #pragma once
-
-#include <optional>
 
 #include "reductions.hpp"
 
@@ -23,24 +21,5 @@ inline Array var(const Array& x, Dims dims) { return var(x, {}, dims); }
 inline Array std(const Array& x, Dims dims) { return kiln::std(x, {}, dims); }
 inline Array norm(const Array& x, Dims dims) { return norm(x, {}, dims); }
 inline Array count_nonzero(const Array& x, Dims dims) { return count_nonzero(x, {}, dims); }
-
-// With no axis, of the flattened array. Booleans and integers give 64 bits.
-KILN_INLINE Array cumsum(const Array& x, std::optional<int> axis = {});
-KILN_INLINE Array cumprod(const Array& x, std::optional<int> axis = {});
-
-/// Each element less the one before it, `times` over.
-KILN_INLINE Array diff(const Array& x, Int times = 1, int axis = -1);
-
-struct Tolerance {
-  double rtol = 1e-5, atol = 1e-8;
-  bool equal_nan = false;
-};
-
-/// Where |x - y| <= atol + rtol * |y|. An infinity is close only to itself.
-KILN_INLINE Array isclose(const Array& x, const Array& y, Tolerance tolerance = {});
-
-// These evaluate and wait.
-KILN_INLINE bool allclose(const Array& x, const Array& y, Tolerance tolerance = {});
-KILN_INLINE bool array_equal(const Array& x, const Array& y);
 
 }  // namespace kiln

@@ -1,41 +1,17 @@
-// Array's subscripts and assignments, by NumPy's rules.
 #pragma once
 
 #include <algorithm>
 
 #include "../compiler/graph/format.hpp"
-#include "../compiler/kernels/scatter.hpp"
 #include "elementwise.hpp"
 #include "indexing.hpp"
 #include "primitives.hpp"
+#include "subscript.hpp"
 #include "views.hpp"
 
 namespace kiln {
 
-namespace detail {
-
-namespace subscripts {
-
-/// A strided part of an array. With index arrays, its axes from `first` up to `last` are one list, and `positions`
-/// picks from that.
-struct Selection {
-  Shape shape;
-  Strides strides{};
-  int64_t offset = 0;
-  int first = 0, last = 0;
-  Array positions;
-
-  Layout layout() const { return Layout::of(shape, strides, offset); }
-  Shape picked() const { return positions.has_value() ? spliced(shape, first, last, positions.shape()) : shape; }
-
-  /// As [outer, `middle`, inner].
-  Shape flattened(int64_t middle) const {
-    return {sub_shape(shape, 0, first).elements(), middle, sub_shape(shape, last, shape.size()).elements()};
-  }
-  Shape flattened() const { return flattened(sub_shape(shape, first, last).elements()); }
-};
-
-inline bool is_mask(const Index& index) { return index.kind == Index::Kind::array && index.array.dtype() == boolean; }
+namespace detail::subscripts {
 
 inline int axes_taken(const Index& index) {
   if (index.kind == Index::Kind::new_axis || index.kind == Index::Kind::ellipsis) return 0;
@@ -141,39 +117,16 @@ class Selector {
   bool interrupted_ = false, apart_ = false;
 };
 
-inline Array get(const Array& x, const Selection& part) {
+KILN_INLINE Selection select(const Shape& from, const std::vector<Index>& indices) {
+  return Selector(from, indices).selection();
+}
+
+KILN_INLINE Array get(const Array& x, const Selection& part) {
   if (!part.positions.has_value()) return view(x, part.shape, part.layout());
   return reshaped(take(view(x, part.flattened(), part.layout()), part.positions, 1), part.picked());
 }
 
-inline Array with(const Array& x, const Selection& part, Array value) {
-  if (part.positions.has_value()) {
-    const int64_t count = part.positions.size();
-    value = scatter_along(ScatterMode::assign, view(x, part.flattened(), part.layout()),
-                          reshaped(part.positions, {1, count, 1}), reshaped(value, part.flattened(count)));
-  }
-  return place(x.shape(), x, {value}, {part.layout()});
-}
-
-}  // namespace subscripts
-
-namespace assignment {
-
-inline Array& keep_type(Array& target, const Array& value) {
-  return target = target.detail_weak() ? value : assignable("assignment", target, target.shape(), value);
-}
-
-/// A lone mask with one number for all needs no list of positions, and so no wait. This gives it the target's rank.
-inline Array lone_mask(const Array& target, const std::vector<Index>& indices, const Array& value) {
-  if (indices.size() != 1 || !subscripts::is_mask(indices[0]) || value.ndim() > 0) return {};
-  Shape shape = indices[0].array.shape();
-  if (shape.size() > target.ndim() || shape != sub_shape(target.shape(), 0, shape.size())) return {};
-  while (shape.size() < target.ndim()) shape.push_back(1);
-  return reshaped(indices[0].array, shape);
-}
-
-}  // namespace assignment
-}  // namespace detail
+}  // namespace detail::subscripts
 
 KILN_INLINE Index range(Bound start, Bound stop, int64_t step) {
   if (step == 0) throw ShapeError("range: the step cannot be 0.");
@@ -185,70 +138,7 @@ KILN_INLINE Index range(Bound start, Bound stop, int64_t step) {
 }
 
 KILN_INLINE Array Array::operator()(const std::vector<Index>& indices) const {
-  return detail::subscripts::get(*this, detail::subscripts::Selector(detail::shape_of(*this), indices).selection());
+  return detail::subscripts::get(*this, detail::subscripts::select(detail::shape_of(*this), indices));
 }
-
-KILN_INLINE Region Array::at(std::vector<Index> indices) & { return {*this, std::move(indices)}; }
-
-KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), const Array& other) {
-  using namespace detail::assignment;
-  const Array before = detail::typed(target_);
-  if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
-    // An infinity outside the mask must not reach the gradient of `other`.
-    const Array value =
-        combine != nullptr ? combine(where(mask, before, detail::constant_like(before, 1)), other) : other;
-    target_ = where(mask, detail::assignable("assignment", before, before.shape(), value), before);
-    return;
-  }
-  const auto part = detail::subscripts::Selector(detail::shape_of(before), indices_).selection();
-  const Array value = combine != nullptr ? combine(detail::subscripts::get(before, part), other) : other;
-  target_ = detail::subscripts::with(before, part, detail::assignable("assignment", before, part.picked(), value));
-}
-
-KILN_INLINE void Region::operator=(const Array& value) && {
-  update(nullptr, value);
-}  // NOLINT(misc-unconventional-assign-operator)
-
-KILN_INLINE Array& Array::operator+=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this + other);
-}
-KILN_INLINE Array& Array::operator-=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this - other);
-}
-KILN_INLINE Array& Array::operator*=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this * other);
-}
-KILN_INLINE Array& Array::operator/=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this / other);
-}
-KILN_INLINE Array& Array::operator%=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this % other);
-}
-KILN_INLINE Array& Array::operator&=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this & other);
-}
-KILN_INLINE Array& Array::operator|=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this | other);
-}
-KILN_INLINE Array& Array::operator^=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this ^ other);
-}
-KILN_INLINE Array& Array::operator<<=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this << other);
-}
-KILN_INLINE Array& Array::operator>>=(const Array& other) & {
-  return detail::assignment::keep_type(*this, *this >> other);
-}
-
-KILN_INLINE void Region::operator+=(const Array& other) && { update(add, other); }
-KILN_INLINE void Region::operator-=(const Array& other) && { update(subtract, other); }
-KILN_INLINE void Region::operator*=(const Array& other) && { update(multiply, other); }
-KILN_INLINE void Region::operator/=(const Array& other) && { update(divide, other); }
-KILN_INLINE void Region::operator%=(const Array& other) && { update(remainder, other); }
-KILN_INLINE void Region::operator&=(const Array& other) && { update(bitwise_and, other); }
-KILN_INLINE void Region::operator|=(const Array& other) && { update(bitwise_or, other); }
-KILN_INLINE void Region::operator^=(const Array& other) && { update(bitwise_xor, other); }
-KILN_INLINE void Region::operator<<=(const Array& other) && { update(bitwise_left_shift, other); }
-KILN_INLINE void Region::operator>>=(const Array& other) && { update(bitwise_right_shift, other); }
 
 }  // namespace kiln

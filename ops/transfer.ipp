@@ -4,6 +4,7 @@
 
 #include "../compiler/graph/format.hpp"
 #include "../runtime/eval/evaluate.hpp"
+#include "bytes.hpp"
 #include "grad/rule.hpp"
 #include "primitives.hpp"
 #include "transfer.hpp"

@@ -13,6 +13,7 @@
 #include "device.ipp"
 #include "disk_cache.ipp"
 #include "eval/evaluate.ipp"
+#include "eval/node.ipp"
 #include "eval/plan_cache.ipp"
 #include "eval/run.ipp"
 #include "eval/walk.ipp"

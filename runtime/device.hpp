@@ -85,8 +85,5 @@ KILN_INLINE Device device_of(const Context& context);
 /// Opens the hardware of `device` once more, as a device of its own whose Target is narrowed as by KILN_TARGET.
 KILN_INLINE Device open_narrowed(Device device, std::string_view narrowing);
 
-/// The same, and makes it this thread's current device.
-KILN_INLINE Context& use_narrowed(Device device, std::string_view narrowing);
-
 }  // namespace detail
 }  // namespace kiln

@@ -124,11 +124,5 @@ KILN_INLINE Device open_narrowed(Device device, std::string_view narrowing) {
                       fmt::format("{},{}", target_narrowing(), narrowing));
 }
 
-KILN_INLINE Context& use_narrowed(Device device, std::string_view narrowing) {
-  const Device narrow = open_narrowed(device, narrowing);
-  device_choice::of_thread() = &narrow.record();
-  return context_of(narrow);
-}
-
 }  // namespace detail
 }  // namespace kiln

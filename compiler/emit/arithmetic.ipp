@@ -43,11 +43,7 @@ inline std::string call(const std::string& function, const std::vector<Register>
   return fmt::format("{}({})", function, listed(operands.size(), [&](int k) { return operands[k].name; }));
 }
 
-inline std::string indented(std::string_view body) {
-  std::string text = "  ";
-  for (const char c : body) text += c == '\n' ? std::string("\n  ") : std::string(1, c);
-  return text;
-}
+inline std::string indented(std::string_view body) { return "  " + replaced(body, "\n", "\n  "); }
 
 inline std::string_view code_for(const OpRow& row, DType dtype) {
   if (is_float(dtype)) return row.floats;

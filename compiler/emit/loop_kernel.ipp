@@ -90,10 +90,9 @@ class LoopWriter {
     std::string pointer =
         out_.parameter(type + " restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = source.outside});
     PlanArgument start{.value = source.start};
-    const bool floating = value.kind == Kind::buffer && !value.window().whole;
-    if (floating)
+    if (value.floating())
       start = {.kind = PlanArgument::Kind::offset, .index = static_cast<int>(value.number), .value = source.start};
-    if (floating || source.start != 0) out_.line("{} += {};", pointer, out_.parameter("long", "offset", start));
+    if (value.floating() || source.start != 0) out_.line("{} += {};", pointer, out_.parameter("long", "offset", start));
     if (source.stride != 0) moving_[source.inside] = {type, pointer, number("stride", source.stride)};
     out_.set_storage(source.inside, {pointer});
     launch().reads.push_back(source.outside);

@@ -158,7 +158,7 @@ inline void offer_in_place(Writer& out, const Section& section) {
         const bool reads = other.code == Code::load || other.code == Code::gather;
         return reads && &other != &load && buffer_of(other.access) == buffer_of(load.access);
       };
-      if ((source.kind != Kind::buffer || source.window().whole) && std::ranges::none_of(section.code, conflicts)) {
+      if (!source.floating() && std::ranges::none_of(section.code, conflicts)) {
         out.draft.launch.in_place.emplace_back(store.access.value, load.access.value);
       }
     }

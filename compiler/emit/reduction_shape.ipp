@@ -35,8 +35,7 @@ inline std::vector<ReductionShape::Staged> stageable(const Graph& graph, const S
   for (const Instruction& line : section.code) {
     if (!moves_memory(line) || !line.access.layout.is_identity(section.space.elements())) continue;
     const int id = line.access.value;
-    const bool whole =
-        graph[id].size == section.space.elements() && (graph[id].kind != Kind::buffer || graph[id].window().whole);
+    const bool whole = graph[id].size == section.space.elements() && !graph[id].floating();
     const auto uses = std::ranges::count(section.code, id, [](const Instruction& other) { return other.access.value; });
     if (whole && uses == 1) values.push_back({id, line.code == Instruction::Code::store});
   }

@@ -10,6 +10,7 @@
 
 #include "../fuse/section.hpp"
 #include "../linkage.hpp"
+#include "../source_text.hpp"
 #include "launch.hpp"
 
 namespace kiln::detail {
@@ -116,11 +117,6 @@ class Writer {
   std::map<std::string, std::string> shared_;
   std::map<int, Storage> placed_;
 };
-
-/// An OpenCL C vector type, or the scalar for a width of 1.
-inline std::string vector_of(std::string_view type, int width) {
-  return width == 1 ? std::string(type) : fmt::format("{}{}", type, width);
-}
 
 /// One lane of a vector.
 inline std::string lane_of(std::string_view vector, int lane, int width) {

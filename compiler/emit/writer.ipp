@@ -14,18 +14,13 @@ inline bool in_identifier(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '$';
 }
 
-/// Granlund and Montgomery's multiplier, with the shift in the high word.
+/// The multiplier, with the shift in the high word.
 inline int64_t reciprocal(int64_t divisor) {
   const auto d = static_cast<uint64_t>(divisor);
-  const uint64_t shift = std::bit_width(d - 1);
-  return static_cast<int64_t>(((((uint64_t{1} << shift) - d) << 32) / d + 1) | shift << 32);
+  return static_cast<int64_t>(division_multiplier(d) | static_cast<uint64_t>(std::bit_width(d - 1)) << 32);
 }
 
-inline std::string commented(std::string_view text) {
-  std::string result = "// ";
-  for (const char c : text) result += c == '\n' ? std::string("\n// ") : std::string(1, c);
-  return result + '\n';
-}
+inline std::string commented(std::string_view text) { return "// " + replaced(text, "\n", "\n// ") + '\n'; }
 
 }  // namespace writing
 
@@ -117,10 +112,9 @@ KILN_INLINE std::string Writer::pointer(const Storage& storage, const Access& ac
   const Value& value = graph[access.value];
   const int64_t offset = access.layout.offset;
   if (exact_sizes) return offset == 0 ? storage.pointer : fmt::format("({} + {})", storage.pointer, offset);
-  const bool floating = value.kind == Kind::buffer && !value.window().whole;
-  if (!floating && access.layout.is_identity(value.size)) return storage.pointer;
-  const PlanArgument argument{.kind = floating ? PlanArgument::Kind::offset : PlanArgument::Kind::constant,
-                              .index = floating ? static_cast<int>(value.number) : -1,
+  if (!value.floating() && access.layout.is_identity(value.size)) return storage.pointer;
+  const PlanArgument argument{.kind = value.floating() ? PlanArgument::Kind::offset : PlanArgument::Kind::constant,
+                              .index = value.floating() ? static_cast<int>(value.number) : -1,
                               .value = offset};
   return fmt::format("({} + {})", storage.pointer,
                      shared(fmt::format("offset {} {}", access.value, offset), "long", "offset", argument));

@@ -77,8 +77,7 @@ KILN_INLINE int Builder::view(int input, Layout layout) {
     input = graph[input].inputs[0];
   }
   const Value& source = graph[input];
-  const bool floating = source.kind == Kind::buffer && !source.window().whole;
-  if (layout.is_identity(source.size) && !floating) return input;
+  if (layout.is_identity(source.size) && !source.floating()) return input;
   if (source.kind == Kind::scalar) {
     Value resized = source;
     resized.size = layout.size();

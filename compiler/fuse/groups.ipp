@@ -71,8 +71,7 @@ KILN_INLINE bool Groups::fits(const Group& group) const {
 // A pointer and an offset; for each axis a stride, and for each but the innermost a period and its reciprocal.
 KILN_INLINE int Groups::access_bytes(const Value& value, const Layout& layout) const {
   if (value.kind == Kind::scalar) return size_of(register_dtype(value.dtype));
-  const bool floating = value.kind == Kind::buffer && !value.window().whole;
-  if (layout.is_identity(value.size) && !floating) return 8;
+  if (layout.is_identity(value.size) && !value.floating()) return 8;
   return 16 + 4 * index_bytes_ * static_cast<int>(layout.axes().size());
 }
 

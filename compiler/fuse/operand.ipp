@@ -30,7 +30,7 @@ KILN_INLINE Reading strided_operand(const Graph& graph, int value, const Shape& 
 
 KILN_INLINE int alignment_of(const Value& value, int64_t offset) {
   int start = 64;
-  if (value.kind == Kind::buffer && !value.window().whole) start = value.window().aligned ? 16 : size_of(value.dtype);
+  if (value.floating()) start = value.window().aligned ? 16 : size_of(value.dtype);
   return static_cast<int>(std::gcd(int64_t{start}, offset * size_of(value.dtype)));
 }
 
@@ -46,8 +46,7 @@ KILN_INLINE Product describe_product(const Graph& graph, const Value& product) {
           .a = operand(product.inputs[0], contraction.a),
           .b = operand(product.inputs[1], contraction.b),
           .result = contraction.result,
-          .parts = contraction.parts,
-          .max_store_width = 16};
+          .parts = contraction.parts};
 }
 
 KILN_INLINE Value in_parts(Value product, int64_t parts) {

@@ -31,7 +31,7 @@ struct DTypeRow {
   std::string_view name;
   int bytes;
   std::string_view stored;    // the OpenCL C type in memory
-  std::string_view computed;  // the OpenCL C type in a register
+  std::string_view computed;  // the OpenCL C type that products and running totals compute in
 };
 
 inline constexpr std::array<DTypeRow, 13> dtype_table{{

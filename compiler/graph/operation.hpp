@@ -85,6 +85,8 @@ struct Operation {
   const Loop& loop() const { return *std::get<std::shared_ptr<const Loop>>(detail); }
 
   int64_t bytes() const { return size * size_of(dtype); }
+  /// Of a Graph's value: a buffer whose window starts at a place that is known only when the plan runs.
+  bool floating() const { return kind == Kind::buffer && !window().whole; }
   bool has_results() const { return kind == Kind::routine || kind == Kind::scan; }
 
   /// The result values of a routine or a scan.

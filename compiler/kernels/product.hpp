@@ -68,8 +68,7 @@ struct Product {
   DType dtype = f32;  // any but boolean; f16 and bf16 accumulate in float
   ProductOperand a, b;
   Shape result;
-  int64_t parts = 1;        // above 1, the terms are cut into so many runs, and the results are [parts, result...]
-  int max_store_width = 1;  // the most that the consumers allow: 1, 2, 4, 8 or 16
+  int64_t parts = 1;  // above 1, the terms are cut into so many runs, and the results are [parts, result...]
 };
 
 struct SizeArgument {
@@ -78,7 +77,7 @@ struct SizeArgument {
 };
 
 struct ProductKernel {
-  std::string name;                  // such as matmul_mma_128x128
+  std::string name;                  // such as matmul_mma_128x128x16
   std::string signature;             // as KernelSource's
   std::vector<std::string> helpers;  // as KernelSource's
   std::string body;                  // the statements of the kernel function

@@ -6,7 +6,7 @@
 #include <bit>
 #include <set>
 
-#include "../fuse/group.hpp"
+#include "../fuse/form_groups.hpp"
 #include "../fuse/hoist.hpp"
 #include "rows.hpp"
 #include "schedule.hpp"

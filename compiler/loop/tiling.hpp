@@ -24,7 +24,6 @@ namespace kiln::detail {
 struct Weights {
   int64_t depth, columns;
   DType dtype;
-  bool operator==(const Weights&) const = default;
 };
 
 struct LoopTile {

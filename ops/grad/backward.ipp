@@ -15,8 +15,6 @@ namespace reversing {
 
 inline constexpr int none = -1;
 
-inline Array array_of(Node& node) { return Array(NodeRef::share(node)); }
-
 /// The inputs through which a gradient may leave the node.
 inline std::span<const NodeRef> sources_of(const Node& node) {
   const std::span<const NodeRef> inputs(node.inputs.begin(), node.inputs.size());

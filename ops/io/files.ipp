@@ -6,6 +6,7 @@
 
 #include "../../runtime/device.hpp"
 #include "../../runtime/user_file.hpp"
+#include "../bytes.hpp"
 #include "../creation.hpp"
 #include "../primitives.hpp"
 #include "../run.hpp"

@@ -11,6 +11,7 @@
 #include "../../compiler/graph/format.hpp"
 #include "../../runtime/device.hpp"
 #include "../../runtime/settings.hpp"
+#include "../bytes.hpp"
 #include "../elementwise.hpp"
 #include "../nn/module.hpp"
 #include "../primitives.hpp"

@@ -187,7 +187,7 @@ KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
   const Array step =
       approximate == Approximate::tanh ? tanh(sqrt2 * inv_sqrtpi * (z + 0.044715 * z * z * z)) : erf(z * (1 / sqrt2));
   const Array y = 0.5 * z * (1 + step);
-  return detail::is_half(x.dtype()) ? astype(y, x.dtype()) : y;
+  return detail::rounded_like(y, x);
 }
 
 KILN_INLINE Array sum_of(const Arrays& inputs) { return detail::functional::fold("sum_of", inputs, std::plus{}); }

@@ -105,7 +105,7 @@ Array class_loss(std::string_view op, const Array& input, const Array& target, c
   }
   const Array& log_p = to_log_probabilities(scores);
   const Array loss = soft ? soft_loss(log_p, classes_last(op, target), options) : label_loss(log_p, target, options);
-  return is_half(input.dtype()) ? astype(loss, input.dtype()) : loss;
+  return rounded_like(loss, input);
 }
 
 }  // namespace kiln::detail::losses

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "../../compiler/graph/node.hpp"
+#include "../../runtime/eval/node.hpp"
 #include "../array.hpp"
 
 namespace kiln::detail {

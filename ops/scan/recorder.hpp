@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "../../compiler/graph/node.hpp"
+#include "../../runtime/eval/node.hpp"
 #include "scan.hpp"
 
 namespace kiln::detail {

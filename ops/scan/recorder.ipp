@@ -25,8 +25,6 @@ inline Open& open() {
   return only;
 }
 
-inline Array array_of(Node& node) { return Array(NodeRef::share(node)); }
-
 /// Whether the node can be computed for all steps at once, given which of its inputs vary from step to step.
 template <class Varies>
 bool has_batched_form(const Node& node, Varies varies) {
@@ -162,7 +160,7 @@ KILN_INLINE void Recorder::lift_products(const std::vector<Node*>& nodes) {
                                      : view(Array(input), {length_, input->operation.size}, Strides{0, 1}));
     }
     whole[node] = recording::batched(*node, inputs, length_);
-    if (node->kind() == Kind::product) bind(recording::array_of(*node), whole[node]);
+    if (node->kind() == Kind::product) bind(array_of(*node), whole[node]);
   }
 }
 
@@ -209,7 +207,7 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
   }
   body.sequences = body.parameters - body.carries;
   for (Node* node : nodes) {
-    if (node->body != id_) add_parameter(*node, recording::array_of(*node));
+    if (node->body != id_) add_parameter(*node, array_of(*node));
   }
   for (const Node* node : nodes) {
     if (!step_of.try_emplace(node, static_cast<int>(body.steps.size())).second) continue;

@@ -14,7 +14,7 @@ namespace kiln::detail {
 using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 
 struct Kernel {
-  std::string id, name, kind;
+  std::string id, name;
   size_t group_size = 1;
   SharedProgram program;
   Owned<cl_kernel> handle;
@@ -26,8 +26,6 @@ struct Kernel {
 class KernelCache {
  public:
   KILN_INLINE KernelCache(const ProgramBuilder& builder, const DeviceInfo& device);
-
-  const Toolchain& toolchain() const { return toolchain_; }
 
   KILN_INLINE std::vector<std::shared_ptr<Kernel>> get(std::span<const KernelSource> sources);
 

@@ -85,7 +85,6 @@ KILN_INLINE void KernelCache::add(const Request& request, const SharedProgram& p
   auto kernel = std::make_shared<Kernel>();
   kernel->id = request.id;
   kernel->name = request.source->name;
-  kernel->kind = request.source->kind;
   kernel->group_size = static_cast<size_t>(request.source->group_size);
   kernel->program = program;
   kernel->handle = create("clCreateKernel", clCreateKernel, program.get(), function.c_str());

@@ -5,9 +5,9 @@
 #include <span>
 #include <vector>
 
-#include "../../compiler/graph/node.hpp"
 #include "../../compiler/plan.hpp"
 #include "../context.hpp"
+#include "node.hpp"
 
 namespace kiln::detail {
 

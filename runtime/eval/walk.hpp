@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "../../compiler/graph/graph.hpp"
-#include "../../compiler/graph/node.hpp"
 #include "../context.hpp"
+#include "node.hpp"
 
 namespace kiln::detail {
 

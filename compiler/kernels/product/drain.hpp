@@ -55,7 +55,7 @@ inline void write_drain(Writer& out, const Drain& drain, std::string_view spill)
   const Tile& tile = out.tile;
   // Small tiles keep every work-item busy rather than store wide.
   const auto share = static_cast<unsigned>(std::max(tile.rows * tile.columns / out.tiling.threads, 1));
-  const int limit = std::min({out.product.max_store_width, 16 / std::max(size_of(out.product.dtype), 2), tile.columns,
+  const int limit = std::min({16 / std::max(size_of(out.product.dtype), 2), tile.columns,
                               static_cast<int>(std::bit_floor(share)), drain.pitch & -drain.pitch});
   const int width = run_width(out.geometry.c, true, limit);
   out.write("\n");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "../../graph/layout.hpp"
 #include "geometry.hpp"
 
 namespace kiln::detail {
@@ -14,15 +15,7 @@ inline int64_t count(const Digits& digits) {
   return product;
 }
 
-inline ProductOperand dense(const Shape& shape) {
-  ProductOperand operand{.shape = shape};
-  int64_t stride = 1;
-  for (int axis = shape.size() - 1; axis >= 0; --axis) {
-    operand.strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  return operand;
-}
+inline ProductOperand dense(const Shape& shape) { return {.shape = shape, .strides = dense_strides(shape)}; }
 
 inline Digit whole_axis(const ProductOperand& array, int axis) { return {array.shape[axis], array.strides[axis]}; }
 

@@ -58,11 +58,9 @@ struct PlaceText {
   std::string text() const { return fmt::format("((Place){{{}, {}, {}}})", sum(0), sum(1), sum(2)); }
 };
 
-/// The multiplier with which QUOTIENT divides by `size` (Granlund and Montgomery's), as the bits of an int.
+/// The multiplier with which QUOTIENT divides by `size`, as the bits of an int.
 inline int32_t reciprocal(int64_t size) {
-  if (size > INT32_MAX) return 0;
-  const auto divisor = static_cast<uint64_t>(size);
-  return static_cast<int32_t>(((std::bit_ceil(divisor) - divisor) << 32) / divisor + 1);
+  return size > INT32_MAX ? 0 : static_cast<int32_t>(division_multiplier(static_cast<uint64_t>(size)));
 }
 
 /// Adds to `place` what the digits of `number` contribute.

@@ -38,7 +38,7 @@ KILN_INLINE std::span<const Tile> tile_table();
 /// The tile that a value of ProductSpec::tiles names.
 inline const Tile& forced_tile(uint16_t tiles) { return tile_table()[tiles - first_forced_tile]; }
 
-/// Such as mma_128x64x32.
+/// Such as mma_64x64x32.
 KILN_INLINE std::string name_of(const Tile& tile);
 
 inline int64_t tile_count(const Tile& tile, const Geometry& g) {

@@ -8,19 +8,10 @@
 #include <string_view>
 #include <utility>
 
+#include "../../source_text.hpp"
 #include "tiles.hpp"
 
 namespace kiln::detail::product_text {
-
-/// `text` with every `from` replaced.
-inline std::string replaced(std::string_view text, std::string_view from, std::string_view to) {
-  std::string result;
-  for (size_t at = text.find(from); at != std::string_view::npos; at = text.find(from)) {
-    result.append(text.substr(0, at)).append(to);
-    text.remove_prefix(at + from.size());
-  }
-  return result.append(text);
-}
 
 /// `text` with `contents` in place of each line that holds only <slot>, indented as that was.
 inline std::string filled(std::string_view text, std::string_view slot, std::string_view contents) {
@@ -37,11 +28,6 @@ inline std::string filled(std::string_view text, std::string_view slot, std::str
     }
   }
   return result;
-}
-
-/// An OpenCL vector type, or the scalar for a width of 1.
-inline std::string vector_of(std::string_view type, int width) {
-  return width == 1 ? std::string(type) : fmt::format("{}{}", type, width);
 }
 
 /// One of the two factors. Text that serves both writes @_ for a_ or b_, and $_ for A_ or B_.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "group.hpp"
+#include "form_groups.hpp"
 #include "operand.hpp"
 
 namespace kiln::detail {

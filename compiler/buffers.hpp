@@ -5,8 +5,8 @@
 
 #include <vector>
 
-#include "../emit/launch.hpp"
-#include "../plan.hpp"
+#include "emit/launch.hpp"
+#include "plan.hpp"
 
 namespace kiln::detail {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "../linkage.hpp"
+#include "../../compiler/linkage.hpp"
 
 namespace kiln::detail {
 

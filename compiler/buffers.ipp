@@ -5,7 +5,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "memory.hpp"
+#include "buffers.hpp"
 
 namespace kiln::detail {
 

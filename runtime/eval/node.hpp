@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "../../compiler/graph/operation.hpp"
 #include "node_ref.hpp"
-#include "operation.hpp"
 
 namespace kiln::detail {
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "../compiler/graph/format.hpp"
+#include "../runtime/eval/evaluate.hpp"
+#include "bytes.hpp"
+#include "primitives.hpp"
+
+namespace kiln::detail {
+
+/// An evaluated array, in a layout that `accept` takes.
+template <class Accept>
+Resident resident_as(const Array& array, Accept accept) {
+  const Array value = typed(array);
+  Resident where = resident(node_of(value));
+  if (accept(where)) return where;
+  const Array copy = map(Op::copy, value.dtype(), {&value, 1});
+  return resident(node_of(copy));
+}
+
+KILN_INLINE BufferRef dense_buffer(const Array& array) {
+  const auto dense = [&](const Resident& where) {
+    return where.layout.is_identity(array.size()) && where.buffer->bytes == array.size() * size_of(array.dtype());
+  };
+  return resident_as(array, dense).buffer;
+}
+
+KILN_INLINE Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype) {
+  check_shape("array", shape);
+  if (std::ssize(bytes) != shape.elements() * size_of(dtype)) {
+    throw ShapeError(fmt::format("array: {} values cannot fill the shape {}, which has {}.",
+                                 std::ssize(bytes) / size_of(dtype), shape, shape.elements()));
+  }
+  Context& context = current_context();
+  return from_buffer(context, bytes.empty() ? nullptr : context.upload(bytes), shape, dtype);
+}
+
+KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes) {
+  if (bytes.empty()) return;
+  const Array value = typed(array);
+  const Resident where = resident_as(value, [](const Resident& found) { return found.layout.contiguous(); });
+  node_of(value).context->download(*where.buffer, where.layout.offset * size_of(value.dtype()), bytes);
+}
+
+}  // namespace kiln::detail
