@@ -129,6 +129,21 @@ TEST_CASE("checkpoints pass to and from a device without f64, with the exact rat
   CHECK(same_values(back.net.state_dict(), wide.net.state_dict()));
 }
 
+// Kiln wrote the fixture after two steps of Training, at half the rate each. It must never be written anew.
+TEST_CASE("a checkpoint of format 1 opens whole") {
+  Training resumed;
+  CHECK(optim::load_checkpoint(fixture_path("checkpoint_v1"), resumed.adam) == Metadata{{"epoch", "2"}});
+  CHECK(resumed.adam.lr == 0.0025);
+  CHECK(random::state().seed == 3);
+  const Fixture stored("checkpoint_v1");
+  nn::StateDict found;
+  for (const auto& [key, value] : resumed.net.state_dict()) found.emplace("model." + key, value);
+  for (const auto& [key, value] : resumed.adam.state_dict()) found.emplace("optimizer." + key, value);
+  nn::StateDict expected = stored.all;
+  CHECK(expected.erase("random.state") + expected.erase("schedule.lr_bits") == 2);
+  CHECK(same_values(found, expected));
+}
+
 TEST_CASE("Adam steps f16 parameters whose gradients are small") {
   nn::ParameterList parameters({ones({3}, f16)});
   optim::Adam(parameters, {.lr = 0.25}).step({array({0.0, 1e-3, 1.0}, f16)});
