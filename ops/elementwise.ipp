@@ -157,6 +157,9 @@ KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
   const std::array operands{&x, &low, &high};
   const Array value = detail::conform("clip", x, detail::common_dtype("clip", operands),
                                       detail::applying::common_shape("clip", operands));
+  for (const Array* bound : {&low, &high}) {  // so that a bound which the dtype cannot hold is blamed on clip
+    if (const auto& weak = bound->detail_weak()) detail::bits_as("clip", *weak, value.dtype());
+  }
   const auto or_nan = [](const Array& beyond, const Array& bound) {
     const auto& weak = bound.detail_weak();
     const bool never_nan = !is_float(bound.dtype()) || (weak && !std::isnan(std::bit_cast<double>(weak->bits)));

@@ -51,7 +51,7 @@ KILN_INLINE Array linspace(double start, double stop, Int count, DType dtype) {
   if (!is_float(dtype)) throw TypeError(fmt::format("linspace: the dtype must be a float, not {}.", dtype));
   if (count.value <= 1) return full(shape, start, dtype);
   const auto last = static_cast<double>(count.value - 1);
-  const double step = stop / last - start / last;
+  const double step = last > 1 ? stop / last - start / last : 0;  // from end to end, it could overflow
   const DType wide = dtype == f64 ? f64 : f32;
   // Each half is measured from its own end.
   const Array place = detail::iota(shape, i64), low = place < count.value / 2;

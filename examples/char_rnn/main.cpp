@@ -254,6 +254,7 @@ int main(int argc, char** argv) {
     for (const CLI::Option* option : recipe->get_options()) {
       if (*option) options.recipe_given += fmt::format(" {} {}", option->get_name(), option->results().back());
     }
+    if (std::isnan(options.temperature)) throw std::invalid_argument("--temperature: nan is no number");
     kiln::set_matmul_precision(kiln::Precision::tf32);
     options.sample.empty() ? char_rnn::train(options) : char_rnn::sample(options);
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <unordered_map>
 #include <unordered_set>
 
 #include "../../compiler/graph/format.hpp"
@@ -32,6 +33,18 @@ inline Arrays values_of(const std::vector<Array*>& fields) {
 
 inline void assign(const std::vector<Array*>& fields, const Arrays& values) {
   for (size_t i = 0; i < fields.size(); ++i) *fields[i] = values[i];
+}
+
+/// PyTorch's safetensors.torch.save_model() keeps only one name of a weight that has several. This adds the others.
+inline nn::StateDict with_tied_names(nn::Module& module, nn::StateDict state) {
+  std::unordered_map<const Array*, Array> given;
+  each_array(module, "", [&](const std::string& prefix, const nn::Member& member) {
+    if (const auto found = state.find(prefix + member.name); found != state.end()) given[member.array] = found->second;
+  });
+  each_array(module, "", [&](const std::string& prefix, const nn::Member& member) {
+    if (given.contains(member.array)) state.emplace(prefix + member.name, given.at(member.array));
+  });
+  return state;
 }
 
 }  // namespace module_walk
@@ -118,7 +131,8 @@ KILN_INLINE StateDict Module::state_dict() const {
 }
 
 KILN_INLINE void Module::load_state_dict(const StateDict& state) {
-  const StateDict fitted = detail::fit_state("the module's state", state, state_dict());
+  const StateDict whole = detail::module_walk::with_tied_names(*this, state);
+  const StateDict fitted = detail::fit_state("the module's state", whole, state_dict());
   detail::module_walk::each_array(*this, "", [&](const std::string& prefix, const Member& member) {
     *member.array = fitted.at(prefix + member.name);
   });

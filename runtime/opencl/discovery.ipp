@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <exception>
 
 #include "discovery.hpp"
 
@@ -41,12 +42,18 @@ inline size_t largest_group(cl_device_id device) {
 
 KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
   std::vector<std::unique_ptr<DeviceRecord>> records;
+  std::exception_ptr failure;  // of a device that does not answer, which must not hide those that do
   for (cl_platform_id platform : discovery::list<cl_platform_id>(clGetPlatformIDs)) {
     for (cl_device_id device : discovery::list<cl_device_id>(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
-      if (!lack_of(device).empty()) continue;
-      records.emplace_back(new DeviceRecord{device, describe_device(device, static_cast<int>(records.size()))});
+      try {
+        if (!lack_of(device).empty()) continue;
+        records.emplace_back(new DeviceRecord{device, describe_device(device, static_cast<int>(records.size()))});
+      } catch (const DeviceError&) {
+        failure = std::current_exception();
+      }
     }
   }
+  if (failure && records.empty()) std::rethrow_exception(failure);
   return records;
 }
 

@@ -233,6 +233,9 @@ TEST_CASE("a weight that is listed twice is one parameter") {
   } tied;
   CHECK(tied.state_dict().size() == 2);
   check_like(nn::value_and_grad(tied, [&] { return sum(tied.w * tied.w); }).grads, {array({6.0F})});
+  tied.load_state_dict({{"decode", array({5.0F})}});
+  CHECK(tied.w.item<float>() == 5);
+  CHECK_THROWS_AS(tied.load_state_dict({}), ShapeError);
 }
 
 TEST_CASE("a file that does not fit the module names the key, and changes nothing") {

@@ -45,6 +45,7 @@ TEST_CASE("arrays that follow a rule") {
   for (size_t k = 0; k < line.size(); k += 37)
     CHECK(std::abs(line[k] - (-0.1 + 0.0008 * static_cast<double>(k))) < 1e-7);
   CHECK(floats(linspace(2, 3, 1)) == Floats{2});
+  CHECK(floats(linspace(-3e38, 3e38, 2)) == Floats{-3e38F, 3e38F});
 
   CHECK(ints(eye(2, 3, 1)) == Ints{0, 1, 0, 0, 0, 1});
   CHECK(ints(eye(2)) == Ints{1, 0, 0, 1});
@@ -262,6 +263,7 @@ TEST_CASE("a mistake names the function and the shapes") {
   const std::vector<std::pair<std::string, std::function<void()>>> mistakes{
       {"arange: the step cannot be 0", [] { arange(0, 5, 0); }},
       {"arange: u8 cannot hold 299", [] { arange(0, 300, u8); }},
+      {"clip: u8 cannot hold 300", [] { clip(zeros({2}, u8), 0, 300); }},
       {"arange: cannot go from 0 to inf", [] { arange(0, INFINITY); }},
       {"linspace: the shape [-1] has a negative size", [] { linspace(0, 1, -1); }},
       {"meshgrid: [2, 3] is not a vector", [&] { meshgrid(x, x); }},
