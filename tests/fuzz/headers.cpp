@@ -1,4 +1,4 @@
-// A libFuzzer target for the two header readers, which need no device. docs/files.md says how to run it.
+// A libFuzzer target for the two header readers, which need no device. docs/install.md says how to run it.
 #include <cstdlib>
 #include <sstream>
 
