@@ -12,6 +12,10 @@
 
 namespace kiln::detail {
 
+/// Copies past the processor's cache, to a place that is aligned to 16 bytes and that only the bus will read. memcpy
+/// fetches each line before it overwrites it, which on a Xeon takes twice as long.
+KILN_INLINE void copy_uncached(std::byte* to, const std::byte* from, size_t bytes);
+
 class Staging {
  public:
   static constexpr size_t chunk_bytes = size_t{4} << 20;

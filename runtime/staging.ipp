@@ -6,9 +6,25 @@
 #include <future>
 #include <thread>
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 #include "staging.hpp"
 
 namespace kiln::detail {
+
+KILN_INLINE void copy_uncached(std::byte* to, const std::byte* from, size_t bytes) {
+  size_t done = 0;
+#ifdef __SSE2__
+  for (; done + sizeof(__m128i) <= bytes; done += sizeof(__m128i)) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + done),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done)));
+  }
+  _mm_sfence();
+#endif
+  std::memcpy(to + done, from + done, bytes - done);
+}
 
 /// Bytes of a chunk that this thread has to itself.
 class Staging::Room {
@@ -56,7 +72,11 @@ void Staging::in_pieces(size_t bytes, Copy copy) const {
 KILN_INLINE void Staging::write(cl_mem to, std::span<const std::byte> from) {
   in_pieces(from.size(), [&](size_t at, size_t bytes) {
     const Room room(*this, bytes);
-    std::memcpy(room.data(), from.data() + at, bytes);
+    if (shares_memory_) {
+      std::memcpy(room.data(), from.data() + at, bytes);
+    } else {
+      copy_uncached(room.data(), from.data() + at, bytes);
+    }
     check(clEnqueueWriteBuffer(queue_.commands.get(), to, CL_FALSE, at, bytes, room.data(), 0, nullptr, nullptr),
           "clEnqueueWriteBuffer");
   });
@@ -91,7 +111,7 @@ KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
     return chunk;
   }
   if (retired_.size() >= most_chunks) wait_for(queue_, retired_.front().released.get());
-  // The queue is in order. The chunk that it released last is the likeliest to be in the processor's cache still.
+  // The queue is in order. The chunk that it released last is the likeliest to be in a CPU device's cache still.
   const auto busy =
       std::ranges::partition_point(retired_, [](const Chunk& old) { return has_ended(old.released.get()); });
   if (busy == retired_.begin()) return make_chunk();

@@ -38,6 +38,17 @@ TEST_CASE("the path of a discrete device copies in pieces on several threads") {
   CHECK(std::equal(back.begin(), back.end(), values.begin() + 1));
 }
 
+TEST_CASE("the copy into a GPU's staging memory takes any length, from any address") {
+  std::array<std::byte, 80> from{};
+  for (size_t k = 0; k < from.size(); ++k) from[k] = static_cast<std::byte>(k + 1);
+  for (const size_t bytes : {0, 1, 16, 31, 77}) {
+    alignas(16) std::array<std::byte, 80> to{}, expected{};
+    std::copy_n(from.begin() + 3, bytes, expected.begin());
+    copy_uncached(to.data(), from.data() + 3, bytes);
+    CHECK((to == expected));
+  }
+}
+
 TEST_CASE("an upload neither waits for the queue nor keeps the caller's memory") {
   Context& context = fresh_context();
   const Queue& queue = context.state().queue;
