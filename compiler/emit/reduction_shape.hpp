@@ -29,10 +29,9 @@ struct ReductionShape {
 /// Into how many runs each row must be cut to fill the device. Above 1, a second kernel folds their results.
 KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target);
 
-/// The length of a run, but for a row's last. An H100 reads runs 5% slower if they start within a line of its cache.
+/// The length of a run, but for a row's last.
 constexpr int64_t part_length(const Space& space) {
-  const int64_t unit = space.inner == 1 ? 128 : 16;
-  return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), unit) * unit;
+  return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), 16) * 16;
 }
 
 /// Whether a GPU takes little longer to do it than to launch it. It then gets a map's work-groups, to share a launch.
