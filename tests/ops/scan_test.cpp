@@ -193,6 +193,13 @@ Problem random_problem(uint32_t seed, int more_steps = 0) {
           {.reverse = pick(false, true)}};
 }
 
+Problem in_dtype(Problem problem, DType dtype) {
+  for (Arrays* arrays : {&problem.carry, &problem.inputs, &problem.captured}) {
+    for (Array& each : *arrays) each = astype(each, dtype);
+  }
+  return problem;
+}
+
 }  // namespace
 
 TEST_CASE("a recurrent cell is one kernel forward and one backward") {
@@ -292,9 +299,10 @@ TEST_CASE("a plain loop over a cell is rolled up into the kernels of a scan") {
 
 TEST_CASE("plain loops over random bodies are right, rolled up or not", "[large]") {
   for (uint32_t seed = 0; seed < 30; ++seed) {
-    if (seed == 18) continue;  // chaotic: the last bit of its inputs moves its results by more than half
+    const bool chaotic = seed == 18;  // in f32, the last bit of its inputs moves its results by more than half
+    if (chaotic && !current_device().features().f64) continue;
     DYNAMIC_SECTION(seed) {
-      check_against_loop([&] { return random_problem(seed, 11); }, {}, 2e-3, plain_loop);
+      check_against_loop([&] { return in_dtype(random_problem(seed, 11), chaotic ? f64 : f32); }, {}, 2e-3, plain_loop);
     }
   }
 }
