@@ -19,6 +19,7 @@ struct Shim {
   static constexpr cl_int swallow = 1;  // reports success, and does nothing
 
   bool is_nvidia = false;  // claims NVIDIA's extension, and compute capability 9.0
+  bool has_twins = false;  // each platform lists its first device twice
 
   std::mutex mutex;
   std::multiset<const void*> buffers, programs, kernels, events;  // pinned buffers aside, which are kept for good
@@ -91,6 +92,14 @@ RELEASE(clReleaseMemObject, cl_mem, buffers)
 RELEASE(clReleaseProgram, cl_program, programs)
 RELEASE(clReleaseKernel, cl_kernel, kernels)
 RELEASE(clReleaseEvent, cl_event, events)
+
+cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint count, cl_device_id* ids, cl_uint* found) {
+  const cl_int status = PASS(clGetDeviceIDs, platform, type, count, ids, found);
+  if (status != CL_SUCCESS || !kiln::test::shim().has_twins) return status;
+  if (found != nullptr) *found = 2;
+  if (count > 1) ids[1] = ids[0];
+  return status;
+}
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, void* value, size_t* needed) {
   const auto answer = [&](const auto& data) {

@@ -3,6 +3,7 @@
 #include <future>
 #include <kiln/kiln.hpp>
 #include <runtime/context_state.hpp>
+#include <runtime/opencl/discovery.hpp>
 #include <runtime/profile/stage.hpp>
 
 #include "../support/catch.hpp"
@@ -142,6 +143,21 @@ TEST_CASE("each call that opens a device, builds a kernel or loads one may fail"
     REQUIRE(shim().programs.size() - programs <= shim().kernels.size() - kernels);
   }
   CHECK(n > 20);
+}
+
+TEST_CASE("a device that does not answer hides none that does") {
+  const auto count_after = [](size_t refusals) {
+    const Interception interception([&](std::string_view call) {
+      if (call != "clGetDeviceInfo" || refusals == 0) return CL_SUCCESS;
+      --refusals;
+      return CL_INVALID_DEVICE;
+    });
+    return detail::discover_devices().size();
+  };
+  shim().has_twins = true;
+  CHECK(count_after(1) == count_after(0) - 1);
+  shim().has_twins = false;
+  CHECK(contains(message_of<DeviceError>([&] { count_after(SIZE_MAX); }), "CL_INVALID_DEVICE"));
 }
 
 TEST_CASE("what a kernel failed to write is never read") {
