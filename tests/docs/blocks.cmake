@@ -52,9 +52,6 @@ function(kiln_add_page page)
   endif()
 endfunction()
 
-file(GLOB pages CONFIGURE_DEPENDS
-     ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/tutorial.md ${PROJECT_SOURCE_DIR}/docs/custom.md
-     ${PROJECT_SOURCE_DIR}/docs/interop.md)
-foreach(page IN LISTS pages)
-  kiln_add_page(${page})
+foreach(page README docs/tutorial docs/custom docs/interop docs/networks docs/files)
+  kiln_add_page(${PROJECT_SOURCE_DIR}/${page}.md)
 endforeach()
