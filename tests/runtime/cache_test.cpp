@@ -221,6 +221,13 @@ TEST_CASE("an archive warms another cache, from source where the driver differs"
   CHECK(compiles_for({1, 10}) == 0);
 }
 
+// The fixture is an export of two adders, from a made-up driver. It must never be written anew.
+TEST_CASE("an archive of format 1 opens whole") {
+  const ScratchCache scratch;
+  CHECK(cache::import_from(fs::path(KILN_FIXTURES) / "archive_v1.kiln").built == 2);
+  CHECK(compiles_for({1, 10}) == 0);
+}
+
 TEST_CASE("an archive that is damaged, or names a path, is refused and changes nothing") {
   const ScratchCache scratch;
   const fs::path file = scratch.path / "warm";
