@@ -39,6 +39,7 @@ class ProgramBuilder {
   KILN_INLINE void compile(cl_program program, std::string_view source) const;
 
   const Queue& queue_;
+  bool strict_;
   std::string options_;
 };
 

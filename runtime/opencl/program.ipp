@@ -13,6 +13,15 @@
 namespace kiln::detail {
 namespace program {
 
+/// Clang warns that a vector wider than the processor's registers is passed to a function in memory. That is harmless,
+/// since the driver compiles both sides for one processor, so it is the one warning that a strict build lets through.
+inline constexpr const char* allow_wide_vectors = R"(#ifdef __has_warning
+#if __has_warning("-Wpsabi")
+#pragma clang diagnostic ignored "-Wpsabi"
+#endif
+#endif
+)";
+
 inline std::string renamed(Sources sources, size_t index, const std::string& symbol) {
   return sources.size() == 1 ? symbol : fmt::format("{}_k{}", symbol, index);
 }
@@ -86,13 +95,13 @@ KILN_INLINE std::string binary_of(cl_program program) {
 }
 
 KILN_INLINE ProgramBuilder::ProgramBuilder(const Queue& queue)
-    : queue_(queue), options_(strict_builds() ? "-cl-std=CL1.2 -Werror" : "-cl-std=CL1.2 -w") {
+    : queue_(queue), strict_(strict_builds()), options_(strict_ ? "-cl-std=CL1.2 -Werror" : "-cl-std=CL1.2 -w") {
   const auto floats = query<cl_device_fp_config>(clGetDeviceInfo, queue.device, CL_DEVICE_SINGLE_FP_CONFIG);
   if (floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
 }
 
 KILN_INLINE Owned<cl_program> ProgramBuilder::build(Sources sources) const {
-  const std::string text = program_text(sources);
+  const std::string text = (strict_ ? program::allow_wide_vectors : "") + program_text(sources);
   const char* start = text.c_str();
   const size_t size = text.size();
   auto built = create("clCreateProgramWithSource", clCreateProgramWithSource, queue_.context.get(), 1U, &start, &size);
