@@ -37,6 +37,9 @@ class LaneMemory {
   KILN_INLINE std::string gather(const Access& access, const std::string& positions);
   KILN_INLINE void store(const Access& access, const std::string& value);
 
+  /// Where the lanes stream, asks for what a load or store will reach a little later, without making it.
+  KILN_INLINE void anticipate(const Access& access, bool written);
+
   /// The elements of an array of the kernel's own, `stride` apart from `first` on.
   KILN_INLINE std::string strided(const Storage& array, DType dtype, const std::string& first, int64_t stride);
 

@@ -181,6 +181,12 @@ KILN_INLINE void LaneMemory::fetch_ahead(const Storage& storage, const std::stri
   out_.line("fetch_next_page({} + {});", pointer, index);
 }
 
+KILN_INLINE void LaneMemory::anticipate(const Access& access, bool written) {
+  const Storage storage = out_.storage(access.value, written);
+  const auto [form, index] = address(access.layout, storage.rows);
+  if (form == Address::Form::adjacent) fetch_ahead(storage, out_.pointer(storage, access), index);
+}
+
 KILN_INLINE std::string LaneMemory::load(const Access& access) {
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, false);

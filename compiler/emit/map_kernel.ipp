@@ -104,7 +104,7 @@ inline std::string stage_columns(Writer& out, const Access& access, int64_t rows
 inline void write_cpu_tiles(Writer& out, const Section& section) {
   const int64_t size = section.space.elements(), transposed = transposed_width(section);
   const int64_t columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
-  const int width = size < short_run ? 1 : out.target.vector_bytes / 4;
+  const int width = size < short_run ? 1 : cpu_width(section, out.target, columns);
   const int64_t share = std::clamp<int64_t>(size / (int64_t{8} * out.target.compute_units) / 64 * 64, 2048, 1 << 17);
   const int64_t tile_columns = transposed > 0 ? cpu_tile_columns : share;
   const int64_t tile_rows = transposed > 0 ? cpu_tile_rows : ceil_div(share, columns);

@@ -38,7 +38,14 @@ class RowWriter {
       begin_ = out_.position("begin", fmt::format("{} * {}", site_.part, run));
       length_ = out_.position("end", fmt::format("min({} + {}, {})", begin_, run, length_));
     }
-    for (const Pass& pass : order.passes) write_pass(pass);
+    // A CPU takes a row's whole vectors in a loop that masks nothing, and then what is left.
+    const bool cpu_vectors = !out_.target.gpu && !columns_ && shape_.width > 1;
+    ragged_ = cpu_vectors && !(out_.exact_sizes && space_.length % shape_.width == 0);
+    whole_ = ragged_ ? out_.position("whole", fmt::format("{} & -{}", length_, shape_.width)) : length_;
+    for (const Pass& pass : order.passes) {
+      const bool inner = &pass != &order.passes.front() && &pass != &order.passes.back();
+      write_pass(pass, cpu_vectors && inner && site_.streams && shape_.slots > 0);
+    }
     std::string condition = shape_.team > 1 ? site_.member + " == 0" : "";
     if (!site_.real.empty()) condition += (condition.empty() ? "" : " && ") + site_.real;
     if (!order.row_stores.empty())
@@ -100,7 +107,7 @@ class RowWriter {
     }
     if (shape_.slots == 0 || !out_.target.gpu) {
       if (out_.target.ptx > 0) out_.line("#pragma unroll 4");  // other compilers warn where they cannot
-      out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, length_, turn_);
+      out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, whole_, turn_);
       if (shape_.slots > 0) out_.line("const int slot = (int)j / {};", turn_);
       return 1;
     }
@@ -132,14 +139,24 @@ class RowWriter {
     out_.line("{} = sum{};", total, id);
   }
 
-  void write_elements(const Pass& pass, Scope& rows, const Lanes& row) {
-    Lanes lanes{site_.outer, shape_.width, 1, row.room};
+  /// The elements at `j` of the rows at `row`.
+  Lanes element_lanes(const Lanes& row) const {
+    Lanes lanes{site_.outer, shape_.width, 1, row.room, site_.streams};
     lanes.at.push_back({"j", space_.length});
     if (columns_) lanes.at.push_back(row.at.back());
-    const bool ragged =
-        !out_.target.gpu && !columns_ && shape_.width > 1 && !(out_.exact_sizes && space_.length % shape_.width == 0);
-    if (ragged) lanes.room = out_.position("room", length_ + " - j");
-    lanes.streams = site_.streams;
+    return lanes;
+  }
+
+  /// Memory would rest during a pass that works on kept values, so that pass fetches ahead for the others.
+  void anticipate(const Lanes& lanes) {
+    LaneMemory memory(out_, lanes);
+    for (const Instruction& line : section_.code) {
+      if (moves_memory(line) && line.access.layout.size() == space_.elements())
+        memory.anticipate(line.access, line.code == Instruction::Code::store);
+    }
+  }
+
+  void write_elements(const Pass& pass, Scope& rows, const Lanes& lanes) {
     Scope elements(out_, section_, lanes);
     for (const int id : pass.row_values) {
       const std::string name = rows.value(id);
@@ -149,6 +166,16 @@ class RowWriter {
     for (const int id : pass.reductions) accumulate(elements, id);
     for (const int id : pass.kept) out_.line("kept{}[slot] = {};", id, elements.value(id));
     elements.store(pass.stores, site_.real);
+  }
+
+  void write_last_vector(const Pass& pass) {
+    out_.open("if ({} < {})", whole_, length_);
+    out_.line("const {} j = {};", out_.index(), whole_);
+    if (shape_.slots > 0) out_.line("const int slot = (int)j / {};", turn_);
+    Lanes lanes = element_lanes({});
+    lanes.room = out_.position("room", length_ + " - j");
+    write_elements(pass, rows_, lanes);
+    out_.close();
   }
 
   void finish_total(Scope& rows, int id) {
@@ -162,7 +189,7 @@ class RowWriter {
     rows.bind(id, fmt::format("v{}", id));
   }
 
-  void write_pass(const Pass& pass) {
+  void write_pass(const Pass& pass, bool anticipates) {
     if (!blocked_) {
       for (const int id : pass.row_values) rows_.value(id);
     }
@@ -170,8 +197,10 @@ class RowWriter {
       out_.line("{} kept{}[{}];", out_.type(section_.code[id].dtype, shape_.width), id, shape_.slots);
     start_totals(pass);
     const int blocks = open_loop();
-    each_vector([&](Scope& rows, const Lanes& lanes) { write_elements(pass, rows, lanes); });
+    if (anticipates) anticipate(element_lanes({}));
+    each_vector([&](Scope& rows, const Lanes& row) { write_elements(pass, rows, element_lanes(row)); });
     for (int block = 0; block < blocks; ++block) out_.close();
+    if (ragged_) write_last_vector(pass);
     const auto mended = [&](int id) { return compensated(id); };
     if (!blocked_ || std::ranges::any_of(pass.reductions, mended)) {
       each_vector([&](Scope& rows, const Lanes&) {
@@ -191,6 +220,8 @@ class RowWriter {
   int turn_;  // how far along the row a team gets with one vector each
   Scope rows_;
   std::string begin_ = "0", length_;
+  std::string whole_;    // where the whole vectors end
+  bool ragged_ = false;  // whether part of one may follow
   std::vector<int> finished_;
 };
 

@@ -12,7 +12,7 @@ namespace kiln::detail {
 
 namespace reduction_shapes {
 
-inline constexpr int cpu_block = 64;
+inline constexpr int cpu_columns = 1024;  // of a work-item: it reads a page of each row before it skips to the next
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
 inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
@@ -96,9 +96,10 @@ inline ReductionShape gpu_columns(const Graph& graph, const Section& section, co
 inline ReductionShape on_cpu(const Section& section, const Target& target) {
   const Space& space = section.space;
   const int64_t along = space.inner > 1 ? space.inner : space.length;
-  ReductionShape shape{.width = along < 8 ? 1 : target.vector_bytes / 4};
+  const int width = cpu_width(section, target, along);
+  ReductionShape shape{.width = along < 8 ? 1 : width};
   if (space.inner > 1) {
-    shape.block = cpu_block;
+    shape.block = cpu_columns / width;
   } else if (space.parts == 1 && space.length <= int64_t{cpu_slots} * shape.width) {
     const int words = order_passes(section, true).live_words;
     if (words > 0 && words <= cpu_live_words) shape.slots = cpu_slots;
@@ -111,7 +112,7 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
 KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target) {
   const bool columns = space.inner > 1;
   // The work-groups that there are without parts, and the least work that is worth a further one.
-  const int64_t group_columns = target.gpu ? 64 : int64_t{reduction_shapes::cpu_block} * target.vector_bytes / 4;
+  const int64_t group_columns = target.gpu ? 64 : reduction_shapes::cpu_columns;
   const int64_t groups = space.outer * ceil_div(space.inner, group_columns);
   const int64_t least = columns ? std::max<int64_t>(128, 8192 / std::min(space.inner, group_columns)) : 8192;
   if (groups >= int64_t{target.gpu ? 2 : 4} * target.compute_units || space.length <= 8 * least) return 1;

@@ -80,4 +80,12 @@ KILN_INLINE int aligned_width(const Graph& graph, const Section& section, int64_
   return width;
 }
 
+KILN_INLINE int cpu_width(const Section& section, const Target& target, int64_t run) {
+  const bool waits = std::ranges::any_of(section.code, [](const Instruction& line) {
+    return line.code == Instruction::Code::apply && row_of(line.op).cost >= row_of(Op::exp).cost;
+  });
+  const bool short_runs = run < 128 && run < section.space.elements();
+  return std::min(target.vector_bytes / 4 * (waits && !short_runs ? 2 : 1), 16);
+}
+
 }  // namespace kiln::detail
