@@ -226,6 +226,18 @@ TEST_CASE("no kernel passes a lesser device's limits, or mentions double") {
   }
 }
 
+TEST_CASE("a CPU with 32-byte registers takes two for a long function, and a page of columns") {
+  Target narrow = cpu;
+  narrow.vector_bytes = 32;
+  const auto text_of = [&](const Array& output) { return plan_for(narrow, {output}).sources.at(0).text; };
+  const Array a = given({4096, 1024});
+  CHECK(contains(text_of(a + 1), "const float8 "));
+  CHECK(contains(text_of(exp(a)), "const float16 "));
+  CHECK(contains(text_of(softmax_of(a)), "const float16 "));
+  CHECK(contains(text_of(softmax_of(given({4096, 10}))), "const float8 "));
+  CHECK(contains(text_of(sum(a, 0)), "b < 128"));
+}
+
 TEST_CASE("generated kernels read as they did") {
   const Array a = given({4096, 1024}), b = given({4096, 1024});
   check_golden("map_gpu", plan_for(gpu, {tanh(a * b + 1)}));
