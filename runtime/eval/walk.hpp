@@ -42,7 +42,7 @@ class Walk {
   KILN_INLINE void decide(uint64_t oldest_trace);
 
   /// After decide().
-  KILN_INLINE Digest digest(bool fusion);
+  KILN_INLINE Digest digest(bool fusion);  // once
   KILN_INLINE Graph graph() const;
   KILN_INLINE void bind(Bindings& bindings) const;  // which are empty
 
@@ -62,6 +62,11 @@ class Walk {
     /// All of the buffer, in order, as most are.
     bool plain() const { return layout < 0; }
   };
+  struct Scalar {
+    uint64_t bits;
+    DType dtype;
+    int first;  // of the walk's scalars with these
+  };
   struct InputBuffer {
     const BufferRef* buffer;
     long owners = 0;  // nodes of the walk
@@ -72,10 +77,11 @@ class Walk {
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
   KILN_INLINE static Node& holder_of(Node& node);
   KILN_INLINE void add_entry(Node& node);
+  KILN_INLINE void add_scalar(Entry& entry);
+  KILN_INLINE void add_view(Entry& entry);
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
   KILN_INLINE Layout layout_of(const Entry& entry) const;
-  KILN_INLINE int twin_of(const Node& scalar);
   KILN_INLINE bool should_store(const Entry& entry) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
@@ -87,8 +93,8 @@ class Walk {
   std::vector<Memory> windows_;
   std::vector<Layout> layouts_;
   std::vector<InputBuffer> buffers_;
-  std::vector<std::pair<const Node*, int>> distinct_scalars_;
-  int scalars_ = 0;
+  std::vector<uint64_t> scalars_;  // as in Bindings
+  std::vector<Scalar> distinct_scalars_;
   std::vector<std::pair<Node*, size_t>> stack_;
   Signature signature_;
 };

@@ -41,7 +41,7 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
-  scalars_ = 0;
+  scalars_.clear(), signature_.clear();
   for (Node* root : roots) {
     const bool large = root->pending.load(std::memory_order_relaxed) > walking::surely_cached;
     if (root->visit != visit_) stack_.emplace_back(root, 0);
@@ -59,25 +59,32 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
     }
     entries_[root->index].root = true;
   }
-  // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
-  // decide() reaches it first.
-  for (const Entry& entry : entries_) {
-    for (const NodeRef& input : entry.node->inputs) {
-      if (input->visit == visit_ && input->index < entry.node->index) ++entries_[input->index].edges;
-    }
-  }
 }
 
+// All that can be read from a node is read here, since a large graph's nodes soon leave the processor's cache again.
 KILN_INLINE void Walk::add_entry(Node& node) {
+  // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
+  // decide() reaches it first.
+  for (const NodeRef& input : node.inputs) {
+    if (input->visit == visit_) ++entries_[input->index].edges;
+  }
   node.visit = visit_;
   node.index = static_cast<int32_t>(entries_.size());
   Entry& entry = entries_.emplace_back(Entry{&node});
   if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
-  if (node.kind() == Kind::scalar) entry.twin = twin_of(node);
-  if (node.kind() != Kind::view) return;
-  const Entry& source = entries_[node.inputs[0]->index];
+  if (node.kind() == Kind::scalar) add_scalar(entry);
+  if (node.kind() == Kind::view) add_view(entry);
+  if (entry.window >= 0) return;
+  signature_.add_operation(node.operation);
+  const auto operands = node.operands();
+  signature_.add(operands.size() << 32 | static_cast<uint64_t>(entry.twin));
+  for (const NodeRef& operand : operands) signature_.add(operand->index);
+}
+
+KILN_INLINE void Walk::add_view(Entry& entry) {
+  const Entry& source = entries_[entry.node->inputs[0]->index];
   if (source.window < 0) return;
-  if (const auto both = compose(node.operation.layout(), layout_of(source)))
+  if (const auto both = compose(entry.node->operation.layout(), layout_of(source)))
     add_window(entry, windows_[source.window].buffer, &*both);
 }
 
@@ -103,7 +110,11 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
       value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size));
   entry.window = static_cast<int>(windows_.size());
   windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
-  if (!plain) layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size));
+  if (plain) return signature_.add_plain_buffer(buffer, value.dtype, value.size);
+  layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size));
+  Layout within;
+  signature_.add_operation(reach_of(entry, within));
+  signature_.add_layout(within);
 }
 
 KILN_INLINE Layout Walk::layout_of(const Entry& entry) const {
@@ -111,13 +122,17 @@ KILN_INLINE Layout Walk::layout_of(const Entry& entry) const {
   return memory.plain() ? Layout::identity(entry.node->operation.size) : layouts_[memory.layout];
 }
 
-KILN_INLINE int Walk::twin_of(const Node& scalar) {
-  const int number = scalars_++;
-  for (const auto& [other, first] : distinct_scalars_) {
-    if (other->operation.number == scalar.operation.number && other->dtype() == scalar.dtype()) return first;
+KILN_INLINE void Walk::add_scalar(Entry& entry) {
+  const DType dtype = entry.node->dtype(), held = register_dtype(dtype);
+  const uint64_t bits = entry.node->operation.number;
+  entry.twin = static_cast<int>(scalars_.size());
+  scalars_.push_back(held == dtype ? bits : convert_bits(dtype, bits, held));
+  for (const Scalar& other : distinct_scalars_) {
+    if (other.bits != bits || other.dtype != dtype) continue;
+    entry.twin = other.first;
+    return;
   }
-  if (distinct_scalars_.size() < walking::max_twins) distinct_scalars_.emplace_back(&scalar, number);
-  return number;
+  if (distinct_scalars_.size() < walking::max_twins) distinct_scalars_.push_back({bits, dtype, entry.twin});
 }
 
 KILN_INLINE int64_t Walk::bytes_held() const {
@@ -184,27 +199,18 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
            .detail = Window{memory.buffer, whole, low * size_of(dtype) % 16 == 0}}};
 }
 
+// The counts at the end say where the entries, and then the stored ones, stop.
 KILN_INLINE Digest Walk::digest(bool fusion) {
-  signature_.clear();
-  signature_.add(reinterpret_cast<uintptr_t>(context_), entries_.size() << 1 | (fusion ? 1U : 0U));
-  for (const Entry& entry : entries_) {
-    const Operation& operation = entry.node->operation;
-    if (entry.window < 0) {
-      signature_.add_operation(operation);
-      const auto operands = entry.node->operands();
-      signature_.add(operands.size() << 33 | static_cast<uint64_t>(entry.twin) << 1 | (entry.stored ? 1U : 0U));
-      for (const NodeRef& operand : operands) signature_.add(operand->index);
-    } else if (windows_[entry.window].plain()) {
-      signature_.add_plain_buffer(windows_[entry.window].buffer, operation.dtype, operation.size);
-    } else {
-      Layout layout;
-      signature_.add_operation(reach_of(entry, layout));
-      signature_.add_layout(layout);
-    }
+  size_t stored = 0;
+  for (size_t k = 0; k < entries_.size(); ++k) {
+    if (!entries_[k].stored) continue;
+    signature_.add(k);
+    ++stored;
   }
   for (size_t k = 0; k < buffers_.size(); ++k) {
     if (buffers_[k].donated_bytes > 0) signature_.add(k, buffers_[k].donated_bytes);
   }
+  signature_.add(reinterpret_cast<uintptr_t>(context_), entries_.size() << 32 | stored << 1 | (fusion ? 1U : 0U));
   return signature_.digest();
 }
 
@@ -240,13 +246,7 @@ KILN_INLINE void Walk::bind(Bindings& bindings) const {
   for (const InputBuffer& input : buffers_) bindings.buffers.push_back(input.buffer->get());
   for (const Memory& memory : windows_)
     bindings.windows.push_back(memory.plain() ? 0 : layouts_[memory.layout].bounds().first);
-  for (const Entry& entry : entries_) {
-    const Operation& operation = entry.node->operation;
-    if (entry.window >= 0 || operation.kind != Kind::scalar) continue;
-    const DType held = register_dtype(operation.dtype);
-    bindings.scalars.push_back(held == operation.dtype ? operation.number
-                                                       : convert_bits(operation.dtype, operation.number, held));
-  }
+  bindings.scalars = scalars_;
 }
 
 KILN_INLINE std::vector<BufferRef> Walk::inputs() const {
