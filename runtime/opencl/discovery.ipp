@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <exception>
 
+#include "../../compiler/graph/error.hpp"
 #include "discovery.hpp"
 
 namespace kiln::detail {
