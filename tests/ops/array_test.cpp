@@ -211,9 +211,9 @@ TEST_CASE("random values are fixed when the array is made") {
 
   const random::State state = random::state();
   const Array lazy = random::uniform({100});
-  CHECK_FALSE(any(lazy - lazy));
+  CHECK_FALSE(any(lazy - lazy).item<bool>());
   random::set_state(state);
-  CHECK(all(random::uniform({100}) == lazy));
+  CHECK(all(random::uniform({100}) == lazy).item<bool>());
 
   const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
   CHECK(difference(draw()[0], first) == "");
