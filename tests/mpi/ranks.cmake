@@ -9,11 +9,11 @@ endif()
 add_executable(mpi_ranks ${CMAKE_CURRENT_LIST_DIR}/ranks.cpp)
 target_link_libraries(mpi_ranks PRIVATE kiln::compiled MPI::MPI_CXX)
 
-# A second argument is the message with which the job must end.
+# A second argument is the message with which the job must end. docs/mpi.md gives the reason for HWLOC_COMPONENTS.
 function(add_mpi_test scene)
   kiln_add_test(mpi_${scene} LABELS unsanitized COMMAND ${CMAKE_COMMAND} -E env
     OMPI_MCA_oob_tcp_if_include=lo OMPI_MCA_btl_tcp_if_include=lo OMPI_MCA_rmaps_base_oversubscribe=1
-    OMPI_MCA_mpi_yield_when_idle=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    OMPI_MCA_mpi_yield_when_idle=1 OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 HWLOC_COMPONENTS=-opencl
     ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} 2 $<TARGET_FILE:mpi_ranks> ${scene})
   set_tests_properties(mpi_${scene} PROPERTIES TIMEOUT 300)
   if(ARGC GREATER 1)
