@@ -211,9 +211,9 @@ TEST_CASE("random values are fixed when the array is made") {
 
   const random::State state = random::state();
   const Array lazy = random::uniform({100});
-  CHECK_FALSE(any(lazy - lazy).item<bool>());
+  CHECK_FALSE(static_cast<bool>(any(lazy - lazy)));
   random::set_state(state);
-  CHECK(all(random::uniform({100}) == lazy).item<bool>());
+  CHECK(static_cast<bool>(all(random::uniform({100}) == lazy)));
 
   const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
   CHECK(difference(draw()[0], first) == "");
