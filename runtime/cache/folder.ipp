@@ -97,7 +97,9 @@ KILN_INLINE std::optional<std::string> CacheFolder::read(std::string_view id, st
 }
 
 KILN_INLINE bool CacheFolder::write(std::string_view id, std::string_view kind, std::string_view payload) const {
-  return folder::replace_file(path_of(id, kind), seal(kind, payload));
+  if (!folder::replace_file(path_of(id, kind), seal(kind, payload))) return false;
+  touch(id, kind);  // the system dates a write by a coarser clock, which would put it before earlier uses
+  return true;
 }
 
 KILN_INLINE void CacheFolder::touch(std::string_view id, std::string_view kind) const {

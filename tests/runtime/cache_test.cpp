@@ -176,6 +176,19 @@ TEST_CASE("a cache that cannot be written is done without") {
   for (const CacheFile& file : settled_folder().files()) CHECK(file.kind != "partial");
 }
 
+TEST_CASE("files are listed in the order of their use, however quickly one follows another") {
+  const ScratchCache scratch;
+  const CacheFolder folder = CacheFolder::open().value();
+  std::vector<std::string> used, listed;
+  for (int i = 0; i < 50; ++i) {
+    used.push_back(digest({std::to_string(i)}));
+    REQUIRE(folder.write(used.back(), "program", "binary"));
+    if (i % 2 == 0) folder.touch(used.back(), "program");
+  }
+  for (const CacheFile& file : folder.files()) listed.push_back(file.id);
+  CHECK(listed == used);
+}
+
 TEST_CASE("the limit evicts what was used longest ago") {
   const ScratchCache scratch;
   compiles_for({1});
