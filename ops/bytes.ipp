@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
 #include "../compiler/graph/format.hpp"
 #include "../runtime/eval/evaluate.hpp"
 #include "bytes.hpp"
@@ -39,6 +42,20 @@ KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes) {
   const Array value = typed(array);
   const Resident where = resident_as(value, [](const Resident& found) { return found.layout.contiguous(); });
   node_of(value).context->download(*where.buffer, where.layout.offset * size_of(value.dtype()), bytes);
+}
+
+KILN_INLINE void to_pieces(const Array& array, const TakePiece& take) {
+  const Array value = typed(array);
+  const int64_t width = size_of(value.dtype()), bytes = value.size() * width;
+  if (bytes == 0) return;
+  const Resident where = resident_as(
+      value, [](const Resident& found) { return found.layout.contiguous() && found.buffer->host_may_read; });
+  std::vector<std::byte> piece;
+  for (int64_t done = 0; done < bytes; done += piece_bytes) {
+    piece.resize(static_cast<size_t>(std::min(piece_bytes, bytes - done)));
+    node_of(value).context->download(*where.buffer, where.layout.offset * width + done, piece);
+    take(piece);
+  }
 }
 
 }  // namespace kiln::detail

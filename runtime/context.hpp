@@ -52,6 +52,7 @@ class Context {
 
   /// Copies `data` before it returns, and does not wait for earlier kernels.
   KILN_INLINE BufferRef upload(std::span<const std::byte> data);
+  KILN_INLINE void upload(std::span<const std::byte> data, const Buffer& to, int64_t offset);
 
   /// Waits for the queue to get there. Throws ShapeError, once, if a kernel raised the fault flag. If the device failed
   /// while running, every buffer in use is lost: reading it, or launching on it, throws DeviceError from then on.

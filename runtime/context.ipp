@@ -98,9 +98,14 @@ KILN_INLINE BufferRef Context::allocate(int64_t bytes) { return state_.pool.allo
 
 KILN_INLINE BufferRef Context::upload(std::span<const std::byte> data) {
   BufferRef buffer = allocate(std::ssize(data));
-  const StageTimer timer(Stage::upload, std::ssize(data));
-  state_.pool.with_room("upload", buffer->bytes, [&] { state_.staging.write(memory_of(*buffer), data); });
+  upload(data, *buffer, 0);
   return buffer;
+}
+
+KILN_INLINE void Context::upload(std::span<const std::byte> data, const Buffer& to, int64_t offset) {
+  const StageTimer timer(Stage::upload, std::ssize(data));
+  state_.pool.with_room("upload", to.bytes,
+                        [&] { state_.staging.write(memory_of(to), data, static_cast<size_t>(offset)); });
 }
 
 KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {

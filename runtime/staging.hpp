@@ -24,7 +24,7 @@ class Staging {
   /// `shares_memory`: the device is the host's processor.
   KILN_INLINE Staging(const Queue& queue, bool shares_memory);
 
-  KILN_INLINE void write(cl_mem to, std::span<const std::byte> from);
+  KILN_INLINE void write(cl_mem to, std::span<const std::byte> from, size_t offset = 0);
   KILN_INLINE void read(cl_mem from, size_t offset, std::span<std::byte> to);
 
  private:

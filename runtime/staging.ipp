@@ -69,7 +69,7 @@ void Staging::in_pieces(size_t bytes, Copy copy) const {
   for (auto& other : others) other.get();
 }
 
-KILN_INLINE void Staging::write(cl_mem to, std::span<const std::byte> from) {
+KILN_INLINE void Staging::write(cl_mem to, std::span<const std::byte> from, size_t offset) {
   in_pieces(from.size(), [&](size_t at, size_t bytes) {
     const Room room(*this, bytes);
     if (shares_memory_) {
@@ -77,8 +77,9 @@ KILN_INLINE void Staging::write(cl_mem to, std::span<const std::byte> from) {
     } else {
       copy_uncached(room.data(), from.data() + at, bytes);
     }
-    check(clEnqueueWriteBuffer(queue_.commands.get(), to, CL_FALSE, at, bytes, room.data(), 0, nullptr, nullptr),
-          "clEnqueueWriteBuffer");
+    check(
+        clEnqueueWriteBuffer(queue_.commands.get(), to, CL_FALSE, offset + at, bytes, room.data(), 0, nullptr, nullptr),
+        "clEnqueueWriteBuffer");
   });
 }
 
