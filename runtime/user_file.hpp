@@ -3,8 +3,8 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <fstream>
 #include <functional>
-#include <iosfwd>
 #include <string_view>
 
 #include "../compiler/linkage.hpp"
@@ -15,9 +15,28 @@ namespace kiln::detail {
 [[noreturn]] KILN_INLINE void throw_file_error(std::string_view verb, const std::filesystem::path& path,
                                                std::string_view cause);
 
-/// Calls `read` with the open file and its size. A FileError from `read` gives only the cause, and gains the path here.
-KILN_INLINE void read_file(const std::filesystem::path& path,
-                           const std::function<void(std::istream&, int64_t size)>& read);
+/// Calls `work`. A FileError from it gives only the cause, and gains the verb and the path here.
+KILN_INLINE void with_path(std::string_view verb, const std::filesystem::path& path, const std::function<void()>& work);
+
+/// An open regular file, which stays the same one if a save puts another in its place.
+class InputFile {
+ public:
+  using Read = std::function<void(std::istream&, int64_t size)>;
+
+  KILN_INLINE explicit InputFile(std::filesystem::path path);
+
+  /// Calls `read`, as with_path() does.
+  void read(const Read& read) {
+    with_path("load", path_, [&] { read(in_, size_); });
+  }
+
+ private:
+  std::filesystem::path path_;
+  std::ifstream in_;
+  int64_t size_ = 0;
+};
+
+inline void read_file(const std::filesystem::path& path, const InputFile::Read& read) { InputFile(path).read(read); }
 
 /// Has `write` fill a new file, which then takes the place of `path` by a rename. If anything fails, the old file is
 /// untouched. A symbolic link is followed, and permissions are kept.

@@ -41,23 +41,29 @@ KILN_INLINE void throw_file_error(std::string_view verb, const std::filesystem::
   throw FileError(fmt::format("cannot {} \"{}\": {}", verb, std::string(name.begin(), name.end()), cause));
 }
 
-KILN_INLINE void read_file(const std::filesystem::path& path,
-                           const std::function<void(std::istream&, int64_t size)>& read) {
-  namespace fs = std::filesystem;
+KILN_INLINE void with_path(std::string_view verb, const std::filesystem::path& path,
+                           const std::function<void()>& work) {
   try {
-    if (const auto status = fs::status(path); fs::exists(status) && !fs::is_regular_file(status)) {
+    work();
+  } catch (const FileError& fault) {
+    throw_file_error(verb, path, fault.what());
+  } catch (const std::filesystem::filesystem_error& fault) {
+    throw_file_error(verb, path, fault.code().message());
+  }
+}
+
+KILN_INLINE InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
+  namespace fs = std::filesystem;
+  with_path("load", path_, [&] {
+    if (const auto status = fs::status(path_); fs::exists(status) && !fs::is_regular_file(status)) {
       throw FileError(user_file::not_a_file(status));
     }
-    const auto size = static_cast<int64_t>(fs::file_size(path));
     errno = 0;
-    std::ifstream in(path, std::ios::binary);
-    if (!in) throw FileError(user_file::last_failure());
-    read(in, size);
-  } catch (const FileError& fault) {
-    throw_file_error("load", path, fault.what());
-  } catch (const fs::filesystem_error& fault) {
-    throw_file_error("load", path, fault.code().message());
-  }
+    in_.open(path_, std::ios::binary | std::ios::ate);
+    if (!in_) throw FileError(user_file::last_failure());
+    size_ = in_.tellg();
+    in_.seekg(0);
+  });
 }
 
 KILN_INLINE void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write) {

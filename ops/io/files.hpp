@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "../array.hpp"
 
@@ -18,9 +19,15 @@ using Metadata = std::map<std::string, std::string>;
 
 KILN_INLINE void save_safetensors(const std::filesystem::path& path, const std::map<std::string, Array>& arrays,
                                   const Metadata& metadata = {});
+
+/// `path` is a file, the index of a model in shards, or a folder that holds one model. Floats of 8 bits become bf16.
 KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path);
 
-/// Reads only the header.
+/// Only the arrays of these names, each of which must be there.
+KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path,
+                                                          const std::vector<std::string>& names);
+
+/// Reads only the headers.
 KILN_INLINE Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
 namespace detail {

@@ -88,6 +88,13 @@ inline void read_type(Literal& literal, StoredArray& stored) {
   const std::string_view descr = literal.string();
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto row = std::ranges::find(type_codes, code) - type_codes.begin();
+  if (code == "V2" || code == "V1" || code == "f1") {  // how NumPy writes the types of ml_dtypes
+    throw FileError(
+        fmt::format("its dtype {} is what NumPy writes for a type that it lacks, such as {}, and does not tell which. "
+                    "Save the array "
+                    "with safetensors, which does, and use load_safetensors.",
+                    excerpt(descr), code == "V2" ? "bfloat16" : "a float8"));
+  }
   if (code.empty() || row == std::ssize(type_codes)) {
     throw FileError(fmt::format(
         "its dtype {} is unsupported: Kiln reads booleans, integers, and floats of 16 to 64 bits", excerpt(descr)));

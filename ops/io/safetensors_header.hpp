@@ -11,6 +11,8 @@ namespace kiln::detail {
 struct SafetensorsHeader {
   std::map<std::string, StoredArray> arrays;
   std::map<std::string, std::string> metadata;
+  std::map<std::string, std::string> refusals =
+      {};  // why Kiln cannot read the other arrays, which `arrays` has as bytes
 };
 
 /// The arrays that it returns fill the rest of the file, with no gap and no overlap.

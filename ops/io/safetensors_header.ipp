@@ -32,21 +32,29 @@ inline std::vector<uint64_t> sizes_at(const Json& entry, const char* field) {
   return list->get<std::vector<uint64_t>>();
 }
 
-inline StoredArray read_entry(const Json& entry, int64_t data_offset, int64_t file_size) {
+/// Sets `refusal` for an array that is sound but of no use to Kiln, so that the file's other arrays can be read.
+inline StoredArray read_entry(const Json& entry, int64_t data_offset, int64_t file_size, std::string& refusal) {
   const auto type = entry.find("dtype");
   if (type == entry.end() || !type->is_string()) throw FileError("it has no dtype");
   const auto& name = type->get_ref<const std::string&>();
-  const auto row = std::ranges::find(type_names, name) - type_names.begin();
-  if (row == std::ssize(type_names)) {
-    throw FileError(
-        fmt::format("its dtype {} is unsupported: Kiln reads {}", excerpt(name), fmt::join(type_names, ", ")));
-  }
-  StoredArray stored{static_cast<DType>(row), stored_shape(sizes_at(entry, "shape"))};
+  const std::vector<uint64_t> sizes = sizes_at(entry, "shape"), span = sizes_at(entry, "data_offsets");
+  const bool is_span = span.size() == 2 && span[0] <= span[1];
 
-  const std::vector<uint64_t> span = sizes_at(entry, "data_offsets");
-  if (span.size() != 2 || span[0] > span[1] || span[1] - span[0] != static_cast<uint64_t>(stored.bytes())) {
-    throw FileError(fmt::format("{} of {} takes {} bytes, but its data_offsets are {}", stored.dtype, stored.shape,
-                                stored.bytes(), span));
+  StoredArray stored;
+  if (const auto row = std::ranges::find(type_names, name) - type_names.begin(); row < std::ssize(type_names)) {
+    stored = {static_cast<DType>(row), stored_shape(sizes)};
+  } else if (const Float8* float8 = float8_named(name)) {
+    stored = {.dtype = bf16, .shape = stored_shape(sizes), .float8 = float8};
+  } else {
+    refusal = fmt::format("its dtype {} is unsupported: Kiln reads {}, and floats of 8 bits", excerpt(name),
+                          fmt::join(type_names, ", "));
+    if (!is_span) throw FileError(refusal);
+    stored = {u8, stored_shape(std::array{span[1] - span[0]})};
+  }
+
+  if (!is_span || span[1] - span[0] != static_cast<uint64_t>(stored.bytes())) {
+    throw FileError(fmt::format("{} of {} takes {} bytes, but its data_offsets are {}",
+                                stored.float8 ? name : name_of(stored.dtype), stored.shape, stored.bytes(), span));
   }
   check_within("the data up to its end", data_offset, span[1], file_size);
   stored.offset = data_offset + static_cast<int64_t>(span[0]);
@@ -84,8 +92,10 @@ class Reader {
 
   void take_array(const Json& entry) {
     try {
-      if (!header.arrays.emplace(name_, read_entry(entry, data_offset_, file_size_)).second)
+      std::string refusal;
+      if (!header.arrays.emplace(name_, read_entry(entry, data_offset_, file_size_, refusal)).second)
         throw FileError("it occurs twice");
+      if (!refusal.empty()) header.refusals.emplace(name_, refusal);
     } catch (const FileError& fault) {
       throw FileError(fmt::format("the array {}: {}", excerpt(name_), fault.what()));
     }

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "../../compiler/graph/shape.hpp"
+#include "float8.hpp"
 
 namespace kiln::detail {
 
@@ -19,8 +20,11 @@ struct StoredArray {
   int64_t offset = 0;  // of the first element, from the start of the file
   std::endian byte_order = std::endian::little;
   bool fortran_order = false;
+  const Float8* float8 = nullptr;  // if the file holds these, and `dtype` is what they are widened to
 
-  int64_t bytes() const { return shape.elements() * size_of(dtype); }
+  /// Of an element, and of all, in the file.
+  int width() const { return float8 ? 1 : size_of(dtype); }
+  int64_t bytes() const { return shape.elements() * width(); }
 };
 
 /// The shape of `sizes`, if an array can have it.

@@ -29,7 +29,9 @@ KILN_INLINE void check_within(std::string_view what, int64_t offset, uint64_t by
 KILN_INLINE void throw_other_format(std::string_view wanted, std::string_view start) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 5> signatures{{
       {"\x93NUMPY", "a .npy file. Use load_npy"},
-      {"PK\x03\x04", "a zip archive, as from numpy.savez or torch.save. Use numpy.save or safetensors' save_file"},
+      {"PK\x03\x04",
+       "a zip archive, as from numpy.savez or torch.save. Use load_npz for the first, and safetensors' save_file in "
+       "place of the second"},
       {"\x1f\x8b", "compressed with gzip. Unpack it"},
       {"version https://git-lfs", "a Git LFS pointer. Fetch the real file with `git lfs pull`"},
       {"\x80", "a Python pickle. Use numpy.save or safetensors' save_file"},

@@ -49,6 +49,8 @@ void check_refused(Load load, const std::string& contents, const std::string& ca
   CHECK(stats().peak_bytes == stats().bytes_in_use);
 }
 
+void load_whole(const fs::path& path) { load_safetensors(path); }
+
 std::vector<double> counting(size_t count) {
   std::vector<double> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -111,7 +113,7 @@ TEST_CASE("a file cut at any byte is refused") {
                     safetensors = safetensors_with("{" + entry("w", "F32", "2", "0,8") + "}", 8);
   for (size_t size = 1; size < npy.size(); ++size) check_refused(load_npy, npy.substr(0, size), "cut short");
   for (size_t size = 1; size < safetensors.size(); ++size) {
-    check_refused(load_safetensors, safetensors.substr(0, size), "cut short");
+    check_refused(load_whole, safetensors.substr(0, size), "cut short");
   }
 }
 
@@ -148,7 +150,7 @@ TEST_CASE("a bad safetensors file is refused with its cause") {
       {"PK\x03\x04........", "torch.save"},
       {numpy_file("f32"), "load_npy"},
       {little_endian(UINT64_MAX, 8) + "{}", "cut short"},
-      {of(entry("w", "F8_E4M3", "2", "0,2"), 2), R"("w": its dtype "F8_E4M3" is unsupported)"},
+      {of(entry("w", "F4", "4", "0,2"), 2), R"("w": its dtype "F4" is unsupported)"},
       {of(entry("w", "F32", "1000000,1000000", "0,4000000000000"), 8), "takes 4000000000000 bytes, and only 8"},
       {of(entry("w", "F32", "1000000", "0,8"), 8), "data_offsets are [0, 8]"},
       {of(entry("w", "F32", "4294967296,4294967296", "0,0"), 0), "2^56"},
@@ -165,7 +167,7 @@ TEST_CASE("a bad safetensors file is refused with its cause") {
       {of(R"("__metadata__":)" + std::string(1'000'000, '['), 0), "more than the format allows"},
       {of("\"\xff\":{}", 0), "damaged"},
   };
-  for (const auto& [contents, cause] : files) check_refused(load_safetensors, contents, cause);
+  for (const auto& [contents, cause] : files) check_refused(load_whole, contents, cause);
 }
 
 TEST_CASE("a path that cannot be used is named") {
