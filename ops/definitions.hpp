@@ -31,6 +31,7 @@
 #include "nn/module.ipp"
 #include "nn/recurrent.ipp"
 #include "nn/spatial.ipp"
+#include "nn/tether.ipp"
 #include "optim/checkpoint.ipp"
 #include "optim/fit.ipp"
 #include "optim/optimizer.ipp"

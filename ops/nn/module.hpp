@@ -11,6 +11,7 @@
 
 #include "../array.hpp"
 #include "../grad/grad.hpp"
+#include "tether.hpp"
 
 namespace kiln::nn {
 
@@ -83,10 +84,15 @@ class Module {
  protected:
   // Only whole modules are copied, never this part alone.
   Module() = default;
-  Module(const Module&) = default;
-  Module& operator=(const Module&) = default;
+  Module(const Module& other) { *this = other; }
+  Module(Module&& other) noexcept { *this = std::move(other); }
+  KILN_INLINE Module& operator=(const Module& other);
+  KILN_INLINE Module& operator=(Module&& other) noexcept;
 
  private:
+  friend class detail::Tether;
+
+  detail::Mooring mooring_;
   bool training_ = true;
 };
 
@@ -101,7 +107,8 @@ class ParameterList : public Module {
   Arrays values_;
 };
 
-/// Calls `loss`, which uses `module`, and differentiates it with respect to module.parameters().
+/// Calls `loss`, which uses `module`, and differentiates it with respect to module.parameters(). A loss that uses none
+/// of them is an error.
 KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss);
 
 /// The state dict as a safetensors file. A load that fails changes nothing.

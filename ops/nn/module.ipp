@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -7,6 +8,7 @@
 #include "../../runtime/user_file.hpp"
 #include "../elementwise.hpp"
 #include "../io/files.hpp"
+#include "../primitives.hpp"
 #include "module.hpp"
 
 namespace kiln::detail {
@@ -33,6 +35,16 @@ inline Arrays values_of(const std::vector<Array*>& fields) {
 
 inline void assign(const std::vector<Array*>& fields, const Arrays& values) {
   for (size_t i = 0; i < fields.size(); ++i) *fields[i] = values[i];
+}
+
+/// How many of `fields`, from `first` on, the module lists in their order.
+inline size_t count_listed(nn::Module& module, const std::vector<Array*>& fields, size_t first = 0) {
+  size_t next = first;
+  for (const nn::Member& member : module.members()) {
+    if (member.module) next += count_listed(*member.module, fields, next);
+    if (next < fields.size() && member.array == fields[next]) ++next;
+  }
+  return next - first;
 }
 
 /// PyTorch's safetensors.torch.save_model() keeps only one name of a weight that has several. This adds the others.
@@ -94,6 +106,22 @@ KILN_INLINE void blame_file(const std::filesystem::path& path, const std::functi
 }  // namespace kiln::detail
 
 namespace kiln::nn {
+
+KILN_INLINE Module& Module::operator=(const Module& other) {
+  if (this == &other) return *this;
+  mooring_.overwritten();
+  other.mooring_.copied();
+  training_ = other.training_;
+  return *this;
+}
+
+KILN_INLINE Module& Module::operator=(Module&& other) noexcept {
+  if (this == &other) return *this;
+  mooring_.overwritten();
+  other.mooring_.moved_to(mooring_, *this);
+  training_ = other.training_;
+  return *this;
+}
 
 KILN_INLINE Arrays Module::parameters() const {
   using namespace detail::module_walk;
@@ -162,16 +190,30 @@ KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Arra
   using namespace detail::module_walk;
   // Gradients flow only through a function's arguments, so those stand in for the parameters during the call.
   struct Loan {
-    std::vector<Array*> fields;
+    Module& module;
+    std::vector<Array*> fields = detail::ModuleFields(module).parameters;
     Arrays originals = values_of(fields);
-    ~Loan() { assign(fields, originals); }
-  } loan{detail::ModuleFields(module).parameters};
+    ~Loan() {
+      // A loss that adds or replaces layers may have freed the fields. The stand-ins then stay, with the same values.
+      if (count_listed(module, fields) == fields.size()) assign(fields, originals);
+    }
+  } loan{module};
 
+  bool used = loan.fields.empty();
   const auto on_arguments = [&](const Arrays& arguments) {
     assign(loan.fields, arguments);
-    return loss();
+    Array value = loss();
+    used = used || (value.detail_node() && detail::node_of(value).trace == detail::node_of(arguments[0]).trace);
+    return value;
   };
-  return kiln::value_and_grad(on_arguments, loan.originals);
+  ValueAndGrad result = kiln::value_and_grad(on_arguments, loan.originals);
+  // A gradient that is taken within the loss leaves its own trace on the value, and then only the gradients tell.
+  if (!used && std::ranges::all_of(result.grads, [](const Array& grad) { return detail::is_constant(grad, 0); })) {
+    throw Error(
+        "nn::value_and_grad: the loss uses none of the module's parameters. Does it use a copy, such as a Sequential "
+        "or a lambda holds? Give the module that the loss calls, and call it within the loss.");
+  }
+  return result;
 }
 
 KILN_INLINE void save(const std::filesystem::path& path, const Module& module) {

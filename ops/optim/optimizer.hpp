@@ -3,13 +3,17 @@
 
 #include <span>
 
+#include "../io/files.hpp"
 #include "../nn/module.hpp"
 
 namespace kiln::optim {
 
-/// An optimiser refers to its module, which must outlive it. To train part of a network, give it that part.
+/// An optimiser refers to its module, follows it when it is moved, and throws once it is gone. It cannot be copied,
+/// since the copy would train the same module. To train part of a network, give it that part.
 class Optimizer {
  public:
+  Optimizer(const Optimizer&) = delete;
+  Optimizer& operator=(const Optimizer&) = delete;
   virtual ~Optimizer() = default;
 
   /// Updates the parameters by `grads`, which are in their order. It evaluates the new parameters, its own state, the
@@ -21,13 +25,17 @@ class Optimizer {
   void step(const ValueAndGrad& result) { step(result.grads, {result.value}); }
 
   /// PyTorch's nested state dict with its keys joined by dots: "state.0.exp_avg", "state.0.step",
-  /// "param_groups.0.lr". The other options belong to the program, and are not saved.
+  /// "param_groups.0.lr". The other options belong to the program.
   KILN_INLINE nn::StateDict state_dict() const;
 
   /// If `state` does not fit, throws and changes nothing.
   KILN_INLINE void load_state_dict(const nn::StateDict& state);
 
-  nn::Module& module() const { return *module_; }
+  /// The rule's name, under "rule", and its options but for the learning rate. A checkpoint opens only where they
+  /// agree.
+  virtual Metadata describe_rule() const { return {{"rule", "custom"}}; }
+
+  nn::Module& module() const { return tether_.module(); }
 
   /// The learning rate. A schedule assigns to it, and that compiles nothing.
   double lr;
@@ -41,17 +49,20 @@ class Optimizer {
 
   /// `saves_step`: whether the state dict holds the number of steps, as for all but SGD.
   KILN_INLINE Optimizer(nn::Module& module, double lr, std::vector<Slot> slots, bool saves_step = true);
-  Optimizer(const Optimizer&) = default;
-  Optimizer& operator=(const Optimizer&) = default;
+  Optimizer(Optimizer&&) noexcept = default;
+  Optimizer& operator=(Optimizer&&) noexcept = default;
 
   /// The rule for one parameter, at the step `t`, which counts from 1.
   virtual void update(Array& parameter, Array grad, std::span<Array> slots, int64_t t) const = 0;
 
  private:
+  friend Metadata load_checkpoint(const std::filesystem::path& path, Optimizer& optimizer);
+
   KILN_INLINE Arrays initial_state() const;
+  KILN_INLINE std::string key_of_slot(size_t index) const;
   KILN_INLINE nn::StateDict named(const Arrays& state, int64_t steps) const;
 
-  nn::Module* module_;
+  detail::Tether tether_;
   std::vector<Slot> slots_;
   bool saves_step_;
   Arrays state_;  // the slots of the first parameter, then those of the second, ...
@@ -59,3 +70,13 @@ class Optimizer {
 };
 
 }  // namespace kiln::optim
+
+namespace kiln::detail::optimizer_state {
+
+inline constexpr const char *rate_key = "param_groups.0.lr", *count_key = "state.0.step";
+
+/// The steps behind a state dict of so many keys. Where it holds no `count`, all that matters is whether there were
+/// any.
+KILN_INLINE int64_t steps_behind(size_t keys, std::optional<int64_t> count);
+
+}  // namespace kiln::detail::optimizer_state
