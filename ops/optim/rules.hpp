@@ -13,6 +13,7 @@ struct SGDOptions {
 class SGD : public Optimizer {
  public:
   KILN_INLINE explicit SGD(nn::Module& module, SGDOptions options = {});
+  KILN_INLINE Metadata describe_rule() const override;
 
  private:
   KILN_INLINE void update(Array& p, Array g, std::span<Array> slots, int64_t t) const override;
@@ -27,6 +28,7 @@ struct RMSpropOptions {
 class RMSprop : public Optimizer {
  public:
   KILN_INLINE explicit RMSprop(nn::Module& module, RMSpropOptions options = {});
+  KILN_INLINE Metadata describe_rule() const override;
 
  private:
   KILN_INLINE static std::vector<Slot> slots_for(const RMSpropOptions& options);
@@ -41,6 +43,7 @@ struct AdagradOptions {
 class Adagrad : public Optimizer {
  public:
   KILN_INLINE explicit Adagrad(nn::Module& module, AdagradOptions options = {});
+  KILN_INLINE Metadata describe_rule() const override;
 
  private:
   KILN_INLINE void update(Array& p, Array g, std::span<Array> slots, int64_t t) const override;
@@ -54,6 +57,7 @@ struct AdamOptions {
 class Adam : public Optimizer {
  public:
   KILN_INLINE explicit Adam(nn::Module& module, AdamOptions options = {});
+  KILN_INLINE Metadata describe_rule() const override;
 
  protected:
   KILN_INLINE void update(Array& p, Array g, std::span<Array> slots, int64_t t) const override;
@@ -70,6 +74,7 @@ struct AdamWOptions {
 class AdamW : public Adam {
  public:
   KILN_INLINE explicit AdamW(nn::Module& module, AdamWOptions options = {});
+  KILN_INLINE Metadata describe_rule() const override;
 
  private:
   KILN_INLINE void update(Array& p, Array g, std::span<Array> slots, int64_t t) const override;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -34,6 +35,43 @@ inline void follow(Array& average, const Array& latest, double memory) {
   average = memory * average + (1 - memory) * latest;
 }
 
+/// The smallest number that has all the digits of the dtype of `x`, which is f32 or f64.
+inline double least_normal(const Array& x) {
+  return x.dtype() == f64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min();
+}
+
+/// Makes `squares` into `keep * squares + weight * g * g`, and gives the root of that, to which the caller adds `eps`.
+/// The root always fits the dtype. Where its square overflows, or vanishes with no eps to hide that, `squares` holds
+/// the root itself, marked by a minus sign.
+inline Array add_square(Array& squares, double keep, double weight, const Array& g, double eps) {
+  const Array before = where(signbit(squares), -squares, sqrt(squares));
+  Array root = hypot(std::sqrt(keep) * before, std::sqrt(weight) * g);
+  const Array squared = square(root);
+  Array fits = isfinite(squared);
+  if (eps < 1000 * std::sqrt(least_normal(g))) fits = fits & (squared >= least_normal(g));
+  squares = where(fits, squared, -root);
+  return root;
+}
+
+/// `x / (root + eps)`, which is 0 where no gradient has come yet, whatever eps is.
+inline Array normalised(const Array& x, const Array& root, double eps) {
+  return x / (root + std::max(eps, least_normal(x)));
+}
+
+/// `sqrt(root * root - mean * mean)`. A difference that is lost in rounding counts as one rounding, since 0 would make
+/// the step as large as 1 / eps.
+inline Array deviation(const Array& root, const Array& mean) {
+  const double rounding = root.dtype() == f64 ? 0x1p-53 : 0x1p-24;
+  const Array size = abs(mean);
+  return sqrt(maximum(root - size, rounding * root)) * sqrt(root + size);
+}
+
+inline Metadata description(std::string_view rule, std::initializer_list<Setting> options) {
+  Metadata text{{"rule", std::string(rule)}};
+  for (const Setting& option : options) text.emplace(option.name, fmt::to_string(option.value));
+  return text;
+}
+
 }  // namespace kiln::detail::rules
 
 namespace kiln::optim {
@@ -45,6 +83,13 @@ KILN_INLINE SGD::SGD(nn::Module& module, SGDOptions options)
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     throw Error("SGD: nesterov needs a momentum, and no dampening");
   }
+}
+
+KILN_INLINE Metadata SGD::describe_rule() const {
+  return detail::rules::description("SGD", {{"momentum", options_.momentum},
+                                            {"dampening", options_.dampening},
+                                            {"weight_decay", options_.weight_decay},
+                                            {"nesterov", options_.nesterov ? 1.0 : 0.0}});
 }
 
 KILN_INLINE void SGD::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
@@ -74,12 +119,20 @@ KILN_INLINE auto RMSprop::slots_for(const RMSpropOptions& options) -> std::vecto
   return slots;
 }
 
+KILN_INLINE Metadata RMSprop::describe_rule() const {
+  return detail::rules::description("RMSprop", {{"alpha", options_.alpha},
+                                                {"eps", options_.eps},
+                                                {"weight_decay", options_.weight_decay},
+                                                {"momentum", options_.momentum},
+                                                {"centered", options_.centered ? 1.0 : 0.0}});
+}
+
 KILN_INLINE void RMSprop::update(Array& p, Array g, std::span<Array> slots, int64_t) const {
   using namespace detail::rules;
   g = decayed(g, p, options_.weight_decay);
-  follow(slots[0], g * g, options_.alpha);
+  const Array root = add_square(slots[0], options_.alpha, 1 - options_.alpha, g, options_.eps);
   if (options_.centered) follow(slots[1], g, options_.alpha);
-  Array move = g / (sqrt(options_.centered ? slots[0] - slots[1] * slots[1] : slots[0]) + options_.eps);
+  Array move = normalised(g, options_.centered ? deviation(root, slots[1]) : root, options_.eps);
   if (options_.momentum != 0) move = slots.back() = options_.momentum * slots.back() + move;
   p = p - lr * move;
 }
@@ -93,10 +146,18 @@ KILN_INLINE Adagrad::Adagrad(nn::Module& module, AdagradOptions options)
                                    {"eps", options.eps}});
 }
 
+KILN_INLINE Metadata Adagrad::describe_rule() const {
+  return detail::rules::description("Adagrad", {{"lr_decay", options_.lr_decay},
+                                                {"weight_decay", options_.weight_decay},
+                                                {"initial_accumulator_value", options_.initial_accumulator_value},
+                                                {"eps", options_.eps}});
+}
+
 KILN_INLINE void Adagrad::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
-  g = detail::rules::decayed(g, p, options_.weight_decay);
-  slots[0] = slots[0] + g * g;
-  p = p - lr / (1 + static_cast<double>(t - 1) * options_.lr_decay) * g / (sqrt(slots[0]) + options_.eps);
+  using namespace detail::rules;
+  g = decayed(g, p, options_.weight_decay);
+  const Array root = add_square(slots[0], 1, 1, g, options_.eps);
+  p = p - lr / (1 + static_cast<double>(t - 1) * options_.lr_decay) * normalised(g, root, options_.eps);
 }
 
 KILN_INLINE Adam::Adam(nn::Module& module, AdamOptions options)
@@ -108,19 +169,32 @@ KILN_INLINE Adam::Adam(nn::Module& module, AdamOptions options)
                                 {"weight_decay", options.weight_decay}});
 }
 
+KILN_INLINE Metadata Adam::describe_rule() const {
+  return detail::rules::description("Adam", {{"beta1", options_.beta1},
+                                             {"beta2", options_.beta2},
+                                             {"eps", options_.eps},
+                                             {"weight_decay", options_.weight_decay}});
+}
+
 KILN_INLINE void Adam::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
   using namespace detail::rules;
   Array &m = slots[0], &v = slots[1];
   g = decayed(g, p, options_.weight_decay);
   follow(m, g, options_.beta1);
-  follow(v, g * g, options_.beta2);
-  const double m_bias = 1 - std::pow(options_.beta1, t), v_bias = 1 - std::pow(options_.beta2, t);
-  p = p - lr / m_bias * m / (sqrt(v) * (1 / std::sqrt(v_bias)) + options_.eps);
+  const Array root = add_square(v, options_.beta2, 1 - options_.beta2, g, options_.eps);
+  const double m_bias = 1 - std::pow(options_.beta1, t), root_bias = std::sqrt(1 - std::pow(options_.beta2, t));
+  p = p - lr * root_bias / m_bias * normalised(m, root, options_.eps * root_bias);
 }
 
 KILN_INLINE AdamW::AdamW(nn::Module& module, AdamWOptions options)
     : Adam(module, {options.lr, options.beta1, options.beta2, options.eps}), weight_decay_(options.weight_decay) {
   detail::rules::check("AdamW", {{"weight_decay", options.weight_decay}});
+}
+
+KILN_INLINE Metadata AdamW::describe_rule() const {
+  Metadata text = detail::rules::description("AdamW", {{"weight_decay", weight_decay_}});
+  text.merge(Adam::describe_rule());
+  return text;
 }
 
 KILN_INLINE void AdamW::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
