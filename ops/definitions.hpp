@@ -31,6 +31,8 @@
 #include "nn/module.ipp"
 #include "nn/recurrent.ipp"
 #include "nn/spatial.ipp"
+#include "nn/state_file.ipp"
+#include "nn/state_fit.ipp"
 #include "nn/tether.ipp"
 #include "optim/checkpoint.ipp"
 #include "optim/fit.ipp"

@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "../array.hpp"
@@ -70,7 +71,7 @@ class Module {
   KILN_INLINE StateDict state_dict() const;
 
   /// Takes every parameter and buffer from `state`, in the dtype that the module has for it. If a key is missing, left
-  /// over or of another shape, throws and changes nothing.
+  /// over or of another shape, or a number is too large for that dtype, throws and changes nothing.
   KILN_INLINE void load_state_dict(const StateDict& state);
 
   /// Casts the floating-point parameters and buffers.
@@ -111,7 +112,8 @@ class ParameterList : public Module {
 /// of them is an error.
 KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss);
 
-/// The state dict as a safetensors file. A load that fails changes nothing.
+/// The state dict as a safetensors file. A load also takes the index or the folder of a model in shards. It reuses the
+/// module's memory, and changes nothing if it fails.
 KILN_INLINE void save(const std::filesystem::path& path, const Module& module);
 KILN_INLINE void load(const std::filesystem::path& path, Module& module);
 
@@ -125,14 +127,15 @@ struct ModuleFields {
   std::vector<Array*> parameters, buffers;
 };
 
-/// `given`, cast to the dtypes of `expected`. Throws, naming `op` and the key, unless both have the same keys and
-/// shapes.
-KILN_INLINE nn::StateDict fit_state(std::string_view op, const nn::StateDict& given, const nn::StateDict& expected);
+/// The fields that a saved state must fill. PyTorch's safetensors.torch.save_model() keeps only one name of a weight
+/// that has several, so a name that `is_given` denies is left out if another of its field is given.
+struct NamedFields {
+  KILN_INLINE NamedFields(nn::Module& module, const std::function<bool(const std::string&)>& is_given);
+  std::vector<std::pair<std::string, Array*>> in_order;
+  nn::StateDict values;
+};
 
 /// In the metadata of a training checkpoint, with the format's version.
 inline constexpr const char* checkpoint_key = "kiln_checkpoint";
-
-/// Calls `load`, and reports a state that does not fit as a fault of the file that it came from.
-KILN_INLINE void blame_file(const std::filesystem::path& path, const std::function<void()>& load);
 
 }  // namespace kiln::detail

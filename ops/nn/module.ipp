@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "../../compiler/graph/format.hpp"
@@ -10,6 +9,8 @@
 #include "../io/files.hpp"
 #include "../primitives.hpp"
 #include "module.hpp"
+#include "state_file.hpp"
+#include "state_fit.hpp"
 
 namespace kiln::detail {
 namespace module_walk {
@@ -47,18 +48,6 @@ inline size_t count_listed(nn::Module& module, const std::vector<Array*>& fields
   return next - first;
 }
 
-/// PyTorch's safetensors.torch.save_model() keeps only one name of a weight that has several. This adds the others.
-inline nn::StateDict with_tied_names(nn::Module& module, nn::StateDict state) {
-  std::unordered_map<const Array*, Array> given;
-  each_array(module, "", [&](const std::string& prefix, const nn::Member& member) {
-    if (const auto found = state.find(prefix + member.name); found != state.end()) given[member.array] = found->second;
-  });
-  each_array(module, "", [&](const std::string& prefix, const nn::Member& member) {
-    if (given.contains(member.array)) state.emplace(prefix + member.name, given.at(member.array));
-  });
-  return state;
-}
-
 }  // namespace module_walk
 
 KILN_INLINE ModuleFields::ModuleFields(nn::Module& module) {
@@ -68,39 +57,15 @@ KILN_INLINE ModuleFields::ModuleFields(nn::Module& module) {
   });
 }
 
-KILN_INLINE nn::StateDict fit_state(std::string_view op, const nn::StateDict& given, const nn::StateDict& expected) {
-  const auto surplus = std::ranges::find_if(given, [&](const auto& item) { return !expected.contains(item.first); });
-  const std::string unexpected = surplus == given.end() ? "" : fmt::format("{:?} is not expected", surplus->first);
-
-  nn::StateDict fitted;
-  for (const auto& [key, wanted] : expected) {
-    const auto found = given.find(key);
-    if (found == given.end()) {
-      throw ShapeError(fmt::format("{}: {:?} of shape {} is missing{}{}", op, key, wanted.shape(),
-                                   unexpected.empty() ? "" : ", and ", unexpected));
-    }
-    const Array& value = found->second;
-    if (value.shape() != wanted.shape()) {
-      throw ShapeError(
-          fmt::format("{}: {:?} has the shape {}, but must have {}", op, key, value.shape(), wanted.shape()));
-    }
-    if (is_float(value.dtype()) != is_float(wanted.dtype())) {
-      throw TypeError(fmt::format("{}: {:?} is {}, but must be {}", op, key, value.dtype(), wanted.dtype()));
-    }
-    fitted.emplace(key, astype(value, wanted.dtype()));
-  }
-  if (!unexpected.empty()) throw ShapeError(fmt::format("{}: {}", op, unexpected));
-  return fitted;
-}
-
-KILN_INLINE void blame_file(const std::filesystem::path& path, const std::function<void()>& load) {
-  try {
-    load();
-  } catch (const ShapeError& misfit) {
-    throw_file_error("load", path, misfit.what());
-  } catch (const TypeError& misfit) {
-    throw_file_error("load", path, misfit.what());
-  }
+KILN_INLINE NamedFields::NamedFields(nn::Module& module, const std::function<bool(const std::string&)>& is_given)
+    : values(module.state_dict()) {
+  std::unordered_set<const Array*> given;
+  module_walk::each_array(module, "", [&](const std::string& prefix, const nn::Member& member) {
+    if (is_given(in_order.emplace_back(prefix + member.name, member.array).first)) given.insert(member.array);
+  });
+  std::erase_if(in_order, [&](const auto& named) {
+    return given.contains(named.second) && !is_given(named.first) && values.erase(named.first) > 0;
+  });
 }
 
 }  // namespace kiln::detail
@@ -159,11 +124,9 @@ KILN_INLINE StateDict Module::state_dict() const {
 }
 
 KILN_INLINE void Module::load_state_dict(const StateDict& state) {
-  const StateDict whole = detail::module_walk::with_tied_names(*this, state);
-  const StateDict fitted = detail::fit_state("the module's state", whole, state_dict());
-  detail::module_walk::each_array(*this, "", [&](const std::string& prefix, const Member& member) {
-    *member.array = fitted.at(prefix + member.name);
-  });
+  const detail::NamedFields fields(*this, [&](const std::string& key) { return state.contains(key); });
+  const StateDict fitted = detail::fit_state("the module's state", state, fields.values);
+  for (const auto& [key, field] : fields.in_order) *field = fitted.at(key);
 }
 
 KILN_INLINE void Module::to(DType dtype) {
@@ -221,11 +184,12 @@ KILN_INLINE void save(const std::filesystem::path& path, const Module& module) {
 }
 
 KILN_INLINE void load(const std::filesystem::path& path, Module& module) {
-  if (load_safetensors_metadata(path).contains(detail::checkpoint_key)) {
+  detail::StateFile file(path);
+  if (file.contents().metadata().contains(detail::checkpoint_key)) {
     detail::throw_file_error("load", path, "it is a training checkpoint. Use optim::load_checkpoint.");
   }
-  const StateDict state = detail::load_state(path);
-  detail::blame_file(path, [&] { module.load_state_dict(state); });
+  file.plan("", module);
+  file.commit();
 }
 
 }  // namespace kiln::nn

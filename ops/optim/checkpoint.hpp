@@ -10,7 +10,8 @@ namespace kiln::optim {
 /// the caller's own, such as the epoch.
 KILN_INLINE void save_checkpoint(const std::filesystem::path& path, const Optimizer& optimizer, Metadata notes = {});
 
-/// Restores all three and returns the notes; or throws FileError and changes nothing.
+/// Restores all three, in the memory that they have, and returns the notes; or throws and changes nothing. A file that
+/// does not fit, or is of another rule or other options than the optimiser's, is a FileError.
 KILN_INLINE Metadata load_checkpoint(const std::filesystem::path& path, Optimizer& optimizer);
 
 }  // namespace kiln::optim

@@ -5,6 +5,7 @@
 #include "../creation.hpp"
 #include "../elementwise.hpp"
 #include "../nn/functional.hpp"
+#include "../nn/state_fit.hpp"
 #include "../run.hpp"
 #include "optimizer.hpp"
 
