@@ -30,10 +30,4 @@ KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem:
 /// Reads only the headers.
 KILN_INLINE Metadata load_safetensors_metadata(const std::filesystem::path& path);
 
-namespace detail {
-
-/// As load_safetensors, for arrays that are cast afterwards: a device without f64 gets those as f32.
-KILN_INLINE std::map<std::string, Array> load_state(const std::filesystem::path& path);
-
-}  // namespace detail
 }  // namespace kiln

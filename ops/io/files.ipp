@@ -56,15 +56,6 @@ KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem:
   return detail::SafetensorsReader(path, names).load_all();
 }
 
-KILN_INLINE std::map<std::string, Array> detail::load_state(const std::filesystem::path& path) {
-  SafetensorsReader reader(path);
-  std::map<std::string, Array> arrays;
-  for (const auto& [name, entry] : reader.entries()) {
-    arrays.emplace(name, reader.load(name, entry.dtype == f64 && !current_context().target().f64 ? f32 : entry.dtype));
-  }
-  return arrays;
-}
-
 KILN_INLINE Metadata load_safetensors_metadata(const std::filesystem::path& path) {
   return detail::SafetensorsReader(path, {}).metadata();
 }
