@@ -55,6 +55,9 @@ class Arithmetic {
   KILN_INLINE std::string half_bits(const Register& value);
   KILN_INLINE std::string half_value(const Register& bits);
 
+  /// An f32 that rounds to 16 bits as nearest + error would.
+  KILN_INLINE std::string odd_float(const std::string& nearest, const std::string& error);
+
   /// A comparison of `compared` as a boolean, and a boolean as the condition that chooses among `chosen`.
   KILN_INLINE std::string to_boolean(const std::string& comparison, DType compared);
   KILN_INLINE std::string to_condition(const std::string& value, DType chosen);

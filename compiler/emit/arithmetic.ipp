@@ -33,6 +33,20 @@ return to_T((a & 0x8000u) << 16 | (rest < (U)0x400u ? tiny : normal));)";
 inline constexpr std::string_view bf16_bits =
     "return a != a ? (U)0x7fc0u : (to_U(a) + 0x7fffu + ((to_U(a) >> 16) & 1u)) >> 16;";
 
+// On its way to 16 bits, a value that no f32 holds becomes the one beside it whose last bit is set. That is never a
+// tie, so the second rounding gives what a single one would. This does so for an integer, which stays one.
+inline constexpr std::string_view odd_integer =
+    R"(const U dropped = ~(U)0 >> 24 >> clz(to_U(a < (T)0 ? ~a : a) | (U)1);
+return to_T((to_U(a) | ((to_U(a) & dropped) + dropped)) & ~dropped);)";
+
+// The same for a + b, where a is the nearest f32. Only the sign of b counts.
+inline constexpr std::string_view odd_float = R"(const U inward = to_U(a) - ((b < (T)0) != (a < (T)0) ? (U)1 : (U)0);
+return a != (T)0 && fabs(b) > (T)0 ? to_T(inward | (U)1) : a;)";
+
+// What fma(a, b, c) rounds away, where the product is exact: Knuth's two-sum.
+inline constexpr std::string_view fma_error = R"(const T product = a * b, sum = product + c, part = sum - product;
+return (product - (sum - part)) + (c - part);)";
+
 // The neighbour of a in the direction of b, as bits; c holds those of a.
 inline constexpr std::string_view next_half = R"(const U moved = (a < b) == (a > (T)0) ? c + 1u : c - 1u;
 return a == (T)0 ? (b < (T)0 ? (U)0x8001u : (U)1u) : moved;)";
@@ -170,6 +184,10 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
                        half_value({next, dtype}));
   }
   const OpRow& row = row_of(op);
+  if (op == Op::fma && is_half(dtype)) {
+    const std::string error = function("fma_error", f32, "T", "T a, T b, T c", arithmetic::fma_error);
+    return fit({odd_float(from_table(row, operands), arithmetic::call(error, operands)), dtype});
+  }
   std::vector<Register> distinct = operands;  // compilers warn of x == x
   const bool compares = row.arity == 2 && op != Op::add && op != Op::multiply;
   if (compares && operands[0].name == operands[1].name) distinct[1].name = fmt::format("(+{})", operands[1].name);
@@ -188,7 +206,21 @@ KILN_INLINE std::string Arithmetic::cast(const Register& from, DType to) {
                                               out_.stored_type(to, width_), value, type(from.dtype));
     return size_of(to) < 4 ? fmt::format("convert_{}({})", type(to), saturated) : saturated;
   }
-  return fit({type(from.dtype) == type(to) ? value : fmt::format("convert_{}({})", type(to), value), to});
+  const auto convert = [&](const std::string& x) { return fmt::format("convert_{}({})", type(to), x); };
+  if (is_half(to) && from.dtype == f64) {
+    const std::string error = fmt::format("sign({} - convert_{}({}))", value, type(f64), convert(value));
+    return fit({odd_float(convert(value), convert(error)), to});
+  }
+  if (to == bf16 && is_integer(from.dtype) && size_of(from.dtype) >= 4) {  // f16 ends before f32 runs out of digits
+    const std::string odd = function("odd_integer", from.dtype, "T", "T a", arithmetic::odd_integer);
+    return fit({convert(arithmetic::call(odd, {from})), to});
+  }
+  return fit({type(from.dtype) == type(to) ? value : convert(value), to});
+}
+
+KILN_INLINE std::string Arithmetic::odd_float(const std::string& nearest, const std::string& error) {
+  return arithmetic::call(function("odd_float", f32, "T", "T a, T b", arithmetic::odd_float),
+                          {{nearest, f32}, {error, f32}});
 }
 
 KILN_INLINE std::string Arithmetic::splat(const Register& scalar) {

@@ -3,14 +3,20 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #include "../linkage.hpp"
 #include "dtype.hpp"
 
 namespace kiln::detail {
 
-/// Integers wrap; a float saturates as an integer, where NaN becomes 0; floats round to nearest, ties to even.
-KILN_INLINE void convert(DType from, const void* source, DType to, void* target, size_t count);
+/// Integers wrap; a float saturates as an integer, where NaN becomes 0; floats round to nearest, ties to even. Gives
+/// whether all were within the range of `to`: nothing wrapped, saturated, or became infinite.
+KILN_INLINE bool convert(DType from, const void* source, DType to, void* target, size_t count);
+
+/// The same, but throws TypeError, naming `op`, for an element that is not.
+KILN_INLINE void convert_within_range(std::string_view op, DType from, const void* source, DType to, void* target,
+                                      size_t count);
 
 /// One element, in the low bytes of a word, as it would lie in memory.
 inline uint64_t convert_bits(DType from, uint64_t bits, DType to) {

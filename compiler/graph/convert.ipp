@@ -4,8 +4,12 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <string>
+#include <utility>
 
 #include "convert.hpp"
+#include "error.hpp"
+#include "format.hpp"
 
 namespace kiln::detail {
 
@@ -46,12 +50,30 @@ struct BrainFloat {
   float value() const { return std::bit_cast<float>(uint32_t{bits} << 16); }
 };
 
+/// The float that equals `value`, or else the one beside it whose last bit is set. That is never a tie between two
+/// 16-bit floats, so rounding it gives what rounding `value` itself would.
+template <class From>
+float odd_float(From value) {
+  if constexpr (std::is_same_v<From, double>) {
+    const auto near = static_cast<float>(value);
+    const uint32_t inward = std::bit_cast<uint32_t>(near) - (std::fabs(near) > std::fabs(value) ? 1 : 0);
+    return std::bit_cast<float>(inward | (near != value ? 1 : 0));
+  } else if constexpr (Integer<From> && sizeof(From) >= 4) {
+    using Bits = std::make_unsigned_t<From>;
+    const auto bits = static_cast<Bits>(value);
+    const Bits dropped = ~Bits{0} >> 24 >> std::countl_zero((std::cmp_less(value, 0) ? ~bits : bits) | 1);
+    return static_cast<float>(static_cast<From>((bits | ((bits & dropped) + dropped)) & ~dropped));
+  } else {
+    return static_cast<float>(value);
+  }
+}
+
 template <class To, class From>
 To cast(From value) {
   if constexpr (std::is_class_v<From>) {
     return cast<To>(value.value());
   } else if constexpr (std::is_class_v<To>) {
-    return To::of(static_cast<float>(value));
+    return To::of(odd_float(value));
   } else if constexpr (Integer<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
     if (value >= static_cast<From>(Limits::max())) return Limits::max();
@@ -59,6 +81,21 @@ To cast(From value) {
     return std::isnan(value) ? To{0} : static_cast<To>(value);
   } else {
     return static_cast<To>(value);
+  }
+}
+
+template <class To, class From>
+bool is_within_range(From value, To result) {
+  if constexpr (std::is_same_v<From, bool> || std::is_same_v<To, bool>) {
+    return true;
+  } else if constexpr (!Integer<To>) {
+    return !std::isinf(cast<double>(result)) || std::isinf(cast<double>(value));
+  } else if constexpr (Integer<From>) {
+    return std::in_range<To>(value);
+  } else {
+    using Limits = std::numeric_limits<To>;
+    const auto real = cast<double>(value);
+    return real - static_cast<double>(Limits::min()) > -1 && real < static_cast<double>(Limits::max()) + 1;
   }
 }
 
@@ -82,20 +119,44 @@ void with_type(DType type, Visit visit) {
   }
 }
 
+inline std::string text_of(DType dtype, uint64_t bits) {
+  if (dtype == f64) return fmt::format("{}", std::bit_cast<double>(bits));
+  if (is_float(dtype))
+    return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(convert_bits(dtype, bits, f32))));
+  return dtype == u64 ? std::to_string(bits) : std::to_string(static_cast<int64_t>(convert_bits(dtype, bits, i64)));
+}
+
 }  // namespace conversion
 
-KILN_INLINE void convert(DType from, const void* source, DType to, void* target, size_t count) {
+KILN_INLINE bool convert(DType from, const void* source, DType to, void* target, size_t count) {
+  bool all_within = true;
   conversion::with_type(from, [&]<class From>(From) {
     conversion::with_type(to, [&]<class To>(To) {
+      bool within = true;
       for (size_t k = 0; k < count; ++k) {
         // Any nonzero byte is true, which a bool may not hold.
         std::conditional_t<std::is_same_v<From, bool>, uint8_t, From> stored{};
         std::memcpy(&stored, static_cast<const std::byte*>(source) + k * sizeof stored, sizeof stored);
         const auto result = conversion::cast<To>(static_cast<From>(stored));
         std::memcpy(static_cast<std::byte*>(target) + k * sizeof result, &result, sizeof result);
+        within &= conversion::is_within_range(static_cast<From>(stored), result);
       }
+      all_within = within;
     });
   });
+  return all_within;
+}
+
+KILN_INLINE void convert_within_range(std::string_view op, DType from, const void* source, DType to, void* target,
+                                      size_t count) {
+  if (convert(from, source, to, target, count)) return;
+  for (const auto* element = static_cast<const std::byte*>(source);; element += size_of(from)) {
+    uint64_t bits = 0, result = 0;
+    std::memcpy(&bits, element, size_of(from));
+    if (convert(from, &bits, to, &result, 1)) continue;
+    throw TypeError(fmt::format("{}: {} cannot hold {}. Use a wider type{}, or cast with astype().", op, to,
+                                conversion::text_of(from, bits), is_float(to) ? " or an infinity" : ""));
+  }
 }
 
 }  // namespace kiln::detail

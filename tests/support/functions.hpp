@@ -25,8 +25,11 @@ struct Function {
 
   /// Of operands with one shape and one dtype.
   Host on_host(std::vector<Host> operands) const {
+    // An angle keeps all the digits that the device has for it.
+    const bool angle = (name == "sin" || name == "cos" || name == "tan") && current_device().features().f64;
     for (Host& operand : operands) {
-      if (!is_float(operand.dtype) && on_integers == nullptr) operand = host::astype(operand, f32);
+      if (is_float(operand.dtype) || on_integers != nullptr) continue;
+      operand = {operand.shape, f32, host::astype(operand, angle ? f64 : f32).values};
     }
     const DType dtype = operands[0].dtype;
     Host result{operands[0].shape, kind == predicate ? boolean : dtype};
@@ -49,6 +52,14 @@ namespace meaning {
 template <class Compute>
 Real once_rounded(DType dtype, Real a, Real b, Real c, Compute compute) {
   return dtype == f64 ? compute(double(a), double(b), double(c)) : compute(float(a), float(b), float(c));
+}
+
+/// A Real holds the product of two 16-bit floats, but not every sum. One that is rounded must not look like a tie.
+inline Real fma(Real a, Real b, Real c, DType dtype) {
+  if (size_of(dtype) > 2) return once_rounded(dtype, a, b, c, [](auto x, auto y, auto z) { return std::fma(x, y, z); });
+  const Real product = a * b, sum = product + c;
+  const Real lost = std::abs(product) > std::abs(c) ? c - (sum - product) : product - (sum - c);
+  return std::abs(lost) > 0 && sum == double(sum) ? std::nextafter(sum, lost * infinite) : sum;
 }
 
 inline Real remainder(Real a, Real b) {
@@ -119,7 +130,7 @@ inline const std::vector<Function> functions{
     {"%", 2, ARRAYS(a % b), FLOATS(meaning::remainder(a, b)), INTEGERS(b == 0 ? 0 : a - b * meaning::floor_divide(a, b)), 1},
     {"floor_divide", 2, ARRAYS(floor_divide(a, b)), FLOATS(meaning::floor_divide(a, b)), INTEGERS(meaning::floor_divide(a, b)), 4},
     {"pow", 2, ARRAYS(pow(a, b)), FLOATS(std::pow(a, b)), INTEGERS(meaning::power(a, b)), 16},
-    {"fma", 3, ARRAYS(fma(a, b, c)), IEEE(std::fma(a, b, c)), INTEGERS(meaning::times(a, b) + c), 0},
+    {"fma", 3, ARRAYS(fma(a, b, c)), FLOATS(meaning::fma(a, b, c, dtype)), INTEGERS(meaning::times(a, b) + c), 0},
     {"maximum", 2, ARRAYS(maximum(a, b)), FLOATS(a > b || std::isnan(a) ? a : b), INTEGERS(std::max(a, b)), 0, Function::on_booleans_too},
     {"minimum", 2, ARRAYS(minimum(a, b)), FLOATS(a < b || std::isnan(a) ? a : b), INTEGERS(std::min(a, b)), 0, Function::on_booleans_too},
     {"where", 3, ARRAYS(where(a, b, c)), FLOATS(a != 0 ? b : c), INTEGERS(a != 0 ? b : c), 0, Function::on_booleans_too},

@@ -72,10 +72,10 @@ inline Real wrapped(Wide value, DType dtype) {
   return static_cast<Real>(is_signed_integer(dtype) && low >= count / 2 ? low - count : low);
 }
 
-/// As astype. The 16-bit floats are reached through f32.
+/// As astype.
 inline Real cast(Real value, DType from, DType to) {
   if (!is_float(from) && !is_float(to)) return wrapped(static_cast<Wide>(value), to);
-  return rounded(to == f16 || to == bf16 ? rounded(value, f32) : value, to);
+  return rounded(value, to);
 }
 
 // ---- Arrays
