@@ -7,6 +7,7 @@
 #include <limits>
 #include <string_view>
 
+#include "../compiler/graph/convert.hpp"
 #include "../compiler/graph/format.hpp"
 #include "elementwise.hpp"
 #include "grad/rule.hpp"
@@ -159,7 +160,7 @@ class Cover {
 
 /// The bits of the least value of `dtype`.
 inline uint64_t lowest(DType dtype) {
-  return dtype == boolean ? 0 : bits_as("max_pool2d", Constant(-std::numeric_limits<double>::infinity()), dtype);
+  return dtype == boolean ? 0 : convert_bits(f64, Constant(-std::numeric_limits<double>::infinity()).bits, dtype);
 }
 
 inline Array max_gradient(const Pool& pool, const Array& images, const Array& maxima, const Array& gradient) {

@@ -30,7 +30,7 @@ inline const Shape& shape_of(const Array& array) {
 /// The array itself, or a weak number in its default dtype.
 KILN_INLINE Array typed(const Array& array);
 
-/// The bits of `number` as a `dtype`. Throws TypeError, naming `op`, for an integer that an integer dtype cannot hold.
+/// The bits of `number` as a `dtype`. Throws TypeError, naming `op`, if it is outside the range of that.
 KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype);
 
 /// Whether the array is known to hold this number everywhere.

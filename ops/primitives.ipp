@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfloat>
+#include <cmath>
 
 #include "../compiler/graph/convert.hpp"
 #include "../compiler/graph/format.hpp"
@@ -43,16 +45,11 @@ KILN_INLINE Array typed(const Array& array) {
 }
 
 KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype) {
-  if (number.dtype == f64 && dtype == f32)
+  if (number.dtype == f64 && dtype == f32 && std::abs(std::bit_cast<double>(number.bits)) <= FLT_MAX)
     return std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(number.bits)));
-  const uint64_t bits = convert_bits(number.dtype, number.bits, dtype);
-  if (!is_integer(number.dtype) || !is_integer(dtype)) return bits;
-  const bool negative = number.dtype == i64 && static_cast<int64_t>(number.bits) < 0;
-  const bool changes_sign = negative ? is_unsigned_integer(dtype) : is_signed_integer(dtype) && number.bits > INT64_MAX;
-  if (!changes_sign && convert_bits(dtype, bits, number.dtype) == number.bits) return bits;
-  throw TypeError(
-      fmt::format("{}: {} cannot hold {}. Cast the array to a wider dtype first.", op, dtype,
-                  negative ? std::to_string(static_cast<int64_t>(number.bits)) : std::to_string(number.bits)));
+  uint64_t bits = 0;
+  convert_within_range(op, number.dtype, &number.bits, dtype, &bits, 1);
+  return bits;
 }
 
 KILN_INLINE bool is_constant(const Array& array, double value) {
