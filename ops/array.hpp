@@ -41,8 +41,14 @@ struct Constant {
 /// Evaluates, and gives the number of elements. What the device cannot hold is so refused before the host makes room.
 KILN_INLINE size_t start_read(const Array& array);
 
-/// Evaluates, waits, and converts as astype does.
-KILN_INLINE void read(const Array& array, DType dtype, void* target);
+/// What a T on the host is, beside an array of `dtype`. A plain char is a byte, whatever its sign on this platform.
+template <Number T>
+constexpr DType host_dtype(DType dtype) {
+  return std::same_as<T, char> && (dtype == i8 || dtype == u8) ? dtype : dtype_of<T>;
+}
+
+/// Evaluates, waits, and converts. Throws TypeError, naming `op`, for an element outside the range of `dtype`.
+KILN_INLINE void read(const char* op, const Array& array, DType dtype, void* target);
 KILN_INLINE void require_one_element(const char* op, const Array& array);
 
 }  // namespace detail
@@ -94,29 +100,21 @@ class Array {
   Region at(I... indices) &;
   KILN_INLINE Region at(std::vector<Index> indices) &;
 
-  // These evaluate, wait, and convert.
+  // These evaluate, wait, and convert. An element outside the range of T throws TypeError.
   template <Number T>
   T item() const {
     detail::require_one_element("item", *this);
-    return to_vector<T>()[0];
+    return elements<T>("item")[0];
   }
 
   template <Number T>
   std::vector<T> to_vector() const {
-    using Stored =
-        std::conditional_t<std::same_as<T, bool>, uint8_t, std::conditional_t<std::same_as<T, long double>, double, T>>;
-    std::vector<Stored> values(detail::start_read(*this));
-    detail::read(*this, dtype_of<T>, values.data());
-    if constexpr (std::same_as<T, Stored>) {
-      return values;
-    } else {
-      return {values.begin(), values.end()};
-    }
+    return elements<T>("to_vector");
   }
 
   explicit operator bool() const {
     detail::require_one_element("bool", *this);
-    return to_vector<bool>()[0];
+    return elements<bool>("bool")[0];
   }
 
   // For Kiln's own use.
@@ -125,6 +123,19 @@ class Array {
   const std::optional<detail::Constant>& detail_weak() const { return weak_; }
 
  private:
+  template <Number T>
+  std::vector<T> elements(const char* op) const {
+    using Stored =
+        std::conditional_t<std::same_as<T, bool>, uint8_t, std::conditional_t<std::same_as<T, long double>, double, T>>;
+    std::vector<Stored> values(detail::start_read(*this));
+    detail::read(op, *this, detail::host_dtype<T>(dtype()), values.data());
+    if constexpr (std::same_as<T, Stored>) {
+      return values;
+    } else {
+      return {values.begin(), values.end()};
+    }
+  }
+
   detail::NodeRef node_;
   std::optional<detail::Constant> weak_;
 };

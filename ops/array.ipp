@@ -32,14 +32,15 @@ KILN_INLINE size_t start_read(const Array& array) {
   return static_cast<size_t>(array.size());
 }
 
-KILN_INLINE void read(const Array& array, DType dtype, void* target) {
-  if (const auto& weak = array.detail_weak()) return convert(weak->dtype, &weak->bits, dtype, target, 1);
+KILN_INLINE void read(const char* op, const Array& array, DType dtype, void* target) {
+  if (const auto& weak = array.detail_weak())
+    return convert_within_range(op, weak->dtype, &weak->bits, dtype, target, 1);
   const auto count = static_cast<size_t>(array.size());
   if (dtype == array.dtype() && dtype != boolean)
     return to_bytes(array, {static_cast<std::byte*>(target), count * size_of(dtype)});
   std::vector<std::byte> stored(count * size_of(array.dtype()));
   to_bytes(array, stored);
-  convert(array.dtype(), stored.data(), dtype, target, count);
+  convert_within_range(op, array.dtype(), stored.data(), dtype, target, count);
 }
 
 }  // namespace detail

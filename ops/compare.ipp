@@ -1,24 +1,46 @@
 #pragma once
 
 #include <array>
+#include <cmath>
 
 #include "compare.hpp"
 #include "elementwise.hpp"
+#include "numbers.hpp"
 #include "primitives.hpp"
 #include "reductions.hpp"
 
 namespace kiln {
 
+namespace detail::closeness {
+
+/// As `==` takes it: a float that `dtype` only rounds is rounded, and all else keeps its value.
+inline Array compared(const Array& x, const Array& other, DType dtype) {
+  if (!x.detail_weak()) return is_half(x.dtype()) ? astype(x, f32) : x;
+  const bool rounds = is_float(other.dtype()) && fit_of(x, dtype) == Fit::rounded;
+  return rounds ? weak_array(neighbour(*x.detail_weak(), dtype)) : x;
+}
+
+inline Array allowed_at(const Array& y, DType dtype, Tolerance tolerance) {
+  if (const auto& weak = y.detail_weak()) return tolerance.atol + tolerance.rtol * std::abs(as_double(*weak));
+  return tolerance.atol + tolerance.rtol * abs(astype(y, dtype == f64 ? f64 : f32));
+}
+
+}  // namespace detail::closeness
+
 KILN_INLINE Array isclose(const Array& x, const Array& y, Tolerance tolerance) {
+  using namespace detail::closeness;
   const DType dtype = detail::common_dtype("isclose", std::array{&x, &y});
   const Shape shape = detail::broadcast_shapes("isclose", x.shape(), y.shape());
-  const Array a = detail::conform("isclose", x, dtype, shape, &y), b = detail::conform("isclose", y, dtype, shape, &x);
-  const Array wide = detail::wide_float(b), allowed = tolerance.atol + tolerance.rtol * abs(wide);
-  if (dtype == boolean) return detail::wide_float(a != b) <= allowed;
-  // Integers are subtracted as such, since f32 cannot tell large ones apart.
-  if (is_integer(dtype)) return detail::wide_float(astype(maximum(a, b), u64) - astype(minimum(a, b), u64)) <= allowed;
-  const Array close = a == b || (isfinite(a) && isfinite(b) && abs(detail::wide_float(a) - wide) <= allowed);
-  return tolerance.equal_nan ? close || (isnan(a) && isnan(b)) : close;
+  const Array allowed = allowed_at(y, dtype, tolerance);
+  if (dtype == boolean) return detail::wide_float(x != y) <= allowed;
+  if (is_integer(dtype)) {  // subtracted as such, since f32 cannot tell large ones apart
+    const Array a = detail::conform("isclose", x, dtype, shape, &y),
+                b = detail::conform("isclose", y, dtype, shape, &x);
+    return astype(maximum(a, b), u64) - astype(minimum(a, b), u64) <= allowed;
+  }
+  const Array a = compared(x, y, dtype), b = compared(y, x, dtype), apart = abs(a - b);
+  const Array close = a == b || (isfinite(apart) && apart <= allowed);
+  return tolerance.equal_nan ? close || (a != a && b != b) : close;
 }
 
 KILN_INLINE bool allclose(const Array& x, const Array& y, Tolerance tolerance) {

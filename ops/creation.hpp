@@ -22,13 +22,14 @@ Array upload_all(const Values& values, const Shape& shape, DType dtype) {
   } else if constexpr (std::same_as<T, long double>) {
     return upload(std::vector<double>(values.begin(), values.end()).data(), values.size(), f64, shape, dtype);
   } else {
-    return upload(std::data(values), values.size(), dtype_of<T>, shape, dtype);
+    return upload(std::data(values), values.size(), host_dtype<T>(dtype), shape, dtype);
   }
 }
 
 }  // namespace detail
 
 // These copy the caller's data, and do not wait for earlier kernels. Unless it is given, the dtype is that of T.
+// A value outside its range throws TypeError.
 template <Number T>
 Array array(const std::vector<T>& values, const Shape& shape, DType dtype = dtype_of<T>) {
   return detail::upload_all<T>(values, shape, dtype);

@@ -14,7 +14,7 @@ namespace detail {
 KILN_INLINE Array upload(const void* values, size_t count, DType given, const Shape& shape, DType dtype) {
   if (given == dtype) return from_bytes({static_cast<const std::byte*>(values), count * size_of(dtype)}, shape, dtype);
   std::vector<std::byte> converted(count * size_of(dtype));
-  convert(given, values, dtype, converted.data(), count);
+  convert_within_range("array", given, values, dtype, converted.data(), count);
   return from_bytes(converted, shape, dtype);
 }
 

@@ -45,7 +45,7 @@ struct CustomKernel {
     int64_t groups = 1;  // one-dimensional work-groups
     int group_size = 1;  // work-items in each; the constant GROUP_SIZE in the kernel
     std::vector<Int> integers{};
-    bool zeroed = false;  // whether the outputs start as zeros; if not, the kernel must write all of them
+    bool zeroed = true;  // the outputs start as zeros. False says that the kernel writes all of them, and saves that
   };
 
   std::string name;

@@ -7,6 +7,7 @@
 #include "custom.hpp"
 #include "elementwise.hpp"
 #include "grad/rule.hpp"
+#include "numbers.hpp"
 #include "primitives.hpp"
 
 namespace kiln {
@@ -88,7 +89,11 @@ KILN_INLINE Array CustomOp::operator()(const Arrays& operands) const {
   }
   const DType common = dtype ? *dtype : common_dtype(name, all);
   Arrays inputs;
-  for (const Array& operand : operands) inputs.push_back(conform(name, operand, common, shape, like));
+  for (const Array& operand : operands) {
+    // The code sees f16 and bf16 as floats, so a number or an integer need not pass through 16 bits.
+    const bool as_float = !dtype && is_half(common) && fit_of(operand, common) != Fit::exact;
+    inputs.push_back(conform(name, operand, as_float ? f32 : common, shape, like));
+  }
   const auto snippet = std::make_shared<const Snippet>(Snippet{name, function_body(*this)});
   Array value = make_node({.kind = Kind::map, .op = Op::custom, .dtype = result.value_or(common), .detail = snippet},
                           shape, inputs);

@@ -14,20 +14,21 @@ KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std
 /// The dtype in which these arrays and weak numbers meet.
 KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const> operands);
 
-/// An array or a weak number as a `dtype` of `shape`, to which it must broadcast. A number goes to the device of
-/// `like`.
+/// An array or a weak number as a `dtype` of `shape`, to which it must broadcast. A number must be within the range of
+/// `dtype`, and goes to the device of `like`.
 KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, const Shape& shape,
                           const Array* like = nullptr);
 
 }  // namespace detail
 
-/// Integers wrap. A float saturates as an integer, and NaN becomes 0.
+/// Integers wrap. A float saturates as an integer, and NaN becomes 0. A float is rounded once, to an infinity too.
 KILN_INLINE Array astype(const Array& x, DType dtype);
 
 /// A condition that is not boolean holds where it is not zero.
 KILN_INLINE Array where(const Array& condition, const Array& if_true, const Array& if_false);
 
 KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high);
+KILN_INLINE Array positive(const Array& x);
 KILN_INLINE Array pow(const Array& x, const Array& y);
 
 /// x * y + z with one rounding. Kiln never contracts by itself.
@@ -96,7 +97,6 @@ inline Array bitwise_right_shift(const Array& x, const Array& y) { return detail
 inline Array greater(const Array& x, const Array& y) { return detail::apply(detail::Op::less, {&y, &x}, "greater"); }
 inline Array greater_equal(const Array& x, const Array& y) { return detail::apply(detail::Op::less_equal, {&y, &x}, "greater_equal"); }
 
-inline Array positive(const Array& x) { return astype(x, x.dtype()); }
 inline Array square(const Array& x) { return multiply(x, x); }
 inline Array reciprocal(const Array& x) { return divide(1, x); }
 inline Array logical_not(const Array& x) { return bitwise_invert(astype(x, boolean)); }

@@ -7,6 +7,8 @@
 #include "../compiler/graph/convert.hpp"
 #include "../compiler/graph/format.hpp"
 #include "elementwise.hpp"
+#include "mixed.hpp"
+#include "numbers.hpp"
 #include "primitives.hpp"
 #include "views.hpp"
 
@@ -121,6 +123,7 @@ KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std
   }
   const DType dtype = applying::within_domain(name, row.domain, common_dtype(name, operands));
   const Shape shape = applying::common_shape(name, operands);
+  if (Array mixed = apply_mixed(op, name, operands, dtype); mixed.has_value()) return mixed;
   const Array* like = applying::first_typed(operands);
   std::array<Array, 3> conformed;
   std::ranges::transform(operands, conformed.begin(),
@@ -157,17 +160,24 @@ KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
   const std::array operands{&x, &low, &high};
   const Array value = detail::conform("clip", x, detail::common_dtype("clip", operands),
                                       detail::applying::common_shape("clip", operands));
-  for (const Array* bound : {&low, &high}) {  // so that a bound which the dtype cannot hold is blamed on clip
-    if (const auto& weak = bound->detail_weak()) detail::bits_as("clip", *weak, value.dtype());
-  }
+  // A float bound is rounded as the result would be, to an infinity too. An integer one must fit.
+  const auto held = [&](const Array& bound) {
+    const auto& weak = bound.detail_weak();
+    if (weak && is_float(value.dtype())) return detail::weak_array(detail::neighbour(*weak, value.dtype()));
+    if (weak) detail::bits_as("clip", *weak, value.dtype());
+    return weak ? bound : astype(bound, value.dtype());
+  };
   const auto or_nan = [](const Array& beyond, const Array& bound) {
     const auto& weak = bound.detail_weak();
     const bool never_nan = !is_float(bound.dtype()) || (weak && !std::isnan(std::bit_cast<double>(weak->bits)));
     return never_nan ? beyond : beyond | isnan(bound);
   };
-  const Array raised = where(or_nan(value < low, low), low, value);
-  return where(or_nan(raised > high, high), high, raised);
+  const Array least = held(low), most = held(high);
+  const Array raised = where(or_nan(value < least, low), least, value);
+  return where(or_nan(raised > most, high), most, raised);
 }
+
+KILN_INLINE Array positive(const Array& x) { return detail::conform("positive", x, x.dtype(), x.shape()); }
 
 KILN_INLINE Array pow(const Array& x, const Array& y) {
   if (!y.detail_weak() || !detail::is_constant(y, 2)) return detail::apply(detail::Op::pow, {&x, &y});

@@ -31,7 +31,8 @@ Array arange(A start, B stop, C step = 1, std::optional<DType> dtype = {}) {
   if constexpr (std::floating_point<std::common_type_t<A, B, C>>) {
     // Counted in the arguments' own precision, in which 0.3F is three times 0.1F.
     using Real = std::common_type_t<A, B, C>;
-    const Real count = (static_cast<Real>(stop) - static_cast<Real>(start)) / static_cast<Real>(step);
+    using Wide = std::common_type_t<Real, double>;  // a bound may be an integer that no float holds
+    const Real count = static_cast<Real>(static_cast<Wide>(stop) - static_cast<Wide>(start)) / static_cast<Real>(step);
     return detail::real_steps(start, stop, step, count, dtype.value_or(f32));
   } else {
     return detail::whole_steps(start, stop, step, dtype.value_or(i32));

@@ -40,6 +40,9 @@ KILN_INLINE Array real_steps(double start, double stop, double step, double coun
   if (!is_float(dtype))
     throw TypeError(fmt::format("arange: the bounds or the step are floats, which {} cannot hold.", dtype));
   const Shape shape{static_cast<int64_t>(std::max(std::ceil(count), 0.0))};
+  if (shape[0] == 0) return zeros(shape, dtype);
+  for (const double value : {start, start + static_cast<double>(shape[0] - 1) * step})
+    bits_as("arange", Constant(value), dtype);
   return astype(fma(iota(shape, dtype == f64 ? f64 : f32), step, start), dtype);
 }
 
@@ -49,7 +52,8 @@ KILN_INLINE Array linspace(double start, double stop, Int count, DType dtype) {
   const Shape shape{count};
   detail::check_shape("linspace", shape);
   if (!is_float(dtype)) throw TypeError(fmt::format("linspace: the dtype must be a float, not {}.", dtype));
-  if (count.value <= 1) return full(shape, start, dtype);
+  if (count.value <= 1) return detail::filled("linspace", shape, detail::Constant(start), dtype);
+  for (const double end : {start, stop}) detail::bits_as("linspace", detail::Constant(end), dtype);
   const auto last = static_cast<double>(count.value - 1);
   const double step = last > 1 ? stop / last - start / last : 0;  // from end to end, it could overflow
   const DType wide = dtype == f64 ? f64 : f32;

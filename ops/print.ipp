@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "numbers.hpp"
 #include "primitives.hpp"
 #include "print.hpp"
 
@@ -30,7 +31,8 @@ class Printer {
       shown = view(shown, sizes, ends);
     }
     const std::string format = fmt::format("{{:{}}}", spec);
-    switch (shown.dtype()) {
+    const auto& weak = array.detail_weak();
+    switch (weak && fit_of(*weak, array.dtype()) == Fit::out_of_range ? weak->dtype : array.dtype()) {
       case boolean: add_words<bool>(shown, format); break;
       case u64: add_words<uint64_t>(shown, format); break;
       case f64: add_words<double>(shown, format); break;

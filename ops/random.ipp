@@ -33,9 +33,10 @@ inline DrawScope*& innermost_scope() {
   return scope;
 }
 
-inline void check(std::string_view op, const Shape& shape, DType dtype) {
+inline void check(std::string_view op, const Shape& shape, DType dtype, std::initializer_list<double> numbers) {
   check_shape(op, shape);
   if (!is_float(dtype)) throw TypeError(fmt::format("{}: the dtype must be a float, not {}.", op, dtype));
+  for (const double number : numbers) bits_as(op, Constant(number), dtype);
 }
 
 /// In [0, 1), from the highest bits.
@@ -93,7 +94,7 @@ KILN_INLINE void set_state(State state) {
 
 KILN_INLINE Array uniform(const Shape& shape, double low, double high, DType dtype) {
   using namespace detail::drawing;
-  check("uniform", shape, dtype);
+  check("uniform", shape, dtype, {low, high});
   if (!(low <= high && high - low <= (dtype == f64 ? DBL_MAX : FLT_MAX)))
     throw Error(fmt::format("uniform: [{}, {}) is not a finite interval.", low, high));
   Array unit = fraction(detail::random_bits(shape), dtype);
@@ -106,7 +107,7 @@ KILN_INLINE Array uniform(const Shape& shape, double low, double high, DType dty
 // Box and Muller's transform.
 KILN_INLINE Array normal(const Shape& shape, double mean, double stddev, DType dtype) {
   using namespace detail::drawing;
-  check("normal", shape, dtype);
+  check("normal", shape, dtype, {mean, stddev});
   if (!(stddev >= 0)) throw Error(fmt::format("normal: the standard deviation cannot be {}.", stddev));
   const Array bits = detail::random_bits(shape);
   const Array radius = dtype == f64 ? 1 - fraction(bits, f64) : (astype(astype(bits >> 32, u32), f32) + 1) * 0x1p-32;

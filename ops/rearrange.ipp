@@ -147,7 +147,7 @@ KILN_INLINE Arrays unstack(const Array& x, int axis) {
 KILN_INLINE Array roll(const Array& x, Int shift, std::optional<int> axis) {
   if (!axis) return detail::reshaped(roll(detail::reshaped(x, {x.size()}), shift, 0), x.shape());
   const int64_t size = x.shape()[detail::resolve_axis("roll", *axis, x.shape())];
-  if (size == 0 || shift.value % size == 0) return x;
+  if (size == 0 || detail::exactly("roll", shift) % size == 0) return x;
   const int64_t ahead = (shift.value % size + size) % size;
   return detail::with_derivative(
       take(x, detail::iota({size}, i64) - ahead, *axis), {x},

@@ -4,6 +4,7 @@
 #include "../compiler/kernels/sort.hpp"
 #include "elementwise.hpp"
 #include "indexing.hpp"
+#include "numbers.hpp"
 #include "primitives.hpp"
 #include "sorting.hpp"
 #include "views.hpp"
@@ -52,9 +53,22 @@ KILN_INLINE Array searchsorted(const Array& sorted, const Array& values, Side si
   const DType dtype = detail::common_dtype("searchsorted", std::array{&sorted, &values});
   if (sorted.size() == 0 || values.size() == 0) return detail::scalar(0, i64, shape, &sorted);
   const Shape flat{rows.elements(), values.size() / rows.elements()};
-  const Arrays inputs{detail::reshaped(astype(sorted, dtype), {flat[0], from[-1]}),
-                      detail::reshaped(detail::conform("searchsorted", values, dtype, shape, &sorted), flat)};
-  return detail::reshaped(detail::call(detail::searchsorted_routine(side), inputs, {{flat, i64}})[0], shape);
+  const auto search = [&](const Array& keys, Side from_side) {
+    const Arrays inputs{detail::reshaped(astype(sorted, keys.dtype()), {flat[0], from[-1]}),
+                        detail::reshaped(keys, flat)};
+    return detail::reshaped(detail::call(detail::searchsorted_routine(from_side), inputs, {{flat, i64}})[0], shape);
+  };
+  const DType own = sorted.dtype() == boolean ? dtype : sorted.dtype();
+  const auto& weak = values.detail_weak();
+  if (detail::fit_of(sorted, dtype) == detail::Fit::exact &&
+      detail::fit_of(values, weak ? own : dtype) <= detail::Fit::rounded)
+    return search(detail::conform("searchsorted", values, dtype, shape, &sorted), side);
+
+  // No dtype holds both. A value goes beside its neighbour in that of `sorted`, on the side on which it lies.
+  const Array keys = astype(weak ? detail::weak_array(detail::neighbour(*weak, own)) : values, own);
+  const Array places =
+      where(side == Side::left ? keys < values : !(keys > values), search(keys, Side::right), search(keys, Side::left));
+  return is_integer(own) ? where(values != values, from[-1], places) : places;
 }
 
 }  // namespace kiln

@@ -23,7 +23,7 @@ KILN_INLINE void copy_to(const Array& array, DType dtype, void* target, size_t c
 template <Number T, size_t N>
   requires(!std::is_const_v<T> && !std::same_as<T, long double>)
 void copy_to(const Array& array, std::span<T, N> target) {
-  detail::copy_to(array, dtype_of<T>, target.data(), target.size());
+  detail::copy_to(array, detail::host_dtype<T>(array.dtype()), target.data(), target.size());
 }
 
 }  // namespace kiln

@@ -39,7 +39,7 @@ KILN_INLINE void copy_to(const Array& array, DType dtype, void* target, size_t c
     throw ShapeError(
         fmt::format("copy_to: the shape {} has {} elements, but the span has {}.", array.shape(), array.size(), count));
   }
-  read(array, dtype, target);
+  read("copy_to", array, dtype, target);
 }
 
 }  // namespace detail

@@ -1,0 +1,33 @@
+// How well a dtype holds a C++ number, or the elements of an array.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "array.hpp"
+
+namespace kiln::detail {
+
+/// From the best to the worst.
+enum class Fit : uint8_t {
+  exact,
+  rounded,          // a C++ float, such as 0.1, that keeps all the digits of the dtype
+  too_many_digits,  // an integer that a float would take for another
+  out_of_range,     // a number that would wrap, overflow or underflow; or, for an integer dtype, a fraction
+};
+
+KILN_INLINE Fit fit_of(Constant number, DType dtype);
+
+/// Of a weak number, or of an array that promotes to `dtype`.
+KILN_INLINE Fit fit_of(const Array& operand, DType dtype);
+
+/// The number, or a value of `dtype` with no other between the two. NaN is 0 as an integer.
+KILN_INLINE Constant neighbour(Constant number, DType dtype);
+
+/// Rounds neither.
+KILN_INLINE std::partial_ordering compare(Constant a, Constant b);
+
+KILN_INLINE double as_double(Constant number);
+KILN_INLINE Array weak_array(Constant number);
+
+}  // namespace kiln::detail

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <bit>
+#include <cfloat>
+#include <cmath>
+
+#include "../compiler/graph/convert.hpp"
+#include "numbers.hpp"
+#include "primitives.hpp"
+
+namespace kiln::detail {
+
+namespace fitting {
+
+/// Of a float's significand, or of an integer's magnitude.
+constexpr int digits_of(DType dtype) {
+  switch (dtype) {
+    case f16: return 11;
+    case bf16: return 8;
+    case f32: return 24;
+    case f64: return 53;
+    default: return 8 * size_of(dtype) - (is_signed_integer(dtype) ? 1 : 0);
+  }
+}
+
+constexpr double least_normal(DType dtype) { return dtype == f16 ? 0x1p-14 : dtype == f64 ? DBL_MIN : FLT_MIN; }
+
+inline Constant constant_of(DType dtype, uint64_t bits) {
+  Constant number(0);
+  number.dtype = is_float(dtype) ? f64 : is_signed_integer(dtype) ? i64 : u64;
+  number.bits = convert_bits(dtype, bits, number.dtype);
+  return number;
+}
+
+/// What as_double() rounds away.
+inline int64_t lost_in_double(Constant number) {
+  if (number.dtype == f64) return 0;
+  const double near = as_double(number);
+  const uint64_t size = std::abs(near) == 0x1p64 ? 0 : static_cast<uint64_t>(std::abs(near));
+  return static_cast<int64_t>(near < 0 ? number.bits + size : number.bits - size);
+}
+
+}  // namespace fitting
+
+KILN_INLINE double as_double(Constant number) {
+  if (number.dtype == f64) return std::bit_cast<double>(number.bits);
+  return number.dtype == i64 ? static_cast<double>(static_cast<int64_t>(number.bits))
+                             : static_cast<double>(number.bits);
+}
+
+KILN_INLINE Array weak_array(Constant number) {
+  if (number.dtype == f64) return as_double(number);
+  return number.dtype == i64 ? Array(static_cast<int64_t>(number.bits)) : Array(number.bits);
+}
+
+KILN_INLINE std::partial_ordering compare(Constant a, Constant b) {
+  const std::partial_ordering roughly = as_double(a) <=> as_double(b);
+  return std::is_eq(roughly) ? fitting::lost_in_double(a) <=> fitting::lost_in_double(b) : roughly;
+}
+
+KILN_INLINE Constant neighbour(Constant number, DType dtype) {
+  uint64_t bits = 0;
+  // From a double, an integer saturates where it would wrap.
+  if (!convert(number.dtype, &number.bits, dtype, &bits, 1))
+    bits = convert_bits(f64, std::bit_cast<uint64_t>(as_double(number)), dtype);
+  return fitting::constant_of(dtype, bits);
+}
+
+KILN_INLINE Fit fit_of(Constant number, DType dtype) {
+  const double value = as_double(number), size = std::abs(value);
+  if (dtype == f32 && size <= 0x1p23 && (size >= FLT_MIN || size == 0))  // the usual case, in short
+    return static_cast<float>(value) == value ? Fit::exact : Fit::rounded;
+  const Constant near = neighbour(number, dtype);
+  if (std::is_eq(compare(near, number)) || (is_float(dtype) && std::isnan(value))) return Fit::exact;
+  if (!is_float(dtype) || size < fitting::least_normal(dtype) || std::isinf(as_double(near))) return Fit::out_of_range;
+  return number.dtype == f64 ? Fit::rounded : Fit::too_many_digits;
+}
+
+KILN_INLINE Fit fit_of(const Array& operand, DType dtype) {
+  using namespace fitting;
+  if (const auto& weak = operand.detail_weak()) return fit_of(*weak, dtype);
+  const Operation& made = node_of(operand).operation;
+  if (!is_integer(made.dtype) || !is_float(dtype) || digits_of(made.dtype) <= digits_of(dtype)) return Fit::exact;
+  const bool known_to_fit = made.kind == Kind::iota ? made.size <= int64_t{1} << digits_of(dtype)
+                            : made.kind == Kind::scalar
+                                ? fit_of(constant_of(made.dtype, made.number), dtype) == Fit::exact
+                                : false;
+  return known_to_fit ? Fit::exact : Fit::too_many_digits;
+}
+
+}  // namespace kiln::detail
