@@ -2,6 +2,7 @@
 
 #include "../compiler/graph/convert.hpp"
 #include "../compiler/graph/format.hpp"
+#include "../runtime/eval/evaluate.hpp"
 #include "array.hpp"
 #include "bytes.hpp"
 #include "primitives.hpp"
@@ -29,6 +30,11 @@ KILN_INLINE void require_one_element(const char* op, const Array& array) {
 
 KILN_INLINE size_t start_read(const Array& array) {
   eval(array);
+  if (const int64_t bytes = array.size() * size_of(array.dtype()); bytes > piece_bytes) {
+    // A broadcast takes no room until read() copies it. The pool keeps this buffer for that.
+    Node& node = node_of(array);
+    if (!resident(node).layout.contiguous()) node.context->allocate(bytes);
+  }
   return static_cast<size_t>(array.size());
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "../compiler/graph/format.hpp"
 #include "../runtime/eval/evaluate.hpp"
@@ -44,18 +43,27 @@ KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes) {
   node_of(value).context->download(*where.buffer, where.layout.offset * size_of(value.dtype()), bytes);
 }
 
-KILN_INLINE void to_pieces(const Array& array, const TakePiece& take) {
+KILN_INLINE Download::Download(const Array& array) {
+  if (array.size() == 0) return;
   const Array value = typed(array);
-  const int64_t width = size_of(value.dtype()), bytes = value.size() * width;
-  if (bytes == 0) return;
   const Resident where = resident_as(
       value, [](const Resident& found) { return found.layout.contiguous() && found.buffer->host_may_read; });
-  std::vector<std::byte> piece;
-  for (int64_t done = 0; done < bytes; done += piece_bytes) {
-    piece.resize(static_cast<size_t>(std::min(piece_bytes, bytes - done)));
-    node_of(value).context->download(*where.buffer, where.layout.offset * width + done, piece);
-    take(piece);
-  }
+  context_ = node_of(value).context;
+  buffer_ = where.buffer;
+  at_ = where.layout.offset * size_of(value.dtype());
+  end_ = at_ + value.size() * size_of(value.dtype());
+}
+
+KILN_INLINE std::span<const std::byte> Download::next() {
+  piece_.resize(static_cast<size_t>(std::min(piece_bytes, end_ - at_)));
+  if (!piece_.empty()) context_->download(*buffer_, at_, piece_);
+  at_ += std::ssize(piece_);
+  return piece_;
+}
+
+KILN_INLINE void to_pieces(const Array& array, const TakePiece& take) {
+  Download elements(array);
+  for (auto piece = elements.next(); !piece.empty(); piece = elements.next()) take(piece);
 }
 
 }  // namespace kiln::detail

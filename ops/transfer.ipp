@@ -14,11 +14,11 @@ namespace detail {
 namespace transfer {
 
 inline Array copied(const Array& array, Context& context) {
-  const auto size = static_cast<size_t>(array.size() * size_of(array.dtype()));
-  if (size == 0) return from_buffer(context, nullptr, array.shape(), array.dtype());
-  const std::unique_ptr<std::byte[]> host(new std::byte[size]);  // NOLINT(modernize-avoid-c-arrays): left unfilled
-  to_bytes(array, {host.get(), size});
-  return from_buffer(context, context.upload({host.get(), size}), array.shape(), array.dtype());
+  if (array.size() == 0) return from_buffer(context, nullptr, array.shape(), array.dtype());
+  Download elements(array);
+  const BufferRef buffer = context.allocate(array.size() * size_of(array.dtype()));
+  for (int64_t done = 0; done < buffer->bytes; done += piece_bytes) context.upload(elements.next(), *buffer, done);
+  return from_buffer(context, buffer, array.shape(), array.dtype());
 }
 
 /// As with_derivative(), whose arrays must be on one device. This is the only edge of a graph that joins two.

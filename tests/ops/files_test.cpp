@@ -1,6 +1,7 @@
 #include <numeric>
 #include <runtime/user_file.hpp>
 
+#include "../support/files.hpp"
 #include "../support/fixtures.hpp"
 
 using namespace kiln;
@@ -15,27 +16,8 @@ std::string numpy_file(const std::string& name) {
   return {bytes.begin(), bytes.end()};
 }
 
-std::string little_endian(uint64_t number, int bytes) {
-  std::string text;
-  for (int i = 0; i < bytes; ++i, number >>= 8) text += static_cast<char>(number);
-  return text;
-}
-
-std::string npy_with(const std::string& header, const std::string& data = "") {
-  return "\x93NUMPY" + little_endian(2, 2) + little_endian(header.size(), 4) + header + data;
-}
-
 std::string npy_of_shape(const std::string& shape) {
   return npy_with("{'descr': '<f4', 'fortran_order': False, 'shape': " + shape + "}", std::string(8, '\0'));
-}
-
-std::string safetensors_with(const std::string& header, size_t data_bytes = 0) {
-  return little_endian(header.size(), 8) + header + std::string(data_bytes, '\0');
-}
-
-std::string entry(const std::string& name, const std::string& dtype, const std::string& shape,
-                  const std::string& offsets) {
-  return fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{}]}})", name, dtype, shape, offsets);
 }
 
 template <class Load>
