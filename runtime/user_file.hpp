@@ -38,8 +38,17 @@ class InputFile {
 
 inline void read_file(const std::filesystem::path& path, const InputFile::Read& read) { InputFile(path).read(read); }
 
-/// Has `write` fill a new file, which then takes the place of `path` by a rename. If anything fails, the old file is
-/// untouched. A symbolic link is followed, and permissions are kept.
-KILN_INLINE void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write);
+using Write = std::function<void(std::ostream&)>;
+
+/// Has `write` fill a new file, which takes the place of `path` once it is whole and on the disk. If anything fails,
+/// the old file is untouched. A symbolic link is followed, the owner and rights are kept, and a read-only file is
+/// refused.
+KILN_INLINE void write_file(const std::filesystem::path& path, const Write& write);
+
+/// As write_file(), but a pipe or a device, such as /dev/stdout, is simply written to.
+KILN_INLINE void write_output(const std::filesystem::path& path, const Write& write);
+
+/// Throws now if write_output() could not start, and leaves `path` as it is.
+KILN_INLINE void check_output(const std::filesystem::path& path);
 
 }  // namespace kiln::detail

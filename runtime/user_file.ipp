@@ -4,37 +4,14 @@
 
 #include <cerrno>
 #include <fstream>
-#include <random>
-#include <system_error>
+#include <utility>
 
 #include "../compiler/graph/error.hpp"
+#include "file_system.hpp"
+#include "partial_file.hpp"
 #include "user_file.hpp"
 
 namespace kiln::detail {
-namespace user_file {
-
-/// Streams keep no reason for a failure, but the call beneath them leaves one.
-inline std::string last_failure() { return std::generic_category().message(errno != 0 ? errno : EIO); }
-
-inline std::string not_a_file(std::filesystem::file_status status) {
-  return std::filesystem::is_directory(status) ? "it is a folder" : "it is not a regular file";
-}
-
-/// Where `path` leads, even if nothing is there yet.
-inline std::filesystem::path behind_links(std::filesystem::path path) {
-  while (std::filesystem::is_symlink(path)) path = path.parent_path() / std::filesystem::read_symlink(path);
-  return path;
-}
-
-struct Temporary {
-  std::filesystem::path path;
-  ~Temporary() {
-    std::error_code gone_already;
-    std::filesystem::remove(path, gone_already);
-  }
-};
-
-}  // namespace user_file
 
 KILN_INLINE void throw_file_error(std::string_view verb, const std::filesystem::path& path, std::string_view cause) {
   const std::u8string name = path.u8string();
@@ -53,42 +30,56 @@ KILN_INLINE void with_path(std::string_view verb, const std::filesystem::path& p
 }
 
 KILN_INLINE InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
-  namespace fs = std::filesystem;
   with_path("load", path_, [&] {
-    if (const auto status = fs::status(path_); fs::exists(status) && !fs::is_regular_file(status)) {
-      throw FileError(user_file::not_a_file(status));
-    }
+    file_system::require_regular(std::filesystem::status(path_));
     errno = 0;
     in_.open(path_, std::ios::binary | std::ios::ate);
-    if (!in_) throw FileError(user_file::last_failure());
+    if (!in_) file_system::throw_last_failure();
     size_ = in_.tellg();
     in_.seekg(0);
   });
 }
 
-KILN_INLINE void write_file(const std::filesystem::path& path, const std::function<void(std::ostream&)>& write) {
-  namespace fs = std::filesystem;
-  try {
-    const fs::file_status old = fs::status(path);  // which also refuses a loop of links
-    if (fs::exists(old) && !fs::is_regular_file(old)) throw FileError(user_file::not_a_file(old));
-    const fs::path target = user_file::behind_links(path);
+namespace user_file {
 
-    std::random_device entropy;
-    const user_file::Temporary partial{target.parent_path() /
-                                       fmt::format(".kiln-{:08x}{:08x}.partial", entropy(), entropy())};
+inline void fill(std::streambuf& file, const Write& write) {
+  std::ostream out(&file);
+  out.exceptions(std::ios::badbit | std::ios::failbit);  // so that a full disk ends the work at once
+  try {
     errno = 0;
-    std::ofstream out(partial.path, std::ios::binary);
-    if (!out) throw FileError(user_file::last_failure());
-    if (std::error_code unsupported; fs::exists(old)) fs::permissions(partial.path, old.permissions(), unsupported);
     write(out);
-    out.close();
-    if (!out) throw FileError(user_file::last_failure());
-    fs::rename(partial.path, target);
-  } catch (const FileError& fault) {
-    throw_file_error("save", path, fault.what());
-  } catch (const fs::filesystem_error& fault) {
-    throw_file_error("save", path, fault.code().message());
+    out.flush();
+  } catch (const std::ios::failure&) {
+    file_system::throw_last_failure();
   }
+}
+
+inline bool is_stream(const std::filesystem::path& path) {
+  std::error_code told_on_opening;
+  return std::filesystem::is_other(path, told_on_opening);
+}
+
+}  // namespace user_file
+
+KILN_INLINE void write_file(const std::filesystem::path& path, const Write& write) {
+  with_path("save", path, [&] {
+    PartialFile partial(path);
+    user_file::fill(partial, write);
+    partial.commit();
+  });
+}
+
+KILN_INLINE void write_output(const std::filesystem::path& path, const Write& write) {
+  if (!user_file::is_stream(path)) return write_file(path, write);
+  with_path("save", path, [&] {
+    std::filebuf stream;
+    if (stream.open(path, std::ios::out | std::ios::binary) == nullptr) file_system::throw_last_failure();
+    user_file::fill(stream, write);
+  });
+}
+
+KILN_INLINE void check_output(const std::filesystem::path& path) {
+  if (!user_file::is_stream(path)) with_path("save", path, [&] { const PartialFile trial(path); });
 }
 
 }  // namespace kiln::detail

@@ -129,7 +129,7 @@ void show_kernel(const std::string& id, bool json) {
 void write_binary(const std::string& id, const std::string& file) {
   const std::string binary = cache::binary(cache::find(id));
   if (file.empty() || file == "-") return fmt::print("{}", binary);
-  detail::write_file(file, [&](std::ostream& out) { out << binary; });
+  detail::write_output(file, [&](std::ostream& out) { out << binary; });
 }
 
 void show_usage(bool json) {

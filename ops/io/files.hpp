@@ -1,5 +1,5 @@
 // Arrays in files: NumPy's .npy for one, safetensors for many. A save evaluates and waits, and replaces the old file
-// only once the new one is whole. A fault throws a FileError that names the file and the cause.
+// only once the new one is whole and on the disk. A fault throws a FileError that names the file and the cause.
 #pragma once
 
 #include <filesystem>
