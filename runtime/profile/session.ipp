@@ -4,13 +4,13 @@
 #include <fmt/format.h>
 
 #include <cstdio>
-#include <fstream>
 #include <mutex>
 #include <utility>
 
 #include "../../compiler/graph/error.hpp"
 #include "../context_state.hpp"
 #include "../settings.hpp"
+#include "../user_file.hpp"
 #include "recorder.hpp"
 
 namespace kiln::detail {
@@ -58,10 +58,11 @@ inline void report_at_exit(std::string_view what, std::string_view destination) 
   std::filesystem::path file;
   if (destination != "0" && destination != "1") {
     // The program may change its directory, and should not learn only at its end that the file cannot be written.
-    std::error_code error;
-    file = std::filesystem::absolute(destination, error);
-    if (error || !std::ofstream(file, std::ios::app)) {
-      throw FileError(fmt::format("{}: cannot write a trace to '{}'. Give 1, or a file's name.", what, destination));
+    try {
+      with_path("save", destination, [&] { file = std::filesystem::absolute(destination); });
+      check_output(file);
+    } catch (const FileError& fault) {
+      throw FileError(fmt::format("{} takes 1, or a file for the trace: {}", what, fault.what()));
     }
   }
   replace_recorder(destination == "0" ? nullptr : std::make_unique<ProfileRecorder>(profiler::Timing::sampled));

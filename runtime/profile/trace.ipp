@@ -3,11 +3,11 @@
 
 #include <fmt/format.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
+#include <ostream>
 
-#include "../../compiler/graph/error.hpp"
 #include "../profiler.hpp"
+#include "../user_file.hpp"
 
 namespace kiln::detail::trace {
 
@@ -47,16 +47,15 @@ inline void write_events(std::ostream& out, const Profile::Timeline& timeline) {
 namespace kiln {
 
 KILN_INLINE void save_trace(const std::filesystem::path& file, const Profile& profile) {
-  std::ofstream out(file, std::ios::binary);
-  out << "{\"traceEvents\":[\n";
-  detail::trace::write_events(out, profile.timeline);
-  out << "\n],\"otherData\":"
-      << detail::trace::dumped({{"kiln_trace_version", 1},
-                                {"dropped_spans", profile.timeline.dropped},
-                                {"verdict", verdict(profile).text}})
-      << "}\n";
-  out.close();
-  if (!out) throw FileError(fmt::format("save_trace: cannot write '{}'.", file.string()));
+  detail::write_output(file, [&](std::ostream& out) {
+    out << "{\"traceEvents\":[\n";
+    detail::trace::write_events(out, profile.timeline);
+    out << "\n],\"otherData\":"
+        << detail::trace::dumped({{"kiln_trace_version", 1},
+                                  {"dropped_spans", profile.timeline.dropped},
+                                  {"verdict", verdict(profile).text}})
+        << "}\n";
+  });
 }
 
 }  // namespace kiln
