@@ -8,6 +8,7 @@
 #include "cache/folder.ipp"
 #include "cache/kernel_cache.ipp"
 #include "cache/survey.ipp"
+#include "cache/tally.ipp"
 #include "cache/writer.ipp"
 #include "context.ipp"
 #include "device.ipp"

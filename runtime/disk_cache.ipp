@@ -7,6 +7,7 @@
 
 #include "../compiler/graph/error.hpp"
 #include "cache/survey.hpp"
+#include "cache/tally.hpp"
 #include "disk_cache.hpp"
 #include "opencl/program.hpp"
 
@@ -127,7 +128,9 @@ KILN_INLINE Usage prune(const PruneOptions& options) {
 }
 
 KILN_INLINE Usage clear() {
-  return detail::disk_cache::remove_if(detail::settled_folder().files(), [](const detail::CacheFile&) { return true; });
+  const detail::CacheFolder folder = detail::settled_folder();
+  detail::Tally(folder.path()).remove();
+  return detail::disk_cache::remove_if(folder.files(), [](const detail::CacheFile&) { return true; });
 }
 
 }  // namespace kiln::cache

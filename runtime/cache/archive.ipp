@@ -105,12 +105,12 @@ KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
   archive::Contents contents;
   try {
     read_file(archive, [&](std::istream& in, int64_t size) {
-      payload = read_sealed(in, "archive");
-      if (!payload) throw FileError(fmt::format("it is damaged, or is not a Kiln archive of version {}", cache_format));
       if (size > cache_limit()) {
         throw FileError(
             fmt::format("it has {}, and KILN_CACHE_LIMIT allows {}", format_bytes(size), format_bytes(cache_limit())));
       }
+      payload = read_sealed(in, "archive");
+      if (!payload) throw FileError(fmt::format("it is damaged, or is not a Kiln archive of version {}", cache_format));
       for (std::string_view rest = *payload; !rest.empty();) archive::take_member(rest, contents);
     });
   } catch (const FileError& error) {
@@ -138,7 +138,7 @@ KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
   }
   if (!foreign.empty()) imported.built = archive::build(foreign);
   imported.skipped = std::ssize(foreign) - imported.built;
-  folder->shrink_to(cache_limit());
+  folder->keep_within(cache_limit());
   return imported;
 }
 

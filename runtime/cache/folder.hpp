@@ -49,8 +49,9 @@ class CacheFolder {
   /// Only files that are named as Kiln names its own, the one used longest ago first.
   KILN_INLINE std::vector<CacheFile> files() const;
 
-  /// Removes what was used longest ago until `bytes` are left. Settings stay: they are small, and dear to find again.
-  KILN_INLINE void shrink_to(int64_t bytes) const;
+  /// If it holds more than `limit`, removes what was used longest ago until a tenth of that is free, so that the folder
+  /// is seldom listed. Settings stay: they are small, and dear to find again.
+  KILN_INLINE void keep_within(int64_t limit) const;
 
  private:
   KILN_INLINE bool make_private() const;

@@ -10,6 +10,7 @@
 #include "../settings.hpp"
 #include "digest.hpp"
 #include "folder.hpp"
+#include "tally.hpp"
 
 namespace kiln::detail {
 namespace folder {
@@ -97,9 +98,14 @@ KILN_INLINE std::optional<std::string> CacheFolder::read(std::string_view id, st
 }
 
 KILN_INLINE bool CacheFolder::write(std::string_view id, std::string_view kind, std::string_view payload) const {
-  if (!folder::replace_file(path_of(id, kind), seal(kind, payload))) return false;
-  touch(id, kind);  // the system dates a write by a coarser clock, which would put it before earlier uses
-  return true;
+  const std::filesystem::path file = path_of(id, kind);
+  const std::string sealed = seal(kind, payload);
+  std::error_code absent;
+  const auto replaced = static_cast<int64_t>(std::filesystem::file_size(file, absent));
+  bool written = false;
+  Tally(path_).add(std::ssize(sealed) - (absent ? 0 : replaced), [&] { written = folder::replace_file(file, sealed); });
+  if (written) touch(id, kind);  // the system dates a write by a coarser clock, which would put it before earlier uses
+  return written;
 }
 
 KILN_INLINE void CacheFolder::touch(std::string_view id, std::string_view kind) const {
@@ -120,17 +126,23 @@ KILN_INLINE std::vector<CacheFile> CacheFolder::files() const {
 }
 
 // A program is touched after each of its kernels, so it goes after the last of them.
-KILN_INLINE void CacheFolder::shrink_to(int64_t bytes) const {
-  const std::vector<CacheFile> all = files();
-  int64_t total = 0;
-  for (const CacheFile& file : all) total += file.bytes;
-  for (const CacheFile& file : all) {
-    if (total <= bytes) break;
-    if (file.kind == "setting") continue;
-    std::error_code ignored;
-    std::filesystem::remove(file.path, ignored);
-    total -= file.bytes;
-  }
+KILN_INLINE void CacheFolder::keep_within(int64_t limit) const {
+  const Tally tally(path_);
+  if (const auto known = tally.bytes(); known && *known <= limit) return;
+  tally.recount([&] {
+    const std::vector<CacheFile> all = files();
+    int64_t total = 0;
+    for (const CacheFile& file : all) total += file.bytes;
+    const int64_t goal = total <= limit ? total : limit - limit / 10;
+    for (const CacheFile& file : all) {
+      if (total <= goal) break;
+      if (file.kind == "setting") continue;
+      std::error_code ignored;
+      std::filesystem::remove(file.path, ignored);
+      total -= file.bytes;
+    }
+    return total;
+  });
 }
 
 }  // namespace kiln::detail

@@ -43,7 +43,7 @@ inline void store(const CacheFolder& folder, cl_program program, std::vector<Cac
     entry.program = id;
     write_entry(folder, entry);
   }
-  folder.shrink_to(cache_limit());
+  folder.keep_within(cache_limit());
 }
 
 inline void count_load(const CacheFolder& folder, const std::string& id) {
