@@ -37,6 +37,9 @@ KILN_INLINE void throw_other_format(std::string_view wanted, std::string_view st
       {"\x80", "a Python pickle. Use numpy.save or safetensors' save_file"},
   }};
   if (start.empty()) throw FileError("it is empty");
+  if (start.size() > 9 && start.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6)) {
+    throw FileError(fmt::format("it is not {} but a safetensors file. Use load_safetensors.", wanted));
+  }
   for (const auto& [signature, meaning] : signatures) {
     if (start.starts_with(signature)) throw FileError(fmt::format("it is not {} but {}.", wanted, meaning));
   }

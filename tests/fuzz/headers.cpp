@@ -1,4 +1,4 @@
-// A libFuzzer target for the two header readers, which need no device. docs/install.md says how to run it.
+// A libFuzzer target for the readers of headers and indexes, which need no device. docs/install.md says how to run it.
 #include <cstdlib>
 #include <sstream>
 
@@ -6,7 +6,12 @@
 #include "../../compiler/graph/shape.ipp"
 #include "../../ops/io/npy_header.ipp"
 #include "../../ops/io/safetensors_header.ipp"
+#include "../../ops/io/shards.ipp"
 #include "../../ops/io/stored_array.ipp"
+#include "../../runtime/cache/digest.ipp"
+#include "../../runtime/file_system.ipp"
+#include "../../runtime/partial_file.ipp"
+#include "../../runtime/user_file.ipp"
 
 namespace {
 
@@ -31,6 +36,10 @@ void read_safetensors(std::istream& in, int64_t size) {
   require(total <= size);
 }
 
+void read_index(std::istream& in, int64_t size) {
+  for (const auto& [name, file] : read_shard_index(in, size)) require(file.is_relative() && *file.begin() != "..");
+}
+
 /// A reader may refuse a file with a short FileError, and in no other way.
 void offer(const std::string& file, void (*read)(std::istream&, int64_t)) {
   std::istringstream in(file);
@@ -47,6 +56,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string input(data, data + size);
   offer(input, read_npy);
   offer(input, read_safetensors);
+  offer(input, read_index);
 
   // Once more as a header's text with the right length before it, which mutation alone seldom keeps.
   const std::string elements(24, '\0');
