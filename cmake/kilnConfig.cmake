@@ -1,4 +1,5 @@
-# find_package(kiln CONFIG) gives kiln::kiln (header-only) and kiln::compiled.
+# find_package(kiln CONFIG) gives kiln::kiln (header-only) and kiln::compiled; and kiln::npz where libzip is found,
+# which `COMPONENTS npz` insists on.
 
 include(CMakeFindDependencyMacro)
 find_dependency(OpenCL)
@@ -16,4 +17,12 @@ endif()
 if(NOT TARGET kiln::kiln)
   include(${CMAKE_CURRENT_LIST_DIR}/kilnTargets.cmake)
   target_include_directories(kiln::kiln INTERFACE ${KILN_XXHASH_INCLUDE_DIR})
+endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/npz.cmake)
+if(NOT kiln_npz_FOUND AND kiln_FIND_REQUIRED_npz)
+  set(kiln_FOUND FALSE)
+  set(kiln_NOT_FOUND_MESSAGE "${kiln_npz_ADVICE}")
+elseif(NOT kiln_npz_FOUND AND NOT kiln_FIND_QUIETLY)
+  message(STATUS "${kiln_npz_ADVICE} All else works without it.")
 endif()

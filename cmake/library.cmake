@@ -1,4 +1,4 @@
-# The targets kiln::kiln (header-only) and kiln::compiled (the same sources, built once).
+# The targets kiln::kiln (header-only) and kiln::compiled (the same sources, built once), and the optional kiln::npz.
 
 find_package(OpenCL REQUIRED)
 find_package(fmt 9 REQUIRED)
@@ -50,4 +50,11 @@ if(NOT KILN_INCREMENTAL)
 endif()
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT KILN_INSTALL)
   set_target_properties(kiln_compiled PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/npz.cmake)
+if(NOT kiln_npz_FOUND AND PROJECT_IS_TOP_LEVEL)
+  message(NOTICE "${kiln_npz_ADVICE} All else is built without it.")
+elseif(NOT kiln_npz_FOUND)
+  message(STATUS "${kiln_npz_ADVICE} All else is built without it.")
 endif()

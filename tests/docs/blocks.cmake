@@ -2,10 +2,17 @@
 # statements: those of one page run in order, and each may use or declare again the names of those before it.
 
 function(kiln_add_page_program name text)
+  set(libraries kiln::compiled)
+  if(text MATCHES "<kiln/npz.hpp>")
+    if(NOT TARGET kiln::npz)
+      return()
+    endif()
+    list(APPEND libraries kiln::npz)
+  endif()
   set(source ${CMAKE_CURRENT_BINARY_DIR}/docs/${name}.cpp)
   file(CONFIGURE OUTPUT ${source} CONTENT "@text@" @ONLY)
   add_executable(${name} ${source})
-  target_link_libraries(${name} PRIVATE kiln::compiled)
+  target_link_libraries(${name} PRIVATE ${libraries})
   target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-Wno-unused>)
   kiln_add_test(${name} LABELS docs COMMAND ${name})
   set_tests_properties(${name} PROPERTIES WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/docs)

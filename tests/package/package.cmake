@@ -3,12 +3,14 @@
 function(kiln_add_package_test way)
   kiln_add_test(package_${way} LABELS package COMMAND
     ${CMAKE_COMMAND} -E env CXX=${CMAKE_CXX_COMPILER} CMAKE_GENERATOR=${CMAKE_GENERATOR} BUILD=${PROJECT_BINARY_DIR}
-                            LIBDIR=${CMAKE_INSTALL_LIBDIR} bash ${CMAKE_CURRENT_LIST_DIR}/check ${way} ${ARGN})
+                            LIBDIR=${CMAKE_INSTALL_LIBDIR} NPZ=${kiln_npz_FOUND}
+                            bash ${CMAKE_CURRENT_LIST_DIR}/check ${way} ${ARGN})
   set_tests_properties(package_${way} PROPERTIES COST 100)  # long, so they start first
 endfunction()
 
 include(GNUInstallDirs)
 kiln_add_package_test(find_package ${KILN_BUILD_TOOLS})
+kiln_add_package_test(without_libzip)
 kiln_add_package_test(add_subdirectory)
 set_tests_properties(package_add_subdirectory PROPERTIES LABELS "package;large")  # it builds the library once more
 

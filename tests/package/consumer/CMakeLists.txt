@@ -15,6 +15,11 @@ endif()
 add_executable(consumer main.cpp other.cpp)
 target_link_libraries(consumer PRIVATE ${LIBRARY})
 
+if(NPZ)
+  add_executable(npz npz.cpp)
+  target_link_libraries(npz PRIVATE ${LIBRARY} kiln::npz)
+endif()
+
 get_directory_property(imposed COMPILE_OPTIONS)
 foreach(library kiln::kiln kiln::compiled)
   get_target_property(options ${library} INTERFACE_COMPILE_OPTIONS)
