@@ -137,7 +137,14 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::acosh, "acosh", 1, Domain::floats, 40, "$acosh(a)", "", "", ""},
     {Op::atanh, "atanh", 1, Domain::floats, 40, "$atanh(a)", "", "", ""},
 
-    {Op::hypot, "hypot", 2, Domain::floats, 20, "$hypot(a, b)", "", "", ""},
+    // A power of two brings the squares into range. PoCL's own hypot is many times slower.
+    {Op::hypot, "hypot", 2, Domain::floats, 20,
+     "const T x = fabs(a), y = fabs(b), most = x > y ? x : y, k = (T)0x1p48f;\n"
+     "const T high = BITS == 32 ? k : k * k * k * k * k * k * k * k, low = (T)1 / high;\n"
+     "const T scale = most > high ? low * low : most < low ? high * high : (T)1;\n"
+     "const T back = most > high ? high * high : most < low ? low * low : (T)1;\n"
+     "const T u = x * scale, v = y * scale;\n"
+     "return x == (T)INFINITY || y == (T)INFINITY ? (T)INFINITY : sqrt(fma(u, u, v * v)) * back;", "", "", ""},
     {Op::copysign, "copysign", 2, Domain::floats, 1, "copysign(a, b)", "", "", ""},
     {Op::nextafter, "nextafter", 2, Domain::floats, 10, "$nextafter(a, b)", "", "", ""},
 });
