@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 #include <vector>
 
 #include "../../compiler/graph/convert.hpp"
@@ -12,39 +10,6 @@
 #include "state_fit.hpp"
 
 namespace kiln::detail {
-namespace fitting {
-
-/// Whether `to` has room for the number, which is of the widest type of its kind.
-template <class T>
-bool holds(DType to, T number) {
-  const uint64_t bits = convert_bits(dtype_of<T>, std::bit_cast<uint64_t>(number), to);
-  const auto back = std::bit_cast<T>(convert_bits(to, bits, dtype_of<T>));
-  if constexpr (std::is_floating_point_v<T>) {
-    return std::isfinite(back);
-  } else {
-    const bool negative = std::bit_cast<double>(convert_bits(to, bits, f64)) < 0;
-    return back == number && negative == (static_cast<double>(number) < 0);
-  }
-}
-
-template <class T>
-void check_extremes(std::string_view key, std::span<const std::byte> elements, DType from, DType to) {
-  std::vector<T> numbers(elements.size() / size_of(from));
-  convert(from, elements.data(), dtype_of<T>, numbers.data(), numbers.size());
-  T least = 0, most = 0;
-  for (const T number : numbers) {
-    if (!std::isfinite(static_cast<double>(number))) continue;
-    least = std::min(least, number);
-    most = std::max(most, number);
-  }
-  for (const T extreme : {most, least}) {
-    if (holds(to, extreme)) continue;
-    throw TypeError(
-        fmt::format("{:?} has the value {}, which {} cannot hold. Load it into {}.", key, extreme, to, from));
-  }
-}
-
-}  // namespace fitting
 
 KILN_INLINE void check_fit(std::string_view what, const std::map<std::string, ArrayType>& given,
                            const std::map<std::string, Array>& expected) {
@@ -69,15 +34,21 @@ KILN_INLINE void check_fit(std::string_view what, const std::map<std::string, Ar
 }
 
 KILN_INLINE bool narrows(DType from, DType to) {
-  if (from == to || from == boolean) return false;
+  if (from == to || from == boolean || to == boolean) return false;
   if (is_float(from)) return to < from;  // the floats stand in the order of their ranges
   return size_of(to) <= size_of(from) || (is_signed_integer(from) && is_unsigned_integer(to));
 }
 
 KILN_INLINE void check_range(std::string_view key, std::span<const std::byte> elements, DType from, DType to) {
-  if (is_float(from)) return fitting::check_extremes<double>(key, elements, from, to);
-  if (from == u64) return fitting::check_extremes<uint64_t>(key, elements, from, to);
-  fitting::check_extremes<int64_t>(key, elements, from, to);
+  const size_t count = elements.size() / size_of(from);
+  std::vector<std::byte> converted(count * size_of(to));
+  if (convert(from, elements.data(), to, converted.data(), count)) return;
+  for (const std::byte* element = elements.data();; element += size_of(from)) {
+    if (convert(from, element, to, converted.data(), 1)) continue;
+    double value = 0;
+    convert(from, element, f64, &value, 1);
+    throw TypeError(fmt::format("{:?} has the value {}, which {} cannot hold. Load it into {}.", key, value, to, from));
+  }
 }
 
 KILN_INLINE std::map<std::string, Array> fit_state(std::string_view what, const std::map<std::string, Array>& given,

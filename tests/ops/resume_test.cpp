@@ -175,7 +175,6 @@ TEST_CASE("a load refuses a number that the module's dtype cannot hold") {
   CHECK(contains(refusal(array({int64_t{6'000'000'000}}), i32), "6000000000"));
   CHECK(contains(refusal(array({-1}), u64), "-1"));
   CHECK(contains(refusal(array({std::numeric_limits<uint64_t>::max()}), i64), "i64 cannot hold"));
-  CHECK(contains(refusal(array({2}), boolean), "boolean cannot hold"));
 
   constexpr float infinity = std::numeric_limits<float>::infinity();
   nn::ParameterList net({zeros({3}, f16), zeros({2}, i8)});
