@@ -9,6 +9,7 @@
 #include "../compiler/graph/error.hpp"
 #include "context_state.hpp"
 #include "device.hpp"
+#include "fork.hpp"
 #include "opencl/discovery.hpp"
 #include "settings.hpp"
 #include "text.hpp"
@@ -70,6 +71,7 @@ KILN_INLINE DeviceFeatures Device::features() const {
 }
 
 KILN_INLINE std::vector<Device> devices() {
+  detail::refuse_if_forked();
   static const auto* const records = new auto(detail::discover_devices());
   std::vector<Device> all;
   for (const auto& record : *records) all.emplace_back(*record);
@@ -107,6 +109,7 @@ KILN_INLINE DeviceScope::~DeviceScope() { detail::device_choice::of_thread() = o
 namespace detail {
 
 KILN_INLINE Context& context_of(Device device) {
+  refuse_if_forked();
   DeviceRecord& record = device.record();
   if (Context* open = record.context) return *open;
   static auto* const opening = new std::mutex;

@@ -9,7 +9,7 @@ namespace kiln::detail {
 /// each thread that may have set a driver's compiler going.
 KILN_INLINE void settle_before_exit();
 
-/// Whether static objects are being destroyed, so that a driver may be gone.
+/// Whether a driver may be gone: static objects are being destroyed, or this is the child of a fork.
 KILN_INLINE bool exiting();
 
 }  // namespace kiln::detail

@@ -1,20 +1,16 @@
 #pragma once
 
 #include <cstdlib>
-#ifndef _WIN32
-#include <pthread.h>
-#endif
 
 #include "cache/writer.hpp"
 #include "context_state.hpp"
+#include "fork.hpp"
 #include "profile/recorder.hpp"
 #include "shutdown.hpp"
 
 namespace kiln::detail {
 namespace shutdown {
 
-/// The child of a fork has none of the driver's threads, so it would wait for ever.
-inline constinit std::atomic<bool> forked = false;
 inline constinit std::atomic<bool> exited = false;
 
 inline void settle() {
@@ -30,13 +26,6 @@ inline void at_exit() {
   if (!forked) write_exit_report();
   settle();
   exited = true;
-}
-
-inline int watch_process() {
-#ifndef _WIN32
-  pthread_atfork(nullptr, nullptr, [] { forked = true; });
-#endif
-  return std::atexit(at_exit);
 }
 
 inline bool settle_at_end_of_thread() noexcept {
@@ -55,10 +44,10 @@ inline const bool main_thread_settles = settle_at_end_of_thread();
 // are therefore destroyed before any handler given to atexit() earlier. Only the exiting thread's own objects come
 // sooner. The handler is for an exit from a thread that never came here.
 KILN_INLINE void settle_before_exit() {
-  [[maybe_unused]] static const int registered = shutdown::watch_process();
+  [[maybe_unused]] static const int registered = std::atexit(shutdown::at_exit);
   shutdown::settle_at_end_of_thread();
 }
 
-KILN_INLINE bool exiting() { return shutdown::exited; }
+KILN_INLINE bool exiting() { return shutdown::exited || forked; }
 
 }  // namespace kiln::detail

@@ -10,6 +10,7 @@
 #include <emmintrin.h>
 #endif
 
+#include "opencl/host_room.hpp"
 #include "staging.hpp"
 
 namespace kiln::detail {
@@ -111,7 +112,8 @@ KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
     open_.pop_back();
     return chunk;
   }
-  if (retired_.size() >= most_chunks) wait_for(queue_, retired_.front().released.get());
+  const bool may_grow = retired_.empty() || (retired_.size() < most_chunks && host_can_spare(chunk_bytes));
+  if (!may_grow) wait_for(queue_, retired_.front().released.get());
   // The queue is in order. The chunk that it released last is the likeliest to be in a CPU device's cache still.
   const auto busy =
       std::ranges::partition_point(retired_, [](const Chunk& old) { return has_ended(old.released.get()); });

@@ -7,6 +7,7 @@
 
 #include "../../compiler/graph/error.hpp"
 #include "../counters.hpp"
+#include "../opencl/host_room.hpp"
 #include "../pocl_gate.hpp"
 #include "../profile/stage.hpp"
 #include "../settings.hpp"
@@ -31,7 +32,8 @@ inline bool can_wait(const Toolchain& toolchain) { return is_pocl(toolchain.plat
 
 inline std::string fetch_binary(cl_program program, const Toolchain& toolchain) {
   const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::mutex>();
-  StageTimer timer(Stage::compile);  // which is what PoCL does, when it is asked for a binary
+  if (halted) require_host_room(256 + 128, "give a binary");  // a buffer that PoCL takes unchecked, and its compiler
+  StageTimer timer(Stage::compile);                           // which is what PoCL does, when it is asked for a binary
   timer.set_count(0);
   return binary_of(program);
 }

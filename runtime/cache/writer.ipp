@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "../fork.hpp"
 #include "../settings.hpp"
 #include "writer.hpp"
 
@@ -54,6 +55,7 @@ KILN_INLINE void write_later(std::function<void()> write, bool can_wait) {
 }
 
 KILN_INLINE void finish_cache_writes() {
+  if (forked) return;  // they are the parent's to do
   writer::Backlog& backlog = writer::backlog();
   const std::lock_guard writing(backlog.writing);
   std::vector<std::function<void()>> writes;

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "../../compiler/graph/error.hpp"
+#include "../fork.hpp"
 #include "discovery.hpp"
 
 namespace kiln::detail {
@@ -42,6 +43,7 @@ inline size_t largest_group(cl_device_id device) {
 }  // namespace discovery
 
 KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
+  watch_for_forks();
   std::vector<std::unique_ptr<DeviceRecord>> records;
   std::exception_ptr failure;  // of a device that does not answer, which must not hide those that do
   for (cl_platform_id platform : discovery::list<cl_platform_id>(clGetPlatformIDs)) {

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <unordered_set>
 
 #include "../../compiler/graph/error.hpp"
 #include "../settings.hpp"
+#include "host_room.hpp"
 #include "program.hpp"
 
 namespace kiln::detail {
@@ -101,11 +103,14 @@ KILN_INLINE ProgramBuilder::ProgramBuilder(const Queue& queue)
 }
 
 KILN_INLINE Owned<cl_program> ProgramBuilder::build(Sources sources) const {
+  static constinit std::atomic<bool> first = true;
+  require_host_room(first ? 128 : 16, "compile");  // PoCL 3 takes 116 MiB for its first program, and 6 for a later one
   const std::string text = (strict_ ? program::allow_wide_vectors : "") + program_text(sources);
   const char* start = text.c_str();
   const size_t size = text.size();
   auto built = create("clCreateProgramWithSource", clCreateProgramWithSource, queue_.context.get(), 1U, &start, &size);
   compile(built.get(), text);
+  first = false;
   // NVIDIA's compiler targets sm_90 and so refuses wgmma, but its loader takes PTX for sm_90a.
   if (std::ranges::any_of(sources, &KernelSource::needs_sm_90a))
     return load(retarget_to_sm_90a(binary_of(built.get())));
