@@ -8,6 +8,7 @@
 #include "context.hpp"
 #include "context_state.hpp"
 #include "counters.hpp"
+#include "fork.hpp"
 #include "narrowing.hpp"
 #include "opencl/discovery.hpp"
 #include "probes.hpp"
@@ -81,6 +82,7 @@ KILN_INLINE Device open_further(const DeviceInfo& info, Queue queue, std::string
 }
 
 KILN_INLINE std::vector<Context*> open_contexts() {
+  refuse_if_forked();
   const std::lock_guard lock(context::registry().mutex);
   return context::registry().contexts;
 }
@@ -124,7 +126,12 @@ KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span
 
 KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {
   settle_before_exit();
-  return state_.kernels.get(sources);
+  try {
+    return state_.kernels.get(sources);
+  } catch (const OutOfMemory&) {  // on a CPU, spare buffers take the compiler's memory
+    state_.pool.trim();
+    return state_.kernels.get(sources);
+  }
 }
 
 KILN_INLINE Argument Context::fault_flag() {

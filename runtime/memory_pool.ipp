@@ -8,7 +8,9 @@
 
 #include "../compiler/graph/error.hpp"
 #include "counters.hpp"
+#include "fork.hpp"
 #include "memory_pool.hpp"
+#include "opencl/host_room.hpp"
 #include "profile/stage.hpp"
 #include "settings.hpp"
 #include "text.hpp"
@@ -36,7 +38,7 @@ struct MemoryPool::Lease : Buffer {
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
     counters().bytes_in_use -= bytes;
-    pool.give_back(Owned<cl_mem>(static_cast<cl_mem>(handle)), size);
+    if (!forked) pool.give_back(Owned<cl_mem>(static_cast<cl_mem>(handle)), size);
   }
 
   MemoryPool& pool;
@@ -97,9 +99,12 @@ KILN_INLINE Owned<cl_mem> MemoryPool::make(int64_t size) {
 }
 
 KILN_INLINE Owned<cl_mem> MemoryPool::try_to_make(int64_t size) const {
+  const bool on_host = device_.kind == DeviceKind::cpu;
+  if (on_host && !host_can_spare(size)) return nullptr;
+  // Without this flag PoCL finds the memory later, and aborts if there is none.
+  const cl_mem_flags flags = CL_MEM_READ_WRITE | (on_host ? CL_MEM_ALLOC_HOST_PTR : 0);
   cl_int status = CL_SUCCESS;
-  Owned<cl_mem> memory(
-      clCreateBuffer(queue_.context.get(), CL_MEM_READ_WRITE, static_cast<size_t>(size), nullptr, &status));
+  Owned<cl_mem> memory(clCreateBuffer(queue_.context.get(), flags, static_cast<size_t>(size), nullptr, &status));
   // Drivers find the memory only at its first use. Using it now makes a shortage show before any kernel depends on it.
   if (status == CL_SUCCESS) {
     const cl_uint zero = 0;
@@ -163,7 +168,9 @@ KILN_INLINE void MemoryPool::refuse(std::string_view attempt) {
       "out of memory: cannot {} on {}. {} are in use, and the limit is {}{}. Try a smaller batch or dtype, drop the "
       "arrays that are no longer needed, or {}.",
       attempt, device_.name, format_bytes(leased_bytes_), format_bytes(limit()), limited ? " (KILN_MEMORY_LIMIT)" : "",
-      limited ? "raise the limit" : "stop other programs on the device"));
+      limited             ? "raise the limit"
+      : host_is_limited() ? "raise the process's limit (ulimit)"
+                          : "stop other programs on the device"));
 }
 
 }  // namespace kiln::detail

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "../../compiler/graph/error.hpp"
+#include "../fork.hpp"
 #include "../settings.hpp"
 #include "../shutdown.hpp"
 #include "evaluate.hpp"
@@ -98,6 +99,7 @@ inline bool holds_much(Node& node) {
 KILN_INLINE std::mutex& graph_mutex() { return evaluation::state().mutex; }
 
 KILN_INLINE void evaluate(std::vector<Node*> roots) {
+  refuse_if_forked();
   evaluation::refuse_placeholders(roots);
   evaluation::State& shared = evaluation::state();
   const bool fusion = fusion_enabled();
@@ -122,6 +124,7 @@ KILN_INLINE void evaluate(std::vector<Node*> roots) {
 }
 
 KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
+  refuse_if_forked();
   evaluation::refuse_placeholders(roots);
   evaluation::State& shared = evaluation::state();
   std::unique_lock lock(shared.mutex);
@@ -144,6 +147,7 @@ KILN_INLINE Resident resident(Node& node) {
 // The sum over inputs counts a shared ancestor many times. So the estimate is also held to that of the heaviest input,
 // plus all the nodes made since that one.
 KILN_INLINE void admit(Node& node) {
+  refuse_if_forked();
   thread_local uint64_t made = 0;
   node.serial = ++made;
   uint64_t sum = 1;
@@ -172,6 +176,7 @@ KILN_INLINE void admit(Node& node) {
 KILN_INLINE void set_pending_limit(uint32_t nodes) { evaluation::state().pending_limit = nodes; }
 
 KILN_INLINE Trace::Trace() {
+  refuse_if_forked();
   evaluation::State& shared = evaluation::state();
   const std::lock_guard lock(shared.mutex);
   shared.traces.insert(id_ = ++shared.last_trace);

@@ -1,8 +1,11 @@
 // The program that process_test.cpp runs. Its first argument says what it does; status 0 says that all was right.
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cmath>
+#include <fstream>
+#include <functional>
 #include <kiln/kiln.hpp>
 #include <latch>
 #include <locale>
@@ -84,6 +87,76 @@ int exit_in_a_forked_child() {
   return WIFEXITED(status) ? 0 : 2;
 }
 
+template <class Exception>
+bool throws(const std::function<void()>& use) {
+  try {
+    use();
+  } catch (const Exception& error) {
+    fmt::print("{}\n", error.what());
+    return true;
+  }
+  return false;
+}
+
+bool succeeds_in_a_forked_child(const std::function<bool()>& work) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    const bool right = work();
+    std::fflush(stdout);
+    _exit(right ? 0 : 2);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
+}
+
+int use_in_forked_children() {
+  const auto refused = [](const std::function<void()>& use) {
+    return succeeds_in_a_forked_child([&] { return throws<Error>(use); });
+  };
+  const auto make = [] { array({1, 2}).to_vector<int>(); };
+  bool right = succeeds_in_a_forked_child([&] { return !throws<Error>(make); });
+  devices();
+  right = right && refused(make);
+
+  leave_work_queued();
+  const Array pending = tanh(global) + 1;
+  right = right && refused(make) && refused([] { global.to_vector<float>(); }) && refused([&] { eval(pending); }) &&
+          refused([] { kiln::sync(); }) && succeeds_in_a_forked_child([] { return !(global = Array()).has_value(); });
+  return right && pending.to_vector<float>()[0] > 1 ? 0 : 2;
+}
+
+/// As `ulimit -v` does, at so much more than the process has now.
+void limit_growth(int64_t mib) {
+  int64_t pages = 0;
+  std::ifstream("/proc/self/statm") >> pages;
+  const auto bytes = static_cast<rlim_t>(pages * sysconf(_SC_PAGESIZE) + (mib << 20));
+  const rlimit limit{bytes, bytes};
+  setrlimit(RLIMIT_AS, &limit);
+}
+
+int fill_the_address_space() {
+  const Array one = array({1.0F});
+  (one + 1).item<float>();
+  limit_growth(256);
+  if (!throws<OutOfMemory>([&] { eval(arange(128 << 20, f32) + one); })) return 2;
+  Arrays kept;
+  const std::vector<float> values(1 << 20, 1);
+  const bool filled = throws<OutOfMemory>([&] {
+    while (true) kept.push_back(array(values));
+  });
+  if (!filled || kept.size() < 8 || kept.back().to_vector<float>() != values) return 2;
+  kept.clear();
+  return sum(exp(one - 1) + array(values)).item<float>() == 2 << 20 ? 0 : 2;
+}
+
+int build_without_room() {
+  const Array one = array({1.0F});
+  limit_growth(32);
+  return throws<OutOfMemory>([&] { eval(one + 1); }) && one.item<float>() == 1 ? 0 : 2;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -97,6 +170,9 @@ int main(int argc, char** argv) try {
   if (what == "thread") std::thread(leave_work_queued).join();
   if (what == "worker") leave_work_to_a_worker();
   if (what == "fork") return exit_in_a_forked_child();
+  if (what == "forks") return use_in_forked_children();
+  if (what == "fill") return fill_the_address_space();
+  if (what == "cramped") return build_without_room();
   if (what == "return" || what == "exit") leave_work_queued();
   if (what == "exit") std::exit(0);
   return 0;

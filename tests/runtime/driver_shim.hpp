@@ -123,8 +123,7 @@ cl_command_queue clCreateCommandQueue(cl_context context, cl_device_id device, c
   return PASS_MAKER(clCreateCommandQueue, context, device, properties);
 }
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void* host, cl_int* status) {
-  cl_mem made = PASS_MAKER(clCreateBuffer, context, flags, size, host);
-  return (flags & CL_MEM_ALLOC_HOST_PTR) != 0 ? made : BORN(buffers, made);
+  return BORN(buffers, PASS_MAKER(clCreateBuffer, context, flags, size, host));
 }
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** texts, const size_t* sizes,
                                      cl_int* status) {
@@ -140,6 +139,7 @@ cl_kernel clCreateKernel(cl_program program, const char* name, cl_int* status) {
 }
 void* clEnqueueMapBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, cl_map_flags flags, size_t offset,
                          size_t size, cl_uint count, const cl_event* after, cl_event* event, cl_int* status) {
+  kiln::test::shim().gone(kiln::test::shim().buffers, memory);  // only pinned ones are mapped
   return PASS_MAKER(clEnqueueMapBuffer, queue, memory, blocks, flags, offset, size, count, after, event);
 }
 

@@ -73,6 +73,25 @@ TEST_CASE("the child of a fork exits without waiting for its parent's work") {
   CHECK(run({KILN_CHILD, "fork"}).status == 0);
 }
 
+TEST_CASE("the child of a fork is refused once a driver has started") {
+  const Outcome outcome = run({KILN_CHILD, "forks"});
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.out, "in the child of a fork()"));
+}
+
+// A sanitizer cannot live under such a limit.
+#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST_CASE("a limit on the address space gives OutOfMemory, and work goes on") {
+  if (current_device().is_gpu()) return;  // whose memory is its own
+  const char* how = GENERATE("fill", "cramped");
+  const ScratchFolder cold;
+  const Outcome outcome = run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), KILN_CHILD, how});
+  CAPTURE(how, outcome.out, outcome.err);
+  CHECK(outcome.status == 0);
+  CHECK(contains(outcome.out, "ulimit"));
+}
+#endif
+
 TEST_CASE("a locale with a decimal comma changes no source, key or value") {
   const ScratchFolder folder;
   const Outcome comma = run({cache_in(folder), "KILN_LOG=source", KILN_CHILD, "comma"});
