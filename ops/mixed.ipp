@@ -16,7 +16,8 @@ namespace mixing {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
-/// whole - real, as a `dtype`. The integer part of `real` is subtracted in integers, so what cancels is never rounded.
+/// whole - real, or the reverse, as a `dtype`. The whole part of `real` is subtracted in integers, so what cancels is
+/// never rounded.
 inline Array difference(const Array& whole, const Array& real, DType dtype, bool reversed = false) {
   const auto& weak = whole.detail_weak();
   const DType integer = weak ? weak->dtype : whole.dtype(), distance = integer_of(size_of(integer), false);
@@ -25,9 +26,9 @@ inline Array difference(const Array& whole, const Array& real, DType dtype, bool
   Array part, rest;
   if (const auto& number = real.detail_weak()) {
     const double value = as_double(*number);
-    const Constant near = neighbour(Constant(std::round(value)), integer);
-    part = weak_array(near);
-    rest = size_of(integer) == 8 && value >= past_largest ? value - past_largest + 1 : value - as_double(near);
+    const Constant nearby = neighbour(Constant(std::round(value)), integer);
+    part = weak_array(nearby);
+    rest = size_of(integer) == 8 && value >= past_largest ? value - past_largest + 1 : value - as_double(nearby);
   } else {
     part = astype(real, integer);
     rest = real - astype(part, dtype) + (real >= past_largest);
@@ -160,15 +161,15 @@ class Mixed {
     const DType own = is_integer(x.dtype()) ? x.dtype() : dtype_;
     if (own == dtype_ && worst <= Fit::rounded) return {};
     const Constant number = *(number_first ? a() : b()).detail_weak();
-    const Constant near = neighbour(number, own);
-    const std::partial_ordering order = compare(near, number);
+    const Constant nearby = neighbour(number, own);
+    const std::partial_ordering order = compare(nearby, number);
     Op op = op_;
     if (std::is_neq(order)) {
       if (op == Op::equal || op == Op::not_equal || order == std::partial_ordering::unordered)
         return scalar(op == Op::not_equal ? 1 : 0, boolean, x.shape(), &x);
       op = std::is_lt(order) == number_first ? Op::less : Op::less_equal;
     }
-    return number_first ? again(op, weak_array(near), x) : again(op, x, weak_array(near));
+    return number_first ? again(op, weak_array(nearby), x) : again(op, x, weak_array(nearby));
   }
 
   Op op_;

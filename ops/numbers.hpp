@@ -21,6 +21,9 @@ KILN_INLINE Fit fit_of(Constant number, DType dtype);
 /// Of a weak number, or of an array that promotes to `dtype`.
 KILN_INLINE Fit fit_of(const Array& operand, DType dtype);
 
+/// What two arrays that promote to `dtype` are multiplied in: that, unless it has 16 bits and one does not fit.
+KILN_INLINE DType working_dtype(const Array& a, const Array& b, DType dtype);
+
 /// The number, or a value of `dtype` with no other between the two. NaN is 0 as an integer.
 KILN_INLINE Constant neighbour(Constant number, DType dtype);
 

@@ -35,9 +35,9 @@ inline Constant constant_of(DType dtype, uint64_t bits) {
 /// What as_double() rounds away.
 inline int64_t lost_in_double(Constant number) {
   if (number.dtype == f64) return 0;
-  const double near = as_double(number);
-  const uint64_t size = std::abs(near) == 0x1p64 ? 0 : static_cast<uint64_t>(std::abs(near));
-  return static_cast<int64_t>(near < 0 ? number.bits + size : number.bits - size);
+  const double nearby = as_double(number);
+  const uint64_t size = std::abs(nearby) == 0x1p64 ? 0 : static_cast<uint64_t>(std::abs(nearby));
+  return static_cast<int64_t>(nearby < 0 ? number.bits + size : number.bits - size);
 }
 
 }  // namespace fitting
@@ -70,9 +70,10 @@ KILN_INLINE Fit fit_of(Constant number, DType dtype) {
   const double value = as_double(number), size = std::abs(value);
   if (dtype == f32 && size <= 0x1p23 && (size >= FLT_MIN || size == 0))  // the usual case, in short
     return static_cast<float>(value) == value ? Fit::exact : Fit::rounded;
-  const Constant near = neighbour(number, dtype);
-  if (std::is_eq(compare(near, number)) || (is_float(dtype) && std::isnan(value))) return Fit::exact;
-  if (!is_float(dtype) || size < fitting::least_normal(dtype) || std::isinf(as_double(near))) return Fit::out_of_range;
+  const Constant nearby = neighbour(number, dtype);
+  if (std::is_eq(compare(nearby, number)) || (is_float(dtype) && std::isnan(value))) return Fit::exact;
+  if (!is_float(dtype) || size < fitting::least_normal(dtype) || std::isinf(as_double(nearby)))
+    return Fit::out_of_range;
   return number.dtype == f64 ? Fit::rounded : Fit::too_many_digits;
 }
 
@@ -86,6 +87,10 @@ KILN_INLINE Fit fit_of(const Array& operand, DType dtype) {
                                 ? fit_of(constant_of(made.dtype, made.number), dtype) == Fit::exact
                                 : false;
   return known_to_fit ? Fit::exact : Fit::too_many_digits;
+}
+
+KILN_INLINE DType working_dtype(const Array& a, const Array& b, DType dtype) {
+  return is_half(dtype) && (fit_of(a, dtype) != Fit::exact || fit_of(b, dtype) != Fit::exact) ? f32 : dtype;
 }
 
 }  // namespace kiln::detail

@@ -55,9 +55,9 @@ struct BrainFloat {
 template <class From>
 float odd_float(From value) {
   if constexpr (std::is_same_v<From, double>) {
-    const auto near = static_cast<float>(value);
-    const uint32_t inward = std::bit_cast<uint32_t>(near) - (std::fabs(near) > std::fabs(value) ? 1 : 0);
-    return std::bit_cast<float>(inward | (near != value ? 1 : 0));
+    const auto nearby = static_cast<float>(value);
+    const uint32_t inward = std::bit_cast<uint32_t>(nearby) - (std::fabs(nearby) > std::fabs(value) ? 1 : 0);
+    return std::bit_cast<float>(inward | (nearby != value ? 1 : 0));
   } else if constexpr (Integer<From> && sizeof(From) >= 4) {
     using Bits = std::make_unsigned_t<From>;
     const auto bits = static_cast<Bits>(value);
