@@ -8,6 +8,7 @@
 #include "convolution.hpp"
 #include "elementwise.hpp"
 #include "matmul.hpp"
+#include "numbers.hpp"
 #include "primitives.hpp"
 #include "views.hpp"
 
@@ -71,11 +72,12 @@ class Call {
     if (dtype == boolean) throw TypeError(fmt::format("{}: booleans have no sum. Cast them to a number first.", op_));
     check_shape(op_, shape);
     spec.form = form;
+    const DType working = working_dtype(given_input_, given_weights_, dtype);
     spec.precision = dtype == f32 ? matmul_precision() : Precision::f32;
-    const Array whole = product(spec, reshaped(astype(given_input_, dtype), images),
-                                reshaped(astype(given_weights_, dtype), filters), shape);
+    const Array whole = product(spec, reshaped(astype(given_input_, working), images),
+                                reshaped(astype(given_weights_, working), filters), shape);
     if (rank_ == 1) shape = spliced(shape, 2, 3, {});
-    return reshaped(whole, given_input_.ndim() == rank_ + 2 ? shape : sub_shape(shape, 1, shape.size()));
+    return reshaped(astype(whole, dtype), given_input_.ndim() == rank_ + 2 ? shape : sub_shape(shape, 1, shape.size()));
   }
 
  private:

@@ -173,7 +173,8 @@ KILN_INLINE Array relu(const Array& x) { return where(x <= 0, 0, x); }
 
 KILN_INLINE Array hard_tanh(const Array& x, double low, double high) {
   if (!(low <= high)) throw Error(fmt::format("hard_tanh: the lower bound {} is above the upper, {}", low, high));
-  return where(x <= low, low, where(x >= high, high, x));
+  const DType dtype = is_float(x.dtype()) ? x.dtype() : f32;  // a bound beyond its range holds nothing back
+  return where(x <= low, astype(low, dtype), where(x >= high, astype(high, dtype), x));
 }
 
 KILN_INLINE Array log_sigmoid(const Array& x) {

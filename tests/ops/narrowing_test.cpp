@@ -63,6 +63,9 @@ TEST_CASE("a 16-bit float meets a number, or integers, at their full value") {
   EXPECT(of(bf16, {256, 0}) - 257, bf16, {-1, -257});
   EXPECT(small * array({100000, 100000}), f16, {12500, 0});
   EXPECT(clip(large, -1e9, 1e9), f16, {60000, -2048});
+  EXPECT(nn::hard_tanh(large, 0, 1e9), f16, {60000, 0});
+  EXPECT(matmul(small, array({100000, 100000})), f16, {12500});
+  EXPECT(conv1d(array({100000, 100000}, {1, 2}), reshape(small, {1, 1, 2})), f16, {12500});
   EXPECT(maximum(large, -1e9), f16, {60000, -2048});
   EXPECT(nextafter(small, 1e-9), f16, {0.125 - 0x1p-14, 0x1p-24});
   const CustomOp times{.name = "times", .code = "a * b"};
@@ -74,6 +77,19 @@ TEST_CASE("a 16-bit float meets a number, or integers, at their full value") {
   const auto scaled = [](const Arrays& at) { return sum(at[0] * 1e5 * 0x1p-10); };
   EXPECT(value_and_grad(scaled, {small}).grads[0], f16, {1e5 / 1024, 1e5 / 1024});
   all.check();
+}
+
+TEST_CASE("keeping a number's digits costs no launch and no memory") {
+  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
+  const Array x = upload(tidy({16, 16}, f16));
+  const auto cost = [&](double scale) {
+    const auto loss = [&](const Arrays& at) { return sum(scale / (tanh(matmul(at[0], at[0]) * scale) + 2)); };
+    reset_stats();
+    eval(value_and_grad(loss, {x}).grads);
+    return std::pair(stats().launches, stats().peak_bytes);
+  };
+  const auto exact = cost(0.125);
+  CHECK(cost(0.1) == exact);
 }
 
 TEST_CASE("f32 meets a number outside its range") {
@@ -150,6 +166,8 @@ TEST_CASE("integers keep their digits beside floats") {
   EXPECT(of(f32, {1.7e9, 0}) - 1700000050, f32, {-50, -1700000050});
   EXPECT(isclose(seconds, 1.7e9, {.rtol = 0, .atol = 2}), boolean, {0, 1});
   EXPECT(isclose(of(f16, {0, 65504}), 65600, {.rtol = 0.01}), boolean, {0, 1});
+  const auto gaps = [&](const Arrays& at) { return sum(square(seconds - at[0])); };
+  EXPECT(value_and_grad(gaps, {of(f32, {1.7e9, 1.7e9})}).grads[0], f32, {-100, 2});
   if (current_device().features().f64) {
     EXPECT(sin(seconds), f32, {std::sin(1700000050.0L), std::sin(1699999999.0L)}, 1);
     EXPECT(seconds % 1.5, f32, {1, 1});
