@@ -5,6 +5,7 @@
 #include <compiler/kernels/product/tiles.hpp>
 
 #include "../support/catch.hpp"
+#include "../support/host.hpp"
 #include "../support/runtime.hpp"
 
 namespace {
@@ -51,9 +52,9 @@ void check(const std::vector<Computed>& results) {
   eval(all);
   for (const auto& [about, got, exact] : results) {
     INFO(about);
-    const std::vector<int64_t> integers(exact.begin(), exact.end());
-    const std::vector<double> values = got.to_vector<double>(),
-                              expected = array(integers, got.dtype()).to_vector<double>();
+    const std::vector<double> values = got.to_vector<double>();
+    std::vector<double> expected;
+    for (const double sum : exact) expected.push_back(static_cast<double>(test::cast(sum, i64, got.dtype())));
     REQUIRE(values.size() == expected.size());
     const auto first_wrong = std::ranges::mismatch(values, expected).in1 - values.begin();
     CHECK(first_wrong == std::ssize(values));
