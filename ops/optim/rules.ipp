@@ -8,7 +8,9 @@
 #include "../creation.hpp"
 #include "../elementwise.hpp"
 #include "../nn/functional.hpp"
+#include "../primitives.hpp"
 #include "../reductions.hpp"
+#include "../statistics.hpp"
 #include "rules.hpp"
 
 namespace kiln::detail::rules {
@@ -64,6 +66,17 @@ inline Array deviation(const Array& root, const Array& mean) {
   const double rounding = root.dtype() == f64 ? 0x1p-53 : 0x1p-24;
   const Array size = abs(mean);
   return sqrt(maximum(root - size, rounding * root)) * sqrt(root + size);
+}
+
+/// Of arrays that `dtype` holds. f64 has room for the square of any f32, and then one sum for each array will do, where
+/// norm() takes three, and so more launches.
+inline Array joint_norm(const Arrays& arrays, DType dtype) {
+  const auto has_f64 = [](const Array& x) { return node_of(typed(x)).context->target().f64; };
+  const bool by_squares = dtype == f32 && current_context().target().f64 && std::ranges::all_of(arrays, has_f64);
+  Array total = zeros({}, by_squares ? f64 : f32);
+  for (const Array& x : arrays)
+    total = by_squares ? total + sum(square(astype(x, f64))) : hypot(total, norm(widened(x)));
+  return by_squares ? sqrt(total) : total;
 }
 
 inline Metadata description(std::string_view rule, std::initializer_list<Setting> options) {
@@ -209,12 +222,13 @@ KILN_INLINE void clip_grad_value(Arrays& grads, double limit) {
 
 KILN_INLINE Array clip_grad_norm(Arrays& grads, double max_norm) {
   if (!(max_norm >= 0)) throw Error(fmt::format("clip_grad_norm: the norm must be 0 or more, not {}", max_norm));
-  Array squares = zeros({});
-  for (const Array& grad : grads) squares = squares + sum(square(detail::widened(grad)));
-  Array norm = sqrt(squares);
-  const Array scale = minimum(max_norm / (norm + 1e-6), 1);
-  for (Array& grad : grads) grad = astype(grad * scale, grad.dtype());
-  return norm;
+  if (grads.empty()) return zeros({});
+  const DType dtype = std::ranges::count(grads, f64, &Array::dtype) > 0 ? f64 : f32;
+  const Array norm = detail::rules::joint_norm(grads, dtype);
+  // The scale itself may be too small for the dtype, so its root is applied twice.
+  const Array root = astype(where(norm <= max_norm, 1, std::sqrt(max_norm) / sqrt(norm)), dtype);
+  for (Array& grad : grads) grad = astype(grad * root * root, grad.dtype());
+  return astype(norm, dtype);
 }
 
 }  // namespace kiln::optim
