@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../../compiler/graph/format.hpp"
+#include "../../runtime/device.hpp"
 #include "../creation.hpp"
 #include "../elementwise.hpp"
 #include "../indexing.hpp"
@@ -32,20 +33,21 @@ KILN_INLINE std::vector<double> fit(Optimizer& optimizer,
   const int64_t samples = inputs.shape()[0];
   eval(inputs, targets);
 
+  const DType widest = current_device().features().f64 ? f64 : f32;
   std::vector<double> history;
   for (int64_t epoch = 1; epoch <= options.epochs; ++epoch) {
     const Arrays batches = shuffled_batches(samples, options.batch_size);
-    Array total = array({0.0F});  // on the device, so that the loop waits once an epoch
+    Array total = array({0}, widest);  // on the device, so that the loop waits once an epoch
     int64_t done = 0;
     for (const Array& batch : batches) {
       optimizer.module().train();  // at each step, since `progress` may validate
       const auto [value, grads] =
           nn::value_and_grad(optimizer.module(), [&] { return loss(take(inputs, batch, 0), take(targets, batch, 0)); });
-      total = total + astype(value, f32) * batch.size();
+      total = total + astype(value, widest) * (static_cast<double>(batch.size()) / static_cast<double>(samples));
       optimizer.step(grads, {value, total});
       if (options.progress) options.progress({epoch, ++done, std::ssize(batches), value});
     }
-    history.push_back(total.item<double>() / static_cast<double>(samples));
+    history.push_back(total.item<double>());
   }
   return history;
 }

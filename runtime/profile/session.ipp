@@ -9,6 +9,7 @@
 
 #include "../../compiler/graph/error.hpp"
 #include "../context_state.hpp"
+#include "../fork.hpp"
 #include "../settings.hpp"
 #include "../user_file.hpp"
 #include "recorder.hpp"
@@ -160,7 +161,7 @@ KILN_INLINE Scope::Scope(std::string_view name, Wait wait) : wait_(wait) {
 KILN_INLINE Scope::~Scope() {
   using namespace detail;
   if (!call_) return;
-  if (wait_ == Wait::yes) drain_all_queues();
+  if (wait_ == Wait::yes && !forked) drain_all_queues();
   session::this_thread().call = outer_;
   session::with_recorder(call_->start, [&](ProfileRecorder& recorder) { recorder.leave(*call_); });
 }

@@ -102,3 +102,12 @@ TEST_CASE("clipping is right although the squares overflow or vanish") {
   check(3, INFINITY, 3);
   check(80000, 1, 1, f16);
 }
+
+TEST_CASE("fit gives a mean loss whose sum over the samples overflows") {
+  nn::ParameterList net({array({1e38F})});
+  optim::SGD sgd(net, {.lr = 0});
+  const Array samples = array(std::vector(8, 1.0F));
+  const auto history = optim::fit(
+      sgd, [&](const Array&, const Array&) { return sum(net[0]); }, samples, samples);
+  CHECK(history == Doubles{1e38F});
+}
