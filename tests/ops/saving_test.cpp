@@ -129,8 +129,8 @@ std::string attribute(const fs::path& path, const char* name) {
 
 extern "C" int fsync(int descriptor) {
   struct stat file = {};
-  if (on_flush && fstat(descriptor, &file) == 0 && (errno = on_flush(file)) != 0) return -1;
-  return static_cast<int>(syscall(SYS_fsync, descriptor));
+  errno = on_flush && fstat(descriptor, &file) == 0 ? on_flush(file) : 0;
+  return errno != 0 ? -1 : static_cast<int>(syscall(SYS_fsync, descriptor));
 }
 
 TEST_CASE("the whole file is flushed before the rename, and the folder after it") {
@@ -216,7 +216,7 @@ TEST_CASE("a save keeps the owner and the group as far as it may") {
     const struct stat file = status_of(path);
     return fmt::format("{} {} {:o}", file.st_uid, file.st_gid, file.st_mode & 0777);
   };
-  const auto is_refused = [&](uid_t user, std::vector<gid_t> groups) {
+  const auto is_refused = [&](uid_t user, const std::vector<gid_t>& groups) {
     const Child child([&] {
       if (setgroups(groups.size(), groups.data()) != 0 || setgid(user) != 0 || setuid(user) != 0) _exit(2);
       save_text(path, "theirs");
