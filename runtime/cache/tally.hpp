@@ -1,5 +1,5 @@
 // How much the cache's folder holds, known without listing it. The file `tally` there has a byte for each KiB. Writers
-// only append to it, so processes need no lock, and it errs on the high side.
+// only append to it, so processes need no lock.
 //
 // Each write also gives it the folder's date. If the two differ, something else has changed the folder, and the tally
 // is not believed.
@@ -34,7 +34,7 @@ class Tally {
 
   KILN_INLINE int64_t length() const;
   KILN_INLINE void append(int64_t bytes) const;
-  KILN_INLINE void vouch() const;
+  KILN_INLINE void stamp(bool believed) const;
 
   std::filesystem::path folder_, file_;
 };
