@@ -94,6 +94,22 @@ inline constexpr auto functions = std::to_array<Function>({
   p = $horner(p, a, 0.12837917f);
   return $times_sign($abs($expm1_near(-fma(p, a, a))), x);
 })"},
+    {"erfc", true, R"(($float x) {  // exp(-a^2) t p(1 - t), where t = 2 / (|x| + 2)
+  $float a = $abs(x);
+  a = a > 14.0f ? 14.0f : a;
+  const $float t = 2.0f / (a + 2.0f), u = 0.5f * a * t, square = a * a;
+  $float p = -0.0584922843f;
+  p = $horner(p, u, 0.185882688f);
+  p = $horner(p, u, -0.145969644f);
+  p = $horner(p, u, -0.0255781598f);
+  p = $horner(p, u, -0.117855944f);
+  p = $horner(p, u, 0.214586422f);
+  p = $horner(p, u, 0.486267209f);
+  p = $horner(p, u, -1.25675273f);
+  p = $horner(p, u, 1.0f) * t;
+  const $float tail = fma(p, fma(-a, a, square), p) * $exp(-square);
+  return x < 0.0f ? 2.0f - tail : tail;
+})"},
 
     // Logarithms: x = 2^e m, with m within a factor of sqrt 2 of 1, and f = m - 1.
     {"split", false, R"(($float x, $float* e) {  // m

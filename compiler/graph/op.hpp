@@ -15,9 +15,9 @@ enum class Op : uint8_t {
   negative, abs, sign, floor, ceil, trunc, round,
   equal, not_equal, less, less_equal, isnan, isinf, isfinite, signbit,
   bitwise_and, bitwise_or, bitwise_xor, bitwise_invert, left_shift, right_shift,
-  sqrt, rsqrt, exp, expm1, log, log1p, log2, log10, logaddexp, sigmoid, erf,
+  sqrt, rsqrt, exp, expm1, log, log1p, log2, log10, logaddexp, sigmoid, erf, erfc,
   sin, cos, cospi, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh,
-  hypot, copysign, nextafter,
+  hypot, copysign, nextafter, logb, ldexp, absorb,
 };
 // clang-format on
 
@@ -121,6 +121,7 @@ inline constexpr auto op_table = std::to_array<OpRow>({
      "(a > b ? a : b) + $log1p($exp(a == b ? (T)0 : -fabs(a - b)))", "", "", ""},
     {Op::sigmoid, "sigmoid", 1, Domain::floats, 16, "(T)1 / ((T)1 + $exp(-a))", "", "", ""},
     {Op::erf, "erf", 1, Domain::floats, 25, "$erf(a)", "", "", ""},
+    {Op::erfc, "erfc", 1, Domain::floats, 30, "$erfc(a)", "", "", ""},
 
     {Op::sin, "sin", 1, Domain::floats, 30, "$sin(a)", "", "", ""},
     {Op::cos, "cos", 1, Domain::floats, 30, "$cos(a)", "", "", ""},
@@ -147,6 +148,15 @@ inline constexpr auto op_table = std::to_array<OpRow>({
      "return x == (T)INFINITY || y == (T)INFINITY ? (T)INFINITY : sqrt(fma(u, u, v * v)) * back;", "", "", ""},
     {Op::copysign, "copysign", 2, Domain::floats, 1, "copysign(a, b)", "", "", ""},
     {Op::nextafter, "nextafter", 2, Domain::floats, 10, "$nextafter(a, b)", "", "", ""},
+
+    // Of f32 and f64, for ops/range.hpp.
+    {Op::logb, "logb", 1, Domain::floats, 6, "a != (T)0 && fabs(a) < (T)INFINITY ? logb(a) : (T)0", "", "", ""},
+    {Op::ldexp, "ldexp", 2, Domain::floats, 15,
+     "const T most = (T)(BITS == 32 ? 126 : 1022), bias = (T)(BITS == 32 ? 0x80007fL : 0x100000000003ffL);\n"
+     "const T first = clamp(b, -most, most), second = clamp(b - first, -most, most), third = clamp(b - first - second, -most, most);\n"
+     "const U shift = (U)(BITS == 32 ? 23 : 52);\n"
+     "return a * to_T(to_U(third + bias) << shift) * to_T(to_U(second + bias) << shift) * to_T(to_U(first + bias) << shift);", "", "", ""},
+    {Op::absorb, "absorb", 2, Domain::floats, 2, "a == (T)0 && b != b ? (T)0 : b", "", "", ""},
 });
 // clang-format on
 

@@ -37,6 +37,7 @@ constexpr auto functions = std::to_array<Function>({
     {"log10", [](double x, double) { return std::log10(x); }, 1.5},
     {"tanh", [](double x, double) { return std::tanh(x); }, 3},
     {"erf", [](double x, double) { return std::erf(x); }, 3},
+    {"erfc", [](double x, double) { return std::erfc(x); }, 8},
     {"sin", [](double x, double) { return std::sin(x); }, 4},
     {"cos", [](double x, double) { return std::cos(x); }, 4},
     {"sinpi", [](double x, double) { return sinpi(x); }, 2},
