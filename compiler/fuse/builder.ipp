@@ -48,6 +48,11 @@ KILN_INLINE int Builder::add(Value value) {
     const Value& operand = graph[value.inputs[0]];
     if (operand.kind == Kind::map && operand.op == value.op) return operand.inputs[0];
   }
+  if (value.kind == Kind::map && value.op == Op::cast && is_half(value.dtype)) {  // to f32 and back
+    const Value& operand = graph[value.inputs[0]];
+    const bool widened = operand.kind == Kind::map && operand.op == Op::cast && operand.dtype == f32;
+    if (widened && graph[operand.inputs[0]].dtype == value.dtype) return operand.inputs[0];
+  }
   return intern(std::move(value));
 }
 
