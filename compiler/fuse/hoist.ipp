@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <set>
 
 #include "hoist.hpp"
 
@@ -54,8 +55,10 @@ inline bool try_join(const Graph& graph, Groups& state, int producer, int group,
 /// Whether the values that the plan makes for the group are much larger than its own.
 inline bool holds_much(const Graph& graph, const Groups& state, const Group& group, const std::vector<int>& loads) {
   int64_t elements = 0, bytes = 0;
-  for (const int load : loads) {
-    const Value& value = graph[state.terms[load].value];
+  std::set<int> held;
+  for (const int load : loads) held.insert(state.terms[load].value);
+  for (const int id : held) {
+    const Value& value = graph[id];
     if (value.kind == Kind::buffer || value.kind == Kind::parameter) continue;
     elements += value.size;
     bytes += value.bytes();
