@@ -178,15 +178,43 @@ class RowWriter {
     out_.close();
   }
 
-  void finish_total(Scope& rows, int id) {
+  /// The work-item's own share of a total.
+  std::string own_total(int id) {
     const Instruction& line = section_.code[id];
-    Register total{element("total", id), line.dtype};
-    if (compensated(id)) out_.line("{0} = isfinite({1}) ? {0} + {1} : {0};", total.name, element("error", id));
-    if (blocked_) return;
-    if (!columns_) total.name = fold_lanes(out_, line.op, total, shape_.width);
-    out_.line("const {} v{} = {};", out_.type(line.dtype, row_width_), id,
-              fold_team(out_, line.op, total, row_width_, shape_.team, columns_ ? shape_.teams : 1));
-    rows.bind(id, fmt::format("v{}", id));
+    const std::string total = element("total", id);
+    if (compensated(id)) out_.line("{0} = isfinite({1}) ? {0} + {1} : {0};", total, element("error", id));
+    return columns_ ? total : fold_lanes(out_, line.op, {total, line.dtype}, shape_.width);
+  }
+
+  /// Two totals of one kind cross the team as one vector, and so share its barriers.
+  bool pair_up(int first, int second) const {
+    const Instruction &a = section_.code[first], &b = section_.code[second];
+    return !columns_ && shape_.team > 1 && a.op == b.op && a.dtype == b.dtype && size_of(a.dtype) == 4;
+  }
+
+  void finish_totals(Scope& rows, std::vector<int> waiting) {
+    while (!waiting.empty()) {
+      const int id = waiting.front();
+      waiting.erase(waiting.begin());
+      const Instruction& line = section_.code[id];
+      const auto name = [&](int reduction, const std::string& value) {
+        out_.line("const {} v{} = {};", out_.type(line.dtype, row_width_), reduction, value);
+        rows.bind(reduction, fmt::format("v{}", reduction));
+      };
+      const std::string own = own_total(id);
+      if (blocked_) continue;
+      const auto twin = std::ranges::find_if(waiting, [&](int other) { return pair_up(id, other); });
+      if (twin == waiting.end()) {
+        name(id, fold_team(out_, line.op, {own, line.dtype}, row_width_, shape_.team, columns_ ? shape_.teams : 1));
+        continue;
+      }
+      const std::string type = out_.type(line.dtype, 2), pair = out_.fresh("pair");
+      const Register both{fmt::format("({})({}, {})", type, own, own_total(*twin)), line.dtype};
+      out_.line("const {} {} = {};", type, pair, fold_team(out_, line.op, both, 2, shape_.team, 1));
+      name(id, pair + ".x");
+      name(*twin, pair + ".y");
+      waiting.erase(twin);
+    }
   }
 
   void write_pass(const Pass& pass, bool anticipates) {
@@ -203,9 +231,7 @@ class RowWriter {
     if (ragged_) write_last_vector(pass);
     const auto mended = [&](int id) { return compensated(id); };
     if (!blocked_ || std::ranges::any_of(pass.reductions, mended)) {
-      each_vector([&](Scope& rows, const Lanes&) {
-        for (const int id : pass.reductions) finish_total(rows, id);
-      });
+      each_vector([&](Scope& rows, const Lanes&) { finish_totals(rows, pass.reductions); });
     }
     finished_.insert(finished_.end(), pass.reductions.begin(), pass.reductions.end());
   }

@@ -11,10 +11,10 @@ namespace kiln::detail {
 KILN_INLINE std::string fold_lanes(Writer& out, Op op, const Register& vector, int width);
 
 /// An expression that gives each of `team` work-items, `spacing` apart, the fold of their values. Every work-item of
-/// the group must reach it, and the kernel must have declared the scratch memory.
+/// the group must reach it.
 KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int width, int team, int spacing);
 
-/// For values of up to `bytes` in each work-item.
+/// Makes room for values of up to `bytes` in each work-item.
 KILN_INLINE void declare_fold_scratch(Writer& out, int bytes);
 
 }  // namespace kiln::detail

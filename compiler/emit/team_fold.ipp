@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "../graph/convert.hpp"
 #include "team_fold.hpp"
 
 namespace kiln::detail {
@@ -72,12 +73,13 @@ KILN_INLINE std::string fold_lanes(Writer& out, Op op, const Register& vector, i
 KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int width, int team, int spacing) {
   if (team == 1) return value.name;
   const std::string type = out.type(value.dtype, width);
+  const int bytes = size_of(register_dtype(value.dtype)) * width;
   std::map<std::string, std::string, std::less<>> words{
       {"T", type},
       {"SPACING", std::to_string(spacing)},
       {"FOLDED", Arithmetic(out, width).apply(op, value.dtype, {{"a", value.dtype}, {"b", value.dtype}})},
-      {"SHUFFLED", fmt::format(fmt::runtime(size_of(value.dtype) == 8 ? "as_{}(shuffle_xor_long(as_ulong(a), gap))"
-                                                                      : "as_{}(shuffle_xor(as_uint(a), gap))"),
+      {"SHUFFLED", fmt::format(fmt::runtime(bytes == 8 ? "as_{}(shuffle_xor_long(as_ulong(a), gap))"
+                                                       : "as_{}(shuffle_xor(as_uint(a), gap))"),
                                type)}};
   const auto define = [&](std::string_view text, int members) {
     words["TEAM"] = std::to_string(members);
@@ -87,9 +89,10 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
     return words["NAME"];
   };
   const auto with_scratch = [&](const std::string& function) {
+    declare_fold_scratch(out, bytes);
     return fmt::format("{}({}, (local {}*)scratch)", function, value.name, type);
   };
-  if (out.target.ptx == 0 || spacing > 1 || width > 1) return with_scratch(define(team_folding::through_memory, team));
+  if (out.target.ptx == 0 || spacing > 1 || bytes > 8) return with_scratch(define(team_folding::through_memory, team));
   out.helper(std::string(team_folding::shuffle));
   const std::string in_warp = define(team_folding::within_a_warp, std::min(team, 32));
   if (team <= 32) return fmt::format("{}({})", in_warp, value.name);
@@ -99,7 +102,7 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
 }
 
 KILN_INLINE void declare_fold_scratch(Writer& out, int bytes) {
-  out.draft.scratch_bytes = int64_t{bytes} * out.draft.launch.source.group_size;
+  out.draft.scratch_bytes = std::max(out.draft.scratch_bytes, int64_t{bytes} * out.draft.launch.source.group_size);
 }
 
 }  // namespace kiln::detail
