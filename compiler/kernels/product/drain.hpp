@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "mend.hpp"
 #include "places.hpp"
 
 namespace kiln::detail::product_text {
@@ -29,6 +30,7 @@ for (int pass = 0; pass < ROWS; pass += PASS_ROWS) {
       Sums total = *(local Sums*)&SPILLED(0, pass + row, column);
       for (int s = 1; s < SLICES; ++s) total += *(local Sums*)&SPILLED(s, pass + row, column);
       const Place result_row = C_LINE(first_row + pass + row), place = JOIN(result_row, result_column);
+      <mend>
       if (C_HAS(place)) STORE(C_AT(place), total);
     }
   }
@@ -65,7 +67,8 @@ inline void write_drain(Writer& out, const Drain& drain, std::string_view spill)
   out.define("SPILLED(s, row, column)", "spilled[((s) * PASS_ROWS + (row) - pass) * SPILL_PITCH + (column)]");
   // Unrolling overlaps the consumers' loads. Other compilers than NVIDIA's may refuse it, with a warning.
   const bool many = out.target.ptx > 0 && drain.pass_rows * tile.columns >= 8 * width * out.tiling.threads;
-  out.write(filled(filled(drain_text, "spill", spill), "unroll", many ? "#pragma unroll 4" : "#pragma unroll 1"));
+  const std::string text = with_mending(out, drain_text, "first_row + pass + row", "first_column + column");
+  out.write(filled(filled(text, "spill", spill), "unroll", many ? "#pragma unroll 4" : "#pragma unroll 1"));
 }
 
 /// Declares `thread`, and the local `memory` that the tiles and then the sums use.

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 
+#include "mend.hpp"
 #include "places.hpp"
 
 namespace kiln::detail::product_text {
@@ -134,7 +135,9 @@ for (int row = 0; row < rows; ++row) {
   const Place result_row = C_LINE(first_row + row);
   for (int column = 0; column < columns; column += STORE_WIDTH) {
     const Place result_column = C_TERM(first_column + column), place = JOIN(result_row, result_column);
-    if (C_HAS(place)) STORE(C_AT(place), *(local Sums*)((local Sum*)totals[row] + column));
+    Sums total = *(local Sums*)((local Sum*)totals[row] + column);
+    <mend>
+    if (C_HAS(place)) STORE(C_AT(place), total);
   }
 }
 )";
@@ -185,7 +188,7 @@ inline void write_panels(Writer& out) {
     }
     packs += factor.own(filled(pack_text, "strip", strip)).substr(1);
   }
-  out.write(filled(panels_text, "pack", packs));
+  out.write(filled(with_mending(out, panels_text, "first_row + row", "first_column + column"), "pack", packs));
 }
 
 }  // namespace kiln::detail::product_text

@@ -6,6 +6,7 @@
 //                       terms                                  lines
 #pragma once
 
+#include "mend.hpp"
 #include "places.hpp"
 
 namespace kiln::detail::product_text {
@@ -38,7 +39,9 @@ Sum sums[ROWS * COLUMNS];
 <sum>
 for (int line = 0; line < lines; ++line) {
   const Place place = JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)));
-  if (C_HAS(place)) STORE(C_AT(place), sums[line]);
+  Sums total = sums[line];
+  <mend>
+  if (C_HAS(place)) STORE(C_AT(place), total);
 }
 )";
 
@@ -49,7 +52,8 @@ inline void write_thin(Writer& out) {
                fmt::format("(first_{}{})", factor.letter == 'a' ? "row" : "column", factor.lines > 1 ? " + (l)" : ""));
     out.define(factor.own("$_OF(l, t)"), factor.own("$_VALUE(JOIN($_LINE($_OWN(l)), $_TERM(t)))"));
   }
-  out.write(filled(thin_text, "sum", out.tile.kernel == TileKernel::dots ? dots_text : sweep_text));
+  out.write(filled(with_mending(out, thin_text, "A_OWN(line)", "B_OWN(line)"), "sum",
+                   out.tile.kernel == TileKernel::dots ? dots_text : sweep_text));
 }
 
 }  // namespace kiln::detail::product_text
