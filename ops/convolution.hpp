@@ -43,4 +43,10 @@ struct ConvTranspose2dOptions {
 /// The adjoint of conv2d with the same options: images [n, c, h, w], or one, by weights [c, o / groups, kh, kw].
 KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options = {});
 
+namespace detail {
+
+/// conv2d(), but f16 and bf16 give their sums as f32, for a caller that has more to add before it rounds.
+KILN_INLINE Array unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options);
+
+}  // namespace detail
 }  // namespace kiln

@@ -111,6 +111,12 @@ KILN_INLINE Array conv2d(const Array& nchw, const Array& oihw, const Conv2dOptio
   return detail::convolving::convolved({"conv2d", nchw, oihw, 2, options});
 }
 
+KILN_INLINE Array detail::unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
+  convolving::Call call("conv2d", nchw, oihw, 2, options);
+  call.spec.unrounded = is_half(promote("conv2d", nchw.dtype(), oihw.dtype()));
+  return convolving::convolved(call);
+}
+
 KILN_INLINE Array conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
   const Conv2dOptions wide{{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
   return detail::convolving::convolved({"conv1d", ncl, oil, 1, wide});

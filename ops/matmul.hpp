@@ -13,4 +13,11 @@ KILN_INLINE Array matmul(const Array& a, const Array& b);
 KILN_INLINE void set_matmul_precision(Precision precision);
 KILN_INLINE Precision matmul_precision();
 
+namespace detail {
+
+/// matmul(). With `unrounded`, f16 and bf16 give their sums as f32, for a caller that has more to add before it rounds.
+KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded);
+
+}  // namespace detail
+
 }  // namespace kiln

@@ -41,29 +41,27 @@ inline Array weights_for_input_grad(const ProductSpec& spec, const Array& output
 
 KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape,
                           std::optional<uint16_t> tiles) {
-  if (a.size() == 0 || b.size() == 0) return scalar(0, a.dtype(), shape, &a);
+  const DType dtype = spec.unrounded != 0 ? f32 : a.dtype();
+  if (a.size() == 0 || b.size() == 0) return scalar(0, dtype, shape, &a);
   const auto what = std::make_shared<Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
   const Array second = spec.form == ProductSpec::Form::input_grad ? multiplying::weights_for_input_grad(spec, a, b) : b;
-  NodeRef node = start_node({.kind = Kind::product, .dtype = a.dtype(), .detail = what}, shape, std::array{a, second});
+  NodeRef node = start_node({.kind = Kind::product, .dtype = dtype, .detail = what}, shape, std::array{a, second});
   what->spec.tiles =
       tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), what->a, what->b, shape), node->context);
   return finish_node(std::move(node));
 }
 
-}  // namespace detail
-
-KILN_INLINE Array matmul(const Array& a, const Array& b) {
-  using detail::sub_shape;
-  const Shape &left = detail::shape_of(a), &right = detail::shape_of(b);
+KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded) {
+  const Shape &left = shape_of(a), &right = shape_of(b);
   if (left.size() == 0 || right.size() == 0)
-    detail::multiplying::refuse(left, right, "each needs an axis. Use * for a number.");
+    multiplying::refuse(left, right, "each needs an axis. Use * for a number.");
   const int64_t k = left[-1], other_k = right[right.size() == 1 ? 0 : -2];
   if (k != other_k) {
-    detail::multiplying::refuse(
+    multiplying::refuse(
         left, right,
         fmt::format("the inner sizes {} and {} differ.{}", k, other_k, right[-1] == k ? " Transpose the second?" : ""));
   }
-  const DType dtype = detail::promote("matmul", a.dtype(), b.dtype());
+  const DType dtype = promote("matmul", a.dtype(), b.dtype());
   if (dtype == boolean) return matmul(astype(a, f32), astype(b, f32)) != 0;
   if (detail::working_dtype(a, b, dtype) != dtype) return astype(matmul(astype(a, f32), astype(b, f32)), dtype);
 
@@ -72,31 +70,35 @@ KILN_INLINE Array matmul(const Array& a, const Array& b) {
   for (int axis = 1; axis <= std::min(left_batch.size(), right_batch.size()); ++axis) {
     const int64_t x = left_batch[-axis], y = right_batch[-axis];
     if (x != y && x != 1 && y != 1)
-      detail::multiplying::refuse(left, right, fmt::format("the batch sizes {} and {} differ.", x, y));
+      multiplying::refuse(left, right, fmt::format("the batch sizes {} and {} differ.", x, y));
   }
-  const Shape batch = detail::broadcast_shapes("matmul", left_batch, right_batch);
+  const Shape batch = broadcast_shapes("matmul", left_batch, right_batch);
   const auto matrices = [](const Shape& of, int64_t rows, int64_t columns) {
-    return detail::spliced(of, of.size(), of.size(), {rows, columns});
+    return spliced(of, of.size(), of.size(), {rows, columns});
   };
   Shape shape = batch;
   if (left.size() > 1) shape.push_back(m);
   if (right.size() > 1) shape.push_back(n);
-  detail::check_shape("matmul", shape);
+  check_shape("matmul", shape);
 
-  const detail::ProductSpec spec{.precision = dtype == f32 ? matmul_precision() : Precision::f32};
+  const ProductSpec spec{.precision = dtype == f32 ? matmul_precision() : Precision::f32,
+                         .unrounded = unrounded && is_half(dtype)};
   const Array x = astype(a, dtype), y = astype(b, dtype);
   // One matrix on the right takes the whole batch as its rows.
   if (right_batch.elements() == 1) {
     const int64_t rows = batch.elements() * m;
-    return detail::reshaped(
-        detail::product(spec, detail::reshaped(x, {rows, k}), detail::reshaped(y, {k, n}), {rows, n}), shape);
+    return reshaped(product(spec, reshaped(x, {rows, k}), reshaped(y, {k, n}), {rows, n}), shape);
   }
   const auto batched = [&](const Array& operand, const Shape& own, int64_t rows, int64_t columns) {
-    return broadcast_to(detail::reshaped(operand, matrices(own, rows, columns)), matrices(batch, rows, columns));
+    return broadcast_to(reshaped(operand, matrices(own, rows, columns)), matrices(batch, rows, columns));
   };
-  return detail::reshaped(
-      detail::product(spec, batched(x, left_batch, m, k), batched(y, right_batch, k, n), matrices(batch, m, n)), shape);
+  return reshaped(product(spec, batched(x, left_batch, m, k), batched(y, right_batch, k, n), matrices(batch, m, n)),
+                  shape);
 }
+
+}  // namespace detail
+
+KILN_INLINE Array matmul(const Array& a, const Array& b) { return detail::matrix_product(a, b, false); }
 
 KILN_INLINE void set_matmul_precision(Precision precision) { detail::multiplying::precision() = precision; }
 KILN_INLINE Precision matmul_precision() { return detail::multiplying::precision(); }

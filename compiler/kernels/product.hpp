@@ -27,7 +27,7 @@ namespace kiln {
 enum class Precision : uint8_t {
   f32,     // without them
   tf32,    // with the first 10 bits of each operand's fraction
-  tf32x3,  // as three tf32 products, with about 20 bits. An infinite operand may give NaN
+  tf32x3,  // as three tf32 products, with about 20 bits
 };
 
 /// The kernels that compute products: plain OpenCL for any GPU, NVIDIA's tensor cores, or register tiles for a CPU.
@@ -50,6 +50,7 @@ struct ProductSpec {
   Precision precision = Precision::f32;
   uint16_t tiles = 0;  // a forced family or tile choice; 0 leaves it to the table
   int32_t groups = 1;
+  uint32_t unrounded = 0;  // if 1, operands of f16 or bf16 give their sums as f32
   std::array<int32_t, 2> stride{1, 1}, padding{0, 0}, dilation{1, 1};
 
   bool operator==(const ProductSpec&) const = default;
