@@ -8,6 +8,7 @@
 #include "elementwise.hpp"
 #include "grad/rule.hpp"
 #include "primitives.hpp"
+#include "range.hpp"
 #include "reductions.hpp"
 #include "views.hpp"
 
@@ -15,25 +16,28 @@ namespace kiln {
 
 namespace detail::running_totals {
 
-/// a * b, where a zero wins over a factor that has overflowed.
-inline Array times(const Array& a, const Array& b) {
-  return where((a == 0 && isinf(b)) || (b == 0 && isinf(a)), 0, a * b);
-}
-
 inline Array running(Cumulative op, const Array& x, bool reverse);
 
-/// The gradient of x[i] is the product before it times s[i] = g[i] + x[i + 1] * s[i + 1]. That recurrence is solved by
-/// doubling: dividing the products by x[i] would be wrong at a zero.
+inline Scaled part(const Scaled& x, const Index& steps) { return {x.fraction(_, steps), x.exponent(_, steps)}; }
+
+inline void assign(Scaled& x, const Index& steps, const Scaled& value) {
+  x.fraction.at(_, steps) = value.fraction;
+  x.exponent.at(_, steps) = value.exponent;
+}
+
+/// The gradient of x[i] is the product before it times s[i] = g[i] + x[i + 1] * s[i + 1]. Both are found by doubling:
+/// dividing the products by x[i] would be wrong at a zero, and where they have left the range.
 inline Arrays product_derivative(const Backward& step) {
-  const Array& x = step.inputs[0];
-  const int64_t size = shape_of(x)[1];
-  Array sums = step.cotangent(), factors = x(_, range(1, _));  // factors[i] links sums[i] to sums[i + reach]
+  const int64_t size = shape_of(step.inputs[0])[1];
+  Scaled products = Scaled::of(widened(step.inputs[0]));  // each of the `reach` factors that end there
+  Scaled sums = Scaled::of(widened(step.cotangent()));
   for (int64_t reach = 1; reach < size; reach *= 2) {
-    sums.at(_, range(_, -reach)) += times(factors, sums(_, range(reach, _)));
-    factors = times(factors(_, range(_, -reach)), factors(_, range(reach, _)));
+    const Index early = range(_, -reach), late = range(reach, _);
+    assign(sums, early, part(sums, early) + weighted(part(sums, late), part(products, late)));
+    assign(products, late, part(products, early) * part(products, late));
   }
-  sums.at(_, range(1, _)) = times(sums(_, range(1, _)), step.output()(_, range(_, -1)));
-  return {sums};
+  assign(sums, range(1, _), weighted(part(sums, range(1, _)), part(products, range(_, -1))));
+  return {sums.value()};
 }
 
 /// Along the middle of [outer, n, inner].

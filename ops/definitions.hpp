@@ -44,6 +44,7 @@
 #include "primitives.ipp"
 #include "print.ipp"
 #include "random.ipp"
+#include "range.ipp"
 #include "rearrange.ipp"
 #include "reductions.ipp"
 #include "run.ipp"

@@ -4,6 +4,7 @@
 #include "../compiler/kernels/cumulative.hpp"
 #include "../compiler/kernels/scatter.hpp"
 #include "elementwise.hpp"
+#include "grad/cotangent.hpp"
 #include "grad/rule.hpp"
 #include "indexing.hpp"
 #include "primitives.hpp"
@@ -19,12 +20,8 @@ namespace gathering {
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
 inline Arrays gather_derivative(const Backward& step) {
-  const Array &x = step.inputs[0], &indices = step.inputs[1];
-  const Shape& shape = shape_of(x);
-  // With one index a row nothing is added up, and a comparison fuses where a scatter would not.
-  if (shape_of(indices)[1] == 1)
-    return {where(middle_positions(shape) == wrapped(broadcast_to(indices, shape), shape[1]), step.cotangent(), 0)};
-  return {scatter_along(ScatterMode::add, constant_like(x, 0), indices, step.cotangent())};
+  if (step.wanted[0]) step.sums[0]->add_scatter({shape_of(step.inputs[0]), step.inputs[1], step.cotangent()});
+  return {};
 }
 
 /// Of several updates for one place, only the last has any effect.

@@ -10,9 +10,11 @@
 #include "../compiler/graph/convert.hpp"
 #include "../compiler/graph/format.hpp"
 #include "elementwise.hpp"
+#include "grad/cotangent.hpp"
 #include "grad/rule.hpp"
 #include "pooling.hpp"
 #include "primitives.hpp"
+#include "range.hpp"
 #include "reductions.hpp"
 #include "views.hpp"
 
@@ -196,7 +198,8 @@ KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& 
   const Windows windows(pool, x);
   const Array maxima = detail::reshaped(max(windows.pixels(x, lowest(x.dtype())), windows.within()), pool.result());
   return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& step) {
-    return Arrays{max_gradient(pool, step.inputs[0], step.output(), step.cotangent())};
+    step.sums[0]->add(max_gradient(pool, step.inputs[0], step.output(), step.cotangent()), true);
+    return Arrays();
   });
 }
 
@@ -205,12 +208,21 @@ KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& 
   const Pool pool = checked_pool("avg_pool2d", x.shape(), window, options);
   const Array images = detail::wide_float(x);
   const Windows windows(pool, x);
-  const Array totals = detail::reshaped(sum(windows.pixels(images, 0), windows.within()), pool.result());
-  const Array sums = detail::with_derivative(totals, {images}, [pool](const detail::Backward& step) {
+  const auto by_window = [&](const Array& totals) { return detail::reshaped(totals, pool.result()); };
+  if (!is_float(x.dtype())) {
+    return by_window(detail::integer_total("avg_pool2d", windows.pixels(x, 0), windows.within(), Dims::drop)) /
+           areas(pool, f32);
+  }
+  const Array pixels = windows.pixels(images, 0);
+  const double shrink = detail::headroom(pool.y.window * pool.x.window);
+  const Array means =
+      detail::averaged(by_window(sum(pixels, windows.within())), by_window(sum(pixels * shrink, windows.within())),
+                       shrink, areas(pool, images.dtype()));
+  const auto derivative = [pool](const detail::Backward& step) {
     const Cover cover(pool);
-    return Arrays{cover.total(cover.of_window(step.cotangent()))};
-  });
-  return detail::rounded_like(sums / areas(pool, images.dtype()), x);
+    return Arrays{cover.total(cover.of_window(step.cotangent() / areas(pool, step.cotangent().dtype())))};
+  };
+  return detail::rounded_like(detail::with_derivative(means, {images}, derivative), x);
 }
 
 }  // namespace kiln

@@ -16,6 +16,22 @@ namespace detail {
 /// Folds `axes` by add, multiply, maximum or minimum, in the dtype of `x`. Errors carry `name`.
 KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims);
 
+/// The number of elements that each result is made of.
+KILN_INLINE int64_t fold_length(std::string_view name, const Shape& shape, const Axes& axes);
+
+/// `kept`, a fold of `shape` with keepdims, as `dims` asks for it.
+KILN_INLINE Array with_dims(const Array& kept, const Shape& shape, const Axes& axes, Dims dims);
+
+/// The sum of integers or booleans as f32, rounded once however large it is.
+KILN_INLINE Array integer_total(std::string_view name, const Array& x, const Axes& axes, Dims dims);
+
+/// high - low as f32, for integers of which that is not negative. They are subtracted first, since f32 cannot tell
+/// large ones apart.
+KILN_INLINE Array integer_distance(const Array& high, const Array& low);
+
+/// averaged(), with the gradient of total / count.
+KILN_INLINE Array mean_of_total(const Array& total, const Array& shrunk, double shrink, int64_t count);
+
 // What exponentials and means of `x` are computed in, f32 or f64, and their result as it is given back.
 KILN_INLINE Array wide_float(const Array& x);
 KILN_INLINE Array rounded_like(const Array& result, const Array& x);

@@ -1,6 +1,8 @@
 // Spreads, norms and counts.
 #pragma once
 
+#include <string_view>
+
 #include "reductions.hpp"
 
 namespace kiln {
@@ -22,4 +24,19 @@ inline Array std(const Array& x, Dims dims) { return kiln::std(x, {}, dims); }
 inline Array norm(const Array& x, Dims dims) { return norm(x, {}, dims); }
 inline Array count_nonzero(const Array& x, Dims dims) { return count_nonzero(x, {}, dims); }
 
+namespace detail {
+
+/// How far f32 or f64 numbers lie from their mean, in a unit that keeps their squares in range. The axes are kept.
+struct Deviations {
+  /// Numbers below `least` are not scaled up further than it would be.
+  KILN_INLINE Deviations(std::string_view op, const Array& x, const Axes& axes, double least = 0);
+
+  Array mean;
+  Array scale;    // a power of two, which is 1 for ordinary numbers
+  Array each;     // (x - mean) * scale
+  Array squares;  // the sum of their squares
+  int64_t count;
+};
+
+}  // namespace detail
 }  // namespace kiln

@@ -1,7 +1,7 @@
 // Lines too few to fill the device are cut into chunks. One launch then finds each chunk's total, and a second, of the
 // same kernel, starts each chunk from the totals before it.
 //
-// That regroups the terms, so a float total carries a second number that makes the grouping immaterial: for a sum what
+// That regroups the terms, so a float total carries more numbers, which make the grouping immaterial: for a sum what
 // rounding lost, and for a product its exponent, lest a partial product overflow where the running one does not.
 #pragma once
 
@@ -23,16 +23,19 @@ Total combine(Total a, Total b) { return a OP b; }
 VALUE value_of(Total t) { return t; }
 Total settle(Total t) { return t; })";
 
-// `lost` is NaN once the sum is infinite.
+// Once the sum has overflowed `lost` is NaN, and `shrunk`, the sum of the terms times 2^-48, stands in for both.
 inline constexpr std::string_view float_sum = R"(
-typedef struct { VALUE sum, lost; } Total;
-Total total_of(VALUE x) { return (Total){x, -0.0f}; }
+typedef struct { VALUE sum, lost, shrunk; } Total;
+Total total_of(VALUE x) { return (Total){x, -0.0f, x * 0x1p-48f}; }
 Total combine(Total a, Total b) {
   const VALUE sum = a.sum + b.sum, from_b = sum - a.sum;
-  return (Total){sum, a.lost + (b.lost + ((a.sum - (sum - from_b)) + (b.sum - from_b)))};
+  return (Total){sum, a.lost + (b.lost + ((a.sum - (sum - from_b)) + (b.sum - from_b))), a.shrunk + b.shrunk};
 }
-VALUE value_of(Total t) { return t.sum + (fabs(t.lost) > 0 ? t.lost : -0.0f); }
-Total settle(Total t) { return (Total){value_of(t), t.lost - (value_of(t) - t.sum)}; })";
+VALUE value_of(Total t) { return isfinite(t.sum) ? t.sum + (fabs(t.lost) > 0 ? t.lost : -0.0f) : t.shrunk * 0x1p48f; }
+Total settle(Total t) {
+  const VALUE value = value_of(t), lost = isfinite(t.sum) ? t.lost - (value - t.sum) : -0.0f;
+  return (Total){value, lost, isfinite(value) ? value * 0x1p-48f : t.shrunk};
+})";
 
 inline constexpr std::string_view float_product = R"(
 typedef struct { VALUE fraction, exponent; } Total;
@@ -184,7 +187,7 @@ class RunningTotal final : public Routine {
     const Layout layout = layout_for(outer, n, inner, target);
     const int64_t chunks = ceil_div(n, layout.length), walks = outer * chunks * ceil_div(inner, layout.span);
     RoutinePlan plan;
-    const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 16 : 0);
+    const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 24 : 0);
     for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
       std::vector arguments{input_argument(0), result_argument(0), totals};
       for (const int64_t size : {only_totals, n, inner, int64_t{reverse_}, chunks, layout.length}) {

@@ -90,19 +90,29 @@ class Reverser {
     }
     Cotangent& sum = sums_[step];
     if (sum.empty()) return;
-    if (node.kind() == Kind::view && !node.rule && pass_products(node, sum, sums_[sources[0]])) return;
-    const Array output = array_of(node), cotangent = sum.total(output);
-    if (node.rule) return by_rule(node, sources, {cotangent});
+    if (node.kind() == Kind::view && !node.rule) {
+      if (pass_scatters(node, sum, sums_[sources[0]]) || pass_products(node, sum, sums_[sources[0]])) return;
+    }
+    const Array output = array_of(node);
+    const Gradient cotangent = sum.gradient(output);
+    if (node.rule) return by_rule(node, sources, {cotangent.value}, cotangent.gaps);
     if (node.kind() == Kind::result) {
       Arrays& all = tuples_[sources[0]];
       all.resize(std::max<size_t>(all.size(), node.operation.number + 1));
       Array& own = all[node.operation.number];
-      own = own.has_value() ? own + cotangent : cotangent;
+      own = own.has_value() ? own + cotangent.value : cotangent.value;
       return;
     }
     for (size_t k = 0; k < sources.size(); ++k) {
       if (sources[k] != none) add_gradient(output, k, cotangent, sums_[sources[k]]);
     }
+  }
+
+  /// Scatters go through a reshape, to meet those of the table's other uses.
+  static bool pass_scatters(const Node& node, Cotangent& from, Cotangent& to) {
+    if (!node.operation.layout().is_identity(node.inputs[0]->operation.size)) return false;
+    for (ScatterTerm& term : from.take_scatters()) to.add_scatter(std::move(term));
+    return from.empty();
   }
 
   /// Products go through a reshape or a transpose unevaluated, to meet those of the loop's other steps.
@@ -124,17 +134,20 @@ class Reverser {
     return from.empty();
   }
 
-  void by_rule(Node& node, std::span<const int> sources, Arrays cotangents) {
+  void by_rule(Node& node, std::span<const int> sources, Arrays cotangents, bool gaps = false) {
     if (!node.rule)
       throw Error(
           "value_and_grad: the result depends on a custom kernel that has no derivative. Give it one, or use "
           "stop_gradient().");
     Backward step{.inputs = {}, .outputs = {array_of(node)}, .cotangents = std::move(cotangents), .wanted = {}};
     for (const NodeRef& source : sources_of(node)) step.inputs.emplace_back(source);
-    for (const int source : sources) step.wanted.push_back(source != none);
+    for (const int source : sources) {
+      step.wanted.push_back(source != none);
+      step.sums.push_back(source != none ? &sums_[source] : nullptr);
+    }
     const Arrays grads = node.rule->derivative(step);
     for (size_t k = 0; k < grads.size(); ++k) {
-      if (sources[k] != none && grads[k].has_value()) sums_[sources[k]].add(grads[k]);
+      if (sources[k] != none && grads[k].has_value()) sums_[sources[k]].add(grads[k], gaps);
     }
   }
 

@@ -1,7 +1,9 @@
 // The sum of the gradients that reach one value. Terms wait until all are there, because together they are cheaper:
-// those of disjoint slices become one concat, and the products of an unrolled loop become one product.
+// those of disjoint slices become one concat, the products of an unrolled loop become one product, and the rows that
+// were taken from a table become one scatter.
 #pragma once
 
+#include <utility>
 #include <vector>
 
 #include "../../compiler/graph/layout.hpp"
@@ -24,34 +26,59 @@ struct ProductTerm {
 
 KILN_INLINE Array oriented(const Factor& factor);
 
+/// The gradient of gather_along(), from the value seen as `table`.
+struct ScatterTerm {
+  Shape table;
+  Array indices, updates;
+};
+
+struct Gradient {
+  Array value;
+  /// Whether it has zeros for elements that were not chosen, as by where() or a slice. Those play no part, so an
+  /// infinite slope must not make NaN of them.
+  bool gaps = false;
+};
+
 class Cotangent {
  public:
-  /// In any shape of the value's size.
-  KILN_INLINE void add(Array term);
+  /// In any shape of the value's size. For f16 and bf16 a term may be f32, as their sum is: it is rounded once.
+  KILN_INLINE void add(Array term, bool gaps = false);
 
   /// The gradient of a view of the value.
-  void add_through(Array term, const Layout& layout) { viewed_.push_back({std::move(term), layout}); }
+  void add_through(Gradient term, const Layout& layout) {
+    viewed_.push_back({std::move(term.value), layout, term.gaps});
+  }
 
   void add_product(ProductTerm term) { products_.push_back(std::move(term)); }
+  void add_scatter(ScatterTerm term) { scatters_.push_back(std::move(term)); }
 
   /// Takes the products that wait, in the order of the forward pass.
   KILN_INLINE std::vector<ProductTerm> take_products();
+  std::vector<ScatterTerm> take_scatters() { return std::exchange(scatters_, {}); }
 
-  bool empty() const { return !dense_.has_value() && viewed_.empty() && products_.empty(); }
-  bool only_products() const { return !dense_.has_value() && viewed_.empty(); }
+  bool empty() const { return only_products() && products_.empty(); }
+  bool only_products() const { return !dense_.value.has_value() && viewed_.empty() && scatters_.empty(); }
 
-  /// Of a sum that is not empty, in the shape of `value`. It is empty afterwards.
-  KILN_INLINE Array total(const Array& value);
+  /// Of a sum that is not empty, in the shape and dtype of `value`. It is empty afterwards.
+  KILN_INLINE Gradient gradient(const Array& value);
+  Array total(const Array& value) { return gradient(value).value; }
+
+  /// The same, but perhaps f32 for f16 and bf16.
+  KILN_INLINE Gradient unrounded(const Array& value);
 
   struct Viewed {
     Array term;
     Layout layout;
+    bool gaps;
   };
 
  private:
-  Array dense_;
+  KILN_INLINE void apply_scatters();
+
+  Gradient dense_;
   std::vector<Viewed> viewed_;
   std::vector<ProductTerm> products_;
+  std::vector<ScatterTerm> scatters_;
 };
 
 }  // namespace kiln::detail

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
+#include <utility>
 
 #include "../../compiler/kernels/scatter.hpp"
 #include "../elementwise.hpp"
 #include "../indexing.hpp"
 #include "../primitives.hpp"
+#include "../range.hpp"
 #include "../reductions.hpp"
 #include "../views.hpp"
 #include "cotangent.hpp"
@@ -23,7 +26,13 @@ inline constexpr size_t least_merged = 4;
 // A slice looks for room in so many layers before it starts a new one.
 inline constexpr size_t layers_tried = 16;
 
-inline Array plus(const Array& a, const Array& b) { return a + reshaped(b, shape_of(a)); }
+// So many choices of one element a row are compared with each position, which fuses where a scatter would not.
+inline constexpr size_t most_compared = 8;
+
+// Updates are copied into one list until it is as large as their table, or has so many elements.
+inline constexpr int64_t small_list = 1 << 16;
+
+inline Array plus(const Array& a, const Array& b) { return widened(a) + reshaped(widened(b), shape_of(a)); }
 
 /// Sums away the axes along which the view repeats its source.
 inline void undo_broadcast(Viewed& viewed) {
@@ -36,7 +45,7 @@ inline void undo_broadcast(Viewed& viewed) {
     if (axis.stride != 0) rest.append(axis);
     shape.push_back(axis.size);
   }
-  if (!repeated.empty()) viewed = {sum(reshaped(viewed.term, shape), repeated), rest};
+  if (!repeated.empty()) viewed = {sum(reshaped(widened(viewed.term), shape), repeated), rest, viewed.gaps};
 }
 
 /// A layout as runs of adjacent elements.
@@ -79,12 +88,22 @@ struct Layer {
     }
     comb = std::move(runs);
     covered += slice.layout.size();
+    gaps |= slice.gaps;
     pieces.push_back(std::move(slice.term));
     layouts.push_back(slice.layout);
   }
 
+  Gradient placed(const Array& value) && {
+    const bool wide = std::ranges::any_of(pieces, [&](const Array& piece) { return piece.dtype() != value.dtype(); });
+    if (wide) std::ranges::transform(pieces, pieces.begin(), widened);
+    const bool whole = covered == value.size();
+    const Array base = whole ? Array() : scalar(0, pieces[0].dtype(), shape_of(value), &value);
+    return {place(shape_of(value), base, std::move(pieces), std::move(layouts)), gaps || !whole};
+  }
+
   Runs comb{Layout()};  // the latest slices that interleave, as one
   int64_t covered = 0;
+  bool gaps = false;
   Arrays pieces;
   std::vector<Layout> layouts;
 };
@@ -92,11 +111,11 @@ struct Layer {
 /// Of a view that reaches elements several times in another way than by broadcasting, as sliding windows do.
 inline Array scattered(const Viewed& viewed, const Array& value) {
   const Shape list{1, viewed.layout.size(), 1};
-  return scatter_along(ScatterMode::add, scalar(0, value.dtype(), {1, value.size(), 1}, &value),
+  return scatter_along(ScatterMode::add, scalar(0, viewed.term.dtype(), {1, value.size(), 1}, &value),
                        view(iota({value.size()}, i64), list, viewed.layout), reshaped(viewed.term, list));
 }
 
-inline Arrays view_sums(std::vector<Viewed> terms, const Array& value) {
+inline std::vector<Gradient> view_sums(std::vector<Viewed> terms, const Array& value) {
   const auto lowest = [](const Viewed& viewed) { return viewed.layout.bounds().first; };
   // Slices are usually taken in order, and their gradients then come in reverse.
   std::ranges::reverse(terms);
@@ -108,25 +127,23 @@ inline Arrays view_sums(std::vector<Viewed> terms, const Array& value) {
       distinct.push_back(std::move(viewed));
     } else {
       distinct.back().term = plus(distinct.back().term, viewed.term);
+      distinct.back().gaps &= viewed.gaps;
     }
   }
-  Arrays sums;
+  std::vector<Gradient> sums;
   std::vector<Layer> layers;
   for (Viewed& viewed : distinct) {
     undo_broadcast(viewed);
     Runs runs(viewed.layout);
     if (runs.overlap()) {
-      sums.push_back(scattered(viewed, value));
+      sums.push_back({scattered(viewed, value), true});
       continue;
     }
     const auto recent = std::span(layers).last(std::min(layers.size(), layers_tried));
     const auto layer = std::ranges::find_if(recent, [&](const Layer& candidate) { return candidate.has_room(runs); });
     (layer == recent.end() ? layers.emplace_back() : *layer).add(std::move(viewed), std::move(runs));
   }
-  for (Layer& layer : layers) {
-    const Array base = layer.covered == value.size() ? Array() : constant_like(value, 0);
-    sums.push_back(place(shape_of(value), base, std::move(layer.pieces), std::move(layer.layouts)));
-  }
+  for (Layer& layer : layers) sums.push_back(std::move(layer).placed(value));
   return sums;
 }
 
@@ -154,14 +171,39 @@ inline Arrays product_sums(const std::vector<ProductTerm>& terms) {
   return sums;
 }
 
+inline Array compared(const ScatterTerm& term) {
+  const Shape& table = term.table;
+  const Array positions = view(iota({table[1]}, i64), table, Strides{0, 1, 0});
+  return where(positions == wrapped(broadcast_to(term.indices, table), table[1]), term.updates, 0);
+}
+
+/// Takes from `waiting` the last term and those that can share its scatter, as one.
+inline ScatterTerm next_list(std::vector<ScatterTerm>& waiting) {
+  const ScatterTerm first = waiting.back();
+  const auto like_first = [&](const ScatterTerm& term) {
+    const Shape &own = shape_of(term.indices), &others = shape_of(first.indices);
+    return term.table == first.table && own[0] == others[0] && own[2] == others[2];
+  };
+  Arrays indices, updates;
+  int64_t room = std::max(first.table.elements(), small_list);
+  do {
+    room -= waiting.back().updates.size();
+    indices.push_back(std::move(waiting.back().indices));
+    updates.push_back(std::move(waiting.back().updates));
+    waiting.pop_back();
+  } while (!waiting.empty() && like_first(waiting.back()) && waiting.back().updates.size() <= room);
+  return indices.size() == 1 ? first : ScatterTerm{first.table, concat(indices, 1), concat(updates, 1)};
+}
+
 }  // namespace summing
 
 KILN_INLINE Array oriented(const Factor& factor) {
   return factor.transposed ? swapaxes(factor.matrix, 0, 1) : factor.matrix;
 }
 
-KILN_INLINE void Cotangent::add(Array term) {
-  dense_ = dense_.has_value() ? summing::plus(dense_, term) : std::move(term);
+KILN_INLINE void Cotangent::add(Array term, bool gaps) {
+  dense_ = dense_.value.has_value() ? Gradient{summing::plus(dense_.value, term), dense_.gaps && gaps}
+                                    : Gradient{std::move(term), gaps};
 }
 
 KILN_INLINE std::vector<ProductTerm> Cotangent::take_products() {
@@ -169,16 +211,39 @@ KILN_INLINE std::vector<ProductTerm> Cotangent::take_products() {
   return std::exchange(products_, {});
 }
 
-KILN_INLINE Array Cotangent::total(const Array& value) {
+// Each scatter adds in place to the sum so far, so there is one table however many terms there are.
+KILN_INLINE void Cotangent::apply_scatters() {
+  std::vector<ScatterTerm> waiting = take_scatters();
+  const auto single = [](const ScatterTerm& term) { return shape_of(term.indices)[1] == 1; };
+  if (waiting.size() <= summing::most_compared && std::ranges::all_of(waiting, single)) {
+    for (const ScatterTerm& term : waiting) add(summing::compared(term), true);
+    return;
+  }
+  while (!waiting.empty()) {
+    const auto [table, indices, updates] = summing::next_list(waiting);
+    if (!dense_.value.has_value()) dense_ = {scalar(0, updates.dtype(), table, &updates), true};
+    const Array base = reshaped(waiting.empty() ? dense_.value : widened(dense_.value), table);
+    dense_.value = scatter_along(ScatterMode::add, base, indices, astype(updates, base.dtype()));
+  }
+}
+
+KILN_INLINE Gradient Cotangent::unrounded(const Array& value) {
   if (!products_.empty()) {
     for (Array& term : summing::product_sums(take_products())) add(std::move(term));
   }
   if (!viewed_.empty()) {
-    for (Array& term : summing::view_sums(std::exchange(viewed_, {}), value)) add(std::move(term));
+    for (auto& [term, gaps] : summing::view_sums(std::exchange(viewed_, {}), value)) add(std::move(term), gaps);
   }
-  Array sum = std::exchange(dense_, {});
-  if (shape_of(sum) == shape_of(value)) return sum;
-  return reshaped(sum, shape_of(value));
+  if (!scatters_.empty()) apply_scatters();
+  Gradient sum = std::exchange(dense_, {});
+  if (shape_of(sum.value) != shape_of(value)) sum.value = reshaped(sum.value, shape_of(value));
+  return sum;
+}
+
+KILN_INLINE Gradient Cotangent::gradient(const Array& value) {
+  Gradient sum = unrounded(value);
+  if (sum.value.dtype() != value.dtype()) sum.value = astype(sum.value, value.dtype());
+  return sum;
 }
 
 }  // namespace kiln::detail

@@ -7,6 +7,6 @@
 namespace kiln::detail {
 
 /// Adds to `sum` what `cotangent`, the gradient of `output`, gives its input number `input`.
-KILN_INLINE void add_gradient(const Array& output, size_t input, const Array& cotangent, Cotangent& sum);
+KILN_INLINE void add_gradient(const Array& output, size_t input, const Gradient& cotangent, Cotangent& sum);
 
 }  // namespace kiln::detail

@@ -8,10 +8,13 @@
 
 namespace kiln::detail {
 
+class Cotangent;
+
 struct Backward {
   Arrays inputs, outputs;
-  Arrays cotangents;         // one for each output, in its shape; a scan's may have no value
-  std::vector<bool> wanted;  // by input
+  Arrays cotangents;               // one for each output, in its shape; a scan's may have no value
+  std::vector<bool> wanted;        // by input
+  std::vector<Cotangent*> sums{};  // of each wanted input, for a term that says more than an array can
 
   const Array& output() const { return outputs[0]; }
   const Array& cotangent() const { return cotangents[0]; }

@@ -1,10 +1,11 @@
 // The layers as functions of their inputs and weights. Each is composed from array operations, and so it fuses with
-// its neighbours and needs no gradient of its own. Meanings and defaults are those of torch.nn.functional.
+// its neighbours. Meanings and defaults are those of torch.nn.functional.
 #pragma once
 
 #include <optional>
 
 #include "../array.hpp"
+#include "../range.hpp"
 
 namespace kiln::nn {
 
@@ -55,8 +56,8 @@ KILN_INLINE Array product_of(const Arrays& inputs);
 
 namespace kiln::detail {
 
-/// f16 and bf16 as f32, for a chain of steps that should round only once; other dtypes as they are.
-KILN_INLINE Array widened(const Array& x);
+/// nn::linear(), but f16 and bf16 give f32, for a caller that has more to add before it rounds.
+KILN_INLINE Array unrounded_linear(const Array& x, const Array& weight, const std::optional<Array>& bias = {});
 
 KILN_INLINE void check_float(std::string_view op, const Array& x);
 

@@ -1,22 +1,26 @@
 #pragma once
 
+#include <array>
+#include <cmath>
+#include <limits>
 #include <numbers>
 #include <numeric>
 
 #include "../../compiler/graph/format.hpp"
 #include "../elementwise.hpp"
 #include "../grad/grad.hpp"
+#include "../grad/rule.hpp"
 #include "../indexing.hpp"
 #include "../matmul.hpp"
 #include "../primitives.hpp"
 #include "../random.hpp"
+#include "../range.hpp"
 #include "../reductions.hpp"
+#include "../statistics.hpp"
 #include "../views.hpp"
 #include "functional.hpp"
 
 namespace kiln::detail {
-
-KILN_INLINE Array widened(const Array& x) { return is_half(x.dtype()) ? astype(x, f32) : x; }
 
 KILN_INLINE void check_float(std::string_view op, const Array& x) {
   if (!is_float(x.dtype())) throw TypeError(fmt::format("{}: the input must be floating-point, not {}", op, x.dtype()));
@@ -41,27 +45,64 @@ inline void check_part(std::string_view op, std::string_view name, const std::op
   }
 }
 
-template <class Combine>
-Array fold(std::string_view op, const Arrays& inputs, Combine combine) {
-  if (inputs.empty()) throw ShapeError(fmt::format("{}: needs at least one input", op));
-  return std::accumulate(inputs.begin() + 1, inputs.end(), inputs.front(), combine);
-}
-
-}  // namespace functional
-}  // namespace kiln::detail
-
-namespace kiln::nn {
-
-KILN_INLINE Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
+inline void check_linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
   if (weight.ndim() != 2 || x.ndim() == 0 || x.shape()[-1] != weight.shape()[1]) {
     throw ShapeError(
         fmt::format("linear: the input {} does not fit the weight {}: they must be [..., inputs] and "
                     "[outputs, inputs]",
                     x.shape(), weight.shape()));
   }
-  detail::functional::check_part("linear", "bias", bias, {weight.shape()[0]});
-  const Array product = matmul(x, transpose(weight));
-  return bias ? product + *bias : product;
+  check_part("linear", "bias", bias, {weight.shape()[0]});
+}
+
+template <class Combine>
+Array fold(std::string_view op, const Arrays& inputs, Combine combine) {
+  if (inputs.empty()) throw ShapeError(fmt::format("{}: needs at least one input", op));
+  std::vector<const Array*> all;
+  for (const Array& input : inputs) all.push_back(&input);
+  const DType dtype = common_dtype(op, all);
+  if (!is_half(dtype)) return std::accumulate(inputs.begin() + 1, inputs.end(), inputs.front(), combine);
+  return astype(std::accumulate(inputs.begin() + 1, inputs.end(), astype(inputs.front(), f32), combine), dtype);
+}
+
+/// Deviations from the mean, and their `value` when divided by the root of their variance plus `eps`.
+struct Standardised : Deviations {
+  Standardised(std::string_view op, const Array& x, const Axes& axes, double eps)
+      : Deviations(op, x, axes, std::sqrt(std::max(eps, 0.0))) {
+    Array floor = eps * scale * scale;
+    // Scaling must not leave equal numbers nothing to be divided by.
+    if (eps > 0)
+      floor = maximum(floor, x.dtype() == f64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min());
+    const Array inverse = rsqrt(squares / count + floor);
+    // Written out, the gradient takes one pass for its sums and not two.
+    value = with_derivative(each * inverse, {x, inverse * scale}, [axes, count = count](const Backward& step) {
+      const Array &g = step.cotangent(), &y = step.output();
+      return Arrays{(g - sum(g, axes, keepdims) / count - y * (sum(g * y, axes, keepdims) / count)) * step.inputs[1]};
+    });
+  }
+
+  Array value;
+};
+
+}  // namespace functional
+
+KILN_INLINE Array unrounded_linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
+  functional::check_linear(x, weight, bias);
+  const Array product = matrix_product(x, transpose(weight), true);
+  return bias ? product + widened(*bias) : product;
+}
+
+}  // namespace kiln::detail
+
+namespace kiln::nn {
+
+KILN_INLINE Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
+  if (!bias) {
+    detail::functional::check_linear(x, weight, bias);
+    return matmul(x, transpose(weight));
+  }
+  const Array y = detail::unrounded_linear(x, weight, bias);
+  return astype(y, detail::common_dtype("linear", std::array{&x, &weight, &*bias}));
 }
 
 KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::optional<int64_t> padding_index) {
@@ -82,7 +123,7 @@ KILN_INLINE Array dropout(const Array& x, double p, bool training) {
   if (!training || p == 0) return x;
   detail::check_float("dropout", x);
   const double scale = p < 1 ? 1 / (1 - p) : 0;
-  return where(random::uniform(x.shape()) < p, 0, x * scale);
+  return where(random::uniform(x.shape()) < p, 0, detail::rounded_like(detail::widened(x) * scale, x));
 }
 
 KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const NormOptions& options) {
@@ -98,9 +139,7 @@ KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const Norm
   std::vector<int> axes(static_cast<size_t>(normalized.size()));
   std::iota(axes.begin(), axes.end(), leading);
 
-  const Array wide = detail::widened(x);
-  const Array centred = wide - mean(wide, axes, keepdims);
-  Array y = centred * rsqrt(mean(centred * centred, axes, keepdims) + options.eps);
+  Array y = Standardised("layer_norm", detail::widened(x), axes, options.eps).value;
   if (options.weight) y = y * *options.weight;
   if (options.bias) y = y + *options.bias;
   return astype(y, x.dtype());
@@ -120,7 +159,7 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
   const auto spread = [&](const Array& per_channel) { return detail::along_channels(per_channel, x.ndim()); };
 
   const Array wide = detail::widened(x);
-  Array centre = detail::widened(running.mean), variance = detail::widened(running.var);
+  Array y;
   if (training) {
     std::vector<int> others{0};
     for (int axis = 2; axis < x.ndim(); ++axis) others.push_back(axis);
@@ -132,15 +171,17 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
     if (detail::node_of(x).body != 0) {
       throw Error("batch_norm: a scan's body cannot update running statistics. Use a plain loop, or layer_norm.");
     }
-    centre = mean(wide, others);
-    variance = mean(square(wide - spread(centre)), others);
-    const auto follow = [&](Array& average, const Array& latest) {
-      average = astype((1 - momentum) * detail::widened(average) + momentum * stop_gradient(latest), average.dtype());
+    const Standardised batch("batch_norm", wide, others, options.eps);
+    const auto follow = [&](Array& average, const Array& share) {
+      const Array kept = momentum == 1 ? Array(0) : (1 - momentum) * detail::widened(average);
+      average = astype(kept + reshape(stop_gradient(share), channels), average.dtype());
     };
-    follow(running.mean, centre);
-    follow(running.var, variance * (count / (count - 1)));
+    follow(running.mean, momentum * batch.mean);
+    follow(running.var, batch.squares * (momentum / (count - 1)) / batch.scale / batch.scale);
+    y = batch.value;
+  } else {
+    y = (wide - spread(detail::widened(running.mean))) * rsqrt(spread(detail::widened(running.var)) + options.eps);
   }
-  Array y = (wide - spread(centre)) * rsqrt(spread(variance) + options.eps);
   if (options.weight) y = y * spread(*options.weight);
   if (options.bias) y = y + spread(*options.bias);
   return astype(y, x.dtype());
@@ -178,17 +219,20 @@ KILN_INLINE Array hard_tanh(const Array& x, double low, double high) {
 }
 
 KILN_INLINE Array log_sigmoid(const Array& x) {
-  const Array negative = x < 0;
-  return where(negative, x, 0) - log1p(exp(where(negative, x, -x)));
+  const Array z = detail::wide_float(x), negative = z < 0;
+  return detail::rounded_like(where(negative, z, 0) - log1p(exp(where(negative, z, -z))), x);
 }
 
 KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
   using namespace std::numbers;
-  const Array z = detail::widened(x);
-  const Array step =
-      approximate == Approximate::tanh ? tanh(sqrt2 * inv_sqrtpi * (z + 0.044715 * z * z * z)) : erf(z * (1 / sqrt2));
-  const Array y = 0.5 * z * (1 + step);
-  return detail::rounded_like(y, x);
+  // Neither step is written as 1 plus a function that tends to -1, which would lose the left tail. Beyond 40 both are
+  // flat.
+  const Array wide = detail::wide_float(x), z = where(wide < -40, -40, wide), near = where(z > 40, 40, z);
+  const Array scaled = near * (-1 / sqrt2);
+  const Array step = approximate == Approximate::tanh
+                         ? sigmoid(2 * sqrt2 * inv_sqrtpi * (near + 0.044715 * near * near * near))
+                         : 0.5 * detail::apply(detail::Op::erfc, {&scaled});
+  return detail::rounded_like(z * step, x);
 }
 
 KILN_INLINE Array sum_of(const Arrays& inputs) { return detail::functional::fold("sum_of", inputs, std::plus{}); }

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <cmath>
+
 #include "../../compiler/graph/format.hpp"
 #include "../creation.hpp"
 #include "../elementwise.hpp"
 #include "../grad/rule.hpp"
 #include "../indexing.hpp"
 #include "../primitives.hpp"
+#include "../range.hpp"
 #include "../reductions.hpp"
 #include "../views.hpp"
 #include "functional.hpp"
@@ -17,28 +20,41 @@ inline Array reduced(const Array& each, nn::Reduction reduction) {
   return reduction == nn::Reduction::mean ? mean(each) : reduction == nn::Reduction::sum ? sum(each) : each;
 }
 
-/// Applies `each` to the input and the target, in the input's dtype or f32 if that is wider.
-template <class Each>
-Array pointwise_loss(std::string_view op, const Array& input, const Array& target, nn::Reduction reduction, Each each) {
+/// Applies `loss` to the input and the target, in f32 or the wider of their dtypes.
+template <class Loss>
+Array pointwise_loss(std::string_view op, const Array& input, const Array& target, Loss loss) {
   check_float(op, input);
   if (input.shape() != target.shape()) {
     throw ShapeError(
         fmt::format("{}: the input is {} and the target {}; they must be alike", op, input.shape(), target.shape()));
   }
-  const Array wide = widened(typed(input));
-  return astype(reduced(each(wide, astype(target, wide.dtype())), reduction), input.dtype());
+  const DType dtype = input.dtype() == f64 || target.dtype() == f64 ? f64 : f32;
+  return astype(loss(astype(input, dtype), astype(target, dtype)), input.dtype());
 }
 
-inline Array bounded_log(const Array& p) { return maximum(log(p), -100); }
+/// One square may overflow where their mean does not.
+inline Array mean_square(const Array& x) {
+  const double shrink = std::ldexp(1, std::ilogb(headroom(x.size())) / 2 - 1);
+  return mean_of_total(sum(square(x)), sum(square(x * shrink)), shrink * shrink, x.size());
+}
+
+inline Array log_of_one(const Array& p) { return maximum(log(p), -100); }
+inline Array log_of_zero(const Array& p) { return maximum(log1p(-p), -100); }
 
 /// As in PyTorch, the value and its gradients stay finite at the probabilities 0 and 1.
 inline Array bernoulli_loss(const Array& probabilities, const Array& target) {
-  const Array value = (target - 1) * bounded_log(1 - probabilities) - target * bounded_log(probabilities);
+  const Array value = (target - 1) * log_of_zero(probabilities) - target * log_of_one(probabilities);
   return with_derivative(value, {probabilities, target}, [](const Backward& at) {
     const Array &p = at.inputs[0], &t = at.inputs[1];
     return Arrays{at.cotangent() * (p - t) / maximum(p * (1 - p), 1e-12),
-                  at.cotangent() * (bounded_log(1 - p) - bounded_log(p))};
+                  at.cotangent() * (log_of_zero(p) - log_of_one(p))};
   });
+}
+
+/// Neither term is negative, so none is lost beside the other.
+inline Array logistic_loss(const Array& x, const Array& target) {
+  const Array negative = x < 0;
+  return weighted(where(negative, -target, 1 - target), x) + log1p(exp(where(negative, x, -x)));
 }
 
 /// Moves the classes from axis 1 to the end, where a softmax and its gradient each fit one kernel.
@@ -54,9 +70,10 @@ inline Array classes_last(std::string_view op, const Array& x) {
 /// Against class probabilities, whose mean is over the samples whatever the weights.
 inline Array soft_loss(const Array& log_p, const Array& target, const nn::ClassLossOptions& options) {
   const double smoothing = options.label_smoothing;
-  Array share = smoothing > 0 ? (1 - smoothing) * target + smoothing / static_cast<double>(log_p.shape()[-1]) : target;
+  Array share = widened(target);
+  if (smoothing > 0) share = (1 - smoothing) * share + smoothing / static_cast<double>(log_p.shape()[-1]);
   if (options.weight) share = share * *options.weight;
-  return reduced(-sum(share * log_p, -1), options.reduction);
+  return reduced(-sum(weighted(share, log_p), -1), options.reduction);
 }
 
 /// Against labels, whose mean is over the weights of the labels that count.
@@ -74,17 +91,17 @@ inline Array label_loss(const Array& log_p, const Array& target, const nn::Class
 
   // Selecting, unlike multiplying, leaves a masked class at minus infinity harmless.
   const Array chosen = one_hot(labels, classes, boolean);
-  const Array weighted = options.weight ? log_p * *options.weight : log_p;
-  Array each = -sum(where(chosen, weighted, 0), -1);
+  const Array scores = options.weight ? weighted(*options.weight, log_p) : log_p;
+  Array each = -sum(where(chosen, scores, 0), -1);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    each = (1 - smoothing) * each - smoothing * mean(weighted, -1);
+    each = weighted(1 - smoothing, each) - smoothing * mean(scores, -1);
   }
   if (counted) each = where(*counted, each, 0);
   if (options.reduction != nn::Reduction::mean || (!counted && !options.weight))
     return reduced(each, options.reduction);
 
-  const Array weights = options.weight ? take(*options.weight, labels, 0) : ones(labels.shape(), each.dtype());
-  return sum(each) / sum(counted ? where(*counted, weights, 0) : weights);
+  const Array weights = options.weight ? take(widened(*options.weight), labels, 0) : ones(labels.shape(), each.dtype());
+  return mean(each) / (sum(counted ? where(*counted, weights, 0) : weights) / each.size());
 }
 
 template <class ToLogProbabilities>
@@ -113,18 +130,22 @@ Array class_loss(std::string_view op, const Array& input, const Array& target, c
 namespace kiln::nn {
 
 KILN_INLINE Array mse_loss(const Array& input, const Array& target, Reduction reduction) {
-  return detail::losses::pointwise_loss("mse_loss", input, target, reduction,
-                                        [](const Array& x, const Array& t) { return square(x - t); });
+  using namespace detail::losses;
+  return pointwise_loss("mse_loss", input, target, [&](const Array& x, const Array& t) {
+    return reduction == Reduction::mean ? mean_square(x - t) : reduced(square(x - t), reduction);
+  });
 }
 
 KILN_INLINE Array binary_cross_entropy(const Array& probabilities, const Array& target, Reduction reduction) {
   using namespace detail::losses;
-  return pointwise_loss("binary_cross_entropy", probabilities, target, reduction, bernoulli_loss);
+  return pointwise_loss("binary_cross_entropy", probabilities, target,
+                        [&](const Array& p, const Array& t) { return reduced(bernoulli_loss(p, t), reduction); });
 }
 
 KILN_INLINE Array binary_cross_entropy_with_logits(const Array& logits, const Array& target, Reduction reduction) {
-  return detail::losses::pointwise_loss("binary_cross_entropy_with_logits", logits, target, reduction,
-                                        [](const Array& x, const Array& t) { return (1 - t) * x - log_sigmoid(x); });
+  using namespace detail::losses;
+  return pointwise_loss("binary_cross_entropy_with_logits", logits, target,
+                        [&](const Array& x, const Array& t) { return reduced(logistic_loss(x, t), reduction); });
 }
 
 KILN_INLINE Array nll_loss(const Array& log_probabilities, const Array& target, const ClassLossOptions& options) {

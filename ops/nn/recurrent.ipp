@@ -3,36 +3,57 @@
 #include "../../compiler/graph/format.hpp"
 #include "../creation.hpp"
 #include "../elementwise.hpp"
+#include "../range.hpp"
 #include "../scan/scan.hpp"
 #include "../views.hpp"
 #include "layers.hpp"
 #include "recurrent.hpp"
 
+// In f16 and bf16 only the operands of the products, and the results, are rounded. The gates and the state are f32.
+
+namespace kiln::detail::recurring {
+
+inline DType result_dtype(std::string_view op, std::vector<const Array*> parts, const nn::RecurrentWeights& weights) {
+  parts.insert(parts.end(), {&weights.weight_ih, &weights.weight_hh});
+  if (weights.bias_ih) parts.push_back(&*weights.bias_ih);
+  if (weights.bias_hh) parts.push_back(&*weights.bias_hh);
+  return common_dtype(op, parts);
+}
+
+}  // namespace kiln::detail::recurring
+
 namespace kiln::nn {
 
 KILN_INLINE LSTMResult lstm(const Array& x, const LSTMState& state, const RecurrentWeights& weights, bool reverse) {
+  using detail::unrounded_linear, detail::widened;
+  const DType dtype = detail::recurring::result_dtype("lstm", {&x, &state.h, &state.c}, weights);
   const auto cell = [&](const Arrays& carry, const Arrays& step) -> ScanResult {
-    const auto [i, f, g, o] = split<4>(step[0] + linear(carry[0], weights.weight_hh), -1);
+    const auto [i, f, g, o] = split<4>(step[0] + unrounded_linear(carry[0], weights.weight_hh), -1);
     const Array c = sigmoid(f) * carry[1] + sigmoid(i) * tanh(g);
-    const Array h = sigmoid(o) * tanh(c);
+    const Array h = astype(sigmoid(o) * tanh(c), dtype);
     return {{h, c}, {h}};
   };
-  Array projected = linear(x, weights.weight_ih, weights.bias_ih);
+  Array projected = unrounded_linear(x, weights.weight_ih, weights.bias_ih);
   if (weights.bias_hh) projected = projected + *weights.bias_hh;
-  const auto [last, outputs] = scan(cell, {state.h, state.c}, {projected}, {.reverse = reverse});
-  return {outputs[0], {last[0], last[1]}};
+  const Arrays start{astype(state.h, dtype), widened(astype(state.c, dtype))};
+  const auto [last, outputs] = scan(cell, start, {projected}, {.reverse = reverse});
+  return {outputs[0], {last[0], astype(last[1], dtype)}};
 }
 
 KILN_INLINE GRUResult gru(const Array& x, const Array& h, const RecurrentWeights& weights, bool reverse) {
+  using detail::unrounded_linear, detail::widened;
+  const DType dtype = detail::recurring::result_dtype("gru", {&x, &h}, weights);
   const auto cell = [&](const Arrays& carry, const Arrays& step) -> ScanResult {
     const auto [xr, xz, xn] = split<3>(step[0], -1);
-    const auto [hr, hz, hn] = split<3>(linear(carry[0], weights.weight_hh, weights.bias_hh), -1);
+    const auto [hr, hz, hn] =
+        split<3>(unrounded_linear(astype(carry[0], dtype), weights.weight_hh, weights.bias_hh), -1);
     const Array n = tanh(xn + sigmoid(xr + hr) * hn);
     const Array next = n + sigmoid(xz + hz) * (carry[0] - n);
-    return {{next}, {next}};
+    return {{next}, {astype(next, dtype)}};
   };
-  const auto [last, outputs] = scan(cell, {h}, {linear(x, weights.weight_ih, weights.bias_ih)}, {.reverse = reverse});
-  return {outputs[0], last[0]};
+  const Array projected = unrounded_linear(x, weights.weight_ih, weights.bias_ih);
+  const auto [last, outputs] = scan(cell, {widened(astype(h, dtype))}, {projected}, {.reverse = reverse});
+  return {outputs[0], astype(last[0], dtype)};
 }
 
 KILN_INLINE Recurrent::Recurrent(std::string_view name, int gates, int64_t inputs, int64_t hidden,

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+
 #include "../../compiler/graph/format.hpp"
 #include "../elementwise.hpp"
+#include "../range.hpp"
 #include "spatial.hpp"
 
 namespace kiln::nn {
@@ -19,8 +22,9 @@ KILN_INLINE Conv2d::Conv2d(int64_t inputs, int64_t outputs, Size2 window, Conv2d
 }
 
 KILN_INLINE Array Conv2d::forward(const Array& x) {
-  const Array y = conv2d(x, weight, geometry_);
-  return bias ? y + detail::along_channels(*bias, 4) : y;
+  if (!bias) return conv2d(x, weight, geometry_);
+  const Array y = detail::unrounded_conv2d(x, weight, geometry_) + detail::along_channels(detail::widened(*bias), 4);
+  return astype(y, detail::common_dtype("Conv2d", std::array<const Array*, 3>{&x, &weight, &*bias}));
 }
 
 KILN_INLINE MaxPool2d::MaxPool2d(Size2 window, Pool2dOptions options)

@@ -2,7 +2,7 @@
 //
 // Its body is the derivative of the forward body, which it replays from the saved carries; only products are saved
 // rather than recomputed. A weight's gradient is a sum of products over the steps, so the loop only stacks their
-// factors, and one large product follows it.
+// factors, and one large product follows it. The rows that the steps take from a table likewise become one scatter.
 #pragma once
 
 #include "../grad/rule.hpp"

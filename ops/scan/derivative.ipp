@@ -1,8 +1,12 @@
 #pragma once
 
+#include <variant>
+
 #include "../elementwise.hpp"
 #include "../grad/backward.hpp"
 #include "../primitives.hpp"
+#include "../range.hpp"
+#include "../views.hpp"
 #include "derivative.hpp"
 #include "recorder.hpp"
 
@@ -26,9 +30,16 @@ class Reversal {
       const Array& all = *output++;
       return Factor{reshaped(all, {all.shape()[0] * all.shape()[1], all.shape()[2]}), false};
     };
-    for (const auto& [input, spec] : stacked_) {
-      if (spec) {
+    // From [steps, outer * m * inner] to [outer, steps * m, inner].
+    const auto listed = [&](const Shape& one) {
+      const Array all = swapaxes(reshaped(*output++, {body_.length, one[0], one[1], one[2]}), 0, 1);
+      return reshaped(all, {one[0], body_.length * one[1], one[2]});
+    };
+    for (const auto& [input, what] : stacked_) {
+      if (const auto* spec = std::get_if<ProductSpec>(&what)) {
         grads_[input].add_product({stacked(), stacked(), *spec});
+      } else if (const auto* step = std::get_if<ScatterTerm>(&what)) {
+        grads_[input].add_scatter({step->table, listed(shape_of(step->indices)), listed(shape_of(step->updates))});
       } else {
         grads_[input].add(*output++);
       }
@@ -85,16 +96,20 @@ class Reversal {
     }
     if (input < body_.carries + body_.sequences) {
       if (sum.empty()) return;
-      stacked_.emplace_back(input, std::nullopt);
+      stacked_.emplace_back(input, std::monostate());
       return next_.outputs.push_back(reshaped(sum.total(argument), {argument.size()}));
     }
     for (const ProductTerm& term : sum.take_products()) {
       stacked_.emplace_back(input, term.spec);
       next_.outputs.insert(next_.outputs.end(), {oriented(term.left), oriented(term.right)});
     }
+    for (const ScatterTerm& term : sum.take_scatters()) {
+      stacked_.emplace_back(input, term);
+      next_.outputs.insert(next_.outputs.end(), {term.indices, term.updates});
+    }
     if (sum.empty()) return;
     carried_.push_back(input);
-    next_.carry.push_back(loop_.carry(constant_like(argument, 0)) + sum.total(argument));
+    next_.carry.push_back(loop_.carry(widened(constant_like(argument, 0))) + sum.unrounded(argument).value);
   }
 
   const Body& body_;
@@ -105,8 +120,9 @@ class Reversal {
   std::vector<int> watched_;  // inputs
 
   ScanResult next_;
-  std::vector<int> carried_;                                         // the input of each carry
-  std::vector<std::pair<int, std::optional<ProductSpec>>> stacked_;  // the input of each output, or pair of factors
+  std::vector<int> carried_;  // the input of each carry
+  // The input of each output, or of each pair: the factors of a product, or the indices and updates of a scatter.
+  std::vector<std::pair<int, std::variant<std::monostate, ProductSpec, ScatterTerm>>> stacked_;
   std::vector<Cotangent> grads_;
 };
 
