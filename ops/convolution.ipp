@@ -77,7 +77,8 @@ class Call {
     const Array whole = product(spec, reshaped(astype(given_input_, working), images),
                                 reshaped(astype(given_weights_, working), filters), shape);
     if (rank_ == 1) shape = spliced(shape, 2, 3, {});
-    return reshaped(astype(whole, dtype), given_input_.ndim() == rank_ + 2 ? shape : sub_shape(shape, 1, shape.size()));
+    return reshaped(spec.unrounded != 0 ? whole : astype(whole, dtype),
+                    given_input_.ndim() == rank_ + 2 ? shape : sub_shape(shape, 1, shape.size()));
   }
 
  private:

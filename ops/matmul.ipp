@@ -63,7 +63,8 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
   }
   const DType dtype = promote("matmul", a.dtype(), b.dtype());
   if (dtype == boolean) return matmul(astype(a, f32), astype(b, f32)) != 0;
-  if (detail::working_dtype(a, b, dtype) != dtype) return astype(matmul(astype(a, f32), astype(b, f32)), dtype);
+  if (working_dtype(a, b, dtype) != dtype)
+    return astype(matmul(astype(a, f32), astype(b, f32)), unrounded ? f32 : dtype);
 
   const int64_t m = left.size() == 1 ? 1 : left[-2], n = right.size() == 1 ? 1 : right[-1];
   const Shape left_batch = sub_shape(left, 0, left.size() - 2), right_batch = sub_shape(right, 0, right.size() - 2);

@@ -4,6 +4,7 @@
 #include "../support/catch.hpp"
 #include "../support/devices.hpp"
 #include "../support/host.hpp"
+#include "../support/slopes.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
@@ -11,7 +12,6 @@ using namespace kiln::test;
 namespace {
 
 using Reals = std::vector<Real>;
-using Mapping = std::function<Array(const Array&)>;
 
 Array numbers(const Reals& values, DType dtype = f32) { return upload({{std::ssize(values)}, dtype, values}); }
 
@@ -176,4 +176,15 @@ TEST_CASE("an element that is not chosen has a gradient of 0, whatever its slope
   CHECK(error(slope([](const Array& a) { return take(log(a), array({1, 1}), 0); }, x), {0, 0.5}) == "");
   // Here nothing is left out, and the product has no value.
   CHECK(error(slope([](const Array& a) { return square(sqrt(a)); }, x), {not_a_number, 1}) == "");
+}
+
+TEST_CASE("the derivatives that are written out can be differentiated again") {
+  if (!current_device().features().f64) return;
+  const Array x = reshape(numbers({0, -1.2, 2.5, 0, 0, 0.9}, f64), {2, 3});
+  const Mapping each = [](const Array& a) {
+    return nn::layer_norm(a, {3}) + softmax(a) + log_softmax(a) + cumprod(a, 1) +
+           norm(a, 1, keepdims) * var(a, 1, keepdims) + prod(a, 1, keepdims);
+  };
+  CHECK(gradient_error(each, x) < 1e-6);
+  CHECK(gradient_error([&](const Array& a) { return weighted_gradient(each, a); }, x) < 1e-6);
 }
