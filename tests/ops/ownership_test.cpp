@@ -53,7 +53,6 @@ TEST_CASE("an optimiser that moves with its module trains it") {
   CHECK(a.weight() == 30);
 
   std::vector<Plain> many;
-  // NOLINTNEXTLINE(performance-inefficient-vector-operation): it is to grow
   for (int i = 0; i < 9; ++i) many.emplace_back(10.0F * static_cast<float>(i));
   many.erase(many.begin());
   for (Plain& trainer : many) trainer.step();
