@@ -82,7 +82,7 @@ TEST_CASE("centred RMSprop stays finite under equal gradients") {
 }
 
 TEST_CASE("clipping is right although the squares overflow or vanish") {
-  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
+  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes, least_gpu)));
   const auto check = [](double size, double limit, double clipped, DType dtype = f32) {
     CAPTURE(size, limit);
     Arrays grads{array({0.6 * size, 0.0}, dtype), array({-0.8 * size}, dtype)};
