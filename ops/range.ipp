@@ -68,9 +68,10 @@ KILN_INLINE Scaled product_along(const Array& x) {
   const int64_t outer = shape_of(x)[0], length = shape_of(x)[1], inner = shape_of(x)[2];
   const Shape result{outer, 1, inner};
   if (length <= run) {
-    const Scaled factors = Scaled::of(x);
-    return scaling::normalised(reduce(Op::multiply, factors.fraction, {outer, length, inner}, result),
-                               reduce(Op::add, factors.exponent, {outer, length, inner}, result));
+    // So few exponents add up exactly as floats, which spares a slow cast of each.
+    const Array powers = logb(x);
+    return scaling::normalised(reduce(Op::multiply, ldexp(x, -powers), {outer, length, inner}, result),
+                               astype(reduce(Op::add, powers, {outer, length, inner}, result), i64));
   }
   const auto of_slice = [&](int64_t first, int64_t count, const Shape& shape) {
     return product_along(view(x, shape, Layout::of({outer, count * inner}, {length * inner, 1}, first * inner)));

@@ -150,7 +150,11 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::nextafter, "nextafter", 2, Domain::floats, 10, "$nextafter(a, b)", "", "", ""},
 
     // Of f32 and f64, for ops/range.hpp.
-    {Op::logb, "logb", 1, Domain::floats, 6, "a != (T)0 && fabs(a) < (T)INFINITY ? logb(a) : (T)0", "", "", ""},
+    {Op::logb, "logb", 1, Domain::floats, 10,
+     "const int digits = BITS == 32 ? 23 : 52;\n"
+     "const T whole = (T)(1L << digits), size = fabs(a), normal = size < (T)1 ? size * whole : size;\n"
+     "const T biased = to_T(to_U(normal) >> (U)digits | to_U(whole)) - whole - (size < (T)1 ? (T)digits : (T)0);\n"
+     "return size > (T)0 && size < (T)INFINITY ? biased - (T)(BITS == 32 ? 127 : 1023) : (T)0;", "", "", ""},
     {Op::ldexp, "ldexp", 2, Domain::floats, 15,
      "const T most = (T)(BITS == 32 ? 126 : 1022), bias = (T)(BITS == 32 ? 0x80007fL : 0x100000000003ffL);\n"
      "const T first = clamp(b, -most, most), second = clamp(b - first, -most, most), third = clamp(b - first - second, -most, most);\n"
