@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "buffers.hpp"
+#include "lifetimes.hpp"
 
 namespace kiln::detail {
 
@@ -13,8 +14,11 @@ namespace memory_planning {
 
 class Planner {
  public:
-  Planner(const Graph& graph, std::vector<Launch> launches)
-      : graph_(graph), launches_(std::move(launches)), slots_(graph.buffers.size() + graph.values.size()) {
+  Planner(const Graph& graph, std::vector<Launch> launches, bool sparing)
+      : graph_(graph),
+        sparing_(sparing),
+        launches_(std::move(launches)),
+        slots_(graph.buffers.size() + graph.values.size()) {
     for (size_t k = 0; k < graph.buffers.size(); ++k) {
       bytes_.push_back(graph.buffers[k].donated_bytes);
       slots_[k].buffer = static_cast<int>(k);
@@ -27,8 +31,13 @@ class Planner {
   Plan run() && {
     for (now_ = 0; now_ < launches_.size(); ++now_) add_step(launches_[now_]);
     plan_.buffer_bytes.assign(bytes_.begin() + std::ssize(graph_.buffers), bytes_.end());
-    for (const int output : graph_.outputs) plan_.outputs.push_back(slot(output).buffer);
+    for (const int output : graph_.outputs) {
+      const int buffer = slot(output).buffer;
+      if (buffer >= 0 && graph_[output].kind != Kind::buffer) plan_.written.emplace_back(plan_.outputs.size(), buffer);
+      plan_.outputs.push_back(buffer);
+    }
     plan_.notes = graph_.notes;
+    time_buffers();
     return std::move(plan_);
   }
 
@@ -71,12 +80,27 @@ class Planner {
     return true;
   }
 
+  bool donated(int buffer) const { return buffer < std::ssize(graph_.buffers); }
+
+  /// The next larger spare buffer, or else the next smaller one, which has not been allocated yet and so can grow.
+  std::multimap<int64_t, int>::iterator spare_for(int value) {
+    const int64_t bytes = graph_[value].bytes(), leeway = sparing_ ? 1 : 4;
+    const auto larger = spare_.lower_bound(bytes);
+    if (larger != spare_.end() && suits(larger->second, value) &&
+        larger->first <= (donated(larger->second) ? 4 : leeway) * bytes) {
+      return larger;
+    }
+    if (larger == spare_.begin()) return spare_.end();
+    const auto smaller = std::prev(larger);
+    return !donated(smaller->second) && (slot(value).kept || leeway * smaller->first >= bytes) ? smaller : spare_.end();
+  }
+
   void allocate(int value) {
     const int64_t bytes = graph_[value].bytes();
     if (slot(value).buffer >= 0 || bytes == 0) return;
-    const auto spare = spare_.lower_bound(bytes);
-    if (spare != spare_.end() && spare->first <= 4 * bytes && suits(spare->second, value)) {
+    if (const auto spare = spare_for(value); spare != spare_.end()) {
       slot(value).buffer = spare->second;
+      bytes_[spare->second] = std::max(spare->first, bytes);
       spare_.erase(spare);
     } else {
       slot(value).buffer = static_cast<int>(bytes_.size());
@@ -155,7 +179,32 @@ class Planner {
     plan_.steps.push_back(std::move(step));
   }
 
+  /// Outputs are taken at the start, and so are the rest unless waiting saves enough to pay the host for it.
+  void time_buffers() {
+    std::vector<Lifetime> lifetimes(bytes_.size());
+    for (int k = 0; k < std::ssize(plan_.steps); ++k) {
+      for (const PlanArgument& argument : plan_.steps[k].arguments) {
+        if (argument.kind == PlanArgument::Kind::buffer && argument.index >= 0) lifetimes[argument.index].touch(k);
+      }
+    }
+    int64_t total = 0;
+    for (size_t k = graph_.buffers.size(); k < bytes_.size(); ++k) lifetimes[k].bytes = bytes_[k];
+    for (const int output : plan_.outputs) {
+      if (output >= 0) lifetimes[output] = {};
+    }
+    for (const Lifetime& lifetime : lifetimes) total += lifetime.bytes;
+    const int64_t peak = peak_of(lifetimes);
+    const bool worth_it = total - peak > (sparing_ ? 0 : std::max<int64_t>(peak / 4, 1 << 20));
+    for (int k = 0; k < std::ssize(plan_.buffer_bytes); ++k) {
+      const Lifetime& lifetime = lifetimes[graph_.buffers.size() + k];
+      const bool timed = worth_it && lifetime.first <= lifetime.last;
+      (timed ? plan_.steps[lifetime.first].taken : plan_.at_start).push_back(k);
+      if (timed) plan_.steps[lifetime.last].released.push_back(k);
+    }
+  }
+
   const Graph& graph_;
+  bool sparing_;
   std::vector<Launch> launches_;
   std::vector<Slot> slots_;
   std::vector<int64_t> bytes_;         // by buffer
@@ -167,8 +216,8 @@ class Planner {
 
 }  // namespace memory_planning
 
-KILN_INLINE Plan assign_buffers(const Graph& graph, std::vector<Launch> launches) {
-  return memory_planning::Planner(graph, std::move(launches)).run();
+KILN_INLINE Plan assign_buffers(const Graph& graph, std::vector<Launch> launches, bool sparing) {
+  return memory_planning::Planner(graph, std::move(launches), sparing).run();
 }
 
 }  // namespace kiln::detail

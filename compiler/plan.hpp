@@ -4,11 +4,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "graph/lineage.hpp"
 #include "kernel_source.hpp"
 #include "linkage.hpp"
 #include "target.hpp"
@@ -21,7 +23,8 @@ struct PlanArgument {
     buffer,    // buffer `index`, or null for -1. Until memory is planned, the buffer of value `index`
     scalar,    // the graph's scalar `index`; `value` is its twin
     offset,    // `value`, plus the start of the graph's window `index`
-    fault,     // the flag for an index out of range
+    reports,   // where bad indices are reported
+    check,     // the place there of the graph's check `value`
   };
   Kind kind = Kind::constant;
   uint8_t size = 8;  // in bytes
@@ -33,21 +36,31 @@ struct Step {
   int kernel = -1;  // among the plan's sources; -1 copies `bytes` from the first argument to the second
   std::vector<PlanArgument> arguments;
   int64_t groups = 1;
-  int64_t bytes = 0;            // read and written
-  std::string reason;           // why the kernel ends here
-  std::vector<int> after = {};  // the steps whose results it reads
+  int64_t bytes = 0;                           // read and written
+  std::string reason;                          // why the kernel ends here
+  std::vector<int> after = {};                 // the steps whose results it reads
+  std::vector<int> taken = {}, released = {};  // the buffers that are allocated just before it, and freed just after
 };
 
 struct Plan {
   std::vector<KernelSource> sources;  // distinct
   std::vector<Step> steps;
   std::vector<int64_t> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
+  std::vector<int> at_start;          // those that no step takes. Here and in a step they count from 0
   std::vector<int> outputs;           // the buffer of each of the graph's outputs; -1 for an empty one
-  std::set<std::string> notes;        // as the graph's
+  std::vector<std::pair<int, int>>
+      written;                  // pairs of an output and its buffer, but for inputs that are passed through
+  std::set<std::string> notes;  // as the graph's
+  std::shared_ptr<const Lineage> lineage;
+};
+
+struct PlanOptions {
+  bool fusion = true;
+  bool sparing = false;  // in as little memory as can be found, whatever that costs in time
 };
 
 /// `fused` is called when the fuser is done and the emitter starts.
-KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, bool fusion = true,
+KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions options = {},
                            const std::function<void()>& fused = {});
 
 }  // namespace kiln::detail

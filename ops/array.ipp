@@ -33,7 +33,7 @@ KILN_INLINE size_t start_read(const Array& array) {
   if (const int64_t bytes = array.size() * size_of(array.dtype()); bytes > piece_bytes) {
     // A broadcast takes no room until read() copies it. The pool keeps this buffer for that.
     Node& node = node_of(array);
-    if (!resident(node).layout.contiguous()) node.context->allocate(bytes);
+    if (!resident(node).layout.contiguous()) make_room(*node.context, bytes);
   }
   return static_cast<size_t>(array.size());
 }

@@ -12,7 +12,7 @@ namespace detail::assignment {
 inline Array with(const Array& x, const subscripts::Selection& part, Array value) {
   if (part.positions.has_value()) {
     const int64_t count = part.positions.size();
-    value = scatter_along(ScatterMode::assign, view(x, part.flattened(), part.layout()),
+    value = scatter_along("assignment", ScatterMode::assign, view(x, part.flattened(), part.layout()),
                           reshaped(part.positions, {1, count, 1}), reshaped(value, part.flattened(count)));
   }
   return place(x.shape(), x, {value}, {part.layout()});

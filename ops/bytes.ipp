@@ -33,7 +33,9 @@ KILN_INLINE Array from_bytes(std::span<const std::byte> bytes, const Shape& shap
                                  std::ssize(bytes) / size_of(dtype), shape, shape.elements()));
   }
   Context& context = current_context();
-  return from_buffer(context, bytes.empty() ? nullptr : context.upload(bytes), shape, dtype);
+  const BufferRef buffer = bytes.empty() ? nullptr : make_room(context, std::ssize(bytes));
+  if (buffer) context.upload(bytes, *buffer, 0);
+  return from_buffer(context, buffer, shape, dtype);
 }
 
 KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes) {

@@ -26,6 +26,7 @@
 #include "makers.ipp"
 #include "matmul.ipp"
 #include "mixed.ipp"
+#include "nn/buffer_undo.ipp"
 #include "nn/functional.ipp"
 #include "nn/layers.ipp"
 #include "nn/losses.ipp"

@@ -19,28 +19,28 @@ namespace gathering {
 /// Each element is its position on the middle axis.
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
-inline Arrays gather_derivative(const Backward& step) {
-  if (step.wanted[0]) step.sums[0]->add_scatter({shape_of(step.inputs[0]), step.inputs[1], step.cotangent()});
+inline Arrays gather_derivative(const char* op, const Backward& step) {
+  if (step.wanted[0]) step.sums[0]->add_scatter({op, shape_of(step.inputs[0]), step.inputs[1], step.cotangent()});
   return {};
 }
 
 /// Of several updates for one place, only the last has any effect.
-inline Arrays assign_derivative(const Backward& step) {
+inline Arrays assign_derivative(const char* op, const Backward& step) {
   const Array &indices = step.inputs[1], &updates = step.inputs[2];
   Arrays grads(3);
   if (step.wanted[0])
-    grads[0] = scatter_along(ScatterMode::assign, step.cotangent(), indices, constant_like(updates, 0));
+    grads[0] = scatter_along(op, ScatterMode::assign, step.cotangent(), indices, constant_like(updates, 0));
   if (!step.wanted[2]) return grads;
   const Shape& each = shape_of(indices);
   const Array turns = middle_positions(each);
-  const Array last = scatter_along(ScatterMode::assign, scalar(0, i64, {each[0], shape_of(step.inputs[0])[1], each[2]}),
-                                   indices, turns);
-  grads[2] = where(gather_along(last, indices) == turns, gather_along(step.cotangent(), indices), 0);
+  const Array last = scatter_along(op, ScatterMode::assign,
+                                   scalar(0, i64, {each[0], shape_of(step.inputs[0])[1], each[2]}), indices, turns);
+  grads[2] = where(gather_along(op, last, indices) == turns, gather_along(op, step.cotangent(), indices), 0);
   return grads;
 }
 
-inline Arrays add_derivative(const Backward& step) {
-  return {step.cotangent(), Array(), step.wanted[2] ? gather_along(step.cotangent(), step.inputs[1]) : Array()};
+inline Arrays add_derivative(const char* op, const Backward& step) {
+  return {step.cotangent(), Array(), step.wanted[2] ? gather_along(op, step.cotangent(), step.inputs[1]) : Array()};
 }
 
 }  // namespace gathering
@@ -63,25 +63,31 @@ KILN_INLINE Array assignable(std::string_view op, const Array& target, const Sha
   return conform(op, value, target.dtype(), shape, &target);
 }
 
-KILN_INLINE Array wrapped(const Array& indices, int64_t size) {
-  return map(Op::wrap_index, i64,
-             std::array{indices, scalar(static_cast<uint64_t>(size), i64, shape_of(indices), &indices)});
+KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Negatives negatives) {
+  const Shape& shape = shape_of(indices);
+  return map(negatives == Negatives::wrap ? Op::wrap_index : Op::check_index, i64,
+             std::array{indices, scalar(static_cast<uint64_t>(size), i64, shape, &indices),
+                        check_node({op, size}, shape, indices)});
 }
 
-KILN_INLINE Array gather_along(const Array& x, const Array& indices) {
+KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indices) {
   const Shape& from = shape_of(x);
   const Shape shape{from[0], shape_of(indices)[1], from[2]};
-  Array positions = wrapped(broadcast_to(indices, shape), from[1]) * from[2];
+  Array positions = wrapped(op, broadcast_to(indices, shape), from[1]) * from[2];
   if (from[0] > 1 || from[2] > 1)
     positions = positions + view(iota(from, i64), shape, Strides{from[1] * from[2], 0, 1});
-  return with_derivative(gather(x, positions), {x, indices}, gathering::gather_derivative);
+  return with_derivative(gather(x, positions), {x, indices},
+                         [op](const Backward& step) { return gathering::gather_derivative(op, step); });
 }
 
-KILN_INLINE Array scatter_along(ScatterMode mode, const Array& base, const Array& indices, const Array& updates) {
+KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
+                                const Array& updates) {
   if (updates.size() == 0) return base;
-  const Arrays inputs{base, indices, updates};
-  return with_derivative(call(scatter_routine(mode), inputs, {{shape_of(base), base.dtype()}})[0], inputs,
-                         mode == ScatterMode::add ? gathering::add_derivative : gathering::assign_derivative);
+  const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
+  const Array result =
+      call(scatter_routine(mode), {base, indices, updates, check}, {{shape_of(base), base.dtype()}})[0];
+  const auto derivative = mode == ScatterMode::add ? gathering::add_derivative : gathering::assign_derivative;
+  return with_derivative(result, {base, indices, updates}, [=](const Backward& step) { return derivative(op, step); });
 }
 
 KILN_INLINE Array true_positions(const Array& mask) {
@@ -93,19 +99,33 @@ KILN_INLINE Array true_positions(const Array& mask) {
   const auto count = view(counts, {}, Layout(size - 1)).item<int64_t>();
   // The others go to places of their own behind these.
   const Array own = iota(flat, i64);
-  const Array sorted = scatter_along(ScatterMode::assign, own, where(chosen, counts - 1, own - counts + count), own);
+  const Array sorted =
+      scatter_along("nonzero", ScatterMode::assign, own, where(chosen, counts - 1, own - counts + count), own);
   return view(sorted, {count}, Layout::identity(count));
+}
+
+KILN_INLINE Array take_for(const char* op, const Array& x, const Array& indices, int axis) {
+  const Shape& from = shape_of(x);
+  const int at = resolve_axis(op, axis, from);
+  const Shape shape = spliced(from, at, at + 1, indices.shape());
+  check_shape(op, shape);
+  const Array list = reshaped(as_indices(op, indices, from[at]), {1, indices.size(), 1});
+  return reshaped(gather_along(op, reshaped(x, around(from, at)), list), shape);
+}
+
+KILN_INLINE Array one_hot_for(const char* op, const Array& indices, int64_t classes, Negatives negatives) {
+  Shape shape = indices.shape();
+  shape.push_back(classes);
+  check_shape(op, shape);
+  const Shape flat{indices.size(), classes, 1};
+  const Array each = view(as_indices(op, indices, classes), flat, Strides{1, 0, 0});
+  return reshaped(wrapped(op, each, classes, negatives) == gathering::middle_positions(flat), shape);
 }
 
 }  // namespace detail
 
 KILN_INLINE Array take(const Array& x, const Array& indices, int axis) {
-  const Shape& from = detail::shape_of(x);
-  const int at = detail::resolve_axis("take", axis, from);
-  const Shape shape = detail::spliced(from, at, at + 1, indices.shape());
-  detail::check_shape("take", shape);
-  const Array list = detail::reshaped(detail::as_indices("take", indices, from[at]), {1, indices.size(), 1});
-  return detail::reshaped(detail::gather_along(detail::reshaped(x, detail::around(from, at)), list), shape);
+  return detail::take_for("take", x, indices, axis);
 }
 
 KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis) {
@@ -126,19 +146,13 @@ KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis
     return detail::reshaped(broadcast_to(a, to), detail::around(to, at));
   };
   return detail::reshaped(
-      detail::gather_along(flattened(x, source),
+      detail::gather_along("take_along_axis", flattened(x, source),
                            flattened(detail::as_indices("take_along_axis", indices, from[at]), shape)),
       shape);
 }
 
 KILN_INLINE Array one_hot(const Array& indices, int64_t classes, DType dtype) {
-  Shape shape = indices.shape();
-  shape.push_back(classes);
-  detail::check_shape("one_hot", shape);
-  const Shape flat{indices.size(), classes, 1};
-  const Array each = detail::view(detail::as_indices("one_hot", indices, classes), flat, detail::Strides{1, 0, 0});
-  return detail::reshaped(astype(detail::wrapped(each, classes) == detail::gathering::middle_positions(flat), dtype),
-                          shape);
+  return astype(detail::one_hot_for("one_hot", indices, classes, detail::Negatives::wrap), dtype);
 }
 
 }  // namespace kiln

@@ -49,6 +49,9 @@ KILN_INLINE Array finish_node(NodeRef node);
 KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const Array* like = nullptr);
 KILN_INLINE Array constant_like(const Array& like, double value);
 
+/// The last input of an operation that checks indices. If one is out of range, all that follows from it is spoilt.
+KILN_INLINE Array check_node(const Check& check, const Shape& shape, const Array& like);
+
 /// Each element is its row-major position.
 KILN_INLINE Array iota(const Shape& shape, DType dtype);
 

@@ -32,6 +32,15 @@ inline void require_support(const Node& node) {
   throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", node.context->name()));
 }
 
+inline Array leaf(Operation&& operation, const Shape& shape, const Array* like) {
+  NodeRef node = start_node(std::move(operation), shape, {});
+  if (like != nullptr && like->detail_node()) {
+    node->context = like->detail_node()->context;
+    node->loose.store(true, std::memory_order_relaxed);
+  }
+  return finish_node(std::move(node));
+}
+
 }  // namespace making
 
 KILN_INLINE void throw_no_value() {
@@ -72,7 +81,7 @@ KILN_INLINE void add_input(Node& node, const Array& input) {
   NodeRef source = input.detail_node() ? input.detail_node() : typed(input).detail_node();
   making::adopt_device(node, *source.get());
   if (node.operation.size == 0) return;
-  node.trace = std::max(node.trace, source->trace);
+  node.traces.inherit(source->traces);
   node.body = std::max(node.body, source->body);
   node.inputs.push_back(std::move(source));
 }
@@ -96,12 +105,11 @@ KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<c
 }
 
 KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const Array* like) {
-  NodeRef node = start_node({.kind = Kind::scalar, .dtype = dtype, .number = bits}, shape, {});
-  if (like != nullptr && like->detail_node()) {
-    node->context = like->detail_node()->context;
-    node->loose.store(true, std::memory_order_relaxed);
-  }
-  return finish_node(std::move(node));
+  return making::leaf({.kind = Kind::scalar, .dtype = dtype, .number = bits}, shape, like);
+}
+
+KILN_INLINE Array check_node(const Check& check, const Shape& shape, const Array& like) {
+  return making::leaf({.kind = Kind::check, .dtype = i64, .detail = check}, shape, &like);
 }
 
 KILN_INLINE Array constant_like(const Array& like, double value) {
@@ -167,7 +175,10 @@ KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& in
                         const std::vector<ArrayType>& results, std::shared_ptr<const Rule> rule) {
   RoutineCall what{std::move(routine), {}, results};
   std::vector<Shape> shapes;
-  for (const Array& input : inputs) what.inputs.push_back({shape_of(input), input.dtype()});
+  for (const Array& input : inputs) {
+    if (input.detail_weak() || node_of(input).kind() != Kind::check)
+      what.inputs.push_back({shape_of(input), input.dtype()});
+  }
   for (const ArrayType& result : results) shapes.push_back(result.shape);
   return results_of(make_node({.kind = Kind::routine, .detail = std::make_shared<const RoutineCall>(std::move(what))},
                               {}, inputs, std::move(rule)),

@@ -11,7 +11,7 @@ namespace kiln {
 
 namespace detail {
 
-inline std::vector<Node*> roots_of(std::initializer_list<std::span<const Array>> runs) {
+KILN_INLINE std::vector<Node*> roots_of(std::initializer_list<std::span<const Array>> runs) {
   std::vector<Node*> roots;
   roots.reserve(runs.size());
   for (const auto run : runs) {

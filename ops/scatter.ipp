@@ -12,8 +12,8 @@ namespace kiln {
 
 namespace detail::putting {
 
-inline Array along_axis(std::string_view op, ScatterMode mode, const Array& x, const Array& indices,
-                        const Array& updates, int axis) {
+inline Array along_axis(const char* op, ScatterMode mode, const Array& x, const Array& indices, const Array& updates,
+                        int axis) {
   const Shape from = x.shape();
   const int at = resolve_axis(op, axis, from);
   if (indices.ndim() != from.size()) {
@@ -22,7 +22,7 @@ inline Array along_axis(std::string_view op, ScatterMode mode, const Array& x, c
   }
   const Shape shape = spliced(from, at, at + 1, {indices.shape()[at]}), flat = around(shape, at);
   const Array places = broadcast(op, as_indices(op, indices, from[at]), shape);
-  return reshaped(scatter_along(mode, reshaped(x, around(from, at)), reshaped(places, flat),
+  return reshaped(scatter_along(op, mode, reshaped(x, around(from, at)), reshaped(places, flat),
                                 reshaped(assignable(op, x, shape, updates), flat)),
                   from);
 }
@@ -44,9 +44,9 @@ KILN_INLINE Array index_add(const Array& x, const Array& indices, const Array& u
   const Shape flat = around(from, at);
   const Array list = reshaped(as_indices("index_add", indices, from[at]), {1, indices.size(), 1});
   const Array slices = assignable("index_add", x, spliced(from, at, at + 1, indices.shape()), updates);
-  return reshaped(
-      scatter_along(ScatterMode::add, reshaped(x, flat), list, reshaped(slices, {flat[0], indices.size(), flat[2]})),
-      from);
+  return reshaped(scatter_along("index_add", ScatterMode::add, reshaped(x, flat), list,
+                                reshaped(slices, {flat[0], indices.size(), flat[2]})),
+                  from);
 }
 
 KILN_INLINE Arrays nonzero(const Array& x) {

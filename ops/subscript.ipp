@@ -42,10 +42,10 @@ class Selector {
     std::copy_n(picked_.strides.begin(), picked_.shape.size(), result.strides.begin() + result.first);
     std::copy(plain_.strides.begin() + result.first, plain_.strides.begin() + plain_.shape.size(),
               result.strides.begin() + result.last);
-    result.positions = lists_.size() == 1 ? lists_[0].first : wrapped(lists_[0].first, lists_[0].second);
+    result.positions = lists_.size() == 1 ? lists_[0].first : wrapped("subscript", lists_[0].first, lists_[0].second);
     for (const auto& [list, size] : std::span(lists_).subspan(1)) {
       broadcast_shapes("subscript", result.positions.shape(), list.shape());
-      result.positions = result.positions * size + wrapped(list, size);
+      result.positions = result.positions * size + wrapped("subscript", list, size);
     }
     return result;
   }
@@ -123,7 +123,7 @@ KILN_INLINE Selection select(const Shape& from, const std::vector<Index>& indice
 
 KILN_INLINE Array get(const Array& x, const Selection& part) {
   if (!part.positions.has_value()) return view(x, part.shape, part.layout());
-  return reshaped(take(view(x, part.flattened(), part.layout()), part.positions, 1), part.picked());
+  return reshaped(take_for("subscript", view(x, part.flattened(), part.layout()), part.positions, 1), part.picked());
 }
 
 }  // namespace detail::subscripts

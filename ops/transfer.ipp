@@ -16,7 +16,7 @@ namespace transfer {
 inline Array copied(const Array& array, Context& context) {
   if (array.size() == 0) return from_buffer(context, nullptr, array.shape(), array.dtype());
   Download elements(array);
-  const BufferRef buffer = context.allocate(array.size() * size_of(array.dtype()));
+  const BufferRef buffer = make_room(context, array.size() * size_of(array.dtype()));
   for (int64_t done = 0; done < buffer->bytes; done += piece_bytes) context.upload(elements.next(), *buffer, done);
   return from_buffer(context, buffer, array.shape(), array.dtype());
 }
@@ -26,7 +26,7 @@ inline Array with_way_back(const Array& copy, const Array& original) {
   const Operation same{.kind = Kind::view, .dtype = copy.dtype(), .detail = Layout::identity(copy.size())};
   NodeRef node = start_node(Operation(same), shape_of(copy), {&copy, 1});
   node->inputs.push_back(original.detail_node());
-  node->trace = node_of(original).trace;
+  node->traces.inherit(node_of(original).traces);
   node->rule = std::make_shared<const Rule>(
       Rule{[](const Backward& step) { return Arrays{to_device(step.cotangent(), kiln::device_of(step.inputs[0]))}; }});
   return finish_node(std::move(node));
@@ -54,7 +54,7 @@ KILN_INLINE Array to_device(const Array& array, Device device) {
   Context& context = context_of(device);
   if (node_of(value).context == &context) return value;
   const Array copy = transfer::copied(value, context);
-  const bool may_flow = is_float(value.dtype()) && value.size() > 0 && is_traced(node_of(value));
+  const bool may_flow = is_float(value.dtype()) && value.size() > 0 && node_of(value).traced();
   return may_flow ? transfer::with_way_back(copy, value) : copy;
 }
 

@@ -17,6 +17,13 @@ namespace kiln::detail {
 
 class Context;
 struct Kernel;  // built, and ready to launch
+struct Inquiry;
+
+/// The run that wrote a buffer, if a bad index may have spoilt it, and the buffer's place in that run's lineage.
+struct Origin {
+  std::shared_ptr<const Inquiry> inquiry;
+  int vertex = 0;
+};
 
 /// Device memory. It returns to its context's pool with its last reference, even while queued work uses it: the queue
 /// is in order, so the next owner's work comes later.
@@ -25,10 +32,12 @@ struct Buffer {
   int64_t bytes = 0;          // as asked for
   bool foreign = false;       // the user holds the cl_mem too, so it is never overwritten or pooled
   bool host_may_read = true;  // the user may have forbidden it
+  Origin origin;              // written only while no array has the buffer
 
   // These belong to the evaluator, under its lock. They are clear in a buffer fresh from allocate().
   uint64_t visit = 0;
   int32_t number = 0;
+  bool orphaned = false;  // when hoards were last looked for, only pending values kept it
 };
 using BufferRef = std::shared_ptr<Buffer>;
 
@@ -51,10 +60,9 @@ class Context {
   KILN_INLINE BufferRef allocate(int64_t bytes);
 
   /// Copies `data` before it returns, and does not wait for earlier kernels.
-  KILN_INLINE BufferRef upload(std::span<const std::byte> data);
   KILN_INLINE void upload(std::span<const std::byte> data, const Buffer& to, int64_t offset);
 
-  /// Waits for the queue to get there. Throws ShapeError, once, if a kernel raised the fault flag. If the device failed
+  /// Waits for the queue to get there. Throws ShapeError if a bad index has spoilt the buffer. If the device failed
   /// while running, every buffer in use is lost: reading it, or launching on it, throws DeviceError from then on.
   KILN_INLINE void download(const Buffer& from, int64_t offset, std::span<std::byte> to);
 
@@ -67,10 +75,7 @@ class Context {
   /// Enqueues `groups` work-groups. `bytes` is what the launch reads and writes, for the profiler.
   KILN_INLINE void launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes);
 
-  /// The `global int*` in which a kernel about to be launched may report an index out of range, by writing 1.
-  KILN_INLINE Argument fault_flag();
-
-  /// Waits for all that is enqueued. Throws as download() does.
+  /// Waits for all that is enqueued. Throws ShapeError for a bad index that no call has thrown for since it was met.
   KILN_INLINE void finish();
 
  private:

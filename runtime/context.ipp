@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <utility>
 
 #include "../compiler/graph/error.hpp"
@@ -29,27 +27,9 @@ inline Registry& registry() {
   return *registry;
 }
 
-inline Owned<cl_mem> make_fault_flag(const Queue& queue) {
-  cl_int zero = 0;
-  const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
-  return create("clCreateBuffer", clCreateBuffer, queue.context.get(), flags, sizeof zero, &zero);
-}
-
-inline void report_fault(Context::State& state) {
-  if (!state.may_have_faulted.exchange(false)) return;
-  cl_int raised = 0;
-  const cl_int lowered = 0;
-  try {
-    state.staging.read(state.fault_flag.get(), 0, std::as_writable_bytes(std::span(&raised, 1)));
-    if (raised == 0) return;
-    state.staging.write(state.fault_flag.get(), std::as_bytes(std::span(&lowered, 1)));
-  } catch (const Error&) {
-    state.may_have_faulted = true;
-    throw;
-  }
-  throw ShapeError(
-      "an index in an array of indices was out of range, in a take, a subscript or an assignment since the last read "
-      "or sync(). The values that depend on it are wrong.");
+inline void wait(const Context::State& state) {
+  const StageTimer timer(Stage::wait);
+  wait_for_all(state.queue);
 }
 
 }  // namespace context
@@ -63,7 +43,7 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
       pool(queue, device.info()),
       staging(queue, device.info().kind == DeviceKind::cpu),
       kernels(builder, device.info()),
-      fault_flag(context::make_fault_flag(queue)) {}
+      faults(queue) {}
 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
   auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);
@@ -98,12 +78,6 @@ KILN_INLINE const std::string& Context::name() const { return state_.device.name
 
 KILN_INLINE BufferRef Context::allocate(int64_t bytes) { return state_.pool.allocate(bytes); }
 
-KILN_INLINE BufferRef Context::upload(std::span<const std::byte> data) {
-  BufferRef buffer = allocate(std::ssize(data));
-  upload(data, *buffer, 0);
-  return buffer;
-}
-
 KILN_INLINE void Context::upload(std::span<const std::byte> data, const Buffer& to, int64_t offset) {
   const StageTimer timer(Stage::upload, std::ssize(data));
   state_.pool.with_room("upload", to.bytes,
@@ -117,11 +91,12 @@ KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span
     return download(*readable, offset, to);
   }
   const StageTimer timer(Stage::download, std::ssize(to));
-  if (profiling()) finish();  // tells the wait for the kernels from the copy
+  if (is_suspect(from)) state_.faults.request();
+  if (profiling()) context::wait(state_);  // tells the wait for the kernels from the copy
   state_.pool.with_room("read", std::ssize(to),
                         [&] { state_.staging.read(memory_of(from), static_cast<size_t>(offset), to); });
   state_.pool.require_sound(from);
-  context::report_fault(state_);
+  state_.faults.require_unspoilt(from);
 }
 
 KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {
@@ -134,16 +109,10 @@ KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<cons
   }
 }
 
-KILN_INLINE Argument Context::fault_flag() {
-  return {reinterpret_cast<uintptr_t>(state_.fault_flag.get()), sizeof(cl_mem)};
-}
-
 KILN_INLINE void Context::finish() {
-  {
-    const StageTimer timer(Stage::wait);
-    wait_for_all(state_.queue);
-  }
-  context::report_fault(state_);
+  state_.faults.request();
+  context::wait(state_);
+  state_.faults.require_no_news();
 }
 
 KILN_INLINE void finish_all_contexts() {

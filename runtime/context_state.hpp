@@ -8,6 +8,7 @@
 #include "cache/kernel_cache.hpp"
 #include "context.hpp"
 #include "device.hpp"
+#include "fault_log.hpp"
 #include "memory_pool.hpp"
 #include "opencl/program.hpp"
 #include "pocl_gate.hpp"
@@ -27,9 +28,7 @@ struct Context::State {
   MemoryPool pool;
   Staging staging;
   KernelCache kernels;
-
-  const Owned<cl_mem> fault_flag;
-  std::atomic<bool> may_have_faulted = false;  // a kernel was given the flag since it was last read
+  FaultLog faults;
 
   std::atomic<uint64_t> launches = 0;
   std::mutex pacing;          // over the next

@@ -33,9 +33,7 @@ inline void keep_pace(Context::State& state) {
 
 inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Argument> arguments, int64_t groups,
                       cl_event* event) {
-  const auto flag = reinterpret_cast<uintptr_t>(state.fault_flag.get());
   const size_t items = static_cast<size_t>(groups) * kernel.group_size;
-  bool may_fault = false;
   const std::lock_guard lock(kernel.mutex);
   kernel.numbers.resize(arguments.size());
   for (cl_uint i = 0; i < arguments.size(); ++i) {
@@ -45,12 +43,9 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
     const cl_int status = clSetKernelArg(kernel.handle.get(), i, size, &bits);
     if (status != CL_SUCCESS) return status;
     kernel.numbers[i] = bits;
-    may_fault |= bits == flag;
   }
-  const cl_int status = clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items,
-                                               &kernel.group_size, 0, nullptr, event);
-  if (may_fault) state.may_have_faulted = true;  // only now, or another thread's read could clear it too early
-  return status;
+  return clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items, &kernel.group_size,
+                                0, nullptr, event);
 }
 
 // A kernel's own work-group limit is consulted only after a refusal: NVIDIA states 256 for kernels that run with 1024.

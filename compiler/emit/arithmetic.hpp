@@ -52,6 +52,7 @@ class Arithmetic {
 
   KILN_INLINE std::string from_table(const OpRow& row, const std::vector<Register>& operands);
   KILN_INLINE std::string custom(const Snippet& snippet, DType result, const std::vector<Register>& operands);
+  KILN_INLINE std::string checked_index(Op op, std::vector<Register> operands);
   KILN_INLINE std::string half_bits(const Register& value);
   KILN_INLINE std::string half_value(const Register& bits);
 

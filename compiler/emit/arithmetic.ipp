@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../graph/convert.hpp"
+#include "../kernels/report.hpp"
 #include "arithmetic.hpp"
 #include "vector_math.hpp"
 
@@ -157,6 +158,22 @@ KILN_INLINE std::string Arithmetic::custom(const Snippet& snippet, DType result,
   return result == boolean ? value + " != 0" : fit({value, result});
 }
 
+// A bad index becomes 0, so that no foreign memory is touched.
+KILN_INLINE std::string Arithmetic::checked_index(Op op, std::vector<Register> operands) {
+  std::string culprit;
+  for (int lane = 0; lane + 1 < width_; ++lane)
+    culprit += fmt::format("{} ? {} : ", lane_of("outside", lane, width_), lane_of("a", lane, width_));
+  const std::string body = fmt::format(
+      "const T index = {};\nconst T outside = to_U(index) >= to_U(b);\n"
+      "if ({}) report_index(reports, first + {}, {}{});\nreturn outside ? (T)0 : index;",
+      op == Op::wrap_index ? "a < (T)0 ? a + b : a" : "a", width_ == 1 ? "outside" : "any(outside)",
+      lane_of("c", 0, width_), culprit, lane_of("a", width_ - 1, width_));
+  out_.helper(std::string(report_function));
+  operands.insert(operands.end(), {{out_.reports(), i64}, {out_.first_check(), i64}});
+  const std::string name = fmt::format("{}_index", row_of(op).name);
+  return arithmetic::call(function(name, i64, "T", "T a, T b, T c, global long* reports, long first", body), operands);
+}
+
 KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector<Register>& operands,
                                           const Snippet* snippet) {
   const DType dtype = operands[0].dtype;
@@ -167,14 +184,8 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
     case Op::custom: return custom(*snippet, result, operands);
     case Op::philox:
       return arithmetic::call(function("philox", u64, "T", "T a, T b, T c", arithmetic::philox), operands);
-    case Op::wrap_index: {
-      const std::string body = fmt::format(
-          "const T wrapped = a < (T)0 ? a + b : a;\nconst T outside = to_U(wrapped) >= to_U(b);\n"
-          "if ({}) *fault = 1;\nreturn outside ? (T)0 : wrapped;",
-          width_ == 1 ? "outside" : "any(outside)");
-      return arithmetic::call(function("wrap_index", dtype, "T", "T a, T b, global int* fault", body),
-                              {operands[0], operands[1], {out_.fault_flag(), i32}});
-    }
+    case Op::check_index:
+    case Op::wrap_index: return checked_index(op, operands);
     default: break;
   }
   if (op == Op::nextafter && is_half(dtype)) {

@@ -86,7 +86,11 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
       if (from == From::input) argument.index = inputs[number];
       if (from == From::result) argument.index = results[number];
       if (from == From::scratch) argument.index = effects.writes[results.size() + number];
-      if (from == From::fault) argument = {.kind = PlanArgument::Kind::fault};
+      if (from == From::reports) argument = {.kind = PlanArgument::Kind::reports};
+      if (from == From::check) {
+        const Reading check = through_views(graph, graph[section.anchor].inputs.back(), Layout());
+        argument = {.kind = PlanArgument::Kind::check, .value = check.layout.offset};
+      }
       if (from == From::size) argument = {.value = number};
       launch.step.arguments.push_back(argument);
     }

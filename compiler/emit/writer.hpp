@@ -76,7 +76,10 @@ class Writer {
   KILN_INLINE std::string quotient(const std::string& position, int64_t divisor, int width = 1);
 
   KILN_INLINE std::string scalar(int value);
-  KILN_INLINE std::string fault_flag();
+
+  /// Where bad indices are reported, and the place there of the run's check 0.
+  KILN_INLINE std::string reports();
+  KILN_INLINE std::string first_check();
 
   /// The buffer of `value`, unless it has been given another place. A kernel never reads what it writes there.
   KILN_INLINE Storage storage(int value, bool written);

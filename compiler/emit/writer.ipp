@@ -91,8 +91,12 @@ KILN_INLINE std::string Writer::scalar(int value) {
                  .value = static_cast<int64_t>(graph[value].twin)});
 }
 
-KILN_INLINE std::string Writer::fault_flag() {
-  return shared("fault", "global int*", "fault", {.kind = PlanArgument::Kind::fault});
+KILN_INLINE std::string Writer::reports() {
+  return shared("reports", "global long*", "reports", {.kind = PlanArgument::Kind::reports});
+}
+
+KILN_INLINE std::string Writer::first_check() {
+  return shared("first check", "long", "first_check", {.kind = PlanArgument::Kind::check});
 }
 
 KILN_INLINE Storage Writer::storage(int value, bool written) {

@@ -24,6 +24,7 @@ class Builder {
 
  private:
   KILN_INLINE int intern(Value value);
+  KILN_INLINE int append(Value value, int first_equal);
 
   /// Evenly spaced views of one value, placed evenly, become one piece.
   KILN_INLINE Value with_runs_joined(const Value& place);

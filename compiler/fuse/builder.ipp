@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "builder.hpp"
 
 namespace kiln::detail {
@@ -19,6 +21,7 @@ KILN_INLINE Value Builder::with_runs_joined(const Value& place) {
   const size_t base = placement.has_base ? 1 : 0;
   Value joined{
       {.kind = Kind::place, .dtype = place.dtype, .size = place.size, .detail = Placement{placement.has_base, {}}}};
+  joined.made = place.made;
   if (placement.has_base) joined.inputs.push_back(place.inputs[0]);
   for (size_t first = 0, count = 0; first < placement.pieces.size(); first += count) {
     const auto source = [&](size_t k) -> const Value& { return graph[place.inputs[base + first + k]]; };
@@ -56,8 +59,11 @@ KILN_INLINE int Builder::add(Value value) {
   return intern(std::move(value));
 }
 
-KILN_INLINE int Builder::add_distinct(Value value) {
-  first_equal_.push_back(graph.size());
+KILN_INLINE int Builder::add_distinct(Value value) { return append(std::move(value), graph.size()); }
+
+KILN_INLINE int Builder::append(Value value, int first_equal) {
+  for (const int input : value.inputs) value.made = std::max(value.made, graph[input].made);
+  first_equal_.push_back(first_equal);
   return graph.add(std::move(value));
 }
 
@@ -70,8 +76,7 @@ KILN_INLINE int Builder::intern(Value value) {
   for (const int input : value.inputs) key_.add(first_equal_[input]);
   const auto [entry, fresh] = known_.try_emplace(key_.digest(), graph.size());
   if (!fresh && value.kind != Kind::scalar) return entry->second;
-  first_equal_.push_back(entry->second);
-  return graph.add(std::move(value));
+  return append(std::move(value), entry->second);
 }
 
 KILN_INLINE int Builder::view(int input, Layout layout) {

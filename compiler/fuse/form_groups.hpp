@@ -13,6 +13,9 @@ namespace kiln::detail {
 struct GroupingOptions {
   bool fusion = true;   // without it each operation gets a group of its own; views and scalars are still read in place
   int nearly_free = 4;  // the most additions that an element may cost, and yet be recomputed rather than stored
+
+  /// The bytes of results that may be alive together only so that one kernel can read or write them all.
+  int64_t most_gathered = INT64_MAX;
 };
 
 KILN_INLINE Groups form_groups(const Graph& graph, const Target& target, GroupingOptions options);

@@ -28,10 +28,11 @@ class Grouper {
       : graph_(graph),
         fusion_(options.fusion),
         nearly_free_(options.nearly_free),
+        most_gathered_(options.most_gathered),
         launch_cost_(launch_cost(target)),
-        state_(graph, target),
+        state_(graph, target, options.most_gathered),
         facts_(graph.values.size()) {
-    for (int value = 0; value < graph.size(); ++value) estimate(value);
+    for (int value = 0; value < graph.size(); ++value) estimate(value), weigh(value);
     for (const int output : graph.outputs) facts_[output].output = true;
   }
 
@@ -50,6 +51,8 @@ class Grouper {
     bool output = false;
     int cost = load_cost;  // of one element, back to what is in memory anyway
     int reduction = -1;    // a reduction that it follows from, element for element
+    int64_t held = 0;      // the bytes of other kernels' results that it keeps alive until it is computed
+    bool urgent = false;   // those are so many that it is stored at once
     std::vector<int> uses;
   };
 
@@ -66,6 +69,16 @@ class Grouper {
       facts.cost = std::min(facts.cost + facts_[input].cost, 1 << 20);
       facts.reduction = std::max(facts.reduction, facts_[input].reduction);
     }
+  }
+
+  void weigh(int id) {
+    const Value& value = graph_[id];
+    Facts& facts = facts_[id];
+    if (most_gathered_ == INT64_MAX) return;
+    for (const int input : value.inputs) facts.held += facts_[input].held;
+    facts.urgent = facts.held > std::max(most_gathered_, 4 * value.bytes());
+    const bool fuses = value.kind == Kind::map || value.kind == Kind::gather || value.kind == Kind::reduce;
+    if (value.kind != Kind::view && !value.inputs.empty() && (facts.urgent || !fuses)) facts.held = value.bytes();
   }
 
   void place(int id) {
@@ -87,6 +100,7 @@ class Grouper {
       }
       default: break;
     }
+    if (facts_[id].urgent) return start_group(id, "left for later, it would keep much memory alive");
     if (fusion_ && value.kind != Kind::reduce && value.kind != Kind::product && !needed_whole(id)) {
       const bool one_stage = std::ranges::all_of(
           facts_[id].uses, [&, first = earliest_use(id)](int use) { return state_.group_of(use).stage == first; });
@@ -149,7 +163,8 @@ class Grouper {
   }
 
   static Group outline(const Group& group) {
-    return {group.stage, group.space, group.anchor, group.closed, group.reason, group.ops, group.argument_bytes};
+    return {group.stage,  group.space, group.anchor,         group.closed,
+            group.reason, group.ops,   group.argument_bytes, group.written};
   }
 
   /// Adds a term that is loaded, until its value is placed.
@@ -208,6 +223,7 @@ class Grouper {
     state_.home[id] = static_cast<int>(state_.terms.size());
     state_.terms.push_back({id, group, Layout::identity(value.size)});
     state_.groups[group].argument_bytes = 8;
+    state_.groups[group].written = value.bytes();
     expand(state_.home[id], Layout::identity(value.size));
   }
 
@@ -277,7 +293,9 @@ class Grouper {
     const int group = add_group(state_.ready_stage[id], {}, "it has kernels of its own");
     state_.groups[group].anchor = id;
     state_.groups[group].closed = true;
-    for (const int input : graph_[id].inputs) state_.groups[group].reads.push_back(whole_buffer(input, group));
+    std::span<const int> inputs = graph_[id].inputs;
+    if (graph_[id].kind == Kind::routine) inputs = inputs.first(graph_[id].call().inputs.size());  // not its check
+    for (const int input : inputs) state_.groups[group].reads.push_back(whole_buffer(input, group));
   }
 
   /// Computes the value in each group that uses it, if it is nearly free or they want different parts of it.
@@ -382,7 +400,7 @@ class Grouper {
   const Graph& graph_;
   bool fusion_;
   int nearly_free_;
-  int64_t launch_cost_;
+  int64_t most_gathered_, launch_cost_;
   Groups state_;
   std::vector<Facts> facts_;
 };

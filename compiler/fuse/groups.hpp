@@ -37,6 +37,7 @@ struct Group {
   std::string_view reason;  // why the kernel ends here
   int ops = 0;
   int argument_bytes = 0;    // at most
+  int64_t written = 0;       // the bytes of the values that started it
   std::vector<int> reads{};  // the terms that the anchor reads from memory
   std::vector<Piece> pieces{};
   int merged_into = -1;
@@ -44,7 +45,7 @@ struct Group {
 
 class Groups {
  public:
-  KILN_INLINE Groups(const Graph& graph, const Target& target);
+  KILN_INLINE Groups(const Graph& graph, const Target& target, int64_t most_written);
 
   /// The group that this one has become.
   KILN_INLINE int find(int group);
@@ -69,6 +70,7 @@ class Groups {
 
  private:
   const Target& target_;
+  int64_t most_written_;  // by groups that are combined
   int index_bytes_ = 4;
 };
 

@@ -10,7 +10,7 @@ namespace grouping {
 // Keeps compiles short.
 inline constexpr int max_ops = 192;
 
-// For a kernel's own sizes, and the fault flag.
+// For a kernel's own sizes, and its reports of bad indices.
 inline constexpr int reserved_argument_bytes = 96;
 
 /// The space in which the terms of both can live.
@@ -25,8 +25,11 @@ inline std::optional<Space> common_space(const Space& a, const Space& b) {
 
 }  // namespace grouping
 
-KILN_INLINE Groups::Groups(const Graph& graph, const Target& target)
-    : home(graph.values.size(), -1), ready_stage(graph.values.size(), -1), target_(target) {
+KILN_INLINE Groups::Groups(const Graph& graph, const Target& target, int64_t most_written)
+    : home(graph.values.size(), -1),
+      ready_stage(graph.values.size(), -1),
+      target_(target),
+      most_written_(most_written) {
   for (const Value& value : graph.values) {
     if (value.size > max_narrow_size) index_bytes_ = 8;
   }
@@ -47,7 +50,9 @@ KILN_INLINE std::optional<Group> Groups::combined(const Group& a, const Group& b
                    .anchor = std::max(a.anchor, b.anchor),
                    .reason = a.reason,
                    .ops = a.ops + b.ops,
-                   .argument_bytes = a.argument_bytes + b.argument_bytes};
+                   .argument_bytes = a.argument_bytes + b.argument_bytes,
+                   .written = a.written + b.written};
+  if (a.written > 0 && b.written > 0 && both.written > most_written_) return std::nullopt;
   if ((both.anchor >= 0 && space->length > 1) || !fits(both)) return std::nullopt;
   return both;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "../graph/graph.hpp"
@@ -44,6 +45,7 @@ struct Section {
   std::vector<Access> reads;      // the anchor's operands
   std::vector<Instruction> code;  // empty for a routine or a scan
   std::string_view reason;
+  std::pair<uint64_t, int> made{};  // when the program made the last value that it computes or loads, and which
 };
 
 /// The groups as sections, in an order in which they can run.

@@ -21,6 +21,7 @@ class Lowerer {
     section_ = {group.stage, group.space, group.anchor, {}, {}, group.reason};
     if (group.anchor >= 0 && graph_[group.anchor].has_results()) {
       for (const int term : group.reads) section_.reads.push_back(access_of(term));
+      note_age(group.anchor);
     }
     // By value, so that the text of a kernel does not depend on the order in which its parts merged.
     std::vector<Piece> stores = group.pieces;
@@ -36,6 +37,8 @@ class Lowerer {
 
  private:
   Access access_of(int term) const { return {state_.terms[term].value, state_.terms[term].layout}; }
+
+  void note_age(int value) { section_.made = std::max(section_.made, {graph_[value].made, value}); }
 
   int add(Instruction instruction) {
     section_.code.push_back(std::move(instruction));
@@ -59,6 +62,7 @@ class Lowerer {
   int translate(int id) {
     const Term& term = state_.terms[id];
     const Value& value = graph_[term.value];
+    note_age(term.value);
     if (!term.computed) return add_once(Code::load, value.dtype, access_of(id));
     switch (value.kind) {
       case Kind::scalar: return add_once(Code::scalar, value.dtype, {term.value});

@@ -18,8 +18,8 @@ class Simplifier {
  public:
   Simplifier(const Target& target, bool fusion) : target_(target), fusion_(fusion) {}
 
-  /// Adds all of `graph`, with `arguments` for its parameters, and returns its outputs.
-  std::vector<int> inline_graph(const Graph& graph, const std::vector<int>& arguments) {
+  /// Adds all of `graph`, with `arguments` for its parameters, and returns its outputs. A body is as old as its scan.
+  std::vector<int> inline_graph(const Graph& graph, const std::vector<int>& arguments, uint64_t made = 0) {
     std::map<int, std::vector<int>> used, results;  // by scan
     for (const Value& value : graph.values) {
       if (value.kind == Kind::result) used[value.inputs[0]].push_back(static_cast<int>(value.number));
@@ -30,6 +30,7 @@ class Simplifier {
       const int id = static_cast<int>(renamed.size());
       const auto loop = value.kind == Kind::result ? results.find(value.inputs[0]) : results.end();
       for (int& input : value.inputs) input = renamed[input];
+      value.made = std::max(value.made, made);
       if (value.kind == Kind::parameter) {
         renamed.push_back(arguments[value.number]);
       } else if (loop != results.end()) {
@@ -121,6 +122,7 @@ class Simplifier {
     const Loop scheduled{body.graph, loop.length, loop.reverse,    static_cast<int>(body.carries.size()),
                          0,          {},          verdict.schedule};
     Value kernel{{.kind = Kind::scan, .detail = std::make_shared<const Loop>(scheduled)}};
+    kernel.made = value.made;
     for (const LoopBody::Source& source : body.sources) kernel.inputs.push_back(source.outside);
     const int id = built_.add_distinct(kernel);
     std::vector<int> results(loop.body.outputs.size(), -1);
@@ -144,7 +146,7 @@ class Simplifier {
       for (int k = loop.carries; k < loop.carries + loop.sequences; ++k) {
         arguments[k] = built_.view(scan.inputs[k], slice(built_.graph[scan.inputs[k]].size));
       }
-      const std::vector<int> outputs = inline_graph(loop.body, arguments);
+      const std::vector<int> outputs = inline_graph(loop.body, arguments, scan.made);
       std::copy_n(outputs.begin(), loop.carries, arguments.begin());
       for (size_t k = loop.carries; k < outputs.size(); ++k) {
         std::get<Placement>(stacks[k].detail).pieces.push_back(slice(stacks[k].size));

@@ -15,6 +15,7 @@ namespace kiln::detail {
 struct Value : Operation {
   std::vector<int> inputs{};
   uint64_t twin = 0;  // of a scalar: the number of the first one with the same bits
+  uint64_t made = 0;  // when the program made it. No part of the signature, so it only advises on the order of steps
 };
 
 struct Graph {
@@ -24,6 +25,7 @@ struct Graph {
 
   std::vector<Value> values;
   std::vector<int> outputs;  // the values to be left in memory
+  std::vector<int> checks;   // the values that hold each check's number, until the first pass
   std::vector<InputBuffer> buffers;
   std::set<std::string> notes;  // for people, on what was decided
 

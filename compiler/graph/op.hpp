@@ -10,7 +10,7 @@ namespace kiln::detail {
 
 // clang-format off
 enum class Op : uint8_t {
-  copy, cast, where, wrap_index, philox, custom,
+  copy, cast, where, check_index, wrap_index, philox, custom,
   add, subtract, multiply, divide, floor_divide, remainder, pow, fma, maximum, minimum,
   negative, abs, sign, floor, ceil, trunc, round,
   equal, not_equal, less, less_equal, isnan, isinf, isfinite, signbit,
@@ -49,11 +49,12 @@ struct OpRow {
 // Signed overflow is undefined in OpenCL C, so signed arithmetic goes through U.
 // clang-format off
 inline constexpr auto op_table = std::to_array<OpRow>({
-    // The emitter writes these six itself.
+    // The emitter writes these seven itself. An index is checked against a bound, under the number of a check.
     {Op::copy, "copy", 1, Domain::any, 0, "a", "", "", ""},
     {Op::cast, "cast", 1, Domain::any, 1, "", "", "", ""},
     {Op::where, "where", 3, Domain::any, 1, "", "", "", ""},
-    {Op::wrap_index, "wrap", 2, Domain::integers, 2, "", "", "", ""},
+    {Op::check_index, "check", 3, Domain::integers, 2, "", "", "", ""},
+    {Op::wrap_index, "wrap", 3, Domain::integers, 2, "", "", "", ""},
     {Op::philox, "philox", 3, Domain::integers, 60, "", "", "", ""},
     {Op::custom, "custom", 0, Domain::any, 20, "", "", "", ""},
 

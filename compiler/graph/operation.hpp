@@ -20,6 +20,7 @@ enum class Kind : uint8_t {
   parameter,  // of a loop's body; `number` says which
   scalar,     // one number everywhere. `number` is its bits in a Node, and counts the scalars in a Graph
   iota,       // each element is its own position
+  check,      // a Check's number among those of its run. Only a Node is one: a Graph has a view of an iota instead
   map,        // `op` of inputs of the same size
   view,       // the input through a Layout
   place,      // pieces written through the layouts of a Placement
@@ -45,6 +46,12 @@ struct Placement {
   std::vector<Layout> pieces;
 };
 
+/// What an operation demands of an array of indices.
+struct Check {
+  const char* operation;
+  int64_t bound;
+};
+
 struct Contraction {
   ProductSpec spec;
   Shape a, b, result;
@@ -53,7 +60,7 @@ struct Contraction {
 
 struct RoutineCall {
   std::shared_ptr<const Routine> routine;
-  std::vector<ArrayType> inputs, results;
+  std::vector<ArrayType> inputs, results;  // a further input, which has no type here, is a check
 };
 
 /// A user's element-wise operation.
@@ -71,7 +78,7 @@ struct Operation {
   DType dtype = f32;
   int64_t size = 1;
   uint64_t number = 0;
-  std::variant<std::monostate, Window, Layout, Space, Placement, std::shared_ptr<const Contraction>,
+  std::variant<std::monostate, Window, Layout, Space, Placement, Check, std::shared_ptr<const Contraction>,
                std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>>
       detail{};
 
@@ -79,6 +86,7 @@ struct Operation {
   const Layout& layout() const { return std::get<Layout>(detail); }
   const Space& space() const { return std::get<Space>(detail); }
   const Placement& placement() const { return std::get<Placement>(detail); }
+  const Check& check() const { return std::get<Check>(detail); }
   const Contraction& contraction() const { return *std::get<std::shared_ptr<const Contraction>>(detail); }
   const RoutineCall& call() const { return *std::get<std::shared_ptr<const RoutineCall>>(detail); }
   const Snippet& snippet() const { return *std::get<std::shared_ptr<const Snippet>>(detail); }

@@ -26,6 +26,7 @@ KILN_INLINE void Signature::add_operation(const Operation& operation) {
   switch (operation.kind) {
     case Kind::scalar:
     case Kind::iota:
+    case Kind::check:
     case Kind::gather: break;
     case Kind::map:
       if (operation.op == Op::custom) add_bytes(operation.snippet().body.data(), operation.snippet().body.size());

@@ -22,7 +22,8 @@ struct RoutineArgument {
     input,    // the dense buffer of input `value`, from its first byte; null if that is empty
     result,   // the same of result `value`
     scratch,  // scratch buffer `value`
-    fault,    // `global int*`: writing 1 there makes the next read or sync() report an index out of range
+    reports,  // the first two arguments of report_index(),
+    check,    // for a routine that is called with a check
     size,     // `value` itself, as a long
   };
   Kind kind;

@@ -14,7 +14,8 @@ namespace kiln::detail {
 constexpr RoutineArgument input_argument(int64_t number) { return {RoutineArgument::Kind::input, number}; }
 constexpr RoutineArgument result_argument(int64_t number) { return {RoutineArgument::Kind::result, number}; }
 constexpr RoutineArgument size_argument(int64_t value) { return {RoutineArgument::Kind::size, value}; }
-inline constexpr RoutineArgument fault_argument{RoutineArgument::Kind::fault};
+inline constexpr RoutineArgument reports_argument{RoutineArgument::Kind::reports};
+inline constexpr RoutineArgument check_argument{RoutineArgument::Kind::check};
 
 /// Adds a scratch buffer to `plan`.
 KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, int64_t bytes);

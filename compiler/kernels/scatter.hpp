@@ -12,7 +12,7 @@ namespace kiln::detail {
 enum class ScatterMode : uint8_t { assign, add };
 
 /// From base [outer, n, inner], i64 indices [1 or outer, m, 1 or inner] and updates [outer, m, inner], the base with
-/// each update put at its index on the middle axis. Negative indices wrap; one out of range raises the fault flag and
+/// each update put at its index on the middle axis. Negative indices wrap; one out of range is reported and
 /// touches nothing. Of the updates for one place the last is assigned, or all are added.
 KILN_INLINE std::shared_ptr<const Routine> scatter_routine(ScatterMode mode);
 

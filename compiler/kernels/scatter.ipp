@@ -12,6 +12,7 @@
 
 #include "../graph/format.hpp"
 #include "merge_sort.hpp"
+#include "report.hpp"
 #include "scatter.hpp"
 
 namespace kiln::detail {
@@ -21,7 +22,7 @@ namespace scattering {
 // element so far, and gives it back at the next update.
 inline constexpr std::string_view serial_kernel = R"((
     global ELEMENT* restrict base, global const long* restrict indices, global const ELEMENT* restrict updates,
-    global int* fault, long n, long m, long inner, long index_outer, long index_inner, long span
+    global long* reports, long check, long n, long m, long inner, long index_outer, long index_inner, long span
 #if COMPENSATED
     , global VALUE* restrict lost
 #endif
@@ -38,7 +39,7 @@ inline constexpr std::string_view serial_kernel = R"((
     for (long j = 0; j < m; ++j) {
       const long index = line[j * index_inner];
       if (index < -n || index >= n) {
-        atomic_or(fault, 1);
+        report_index(reports, check, index);
         continue;
       }
       const long to = (outer * n + (index < 0 ? index + n : index)) * inner + column;
@@ -103,14 +104,16 @@ inline constexpr std::string_view level_kernel = R"((
 
 inline constexpr std::string_view runs_kernel = R"((
     global ELEMENT* base, global const ITEM* items, global const ELEMENT* updates, global const VALUE* tree,
-    global int* fault, long n, long m, long inner, long index_outer, long index_inner, long levels) {
+    global const long* indices, global long* reports, long check, long n, long m, long inner, long index_outer,
+    long index_inner, long levels) {
   FOR_EACH_TASK(task) {
     const long c = task % inner, j = task / inner % m, outer = task / inner / m;
     const Column column = column_of(items, updates, outer, c, m, inner, index_outer, index_inner);
     const ulong index = KEY(column.items[j]);
     if (j + 1 < m && KEY(column.items[j + 1]) == index) continue;
     if (index == (ulong)n) {
-      atomic_or(fault, 1);
+      const long row = (index_outer > 1 ? outer * m : 0) + POSITION(column.items[j]);
+      report_index(reports, check, indices[row * index_inner + (index_inner > 1 ? c : 0)]);
       continue;
     }
     const long to = (outer * n + index) * inner + c;
@@ -159,7 +162,7 @@ struct Job {
 inline RoutineSource source_for(const Job& job, const Target& target) {
   RoutineSource source("scatter", job.add ? "base[indices] += updates" : "base[indices] = updates", target);
   source.define_element("ELEMENT", job.dtype).define("VALUE", row_of(job.value()).stored).define("ADD", job.add);
-  return source;
+  return source.declare(report_function, {"report_index"});
 }
 
 inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& target) {
@@ -167,7 +170,7 @@ inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& t
   const int64_t share = ceil_div(job.inner, ceil_div(target.compute_units, job.outer));
   const int64_t span = target.gpu || job.index_inner > 1 ? 1 : ceil_div(share, 64) * 64;
   RoutinePlan plan;
-  std::vector arguments{result_argument(0), input_argument(1), input_argument(2), fault_argument};
+  std::vector arguments{result_argument(0), input_argument(1), input_argument(2), reports_argument, check_argument};
   for (const int64_t size : {job.n, job.m, job.inner, job.index_outer, job.index_inner, span}) {
     arguments.push_back(size_argument(size));
   }
@@ -211,11 +214,11 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
     lower_start = start;
     start += sums;
   }
-  plan.launches.push_back(
-      source.launch_tasks(job.name("runs"), runs_kernel,
-                          {result_argument(0), items, updates, tree, fault_argument, size_argument(job.n), m, inner,
-                           index_outer, index_inner, size_argument(levels)},
-                          columns * job.m));
+  plan.launches.push_back(source.launch_tasks(
+      job.name("runs"), runs_kernel,
+      {result_argument(0), items, updates, tree, input_argument(1), reports_argument, check_argument,
+       size_argument(job.n), m, inner, index_outer, index_inner, size_argument(levels)},
+      columns * job.m));
   return plan;
 }
 

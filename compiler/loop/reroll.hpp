@@ -10,7 +10,7 @@
 
 namespace kiln::detail {
 
-/// Nothing, if there is no such loop.
-KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target);
+/// Nothing, if there is no such loop whose steps' values, stacked, take at most `most_stacked` bytes.
+KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked);
 
 }  // namespace kiln::detail

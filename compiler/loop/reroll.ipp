@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <utility>
 
 #include "../fuse/builder.hpp"
 #include "pattern.hpp"
@@ -58,7 +59,7 @@ class Roller {
   }
 
   /// Whether the scan can stand for the pattern, and gets one kernel.
-  bool roll(const Target& target) && {
+  bool roll(const Target& target, int64_t most_stacked) && {
     mark_before();
     if (std::ranges::any_of(columns_[0].members, [&](int member) { return before_[member]; })) return false;
     mark_after();
@@ -66,6 +67,7 @@ class Roller {
       if (before_[id]) copy_.add(id);
     }
     const Value scan = make_scan();
+    if (stacked_bytes(scan) > most_stacked) return false;
     std::vector<int> all(scan.loop().body.outputs.size());
     std::iota(all.begin(), all.end(), 0);
     if (!schedule_loop(copy_.built.graph, scan, all, target).schedule) return false;
@@ -78,6 +80,15 @@ class Roller {
   struct Member {
     int column, step;
   };
+
+  int64_t stacked_bytes(const Value& scan) const {
+    int64_t bytes = 0;
+    for (const Operation& result : scan.results())
+      bytes += std::cmp_less(result.number, scan.loop().carries) ? 0 : result.bytes();
+    for (const Column& column : columns_)
+      bytes += column.role == Role::loose ? length_ * graph_[column.members[0]].bytes() : 0;
+    return bytes;
+  }
 
   void mark_before() {
     for (const Column& column : columns_) {
@@ -201,7 +212,7 @@ inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
 
 }  // namespace rerolling
 
-KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target) {
+KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked) {
   if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
   rerolling::Copy merged(graph);
   for (int id = 0; id < graph.size(); ++id) merged.add(id);
@@ -214,7 +225,7 @@ KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target
     const auto pattern = std::ssize(steps) >= min_pattern_steps ? find_pattern(current, steps) : std::nullopt;
     if (!pattern || pattern->columns[0].role != Column::Role::computed) continue;
     rerolling::Copy rolled(current);
-    if (!rerolling::Roller(rolled, *pattern).roll(target)) continue;
+    if (!rerolling::Roller(rolled, *pattern).roll(target, most_stacked)) continue;
     for (std::vector<int>& others : loops) {
       for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
     }

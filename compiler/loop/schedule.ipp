@@ -104,7 +104,7 @@ class Scheduler {
     }
     for (const int output : graph().outputs) stored.erase(output);
     plan_.temporaries.assign(stored.begin(), stored.end());
-    const size_t words = 3 * plan_.body.sources.size() + 2 * graph().outputs.size() + scalars.size() + 3;
+    const size_t words = 3 * plan_.body.sources.size() + 2 * graph().outputs.size() + scalars.size() + 4;
     return std::cmp_greater(8 * words, target_.argument_bytes) ? "it takes more arguments than a kernel can have" : "";
   }
 

@@ -53,7 +53,8 @@ class Reverser {
   };
 
   bool unvisited(const Node& node) const {
-    return node.visit != visit_ && node.trace >= trace_ && (is_float(node.dtype()) || node.operation.has_results());
+    return node.visit != visit_ && node.traces.latest >= trace_ &&
+           (is_float(node.dtype()) || node.operation.has_results());
   }
   int step_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
 
@@ -164,12 +165,12 @@ class Reverser {
 KILN_INLINE Array Tape::watch(const Array& value) {
   NodeRef node = start_node({.kind = Kind::view, .dtype = value.dtype(), .detail = Layout::identity(value.size())},
                             shape_of(value), {&value, 1});
-  node->trace = std::max(node->trace, trace_.id());
+  node->traces.inherit(trace_.own());
   return watched_.emplace_back(finish_node(std::move(node)));
 }
 
 KILN_INLINE std::vector<Cotangent> Tape::backward(const Arrays& outputs, const Arrays& cotangents) {
-  return reversing::Reverser(trace_.id(), watched_, outputs).run(cotangents);
+  return reversing::Reverser(trace_.own().latest, watched_, outputs).run(cotangents);
 }
 
 }  // namespace kiln::detail

@@ -28,6 +28,7 @@ KILN_INLINE Array oriented(const Factor& factor);
 
 /// The gradient of gather_along(), from the value seen as `table`.
 struct ScatterTerm {
+  const char* op;
   Shape table;
   Array indices, updates;
 };

@@ -111,7 +111,7 @@ struct Layer {
 /// Of a view that reaches elements several times in another way than by broadcasting, as sliding windows do.
 inline Array scattered(const Viewed& viewed, const Array& value) {
   const Shape list{1, viewed.layout.size(), 1};
-  return scatter_along(ScatterMode::add, scalar(0, viewed.term.dtype(), {1, value.size(), 1}, &value),
+  return scatter_along("value_and_grad", ScatterMode::add, scalar(0, viewed.term.dtype(), {1, value.size(), 1}, &value),
                        view(iota({value.size()}, i64), list, viewed.layout), reshaped(viewed.term, list));
 }
 
@@ -174,7 +174,7 @@ inline Arrays product_sums(const std::vector<ProductTerm>& terms) {
 inline Array compared(const ScatterTerm& term) {
   const Shape& table = term.table;
   const Array positions = view(iota({table[1]}, i64), table, Strides{0, 1, 0});
-  return where(positions == wrapped(broadcast_to(term.indices, table), table[1]), term.updates, 0);
+  return where(positions == wrapped(term.op, broadcast_to(term.indices, table), table[1]), term.updates, 0);
 }
 
 /// Takes from `waiting` the last term and those that can share its scatter, as one.
@@ -182,7 +182,8 @@ inline ScatterTerm next_list(std::vector<ScatterTerm>& waiting) {
   const ScatterTerm first = waiting.back();
   const auto like_first = [&](const ScatterTerm& term) {
     const Shape &own = shape_of(term.indices), &others = shape_of(first.indices);
-    return term.table == first.table && own[0] == others[0] && own[2] == others[2];
+    return std::string_view(term.op) == first.op && term.table == first.table && own[0] == others[0] &&
+           own[2] == others[2];
   };
   Arrays indices, updates;
   int64_t room = std::max(first.table.elements(), small_list);
@@ -192,7 +193,7 @@ inline ScatterTerm next_list(std::vector<ScatterTerm>& waiting) {
     updates.push_back(std::move(waiting.back().updates));
     waiting.pop_back();
   } while (!waiting.empty() && like_first(waiting.back()) && waiting.back().updates.size() <= room);
-  return indices.size() == 1 ? first : ScatterTerm{first.table, concat(indices, 1), concat(updates, 1)};
+  return indices.size() == 1 ? first : ScatterTerm{first.op, first.table, concat(indices, 1), concat(updates, 1)};
 }
 
 }  // namespace summing
@@ -220,10 +221,10 @@ KILN_INLINE void Cotangent::apply_scatters() {
     return;
   }
   while (!waiting.empty()) {
-    const auto [table, indices, updates] = summing::next_list(waiting);
+    const auto [op, table, indices, updates] = summing::next_list(waiting);
     if (!dense_.value.has_value()) dense_ = {scalar(0, updates.dtype(), table, &updates), true};
     const Array base = reshaped(waiting.empty() ? dense_.value : widened(dense_.value), table);
-    dense_.value = scatter_along(ScatterMode::add, base, indices, astype(updates, base.dtype()));
+    dense_.value = scatter_along(op, ScatterMode::add, base, indices, astype(updates, base.dtype()));
   }
 }
 

@@ -178,7 +178,8 @@ KILN_INLINE void add_gradient(const Array& output, size_t input, const Gradient&
     case Kind::product: return deriving::add_of_product(output, input == 0, cotangent.value, sum);
     case Kind::gather: {
       const Shape list{1, output.size(), 1};
-      return sum.add_scatter({{1, node.inputs[0]->operation.size, 1},
+      return sum.add_scatter({"value_and_grad",
+                              {1, node.inputs[0]->operation.size, 1},
                               reshaped(deriving::input_of(output, 1), list),
                               reshaped(cotangent.value, list)});
     }

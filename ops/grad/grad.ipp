@@ -12,7 +12,7 @@ namespace detail {
 
 KILN_INLINE Array with_derivative(const Array& value, const Arrays& inputs, Derivative derivative) {
   const auto may_flow = [](const Array& input) {
-    return !input.detail_weak() && is_float(input.dtype()) && (is_traced(node_of(input)) || node_of(input).body != 0);
+    return !input.detail_weak() && is_float(input.dtype()) && (node_of(input).traced() || node_of(input).body != 0);
   };
   if (!is_float(value.dtype()) || (!may_flow(value) && std::ranges::none_of(inputs, may_flow))) return value;
   Arrays all{value};

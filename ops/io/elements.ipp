@@ -8,6 +8,7 @@
 
 #include "../../compiler/graph/convert.hpp"
 #include "../../compiler/graph/error.hpp"
+#include "../../runtime/eval/evaluate.hpp"
 #include "../primitives.hpp"
 #include "../views.hpp"
 #include "elements.hpp"
@@ -39,7 +40,7 @@ KILN_INLINE Arrival::Arrival(const StoredArray& stored, DType dtype)
     : stored_(stored), dtype_(dtype), context_(&current_context()) {
   if (dtype == f64 && !context_->target().f64)
     throw FileError(fmt::format("it holds f64, which {} lacks. Save it as f32.", context_->name()));
-  if (stored.bytes() > 0) buffer_ = context_->allocate(stored.shape.elements() * size_of(dtype));
+  if (stored.bytes() > 0) buffer_ = make_room(*context_, stored.shape.elements() * size_of(dtype));
 }
 
 KILN_INLINE Array Arrival::read(std::istream& in) const {

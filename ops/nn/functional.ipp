@@ -109,12 +109,12 @@ KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::opti
   if (weight.ndim() != 2) {
     throw ShapeError(fmt::format("embedding: the weight must be [rows, features], not {}", weight.shape()));
   }
-  if (!padding_index) return take(weight, indices, 0);
+  if (!padding_index) return detail::take_for("embedding", weight, indices, 0);
   const int64_t rows = weight.shape()[0], padding = *padding_index < 0 ? *padding_index + rows : *padding_index;
   if (padding < 0 || padding >= rows) {
     throw ShapeError(fmt::format("embedding: the padding index {} is out of range for {} rows", *padding_index, rows));
   }
-  const Array vectors = take(weight, indices, 0);
+  const Array vectors = detail::take_for("embedding", weight, indices, 0);
   return where((astype(indices, i64) == padding)(ellipsis, newaxis), stop_gradient(vectors), vectors);
 }
 

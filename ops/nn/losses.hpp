@@ -26,7 +26,7 @@ struct ClassLossOptions {
 };
 
 /// The input is [C], or [N, C, ...] with the classes on axis 1. The target is integer labels, shaped as the input
-/// without that axis; or class probabilities, shaped as the input. A label out of range throws at the next read.
+/// without that axis; or class probabilities, shaped as the input. A label out of range spoils the loss.
 KILN_INLINE Array nll_loss(const Array& log_probabilities, const Array& target, const ClassLossOptions& options = {});
 KILN_INLINE Array cross_entropy(const Array& logits, const Array& target, const ClassLossOptions& options = {});
 

@@ -77,7 +77,7 @@ inline Array soft_loss(const Array& log_p, const Array& target, const nn::ClassL
 }
 
 /// Against labels, whose mean is over the weights of the labels that count.
-inline Array label_loss(const Array& log_p, const Array& target, const nn::ClassLossOptions& options) {
+inline Array label_loss(const char* op, const Array& log_p, const Array& target, const nn::ClassLossOptions& options) {
   const int64_t classes = log_p.shape()[-1];
   const bool is_signed = is_signed_integer(target.dtype());
   Array labels = target;
@@ -87,10 +87,9 @@ inline Array label_loss(const Array& log_p, const Array& target, const nn::Class
     counted = labels != *options.ignore_index;
     labels = where(*counted, labels, 0);
   }
-  if (is_signed) labels = where(labels < 0, classes, labels);  // out of range, where an index would wrap
 
   // Selecting, unlike multiplying, leaves a masked class at minus infinity harmless.
-  const Array chosen = one_hot(labels, classes, boolean);
+  const Array chosen = one_hot_for(op, labels, classes, Negatives::refuse);
   const Array scores = options.weight ? weighted(*options.weight, log_p) : log_p;
   Array each = -sum(where(chosen, scores, 0), -1);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
@@ -100,12 +99,13 @@ inline Array label_loss(const Array& log_p, const Array& target, const nn::Class
   if (options.reduction != nn::Reduction::mean || (!counted && !options.weight))
     return reduced(each, options.reduction);
 
-  const Array weights = options.weight ? take(widened(*options.weight), labels, 0) : ones(labels.shape(), each.dtype());
+  const Array weights =
+      options.weight ? take_for(op, widened(*options.weight), labels, 0) : ones(labels.shape(), each.dtype());
   return mean(each) / (sum(counted ? where(*counted, weights, 0) : weights) / each.size());
 }
 
 template <class ToLogProbabilities>
-Array class_loss(std::string_view op, const Array& input, const Array& target, const nn::ClassLossOptions& options,
+Array class_loss(const char* op, const Array& input, const Array& target, const nn::ClassLossOptions& options,
                  ToLogProbabilities to_log_probabilities) {
   const Array scores = classes_last(op, widened(input));
   const Shape shape = scores.shape();
@@ -121,7 +121,8 @@ Array class_loss(std::string_view op, const Array& input, const Array& target, c
                                  input.shape(), samples, input.shape(), target.dtype(), target.shape()));
   }
   const Array& log_p = to_log_probabilities(scores);
-  const Array loss = soft ? soft_loss(log_p, classes_last(op, target), options) : label_loss(log_p, target, options);
+  const Array loss =
+      soft ? soft_loss(log_p, classes_last(op, target), options) : label_loss(op, log_p, target, options);
   return rounded_like(loss, input);
 }
 

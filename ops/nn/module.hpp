@@ -12,6 +12,7 @@
 
 #include "../array.hpp"
 #include "../grad/grad.hpp"
+#include "buffer_undo.hpp"
 #include "tether.hpp"
 
 namespace kiln::nn {
@@ -92,8 +93,10 @@ class Module {
 
  private:
   friend class detail::Tether;
+  friend detail::BufferUndo& buffer_undo(Module& module) { return module.undo_; }
 
   detail::Mooring mooring_;
+  detail::BufferUndo undo_;
   bool training_ = true;
 };
 

@@ -151,22 +151,26 @@ KILN_INLINE Members ParameterList::members() {
 
 KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss) {
   using namespace detail::module_walk;
+  const detail::ModuleFields members(module);
   // Gradients flow only through a function's arguments, so those stand in for the parameters during the call.
   struct Loan {
     Module& module;
-    std::vector<Array*> fields = detail::ModuleFields(module).parameters;
+    const std::vector<Array*>& fields;
     Arrays originals = values_of(fields);
     ~Loan() {
       // A loss that adds or replaces layers may have freed the fields. The stand-ins then stay, with the same values.
       if (count_listed(module, fields) == fields.size()) assign(fields, originals);
     }
-  } loan{module};
+  } loan{module, members.parameters};
 
   bool used = loan.fields.empty();
   const auto on_arguments = [&](const Arrays& arguments) {
     assign(loan.fields, arguments);
+    Arrays buffers = values_of(members.buffers);
     Array value = loss();
-    used = used || (value.detail_node() && detail::node_of(value).trace == detail::node_of(arguments[0]).trace);
+    if (!buffers.empty()) buffer_undo(module).record(detail::ModuleFields(module).buffers, std::move(buffers));
+    used = used ||
+           (value.detail_node() && detail::node_of(value).traces.latest == detail::node_of(arguments[0]).traces.latest);
     return value;
   };
   ValueAndGrad result = kiln::value_and_grad(on_arguments, loan.originals);

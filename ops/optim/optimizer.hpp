@@ -17,7 +17,8 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   /// Updates the parameters by `grads`, which are in their order. It evaluates the new parameters, its own state, the
-  /// module's buffers and `also` in one plan, and does not wait. Gradients that do not fit change nothing.
+  /// module's buffers and `also` in one plan, and does not wait. Gradients that do not fit change nothing,
+  /// nor does a step that runs out of memory: it also takes back what its forward pass did to the buffers.
   KILN_INLINE void step(const Arrays& grads, const Arrays& also = {});
   void step(std::initializer_list<Array> grads) { step(Arrays(grads)); }
 

@@ -2,10 +2,12 @@
 
 #include "../../compiler/graph/format.hpp"
 #include "../../runtime/device.hpp"
+#include "../../runtime/eval/evaluate.hpp"
 #include "../creation.hpp"
 #include "../elementwise.hpp"
 #include "../nn/functional.hpp"
 #include "../nn/state_fit.hpp"
+#include "../primitives.hpp"
 #include "../run.hpp"
 #include "optimizer.hpp"
 
@@ -76,11 +78,22 @@ KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
   for (const Array* buffer : fields.buffers) results.push_back(*buffer);
   results.insert(results.end(), also.begin(), also.end());
 
-  // The old values are let go before the launch, so that the update may overwrite their memory.
-  for (size_t i = 0; i < count; ++i) *fields.parameters[i] = results[i];
-  state_ = std::move(state);
-  ++steps_;
-  eval(results);
+  detail::BufferUndo& passes = buffer_undo(module());
+  detail::Replacement replacement{passes.kept(), {}};
+  for (const Array* parameter : fields.parameters) replacement.old.push_back(&detail::node_of(*parameter));
+  for (const Array& slot : state_) replacement.old.push_back(&detail::node_of(slot));
+  replacement.commit = [&] {
+    for (size_t i = 0; i < count; ++i) *fields.parameters[i] = results[i];
+    state_ = std::move(state);
+    ++steps_;
+    passes.clear();
+  };
+  try {
+    detail::evaluate(detail::roots_of({results}), &replacement);
+  } catch (const OutOfMemory&) {
+    passes.undo(fields.buffers);
+    throw;
+  }
 }
 
 KILN_INLINE nn::StateDict Optimizer::named(const Arrays& state, int64_t steps) const {

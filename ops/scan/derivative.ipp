@@ -39,7 +39,8 @@ class Reversal {
       if (const auto* spec = std::get_if<ProductSpec>(&what)) {
         grads_[input].add_product({stacked(), stacked(), *spec});
       } else if (const auto* step = std::get_if<ScatterTerm>(&what)) {
-        grads_[input].add_scatter({step->table, listed(shape_of(step->indices)), listed(shape_of(step->updates))});
+        grads_[input].add_scatter(
+            {step->op, step->table, listed(shape_of(step->indices)), listed(shape_of(step->updates))});
       } else {
         grads_[input].add(*output++);
       }

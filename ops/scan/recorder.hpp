@@ -36,7 +36,7 @@ class Recorder {
   /// The body's own nodes behind `outputs`, inputs first, down to what is bound. Nodes from outside come too.
   KILN_INLINE std::vector<Node*> collect(const Arrays& outputs) const;
 
-  KILN_INLINE void lift_products(const std::vector<Node*>& nodes);
+  KILN_INLINE void lift_products(const std::vector<Node*>& nodes, const Arrays& outputs);
 
   uint64_t id_;
   int64_t length_;

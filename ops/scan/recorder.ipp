@@ -14,6 +14,8 @@ namespace kiln::detail {
 
 namespace recording {
 
+inline constexpr int64_t slack_bytes = 8 << 20;
+
 struct Open {
   std::mutex mutex;
   uint64_t last = 0;
@@ -126,8 +128,9 @@ KILN_INLINE std::vector<Node*> Recorder::collect(const Arrays& outputs) const {
   return order;
 }
 
-// A product that does not depend on the carry is done for all steps at once, before the loop.
-KILN_INLINE void Recorder::lift_products(const std::vector<Node*>& nodes) {
+// A product that does not depend on the carry is done for all steps at once, before the loop, unless that would take
+// much more memory than the loop's own inputs and outputs. A gradient keeps all products anyway.
+KILN_INLINE void Recorder::lift_products(const std::vector<Node*>& nodes, const Arrays& outputs) {
   const auto varies = [&](const NodeRef& node) { return node->body == id_; };
   std::unordered_set<const Node*> liftable, needed;
   for (const Node* node : nodes) {
@@ -140,8 +143,22 @@ KILN_INLINE void Recorder::lift_products(const std::vector<Node*>& nodes) {
   const auto computed = [&](const Node* node) {
     return node->body == id_ && liftable.contains(node) && !sequences_.contains(node);
   };
+  int64_t step_bytes = 0;
+  bool recurrent = false, traced = false;
+  for (const Array& output : std::span(outputs).subspan(carries_.size()))
+    step_bytes += node_of(output).operation.bytes();
+  for (const Binding& carried : carries_) traced |= node_of(carried.outside).traced();
+  for (const Node* node : nodes) {
+    const auto sequence = sequences_.find(node);
+    if (sequence != sequences_.end()) step_bytes += node->operation.bytes();
+    traced |= (sequence != sequences_.end() ? node_of(sequence->second.outside) : *node).traced();
+    recurrent |= node->kind() == Kind::product && !liftable.contains(node);
+  }
+  // Where the steps wait for each other's products, each one that is lifted shortens the wait.
+  const int64_t most_bytes = traced ? INT64_MAX : step_bytes * (recurrent ? 8 : 1) + recording::slack_bytes / length_;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (!computed(*node) || ((*node)->kind() != Kind::product && !needed.contains(*node))) continue;
+    const bool lifted = (*node)->kind() == Kind::product && (*node)->operation.bytes() <= most_bytes;
+    if (!computed(*node) || (!lifted && !needed.contains(*node))) continue;
     needed.insert(*node);
     for (const NodeRef& input : (*node)->inputs) needed.insert(input.get());
   }
@@ -184,7 +201,7 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
       result.outputs.push_back(scalar(0, output.dtype(), stacked_shapes[result.outputs.size()], &output));
     return result;
   }
-  lift_products(collect(outputs));
+  lift_products(collect(outputs), outputs);
   const std::vector<Node*> nodes = collect(outputs);
 
   Body body{.steps = {}, .outputs = {}, .length = length_, .reverse = reverse_, .saved = {}};
@@ -226,7 +243,7 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
     if (earlier == body.outputs.end() && (is_carry || !sequences_.contains(&node_of(output))))
       body.outputs.push_back(source);
   }
-  if (may_save && std::ranges::any_of(inputs, [](const Array& input) { return is_traced(node_of(input)); }))
+  if (may_save && std::ranges::any_of(inputs, [](const Array& input) { return node_of(input).traced(); }))
     body.save_for_gradient();
   const Arrays results = run_loop(std::make_shared<const Body>(std::move(body)), inputs);
 

@@ -1,6 +1,7 @@
 // Evaluating nodes. One lock guards the edges and buffers of all nodes; planning and compiling happen outside it.
 #pragma once
 
+#include <functional>
 #include <mutex>
 #include <span>
 #include <vector>
@@ -13,8 +14,20 @@ namespace kiln::detail {
 
 KILN_INLINE std::mutex& graph_mutex();
 
-/// Plans the nodes of each device together, and enqueues the kernels. Empty nodes need nothing.
-KILN_INLINE void evaluate(std::vector<Node*> roots);
+/// Old values that the roots replace, so that the run may overwrite them, and yet they survive its refusal.
+struct Replacement {
+  std::vector<Node*> old;
+
+  /// Drops a reference to each. It is called under the lock, once the roots are sure to get their values.
+  std::function<void()> commit;
+};
+
+/// Plans the nodes of each device together, and enqueues the kernels. Empty nodes need nothing. Before it throws
+/// OutOfMemory it evaluates other values that hoard memory, and tries a plan that spares it.
+KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replacement = nullptr);
+
+/// Memory for a new array, if need be from values that hoard it.
+KILN_INLINE BufferRef make_room(Context& context, int64_t bytes);
 
 /// What evaluate() would run on the first root's device.
 KILN_INLINE Plan plan_of(std::vector<Node*> roots);
@@ -32,7 +45,7 @@ KILN_INLINE void admit(Node& node);
 
 KILN_INLINE void set_pending_limit(uint32_t nodes);
 
-/// While it lasts, nodes whose trace is at least id() keep their inputs when they are evaluated.
+/// While it lasts, the nodes that inherit from own() keep their inputs when they are evaluated.
 class Trace {
  public:
   KILN_INLINE Trace();
@@ -40,13 +53,11 @@ class Trace {
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
 
-  uint64_t id() const { return id_; }
+  Traces own() const { return {id_, uint64_t{1} << slot_}; }
 
  private:
   uint64_t id_;
+  ptrdiff_t slot_;
 };
-
-/// Whether a gradient may yet be asked to flow through the node.
-KILN_INLINE bool is_traced(const Node& node);
 
 }  // namespace kiln::detail

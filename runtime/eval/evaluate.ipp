@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <exception>
-#include <set>
+#include <unordered_set>
+#include <utility>
 
+#include "../../compiler/fuse/order.hpp"
 #include "../../compiler/graph/error.hpp"
 #include "../fork.hpp"
 #include "../settings.hpp"
 #include "../shutdown.hpp"
 #include "evaluate.hpp"
+#include "hoards.hpp"
+#include "roster.hpp"
 #include "run.hpp"
 
 namespace kiln::detail {
@@ -16,18 +20,17 @@ namespace kiln::detail {
 namespace evaluation {
 
 inline constexpr uint32_t default_pending_limit = 1 << 15;  // 15 MB of nodes, which a processor's cache still holds
-inline constexpr int64_t max_held_bytes = int64_t{512} << 20;
 
 struct State {
   std::mutex mutex;
   Walk walk;
   PlanCache plans;
   Run run;
+  Hoards hoards;
   std::vector<NodeRef> evaluated;  // and still with their inputs, for a trace
 
   uint64_t last_trace = 0;
-  std::set<uint64_t> traces;
-  std::atomic<uint64_t> oldest_trace{UINT64_MAX};
+  std::array<int, Traces::holders.size()> traces_by_slot{};
   std::atomic<uint32_t> pending_limit{default_pending_limit};
 };
 
@@ -40,7 +43,7 @@ inline State& state() {
 /// Drops the inputs of the evaluated nodes from `first` on, unless a trace needs them.
 inline void release_inputs(State& shared, size_t first) {
   const auto released = [&](const NodeRef& node) {
-    if (node->trace >= shared.oldest_trace && node->references > 1) return false;
+    if (node->traced() && node->references > 1) return false;
     node->drop_inputs();
     return true;
   };
@@ -64,62 +67,197 @@ inline void refuse_placeholders(const std::vector<Node*>& roots) {
       "Return it among the outputs, and read what scan() gives.");
 }
 
-inline void run(State& shared, Context& context, const std::shared_ptr<const Program>& program) {
-  const auto clear = [](Run* run) { run->clear(); };
-  const std::unique_ptr<Run, decltype(clear)> started(&shared.run);
-  started->prepare(context, *program, shared.walk);
-  std::exception_ptr failure;
-  std::shared_ptr<UnfinishedRun> unfinished;
-  try {
-    started->resume();
-  } catch (...) {
-    if (started->next_step == 0) throw;
-    failure = std::current_exception();
-    unfinished = std::make_shared<UnfinishedRun>(UnfinishedRun{*started, program, shared.walk.inputs()});
+/// How hard an evaluation tries to save memory.
+struct Thrift {
+  bool sparing;        // as a plan's option
+  int64_t most_spilt;  // the bytes that it may store for other pending values, before it evaluates those too
+};
+inline constexpr Thrift usual{false, 16 << 20}, sparing_together{true, 0}, sparing_alone{true, INT64_MAX};
+
+/// One call of evaluate(), which holds the lock but for while it compiles.
+class Evaluation {
+ public:
+  Evaluation(std::unique_lock<std::mutex>& lock, std::vector<Node*> roots, const Replacement* replacement = nullptr)
+      : lock_(lock), roots_(std::move(roots)), replacement_(replacement) {}
+
+  /// May be called again if it throws.
+  void attempt(Thrift thrift) {
+    const PlanOptions options{fusion_enabled(), thrift.sparing};
+    drop_dependants();
+    while (Context* context = walk(options)) {
+      const Digest digest = shared_.walk.digest(options);
+      const auto* program = shared_.plans.find(digest);
+      if (shared_.walk.spilt_bytes() > thrift.most_spilt && (program == nullptr || options.sparing)) {
+        thrift.most_spilt = INT64_MAX;
+        add_dependants(options);
+      } else if (program == nullptr) {
+        shared_.plans.insert(digest, compile(*context, options));  // other threads may change the graph meanwhile
+      } else {
+        run(*context, *program);
+      }
+    }
+    replace();
   }
-  const size_t first = shared.evaluated.size();
-  shared.walk.commit(program->plan.outputs, started->made, unfinished, shared.evaluated);
-  release_inputs(shared, first);
-  if (failure) std::rethrow_exception(failure);
+
+  /// Whether the last attempt failed before it had changed anything.
+  bool refused() const { return !cut_short_; }
+
+ private:
+  /// Goes over what is pending on one device, and gives that. Null if nothing is left.
+  Context* walk(PlanOptions options) {
+    const auto batch = next_batch(roots_);
+    if (batch.empty()) return nullptr;
+    replaces_ = replacement_ != nullptr && batch.size() == roots_.size();
+    shared_.walk.start(batch, *batch[0]->context);
+    shared_.walk.decide(options.sparing, replaces_ ? replacement_->old : std::span<Node* const>());
+    return batch[0]->context;
+  }
+
+  /// A total over a loop's steps needs each step only for a moment, and joins. A gradient needs all at once, and does
+  /// not.
+  void add_dependants(PlanOptions options) {
+    const int64_t spilt = shared_.walk.spilt_bytes();
+    bool saves = false;
+    for (std::vector<NodeRef> found; !(found = Hoards::find_dependants(shared_.walk)).empty();) {
+      for (NodeRef& node : found) roots_.push_back(dependants_.emplace_back(std::move(node)).get());
+      walk(options);
+      saves = options.sparing || eager_peak(shared_.walk.graph()) < spilt / 2;
+    }
+    if (!saves) drop_dependants();
+  }
+
+  void drop_dependants() {
+    if (dependants_.empty()) return;
+    std::unordered_set<const Node*> dropped;
+    for (const NodeRef& node : dependants_) dropped.insert(node.get());
+    std::erase_if(roots_, [&](const Node* node) { return dropped.contains(node); });
+    dependants_.clear();
+  }
+
+  std::shared_ptr<const Program> compile(Context& context, PlanOptions options) {
+    if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
+    const Graph graph = shared_.walk.graph();
+    const auto relock = [](std::unique_lock<std::mutex>* lock) { lock->lock(); };
+    const std::unique_ptr<std::unique_lock<std::mutex>, decltype(relock)> unlocked(&lock_);
+    lock_.unlock();
+    Plan plan = timed_plan(graph, context, options);
+    if (options.sparing) rehearse(plan, context);  // its many kernels would make a refusal slow
+    return build_program(std::move(plan), context);
+  }
+
+  void run(Context& context, const std::shared_ptr<const Program>& program) {
+    const auto clear = [](Run* run) { run->clear(); };
+    const std::unique_ptr<Run, decltype(clear)> started(&shared_.run);
+    started->prepare(context, *program, shared_.walk);
+    std::exception_ptr failure;
+    std::shared_ptr<UnfinishedRun> unfinished;
+    try {
+      started->resume();
+    } catch (...) {
+      if (started->next_step == 0) throw;
+      failure = std::current_exception();
+      unfinished = std::make_shared<UnfinishedRun>(UnfinishedRun{*started, program, shared_.walk.inputs()});
+      cut_short_ = true;
+    }
+    const size_t first = shared_.evaluated.size();
+    shared_.walk.commit(program->plan.outputs, started->made, unfinished, shared_.evaluated);
+    release_inputs(shared_, first);
+    if (replaces_) replace();
+    if (failure) std::rethrow_exception(failure);
+  }
+
+  void replace() {
+    if (replacement_ != nullptr) std::exchange(replacement_, nullptr)->commit();
+  }
+
+  State& shared_ = state();
+  std::unique_lock<std::mutex>& lock_;
+  std::vector<Node*> roots_;
+  const Replacement* replacement_;
+  std::vector<NodeRef> dependants_;  // among the roots, for one attempt
+  bool replaces_ = false;            // the last walk is the last batch
+  bool cut_short_ = false;
+};
+
+/// Evaluates values that nobody asked for, together or else in turn, and says whether any gave way. An error is left
+/// for whoever reads its value.
+inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoarders) {
+  std::vector<Node*> roots;
+  roots.reserve(hoarders.size());
+  for (const NodeRef& node : hoarders) roots.push_back(node.get());
+  const auto attempt = [&](std::vector<Node*> some, Thrift thrift) {
+    try {
+      Evaluation(lock, std::move(some)).attempt(thrift);
+      return true;
+    } catch (const Error&) {
+      return false;
+    }
+  };
+  if (roots.size() > 1 && attempt(roots, usual)) return true;
+  bool relieved = false;
+  for (NodeRef& node : hoarders) {
+    relieved |= attempt({node.get()}, usual) || attempt({node.get()}, sparing_together);
+    node = {};
+  }
+  return relieved;
 }
 
-/// Whether the buffers that only the node's pending ancestors keep alive are worth an evaluation.
-inline bool holds_much(Node& node) {
-  const int64_t limit = std::min(max_held_bytes, memory_limit().value_or(INT64_MAX) / 4), in_use = bytes_in_use();
-  if (in_use - node.checked_bytes <= limit / 2) return false;
-  node.checked_bytes = in_use;
+inline void look_for_hoards(std::unique_lock<std::mutex>& lock) {
+  if (std::vector<NodeRef> hoarders = state().hoards.find_lasting(); !hoarders.empty())
+    relieve(lock, std::move(hoarders));
+}
+
+/// Whether enough is pending behind the node to be worth a plan. Its estimate may count nodes that were evaluated
+/// since.
+inline bool confirm_estimate(Node& node, uint32_t limit) {
   State& shared = state();
   const std::lock_guard lock(shared.mutex);
+  if (node.evaluated()) return false;
   shared.walk.start(std::array{&node}, *node.context);
-  return shared.walk.bytes_held() > limit;
+  if (shared.walk.size() > limit / 32) return true;
+  node.pending.store(static_cast<uint32_t>(shared.walk.size()), std::memory_order_relaxed);
+  return false;
 }
 
 }  // namespace evaluation
 
 KILN_INLINE std::mutex& graph_mutex() { return evaluation::state().mutex; }
 
-KILN_INLINE void evaluate(std::vector<Node*> roots) {
+KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replacement) {
   refuse_if_forked();
   evaluation::refuse_placeholders(roots);
-  evaluation::State& shared = evaluation::state();
-  const bool fusion = fusion_enabled();
-  std::unique_lock lock(shared.mutex);
-  for (auto batch = evaluation::next_batch(roots); !batch.empty(); batch = evaluation::next_batch(roots)) {
-    Context& context = *batch[0]->context;
-    shared.walk.start(batch, context);
-    shared.walk.decide(shared.oldest_trace);
-    const Digest digest = shared.walk.digest(fusion);
-    if (const auto* program = shared.plans.find(digest)) {
-      evaluation::run(shared, context, *program);
-      continue;
+  std::unique_lock lock(graph_mutex());
+  evaluation::Evaluation evaluation(lock, std::move(roots), replacement);
+  const auto fits = [&](evaluation::Thrift thrift) {
+    try {
+      evaluation.attempt(thrift);
+      return true;
+    } catch (const OutOfMemory&) {
+      if (!evaluation.refused()) throw;
+      return false;
     }
-    if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
-    // Other threads may evaluate some of these nodes meanwhile, so the walk is made again.
-    const Graph graph = shared.walk.graph();
-    lock.unlock();
-    auto program = build_program(graph, context, fusion);
-    lock.lock();
-    shared.plans.insert(digest, std::move(program));
+  };
+  while (!fits(evaluation::usual)) {
+    if (evaluation::relieve(lock, Hoards::find_all(&evaluation::state().walk))) continue;
+    if (!fits(evaluation::sparing_together)) evaluation.attempt(evaluation::sparing_alone);
+    break;
+  }
+  if (evaluation::state().hoards.worth_a_look()) evaluation::look_for_hoards(lock);
+}
+
+KILN_INLINE BufferRef make_room(Context& context, int64_t bytes) {
+  refuse_if_forked();
+  if (evaluation::state().hoards.worth_a_look()) {
+    std::unique_lock lock(graph_mutex());
+    evaluation::look_for_hoards(lock);
+  }
+  for (;;) {
+    try {
+      return context.allocate(bytes);
+    } catch (const OutOfMemory&) {
+      std::unique_lock lock(graph_mutex());
+      if (!evaluation::relieve(lock, Hoards::find_all(nullptr))) throw;
+    }
   }
 }
 
@@ -131,10 +269,10 @@ KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
   const auto batch = evaluation::next_batch(roots);
   if (batch.empty()) return {};
   shared.walk.start(batch, *batch[0]->context);
-  shared.walk.decide(shared.oldest_trace);
+  shared.walk.decide();
   const Graph graph = shared.walk.graph();
   lock.unlock();
-  return make_plan(graph, batch[0]->context->target(), fusion_enabled());
+  return make_plan(graph, batch[0]->context->target(), {.fusion = fusion_enabled()});
 }
 
 KILN_INLINE Resident resident(Node& node) {
@@ -149,6 +287,7 @@ KILN_INLINE Resident resident(Node& node) {
 KILN_INLINE void admit(Node& node) {
   refuse_if_forked();
   thread_local uint64_t made = 0;
+  for (const NodeRef& input : node.inputs) made = std::max(made, input->serial);
   node.serial = ++made;
   uint64_t sum = 1;
   uint32_t most = 0;
@@ -160,17 +299,15 @@ KILN_INLINE void admit(Node& node) {
     most = pending;
     heaviest = input.get();
   }
-  if (heaviest != nullptr && heaviest->serial < made) sum = std::min(sum, most + made - heaviest->serial);
+  if (heaviest != nullptr) sum = std::min(sum, most + made - heaviest->serial);
   node.pending.store(static_cast<uint32_t>(std::min<uint64_t>(sum, UINT32_MAX)), std::memory_order_relaxed);
-  node.checked_bytes = heaviest != nullptr ? heaviest->checked_bytes : bytes_in_use();
+  if (node.inputs.size() == 0 || node.body != 0) return;
+  own_roster().add(node);
 
   // A view is never worth storing, and a routine or a scan is evaluated through its results.
-  if (heaviest == nullptr || node.body != 0 || node.kind() == Kind::view || node.operation.has_results()) return;
-  const bool grew = bytes_in_use() - node.checked_bytes > 1 << 20;
-  if (sum > evaluation::state().pending_limit.load(std::memory_order_relaxed) ||
-      (grew && evaluation::holds_much(node))) {
-    evaluate({&node});
-  }
+  if (heaviest == nullptr || node.kind() == Kind::view || node.operation.has_results()) return;
+  const uint32_t limit = evaluation::state().pending_limit.load(std::memory_order_relaxed);
+  if (sum > limit && evaluation::confirm_estimate(node, limit)) evaluate({&node});
 }
 
 KILN_INLINE void set_pending_limit(uint32_t nodes) { evaluation::state().pending_limit = nodes; }
@@ -179,19 +316,17 @@ KILN_INLINE Trace::Trace() {
   refuse_if_forked();
   evaluation::State& shared = evaluation::state();
   const std::lock_guard lock(shared.mutex);
-  shared.traces.insert(id_ = ++shared.last_trace);
-  shared.oldest_trace = *shared.traces.begin();
+  id_ = ++shared.last_trace;
+  slot_ = std::ranges::min_element(shared.traces_by_slot) - shared.traces_by_slot.begin();
+  if (shared.traces_by_slot[slot_]++ == 0) Traces::holders[slot_] = id_;
 }
 
 KILN_INLINE Trace::~Trace() {
   evaluation::State& shared = evaluation::state();
   const std::lock_guard lock(shared.mutex);
-  shared.traces.erase(id_);
-  if (shared.oldest_trace != id_) return;
-  shared.oldest_trace = shared.traces.empty() ? UINT64_MAX : *shared.traces.begin();
+  if (--shared.traces_by_slot[slot_] > 0) return;
+  Traces::holders[slot_] = 0;
   evaluation::release_inputs(shared, 0);
 }
-
-KILN_INLINE bool is_traced(const Node& node) { return node.trace >= evaluation::state().oldest_trace; }
 
 }  // namespace kiln::detail

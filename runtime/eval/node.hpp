@@ -9,11 +9,13 @@
 
 #include "../../compiler/graph/operation.hpp"
 #include "node_ref.hpp"
+#include "traces.hpp"
 
 namespace kiln::detail {
 
 class Context;
 struct Buffer;
+struct Roster;
 struct Rule;
 struct UnfinishedRun;
 
@@ -52,10 +54,9 @@ struct Node final : Counted {
   Operation operation;
   Shape shape;
   Context* context = nullptr;
-  uint64_t trace = 0;         // the latest value_and_grad call whose arguments it descends from
-  uint64_t body = 0;          // the innermost scan whose placeholders it descends from
-  uint64_t serial = 0;        // how many nodes its thread had made
-  int64_t checked_bytes = 0;  // the device memory in use when its ancestors' share of that was last counted
+  Traces traces;
+  uint64_t body = 0;    // the innermost scan whose placeholders it descends from
+  uint64_t serial = 0;  // how many nodes its thread had made, and more than any input's
 
   std::atomic<uint32_t> pending{0};  // an estimate of the nodes that evaluating it would take; 0 once evaluated
   std::atomic<bool> loose{false};    // it is made of numbers alone, so any device can compute it
@@ -71,11 +72,15 @@ struct Node final : Counted {
   std::shared_ptr<UnfinishedRun> unfinished;  // must be resumed before the buffer is filled
   std::vector<NodeRef> results;               // of an evaluated routine or scan
 
-  Node* next_to_free = nullptr;
+  Roster* roster = nullptr;                   // which it is on
+  Node *previous = nullptr, *next = nullptr;  // there, under that one's lock; at its end, the next to free
 
   Kind kind() const { return operation.kind; }
   DType dtype() const { return operation.dtype; }
   bool evaluated() const { return buffer != nullptr || !results.empty(); }
+
+  /// Whether a gradient may yet be asked to flow through it.
+  bool traced() const { return traces.lasting() != 0; }
 
   /// Asks for all of the node's memory at once. A large graph has left the cache by the time that it is walked.
   void prefetch() const {

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "node.hpp"
+#include "roster.hpp"
 
 namespace kiln::detail {
 
@@ -92,10 +93,11 @@ KILN_INLINE void destroy(Counted* node) noexcept {
   thread_local Node* waiting = nullptr;
   thread_local bool freeing = false;
   auto* dead = static_cast<Node*>(node);
+  if (dead->roster != nullptr) dead->roster->remove(*dead);
   for (const NodeRef& input : dead->inputs) input->prefetch();
-  dead->next_to_free = std::exchange(waiting, dead);
+  dead->next = std::exchange(waiting, dead);
   if (std::exchange(freeing, true)) return;
-  while (waiting != nullptr) delete std::exchange(waiting, waiting->next_to_free);
+  while (waiting != nullptr) delete std::exchange(waiting, waiting->next);
   freeing = false;
 }
 

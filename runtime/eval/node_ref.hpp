@@ -41,6 +41,14 @@ class NodeRef {
     return NodeRef(&node);
   }
 
+  /// The same for one that another thread may be about to free. Null if it is.
+  static NodeRef try_to_share(Counted& node) {
+    uint32_t count = node.references.load(std::memory_order_relaxed);
+    while (count != 0 && !node.references.compare_exchange_weak(count, count + 1, std::memory_order_relaxed)) {
+    }
+    return count != 0 ? NodeRef(&node) : NodeRef();
+  }
+
   // Templates, so that Node may be incomplete until they are used.
   template <class N = Node>
   N* get() const {

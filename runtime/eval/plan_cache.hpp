@@ -16,8 +16,9 @@ struct Program {
   std::vector<std::shared_ptr<Kernel>> kernels;
 };
 
-/// Plans a graph and builds its kernels, which may take long.
-KILN_INLINE std::shared_ptr<const Program> build_program(const Graph& graph, Context& context, bool fusion);
+/// These may take long.
+KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options);
+KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context);
 
 /// Forgets the plans used longest ago, so that a program whose shapes never repeat stays bounded.
 class PlanCache {

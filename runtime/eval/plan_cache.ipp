@@ -12,14 +12,19 @@ namespace plan_caching {
 // About 30 MB, in units of one step.
 inline constexpr size_t max_weight = size_t{1} << 16;
 
-inline size_t weight_of(const Program& program) { return program.plan.steps.size() + 7; }
+inline size_t weight_of(const Program& program) {
+  return program.plan.steps.size() + program.plan.lineage->edges.size() / 64 + 7;
+}
 
 }  // namespace plan_caching
 
-KILN_INLINE std::shared_ptr<const Program> build_program(const Graph& graph, Context& context, bool fusion) {
+KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options) {
   std::optional<StageTimer> timer(std::in_place, Stage::fuse);
-  Program program{make_plan(graph, context.target(), fusion, [&] { timer.emplace(Stage::emit); }), {}};
-  timer.reset();
+  return make_plan(graph, context.target(), options, [&] { timer.emplace(Stage::emit); });
+}
+
+KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context) {
+  Program program{std::move(plan), {}};
   program.kernels = context.kernels(std::exchange(program.plan.sources, {}));
   return std::make_shared<const Program>(std::move(program));
 }

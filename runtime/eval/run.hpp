@@ -8,8 +8,11 @@
 
 namespace kiln::detail {
 
-/// All memory is taken before the first launch, so running out of it changes nothing. If a launch is refused, the
-/// inputs may be half overwritten: the results then keep the run, and the next use of one resumes it.
+/// Takes and frees the plan's buffers as a run would. Throws OutOfMemory.
+KILN_INLINE void rehearse(const Plan& plan, Context& context);
+
+/// All memory is taken before the first launch, if only in rehearsal, so running out of it changes nothing. If a launch
+/// is refused, the inputs may be half overwritten: the results then keep the run, and the next use of one resumes it.
 struct Run {
   /// Of a run that is clear. It only borrows the program and the walk's buffers.
   KILN_INLINE void prepare(Context& where, const Program& what, const Walk& walk);
@@ -24,8 +27,14 @@ struct Run {
   const Program* program = nullptr;
   Bindings bindings;
   std::vector<BufferRef> made;
+  std::shared_ptr<Inquiry> inquiry;  // if a bad index may spoil a result
   size_t next_step = 0;
   std::vector<Argument> arguments;  // of that step
+
+ private:
+  KILN_INLINE void take(std::span<const int> buffers);
+  KILN_INLINE void enqueue(const Step& step);
+  size_t inputs() const { return bindings.buffers.size() - made.size(); }
 };
 
 /// A run that a refused launch cut short, with all that it had borrowed.
@@ -38,7 +47,7 @@ struct UnfinishedRun {
 /// Resumes the run that is to fill the node's buffer, if there is one.
 inline void finish_run(Node& node) {
   if (!node.unfinished) return;
-  node.unfinished->run.resume();
+  if (Run& run = node.unfinished->run; run.next_step < run.program->plan.steps.size()) run.resume();
   node.unfinished.reset();
 }
 

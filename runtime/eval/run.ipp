@@ -1,18 +1,22 @@
 #pragma once
 
+#include <algorithm>
+
+#include "../context_state.hpp"
 #include "run.hpp"
 
 namespace kiln::detail {
 
 namespace running {
 
-inline Argument bound(const PlanArgument& argument, const Bindings& bindings, Context& context) {
+inline Argument bound(const PlanArgument& argument, const Bindings& bindings, const Inquiry* inquiry) {
   auto bits = static_cast<uint64_t>(argument.value);
   switch (argument.kind) {
     case PlanArgument::Kind::constant: break;
     case PlanArgument::Kind::scalar: bits = bindings.scalars[argument.index]; break;
     case PlanArgument::Kind::offset: bits += static_cast<uint64_t>(bindings.windows[argument.index]); break;
-    case PlanArgument::Kind::fault: return context.fault_flag();
+    case PlanArgument::Kind::check: bits += static_cast<uint64_t>(inquiry->first_check); break;
+    case PlanArgument::Kind::reports: return inquiry->reports;
     case PlanArgument::Kind::buffer:
       return {argument.index < 0 ? 0 : reinterpret_cast<uintptr_t>(bindings.buffers[argument.index]->handle),
               sizeof(void*)};
@@ -20,31 +24,92 @@ inline Argument bound(const PlanArgument& argument, const Bindings& bindings, Co
   return {bits, argument.size};
 }
 
+/// Null if nothing can be spoilt.
+inline std::shared_ptr<Inquiry> inquiry_into(const Plan& plan, const Bindings& bindings) {
+  const auto suspect = [](const Buffer* buffer) { return is_suspect(*buffer); };
+  if (bindings.checks.empty() && std::ranges::none_of(bindings.buffers, suspect)) return nullptr;
+  auto inquiry = std::make_shared<Inquiry>();
+  inquiry->lineage = plan.lineage;
+  inquiry->checks = bindings.checks;
+  for (int k = 0; k < std::ssize(bindings.buffers); ++k) {
+    if (suspect(bindings.buffers[k])) inquiry->suspects.emplace_back(k, bindings.buffers[k]->origin);
+  }
+  return inquiry;
+}
+
+/// The reports of a run's first part may have been read already, so the rest needs places of its own.
+inline std::shared_ptr<Inquiry> sequel_to(const std::shared_ptr<Inquiry>& earlier) {
+  auto inquiry = std::make_shared<Inquiry>();
+  inquiry->lineage = earlier->lineage;
+  inquiry->checks = earlier->checks;
+  inquiry->earlier = earlier;
+  return inquiry;
+}
+
 }  // namespace running
+
+KILN_INLINE void rehearse(const Plan& plan, Context& context) {
+  std::vector<BufferRef> held(plan.buffer_bytes.size());
+  for (const int k : plan.at_start) held[k] = context.allocate(plan.buffer_bytes[k]);
+  for (const Step& step : plan.steps) {
+    for (const int k : step.taken) held[k] = context.allocate(plan.buffer_bytes[k]);
+    for (const int k : step.released) held[k].reset();
+  }
+}
 
 KILN_INLINE void Run::prepare(Context& where, const Program& what, const Walk& walk) {
   context = &where;
   program = &what;
+  const Plan& plan = program->plan;
   walk.bind(bindings);
-  for (const int64_t bytes : program->plan.buffer_bytes)
-    bindings.buffers.push_back(made.emplace_back(context->allocate(bytes)).get());
+  inquiry = running::inquiry_into(plan, bindings);
+  made.resize(plan.buffer_bytes.size());
+  bindings.buffers.resize(bindings.buffers.size() + made.size());
+  if (plan.at_start.size() < made.size()) rehearse(plan, where);
+  take(plan.at_start);
+}
+
+KILN_INLINE void Run::take(std::span<const int> buffers) {
+  for (const int k : buffers) {
+    if (!made[k]) made[k] = context->allocate(program->plan.buffer_bytes[k]);
+    bindings.buffers[inputs() + k] = made[k].get();
+  }
 }
 
 KILN_INLINE void Run::clear() {
-  made.clear(), bindings.buffers.clear(), bindings.scalars.clear(), bindings.windows.clear();
+  made.clear(), bindings.buffers.clear(), bindings.scalars.clear(), bindings.windows.clear(), bindings.checks.clear();
+  inquiry.reset();
   next_step = 0;
 }
 
+KILN_INLINE void Run::enqueue(const Step& step) {
+  if (step.kernel < 0) {
+    context->copy(*bindings.buffers[step.arguments[0].index], *bindings.buffers[step.arguments[1].index], step.bytes);
+    return;
+  }
+  arguments.resize(step.arguments.size());
+  for (size_t k = 0; k < arguments.size(); ++k)
+    arguments[k] = running::bound(step.arguments[k], bindings, inquiry.get());
+  context->launch(*program->kernels[step.kernel], arguments, step.groups, step.bytes);
+}
+
 KILN_INLINE void Run::resume() {
-  for (const std::vector<Step>& steps = program->plan.steps; next_step < steps.size(); ++next_step) {
-    const Step& step = steps[next_step];
-    if (step.kernel < 0) {
-      context->copy(*bindings.buffers[step.arguments[0].index], *bindings.buffers[step.arguments[1].index], step.bytes);
-      continue;
-    }
-    arguments.resize(step.arguments.size());
-    for (size_t k = 0; k < arguments.size(); ++k) arguments[k] = running::bound(step.arguments[k], bindings, *context);
-    context->launch(*program->kernels[step.kernel], arguments, step.groups, step.bytes);
+  const Plan& plan = program->plan;
+  std::unique_lock<std::mutex> reporting;
+  if (inquiry) {
+    const auto opened = next_step == 0 ? inquiry : running::sequel_to(inquiry);
+    reporting = context->state().faults.open(opened);
+    inquiry = opened;
+  }
+  for (; next_step < plan.steps.size(); ++next_step) {
+    const Step& step = plan.steps[next_step];
+    take(step.taken);
+    enqueue(step);
+    for (const int k : step.released) made[k].reset();
+  }
+  for (const auto& [output, buffer] : plan.written) {
+    bindings.buffers[buffer]->origin = {inquiry, plan.lineage->outputs[output]};
+    bindings.buffers[buffer]->orphaned = false;
   }
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "../../compiler/graph/graph.hpp"
+#include "../../compiler/plan.hpp"
 #include "../context.hpp"
 #include "node.hpp"
 
@@ -13,9 +14,10 @@ namespace kiln::detail {
 
 /// What a plan leaves open.
 struct Bindings {
-  std::vector<const Buffer*> buffers;
+  std::vector<Buffer*> buffers;
   std::vector<uint64_t> scalars;  // in their register types
   std::vector<int64_t> windows;   // where each starts, in elements
+  std::vector<Check> checks;
 };
 
 /// Used under the graph's lock.
@@ -26,6 +28,7 @@ class Walk {
     uint32_t edges = 0;   // from the walk's own nodes
     int window = -1;      // if it is only a view of memory, its place in `windows_`
     int twin = 0;         // of a scalar
+    float kept = 0;       // roughly, the bytes that would be stored for its sake if it stayed lazy
     bool root = false;    //
     bool wanted = false;  // its value may be asked for again
     bool alive = false;   // it outlives the evaluation
@@ -35,14 +38,15 @@ class Walk {
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.
   KILN_INLINE void start(std::span<Node* const> roots, Context& context);
 
-  /// Of buffers that nothing but pending nodes refers to.
-  KILN_INLINE int64_t bytes_held() const;
+  size_t size() const { return entries_.size(); }
+  const Entry* find(const Node& node) const { return node.visit == visit_ ? &entries_[node.index] : nullptr; }
 
-  /// Chooses what to store. Nodes whose trace is at least `oldest_trace` keep their inputs.
-  KILN_INLINE void decide(uint64_t oldest_trace);
+  /// Chooses what to store. One reference to each of `dropped` will be gone when the run has started.
+  KILN_INLINE void decide(bool sparing = false, std::span<Node* const> dropped = {});
 
   /// After decide().
-  KILN_INLINE Digest digest(bool fusion);  // once
+  int64_t spilt_bytes() const { return spilt_bytes_; }  // stored, though not asked for
+  KILN_INLINE Digest digest(PlanOptions options);       // once
   KILN_INLINE Graph graph() const;
   KILN_INLINE void bind(Bindings& bindings) const;  // which are empty
 
@@ -82,18 +86,20 @@ class Walk {
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
   KILN_INLINE Layout layout_of(const Entry& entry) const;
-  KILN_INLINE bool should_store(const Entry& entry) const;
+  KILN_INLINE bool should_store(const Entry& entry, bool sparing) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
   KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;
 
   Context* context_ = nullptr;
   uint64_t visit_ = 0;
+  int64_t spilt_bytes_ = 0;
   std::vector<Entry> entries_;  // inputs first
   std::vector<Memory> windows_;
   std::vector<Layout> layouts_;
   std::vector<InputBuffer> buffers_;
   std::vector<uint64_t> scalars_;  // as in Bindings
+  std::vector<Check> checks_;      //
   std::vector<Scalar> distinct_scalars_;
   std::vector<std::pair<Node*, size_t>> stack_;
   Signature signature_;

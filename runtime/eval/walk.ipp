@@ -25,6 +25,17 @@ inline bool is_probe(const Node& view) {
   return source.kind != Kind::iota && source.size >= 4096 && view.operation.size <= source.size / 256;
 }
 
+inline bool may_stay_lazy(Kind kind) {
+  constexpr std::array dear{Kind::place, Kind::reduce, Kind::product, Kind::routine, Kind::scan, Kind::result};
+  return std::ranges::find(dear, kind) == dear.end();
+}
+
+/// Whether leaving it lazy would store much more than itself, as a running total of products would.
+inline bool keeps_much(const Walk::Entry& entry, bool sparing) {
+  const auto bytes = static_cast<float>(entry.node->operation.bytes());
+  return entry.kept > (sparing ? bytes : 4 * bytes + (1 << 20));
+}
+
 }  // namespace walking
 
 KILN_INLINE uint64_t next_visit() {
@@ -41,7 +52,7 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
-  scalars_.clear(), signature_.clear();
+  scalars_.clear(), checks_.clear(), signature_.clear();
   for (Node* root : roots) {
     const bool large = root->pending.load(std::memory_order_relaxed) > walking::surely_cached;
     if (root->visit != visit_) stack_.emplace_back(root, 0);
@@ -73,12 +84,17 @@ KILN_INLINE void Walk::add_entry(Node& node) {
   Entry& entry = entries_.emplace_back(Entry{&node});
   if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
   if (node.kind() == Kind::scalar) add_scalar(entry);
+  if (node.kind() == Kind::check) checks_.push_back(node.operation.check());
   if (node.kind() == Kind::view) add_view(entry);
   if (entry.window >= 0) return;
   signature_.add_operation(node.operation);
   const auto operands = node.operands();
   signature_.add(operands.size() << 32 | static_cast<uint64_t>(entry.twin));
-  for (const NodeRef& operand : operands) signature_.add(operand->index);
+  for (const NodeRef& operand : operands) {
+    signature_.add(operand->index);
+    entry.kept += entries_[operand->index].kept;
+  }
+  if (!walking::may_stay_lazy(node.kind())) entry.kept = static_cast<float>(node.operation.bytes());
 }
 
 KILN_INLINE void Walk::add_view(Entry& entry) {
@@ -135,25 +151,17 @@ KILN_INLINE void Walk::add_scalar(Entry& entry) {
   if (distinct_scalars_.size() < walking::max_twins) distinct_scalars_.push_back({bits, dtype, entry.twin});
 }
 
-KILN_INLINE int64_t Walk::bytes_held() const {
-  int64_t bytes = 0;
-  for (const Entry& entry : entries_) {
-    const BufferRef& buffer = entry.node->buffer;
-    if (buffer && buffer.use_count() == 1 && entry.node->references == entry.edges) bytes += buffer->bytes;
-  }
-  return bytes;
-}
-
 // A named temporary that was fused away stays lazy, until it has to be computed a second time. What is dear, or could
 // get other bits from another kernel, is stored the first time, even if only a gradient may ask for it.
-KILN_INLINE bool Walk::should_store(const Entry& entry) const {
+KILN_INLINE bool Walk::should_store(const Entry& entry, bool sparing) const {
   const Node& node = *entry.node;
   if (entry.window >= 0 || node.context != context_) return false;
   if (entry.root) return true;
   switch (node.kind()) {
     case Kind::map:
-    case Kind::gather: return entry.wanted && node.computed_before;
+    case Kind::gather: return entry.wanted && (node.computed_before || walking::keeps_much(entry, sparing));
     case Kind::scalar:
+    case Kind::check:
     case Kind::iota: return false;
     case Kind::view: return entry.wanted && walking::is_probe(node);
     case Kind::place:
@@ -162,16 +170,20 @@ KILN_INLINE bool Walk::should_store(const Entry& entry) const {
   }
 }
 
-KILN_INLINE void Walk::decide(uint64_t oldest_trace) {
+KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
+  spilt_bytes_ = 0;
+  for (const Node* node : dropped) {
+    if (node->visit == visit_) ++entries_[node->index].edges;
+  }
   for (size_t k = entries_.size(); k-- > 0;) {
     Entry& entry = entries_[k];
     const Node& node = *entry.node;
     entry.wanted |= entry.root || node.references.load(std::memory_order_acquire) > entry.edges;
     entry.alive |= entry.wanted;
-    entry.stored = should_store(entry);
+    entry.stored = should_store(entry, sparing);
+    if (entry.stored && !entry.root) spilt_bytes_ += node.operation.bytes();
     if (entry.window >= 0) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
-    const bool traced = node.trace >= oldest_trace;
-    if (!entry.alive || (entry.stored && !traced)) continue;
+    if (!entry.alive || (entry.stored && !node.traced())) continue;
     for (const NodeRef& input : node.inputs) {
       if (input->visit != visit_) continue;
       Entry& source = entries_[input->index];
@@ -200,7 +212,7 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
 }
 
 // The counts at the end say where the entries, and then the stored ones, stop.
-KILN_INLINE Digest Walk::digest(bool fusion) {
+KILN_INLINE Digest Walk::digest(PlanOptions options) {
   size_t stored = 0;
   for (size_t k = 0; k < entries_.size(); ++k) {
     if (!entries_[k].stored) continue;
@@ -210,7 +222,8 @@ KILN_INLINE Digest Walk::digest(bool fusion) {
   for (size_t k = 0; k < buffers_.size(); ++k) {
     if (buffers_[k].donated_bytes > 0) signature_.add(k, buffers_[k].donated_bytes);
   }
-  signature_.add(reinterpret_cast<uintptr_t>(context_), entries_.size() << 32 | stored << 1 | (fusion ? 1U : 0U));
+  signature_.add(reinterpret_cast<uintptr_t>(context_),
+                 entries_.size() << 32 | stored << 2 | (options.fusion ? 2U : 0U) | (options.sparing ? 1U : 0U));
   return signature_.digest();
 }
 
@@ -218,6 +231,8 @@ KILN_INLINE Graph Walk::graph() const {
   Graph graph;
   std::vector<int> value_of;
   uint64_t scalars = 0;
+  const int numbers =
+      checks_.empty() ? -1 : graph.add({{.kind = Kind::iota, .dtype = i64, .size = std::ssize(checks_)}});
   for (const Entry& entry : entries_) {
     const Operation& operation = entry.node->operation;
     Value value{operation};
@@ -225,18 +240,25 @@ KILN_INLINE Graph Walk::graph() const {
       Layout layout;
       const int memory = graph.add(reach_of(entry, layout));
       value = {{.kind = Kind::view, .dtype = operation.dtype, .size = operation.size, .detail = layout}, {memory}};
+    } else if (value.kind == Kind::check) {
+      // As a view, it can become a sequence when a plain loop is rolled, and each step keeps a check of its own.
+      const Layout number = Layout::strided(operation.size, 0, std::ssize(graph.checks));
+      value = {{.kind = Kind::view, .dtype = i64, .size = operation.size, .detail = number}, {numbers}};
+      graph.checks.push_back(graph.size());
     } else {
       for (const NodeRef& operand : entry.node->operands()) value.inputs.push_back(value_of[operand->index]);
     }
     if (value.kind == Kind::scalar) value.number = scalars++;
     value.twin = static_cast<uint64_t>(entry.twin);
+    value.made = entry.node->serial;
     value_of.push_back(graph.add(std::move(value)));
     if (!entry.stored) continue;
     if (!operation.has_results()) {
       graph.outputs.push_back(value_of.back());
       continue;
     }
-    for (const Operation& result : operation.results()) graph.outputs.push_back(graph.add({result, {value_of.back()}}));
+    for (const Operation& result : operation.results())
+      graph.outputs.push_back(graph.add({result, {value_of.back()}, 0, entry.node->serial}));
   }
   for (const InputBuffer& input : buffers_) graph.buffers.push_back({input.donated_bytes});
   return graph;
@@ -247,6 +269,7 @@ KILN_INLINE void Walk::bind(Bindings& bindings) const {
   for (const Memory& memory : windows_)
     bindings.windows.push_back(memory.plain() ? 0 : layouts_[memory.layout].bounds().first);
   bindings.scalars = scalars_;
+  bindings.checks = checks_;
 }
 
 KILN_INLINE std::vector<BufferRef> Walk::inputs() const {

@@ -34,8 +34,8 @@ Plan plan_for(const Target& target, const Arrays& outputs, bool fusion = true) {
   for (const Array& output : outputs) roots.push_back(&detail::node_of(output));
   detail::Walk walk;
   walk.start(roots, detail::current_context());
-  walk.decide(UINT64_MAX);
-  return detail::make_plan(walk.graph(), target, fusion);
+  walk.decide();
+  return detail::make_plan(walk.graph(), target, {.fusion = fusion});
 }
 
 int64_t launches(const Target& target, const Arrays& outputs) {

@@ -4,6 +4,7 @@
 #include <compiler/graph/error.hpp>
 #include <compiler/graph/format.hpp>
 #include <compiler/kernels/cumulative.hpp>
+#include <compiler/kernels/report.hpp>
 #include <compiler/kernels/scatter.hpp>
 #include <compiler/kernels/sort.hpp>
 #include <limits>
@@ -12,6 +13,7 @@
 #include <runtime/context.hpp>
 
 #include "../support/catch.hpp"
+#include "../support/runtime.hpp"
 
 using namespace kiln;
 using namespace kiln::detail;
@@ -24,7 +26,7 @@ constexpr Target cpu{.gpu = false, .compute_units = 4};
 struct Input {
   template <class T>
   Input(const std::vector<T>& values, const Shape& shape, DType dtype = dtype_of<T>)
-      : type{shape, dtype}, buffer(current_context().upload(std::as_bytes(std::span(values)))) {}
+      : type{shape, dtype}, buffer(kiln::test::upload(current_context(), values)) {}
 
   ArrayType type;
   BufferRef buffer;
@@ -45,6 +47,9 @@ std::vector<T> run(const Routine& routine, const Target& target, const std::vect
   scratch.reserve(plan.scratch_bytes.size());
   for (const int64_t bytes : plan.scratch_bytes) scratch.push_back(context.allocate(bytes));
 
+  std::vector<IndexReport> reported(2);
+  const BufferRef reports = kiln::test::upload(context, reported);
+
   const auto memory = [](const BufferRef& buffer) {
     return Argument{reinterpret_cast<uintptr_t>(buffer->handle), sizeof(void*)};
   };
@@ -56,13 +61,16 @@ std::vector<T> run(const Routine& routine, const Target& target, const std::vect
         case Of::input: arguments.push_back(memory(inputs[value].buffer)); break;
         case Of::result: arguments.push_back(memory(result)); break;
         case Of::scratch: arguments.push_back(memory(scratch[value])); break;
-        case Of::fault: arguments.push_back(context.fault_flag()); break;
+        case Of::reports: arguments.push_back(memory(reports)); break;
+        case Of::check: arguments.push_back({1, 8}); break;
         case Of::size: arguments.push_back({static_cast<uint64_t>(value), 8}); break;
       }
     }
     context.launch(*context.kernels({&launch.source, 1})[0], arguments, launch.groups, 0);
   }
   context.download(*result, 0, std::as_writable_bytes(std::span(values)));
+  context.download(*reports, 0, std::as_writable_bytes(std::span(reported)));
+  if (reported[1].claimed != 0) throw ShapeError(std::to_string(reported[1].index));
   return values;
 }
 
@@ -172,7 +180,8 @@ TEST_CASE("a scatter reports an index out of range, and writes nothing for it") 
   indices[1] = wrong;
   const std::vector<Input> inputs{
       {std::vector<float>(4), {1, 4, 1}}, {indices, {1, m, 1}}, {std::vector<float>(m, 1), {1, m, 1}}};
-  CHECK_THROWS_AS(run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 4, 1}), ShapeError);
+  const auto scatter = [&] { run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 4, 1}); };
+  CHECK(kiln::test::message_of<ShapeError>(scatter) == std::to_string(wrong));
   std::vector<float> base(4);
   current_context().download(*inputs[0].buffer, 0, std::as_writable_bytes(std::span(base)));
   CHECK(base == std::vector<float>{0, static_cast<float>(m - 1), 0, 0});

@@ -96,8 +96,7 @@ std::vector<float> evaluate(const Function& function, const Samples& at) {
 
   using kiln::test::argument;
   Context& context = current_context();
-  const BufferRef x = context.upload(std::as_bytes(std::span(at.x))),
-                  y = context.upload(std::as_bytes(std::span(at.y)));
+  const BufferRef x = kiln::test::upload(context, at.x), y = kiln::test::upload(context, at.y);
   const BufferRef results = context.allocate(2 * x->bytes);
   context.launch(*context.kernels({&source, 1})[0], std::vector{argument(x), argument(y), argument(results)},
                  std::ssize(at.x) / 16, 0);

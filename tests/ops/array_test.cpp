@@ -170,7 +170,7 @@ TEST_CASE("the right side is read as it was before") {
   CHECK(std::ranges::equal(x.to_vector<int>(), shifted));
 }
 
-TEST_CASE("an index out of range is reported at the next read, once") {
+TEST_CASE("an index out of range is reported by a read, and once by sync()") {
   const Array a = counting({4});
   for (const int64_t index : {int64_t{4}, int64_t{-5}, INT64_MAX, INT64_MIN}) {
     CHECK_THROWS_AS(take(a, array({index}), 0).item<int>(), ShapeError);

@@ -113,13 +113,6 @@ TEST_CASE("a long run of launches that nobody waits for all arrive, and an empty
   CHECK(download(context, count)[0] == 10'000);
 }
 
-TEST_CASE("a raised fault flag throws once") {
-  Context& context = current_context();
-  context.launch(*context.kernels(std::vector{adder(1)})[0], std::vector{context.fault_flag()}, 1, 4);
-  CHECK_THROWS_AS(context.finish(), ShapeError);
-  CHECK_NOTHROW(context.finish());
-}
-
 TEST_CASE("a failed build shows the log and the source of the one kernel at fault") {
   KernelSource broken = adder(2);
   broken.text = "kernel void add(global int* x) { x[0] = no_such_thing; }";

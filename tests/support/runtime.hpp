@@ -36,8 +36,11 @@ inline detail::Argument argument(const detail::BufferRef& buffer) {
   return {reinterpret_cast<uintptr_t>(buffer->handle), sizeof(void*)};
 }
 
-inline detail::BufferRef upload(detail::Context& context, const std::vector<int>& values) {
-  return context.upload(std::as_bytes(std::span(values)));
+template <class T = int>
+detail::BufferRef upload(detail::Context& context, const std::vector<T>& values) {
+  detail::BufferRef buffer = context.allocate(std::ssize(values) * static_cast<int64_t>(sizeof(T)));
+  context.upload(std::as_bytes(std::span(values)), *buffer, 0);
+  return buffer;
 }
 
 inline std::vector<int> download(detail::Context& context, const detail::BufferRef& buffer) {

@@ -1,0 +1,152 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "../lifetimes.hpp"
+#include "order.hpp"
+
+namespace kiln::detail {
+
+namespace sequencing {
+
+/// The numbers below `count`, by `key`.
+template <class Key>
+std::vector<int> sorted_by(size_t count, Key key) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, key);
+  return order;
+}
+
+class Sequencer {
+ public:
+  Sequencer(const Graph& graph, const std::vector<Section>& sections)
+      : graph_(graph), sections_(sections), effects_(sections.size()), writers_(graph.values.size()) {
+    std::vector<std::vector<int>> results(graph.values.size());
+    for (int id = 0; id < graph.size(); ++id) {
+      if (graph[id].kind == Kind::result) results[graph[id].inputs[0]].push_back(id);
+    }
+    for (int k = 0; k < std::ssize(sections); ++k) {
+      if (sections[k].anchor >= 0) effects_[k].writes = results[sections[k].anchor];
+      note_accesses(sections[k], effects_[k]);
+      for (const int value : effects_[k].writes) writers_[value].push_back(k);
+    }
+  }
+
+  /// With the sections in these stages.
+  int64_t peak(const std::vector<int>& stages) const {
+    std::vector<Lifetime> lifetimes(graph_.values.size());
+    for (size_t k = 0; k < effects_.size(); ++k) {
+      for (const int value : effects_[k].writes) lifetimes[value].bytes = graph_[value].bytes();
+      for (const int value : effects_[k].writes) lifetimes[value].touch(-stages[k]);
+      for (const int value : effects_[k].reads) lifetimes[value].touch(-stages[k]);
+    }
+    for (const int output : graph_.outputs) lifetimes[output].keep();
+    return peak_of(lifetimes);
+  }
+
+  /// New stages: the program's order is cut into batches, within which the old stages hold.
+  std::vector<int> stages_in_batches(int64_t batch_bytes) const {
+    std::vector<std::pair<int, int>> places(sections_.size());
+    int batch = 0;
+    int64_t written = 0;
+    for (const int k : in_program_order()) {
+      written += effects_[k].bytes;
+      if (written > batch_bytes) ++batch, written = effects_[k].bytes;
+      places[k] = {-batch, sections_[k].stage};
+    }
+    std::vector<int> stages(sections_.size());
+    int previous = -1;
+    for (const int k : sorted_by(places.size(), [&](int section) { return places[section]; })) {
+      if (previous >= 0) stages[k] = stages[previous] + (places[k] != places[previous] ? 1 : 0);
+      previous = k;
+    }
+    return stages;
+  }
+
+ private:
+  struct Effects {
+    std::vector<int> reads, writes;  // values
+    int64_t bytes = 0;               // written
+  };
+
+  void note_accesses(const Section& section, Effects& effects) const {
+    using Code = Instruction::Code;
+    for (const int result : effects.writes) effects.bytes += graph_[result].bytes();
+    for (const Access& access : section.reads) effects.reads.push_back(access.value);
+    for (const Instruction& line : section.code) {
+      if (line.code == Code::load || line.code == Code::gather) effects.reads.push_back(line.access.value);
+      if (line.code != Code::store) continue;
+      const Value& value = graph_[line.access.value];
+      effects.writes.push_back(line.access.value);
+      effects.bytes += line.access.layout.size() * size_of(value.dtype);
+      if (value.kind == Kind::place && value.placement().has_base) effects.reads.push_back(value.inputs[0]);
+    }
+  }
+
+  /// Each section comes when the program made the last of its values, or sooner if another needs it.
+  std::vector<int> in_program_order() const {
+    const auto when = [&](int k) { return sections_[k].made; };
+    std::vector<int> order, stack = sorted_by(sections_.size(), when);
+    std::ranges::reverse(stack);
+    std::vector<bool> opened(sections_.size()), done(sections_.size()), ready(graph_.values.size());
+    while (!stack.empty()) {
+      const int k = stack.back();
+      if (opened[k]) {
+        stack.pop_back();
+        if (!done[k]) order.push_back(k);
+        done[k] = true;
+        continue;
+      }
+      opened[k] = true;
+      const auto first = std::ssize(stack);
+      for (const int value : effects_[k].reads) {
+        if (ready[value]) continue;
+        const size_t waiting = stack.size();
+        std::ranges::copy_if(writers_[value], std::back_inserter(stack), [&](int writer) { return !done[writer]; });
+        ready[value] = stack.size() == waiting;
+      }
+      std::ranges::sort(stack.begin() + first, stack.end(), std::greater{}, when);
+    }
+    return order;
+  }
+
+  const Graph& graph_;
+  const std::vector<Section>& sections_;
+  std::vector<Effects> effects_;           // by section
+  std::vector<std::vector<int>> writers_;  // by value
+};
+
+}  // namespace sequencing
+
+KILN_INLINE int64_t eager_peak(const Graph& graph) {
+  std::vector<Lifetime> lifetimes(graph.values.size());
+  std::vector<int> holder(graph.values.size());  // of each value's memory
+  int step = 0;
+  for (const int id : sequencing::sorted_by(graph.values.size(), [&](int value) { return graph[value].made; })) {
+    const Value& value = graph[id];
+    holder[id] = value.kind == Kind::view ? holder[value.inputs[0]] : id;
+    if (!value.inputs.empty()) lifetimes[id].bytes = value.bytes();
+    lifetimes[holder[id]].touch(++step);
+    for (const int input : value.inputs) lifetimes[holder[input]].touch(step);
+  }
+  for (const int output : graph.outputs) lifetimes[output].touch(step);
+  return peak_of(lifetimes);
+}
+
+KILN_INLINE int64_t order_sections(const Graph& graph, std::vector<Section>& sections, MemoryBudget budget) {
+  const sequencing::Sequencer sequencer(graph, sections);
+  std::vector<int> stages(sections.size());
+  std::ranges::transform(sections, stages.begin(), &Section::stage);
+  const int64_t before = sequencer.peak(stages);
+  if (before <= budget.peak) return before;
+  stages = sequencer.stages_in_batches(budget.batch);
+  const int64_t after = sequencer.peak(stages);
+  if (after >= before) return before;
+  for (size_t k = 0; k < sections.size(); ++k) sections[k].stage = stages[k];
+  std::ranges::stable_sort(sections, std::greater{}, &Section::stage);
+  return after;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,170 @@
+#pragma once
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "../context.hpp"
+#include "../settings.hpp"
+#include "hoards.hpp"
+#include "roster.hpp"
+
+namespace kiln::detail {
+
+namespace hoarding {
+
+// What a value keeps must be so many times its own size.
+inline constexpr double worthwhile = 1.5;
+
+// A look at so many nodes costs about as much as a tenth of a launch.
+inline constexpr int64_t nodes_a_call = 32;
+
+/// How far the memory in use may rise above `bytes` unexamined.
+inline int64_t leeway(int64_t bytes) {
+  const int64_t room = memory_limit().value_or(INT64_MAX) - bytes;
+  return std::min(std::max<int64_t>(bytes / 8, 256 << 10), std::max<int64_t>(room, 0) / 4);
+}
+
+enum class Quarry : uint8_t { lasting, all, dependants };
+
+/// Each buffer that only pending nodes keep is shared out equally among its users, and theirs, up to the nodes that the
+/// program holds. No node is freed while this lasts.
+class Survey {
+ public:
+  Survey(Quarry quarry, const Walk* walk) : quarry_(quarry), walk_(walk), visit_(next_visit()) {
+    for (Roster& roster : rosters) {
+      locks_.emplace_back(roster);
+      for (Node* node = roster.first; node != nullptr; node = node->next, ++nodes_) {
+        if (!node->evaluated() && !node->traced() && !in_walk(*node)) facts_.push_back({node});
+      }
+    }
+    std::ranges::sort(facts_, {}, [](const Facts& facts) { return facts.node->serial; });
+    pending_ = facts_.size();
+    for (size_t k = 0; k < pending_; ++k) number(k);
+    for (size_t k = 0; k < pending_; ++k) count_edges(*facts_[k].node);
+    for (size_t k = pending_; k < facts_.size(); ++k) weigh_memory(facts_[k]);
+    for (size_t k = 0; k < pending_; ++k) weigh_pending(facts_[k]);
+  }
+
+  int64_t nodes() const { return nodes_; }
+
+  /// From each node that the program holds, the way leads down to where the least has to be stored.
+  std::vector<NodeRef> hoarders() {
+    std::vector<NodeRef> found;
+    for (size_t k = pending_; k-- > 0;) {
+      const Facts& facts = facts_[k];
+      if (facts.kept == 0 || !(facts.examined || facts.held())) continue;
+      Node& node = *facts.node;
+      const auto bytes = static_cast<double>(node.operation.bytes());
+      if (may_store(facts) && facts.kept >= worthwhile * bytes && bytes <= facts.least) {
+        if (NodeRef alive = NodeRef::try_to_share(node)) found.push_back(std::move(alive));
+        continue;
+      }
+      for (const NodeRef& input : node.operands()) facts_[input->index].examined = true;
+    }
+    std::ranges::reverse(found);
+    return found;
+  }
+
+ private:
+  struct Facts {
+    Node* node;
+    const Walk::Entry* entry = nullptr;
+    uint32_t edges = 0;  // from pending nodes
+    double kept = 0;     // its share of the bytes that nothing else keeps
+    double least = 0;    // the same, if its ancestors were evaluated where that saves most
+    bool examined = false;
+
+    bool held() const {
+      return node->references.load(std::memory_order_relaxed) > edges + (entry != nullptr ? entry->edges : 0);
+    }
+  };
+
+  /// A view is left to its users, and a routine or a scan to its results.
+  static bool may_store(const Facts& facts) {
+    return facts.node->kind() == Kind::view ? facts.held() : !facts.node->operation.has_results();
+  }
+
+  const Walk::Entry* in_walk(const Node& node) const { return walk_ != nullptr ? walk_->find(node) : nullptr; }
+
+  void number(size_t k) {
+    facts_[k].node->visit = visit_;
+    facts_[k].node->index = static_cast<int32_t>(k);
+  }
+
+  void count_edges(const Node& node) {
+    for (const NodeRef& input : node.inputs) {
+      if (input->visit != visit_) {
+        facts_.push_back({input.get(), quarry_ == Quarry::dependants ? in_walk(*input.get()) : nullptr});
+        number(facts_.size() - 1);
+      }
+      ++facts_[input->index].edges;
+    }
+  }
+
+  void weigh_memory(Facts& facts) const {
+    const auto add = [&](const BufferRef& buffer) {
+      if (!buffer || buffer->foreign || (!std::exchange(buffer->orphaned, true) && quarry_ == Quarry::lasting)) return;
+      facts.least = facts.kept += static_cast<double>(buffer->bytes) / static_cast<double>(buffer.use_count());
+    };
+    if (facts.held()) return;
+    if (quarry_ == Quarry::dependants) {
+      if (const Walk::Entry* entry = facts.entry; entry != nullptr && !entry->root)
+        facts.least = facts.kept = entry->stored ? static_cast<double>(facts.node->operation.bytes()) : entry->kept;
+      return;
+    }
+    add(facts.node->buffer);
+    for (const NodeRef& result : facts.node->results) add(result->buffer);
+  }
+
+  void weigh_pending(Facts& facts) const {
+    for (const NodeRef& input : facts.node->inputs) {
+      const Facts& from = facts_[input->index];
+      if (from.held()) continue;
+      const bool shrinks = std::cmp_less(input->index, pending_) && may_store(from);
+      facts.kept += from.kept / from.edges;
+      facts.least +=
+          std::min(from.least, shrinks ? static_cast<double>(input->operation.bytes()) : from.least) / from.edges;
+    }
+  }
+
+  Quarry quarry_;
+  const Walk* walk_;
+  uint64_t visit_;
+  std::vector<std::unique_lock<Roster>> locks_;
+  std::vector<Facts> facts_;  // of the pending nodes, inputs first, and then of their other inputs
+  size_t pending_ = 0;
+  int64_t nodes_ = 0;
+};
+
+}  // namespace hoarding
+
+KILN_INLINE bool Hoards::worth_a_look() {
+  constexpr auto relaxed = std::memory_order_relaxed;
+  const int64_t in_use = bytes_in_use(), lowest = lowest_.load(relaxed), debt = debt_.load(relaxed);
+  if (debt > 0) debt_.store(debt - 1, relaxed);
+  if (in_use <= lowest) {
+    lowest_.store(in_use, relaxed);
+    return false;
+  }
+  const int64_t mark = debt > 0 ? at_look_.load(relaxed) : lowest;
+  return in_use - mark > hoarding::leeway(mark);
+}
+
+KILN_INLINE std::vector<NodeRef> Hoards::find_lasting() {
+  hoarding::Survey survey(hoarding::Quarry::lasting, nullptr);
+  at_look_ = lowest_ = bytes_in_use();
+  std::vector<NodeRef> found = survey.hoarders();
+  debt_ = found.empty() ? survey.nodes() / hoarding::nodes_a_call : 0;
+  return found;
+}
+
+KILN_INLINE std::vector<NodeRef> Hoards::find_all(const Walk* walk) {
+  return hoarding::Survey(hoarding::Quarry::all, walk).hoarders();
+}
+
+KILN_INLINE std::vector<NodeRef> Hoards::find_dependants(const Walk& walk) {
+  return hoarding::Survey(hoarding::Quarry::dependants, &walk).hoarders();
+}
+
+}  // namespace kiln::detail
