@@ -14,13 +14,9 @@ namespace fitting {
 
 /// Of a float's significand, or of an integer's magnitude.
 constexpr int digits_of(DType dtype) {
-  switch (dtype) {
-    case f16: return 11;
-    case bf16: return 8;
-    case f32: return 24;
-    case f64: return 53;
-    default: return 8 * size_of(dtype) - (is_signed_integer(dtype) ? 1 : 0);
-  }
+  const int bits = 8 * size_of(dtype);
+  if (!is_float(dtype)) return is_signed_integer(dtype) ? bits - 1 : bits;
+  return dtype == f16 ? 11 : dtype == bf16 ? 8 : dtype == f32 ? 24 : 53;
 }
 
 constexpr double least_normal(DType dtype) { return dtype == f16 ? 0x1p-14 : dtype == f64 ? DBL_MIN : FLT_MIN; }

@@ -64,6 +64,10 @@ KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype) 
 KILN_INLINE bool is_constant(const Array& array, double value) {
   const auto& weak = array.detail_weak();
   if (!weak && node_of(array).kind() != Kind::scalar) return false;
+  if (!weak && array.dtype() == f32) {  // the usual case, in short
+    const double held = std::bit_cast<float>(static_cast<uint32_t>(node_of(array).operation.number));
+    return std::bit_cast<uint64_t>(held) == std::bit_cast<uint64_t>(value);
+  }
   const uint64_t bits = weak ? convert_bits(weak->dtype, weak->bits, f64)
                              : convert_bits(array.dtype(), node_of(array).operation.number, f64);
   return bits == std::bit_cast<uint64_t>(value);

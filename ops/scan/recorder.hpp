@@ -33,10 +33,23 @@ class Recorder {
     Array inside, outside;
   };
 
-  /// The body's own nodes behind `outputs`, inputs first, down to what is bound. Nodes from outside come too.
-  KILN_INLINE std::vector<Node*> collect(const Arrays& outputs) const;
+  enum class Role : uint8_t { carried, sequence, captured, computed };
+  struct Item {
+    Node* node;
+    Role role;
+    const Array* outside;     // of a carry or a sequence
+    std::vector<int> inputs;  // of what is computed
+  };
+  struct Listing {
+    std::vector<Item> items;  // the carries, and then the rest with inputs first
+    std::vector<int> outputs;
+  };
 
-  KILN_INLINE void lift_products(const std::vector<Node*>& nodes, const Arrays& outputs);
+  /// The nodes behind `outputs`, down to what is bound or comes from outside.
+  KILN_INLINE Listing collect(const Arrays& outputs) const;
+
+  /// Says whether it lifted any.
+  KILN_INLINE bool lift_products(const Listing& list);
 
   uint64_t id_;
   int64_t length_;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <mutex>
-#include <unordered_set>
 
 #include "../../runtime/eval/evaluate.hpp"
+#include "../../runtime/eval/walk.hpp"
 #include "../primitives.hpp"
 #include "../views.hpp"
 #include "body.hpp"
@@ -108,77 +108,95 @@ KILN_INLINE Array Recorder::sequence(const Array& all) {
 
 KILN_INLINE void Recorder::bind(const Array& value, const Array& all) { sequences_[&node_of(value)] = {value, all}; }
 
-// A body's nodes are never evaluated, so their edges can be read without the lock.
-KILN_INLINE std::vector<Node*> Recorder::collect(const Arrays& outputs) const {
-  std::vector<Node*> order;
-  std::unordered_set<const Node*> seen;
+KILN_INLINE Recorder::Listing Recorder::collect(const Arrays& outputs) const {
+  Listing list;
+  const std::lock_guard lock(graph_mutex());
+  const uint64_t visit = next_visit();
+  const auto add = [&](Node& node, Role role, const Array* outside) {
+    node.visit = visit;
+    node.index = static_cast<int32_t>(list.items.size());
+    Item& item = list.items.emplace_back(Item{&node, role, outside, {}});
+    if (role != Role::computed) return;
+    item.inputs.reserve(node.inputs.size());
+    for (const NodeRef& input : node.inputs) item.inputs.push_back(input->index);
+  };
+  for (const Binding& carried : carries_) add(node_of(carried.inside), Role::carried, &carried.outside);
   std::vector<std::pair<Node*, size_t>> stack;
+  const auto reach = [&](Node& node) {
+    if (node.visit == visit) return;
+    if (node.body != id_) return add(node, Role::captured, nullptr);
+    const auto sequence = sequences_.find(&node);
+    if (sequence != sequences_.end()) return add(node, Role::sequence, &sequence->second.outside);
+    stack.emplace_back(&node, 0);
+  };
   for (const Array& output : outputs) {
-    if (seen.insert(&node_of(output)).second) stack.emplace_back(&node_of(output), 0);
-    while (!stack.empty()) {
-      auto& [node, next] = stack.back();
-      if (node->body != id_ || sequences_.contains(node) || next == node->inputs.size()) {
-        order.push_back(node);
+    for (reach(node_of(output)); !stack.empty();) {
+      if (auto& [node, next] = stack.back(); next < node->inputs.size()) {
+        reach(*node->inputs[next++].get());
+      } else {
+        add(*node, Role::computed, nullptr);
         stack.pop_back();
-      } else if (Node* input = node->inputs[next++].get(); seen.insert(input).second) {
-        stack.emplace_back(input, 0);
       }
     }
+    list.outputs.push_back(node_of(output).index);
   }
-  return order;
+  return list;
 }
 
 // A product that does not depend on the carry is done for all steps at once, before the loop, unless that would take
 // much more memory than the loop's own inputs and outputs. A gradient keeps all products anyway.
-KILN_INLINE void Recorder::lift_products(const std::vector<Node*>& nodes, const Arrays& outputs) {
+KILN_INLINE bool Recorder::lift_products(const Listing& list) {
+  const std::vector<Item>& items = list.items;
   const auto varies = [&](const NodeRef& node) { return node->body == id_; };
-  std::unordered_set<const Node*> liftable, needed;
-  for (const Node* node : nodes) {
-    const auto ready = [&](const NodeRef& input) { return liftable.contains(input.get()); };
-    if (node->body != id_ || sequences_.contains(node) ||
-        (recording::has_batched_form(*node, varies) && std::ranges::all_of(node->inputs, ready))) {
-      liftable.insert(node);
-    }
-  }
-  const auto computed = [&](const Node* node) {
-    return node->body == id_ && liftable.contains(node) && !sequences_.contains(node);
-  };
+  std::vector<bool> liftable(items.size()), needed(items.size());
   int64_t step_bytes = 0;
   bool recurrent = false, traced = false;
-  for (const Array& output : std::span(outputs).subspan(carries_.size()))
-    step_bytes += node_of(output).operation.bytes();
-  for (const Binding& carried : carries_) traced |= node_of(carried.outside).traced();
-  for (const Node* node : nodes) {
-    const auto sequence = sequences_.find(node);
-    if (sequence != sequences_.end()) step_bytes += node->operation.bytes();
-    traced |= (sequence != sequences_.end() ? node_of(sequence->second.outside) : *node).traced();
-    recurrent |= node->kind() == Kind::product && !liftable.contains(node);
+  for (size_t k = 0; k < items.size(); ++k) {
+    const auto& [node, role, outside, inputs] = items[k];
+    if (role == Role::computed) {
+      liftable[k] = std::ranges::all_of(inputs, [&](int input) { return liftable[input]; }) &&
+                    recording::has_batched_form(*node, varies);
+      recurrent |= node->kind() == Kind::product && !liftable[k];
+      continue;
+    }
+    liftable[k] = role != Role::carried;
+    traced |= (outside != nullptr ? node_of(*outside) : *node).traced();
+    if (role == Role::sequence) step_bytes += node->operation.bytes();
   }
+  for (const int output : std::span(list.outputs).subspan(carries_.size()))
+    step_bytes += items[output].node->operation.bytes();
+
   // Where the steps wait for each other's products, each one that is lifted shortens the wait.
   const int64_t most_bytes = traced ? INT64_MAX : step_bytes * (recurrent ? 8 : 1) + recording::slack_bytes / length_;
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    const bool lifted = (*node)->kind() == Kind::product && (*node)->operation.bytes() <= most_bytes;
-    if (!computed(*node) || (!lifted && !needed.contains(*node))) continue;
-    needed.insert(*node);
-    for (const NodeRef& input : (*node)->inputs) needed.insert(input.get());
+  bool any = false;
+  for (size_t k = items.size(); k-- > 0;) {
+    const Operation& operation = items[k].node->operation;
+    if (items[k].role != Role::computed || !liftable[k]) continue;
+    if (!needed[k] && (operation.kind != Kind::product || operation.bytes() > most_bytes)) continue;
+    any = needed[k] = true;
+    for (const int input : items[k].inputs) needed[input] = true;
   }
-  std::unordered_map<const Node*, Array> whole;
-  for (Node* node : nodes) {
-    if (!needed.contains(node) || node->body != id_) continue;
-    if (!computed(node)) {
-      whole[node] = reshaped(sequences_.at(node).outside, {length_, node->operation.size});
+  if (!any) return false;
+
+  Arrays whole(items.size());
+  for (size_t k = 0; k < items.size(); ++k) {
+    Node& node = *items[k].node;
+    if (!needed[k] || items[k].role == Role::captured) continue;
+    if (items[k].role == Role::sequence) {
+      whole[k] = reshaped(*items[k].outside, {length_, node.operation.size});
       continue;
     }
     Arrays inputs;
-    for (const NodeRef& input : node->inputs) {
-      const bool weights = node->kind() == Kind::product && !inputs.empty();
-      inputs.push_back(varies(input) ? whole.at(input.get())
+    for (const NodeRef& input : node.inputs) {
+      const bool weights = node.kind() == Kind::product && !inputs.empty();
+      inputs.push_back(varies(input) ? whole[items[k].inputs[inputs.size()]]
                        : weights     ? Array(input)
                                      : view(Array(input), {length_, input->operation.size}, Strides{0, 1}));
     }
-    whole[node] = recording::batched(*node, inputs, length_);
-    if (node->kind() == Kind::product) bind(array_of(*node), whole[node]);
+    whole[k] = recording::batched(node, inputs, length_);
+    if (node.kind() == Kind::product) bind(array_of(node), whole[k]);
   }
+  return true;
 }
 
 KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
@@ -201,46 +219,45 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
       result.outputs.push_back(scalar(0, output.dtype(), stacked_shapes[result.outputs.size()], &output));
     return result;
   }
-  lift_products(collect(outputs), outputs);
-  const std::vector<Node*> nodes = collect(outputs);
+  Listing list = collect(outputs);
+  if (lift_products(list)) list = collect(outputs);
 
   Body body{.steps = {}, .outputs = {}, .length = length_, .reverse = reverse_, .saved = {}};
+  body.steps.reserve(list.items.size());
   Arrays inputs;
-  std::unordered_map<const Node*, int> step_of;
-  const auto add_parameter = [&](const Node& node, const Array& outside) {
-    step_of[&node] = body.parameters;
-    body.steps.push_back(
-        {{.kind = Kind::parameter, .dtype = node.dtype(), .size = node.operation.size, .number = inputs.size()},
-         node.shape,
-         nullptr,
-         {}});
-    inputs.push_back(outside);
-    ++body.parameters;
+  std::vector<int> step_of(list.items.size());
+  const auto add_steps = [&](Role role) {
+    const size_t first = body.steps.size();
+    for (size_t k = 0; k < list.items.size(); ++k) {
+      if (list.items[k].role != role) continue;
+      auto& [node, same, outside, operands] = list.items[k];
+      step_of[k] = static_cast<int>(body.steps.size());
+      if (role == Role::computed) {
+        for (int& operand : operands) operand = step_of[operand];
+        body.steps.push_back({node->operation, node->shape, node->rule, std::move(operands)});
+        continue;
+      }
+      const Operation parameter{
+          .kind = Kind::parameter, .dtype = node->dtype(), .size = node->operation.size, .number = inputs.size()};
+      body.steps.push_back({parameter, node->shape, nullptr, {}});
+      inputs.push_back(outside != nullptr ? *outside : array_of(*node));
+    }
+    return static_cast<int>(body.steps.size() - first);
   };
-  for (const Binding& carried : carries_) add_parameter(node_of(carried.inside), carried.outside);
-  body.carries = body.parameters;
-  for (const Node* node : nodes) {
-    if (sequences_.contains(node)) add_parameter(*node, sequences_.at(node).outside);
-  }
-  body.sequences = body.parameters - body.carries;
-  for (Node* node : nodes) {
-    if (node->body != id_) add_parameter(*node, array_of(*node));
-  }
-  for (const Node* node : nodes) {
-    if (!step_of.try_emplace(node, static_cast<int>(body.steps.size())).second) continue;
-    body.steps.push_back({node->operation, node->shape, node->rule, {}});
-    for (const NodeRef& input : node->inputs) body.steps.back().inputs.push_back(step_of.at(input.get()));
-  }
+  body.carries = add_steps(Role::carried);
+  body.sequences = add_steps(Role::sequence);
+  body.parameters = body.carries + body.sequences + add_steps(Role::captured);
+  add_steps(Role::computed);
 
   // An output that is given twice is stacked once, and one that is a sequence is stacked already.
   std::vector<size_t> result_of;
-  for (const Array& output : outputs) {
-    const int source = step_of.at(&node_of(output));
+  for (const int output : list.outputs) {
+    const int source = step_of[output];
     const bool is_carry = result_of.size() < carries_.size();
     const auto earlier =
         is_carry ? body.outputs.end() : std::find(body.outputs.begin() + body.carries, body.outputs.end(), source);
     result_of.push_back(static_cast<size_t>(earlier - body.outputs.begin()));
-    if (earlier == body.outputs.end() && (is_carry || !sequences_.contains(&node_of(output))))
+    if (earlier == body.outputs.end() && (is_carry || list.items[output].role != Role::sequence))
       body.outputs.push_back(source);
   }
   if (may_save && std::ranges::any_of(inputs, [](const Array& input) { return node_of(input).traced(); }))
