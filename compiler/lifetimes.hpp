@@ -25,7 +25,7 @@ inline int64_t peak_of(const std::vector<Lifetime>& lifetimes) {
     changes[last + 1] -= bytes;
   }
   int64_t alive = 0, peak = 0;
-  for (const auto [step, change] : changes) peak = std::max(peak, alive += change);
+  for (const auto& [step, change] : changes) peak = std::max(peak, alive += change);
   return peak;
 }
 

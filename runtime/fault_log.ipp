@@ -66,9 +66,10 @@ KILN_INLINE void FaultLog::turn_page() {
 KILN_INLINE void FaultLog::close_page() {
   cl_event read = turned_.front().read.get();
   if (!has_ended(read)) wait_for(queue_, read);
+  const auto status = query<cl_int>(clGetEventInfo, read, CL_EVENT_COMMAND_EXECUTION_STATUS);
   Page page = std::move(turned_.front());
   turned_.pop_front();
-  wait_for(queue_, read);  // throws if the device failed, and then all that the page could have spoilt is lost anyway
+  check_wait(queue_, status, "a read");  // if the device failed, all that the page could have spoilt is lost anyway
 
   bool blank = page.memory != nullptr;
   for (const auto& inquiry : page.inquiries) {

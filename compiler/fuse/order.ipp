@@ -85,9 +85,34 @@ class Sequencer {
     }
   }
 
-  /// Each section comes when the program made the last of its values, or sooner if another needs it.
+  /// When the program made the last of each section's values. But the first piece of a place takes the memory of all,
+  /// so pieces wait for the place itself, unless between them they free more than that.
+  std::vector<Moment> moments() const {
+    std::vector<Moment> moments(sections_.size());
+    std::ranges::transform(sections_, moments.begin(), &Section::made);
+    std::vector<int> last_reader(graph_.values.size(), -1);
+    for (const int k : sorted_by(moments.size(), [&](int section) { return moments[section]; })) {
+      for (const int value : effects_[k].reads) last_reader[value] = k;
+    }
+    std::vector<int64_t> freed(sections_.size());
+    for (int id = 0; id < graph_.size(); ++id) {
+      if (last_reader[id] >= 0 && !writers_[id].empty()) freed[last_reader[id]] += graph_[id].bytes();
+    }
+    for (int id = 0; id < graph_.size(); ++id) {
+      int64_t by_pieces = 0;
+      for (const int k : writers_[id]) by_pieces += freed[k];
+      if (graph_[id].kind != Kind::place || by_pieces > graph_[id].bytes()) continue;
+      for (const int k : writers_[id]) {
+        if (effects_[k].writes.size() == 1) moments[k] = {graph_[id].made, id};
+      }
+    }
+    return moments;
+  }
+
+  /// Each section comes at its moment, or sooner if another needs it.
   std::vector<int> in_program_order() const {
-    const auto when = [&](int k) { return sections_[k].made; };
+    const std::vector<Moment> all = moments();
+    const auto when = [&](int k) { return all[k]; };
     std::vector<int> order, stack = sorted_by(sections_.size(), when);
     std::ranges::reverse(stack);
     std::vector<bool> opened(sections_.size()), done(sections_.size()), ready(graph_.values.size());

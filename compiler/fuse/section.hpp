@@ -38,6 +38,9 @@ struct Instruction {
   const Snippet* snippet = nullptr;  // of Op::custom
 };
 
+/// When the program made a value, and which value that is.
+using Moment = std::pair<uint64_t, int>;
+
 struct Section {
   int stage = 0;
   Space space;                    // of length 1 for a map; otherwise each layout is over its elements or its results
@@ -45,7 +48,7 @@ struct Section {
   std::vector<Access> reads;      // the anchor's operands
   std::vector<Instruction> code;  // empty for a routine or a scan
   std::string_view reason;
-  std::pair<uint64_t, int> made{};  // when the program made the last value that it computes or loads, and which
+  Moment made{};  // of the last value that it computes or loads
 };
 
 /// The groups as sections, in an order in which they can run.

@@ -25,9 +25,9 @@ inline bool is_probe(const Node& view) {
   return source.kind != Kind::iota && source.size >= 4096 && view.operation.size <= source.size / 256;
 }
 
-inline bool may_stay_lazy(Kind kind) {
-  constexpr std::array dear{Kind::place, Kind::reduce, Kind::product, Kind::routine, Kind::scan, Kind::result};
-  return std::ranges::find(dear, kind) == dear.end();
+/// Whether such a value is stored if a lazy one needs it.
+inline bool is_dear(Kind kind) {
+  return kind == Kind::place || kind == Kind::reduce || kind == Kind::product || kind == Kind::result;
 }
 
 /// Whether leaving it lazy would store much more than itself, as a running total of products would.
@@ -76,8 +76,11 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
 KILN_INLINE void Walk::add_entry(Node& node) {
   // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
   // decide() reaches it first.
+  float kept = 0;
   for (const NodeRef& input : node.inputs) {
-    if (input->visit == visit_) ++entries_[input->index].edges;
+    if (input->visit != visit_) continue;
+    ++entries_[input->index].edges;
+    kept += entries_[input->index].kept;
   }
   node.visit = visit_;
   node.index = static_cast<int32_t>(entries_.size());
@@ -90,11 +93,8 @@ KILN_INLINE void Walk::add_entry(Node& node) {
   signature_.add_operation(node.operation);
   const auto operands = node.operands();
   signature_.add(operands.size() << 32 | static_cast<uint64_t>(entry.twin));
-  for (const NodeRef& operand : operands) {
-    signature_.add(operand->index);
-    entry.kept += entries_[operand->index].kept;
-  }
-  if (!walking::may_stay_lazy(node.kind())) entry.kept = static_cast<float>(node.operation.bytes());
+  for (const NodeRef& operand : operands) signature_.add(operand->index);
+  entry.kept = walking::is_dear(node.kind()) ? static_cast<float>(node.operation.bytes()) : kept;
 }
 
 KILN_INLINE void Walk::add_view(Entry& entry) {

@@ -214,6 +214,36 @@ TEST_CASE("an array that ran out of memory half-way through gives its value once
   CHECK(refusals >= 2);
 }
 
+TEST_CASE("a bad index is found in either part of a run that was cut short") {
+  const bool early = GENERATE(false, true);
+  const Array x = array(Floats{1, 2, 3, 4}, {2, 2}), good = array({1, 0}), bad = array({1, 2});
+  const Array result = take(matmul(take(x, early ? bad : good, 0), x), early ? good : bad, 0);
+  {
+    const Interception interception([launches = 0](std::string_view call) mutable {
+      return call == "clEnqueueNDRangeKernel" && ++launches > 1 ? CL_INVALID_OPERATION : CL_SUCCESS;
+    });
+    CHECK_THROWS_AS(eval(result), DeviceError);
+  }
+  CHECK(take(x, good, 0).to_vector<float>() == Floats{3, 4, 1, 2});
+  CHECK(contains(message_of<ShapeError>([&] { result.to_vector<float>(); }), "index 2"));
+}
+
+TEST_CASE("checking indices makes the host wait for nothing") {
+  const DeviceScope scope(detail::open_narrowed(current_device(), ""));
+  const Array indices = array({1, 0});
+  Array x = array(Floats{1, 2});
+  int waits = 0;
+  const Interception interception([&](std::string_view call) {
+    waits += call == "clFinish" || call == "clWaitForEvents" ? 1 : 0;
+    return CL_SUCCESS;
+  });
+  reset_stats();
+  for (int step = 0; step < 3001; ++step) eval(x = take(x, indices, 0));
+  CHECK(waits == 0);
+  CHECK(stats().launches == 3001);
+  CHECK(x.to_vector<float>() == Floats{2, 1});
+}
+
 TEST_CASE("an array beyond the largest allocation is refused") {
   const Array huge = ones({current_device().info().largest_allocation_bytes + 1}, u8);
   CHECK(contains(message_of<OutOfMemory>([&] { eval(huge); }), "largest single allocation"));
