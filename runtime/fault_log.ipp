@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../compiler/graph/error.hpp"
+#include "../compiler/graph/format.hpp"
 #include "fault_log.hpp"
 
 namespace kiln::detail {
@@ -125,6 +126,13 @@ KILN_INLINE void FaultLog::require_no_news() {
 
 KILN_INLINE void FaultLog::raise(Fault fault) {
   news_.reset();
+  if (const Check& check = fault.check; check.from != check.to) {
+    throw TypeError(fmt::format(
+        "{}: {} cannot hold {}. What is computed from it cannot be read or saved. Use a wider type, or cast with "
+        "astype().",
+        check.operation, check.to,
+        check.from == u64 ? fmt::to_string(static_cast<uint64_t>(fault.index)) : fmt::to_string(fault.index)));
+  }
   throw ShapeError(fmt::format(
       "{}: index {} is out of range for an axis of size {}. What is computed from it cannot be read or saved.",
       fault.check.operation, fault.index, fault.check.bound));

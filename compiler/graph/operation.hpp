@@ -46,10 +46,11 @@ struct Placement {
   std::vector<Layout> pieces;
 };
 
-/// What an operation demands of an array of indices.
+/// What an operation demands of an array of indices, or of integers that it stores in another dtype.
 struct Check {
   const char* operation;
   int64_t bound;
+  DType from = i64, to = i64;  // the same for indices
 };
 
 struct Contraction {
