@@ -40,7 +40,10 @@ KILN_INLINE bool is_constant(const Array& array, double value);
 KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<const Array> inputs = {},
                             std::shared_ptr<const Rule> rule = nullptr);
 
-/// The same in two steps, between which the node may be changed.
+/// By this thread. Such an array keeps no inputs, so the graph does not show what it was made of.
+KILN_INLINE uint64_t& empty_arrays_made();
+
+/// The same as make_node() in two steps, between which the node may be changed.
 KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs);
 KILN_INLINE void add_input(Node& node, const Array& input);
 KILN_INLINE Array finish_node(NodeRef node);

@@ -73,9 +73,17 @@ KILN_INLINE bool is_constant(const Array& array, double value) {
   return bits == std::bit_cast<uint64_t>(value);
 }
 
+KILN_INLINE uint64_t& empty_arrays_made() {
+  thread_local uint64_t count = 0;
+  return count;
+}
+
 KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs) {
   operation.size = shape.elements();
-  if (operation.size == 0 && operation.kind != Kind::parameter) operation = {.dtype = operation.dtype, .size = 0};
+  if (operation.size == 0 && operation.kind != Kind::parameter) {
+    operation = {.dtype = operation.dtype, .size = 0};
+    ++empty_arrays_made();
+  }
   NodeRef node(new Node(std::move(operation), shape));
   for (const Array& input : inputs) add_input(*node.get(), input);
   return node;
