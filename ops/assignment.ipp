@@ -40,8 +40,10 @@ KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), co
   const Array before = detail::typed(target_);
   if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
     // An infinity outside the mask must not reach the gradient of `other`.
-    const Array value =
-        combine != nullptr ? combine(where(mask, before, detail::constant_like(before, 1)), other) : other;
+    Array value = combine != nullptr ? combine(where(mask, before, detail::constant_like(before, 1)), other) : other;
+    // Only what is written has to fit.
+    if (!value.detail_weak() && is_integer(value.dtype()) && value.dtype() != before.dtype())
+      value = where(mask, value, 0);
     target_ = where(mask, detail::assignable("assignment", before, before.shape(), value), before);
     return;
   }

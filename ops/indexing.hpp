@@ -32,7 +32,7 @@ KILN_INLINE Array one_hot_for(const char* op, const Array& indices, int64_t clas
 KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t axis_size);
 
 /// `value` as it can be written into a part of `target` with this shape.
-KILN_INLINE Array assignable(std::string_view op, const Array& target, const Shape& shape, Array value);
+KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value);
 
 /// i64 indices, brought into [0, size).
 KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Negatives negatives = Negatives::wrap);

@@ -7,6 +7,7 @@
 #include "grad/cotangent.hpp"
 #include "grad/rule.hpp"
 #include "indexing.hpp"
+#include "numbers.hpp"
 #include "primitives.hpp"
 #include "views.hpp"
 
@@ -53,14 +54,14 @@ KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t 
   return astype(indices.dtype() == u64 ? minimum(indices, INT64_MAX) : indices, i64);
 }
 
-KILN_INLINE Array assignable(std::string_view op, const Array& target, const Shape& shape, Array value) {
+KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value) {
   if (is_float(value.dtype()) && !is_float(target.dtype())) {
     throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Cast with astype() first.", op, value.dtype(),
                                 target.dtype()));
   }
   while (value.ndim() > shape.size() && value.shape()[0] == 1)
     value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
-  return conform(op, value, target.dtype(), shape, &target);
+  return conform(op, within_range(op, value, target.dtype()), target.dtype(), shape, &target);
 }
 
 KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Negatives negatives) {

@@ -24,6 +24,12 @@ KILN_INLINE Fit fit_of(const Array& operand, DType dtype);
 /// What two arrays that promote to `dtype` are multiplied in: that, unless it has 16 bits and one does not fit.
 KILN_INLINE DType working_dtype(const Array& a, const Array& b, DType dtype);
 
+/// Whether `from` has values outside the range of `to`. Both are floats, or neither is.
+KILN_INLINE bool narrows(DType from, DType to);
+
+/// `value`, to be stored as a `dtype`. An integer that would wrap spoils it, as a bad index does; `op` is a literal.
+KILN_INLINE Array within_range(const char* op, const Array& value, DType dtype);
+
 /// The number, or a value of `dtype` with no other between the two. NaN is 0 as an integer.
 KILN_INLINE Constant neighbour(Constant number, DType dtype);
 

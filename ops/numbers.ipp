@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cfloat>
 #include <cmath>
 
 #include "../compiler/graph/convert.hpp"
+#include "elementwise.hpp"
 #include "numbers.hpp"
 #include "primitives.hpp"
 
@@ -83,6 +85,26 @@ KILN_INLINE Fit fit_of(const Array& operand, DType dtype) {
                                 ? fit_of(constant_of(made.dtype, made.number), dtype) == Fit::exact
                                 : false;
   return known_to_fit ? Fit::exact : Fit::too_many_digits;
+}
+
+KILN_INLINE bool narrows(DType from, DType to) {
+  if (from == to || from == boolean || to == boolean) return false;
+  if (is_float(from)) return to < from;  // the floats stand in the order of their ranges
+  return size_of(to) <= size_of(from) || (is_signed_integer(from) && is_unsigned_integer(to));
+}
+
+KILN_INLINE Array within_range(const char* op, const Array& value, DType dtype) {
+  const DType from = value.dtype();
+  if (value.detail_weak() || !is_integer(from) || !is_integer(dtype) || !narrows(from, dtype)) return value;
+  const Shape& shape = shape_of(value);
+  if (const Operation& made = node_of(value).operation; made.kind == Kind::scalar)
+    return scalar(bits_as(op, fitting::constant_of(from, made.number), dtype), dtype, shape, &value);
+  const auto end = [&](double side) { return weak_array(neighbour(Constant(side * INFINITY), dtype)); };
+  // Checked as an index into one element, 0 passes, and any other number is reported and becomes 0.
+  const Array misfit = astype(where(value < end(-1) || value > end(1), value, 0), i64);
+  const Array zero = map(Op::check_index, i64,
+                         std::array{misfit, constant_like(misfit, 1), check_node({op, 1, from, dtype}, shape, value)});
+  return astype(value, dtype) | astype(zero, dtype);
 }
 
 KILN_INLINE DType working_dtype(const Array& a, const Array& b, DType dtype) {

@@ -12,6 +12,14 @@ namespace kiln {
 
 namespace detail::putting {
 
+/// An unsigned array may be added to by negative numbers, whose sizes must fit.
+inline Array addable(const char* op, const Array& x, const Shape& shape, const Array& updates) {
+  if (updates.detail_weak() || !is_unsigned_integer(x.dtype()) || !is_signed_integer(updates.dtype()))
+    return assignable(op, x, shape, updates);
+  const Array sizes = astype(abs(updates), integer_of(size_of(updates.dtype()), false));
+  return assignable(op, x, shape, astype(sign(updates), x.dtype()) * assignable(op, x, sizes.shape(), sizes));
+}
+
 inline Array along_axis(const char* op, ScatterMode mode, const Array& x, const Array& indices, const Array& updates,
                         int axis) {
   const Shape from = x.shape();
@@ -22,9 +30,9 @@ inline Array along_axis(const char* op, ScatterMode mode, const Array& x, const 
   }
   const Shape shape = spliced(from, at, at + 1, {indices.shape()[at]}), flat = around(shape, at);
   const Array places = broadcast(op, as_indices(op, indices, from[at]), shape);
-  return reshaped(scatter_along(op, mode, reshaped(x, around(from, at)), reshaped(places, flat),
-                                reshaped(assignable(op, x, shape, updates), flat)),
-                  from);
+  const Array values = mode == ScatterMode::add ? addable(op, x, shape, updates) : assignable(op, x, shape, updates);
+  return reshaped(
+      scatter_along(op, mode, reshaped(x, around(from, at)), reshaped(places, flat), reshaped(values, flat)), from);
 }
 
 }  // namespace detail::putting
@@ -43,7 +51,7 @@ KILN_INLINE Array index_add(const Array& x, const Array& indices, const Array& u
   const int at = resolve_axis("index_add", axis, from);
   const Shape flat = around(from, at);
   const Array list = reshaped(as_indices("index_add", indices, from[at]), {1, indices.size(), 1});
-  const Array slices = assignable("index_add", x, spliced(from, at, at + 1, indices.shape()), updates);
+  const Array slices = putting::addable("index_add", x, spliced(from, at, at + 1, indices.shape()), updates);
   return reshaped(scatter_along("index_add", ScatterMode::add, reshaped(x, flat), list,
                                 reshaped(slices, {flat[0], indices.size(), flat[2]})),
                   from);

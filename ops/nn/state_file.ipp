@@ -7,6 +7,7 @@
 
 #include "../../runtime/eval/evaluate.hpp"
 #include "../../runtime/user_file.hpp"
+#include "../numbers.hpp"
 #include "../primitives.hpp"
 #include "state_file.hpp"
 #include "state_fit.hpp"

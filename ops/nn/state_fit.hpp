@@ -16,9 +16,6 @@ namespace kiln::detail {
 KILN_INLINE void check_fit(std::string_view what, const std::map<std::string, ArrayType>& given,
                            const std::map<std::string, Array>& expected);
 
-/// Whether some number of the dtype `from` is beyond the range of `to`. Both are floats, or neither.
-KILN_INLINE bool narrows(DType from, DType to);
-
 /// Throws TypeError, naming the key, if one of the elements would wrap or become infinite as a `to`. Rounding is no
 /// fault.
 KILN_INLINE void check_range(std::string_view key, std::span<const std::byte> elements, DType from, DType to);

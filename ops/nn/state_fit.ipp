@@ -7,6 +7,7 @@
 #include "../../compiler/graph/format.hpp"
 #include "../bytes.hpp"
 #include "../elementwise.hpp"
+#include "../numbers.hpp"
 #include "state_fit.hpp"
 
 namespace kiln::detail {
@@ -31,12 +32,6 @@ KILN_INLINE void check_fit(std::string_view what, const std::map<std::string, Ar
     }
   }
   if (!unexpected.empty()) throw ShapeError(fmt::format("{}: {}", what, unexpected));
-}
-
-KILN_INLINE bool narrows(DType from, DType to) {
-  if (from == to || from == boolean || to == boolean) return false;
-  if (is_float(from)) return to < from;  // the floats stand in the order of their ranges
-  return size_of(to) <= size_of(from) || (is_signed_integer(from) && is_unsigned_integer(to));
 }
 
 KILN_INLINE void check_range(std::string_view key, std::span<const std::byte> elements, DType from, DType to) {
