@@ -24,7 +24,7 @@ KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, 
 /// Integers wrap. A float saturates as an integer, and NaN becomes 0. A float is rounded once, to an infinity too.
 KILN_INLINE Array astype(const Array& x, DType dtype);
 
-/// A condition that is not boolean holds where it is not zero.
+/// A condition that is not boolean holds where it is not zero. Beside f16, -1e9 is minus infinity where it is chosen.
 KILN_INLINE Array where(const Array& condition, const Array& if_true, const Array& if_false);
 
 KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high);

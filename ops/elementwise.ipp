@@ -86,6 +86,13 @@ inline const Array* first_typed(std::span<const Array* const> operands) {
   return found == operands.end() ? nullptr : *found;
 }
 
+/// An operand that may be chosen as the result. A number is rounded as that would be, to an infinity too.
+inline Array as_result(const Array& operand, DType dtype) {
+  const auto& weak = operand.detail_weak();
+  const bool overflows = weak && is_float(dtype) && fit_of(*weak, dtype) == Fit::out_of_range;
+  return overflows ? weak_array(neighbour(*weak, dtype)) : operand;
+}
+
 }  // namespace applying
 
 KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const> operands) {
@@ -149,7 +156,8 @@ KILN_INLINE Array where(const Array& condition, const Array& if_true, const Arra
   const DType dtype = detail::common_dtype("where", std::span(operands).subspan(1));
   const Shape shape = detail::applying::common_shape("where", operands);
   const auto conform = [&](const Array& value, DType to) {
-    return detail::conform("where", value, to, shape, detail::applying::first_typed(operands));
+    return detail::conform("where", detail::applying::as_result(value, to), to, shape,
+                           detail::applying::first_typed(operands));
   };
   return detail::map(detail::Op::where, dtype,
                      std::array{conform(condition, boolean), conform(if_true, dtype), conform(if_false, dtype)});

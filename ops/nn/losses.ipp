@@ -133,7 +133,8 @@ namespace kiln::nn {
 KILN_INLINE Array mse_loss(const Array& input, const Array& target, Reduction reduction) {
   using namespace detail::losses;
   return pointwise_loss("mse_loss", input, target, [&](const Array& x, const Array& t) {
-    return reduction == Reduction::mean ? mean_square(x - t) : reduced(square(x - t), reduction);
+    const Array error = x - (is_integer(target.dtype()) ? target : t);  // integers keep their last digits
+    return reduction == Reduction::mean ? mean_square(error) : reduced(square(error), reduction);
   });
 }
 

@@ -67,6 +67,8 @@ TEST_CASE("a 16-bit float meets a number, or integers, at their full value") {
   EXPECT(matmul(small, array({100000, 100000})), f16, {12500});
   EXPECT(conv1d(array({100000, 100000}, {1, 2}), reshape(small, {1, 1, 2})), f16, {12500});
   EXPECT(maximum(large, -1e9), f16, {60000, -2048});
+  EXPECT(where(large > 0, large, -1e9), f16, {60000, -infinite});
+  EXPECT(where(large < 0, -100000, large), f16, {60000, -infinite});
   EXPECT(nextafter(small, 1e-9), f16, {0.125 - 0x1p-14, 0x1p-24});
   const CustomOp times{.name = "times", .code = "a * b"};
   EXPECT(times(small, 65536), f16, {8192, 0});
@@ -160,6 +162,7 @@ TEST_CASE("integers keep their digits beside floats") {
 
   const Array seconds = of(i64, {1700000050, 1699999999}), instants = of(i64, {1.7e18L + 3, 1.7e18L - 1});
   EXPECT(seconds - 1.7e9, f32, {50, -1});
+  EXPECT(nn::mse_loss(of(f32, {1.7e9, 1.7e9}), seconds, nn::Reduction::none), f32, {2500, 1});
   EXPECT(1700000000.25 - seconds, f32, {-49.75, 1.25});
   EXPECT(instants + -1.7e18, f32, {3, -1});
   EXPECT(instants % 1e9, f32, {3, 999999999});
@@ -226,7 +229,7 @@ TEST_CASE("a number or a list that is to be stored must be in range") {
   CHECK_REFUSES(array(std::vector<int64_t>{-1}, u64), "array: u64 cannot hold -1");
   CHECK_REFUSES(array({1.0F, -7e4F}, f16), "array: f16 cannot hold -70000");
   CHECK_REFUSES(array({3.4e38}, bf16), "array: bf16 cannot hold 3.4e+38");
-  CHECK_REFUSES(where(half > 0, half, -1e9), "where: f16 cannot hold -1000000000");
+  CHECK_REFUSES(where(half > 0, zeros({2}, u8), 300), "where: u8 cannot hold 300");
   CHECK_REFUSES(pad(half, 1, 1e5), "pad: f16 cannot hold");
   CHECK_REFUSES(half.at(0) = 1e5, "assignment: f16 cannot hold");
   CHECK_REFUSES(stack({half(0), 1e5}), "stack: f16 cannot hold");
