@@ -115,7 +115,8 @@ KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::opti
     throw ShapeError(fmt::format("embedding: the padding index {} is out of range for {} rows", *padding_index, rows));
   }
   const Array vectors = detail::take_for("embedding", weight, indices, 0);
-  return where((astype(indices, i64) == padding)(ellipsis, newaxis), stop_gradient(vectors), vectors);
+  const Array is_padding = indices == padding || indices == padding - rows;
+  return where(is_padding(ellipsis, newaxis), stop_gradient(vectors), vectors);
 }
 
 KILN_INLINE Array dropout(const Array& x, double p, bool training) {

@@ -75,7 +75,7 @@ namespace kiln::nn {
 KILN_INLINE Module& Module::operator=(const Module& other) {
   if (this == &other) return *this;
   mooring_.overwritten();
-  other.mooring_.copied();
+  other.mooring_.copied_to(mooring_);
   training_ = other.training_;
   return *this;
 }
@@ -167,9 +167,10 @@ KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Arra
   const auto on_arguments = [&](const Arrays& arguments) {
     assign(loan.fields, arguments);
     Arrays buffers = values_of(members.buffers);
+    const uint64_t empties = detail::empty_arrays_made();
     Array value = loss();
     if (!buffers.empty()) buffer_undo(module).record(detail::ModuleFields(module).buffers, std::move(buffers));
-    used = used ||
+    used = used || detail::empty_arrays_made() != empties ||
            (value.detail_node() && detail::node_of(value).traces.latest == detail::node_of(arguments[0]).traces.latest);
     return value;
   };

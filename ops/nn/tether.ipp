@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -13,19 +14,18 @@ namespace kiln::detail {
 struct ModulePlace {
   explicit ModulePlace(nn::Module& module) : module(&module) {}
 
-  nn::Module* module;                     // null once no tether may use the place
-  const char* fate = nullptr;             // and why
-  std::shared_ptr<ModulePlace> next;      // where the module was moved to
-  std::atomic<bool> just_copied = false;  // since a tether was last used
+  nn::Module* module;                    // null once it is destroyed
+  std::shared_ptr<ModulePlace> next;     // where it was moved to
+  bool refilled = false;                 // another module was then put here
+  std::atomic<uintptr_t> copy_went = 0;  // how far through memory, if it was copied since a tether was last used
 
-  void close(const char* why) {
-    module = nullptr;
-    fate = why;
+  static uintptr_t distance(const void* from, const void* to) {
+    return reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from);
   }
 };
 
 KILN_INLINE Mooring::~Mooring() {
-  if (place_) place_->close("its module has been destroyed");
+  if (place_) place_->module = nullptr;
 }
 
 KILN_INLINE const std::shared_ptr<ModulePlace>& Mooring::place_of(nn::Module& owner) {
@@ -33,8 +33,8 @@ KILN_INLINE const std::shared_ptr<ModulePlace>& Mooring::place_of(nn::Module& ow
   return place_;
 }
 
-KILN_INLINE void Mooring::copied() const {
-  if (place_) place_->just_copied = true;
+KILN_INLINE void Mooring::copied_to(const Mooring& other) const {
+  if (place_) place_->copy_went = ModulePlace::distance(this, &other);
 }
 
 KILN_INLINE void Mooring::moved_to(Mooring& other, nn::Module& its_owner) {
@@ -42,22 +42,24 @@ KILN_INLINE void Mooring::moved_to(Mooring& other, nn::Module& its_owner) {
 }
 
 KILN_INLINE void Mooring::overwritten() {
-  if (!place_ || !place_->next) return;
-  place_->close("its module was moved away and another was put in its place, so it could mean either");
-  std::exchange(place_, nullptr)->next = nullptr;
+  if (place_ && place_->next) std::exchange(place_, nullptr)->refilled = true;
 }
 
-KILN_INLINE Tether::Tether(nn::Module& module) : place_(module.mooring_.place_of(module)) {
-  place_->just_copied = false;
-}
+KILN_INLINE Tether::Tether(nn::Module& module) : place_(module.mooring_.place_of(module)) { place_->copy_went = 0; }
 
-// A module that declares a destructor is copied where others are moved. So a tether that moves right after a copy may
-// be part of one object with the module, and belong to the copy.
 KILN_INLINE Tether& Tether::operator=(Tether&& other) noexcept {
+  if (this == &other) return *this;
   place_ = std::exchange(other.place_, nullptr);
-  while (place_ && place_->next) place_ = place_->next;
-  in_doubt_ = other.in_doubt_ || (place_ && place_->just_copied);
+  while (place_ && place_->next && !place_->refilled) place_ = place_->next;
+  went_ = ModulePlace::distance(&other, this);
+  in_doubt_ = other.in_doubt_ || other.went_with_copy(place_.get()) || went_with_copy(place_.get());
   return *this;
+}
+
+// A module that declares a destructor is copied where others are moved. So a tether that went exactly as far as a copy
+// may be part of one object with it.
+KILN_INLINE bool Tether::went_with_copy(const ModulePlace* place) const {
+  return place != nullptr && went_ != 0 && went_ == place->copy_went;
 }
 
 KILN_INLINE nn::Module& Tether::module() const {
@@ -65,13 +67,20 @@ KILN_INLINE nn::Module& Tether::module() const {
     return Error("the optimiser cannot be used: " + why + ". Make a new one for the module that is to be trained.");
   };
   if (!place_) throw refusal("it has been moved from");
-  if (in_doubt_)
-    throw refusal("it was moved just after its module was copied, so it could mean the module or the copy");
-  ModulePlace* place = place_.get();
-  while (place->next) place = place->next.get();
-  if (place->module == nullptr) throw refusal(place->fate);
-  place->just_copied = false;
-  return *place->module;
+  std::shared_ptr<ModulePlace> last = place_;
+  const nn::Module* left = nullptr;  // the first place that has another module now
+  for (; last->next; last = last->next) {
+    if (last->refilled && left == nullptr) left = last->module;
+  }
+  if (left != nullptr && left != last->module)
+    throw refusal("its module was moved away and another was put in its place, so it could mean either");
+  if (last->module == nullptr) throw refusal("its module has been destroyed");
+  if (went_with_copy(last.get())) in_doubt_ = true;
+  if (in_doubt_) throw refusal("it was moved as its module was copied, so it could mean the module or the copy");
+  last->copy_went = 0;
+  went_ = 0;
+  if (left != nullptr) place_ = last;
+  return *last->module;
 }
 
 }  // namespace kiln::detail

@@ -1,5 +1,6 @@
 // Which module an optimiser trains after moves, and which one a gradient is taken of.
 #include <memory>
+#include <optional>
 #include <type_traits>
 
 #include "../support/fixtures.hpp"
@@ -102,6 +103,43 @@ TEST_CASE("an optimiser refuses a module that is gone or in doubt") {
   CHECK(left_behind[0].item<float>() == 1);
 }
 
+TEST_CASE("an optimiser that is moved before its module is copied refuses too") {
+  struct Reversed {
+    std::optional<optim::SGD> sgd;
+    NeverMoved net{{array({1.0F})}};
+  } source;
+  source.sgd.emplace(source.net);
+  Reversed moved = std::move(source);
+  CHECK(contains(refusal_of(moved.sgd.value()), "the module or the copy"));
+}
+
+TEST_CASE("an optimiser may move on its own after its module was copied") {
+  nn::ParameterList net({array({5.0F})});
+  std::vector<optim::SGD> rules;
+  rules.emplace_back(net, optim::SGDOptions{.lr = 1});
+  const nn::ParameterList target = net;
+  rules.reserve(100);
+  rules[0].step({array({1.0F})});
+  CHECK(net[0].item<float>() == 4);
+  CHECK(target[0].item<float>() == 5);
+}
+
+TEST_CASE("an optimiser trains a module that has come back") {
+  Plain trainer(5);
+  nn::ParameterList average({array({50.0F})});
+  for (int turn = 0; turn < 2; ++turn) {
+    std::swap(trainer.net, average);
+    CHECK(contains(refusal_of(trainer.sgd), "another was put in its place"));
+    std::swap(trainer.net, average);
+    trainer.step();
+  }
+  const auto passed_on = [](nn::ParameterList net) { return net; };
+  trainer.net = passed_on(std::move(trainer.net));
+  trainer.step();
+  CHECK(trainer.weight() == 2);
+  CHECK(average[0].item<float>() == 50);
+}
+
 TEST_CASE("an optimiser refuses a parameter that has changed its shape") {
   nn::ParameterList net({array({1.0F})});
   optim::SGD sgd(net, {.momentum = 0.9});
@@ -127,6 +165,20 @@ TEST_CASE("a loss that uses none of the parameters is an error") {
   CHECK_NOTHROW(nn::value_and_grad(layer, [&] { return sum(stop_gradient(layer(x))); }));
   const Arrays grads = nn::value_and_grad(layer, [&] { return sum(*layer.bias); }).grads;
   check_like(grads, {zeros({1, 2}), ones({1})});
+}
+
+TEST_CASE("an empty batch gives gradients of zeros") {
+  const Array batch = zeros({0, 2});
+  for (const bool bias : {false, true}) {
+    nn::Linear layer(2, 1, {.bias = bias});
+    check_like({nn::value_and_grad(layer, [&] { return sum(layer(batch)); }).grads[0]}, {zeros({1, 2})});
+  }
+}
+
+TEST_CASE("the padding row is not trained, from whichever end it is counted") {
+  nn::Embedding table(3, 1, {.padding_index = -1});
+  const Arrays grads = nn::value_and_grad(table, [&] { return sum(table(array({0, 2, -1}))); }).grads;
+  CHECK(grads[0].to_vector<float>() == std::vector<float>{1, 0, 0});
 }
 
 TEST_CASE("a loss may add layers to its module") {
