@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <bit>
 #include <cstdio>
 #include <map>
 #include <memory>
@@ -39,6 +40,12 @@ inline Array summand(const Array& array) {
   const DType dtype = array.dtype();
   if (dtype == boolean) throw TypeError("all_reduce: cannot add booleans. Cast them with astype.");
   return stop_gradient(size_of(dtype) >= 4 ? array : astype(array, is_float(dtype) ? f32 : i32));
+}
+
+/// A mean may fit where the sum does not, so floats shrink by a power of two, and integers widen.
+inline Array summand_of_mean(const Array& array, double shrink) {
+  const Array term = summand(array);
+  return is_float(term.dtype()) ? term * shrink : astype(term, is_signed_integer(array.dtype()) ? i64 : u64);
 }
 
 inline MPI_Datatype summand_type(DType dtype) {
@@ -125,8 +132,10 @@ class World {
   /// The sum or mean over the ranks, element by element. f16 and bf16 are added in f32.
   Arrays all_reduce(const Arrays& arrays, Reduce reduce = Reduce::sum) const {
     using namespace detail::messages;
+    const double shrink = 1.0 / std::bit_ceil(static_cast<unsigned>(size_));
     Arrays results;
-    for (const Array& array : arrays) results.push_back(summand(array));
+    for (const Array& array : arrays)
+      results.push_back(reduce == Reduce::sum ? summand(array) : summand_of_mean(array, shrink));
     if (size_ > 1) {
       agree(reduce == Reduce::sum ? "all_reduce" : "all_reduce to a mean", arrays);
       results = through_host(results, [&](std::span<std::byte> bytes, DType dtype) {
@@ -135,8 +144,9 @@ class World {
       });
     }
     for (size_t i = 0; i < arrays.size(); ++i) {
-      if (reduce == Reduce::mean) results[i] = results[i] / size_;
-      if (reduce == Reduce::sum || is_float(arrays[i].dtype())) results[i] = astype(results[i], arrays[i].dtype());
+      const bool floats = is_float(arrays[i].dtype());
+      if (reduce == Reduce::mean) results[i] = results[i] / (floats ? size_ * shrink : size_);
+      if (reduce == Reduce::sum || floats) results[i] = astype(results[i], arrays[i].dtype());
     }
     return results;
   }

@@ -21,6 +21,8 @@ void collectives(const mpi::World& world) {
   require(sums[3].dtype() == u8 && sums[3].item<int>() == 144, "wrapping sum");
   require(sums[4].dtype() == f16 && sums[4].item<float>() == 3, "f16 sum");
   require(world.all_reduce(mine, mpi::Reduce::mean).to_vector<float>() == std::vector{0.5F, 5.0F}, "mean");
+  const Arrays means = world.all_reduce(Arrays{array({3e38F}), array({2'000'000'000})}, mpi::Reduce::mean);
+  require(means[0].item<float>() == 3e38F && means[1].item<float>() == 2e9F, "mean of large numbers");
   require(world.broadcast(mine, 1).to_vector<int>() == std::vector{1, 10}, "broadcast");
   require(mine.to_vector<int>()[0] == rank, "argument afterwards");
 }
