@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "../runtime/user_file.hpp"
 #include "common.hpp"
 
 using namespace kiln;
@@ -47,9 +48,13 @@ void write_png(const std::string& path, const Array& rgb) {
   image.height = static_cast<png_uint_32>(rgb.shape()[0]);
   image.width = static_cast<png_uint_32>(rgb.shape()[1]);
   image.format = PNG_FORMAT_RGB;
-  if (png_image_write_to_file(&image, path.c_str(), 0, rgb.to_vector<uint8_t>().data(), 0, nullptr) == 0) {
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string png(size, '\0');
+  if (png_image_write_to_memory(&image, png.data(), &size, 0, rgb.to_vector<uint8_t>().data(), 0, nullptr) == 0) {
     throw FileError(fmt::format("cannot save \"{}\": {}", path, image.message));
   }
+  png.resize(size);
+  detail::write_output(path, [&](std::ostream& out) { out << png; });  // whole or not at all
 }
 
 }  // namespace
