@@ -17,6 +17,9 @@
 
 namespace kiln::detail {
 
+/// Memory that is not worth a launch to save.
+inline constexpr int64_t slack_bytes = 8 << 20;
+
 struct PlanArgument {
   enum class Kind : uint8_t {
     constant,  // `value`

@@ -15,9 +15,6 @@ namespace kiln::detail {
 
 namespace planning {
 
-// Memory that is not worth a launch to save.
-inline constexpr int64_t slack_bytes = 8 << 20;
-
 struct Fused {
   Graph graph;
   std::vector<Section> sections;
@@ -53,7 +50,8 @@ inline Fused fuse_within_memory(const Graph& graph, const Target& target, PlanOp
 
 KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions options,
                            const std::function<void()>& fused) {
-  planning::Fused form = planning::fuse_within_memory(graph, target, options);
+  const std::optional<Graph> reordered = in_leaner_order(graph, slack_bytes);
+  planning::Fused form = planning::fuse_within_memory(reordered ? *reordered : graph, target, options);
   if (fused) fused();
   std::vector<Launch> launches = emit(form.graph, form.sections, target, form.fusion);
   Plan plan = assign_buffers(form.graph, std::move(launches), options.sparing);

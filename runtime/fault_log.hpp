@@ -54,7 +54,7 @@ class FaultLog {
   /// Throws ShapeError for a spoilt buffer.
   KILN_INLINE void require_unspoilt(const Buffer& buffer);
 
-  /// Throws ShapeError if a bad index was met since the log last threw.
+  /// Throws ShapeError if a bad index was met that nothing has thrown for yet.
   KILN_INLINE void require_no_news();
 
  private:
@@ -83,7 +83,7 @@ class FaultLog {
   Page current_;
   std::deque<Page> turned_;
   std::vector<Page> blank_;
-  std::shared_ptr<const Fault> news_;
+  std::vector<Fault> news_;  // the first few that nothing has thrown for
 };
 
 }  // namespace kiln::detail

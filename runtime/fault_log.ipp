@@ -13,7 +13,7 @@ namespace kiln::detail {
 
 namespace fault_log {
 
-inline constexpr size_t page_reports = 4096, page_inquiries = 1024;
+inline constexpr size_t page_reports = 4096, page_inquiries = 1024, most_news = 64;
 
 inline std::shared_ptr<const Fault> fault_of(const Origin& origin) {
   return origin.inquiry->faults.empty() ? nullptr : origin.inquiry->faults[origin.vertex];
@@ -94,7 +94,7 @@ KILN_INLINE bool FaultLog::close(Inquiry& inquiry, std::span<const IndexReport> 
     if (reports[k].claimed == 0) continue;
     const auto fault = std::make_shared<const Fault>(Fault{inquiry.checks[k], reports[k].index});
     spoil(lineage.checks[k], fault);
-    if (!news_) news_ = fault;
+    if (news_.size() < fault_log::most_news) news_.push_back(*fault);
     failed = true;
   }
   if (!faults.empty()) {
@@ -121,11 +121,13 @@ KILN_INLINE void FaultLog::require_unspoilt(const Buffer& buffer) {
 KILN_INLINE void FaultLog::require_no_news() {
   const std::lock_guard lock(mutex_);
   while (!turned_.empty()) close_page();
-  if (news_) raise(*news_);
+  if (!news_.empty()) raise(std::exchange(news_, {}).front());
 }
 
 KILN_INLINE void FaultLog::raise(Fault fault) {
-  news_.reset();
+  // A gradient checks the same indices again.
+  std::erase_if(
+      news_, [&](const Fault& other) { return other.index == fault.index && other.check.bound == fault.check.bound; });
   if (const Check& check = fault.check; check.from != check.to) {
     throw TypeError(fmt::format(
         "{}: {} cannot hold {}. What is computed from it cannot be read or saved. Use a wider type, or cast with "

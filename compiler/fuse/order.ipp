@@ -86,7 +86,8 @@ class Sequencer {
   }
 
   /// When the program made the last of each section's values. But the first piece of a place takes the memory of all,
-  /// so pieces wait for the place itself, unless between them they free more than that.
+  /// so pieces wait for the place itself, unless between them they free more than that. Over a base they always wait,
+  /// for its other readers.
   std::vector<Moment> moments() const {
     std::vector<Moment> moments(sections_.size());
     std::ranges::transform(sections_, moments.begin(), &Section::made);
@@ -101,7 +102,8 @@ class Sequencer {
     for (int id = 0; id < graph_.size(); ++id) {
       int64_t by_pieces = 0;
       for (const int k : writers_[id]) by_pieces += freed[k];
-      if (graph_[id].kind != Kind::place || by_pieces > graph_[id].bytes()) continue;
+      if (graph_[id].kind != Kind::place) continue;
+      if (by_pieces > graph_[id].bytes() && !graph_[id].placement().has_base) continue;
       for (const int k : writers_[id]) {
         if (effects_[k].writes.size() == 1) moments[k] = {graph_[id].made, id};
       }
@@ -158,6 +160,14 @@ KILN_INLINE int64_t eager_peak(const Graph& graph) {
   }
   for (const int output : graph.outputs) lifetimes[output].touch(step);
   return peak_of(lifetimes);
+}
+
+KILN_INLINE std::optional<Graph> in_leaner_order(const Graph& graph, int64_t slack) {
+  const int64_t peak = eager_peak(graph);
+  if (peak <= slack) return std::nullopt;
+  Graph other = graph;
+  for (Value& value : other.values) value.made = 0;
+  return eager_peak(other) < peak / 2 ? std::optional(std::move(other)) : std::nullopt;
 }
 
 KILN_INLINE int64_t order_sections(const Graph& graph, std::vector<Section>& sections, MemoryBudget budget) {

@@ -1,5 +1,5 @@
-// A forward pass leaves buffers, such as running means, pending on its batch. If that batch turns out too large for the
-// device they could never be read again, so the step that finds this out takes the pass back.
+// A forward pass leaves buffers, such as running means, pending on its batch. If that batch then turns out too large
+// for the device they could never be read again, so the module's next use takes the pass back.
 #pragma once
 
 #include <cstdint>
@@ -11,15 +11,14 @@ namespace kiln::detail {
 
 class BufferUndo {
  public:
-  /// After a pass, which found `before` in the buffers.
-  KILN_INLINE void record(const std::vector<Array*>& buffers, Arrays before);
+  /// After a pass, which found `before` in the buffers, and began when refusals() was `since`.
+  KILN_INLINE void record(const std::vector<Array*>& buffers, Arrays before, uint64_t since);
 
-  /// Puts back what preceded the passes that are still pending.
-  KILN_INLINE void undo(const std::vector<Array*>& buffers);
+  /// Whether any evaluation was refused since the pass began. It says so once.
+  KILN_INLINE bool in_doubt();
 
-  /// The old values that this keeps, and lets go with clear().
-  KILN_INLINE std::vector<Node*> kept() const;
-  void clear() { changes_.clear(); }
+  /// If the buffers wait for what was refused, puts back what they held before the passes that are still pending.
+  KILN_INLINE void recover(const std::vector<Array*>& buffers);
 
  private:
   struct Change {
@@ -32,6 +31,7 @@ class BufferUndo {
   KILN_INLINE bool is_pending(size_t k, const Array& buffer) const;
 
   std::vector<Change> changes_;  // by buffer
+  uint64_t refusals_ = 0;
 };
 
 }  // namespace kiln::detail

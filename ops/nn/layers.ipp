@@ -48,9 +48,12 @@ KILN_INLINE Members BatchNorm::members() {
 }
 
 KILN_INLINE Array BatchNorm::forward(const Array& x) {
-  Array y = batch_norm(x, running, training(), {weight, bias, options.eps}, options.momentum);
-  if (training()) batches_tracked += 1;
-  return y;
+  const auto buffers = [&] { return std::vector{&running.mean, &running.var, &batches_tracked}; };
+  return detail::forward_pass(*this, buffers, [&] {
+    Array y = batch_norm(x, running, training(), {weight, bias, options.eps}, options.momentum);
+    if (training()) batches_tracked += 1;
+    return y;
+  });
 }
 
 KILN_INLINE Identity::Identity() : Lambda([](const Array& x) { return x; }) {}

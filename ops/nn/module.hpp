@@ -130,6 +130,10 @@ struct ModuleFields {
   std::vector<Array*> parameters, buffers;
 };
 
+/// Calls `pass`, whose changes to the module's buffers are taken back if it proves too large. `buffers` lists them all.
+KILN_INLINE Array forward_pass(nn::Module& module, const std::function<std::vector<Array*>()>& buffers,
+                               const std::function<Array()>& pass);
+
 /// The fields that a saved state must fill. PyTorch's safetensors.torch.save_model() keeps only one name of a weight
 /// that has several, so a name that `is_given` denies is left out if another of its field is given.
 struct NamedFields {

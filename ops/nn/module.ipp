@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "../../compiler/graph/format.hpp"
+#include "../../runtime/eval/evaluate.hpp"
 #include "../../runtime/user_file.hpp"
 #include "../elementwise.hpp"
 #include "../io/files.hpp"
@@ -15,9 +16,14 @@
 namespace kiln::detail {
 namespace module_walk {
 
+inline void recover_buffers(nn::Module& module) {
+  if (buffer_undo(module).in_doubt()) buffer_undo(module).recover(ModuleFields(module).buffers);
+}
+
 /// Calls `visit` with each member that is an array, and the path of the module that holds it.
 template <class Visit>
 void each_array(nn::Module& module, const std::string& prefix, const Visit& visit) {
+  recover_buffers(module);
   for (const nn::Member& member : module.members()) {
     if (member.module) each_array(*member.module, prefix + member.name + '.', visit);
     if (member.array) visit(prefix, member);
@@ -55,6 +61,22 @@ KILN_INLINE ModuleFields::ModuleFields(nn::Module& module) {
   module_walk::each_array(module, "", [&](const std::string&, const nn::Member& member) {
     if (seen.insert(member.array).second) (member.trained ? parameters : buffers).push_back(member.array);
   });
+}
+
+KILN_INLINE Array forward_pass(nn::Module& module, const std::function<std::vector<Array*>()>& buffers,
+                               const std::function<Array()>& pass) {
+  module_walk::recover_buffers(module);
+  Arrays before = module_walk::values_of(buffers());
+  const uint64_t since = refusals();
+  const auto record = [&] { buffer_undo(module).record(buffers(), std::move(before), since); };
+  try {
+    Array result = pass();
+    record();
+    return result;
+  } catch (const OutOfMemory&) {
+    record();
+    throw;
+  }
 }
 
 KILN_INLINE NamedFields::NamedFields(nn::Module& module, const std::function<bool(const std::string&)>& is_given)
@@ -166,10 +188,9 @@ KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Arra
   bool used = loan.fields.empty();
   const auto on_arguments = [&](const Arrays& arguments) {
     assign(loan.fields, arguments);
-    Arrays buffers = values_of(members.buffers);
     const uint64_t empties = detail::empty_arrays_made();
-    Array value = loss();
-    if (!buffers.empty()) buffer_undo(module).record(detail::ModuleFields(module).buffers, std::move(buffers));
+    const auto buffers = [&] { return detail::ModuleFields(module).buffers; };  // the loss may replace layers
+    Array value = members.buffers.empty() ? loss() : detail::forward_pass(module, buffers, loss);
     used = used || detail::empty_arrays_made() != empties ||
            (value.detail_node() && detail::node_of(value).traces.latest == detail::node_of(arguments[0]).traces.latest);
     return value;

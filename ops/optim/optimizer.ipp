@@ -78,22 +78,15 @@ KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
   for (const Array* buffer : fields.buffers) results.push_back(*buffer);
   results.insert(results.end(), also.begin(), also.end());
 
-  detail::BufferUndo& passes = buffer_undo(module());
-  detail::Replacement replacement{passes.kept(), {}};
+  detail::Replacement replacement;
   for (const Array* parameter : fields.parameters) replacement.old.push_back(&detail::node_of(*parameter));
   for (const Array& slot : state_) replacement.old.push_back(&detail::node_of(slot));
   replacement.commit = [&] {
     for (size_t i = 0; i < count; ++i) *fields.parameters[i] = results[i];
     state_ = std::move(state);
     ++steps_;
-    passes.clear();
   };
-  try {
-    detail::evaluate(detail::roots_of({results}), &replacement);
-  } catch (const OutOfMemory&) {
-    passes.undo(fields.buffers);
-    throw;
-  }
+  detail::evaluate(detail::roots_of({results}), &replacement);
 }
 
 KILN_INLINE nn::StateDict Optimizer::named(const Arrays& state, int64_t steps) const {

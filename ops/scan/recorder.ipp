@@ -14,8 +14,6 @@ namespace kiln::detail {
 
 namespace recording {
 
-inline constexpr int64_t slack_bytes = 8 << 20;
-
 struct Open {
   std::mutex mutex;
   uint64_t last = 0;
@@ -167,7 +165,7 @@ KILN_INLINE bool Recorder::lift_products(const Listing& list) {
     step_bytes += items[output].node->operation.bytes();
 
   // Where the steps wait for each other's products, each one that is lifted shortens the wait.
-  const int64_t most_bytes = traced ? INT64_MAX : step_bytes * (recurrent ? 8 : 1) + recording::slack_bytes / length_;
+  const int64_t most_bytes = traced ? INT64_MAX : step_bytes * (recurrent ? 8 : 1) + slack_bytes / length_;
   bool any = false;
   for (size_t k = items.size(); k-- > 0;) {
     const Operation& operation = items[k].node->operation;

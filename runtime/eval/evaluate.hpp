@@ -29,6 +29,10 @@ KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replaceme
 /// Memory for a new array, if need be from values that hoard it.
 KILN_INLINE BufferRef make_room(Context& context, int64_t bytes);
 
+/// How often evaluate() has given up for want of memory, and whether a node needs anything that it gave up on.
+KILN_INLINE uint64_t refusals();
+KILN_INLINE bool awaits_refused(Node& node);
+
 /// What evaluate() would run on the first root's device.
 KILN_INLINE Plan plan_of(std::vector<Node*> roots);
 

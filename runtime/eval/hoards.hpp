@@ -1,6 +1,6 @@
 // A pending value keeps its inputs, which an eager library would have freed. Where they are larger than the value
 // itself, as with the norm of each step's weights or a sum that is never read, it hoards memory, and is worth
-// evaluating unasked.
+// evaluating unasked. So does a small slice that is all that is left of its array.
 #pragma once
 
 #include <atomic>
@@ -20,6 +20,9 @@ class Hoards {
   /// left in one piece. Under the graph's lock, like the rest.
   KILN_INLINE std::vector<NodeRef> find_lasting();
 
+  /// Growth is counted from here.
+  KILN_INLINE void mark_level();
+
   /// All that hoard, but for those that `walk` came to, if it is given. These use it up.
   KILN_INLINE static std::vector<NodeRef> find_all(const Walk* walk);
 
@@ -28,7 +31,8 @@ class Hoards {
 
  private:
   std::atomic<int64_t> at_look_ = 0, lowest_ = 0;  // bytes in use: at the last look, and since
-  std::atomic<int64_t> debt_ = 0;  // calls that have yet to pay for the last look, if that found nothing
+  std::atomic<int64_t> nodes_ = 0,
+                       debt_ = 0;  // that the last look went over, and the calls that have yet to pay for it
 };
 
 }  // namespace kiln::detail

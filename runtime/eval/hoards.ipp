@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <mutex>
+#include <unordered_map>
 #include <utility>
 
 #include "../context.hpp"
@@ -19,10 +21,12 @@ inline constexpr double worthwhile = 1.5;
 // A look at so many nodes costs about as much as a tenth of a launch.
 inline constexpr int64_t nodes_a_call = 32;
 
-/// How far the memory in use may rise above `bytes` unexamined.
-inline int64_t leeway(int64_t bytes) {
-  const int64_t room = memory_limit().value_or(INT64_MAX) - bytes;
-  return std::min(std::max<int64_t>(bytes / 8, 256 << 10), std::max<int64_t>(room, 0) / 4);
+/// How far the memory in use may rise above `bytes` unexamined. It is a power of two, so that a loop's hoards have few
+/// lengths and need few plans.
+inline int64_t leeway(int64_t bytes, int64_t nodes) {
+  const int64_t room = std::max<int64_t>(memory_limit().value_or(INT64_MAX) - bytes, 0);
+  const int64_t wanted = std::max({bytes / 8, 256 * nodes, slack_bytes / 4});
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(wanted, room / 4))));
 }
 
 enum class Quarry : uint8_t { lasting, all, dependants };
@@ -35,7 +39,9 @@ class Survey {
     for (Roster& roster : rosters) {
       locks_.emplace_back(roster);
       for (Node* node = roster.first; node != nullptr; node = node->next, ++nodes_) {
-        if (!node->evaluated() && !node->traced() && !in_walk(*node)) facts_.push_back({node});
+        if (node->traced() || (node->refused && quarry == Quarry::lasting)) continue;
+        if (node->window && quarry != Quarry::dependants) slices_.push_back(node);
+        if (!node->evaluated() && !in_walk(*node)) facts_.push_back({node});
       }
     }
     std::ranges::sort(facts_, {}, [](const Facts& facts) { return facts.node->serial; });
@@ -63,6 +69,7 @@ class Survey {
       for (const NodeRef& input : node.operands()) facts_[input->index].examined = true;
     }
     std::ranges::reverse(found);
+    add_slices(found);
     return found;
   }
 
@@ -83,6 +90,21 @@ class Survey {
   /// A view is left to its users, and a routine or a scan to its results.
   static bool may_store(const Facts& facts) {
     return facts.node->kind() == Kind::view ? facts.held() : !facts.node->operation.has_results();
+  }
+
+  /// Those of buffers that nothing else has, and that they cover little of.
+  void add_slices(std::vector<NodeRef>& found) const {
+    std::unordered_map<const Buffer*, std::pair<long, int64_t>> uses;  // how many, and their bytes
+    for (const Node* slice : slices_) {
+      auto& [count, bytes] = uses[slice->buffer.get()];
+      ++count, bytes += slice->operation.bytes();
+    }
+    for (Node* slice : slices_) {
+      const BufferRef& buffer = slice->buffer;
+      const auto [count, bytes] = uses.at(buffer.get());
+      if (count != buffer.use_count() || buffer->foreign || 4 * bytes > buffer->bytes) continue;
+      if (NodeRef alive = NodeRef::try_to_share(*slice)) found.push_back(std::move(alive));
+    }
   }
 
   const Walk::Entry* in_walk(const Node& node) const { return walk_ != nullptr ? walk_->find(node) : nullptr; }
@@ -132,7 +154,8 @@ class Survey {
   const Walk* walk_;
   uint64_t visit_;
   std::vector<std::unique_lock<Roster>> locks_;
-  std::vector<Facts> facts_;  // of the pending nodes, inputs first, and then of their other inputs
+  std::vector<Facts> facts_;   // of the pending nodes, inputs first, and then of their other inputs
+  std::vector<Node*> slices_;  // evaluated views
   size_t pending_ = 0;
   int64_t nodes_ = 0;
 };
@@ -148,16 +171,17 @@ KILN_INLINE bool Hoards::worth_a_look() {
     return false;
   }
   const int64_t mark = debt > 0 ? at_look_.load(relaxed) : lowest;
-  return in_use - mark > hoarding::leeway(mark);
+  return in_use - mark > hoarding::leeway(mark, nodes_.load(relaxed));
 }
 
 KILN_INLINE std::vector<NodeRef> Hoards::find_lasting() {
   hoarding::Survey survey(hoarding::Quarry::lasting, nullptr);
-  at_look_ = lowest_ = bytes_in_use();
-  std::vector<NodeRef> found = survey.hoarders();
-  debt_ = found.empty() ? survey.nodes() / hoarding::nodes_a_call : 0;
-  return found;
+  nodes_ = survey.nodes();
+  debt_ = survey.nodes() / hoarding::nodes_a_call;
+  return survey.hoarders();
 }
+
+KILN_INLINE void Hoards::mark_level() { at_look_ = lowest_ = bytes_in_use(); }
 
 KILN_INLINE std::vector<NodeRef> Hoards::find_all(const Walk* walk) {
   return hoarding::Survey(hoarding::Quarry::all, walk).hoarders();

@@ -63,6 +63,7 @@ struct Node final : Counted {
 
   // Under the evaluator's lock.
   bool computed_before = false;               // inside some kernel, without being stored
+  bool refused = false;                       // an evaluation that needed it did not fit
   int32_t index = 0;                          // its place in the order of
   uint64_t visit = 0;                         // the last walk that came here
   Inputs inputs;                              // a view may have further ones, which only its rule uses

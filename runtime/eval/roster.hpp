@@ -7,6 +7,7 @@
 #include <mutex>
 #include <thread>
 
+#include "../fork.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
@@ -29,6 +30,7 @@ struct alignas(64) Roster {
   }
 
   void remove(Node& node) {
+    if (forked.load(std::memory_order_relaxed)) return;  // the lock may stay taken, and nothing reads the list again
     const std::lock_guard guard(*this);
     (node.previous != nullptr ? node.previous->next : first) = node.next;
     if (node.next != nullptr) node.next->previous = node.previous;

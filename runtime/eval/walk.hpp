@@ -38,7 +38,7 @@ class Walk {
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.
   KILN_INLINE void start(std::span<Node* const> roots, Context& context);
 
-  size_t size() const { return entries_.size(); }
+  std::span<const Entry> entries() const { return entries_; }
   const Entry* find(const Node& node) const { return node.visit == visit_ ? &entries_[node.index] : nullptr; }
 
   /// Chooses what to store. One reference to each of `dropped` will be gone when the run has started.

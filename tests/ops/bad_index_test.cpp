@@ -53,6 +53,14 @@ TEST_CASE("sync() tells of a bad index once, and the array stays spoilt") {
   CHECK(names(complaint(bad), "take", -4, 3));
 }
 
+TEST_CASE("a read of one spoilt array does not hide another from sync()") {
+  const Shapes shapes(cpu_shapes);
+  const Array first = take(tens(), array({1, 4}), 0), second = take(tens(), array({1, 5}), 0);
+  eval(first, second);
+  CHECK(names(complaint(first), "take", 4, 3));
+  CHECK(names(message_of<ShapeError>(kiln::sync), "take", 5, 3));
+}
+
 TEST_CASE("arrays that share a launch do not share an error") {
   const Shapes shapes(GENERATE(cpu_shapes, gpu_shapes));
   const Array x = tens(), bad = take(x, array({1, 3}), 0), good = take(x, array({1, 2}), 0), twice = x * 2;

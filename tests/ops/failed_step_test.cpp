@@ -46,6 +46,19 @@ TEST_CASE("a step that runs out of memory leaves the module and the optimiser as
   CHECK((contents(adam) == contents(twins)));
 }
 
+TEST_CASE("running statistics survive a batch that is too large, wherever that shows") {
+  Net net;
+  net.on_batch(8).value.item<float>();
+  const auto before = net.norm.running.mean.to_vector<float>();
+  const Room room(mib);
+  const Array x = reshape(sin(arange(4 * 4096, f32)), {4096, 4});
+  const auto read_loss = [&] { return array(sum(net.last(net.norm(net.first(x)))).item<float>(), f32); };
+  SECTION("in a read of the loss") { CHECK_THROWS_AS(net.on_batch(4096).value.item<float>(), OutOfMemory); }
+  SECTION("within the loss") { CHECK_THROWS_AS(nn::value_and_grad(net, read_loss), OutOfMemory); }
+  SECTION("with no gradient") { CHECK_THROWS_AS(read_loss(), OutOfMemory); }
+  CHECK(net.state_dict().at("norm.running_mean").to_vector<float>() == before);
+}
+
 TEST_CASE("a step still overwrites the old values in place") {
   nn::ParameterList weights({filled({mib}, 1)});
   optim::Adam adam(weights);

@@ -42,6 +42,43 @@ TEST_CASE("a history of small values keeps none of the large ones behind them") 
     CHECK(std::abs(history[step - 1].item<float>() / 128 - static_cast<float>(step)) < 0.01);
 }
 
+TEST_CASE("nor does a history of probes") {
+  const bool evaluated = GENERATE(false, true);
+  const Room room(8 * mib);
+  Array field = filled({256, 256}, 0);
+  Arrays history;
+  for (int step = 1; step <= 300; ++step) {
+    eval(field += 1);
+    history.push_back(field(step % 256, 4));
+    if (evaluated) eval(history.back());
+  }
+  for (const int step : {1, 150, 300}) CHECK(history[step - 1].item<int>() == step);
+}
+
+TEST_CASE("assignments wait for the earlier readers of their array") {
+  Array x = filled({256, 1024}, 0);
+  const Array row = filled({1024}, 7);
+  const Room room(4 * mib);
+  Arrays totals;
+  for (int k = 0; k < 40; ++k) {
+    totals.push_back(sum(x));
+    x.at(k) = row;
+  }
+  eval(totals);
+  CHECK(totals[39].item<int>() == 39 * 7 * 1024);
+}
+
+TEST_CASE("a gradient keeps nothing that follows from stop_gradient") {
+  const Room room;
+  const auto loss = [](const Arrays& x) {
+    Array y = stop_gradient(x[0]);
+    for (int step = 0; step < 100; ++step) eval(y += 1);
+    return sum(x[0] * y);
+  };
+  CHECK(value_and_grad(loss, {filled({1 << 16}, 1)}).grads[0](0).item<int>() == 101);
+  CHECK(room.peak() <= 4 * mib);
+}
+
 TEST_CASE("pending values are evaluated before memory is refused") {
   const bool uploads = GENERATE(false, true);
   const Room room(10 * mib);
@@ -137,22 +174,32 @@ TEST_CASE("one thread's gradient holds none of another's arrays", "[threads]") {
   CHECK(waiting.get() == 6);
 }
 
+namespace {
+
+int64_t launches_of_a_clipped_step(int count) {
+  Arrays weights, grads;
+  for (int k = 0; k < count; ++k) weights.push_back(filled({4}, 1)), grads.push_back(filled({4}, 2));
+  nn::ParameterList net(std::move(weights));
+  optim::Adam adam(net);
+  reset_stats();
+  optim::clip_grad_norm(grads, 1);
+  adam.step(grads);
+  const int64_t launches = stats().launches;
+  CHECK(std::abs(net[count - 1](0).item<float>() - 0.999) < 1e-5);
+  return launches;
+}
+
+}  // namespace
+
 TEST_CASE("launches stay in proportion past the pending limit") {
-  const auto launches = [](int count) {
-    Arrays weights, grads;
-    for (int k = 0; k < count; ++k) weights.push_back(filled({4}, 1)), grads.push_back(filled({4}, 2));
-    nn::ParameterList net(std::move(weights));
-    optim::Adam adam(net);
-    reset_stats();
-    optim::clip_grad_norm(grads, 1);
-    adam.step(grads);
-    const int64_t found = stats().launches;
-    CHECK(std::abs(net[count - 1](0).item<float>() - 0.999) < 1e-5);
-    return found;
-  };
   const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
   set_pending_limit(2048);
-  const int64_t few = launches(150), many = launches(1200);
+  const int64_t few = launches_of_a_clipped_step(150), many = launches_of_a_clipped_step(1200);
   set_pending_limit(1 << 15);
   CHECK(many <= 12 * few);
+}
+
+TEST_CASE("so they do at the usual limit", "[large]") {
+  const int64_t few = launches_of_a_clipped_step(3000), many = launches_of_a_clipped_step(6000);
+  CHECK(many <= 5 * few / 2);
 }

@@ -244,6 +244,22 @@ TEST_CASE("checking indices makes the host wait for nothing") {
   CHECK(x.to_vector<float>() == Floats{2, 1});
 }
 
+TEST_CASE("a step that throws has not been taken, whichever launch is refused") {
+  const int allowed = GENERATE(0, 1);
+  nn::ParameterList weights({array(Floats{1, -1}, {2, 1})});
+  optim::SGD sgd(weights, {.lr = 0.25});
+  const Array x = array(Floats{1, 2, 3, 4}, {2, 2});
+  const ValueAndGrad result = nn::value_and_grad(weights, [&] { return sum(square(matmul(x, weights[0]))); });
+  bool threw = false;
+  {
+    const Interception interception([left = allowed](std::string_view call) mutable {
+      return call == "clEnqueueNDRangeKernel" && left-- <= 0 ? CL_MEM_OBJECT_ALLOCATION_FAILURE : CL_SUCCESS;
+    });
+    threw = !message_of<OutOfMemory>([&] { sgd.step(result); }).empty();
+  }
+  CHECK(weights[0].to_vector<float>() == (threw ? Floats{1, -1} : Floats{3, 2}));
+}
+
 TEST_CASE("an array beyond the largest allocation is refused") {
   const Array huge = ones({current_device().info().largest_allocation_bytes + 1}, u8);
   CHECK(contains(message_of<OutOfMemory>([&] { eval(huge); }), "largest single allocation"));

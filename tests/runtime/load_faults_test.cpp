@@ -16,7 +16,7 @@ TEST_CASE("a checkpoint loads whole or not at all, whichever call is refused") {
   int refusals = 0;
   for (bool refused = true; refused; refusals += refused ? 1 : 0) {
     optim::load_checkpoint(folder / "later", adam);
-    const Array shared = net[0];  // so that one array is loaded beside the old one
+    const Arrays shared{net[0]};  // so that one array is loaded beside the old one
     int calls = 0;
     shim().intercept = [&](std::string_view) { return calls++ == refusals ? CL_OUT_OF_RESOURCES : CL_SUCCESS; };
     const char* expected = "earlier";

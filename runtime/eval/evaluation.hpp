@@ -1,0 +1,75 @@
+// One attempt to give pending nodes their values: the walk, the plan and the run.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "evaluate.hpp"
+#include "hoards.hpp"
+#include "run.hpp"
+
+namespace kiln::detail {
+
+/// What all evaluations share, under its mutex.
+struct Evaluator {
+  /// Never destroyed, since global arrays may outlive it.
+  static Evaluator& only() {
+    static auto* const evaluator = new Evaluator;
+    return *evaluator;
+  }
+
+  /// Drops the inputs of the evaluated nodes from `first` on, unless a trace needs them.
+  KILN_INLINE void release_inputs(size_t first);
+
+  std::mutex mutex;
+  Walk walk;
+  PlanCache plans;
+  Run run;
+  Hoards hoards;
+  std::vector<NodeRef> evaluated;  // and still with their inputs, for a trace
+
+  uint64_t last_trace = 0;
+  std::array<int, Traces::holders.size()> traces_by_slot{};
+  std::atomic<uint32_t> pending_limit = 1 << 15;  // 15 MB of nodes, which a processor's cache still holds
+  std::atomic<uint64_t> refusals = 0;
+};
+
+/// It holds the evaluator's lock, but for while it compiles.
+class Evaluation {
+ public:
+  Evaluation(std::unique_lock<std::mutex>& lock, std::vector<Node*> roots, const Replacement* replacement = nullptr)
+      : lock_(lock), roots_(std::move(roots)), replacement_(replacement) {}
+
+  /// May be called again if it throws. `sparing` is the plan's option.
+  KILN_INLINE void attempt(bool sparing);
+
+  /// Whether an attempt has failed after its first launch. Its results then resume it.
+  bool cut_short() const { return cut_short_; }
+
+  /// Goes over what is pending on one device, and gives that. Null if nothing is left.
+  KILN_INLINE Context* walk(bool sparing);
+
+  /// Marks what is still pending as too large for its device.
+  KILN_INLINE void give_up();
+
+ private:
+  KILN_INLINE void run_all(bool sparing, bool with_dependants);
+  KILN_INLINE void add_dependants(bool sparing);
+  KILN_INLINE void drop_dependants();
+  KILN_INLINE std::shared_ptr<const Program> compile(Context& context, PlanOptions options);
+  KILN_INLINE void run(Context& context, const std::shared_ptr<const Program>& program);
+  KILN_INLINE void replace();
+
+  Evaluator& shared_ = Evaluator::only();
+  std::unique_lock<std::mutex>& lock_;
+  std::vector<Node*> roots_;
+  const Replacement* replacement_;
+  std::vector<NodeRef> dependants_;  // among the roots, though nobody asked for them
+  bool replaces_ = false;            // the last walk is of the last device
+  bool cut_short_ = false;
+};
+
+}  // namespace kiln::detail

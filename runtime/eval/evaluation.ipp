@@ -1,0 +1,140 @@
+#pragma once
+
+#include <algorithm>
+#include <exception>
+#include <unordered_set>
+#include <utility>
+
+#include "../../compiler/fuse/order.hpp"
+#include "../../compiler/graph/error.hpp"
+#include "../settings.hpp"
+#include "../shutdown.hpp"
+#include "evaluation.hpp"
+
+namespace kiln::detail {
+
+namespace evaluation {
+
+// What a run may store for other pending values, before it sees whether to evaluate those too.
+inline constexpr int64_t most_spilt_bytes = 2 * slack_bytes;
+
+/// Moves the pending roots of one device to the front, and gives them.
+inline std::span<Node* const> next_batch(std::vector<Node*>& roots) {
+  std::erase_if(roots, [](const Node* node) { return node->operation.size == 0 || node->evaluated(); });
+  if (roots.empty()) return {};
+  const auto here = [context = roots[0]->context](const Node* node) { return node->context == context; };
+  if (std::ranges::all_of(roots, here)) return roots;
+  return {roots.begin(), std::stable_partition(roots.begin(), roots.end(), here)};
+}
+
+}  // namespace evaluation
+
+KILN_INLINE void Evaluator::release_inputs(size_t first) {
+  const auto released = [](const NodeRef& node) {
+    if (node->traced() && node->references > 1) return false;
+    node->drop_inputs();
+    return true;
+  };
+  evaluated.erase(std::remove_if(evaluated.begin() + static_cast<ptrdiff_t>(first), evaluated.end(), released),
+                  evaluated.end());
+}
+
+KILN_INLINE void Evaluation::attempt(bool sparing) {
+  try {
+    run_all(sparing, true);
+  } catch (const Error&) {
+    if (dependants_.empty() || cut_short_) throw;
+    drop_dependants();  // the error may be theirs
+    run_all(sparing, false);
+  }
+  replace();
+}
+
+KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
+  const PlanOptions options{fusion_enabled(), sparing};
+  while (Context* context = walk(sparing)) {
+    const Digest digest = shared_.walk.digest(options);
+    const auto* program = shared_.plans.find(digest);
+    const int64_t spilt = shared_.walk.spilt_bytes();
+    if (with_dependants && (sparing ? spilt > 0 : program == nullptr && spilt > evaluation::most_spilt_bytes)) {
+      with_dependants = false;
+      add_dependants(sparing);
+    } else if (program == nullptr) {
+      shared_.plans.insert(digest, compile(*context, options));  // other threads may change the graph meanwhile
+    } else {
+      run(*context, *program);
+    }
+  }
+}
+
+KILN_INLINE Context* Evaluation::walk(bool sparing) {
+  const auto batch = evaluation::next_batch(roots_);
+  if (batch.empty()) return nullptr;
+  replaces_ = replacement_ != nullptr && batch.size() == roots_.size();
+  shared_.walk.start(batch, *batch[0]->context);
+  shared_.walk.decide(sparing, replaces_ ? replacement_->old : std::span<Node* const>());
+  return batch[0]->context;
+}
+
+KILN_INLINE void Evaluation::give_up() {
+  if (walk(false) == nullptr) return;
+  for (const Walk::Entry& entry : shared_.walk.entries()) entry.node->refused = true;
+  ++shared_.refusals;
+}
+
+// A total over a loop's steps needs each step only for a moment, and joins. A gradient needs all at once, and does not.
+KILN_INLINE void Evaluation::add_dependants(bool sparing) {
+  const int64_t spilt = shared_.walk.spilt_bytes();
+  for (std::vector<NodeRef> found; !(found = Hoards::find_dependants(shared_.walk)).empty(); walk(sparing)) {
+    for (NodeRef& node : found) roots_.push_back(dependants_.emplace_back(std::move(node)).get());
+  }
+  if (sparing || dependants_.empty()) return;
+  walk(sparing);
+  if (eager_peak(shared_.walk.graph()) >= spilt / 2) drop_dependants();
+}
+
+KILN_INLINE void Evaluation::drop_dependants() {
+  std::unordered_set<const Node*> dropped;
+  for (const NodeRef& node : dependants_) dropped.insert(node.get());
+  std::erase_if(roots_, [&](const Node* node) { return dropped.contains(node); });
+  dependants_.clear();
+}
+
+KILN_INLINE std::shared_ptr<const Program> Evaluation::compile(Context& context, PlanOptions options) {
+  if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
+  const Graph graph = shared_.walk.graph();
+  const auto relock = [](std::unique_lock<std::mutex>* lock) { lock->lock(); };
+  const std::unique_ptr<std::unique_lock<std::mutex>, decltype(relock)> unlocked(&lock_);
+  lock_.unlock();
+  Plan plan = timed_plan(graph, context, options);
+  if (options.sparing) rehearse(plan, context);  // its many kernels would make a refusal slow
+  return build_program(std::move(plan), context);
+}
+
+KILN_INLINE void Evaluation::run(Context& context, const std::shared_ptr<const Program>& program) {
+  const auto clear = [](Run* run) { run->clear(); };
+  const std::unique_ptr<Run, decltype(clear)> started(&shared_.run);
+  started->prepare(context, *program, shared_.walk);
+  std::exception_ptr failure;
+  std::shared_ptr<UnfinishedRun> unfinished;
+  try {
+    started->resume();
+  } catch (...) {
+    if (started->next_step == 0) throw;
+    failure = std::current_exception();
+    unfinished = std::make_shared<UnfinishedRun>(UnfinishedRun{*started, program, shared_.walk.inputs()});
+    cut_short_ = true;
+  }
+  const size_t first = shared_.evaluated.size();
+  shared_.walk.commit(program->plan.outputs, started->made, unfinished, shared_.evaluated);
+  shared_.release_inputs(first);
+  // A replacement has now happened, and must not look as if it had not. The results' next use resumes the run.
+  if (replaces_) return replace();
+  if (failure) std::rethrow_exception(failure);
+}
+
+KILN_INLINE void Evaluation::replace() {
+  if (replacement_ != nullptr) std::exchange(replacement_, nullptr)->commit();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,16 @@
+// Frees the memory that values hoard, by evaluating them unasked. An error is left for whoever reads its value.
+#pragma once
+
+#include <mutex>
+
+#include "walk.hpp"
+
+namespace kiln::detail {
+
+/// Of values that have hoarded for a while, as far as that is easy.
+KILN_INLINE void relieve_in_passing(std::unique_lock<std::mutex>& lock);
+
+/// Of all but those that `refused` came to, if it is given. Says whether any gave way.
+KILN_INLINE bool relieve_now(std::unique_lock<std::mutex>& lock, const Walk* refused);
+
+}  // namespace kiln::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <utility>
+
+#include "../../compiler/graph/error.hpp"
+#include "evaluation.hpp"
+#include "relief.hpp"
+
+namespace kiln::detail {
+
+namespace relief {
+
+// After so many that do not fit, the rest are not tried: a refusal is to be quick.
+inline constexpr int most_failures = 8;
+
+/// What has to be evaluated to free a hoard. A slice that has its value already is copied out of its array.
+class Remedy {
+ public:
+  explicit Remedy(NodeRef hoarder) : root_(std::move(hoarder)) {
+    if (!root_->evaluated()) return;
+    slice_ = std::move(root_);
+    const Operation copy{.kind = Kind::map, .dtype = slice_->dtype(), .size = slice_->operation.size};
+    root_ = NodeRef(new Node(Operation(copy), slice_->shape));
+    root_->context = slice_->context;
+    root_->inputs.push_back(slice_);
+  }
+
+  Node* root() const { return root_.get(); }
+
+  /// After an attempt, whatever came of it.
+  void settle() {
+    if (!root_->evaluated()) (slice_ ? slice_ : root_)->refused = true;
+    if (slice_ && root_->evaluated() && !root_->unfinished) slice_->buffer = root_->buffer, slice_->window.reset();
+    root_ = slice_ = {};
+  }
+
+ private:
+  NodeRef root_, slice_;
+};
+
+inline bool succeeds(std::unique_lock<std::mutex>& lock, std::vector<Node*> roots, bool sparing) {
+  try {
+    Evaluation(lock, std::move(roots)).attempt(sparing);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+/// Together, or else in turn.
+inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoarders, bool may_spare) {
+  std::vector<Remedy> remedies;
+  std::vector<Node*> roots;
+  for (NodeRef& node : hoarders) roots.push_back(remedies.emplace_back(std::move(node)).root());
+  if (roots.size() > 1) succeeds(lock, roots, false);
+  bool relieved = false;
+  int failures = 0;
+  for (Remedy& remedy : remedies) {
+    const bool done = succeeds(lock, {remedy.root()}, false) || (may_spare && succeeds(lock, {remedy.root()}, true));
+    remedy.settle();
+    relieved |= done;
+    if (!done && ++failures == most_failures) break;
+  }
+  return relieved;
+}
+
+}  // namespace relief
+
+KILN_INLINE void relieve_in_passing(std::unique_lock<std::mutex>& lock) {
+  Hoards& hoards = Evaluator::only().hoards;
+  relief::relieve(lock, hoards.find_lasting(), false);
+  hoards.mark_level();
+}
+
+KILN_INLINE bool relieve_now(std::unique_lock<std::mutex>& lock, const Walk* refused) {
+  return relief::relieve(lock, Hoards::find_all(refused), true);
+}
+
+}  // namespace kiln::detail
