@@ -57,7 +57,7 @@ class Evaluation {
 
  private:
   KILN_INLINE void run_all(bool sparing, bool with_dependants);
-  KILN_INLINE void add_dependants(bool sparing);
+  KILN_INLINE void add_dependants(bool sparing, bool tight);
   KILN_INLINE void drop_dependants();
   KILN_INLINE std::shared_ptr<const Program> compile(Context& context, PlanOptions options);
   KILN_INLINE void run(Context& context, const std::shared_ptr<const Program>& program);

@@ -56,9 +56,10 @@ KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
     const Digest digest = shared_.walk.digest(options);
     const auto* program = shared_.plans.find(digest);
     const int64_t spilt = shared_.walk.spilt_bytes();
-    if (with_dependants && (sparing ? spilt > 0 : program == nullptr && spilt > evaluation::most_spilt_bytes)) {
+    const bool tight = spilt > 0 && (sparing || spilt > room_beside(bytes_in_use()) / 4);
+    if (with_dependants && (tight || (program == nullptr && spilt > evaluation::most_spilt_bytes))) {
       with_dependants = false;
-      add_dependants(sparing);
+      add_dependants(sparing, tight);
     } else if (program == nullptr) {
       shared_.plans.insert(digest, compile(*context, options));  // other threads may change the graph meanwhile
     } else {
@@ -82,13 +83,14 @@ KILN_INLINE void Evaluation::give_up() {
   ++shared_.refusals;
 }
 
-// A total over a loop's steps needs each step only for a moment, and joins. A gradient needs all at once, and does not.
-KILN_INLINE void Evaluation::add_dependants(bool sparing) {
+// A total over a loop's steps needs each step only for a moment, and joins. A gradient needs all at once, and does not
+// unless memory is tight.
+KILN_INLINE void Evaluation::add_dependants(bool sparing, bool tight) {
   const int64_t spilt = shared_.walk.spilt_bytes();
   for (std::vector<NodeRef> found; !(found = Hoards::find_dependants(shared_.walk)).empty(); walk(sparing)) {
     for (NodeRef& node : found) roots_.push_back(dependants_.emplace_back(std::move(node)).get());
   }
-  if (sparing || dependants_.empty()) return;
+  if (tight || dependants_.empty()) return;
   walk(sparing);
   if (eager_peak(shared_.walk.graph()) >= spilt / 2) drop_dependants();
 }

@@ -11,13 +11,16 @@
 
 namespace kiln::detail {
 
+/// What the memory limit leaves beside `bytes`.
+KILN_INLINE int64_t room_beside(int64_t bytes);
+
 class Hoards {
  public:
   /// Whether the memory in use has grown enough for another look. It is cheap, and needs no lock.
   KILN_INLINE bool worth_a_look();
 
   /// The values that have hoarded since the last look, oldest first. A graph that is about to be evaluated anyway is so
-  /// left in one piece. Under the graph's lock, like the rest.
+  /// left in one piece, unless half of the limit is used. Under the graph's lock, like the rest.
   KILN_INLINE std::vector<NodeRef> find_lasting();
 
   /// Growth is counted from here.

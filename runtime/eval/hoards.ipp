@@ -24,9 +24,8 @@ inline constexpr int64_t nodes_a_call = 32;
 /// How far the memory in use may rise above `bytes` unexamined. It is a power of two, so that a loop's hoards have few
 /// lengths and need few plans.
 inline int64_t leeway(int64_t bytes, int64_t nodes) {
-  const int64_t room = std::max<int64_t>(memory_limit().value_or(INT64_MAX) - bytes, 0);
   const int64_t wanted = std::max({bytes / 8, 256 * nodes, slack_bytes / 4});
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(wanted, room / 4))));
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::min(wanted, room_beside(bytes) / 4))));
 }
 
 enum class Quarry : uint8_t { lasting, all, dependants };
@@ -126,7 +125,7 @@ class Survey {
 
   void weigh_memory(Facts& facts) const {
     const auto add = [&](const BufferRef& buffer) {
-      if (!buffer || buffer->foreign || (!std::exchange(buffer->orphaned, true) && quarry_ == Quarry::lasting)) return;
+      if (!buffer || buffer->foreign || (!std::exchange(buffer->orphaned, true) && patient_)) return;
       facts.least = facts.kept += static_cast<double>(buffer->bytes) / static_cast<double>(buffer.use_count());
     };
     if (facts.held()) return;
@@ -151,6 +150,7 @@ class Survey {
   }
 
   Quarry quarry_;
+  bool patient_ = quarry_ == Quarry::lasting && room_beside(bytes_in_use()) > bytes_in_use();
   const Walk* walk_;
   uint64_t visit_;
   std::vector<std::unique_lock<Roster>> locks_;
@@ -161,6 +161,10 @@ class Survey {
 };
 
 }  // namespace hoarding
+
+KILN_INLINE int64_t room_beside(int64_t bytes) {
+  return std::max<int64_t>(memory_limit().value_or(INT64_MAX) - bytes, 0);
+}
 
 KILN_INLINE bool Hoards::worth_a_look() {
   constexpr auto relaxed = std::memory_order_relaxed;

@@ -7,7 +7,7 @@
 
 namespace kiln::detail {
 
-/// Of values that have hoarded for a while, as far as that is easy.
+/// Of values that have hoarded for a while.
 KILN_INLINE void relieve_in_passing(std::unique_lock<std::mutex>& lock);
 
 /// Of all but those that `refused` came to, if it is given. Says whether any gave way.

@@ -48,7 +48,7 @@ inline bool succeeds(std::unique_lock<std::mutex>& lock, std::vector<Node*> root
 }
 
 /// Together, or else in turn.
-inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoarders, bool may_spare) {
+inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoarders) {
   std::vector<Remedy> remedies;
   std::vector<Node*> roots;
   for (NodeRef& node : hoarders) roots.push_back(remedies.emplace_back(std::move(node)).root());
@@ -56,7 +56,7 @@ inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoa
   bool relieved = false;
   int failures = 0;
   for (Remedy& remedy : remedies) {
-    const bool done = succeeds(lock, {remedy.root()}, false) || (may_spare && succeeds(lock, {remedy.root()}, true));
+    const bool done = succeeds(lock, {remedy.root()}, false) || succeeds(lock, {remedy.root()}, true);
     remedy.settle();
     relieved |= done;
     if (!done && ++failures == most_failures) break;
@@ -68,12 +68,12 @@ inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoa
 
 KILN_INLINE void relieve_in_passing(std::unique_lock<std::mutex>& lock) {
   Hoards& hoards = Evaluator::only().hoards;
-  relief::relieve(lock, hoards.find_lasting(), false);
+  relief::relieve(lock, hoards.find_lasting());
   hoards.mark_level();
 }
 
 KILN_INLINE bool relieve_now(std::unique_lock<std::mutex>& lock, const Walk* refused) {
-  return relief::relieve(lock, Hoards::find_all(refused), true);
+  return relief::relieve(lock, Hoards::find_all(refused));
 }
 
 }  // namespace kiln::detail
