@@ -26,7 +26,7 @@ struct Borrowed : Buffer {
   Borrowed(const Borrowed&) = delete;
   Borrowed& operator=(const Borrowed&) = delete;
   ~Borrowed() {
-    if (!exiting()) clReleaseMemObject(memory_of(*this));  // a global array may outlive the driver
+    if (!exiting()) Release()(memory_of(*this));  // a global array may outlive the driver
   }
 };
 

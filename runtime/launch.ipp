@@ -35,14 +35,15 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
                       cl_event* event) {
   const size_t items = static_cast<size_t>(groups) * kernel.group_size;
   const std::lock_guard lock(kernel.mutex);
-  kernel.numbers.resize(arguments.size());
+  const uint64_t released = buffers_released.load(std::memory_order_relaxed);
+  if (std::exchange(kernel.buffers_released, released) != released) kernel.arguments.clear();
+  kernel.arguments.resize(arguments.size());
   for (cl_uint i = 0; i < arguments.size(); ++i) {
     const auto& [bits, size] = arguments[i];
-    // A buffer is set each time, since a new one may have the handle of one that is gone.
-    if (size < sizeof(cl_mem) && kernel.numbers[i] == bits) continue;
+    if (kernel.arguments[i] == bits) continue;
     const cl_int status = clSetKernelArg(kernel.handle.get(), i, size, &bits);
     if (status != CL_SUCCESS) return status;
-    kernel.numbers[i] = bits;
+    kernel.arguments[i] = bits;
   }
   return clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items, &kernel.group_size,
                                 0, nullptr, event);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "../linkage.hpp"
@@ -23,7 +24,9 @@ class Signature {
  public:
   template <class... Words>
   void add(Words... words) {
-    (words_.push_back(static_cast<uint64_t>(words)), ...);
+    if (size_ + sizeof...(words) > words_.size()) words_.resize(2 * size_ + 64);
+    uint64_t* next = words_.data() + std::exchange(size_, size_ + sizeof...(words));
+    ((*next++ = static_cast<uint64_t>(words)), ...);
   }
   KILN_INLINE void add_layout(const Layout& layout);
 
@@ -36,7 +39,7 @@ class Signature {
   }
 
   KILN_INLINE Digest digest() const;
-  void clear() { words_.clear(); }
+  void clear() { size_ = 0; }
 
  private:
   void add_shape(const Shape& shape) {
@@ -45,7 +48,8 @@ class Signature {
   }
   KILN_INLINE void add_bytes(const void* data, size_t size);
 
-  std::vector<uint64_t> words_;
+  std::vector<uint64_t> words_;  // with room to spare, since push_back() costs a call for each word
+  size_t size_ = 0;
 };
 
 /// Of all but the digest that the loop holds.

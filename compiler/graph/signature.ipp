@@ -68,7 +68,7 @@ KILN_INLINE void Signature::add_operation(const Operation& operation) {
 }
 
 KILN_INLINE Digest Signature::digest() const {
-  const XXH128_hash_t hash = XXH3_128bits(words_.data(), words_.size() * sizeof(uint64_t));
+  const XXH128_hash_t hash = XXH3_128bits(words_.data(), size_ * sizeof(uint64_t));
   return {hash.low64, hash.high64};
 }
 

@@ -20,7 +20,8 @@ struct Kernel {
   Owned<cl_kernel> handle;
 
   std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
-  std::vector<std::optional<uint64_t>> numbers;  // the arguments that it holds
+  std::vector<std::optional<uint64_t>> arguments;  // that it holds
+  uint64_t buffers_released = 0;                   // when those were set
 };
 
 class KernelCache {

@@ -17,10 +17,13 @@
 
 namespace kiln::detail {
 
+/// How many buffers were given back to a driver, which may then use their handles for new ones.
+inline constinit std::atomic<uint64_t> buffers_released = 0;
+
 struct Release {
   void operator()(cl_context context) const { clReleaseContext(context); }
   void operator()(cl_command_queue queue) const { clReleaseCommandQueue(queue); }
-  void operator()(cl_mem memory) const { clReleaseMemObject(memory); }
+  void operator()(cl_mem memory) const { ++buffers_released, clReleaseMemObject(memory); }
   void operator()(cl_program program) const { clReleaseProgram(program); }
   void operator()(cl_kernel kernel) const { clReleaseKernel(kernel); }
   void operator()(cl_event event) const { clReleaseEvent(event); }

@@ -260,6 +260,24 @@ TEST_CASE("a step that throws has not been taken, whichever launch is refused") 
   CHECK(weights[0].to_vector<float>() == (threw ? Floats{1, -1} : Floats{3, 2}));
 }
 
+TEST_CASE("a launch sets only the arguments that changed, until a buffer is released") {
+  const Array x = array(Floats{1, 2}), y = array(Floats{3, 4});
+  int set = 0;
+  const Interception interception([&](std::string_view call) {
+    set += call == "clSetKernelArg" ? 1 : 0;
+    return CL_SUCCESS;
+  });
+  const auto arguments_set = [&] {
+    set = 0;
+    CHECK((x * y).to_vector<float>() == Floats{3, 8});
+    return set;
+  };
+  arguments_set();
+  CHECK(arguments_set() == 0);
+  buffers_alive();
+  CHECK(arguments_set() >= 3);
+}
+
 TEST_CASE("an array beyond the largest allocation is refused") {
   const Array huge = ones({current_device().info().largest_allocation_bytes + 1}, u8);
   CHECK(contains(message_of<OutOfMemory>([&] { eval(huge); }), "largest single allocation"));
