@@ -37,7 +37,7 @@ struct Buffer {
   // These belong to the evaluator, under its lock. They are clear in a buffer fresh from allocate().
   uint64_t visit = 0;
   int32_t number = 0;
-  bool orphaned = false;  // when hoards were last looked for, only pending values kept it
+  int32_t looks = 0;  // for hoards, at which only pending values kept it
 };
 using BufferRef = std::shared_ptr<Buffer>;
 

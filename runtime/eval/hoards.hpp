@@ -19,7 +19,7 @@ class Hoards {
   /// Whether the memory in use has grown enough for another look. It is cheap, and needs no lock.
   KILN_INLINE bool worth_a_look();
 
-  /// The values that have hoarded since the last look, oldest first. A graph that is about to be evaluated anyway is so
+  /// The values that have hoarded for several looks, oldest first. A graph that is about to be evaluated anyway is so
   /// left in one piece, unless half of the limit is used. Under the graph's lock, like the rest.
   KILN_INLINE std::vector<NodeRef> find_lasting();
 

@@ -18,6 +18,9 @@ namespace hoarding {
 // What a value keeps must be so many times its own size.
 inline constexpr double worthwhile = 1.5;
 
+// The looks that a hoard is left alone for. A program may read a loss, and a metric, before it uses their gradients.
+inline constexpr int patience = 2;
+
 // A look at so many nodes costs about as much as a tenth of a launch.
 inline constexpr int64_t nodes_a_call = 32;
 
@@ -125,7 +128,9 @@ class Survey {
 
   void weigh_memory(Facts& facts) const {
     const auto add = [&](const BufferRef& buffer) {
-      if (!buffer || buffer->foreign || (!std::exchange(buffer->orphaned, true) && patient_)) return;
+      if (!buffer || buffer->foreign) return;
+      if (std::exchange(buffer->visit, visit_) != visit_) ++buffer->looks;
+      if (patient_ && buffer->looks <= patience) return;
       facts.least = facts.kept += static_cast<double>(buffer->bytes) / static_cast<double>(buffer.use_count());
     };
     if (facts.held()) return;

@@ -109,7 +109,7 @@ KILN_INLINE void Run::resume() {
   }
   for (const auto& [output, buffer] : plan.written) {
     bindings.buffers[buffer]->origin = {inquiry, plan.lineage->outputs[output]};
-    bindings.buffers[buffer]->orphaned = false;
+    bindings.buffers[buffer]->looks = 0;
   }
 }
 
