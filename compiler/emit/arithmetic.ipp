@@ -142,7 +142,7 @@ KILN_INLINE std::string Arithmetic::custom(const Snippet& snippet, DType result,
                                            const std::vector<Register>& operands) {
   Signature signature;
   signature.add(result);
-  for (const char c : snippet.body) signature.add(c);
+  for (const char c : snippet.body) signature.add(static_cast<unsigned char>(c));
   std::vector<DType> parameters;
   std::vector<Register> arguments = operands;
   for (Register& argument : arguments) {
