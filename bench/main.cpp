@@ -42,6 +42,8 @@ int run(int argc, char** argv) {
   app.add_flag("--json", options.json, "Print a result file, and the table to stderr");
   app.add_flag("--explain", options.explain, "Print each workload's kernels, and why each one ends");
   app.add_flag("--smoke", options.smoke, "Use small sizes, to test the workloads rather than time them");
+  app.add_flag("--once", options.once, "Run each workload once, with no check, timing loop or yardstick")
+      ->excludes("--json");
   app.add_flag("--no-bare", options.no_bare, "Leave out the bare copy and the bare launch");
   app.add_option("--timeout", options.timeout_seconds, "Seconds after which a workload fails; 0 for never")
       ->capture_default_str();

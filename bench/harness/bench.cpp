@@ -30,6 +30,7 @@ Figure Bench::measure(const Job& job) const {
   kiln::eval(results);
   kiln::sync();
   figure.first_microseconds = first.microseconds();
+  if (options_.once) return figure;
   if (!job.inputs.empty()) figure.bytes = bytes_of(job.inputs) + bytes_of(results);
   job.check(results);
 

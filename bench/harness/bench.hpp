@@ -37,7 +37,7 @@ class Bench {
   /// The elements of a streaming workload's arrays.
   int64_t stream_length() const { return size(kiln::current_device().is_gpu() ? 1 << 26 : 1 << 24, 1 << 16); }
 
-  /// Checks the job, then times it.
+  /// Checks the job, then times it. Under --once it stops after the first call.
   Figure measure(const Job& job) const;
 
   /// Reports a figure under the workload's name. A workload may record a yardstick's beside Kiln's.

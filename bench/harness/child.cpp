@@ -25,6 +25,7 @@ Strings arguments_for(const Options& options) {
   if (!options.device.empty()) arguments.insert(arguments.end(), {"--device", options.device});
   if (options.no_bare) arguments.emplace_back("--no-bare");
   if (options.smoke) arguments.emplace_back("--smoke");
+  if (options.once) arguments.emplace_back("--once");
   if (options.explain) arguments.emplace_back("--explain");
   arguments.insert(arguments.end(), options.names.begin(), options.names.end());
   return arguments;

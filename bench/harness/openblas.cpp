@@ -22,7 +22,7 @@ Sgemm load_sgemm() {
 }  // namespace
 
 void record_openblas(const Bench& bench, int64_t side) {
-  const Sgemm sgemm = kiln::current_device().is_gpu() ? nullptr : load_sgemm();
+  const Sgemm sgemm = bench.options().once || kiln::current_device().is_gpu() ? nullptr : load_sgemm();
   if (sgemm == nullptr) return;
   const auto n = static_cast<int>(side);
   const std::vector<float> a(static_cast<size_t>(side * side), 0.5F), b(a.size(), 4.0F);

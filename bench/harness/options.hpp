@@ -12,6 +12,7 @@ struct Options {
   std::string device;              // as KILN_DEVICE
   bool no_bare = false;
   bool smoke = false;
+  bool once = false;  // make only the first call of Kiln's program: for the kernels that it generates
   bool explain = false;
   bool json = false;
   unsigned timeout_seconds = 300;

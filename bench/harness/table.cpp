@@ -13,6 +13,7 @@ double gigabytes_per_second(const Figure& figure) {
 }
 
 std::string rate_of(const Figure& figure) {
+  if (figure.microseconds == 0) return "";
   if (figure.flops > 0) return fmt::format("{:.4g} TFLOP/s", figure.flops / figure.microseconds / 1e6);
   return figure.bytes > 0 ? fmt::format("{:.1f} GB/s", gigabytes_per_second(figure)) : "";
 }

@@ -12,6 +12,7 @@ std::vector<const Workload*> choose(const std::vector<Group>& groups, const Opti
   const auto named = [&](const std::string& name) { return std::ranges::count(options.names, name) > 0; };
   std::vector<const Workload*> chosen;
   for (const Group& group : groups) {
+    if (group.name == "bare" && options.once) continue;
     const bool whole = named(group.name) || (group.name == "bare" ? !options.no_bare : options.names.empty());
     for (const Workload& workload : group.workloads) {
       const bool suits = workload.suits == Suits::any || workload.suits == (gpu ? Suits::gpu : Suits::cpu) ||

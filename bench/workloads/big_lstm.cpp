@@ -121,7 +121,8 @@ void add_phases(const Model& model, int call, std::vector<Phase>& phases) {
 void both_ways(const Bench& bench) {
   const Model model(bench);
   std::vector<Phase> phases;
-  if (std::getenv("KILN_PROFILE") == nullptr) {  // there is one profiler, and the user's claim comes first
+  // There is one profiler, and the user's claim comes first.
+  if (!bench.options().once && std::getenv("KILN_PROFILE") == nullptr) {
     for (int call = 1; call <= 4; ++call) add_phases(model, call, phases);
   }
 

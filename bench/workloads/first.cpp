@@ -51,8 +51,10 @@ void first_gelu_here(const Bench& bench) {
   kiln::sync();
   const Figure figure{.microseconds = watch.microseconds(), .launches = kiln::stats().launches};
 
-  const double last = results[0](-1).item<float>();
-  check_close("last element", {last}, gelu(Vector{values.back()}), 1e-5);
+  if (!bench.options().once) {
+    const double last = results[0](-1).item<float>();
+    check_close("last element", {last}, gelu(Vector{values.back()}), 1e-5);
+  }
   bench.record(figure);
 }
 
@@ -78,10 +80,12 @@ void record_median(const Bench& bench, const std::function<Figure()>& take_sampl
 }
 
 void first_gelu_cold(const Bench& bench) {
+  if (bench.options().once) return first_gelu_here(bench);
   record_median(bench, [&] { return sample(bench, Caches().variables(false)); });
 }
 
 void first_gelu_warm(const Bench& bench) {
+  if (bench.options().once) return first_gelu_here(bench);
   const Caches caches;
   sample(bench, caches.variables(true));
   record_median(bench, [&] { return sample(bench, caches.variables(true)); });

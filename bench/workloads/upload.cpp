@@ -38,7 +38,7 @@ void upload(const Bench& bench) {
   });
   figure.bytes = static_cast<int64_t>(values.size() * sizeof(float));
   bench.record(figure);
-  record_bare(bench, values);
+  if (!bench.options().once) record_bare(bench, values);
 }
 
 }  // namespace
