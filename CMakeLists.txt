@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 
-file(STRINGS compiler/version.hpp version REGEX "^#define KILN_VERSION_")
+file(STRINGS compiler/base/version.hpp version REGEX "^#define KILN_VERSION_")
 string(REGEX MATCHALL "[0-9]+" version "${version}")
 list(JOIN version . version)
 project(kiln VERSION ${version} DESCRIPTION "Lazy arrays that fuse into few OpenCL kernels" LANGUAGES CXX)
@@ -25,7 +25,7 @@ if(PROJECT_IS_TOP_LEVEL)
     add_compile_options(-Wall -Wextra $<$<BOOL:${KILN_WERROR}>:-Werror>)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^13")
-    add_compile_options(-Wno-array-bounds -Wno-stringop-overflow)  # see compiler/graph/format.hpp
+    add_compile_options(-Wno-array-bounds -Wno-stringop-overflow)  # see compiler/base/format.hpp
   endif()
 endif()
 

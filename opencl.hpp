@@ -2,4 +2,4 @@
 #pragma once
 
 #include "kiln.hpp"
-#include "ops/interop.hpp"
+#include "ops/interop/interop.hpp"

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "../runtime/user_file.hpp"
+#include "../runtime/host/user_file.hpp"
 #include "common.hpp"
 
 using namespace kiln;

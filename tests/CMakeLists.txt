@@ -1,5 +1,6 @@
-# FOLDER/NAME_test.cpp becomes the program FOLDER_NAME_test, and a test of that name. Its cases tagged [large] become a
-# second test with that label. A case tagged [threads] gives the program the label that ThreadSanitizer runs.
+# The folders mirror the library's. ops/io/files_test.cpp becomes the program ops_io_files_test, and a test of that name.
+# Its cases tagged [large] become a second test with that label.
+# A case tagged [threads] gives the program the label that ThreadSanitizer runs.
 # Cases tagged [oclgrind] run on that simulator too.
 # A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
 

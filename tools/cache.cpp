@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <kiln/kiln.hpp>
 #include <ostream>
-#include <runtime/device.hpp>
-#include <runtime/disk_cache.hpp>
-#include <runtime/settings.hpp>
-#include <runtime/table.hpp>
-#include <runtime/text.hpp>
-#include <runtime/user_file.hpp>
+#include <runtime/cache_admin/disk_cache.hpp>
+#include <runtime/device/device.hpp>
+#include <runtime/host/table.hpp>
+#include <runtime/host/text.hpp>
+#include <runtime/host/user_file.hpp>
+#include <runtime/settings/settings.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

@@ -1,7 +1,7 @@
 // What each command of `kiln` does, apart from how it is typed. Each prints its result, or throws.
 #pragma once
 
-#include <compiler/kernels/product.hpp>
+#include <compiler/kernels/product/product.hpp>
 #include <optional>
 #include <string>
 #include <vector>

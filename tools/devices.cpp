@@ -1,8 +1,8 @@
 // kiln devices
 #include <array>
 #include <kiln/kiln.hpp>
-#include <runtime/device.hpp>
-#include <runtime/text.hpp>
+#include <runtime/device/device.hpp>
+#include <runtime/host/text.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

@@ -1,8 +1,8 @@
 // kiln cache diff
 #include <algorithm>
 #include <map>
-#include <runtime/disk_cache.hpp>
-#include <runtime/text.hpp>
+#include <runtime/cache_admin/disk_cache.hpp>
+#include <runtime/host/text.hpp>
 #include <sstream>
 
 #include "commands.hpp"

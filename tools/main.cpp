@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
-#include <compiler/version.hpp>
+#include <compiler/base/version.hpp>
 
 #include "commands.hpp"
 

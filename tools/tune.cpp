@@ -3,10 +3,10 @@
 #include <chrono>
 #include <compiler/kernels/product/tiles.hpp>
 #include <kiln/kiln.hpp>
-#include <ops/primitives.hpp>
+#include <ops/core/primitives.hpp>
 #include <regex>
-#include <runtime/table.hpp>
-#include <runtime/text.hpp>
+#include <runtime/host/table.hpp>
+#include <runtime/host/text.hpp>
 
 #include "commands.hpp"
 #include "json.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../graph/convert.hpp"
+#include "../base/convert.hpp"
 #include "../kernels/report.hpp"
 #include "arithmetic.hpp"
 #include "vector_math.hpp"

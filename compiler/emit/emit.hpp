@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include "../base/target.hpp"
 #include "../fuse/section.hpp"
-#include "../target.hpp"
-#include "launch.hpp"
+#include "../plan/launch.hpp"
 
 namespace kiln::detail {
 

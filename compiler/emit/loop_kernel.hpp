@@ -3,10 +3,10 @@
 
 #include <vector>
 
+#include "../base/linkage.hpp"
+#include "../base/target.hpp"
 #include "../graph/graph.hpp"
-#include "../linkage.hpp"
-#include "../target.hpp"
-#include "launch.hpp"
+#include "../plan/launch.hpp"
 
 namespace kiln::detail {
 

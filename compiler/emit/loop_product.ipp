@@ -4,7 +4,7 @@
 #include <bit>
 #include <functional>
 
-#include "../graph/convert.hpp"
+#include "../base/convert.hpp"
 #include "loop_product.hpp"
 #include "scope.hpp"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "../base/convert.hpp"
 #include "../fuse/operand.hpp"
-#include "../graph/convert.hpp"
 #include "product_holes.hpp"
 #include "scope.hpp"
 

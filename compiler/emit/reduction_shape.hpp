@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "../base/target.hpp"
 #include "../fuse/section.hpp"
-#include "../target.hpp"
 
 namespace kiln::detail {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../graph/convert.hpp"
+#include "../base/convert.hpp"
 #include "team_fold.hpp"
 
 namespace kiln::detail {

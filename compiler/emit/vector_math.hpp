@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "../linkage.hpp"
+#include "../base/linkage.hpp"
 
 namespace kiln::detail {
 

@@ -8,10 +8,10 @@
 #include <string_view>
 #include <vector>
 
+#include "../base/linkage.hpp"
+#include "../base/source_text.hpp"
 #include "../fuse/section.hpp"
-#include "../linkage.hpp"
-#include "../source_text.hpp"
-#include "launch.hpp"
+#include "../plan/launch.hpp"
 
 namespace kiln::detail {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "../graph/convert.hpp"
+#include "../base/convert.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
-#include "../linkage.hpp"
 
 namespace kiln::detail {
 

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
+#include "../base/linkage.hpp"
+#include "../base/target.hpp"
 #include "../graph/graph.hpp"
-#include "../linkage.hpp"
-#include "../target.hpp"
 
 namespace kiln::detail {
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "../graph/convert.hpp"
+#include "../base/convert.hpp"
+#include "../kernels/product/product.hpp"
 #include "groups.hpp"
 
 namespace kiln::detail {

@@ -1,8 +1,9 @@
 // Looking through views, to what a kernel really reads.
 #pragma once
 
+#include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
-#include "../linkage.hpp"
+#include "../kernels/product/product.hpp"
 
 namespace kiln::detail {
 

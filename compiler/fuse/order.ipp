@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "../lifetimes.hpp"
+#include "../base/lifetimes.hpp"
 #include "order.hpp"
 
 namespace kiln::detail {

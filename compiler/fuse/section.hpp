@@ -5,8 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
-#include "../linkage.hpp"
 #include "groups.hpp"
 #include "operand.hpp"
 

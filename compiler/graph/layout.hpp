@@ -8,8 +8,8 @@
 #include <span>
 #include <utility>
 
-#include "../linkage.hpp"
-#include "shape.hpp"
+#include "../base/linkage.hpp"
+#include "../base/shape.hpp"
 
 namespace kiln::detail {
 

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "../linkage.hpp"
+#include "../base/linkage.hpp"
 #include "graph.hpp"
 
 namespace kiln::detail {

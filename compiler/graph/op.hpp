@@ -1,5 +1,5 @@
 // The element-wise operations: one row each. To add one, add its row here, its derivative in
-// ops/grad/derivatives.ipp, its function in ops/elementwise.hpp, and a test.
+// ops/grad/derivatives.ipp, its function in ops/elementwise/elementwise.hpp, and a test.
 #pragma once
 
 #include <array>
@@ -150,7 +150,7 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::copysign, "copysign", 2, Domain::floats, 1, "copysign(a, b)", "", "", ""},
     {Op::nextafter, "nextafter", 2, Domain::floats, 10, "$nextafter(a, b)", "", "", ""},
 
-    // Of f32 and f64, for ops/range.hpp.
+    // Of f32 and f64, for ops/elementwise/range.hpp.
     {Op::logb, "logb", 1, Domain::floats, 10,
      "const int digits = BITS == 32 ? 23 : 52;\n"
      "const T whole = (T)(1L << digits), size = fabs(a), normal = size < (T)1 ? size * whole : size;\n"

@@ -7,11 +7,11 @@
 #include <variant>
 #include <vector>
 
-#include "../kernels/product.hpp"
-#include "../kernels/routine.hpp"
-#include "../linkage.hpp"
+#include "../base/linkage.hpp"
 #include "layout.hpp"
 #include "op.hpp"
+#include "product_spec.hpp"
+#include "routine.hpp"
 
 namespace kiln::detail {
 

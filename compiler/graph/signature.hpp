@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "../linkage.hpp"
+#include "../base/linkage.hpp"
 #include "operation.hpp"
 
 namespace kiln::detail {

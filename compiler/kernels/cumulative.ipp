@@ -9,7 +9,7 @@
 #include <bit>
 #include <cmath>
 
-#include "../graph/format.hpp"
+#include "../base/format.hpp"
 #include "cumulative.hpp"
 #include "routine_source.hpp"
 

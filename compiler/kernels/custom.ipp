@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "../graph/format.hpp"
+#include "../base/format.hpp"
 #include "custom.hpp"
 #include "routine_source.hpp"
 

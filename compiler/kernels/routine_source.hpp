@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "../linkage.hpp"
-#include "routine.hpp"
+#include "../base/linkage.hpp"
+#include "../graph/routine.hpp"
 
 namespace kiln::detail {
 

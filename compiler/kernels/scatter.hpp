@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <memory>
 
-#include "../linkage.hpp"
-#include "routine.hpp"
+#include "../base/linkage.hpp"
+#include "../graph/routine.hpp"
 
 namespace kiln::detail {
 

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "../graph/format.hpp"
+#include "../base/format.hpp"
 #include "merge_sort.hpp"
 #include "report.hpp"
 #include "scatter.hpp"

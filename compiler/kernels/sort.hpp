@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <memory>
 
-#include "../linkage.hpp"
+#include "../base/linkage.hpp"
+#include "../graph/routine.hpp"
 #include "order.hpp"
-#include "routine.hpp"
 
 namespace kiln::detail {
 

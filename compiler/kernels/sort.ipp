@@ -1,6 +1,6 @@
 #pragma once
 
-#include "../graph/format.hpp"
+#include "../base/format.hpp"
 #include "merge_sort.hpp"
 #include "sort.hpp"
 

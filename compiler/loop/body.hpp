@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
-#include "../linkage.hpp"
 #include "tiling.hpp"
 
 namespace kiln::detail {

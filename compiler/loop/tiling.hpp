@@ -14,9 +14,9 @@
 #include <span>
 #include <vector>
 
-#include "../graph/dtype.hpp"
-#include "../linkage.hpp"
-#include "../target.hpp"
+#include "../base/dtype.hpp"
+#include "../base/linkage.hpp"
+#include "../base/target.hpp"
 
 namespace kiln::detail {
 

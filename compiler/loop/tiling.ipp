@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "../graph/convert.hpp"
-#include "../graph/shape.hpp"
+#include "../base/convert.hpp"
+#include "../base/shape.hpp"
 #include "tiling.hpp"
 
 namespace kiln::detail {

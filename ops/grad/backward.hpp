@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "../../runtime/eval/evaluate.hpp"
-#include "../array.hpp"
+#include "../core/array.hpp"
 #include "cotangent.hpp"
 
 namespace kiln::detail {

@@ -3,11 +3,11 @@
 #include <map>
 
 #include "../../runtime/eval/walk.hpp"
-#include "../elementwise.hpp"
-#include "../primitives.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../elementwise/elementwise.hpp"
 #include "backward.hpp"
 #include "derivatives.hpp"
-#include "rule.hpp"
 
 namespace kiln::detail {
 

@@ -7,8 +7,9 @@
 #include <vector>
 
 #include "../../compiler/graph/layout.hpp"
-#include "../../compiler/kernels/product.hpp"
-#include "../array.hpp"
+#include "../../compiler/graph/product_spec.hpp"
+#include "../core/array.hpp"
+#include "../core/rule.hpp"
 
 namespace kiln::detail {
 
@@ -26,13 +27,6 @@ struct ProductTerm {
 
 KILN_INLINE Array oriented(const Factor& factor);
 
-/// The gradient of gather_along(), from the value seen as `table`.
-struct ScatterTerm {
-  const char* op;
-  Shape table;
-  Array indices, updates;
-};
-
 struct Gradient {
   Array value;
   /// Whether it has zeros for elements that were not chosen, as by where() or a slice. Those play no part, so an
@@ -40,10 +34,10 @@ struct Gradient {
   bool gaps = false;
 };
 
-class Cotangent {
+class Cotangent final : public TermSink {
  public:
-  /// In any shape of the value's size. For f16 and bf16 a term may be f32, as their sum is: it is rounded once.
-  KILN_INLINE void add(Array term, bool gaps = false);
+  KILN_INLINE void add(Array term, bool gaps) override;
+  void add(Array term) { add(std::move(term), false); }
 
   /// The gradient of a view of the value.
   void add_through(Gradient term, const Layout& layout) {
@@ -51,7 +45,7 @@ class Cotangent {
   }
 
   void add_product(ProductTerm term) { products_.push_back(std::move(term)); }
-  void add_scatter(ScatterTerm term) { scatters_.push_back(std::move(term)); }
+  void add_scatter(ScatterTerm term) override { scatters_.push_back(std::move(term)); }
 
   /// Takes the products that wait, in the order of the forward pass.
   KILN_INLINE std::vector<ProductTerm> take_products();

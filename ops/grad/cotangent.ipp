@@ -6,12 +6,13 @@
 #include <utility>
 
 #include "../../compiler/kernels/scatter.hpp"
-#include "../elementwise.hpp"
-#include "../indexing.hpp"
-#include "../primitives.hpp"
-#include "../range.hpp"
-#include "../reductions.hpp"
-#include "../views.hpp"
+#include "../core/primitives.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "../indexing/concat.hpp"
+#include "../indexing/indexing.hpp"
+#include "../reduce/reductions.hpp"
 #include "cotangent.hpp"
 
 namespace kiln::detail {

@@ -1,7 +1,7 @@
 // The derivatives of the primitives.
 #pragma once
 
-#include "../array.hpp"
+#include "../core/array.hpp"
 #include "cotangent.hpp"
 
 namespace kiln::detail {

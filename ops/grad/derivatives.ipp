@@ -4,11 +4,11 @@
 
 #include <numbers>
 
-#include "../elementwise.hpp"
-#include "../primitives.hpp"
-#include "../range.hpp"
-#include "../reductions.hpp"
-#include "../views.hpp"
+#include "../core/primitives.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "../reduce/reductions.hpp"
 #include "derivatives.hpp"
 
 namespace kiln::detail {

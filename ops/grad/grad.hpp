@@ -3,7 +3,8 @@
 
 #include <functional>
 
-#include "../array.hpp"
+#include "../core/array.hpp"
+#include "../core/rule.hpp"
 
 namespace kiln {
 
@@ -16,7 +17,5 @@ struct ValueAndGrad {
 /// only through its arguments, which must be float and not weak: a captured array is a constant, even the same array.
 /// An unused argument gets zeros.
 KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at);
-
-KILN_INLINE Array stop_gradient(const Array& x);
 
 }  // namespace kiln

@@ -4,7 +4,7 @@
 
 #include <iosfwd>
 
-#include "../bytes.hpp"
+#include "../core/bytes.hpp"
 #include "stored_array.hpp"
 
 namespace kiln::detail {

@@ -6,11 +6,11 @@
 #include <ostream>
 #include <vector>
 
-#include "../../compiler/graph/convert.hpp"
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/convert.hpp"
+#include "../../compiler/base/error.hpp"
 #include "../../runtime/eval/evaluate.hpp"
-#include "../primitives.hpp"
-#include "../views.hpp"
+#include "../core/primitives.hpp"
+#include "../core/views.hpp"
 #include "elements.hpp"
 
 namespace kiln::detail {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "../array.hpp"
+#include "../core/array.hpp"
 
 namespace kiln {
 

@@ -2,8 +2,8 @@
 
 #include <ostream>
 
-#include "../../runtime/user_file.hpp"
-#include "../run.hpp"
+#include "../../runtime/host/user_file.hpp"
+#include "../core/run.hpp"
 #include "elements.hpp"
 #include "files.hpp"
 #include "npy_header.hpp"

@@ -3,8 +3,8 @@
 #include <charconv>
 #include <set>
 
-#include "../../compiler/graph/error.hpp"
-#include "../../compiler/graph/format.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "npy_header.hpp"
 
 namespace kiln::detail {

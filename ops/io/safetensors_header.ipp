@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "../../compiler/graph/error.hpp"
-#include "../../compiler/graph/format.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "safetensors_header.hpp"
 
 namespace kiln::detail {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "../../runtime/user_file.hpp"
-#include "../bytes.hpp"
+#include "../../runtime/host/user_file.hpp"
+#include "../core/bytes.hpp"
 #include "stored_array.hpp"
 
 namespace kiln::detail {

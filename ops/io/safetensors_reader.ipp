@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <set>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "elements.hpp"
 #include "safetensors_header.hpp"
 #include "safetensors_reader.hpp"

@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
 

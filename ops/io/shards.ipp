@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "../../compiler/graph/error.hpp"
-#include "../../compiler/graph/format.hpp"
-#include "../../runtime/user_file.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../runtime/host/user_file.hpp"
 #include "shards.hpp"
 #include "stored_array.hpp"
 

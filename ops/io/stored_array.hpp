@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "../../compiler/graph/shape.hpp"
+#include "../../compiler/base/shape.hpp"
 #include "float8.hpp"
 
 namespace kiln::detail {

@@ -2,8 +2,8 @@
 
 #include <istream>
 
-#include "../../compiler/graph/error.hpp"
-#include "../../compiler/graph/format.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "stored_array.hpp"
 
 namespace kiln::detail {

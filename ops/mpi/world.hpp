@@ -9,15 +9,16 @@
 #include <map>
 #include <memory>
 
-#include "../../compiler/graph/format.hpp"
-#include "../../runtime/device.hpp"
-#include "../../runtime/settings.hpp"
-#include "../bytes.hpp"
-#include "../elementwise.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../runtime/device/device.hpp"
+#include "../../runtime/settings/settings.hpp"
+#include "../core/bytes.hpp"
+#include "../core/primitives.hpp"
+#include "../core/run.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../indexing/concat.hpp"
 #include "../nn/module.hpp"
-#include "../primitives.hpp"
-#include "../run.hpp"
-#include "../views.hpp"
 
 namespace kiln::detail::messages {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "../array.hpp"
+#include "../core/array.hpp"
 
 namespace kiln::detail {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "../../runtime/eval/evaluate.hpp"
-#include "../primitives.hpp"
+#include "../core/primitives.hpp"
 #include "buffer_undo.hpp"
 
 namespace kiln::detail {

@@ -4,8 +4,8 @@
 
 #include <optional>
 
-#include "../array.hpp"
-#include "../range.hpp"
+#include "../core/array.hpp"
+#include "../elementwise/range.hpp"
 
 namespace kiln::nn {
 

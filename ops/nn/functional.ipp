@@ -6,18 +6,18 @@
 #include <numbers>
 #include <numeric>
 
-#include "../../compiler/graph/format.hpp"
-#include "../elementwise.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
 #include "../grad/grad.hpp"
-#include "../grad/rule.hpp"
-#include "../indexing.hpp"
-#include "../matmul.hpp"
-#include "../primitives.hpp"
-#include "../random.hpp"
-#include "../range.hpp"
-#include "../reductions.hpp"
-#include "../statistics.hpp"
-#include "../views.hpp"
+#include "../indexing/indexing.hpp"
+#include "../product/matmul.hpp"
+#include "../random/random.hpp"
+#include "../reduce/reductions.hpp"
+#include "../reduce/statistics.hpp"
 #include "functional.hpp"
 
 namespace kiln::detail {

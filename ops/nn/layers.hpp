@@ -6,7 +6,7 @@
 #include <functional>
 #include <initializer_list>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "functional.hpp"
 #include "module.hpp"
 

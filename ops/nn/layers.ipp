@@ -2,10 +2,10 @@
 
 #include <cmath>
 
-#include "../creation.hpp"
-#include "../elementwise.hpp"
-#include "../random.hpp"
-#include "../reductions.hpp"
+#include "../core/creation.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../random/random.hpp"
+#include "../reduce/reductions.hpp"
 #include "layers.hpp"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "../array.hpp"
+#include "../core/array.hpp"
 
 namespace kiln::nn {
 

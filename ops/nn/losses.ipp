@@ -2,15 +2,15 @@
 
 #include <cmath>
 
-#include "../../compiler/graph/format.hpp"
-#include "../creation.hpp"
-#include "../elementwise.hpp"
-#include "../grad/rule.hpp"
-#include "../indexing.hpp"
-#include "../primitives.hpp"
-#include "../range.hpp"
-#include "../reductions.hpp"
-#include "../views.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/creation.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "../indexing/indexing.hpp"
+#include "../reduce/reductions.hpp"
 #include "functional.hpp"
 #include "losses.hpp"
 

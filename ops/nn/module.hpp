@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "../array.hpp"
+#include "../core/array.hpp"
 #include "../grad/grad.hpp"
 #include "buffer_undo.hpp"
 #include "tether.hpp"

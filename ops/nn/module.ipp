@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "../../compiler/graph/format.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../runtime/eval/evaluate.hpp"
-#include "../../runtime/user_file.hpp"
-#include "../elementwise.hpp"
+#include "../../runtime/host/user_file.hpp"
+#include "../core/primitives.hpp"
+#include "../elementwise/elementwise.hpp"
 #include "../io/files.hpp"
-#include "../primitives.hpp"
 #include "module.hpp"
 #include "state_file.hpp"
 #include "state_fit.hpp"

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "../../compiler/graph/format.hpp"
-#include "../creation.hpp"
-#include "../elementwise.hpp"
-#include "../range.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/creation.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "../indexing/concat.hpp"
 #include "../scan/scan.hpp"
-#include "../views.hpp"
 #include "layers.hpp"
 #include "recurrent.hpp"
 

@@ -1,8 +1,8 @@
 // Layers over images of [N, C, H, W].
 #pragma once
 
-#include "../convolution.hpp"
-#include "../pooling.hpp"
+#include "../product/convolution.hpp"
+#include "../product/pooling.hpp"
 #include "layers.hpp"
 
 namespace kiln::nn {

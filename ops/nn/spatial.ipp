@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "../../compiler/graph/format.hpp"
-#include "../elementwise.hpp"
-#include "../range.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
 #include "spatial.hpp"
 
 namespace kiln::nn {

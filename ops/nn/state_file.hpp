@@ -12,7 +12,7 @@
 #include <string_view>
 #include <vector>
 
-#include "../../compiler/graph/convert.hpp"
+#include "../../compiler/base/convert.hpp"
 #include "../io/safetensors_reader.hpp"
 #include "module.hpp"
 

@@ -6,9 +6,9 @@
 #include <unordered_map>
 
 #include "../../runtime/eval/evaluate.hpp"
-#include "../../runtime/user_file.hpp"
-#include "../numbers.hpp"
-#include "../primitives.hpp"
+#include "../../runtime/host/user_file.hpp"
+#include "../core/primitives.hpp"
+#include "../elementwise/numbers.hpp"
 #include "state_file.hpp"
 #include "state_fit.hpp"
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "../../compiler/kernels/routine.hpp"
-#include "../array.hpp"
+#include "../../compiler/graph/routine.hpp"
+#include "../core/array.hpp"
 
 namespace kiln::detail {
 

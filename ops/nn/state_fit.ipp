@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <vector>
 
-#include "../../compiler/graph/convert.hpp"
-#include "../../compiler/graph/format.hpp"
-#include "../bytes.hpp"
-#include "../elementwise.hpp"
-#include "../numbers.hpp"
+#include "../../compiler/base/convert.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/bytes.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/numbers.hpp"
 #include "state_fit.hpp"
 
 namespace kiln::detail {

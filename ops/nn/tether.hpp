@@ -9,7 +9,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::nn {
 class Module;

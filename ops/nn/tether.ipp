@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "module.hpp"
 #include "tether.hpp"
 

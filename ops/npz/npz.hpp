@@ -12,11 +12,11 @@
 #include <utility>
 #include <vector>
 
-#include "../../compiler/graph/error.hpp"
-#include "../../runtime/user_file.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../../runtime/host/user_file.hpp"
+#include "../core/run.hpp"
 #include "../io/elements.hpp"
 #include "../io/npy_header.hpp"
-#include "../run.hpp"
 #include "zip_reader.hpp"
 #include "zip_writer.hpp"
 

@@ -11,7 +11,7 @@
 #include <memory>
 #include <string>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 
 namespace kiln::detail::zip {
 

@@ -17,7 +17,7 @@
 #include <tuple>
 #include <utility>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "zip_reader.hpp"
 
 namespace kiln::detail::zip {

@@ -4,11 +4,11 @@
 #include <bit>
 #include <optional>
 
-#include "../../compiler/graph/format.hpp"
-#include "../../runtime/user_file.hpp"
-#include "../creation.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../runtime/host/user_file.hpp"
+#include "../core/creation.hpp"
 #include "../nn/state_file.hpp"
-#include "../random.hpp"
+#include "../random/random.hpp"
 #include "checkpoint.hpp"
 
 namespace kiln::detail::checkpoint {

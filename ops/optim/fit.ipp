@@ -1,12 +1,12 @@
 #pragma once
 
-#include "../../compiler/graph/format.hpp"
-#include "../../runtime/device.hpp"
-#include "../creation.hpp"
-#include "../elementwise.hpp"
-#include "../indexing.hpp"
-#include "../run.hpp"
-#include "../sampling.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../runtime/device/device.hpp"
+#include "../core/creation.hpp"
+#include "../core/run.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../indexing/indexing.hpp"
+#include "../random/sampling.hpp"
 #include "fit.hpp"
 
 namespace kiln::optim {

@@ -1,14 +1,14 @@
 #pragma once
 
-#include "../../compiler/graph/format.hpp"
-#include "../../runtime/device.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../runtime/device/device.hpp"
 #include "../../runtime/eval/evaluate.hpp"
-#include "../creation.hpp"
-#include "../elementwise.hpp"
+#include "../core/creation.hpp"
+#include "../core/primitives.hpp"
+#include "../core/run.hpp"
+#include "../elementwise/elementwise.hpp"
 #include "../nn/functional.hpp"
 #include "../nn/state_fit.hpp"
-#include "../primitives.hpp"
-#include "../run.hpp"
 #include "optimizer.hpp"
 
 namespace kiln::detail::optimizer_state {

@@ -4,13 +4,13 @@
 #include <cmath>
 #include <limits>
 
-#include "../../compiler/graph/format.hpp"
-#include "../creation.hpp"
-#include "../elementwise.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/creation.hpp"
+#include "../core/primitives.hpp"
+#include "../elementwise/elementwise.hpp"
 #include "../nn/functional.hpp"
-#include "../primitives.hpp"
-#include "../reductions.hpp"
-#include "../statistics.hpp"
+#include "../reduce/reductions.hpp"
+#include "../reduce/statistics.hpp"
 #include "rules.hpp"
 
 namespace kiln::detail::rules {

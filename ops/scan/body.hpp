@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "../../runtime/eval/node.hpp"
-#include "../array.hpp"
+#include "../core/array.hpp"
 
 namespace kiln::detail {
 

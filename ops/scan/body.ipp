@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "../../compiler/graph/graph.hpp"
-#include "../primitives.hpp"
+#include "../core/primitives.hpp"
 #include "body.hpp"
 #include "derivative.hpp"
 

@@ -5,7 +5,7 @@
 // factors, and one large product follows it. The rows that the steps take from a table likewise become one scatter.
 #pragma once
 
-#include "../grad/rule.hpp"
+#include "../core/rule.hpp"
 #include "body.hpp"
 
 namespace kiln::detail {

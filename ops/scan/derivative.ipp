@@ -2,11 +2,11 @@
 
 #include <variant>
 
-#include "../elementwise.hpp"
+#include "../core/primitives.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
 #include "../grad/backward.hpp"
-#include "../primitives.hpp"
-#include "../range.hpp"
-#include "../views.hpp"
 #include "derivative.hpp"
 #include "recorder.hpp"
 

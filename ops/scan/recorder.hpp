@@ -5,16 +5,14 @@
 #include <vector>
 
 #include "../../runtime/eval/node.hpp"
+#include "../core/open_body.hpp"
 #include "scan.hpp"
 
 namespace kiln::detail {
 
 class Recorder {
  public:
-  KILN_INLINE Recorder(int64_t length, bool reverse);
-  KILN_INLINE ~Recorder();
-  Recorder(const Recorder&) = delete;
-  Recorder& operator=(const Recorder&) = delete;
+  Recorder(int64_t length, bool reverse) : length_(length), reverse_(reverse) {}
 
   /// With the dtype and device of `like`.
   KILN_INLINE Array placeholder(const Array& like, const Shape& shape) const;
@@ -51,14 +49,11 @@ class Recorder {
   /// Says whether it lifted any.
   KILN_INLINE bool lift_products(const Listing& list);
 
-  uint64_t id_;
+  OpenBody body_;
   int64_t length_;
   bool reverse_;
   std::vector<Binding> carries_;
   std::unordered_map<const Node*, Binding> sequences_;
 };
-
-/// Throws unless the scan whose placeholders have this `body` is still being recorded.
-KILN_INLINE void require_recording(uint64_t body);
 
 }  // namespace kiln::detail

@@ -1,29 +1,17 @@
 #pragma once
 
 #include <algorithm>
-#include <mutex>
 
 #include "../../runtime/eval/evaluate.hpp"
 #include "../../runtime/eval/walk.hpp"
-#include "../primitives.hpp"
-#include "../views.hpp"
+#include "../core/primitives.hpp"
+#include "../core/views.hpp"
 #include "body.hpp"
 #include "recorder.hpp"
 
 namespace kiln::detail {
 
 namespace recording {
-
-struct Open {
-  std::mutex mutex;
-  uint64_t last = 0;
-  std::vector<uint64_t> bodies;
-};
-
-inline Open& open() {
-  static Open only;
-  return only;
-}
 
 /// Whether the node can be computed for all steps at once, given which of its inputs vary from step to step.
 template <class Varies>
@@ -64,32 +52,11 @@ inline bool is_reshape(const Node& node) {
 
 }  // namespace recording
 
-KILN_INLINE void require_recording(uint64_t body) {
-  recording::Open& open = recording::open();
-  const std::lock_guard lock(open.mutex);
-  if (std::ranges::find(open.bodies, body) != open.bodies.end()) return;
-  throw Error(
-      "scan: an array made from the body's placeholders is used outside the body. Return it among the outputs "
-      "instead.");
-}
-
-KILN_INLINE Recorder::Recorder(int64_t length, bool reverse) : length_(length), reverse_(reverse) {
-  recording::Open& open = recording::open();
-  const std::lock_guard lock(open.mutex);
-  open.bodies.push_back(id_ = ++open.last);
-}
-
-KILN_INLINE Recorder::~Recorder() {
-  recording::Open& open = recording::open();
-  const std::lock_guard lock(open.mutex);
-  std::erase(open.bodies, id_);
-}
-
 KILN_INLINE Array Recorder::placeholder(const Array& like, const Shape& shape) const {
   NodeRef node = start_node({.kind = Kind::parameter, .dtype = like.dtype()}, shape, {});
   node->context = node_of(like).context;
   node->loose = node_of(like).loose.load();
-  node->body = id_;
+  node->body = body_.id();
   return finish_node(std::move(node));
 }
 
@@ -122,7 +89,7 @@ KILN_INLINE Recorder::Listing Recorder::collect(const Arrays& outputs) const {
   std::vector<std::pair<Node*, size_t>> stack;
   const auto reach = [&](Node& node) {
     if (node.visit == visit) return;
-    if (node.body != id_) return add(node, Role::captured, nullptr);
+    if (node.body != body_.id()) return add(node, Role::captured, nullptr);
     const auto sequence = sequences_.find(&node);
     if (sequence != sequences_.end()) return add(node, Role::sequence, &sequence->second.outside);
     stack.emplace_back(&node, 0);
@@ -145,7 +112,7 @@ KILN_INLINE Recorder::Listing Recorder::collect(const Arrays& outputs) const {
 // much more memory than the loop's own inputs and outputs. A gradient keeps all products anyway.
 KILN_INLINE bool Recorder::lift_products(const Listing& list) {
   const std::vector<Item>& items = list.items;
-  const auto varies = [&](const NodeRef& node) { return node->body == id_; };
+  const auto varies = [&](const NodeRef& node) { return node->body == body_.id(); };
   std::vector<bool> liftable(items.size()), needed(items.size());
   int64_t step_bytes = 0;
   bool recurrent = false, traced = false;
@@ -204,7 +171,7 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
     stacked_shapes.push_back(spliced(shape_of(output), 0, 0, {length_}));
     check_shape("scan", stacked_shapes.back());
     Array source = typed(output);
-    while (node_of(source).body == id_ && !sequences_.contains(&node_of(source)) &&
+    while (node_of(source).body == body_.id() && !sequences_.contains(&node_of(source)) &&
            recording::is_reshape(node_of(source))) {
       source = Array(node_of(source).inputs[0]);
     }

@@ -4,7 +4,7 @@
 #include <functional>
 #include <optional>
 
-#include "../array.hpp"
+#include "../core/array.hpp"
 
 namespace kiln {
 

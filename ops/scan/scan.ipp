@@ -1,10 +1,10 @@
 #pragma once
 
-#include "../../compiler/graph/format.hpp"
-#include "../creation.hpp"
-#include "../elementwise.hpp"
-#include "../primitives.hpp"
-#include "../random.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/creation.hpp"
+#include "../core/primitives.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../random/random.hpp"
 #include "recorder.hpp"
 #include "scan.hpp"
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "../../compiler/kernel_source.hpp"
+#include "../../compiler/base/kernel_source.hpp"
 #include "folder.hpp"
 
 namespace kiln::detail {

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "../host/digest.hpp"
 #include "../opencl/program.hpp"
-#include "digest.hpp"
 #include "entry.hpp"
 
 namespace kiln::detail {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
 

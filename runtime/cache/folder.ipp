@@ -7,8 +7,8 @@
 #include <random>
 #include <sstream>
 
-#include "../settings.hpp"
-#include "digest.hpp"
+#include "../host/digest.hpp"
+#include "../settings/settings.hpp"
 #include "folder.hpp"
 #include "tally.hpp"
 

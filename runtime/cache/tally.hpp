@@ -10,7 +10,7 @@
 #include <functional>
 #include <optional>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
 

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "../fork.hpp"
-#include "../settings.hpp"
+#include "../host/fork.hpp"
+#include "../settings/settings.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "../../compiler/plan.hpp"
-#include "../context.hpp"
+#include "../../compiler/plan/plan.hpp"
+#include "../device/context.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {

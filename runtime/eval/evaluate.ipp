@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "../../compiler/graph/error.hpp"
-#include "../fork.hpp"
-#include "../settings.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../host/fork.hpp"
+#include "../settings/settings.hpp"
 #include "evaluate.hpp"
 #include "evaluation.hpp"
 #include "relief.hpp"

@@ -5,10 +5,10 @@
 #include <unordered_set>
 #include <utility>
 
+#include "../../compiler/base/error.hpp"
 #include "../../compiler/fuse/order.hpp"
-#include "../../compiler/graph/error.hpp"
-#include "../settings.hpp"
-#include "../shutdown.hpp"
+#include "../device/shutdown.hpp"
+#include "../settings/settings.hpp"
 #include "evaluation.hpp"
 
 namespace kiln::detail {

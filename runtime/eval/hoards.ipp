@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "../context.hpp"
-#include "../settings.hpp"
+#include "../device/context.hpp"
+#include "../settings/settings.hpp"
 #include "hoards.hpp"
 #include "roster.hpp"
 

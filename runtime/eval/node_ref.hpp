@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
 

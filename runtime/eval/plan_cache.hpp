@@ -6,8 +6,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "../../compiler/plan.hpp"
-#include "../context.hpp"
+#include "../../compiler/make_plan.hpp"
+#include "../device/context.hpp"
 
 namespace kiln::detail {
 

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "evaluation.hpp"
 #include "relief.hpp"
 

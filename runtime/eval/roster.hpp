@@ -7,7 +7,7 @@
 #include <mutex>
 #include <thread>
 
-#include "../fork.hpp"
+#include "../host/fork.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {

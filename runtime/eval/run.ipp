@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "../context_state.hpp"
+#include "../device/context_state.hpp"
 #include "run.hpp"
 
 namespace kiln::detail {

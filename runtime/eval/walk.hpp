@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "../../compiler/graph/graph.hpp"
-#include "../../compiler/plan.hpp"
-#include "../context.hpp"
+#include "../../compiler/make_plan.hpp"
+#include "../device/context.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {

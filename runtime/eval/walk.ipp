@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "../../compiler/graph/convert.hpp"
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/convert.hpp"
+#include "../../compiler/base/error.hpp"
 #include "run.hpp"
 #include "walk.hpp"
 

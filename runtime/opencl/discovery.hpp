@@ -4,11 +4,13 @@
 #include <atomic>
 #include <vector>
 
-#include "../../compiler/target.hpp"
-#include "../device.hpp"
+#include "../../compiler/base/target.hpp"
+#include "device_info.hpp"
 #include "driver.hpp"
 
 namespace kiln::detail {
+
+class Context;
 
 struct DeviceRecord {
   cl_device_id id;

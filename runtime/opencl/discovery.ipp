@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <exception>
 
-#include "../../compiler/graph/error.hpp"
-#include "../fork.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../host/fork.hpp"
 #include "discovery.hpp"
 
 namespace kiln::detail {

@@ -12,7 +12,7 @@
 #include <string_view>
 #include <type_traits>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 #include "api.hpp"
 
 namespace kiln::detail {

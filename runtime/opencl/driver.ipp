@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "driver.hpp"
 
 namespace kiln::detail {

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
 

@@ -9,7 +9,7 @@
 
 #include <cstddef>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
 #include "host_room.hpp"
 
 namespace kiln::detail {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "../../compiler/kernel_source.hpp"
+#include "../../compiler/base/kernel_source.hpp"
 #include "driver.hpp"
 
 namespace kiln::detail {

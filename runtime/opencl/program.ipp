@@ -7,8 +7,8 @@
 #include <atomic>
 #include <unordered_set>
 
-#include "../../compiler/graph/error.hpp"
-#include "../settings.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../settings/settings.hpp"
 #include "host_room.hpp"
 #include "program.hpp"
 

@@ -7,9 +7,8 @@
 #include <thread>
 #include <unordered_map>
 
-#include "../context.hpp"
 #include "../opencl/driver.hpp"
-#include "../profiler.hpp"
+#include "profiler.hpp"
 #include "stage.hpp"
 
 namespace kiln::detail {
@@ -35,8 +34,13 @@ struct Series {
   int64_t launches = 0, latest_nanoseconds = 0;
 };
 
+struct ProfiledDevice {
+  std::string name;
+  bool gpu;
+};
+
 struct TimedLaunch {
-  const Context* context;
+  const ProfiledDevice* device;
   int64_t groups, bytes;
   std::shared_ptr<Series> series{};
   bool timed = false;
@@ -46,8 +50,9 @@ struct TimedLaunch {
 /// Stands around the enqueue of a kernel. Never throws for a fault of the driver.
 class LaunchTimer {
  public:
-  LaunchTimer(const Context& context, const std::string& id, const std::string& name, int64_t groups, int64_t bytes)
-      : launch_{&context, groups, bytes} {
+  LaunchTimer(const ProfiledDevice& device, const std::string& id, const std::string& name, int64_t groups,
+              int64_t bytes)
+      : launch_{&device, groups, bytes} {
     if (profiling()) begin(id, name);
   }
 
@@ -124,8 +129,11 @@ class ProfileRecorder {
   std::unordered_map<std::string, int> kernel_rows_;  // by id
   std::vector<int> kernel_names_;                     // by row, in the timeline
   std::vector<ScopeNode> scopes_{1};                  // a tree, whose root stands for no scope
-  std::map<const Context*, Lane> lanes_;
+  std::map<const ProfiledDevice*, Lane> lanes_;
   std::map<std::thread::id, int> thread_tracks_;
 };
+
+/// Waits for every open device, and leaves its errors for a caller that may throw. The profiler counts the time.
+KILN_INLINE void finish_all_queues();
 
 }  // namespace kiln::detail

@@ -6,7 +6,8 @@
 #include <optional>
 #include <utility>
 
-#include "../../compiler/graph/error.hpp"
+#include "../../compiler/base/error.hpp"
+#include "counters.hpp"
 #include "recorder.hpp"
 
 namespace kiln::detail {
@@ -53,18 +54,17 @@ KILN_INLINE void ProfileRecorder::prepare(TimedLaunch& launch, const std::string
     profile_.kernels.push_back({.id = id, .name = name});
     kernel_names_.push_back(add_name(name));
   }
-  const auto [place, is_new_device] = lanes_.try_emplace(launch.context);
+  const auto [place, is_new_device] = lanes_.try_emplace(launch.device);
   Lane& lane = place->second;
   if (is_new_device) {
-    profile_.devices.push_back(launch.context->name());
-    lane.track = add_track("device: " + launch.context->name());
+    profile_.devices.push_back(launch.device->name);
+    lane.track = add_track("device: " + launch.device->name);
   }
   if (lane.series.size() == recorder::most_series) lane.series.clear();
   std::shared_ptr<Series>& series = lane.series[{row->second, launch.groups, launch.bytes}];
   if (!series) series = std::make_shared<Series>(Series{.kernel = row->second});
   launch.series = series;
-  launch.timed =
-      timing_ == profiler::Timing::every_launch || !launch.context->target().gpu || recorder::is_due(*series);
+  launch.timed = timing_ == profiler::Timing::every_launch || !launch.device->gpu || recorder::is_due(*series);
 }
 
 KILN_INLINE void ProfileRecorder::add_launch(TimedLaunch launch, Interval host,
@@ -76,7 +76,7 @@ KILN_INLINE void ProfileRecorder::add_launch(TimedLaunch launch, Interval host,
   row.host_time += host.seconds();
   add_stage(Stage::launch, host, host.end - host.start, 1, 0);
 
-  Lane& lane = lanes_[launch.context];
+  Lane& lane = lanes_[launch.device];
   lane.in_flight.push_back({std::move(launch.event), std::move(launch.series), call, host.start, row.launches == 1});
   if (++lane.launches % recorder::collect_every == 0) collect(lane);
 }
@@ -168,7 +168,7 @@ KILN_INLINE Profile::Calls& ProfileRecorder::calls_of(const ScopeCall& call) {
 KILN_INLINE void ProfileRecorder::add_host_span(int name, Interval interval) {
   const auto [place, is_new] = thread_tracks_.try_emplace(std::this_thread::get_id());
   if (is_new) place->second = add_track(fmt::format("host: thread {}", thread_tracks_.size()));
-  add_span({.name = name, .track = place->second, .bytes_in_use = bytes_in_use()}, interval);
+  add_span({.name = name, .track = place->second, .bytes_in_use = counters().bytes_in_use}, interval);
 }
 
 KILN_INLINE void ProfileRecorder::add_span(Profile::Timeline::Span span, Interval interval) {
@@ -193,7 +193,7 @@ KILN_INLINE int ProfileRecorder::add_track(std::string name) {
 KILN_INLINE Profile ProfileRecorder::finish() && {
   const int64_t end = now_nanoseconds();
   profile_.time = to_seconds(end - origin_);
-  for (auto& [context, lane] : lanes_) {
+  for (auto& [device, lane] : lanes_) {
     collect(lane);
     retire_estimated(lane, lane.in_flight.size(), end);
   }

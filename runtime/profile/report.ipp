@@ -5,9 +5,9 @@
 
 #include <ostream>
 
-#include "../profiler.hpp"
-#include "../table.hpp"
-#include "../text.hpp"
+#include "../host/table.hpp"
+#include "../host/text.hpp"
+#include "profiler.hpp"
 
 namespace kiln::detail::report {
 

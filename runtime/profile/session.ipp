@@ -7,11 +7,11 @@
 #include <mutex>
 #include <utility>
 
-#include "../../compiler/graph/error.hpp"
-#include "../context_state.hpp"
-#include "../fork.hpp"
-#include "../settings.hpp"
-#include "../user_file.hpp"
+#include "../../compiler/base/error.hpp"
+#include "../host/fork.hpp"
+#include "../host/user_file.hpp"
+#include "../opencl/open_queues.hpp"
+#include "../settings/settings.hpp"
 #include "recorder.hpp"
 
 namespace kiln::detail {
@@ -87,6 +87,12 @@ KILN_INLINE void StageTimer::end() const {
                          [&](ProfileRecorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
 }
 
+KILN_INLINE void finish_all_queues() {
+  StageTimer timer(Stage::wait);
+  timer.set_count(0);  // the count is of the program's own reads and syncs
+  for (const Queue* queue : open_queues()) drain(*queue);
+}
+
 KILN_INLINE void LaunchTimer::begin(const std::string& id, const std::string& name) {
   start_ = now_nanoseconds();
   session::with_recorder(start_, [&](ProfileRecorder& recorder) { recorder.prepare(launch_, id, name); });
@@ -134,7 +140,7 @@ KILN_INLINE void start(Timing timing) {
 }
 
 KILN_INLINE Profile stop() {
-  detail::drain_all_queues();
+  detail::finish_all_queues();
   const auto recorder = detail::session::replace_recorder(nullptr);
   if (!recorder) throw Error("profiler::stop: the profiler is not running. Call profiler::start() first.");
   return std::move(*recorder).finish();
@@ -161,7 +167,7 @@ KILN_INLINE Scope::Scope(std::string_view name, Wait wait) : wait_(wait) {
 KILN_INLINE Scope::~Scope() {
   using namespace detail;
   if (!call_) return;
-  if (wait_ == Wait::yes && !forked) drain_all_queues();
+  if (wait_ == Wait::yes && !forked) finish_all_queues();
   session::this_thread().call = outer_;
   session::with_recorder(call_->start, [&](ProfileRecorder& recorder) { recorder.leave(*call_); });
 }

@@ -5,7 +5,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "../../compiler/linkage.hpp"
+#include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
 

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 #include <ostream>
 
-#include "../profiler.hpp"
-#include "../user_file.hpp"
+#include "../host/user_file.hpp"
+#include "profiler.hpp"
 
 namespace kiln::detail::trace {
 

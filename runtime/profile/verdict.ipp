@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <array>
 
-#include "../profiler.hpp"
-#include "../settings.hpp"
-#include "../text.hpp"
+#include "../host/text.hpp"
+#include "../settings/settings.hpp"
+#include "profiler.hpp"
 #include "stage.hpp"
 
 namespace kiln::detail::verdicts {

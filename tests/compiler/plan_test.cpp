@@ -1,9 +1,9 @@
 // Plans, pinned by counting kernels. They are made for devices on paper: nothing is compiled, allocated or launched.
 // With KILN_TEST_GOLDEN=write the golden kernels are rewritten.
-#include <compiler/explain.hpp>
+#include <compiler/plan/explain.hpp>
 #include <kiln/kiln.hpp>
 #include <numeric>
-#include <ops/primitives.hpp>
+#include <ops/core/primitives.hpp>
 #include <runtime/eval/evaluate.hpp>
 #include <runtime/eval/walk.hpp>
 

@@ -2,16 +2,16 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "../../compiler/graph/dtype.ipp"
-#include "../../compiler/graph/shape.ipp"
+#include "../../compiler/base/dtype.ipp"
+#include "../../compiler/base/shape.ipp"
 #include "../../ops/io/npy_header.ipp"
 #include "../../ops/io/safetensors_header.ipp"
 #include "../../ops/io/shards.ipp"
 #include "../../ops/io/stored_array.ipp"
-#include "../../runtime/cache/digest.ipp"
-#include "../../runtime/file_system.ipp"
-#include "../../runtime/partial_file.ipp"
-#include "../../runtime/user_file.ipp"
+#include "../../runtime/host/digest.ipp"
+#include "../../runtime/host/file_system.ipp"
+#include "../../runtime/host/partial_file.ipp"
+#include "../../runtime/host/user_file.ipp"
 
 namespace {
 

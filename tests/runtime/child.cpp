@@ -9,7 +9,7 @@
 #include <kiln/kiln.hpp>
 #include <latch>
 #include <locale>
-#include <runtime/cache/survey.hpp>
+#include <runtime/cache_admin/survey.hpp>
 #include <thread>
 
 #include "../support/runtime.hpp"

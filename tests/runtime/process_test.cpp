@@ -2,7 +2,7 @@
 #include <deque>
 #include <kiln/kiln.hpp>
 #include <nlohmann/json.hpp>
-#include <runtime/cache/survey.hpp>
+#include <runtime/cache_admin/survey.hpp>
 #include <thread>
 
 #include "../support/catch.hpp"

@@ -9,7 +9,7 @@
 #include <array>
 #include <kiln/kiln.hpp>
 #include <numeric>
-#include <ops/primitives.hpp>
+#include <ops/core/primitives.hpp>
 #include <random>
 #include <string>
 #include <vector>

@@ -7,10 +7,10 @@
 #include <fstream>
 #include <random>
 #include <runtime/cache/writer.hpp>
-#include <runtime/context.hpp>
-#include <runtime/device.hpp>
-#include <runtime/settings.hpp>
-#include <runtime/stats.hpp>
+#include <runtime/device/context.hpp>
+#include <runtime/device/device.hpp>
+#include <runtime/profile/stats.hpp>
+#include <runtime/settings/settings.hpp>
 #include <sstream>
 #include <vector>
 

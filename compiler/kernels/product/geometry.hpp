@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "../product.hpp"
+#include "product.hpp"
 
 namespace kiln::detail {
 

@@ -8,7 +8,7 @@
 #include <limits>
 #include <optional>
 
-#include "../../graph/error.hpp"
+#include "../../base/error.hpp"
 #include "tiles.hpp"
 
 namespace kiln::detail {

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-#include "../../source_text.hpp"
+#include "../../base/source_text.hpp"
 #include "tiles.hpp"
 
 namespace kiln::detail::product_text {

@@ -1,0 +1,63 @@
+// Operations that do not fuse: sorting, running sums, scatters, and users' own kernels.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "../base/dtype.hpp"
+#include "../base/kernel_source.hpp"
+#include "../base/shape.hpp"
+#include "../base/target.hpp"
+
+namespace kiln::detail {
+
+struct ArrayType {
+  Shape shape;
+  DType dtype = f32;
+};
+
+struct RoutineArgument {
+  enum class Kind : uint8_t {
+    input,    // the dense buffer of input `value`, from its first byte; null if that is empty
+    result,   // the same of result `value`
+    scratch,  // scratch buffer `value`
+    reports,  // the first two arguments of report_index(),
+    check,    // for a routine that is called with a check
+    size,     // `value` itself, as a long
+  };
+  Kind kind;
+  int64_t value = 0;
+};
+
+struct RoutineLaunch {
+  KernelSource source;
+  std::vector<RoutineArgument> arguments;
+  int64_t groups = 1;
+};
+
+struct RoutinePlan {
+  std::vector<RoutineLaunch> launches;
+  std::vector<int64_t> scratch_bytes;
+};
+
+/// A fixed sequence of launches over dense arrays.
+class Routine {
+ public:
+  Routine() = default;
+  Routine(const Routine&) = delete;
+  Routine& operator=(const Routine&) = delete;
+  virtual ~Routine() = default;
+
+  /// Routines with equal keys give equal plans for equal types.
+  virtual std::string key() const = 0;
+
+  /// Whether result 0 starts as input 0, which the launches then change and do not read as an input. It costs no copy
+  /// when nothing else needs that input.
+  virtual bool updates_first_input() const { return false; }
+
+  virtual RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
+                           const Target& target) const = 0;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,68 @@
+// Matrix products and convolutions: what the fuser asks of the hand-written kernels, and what it gets.
+//
+// A hand-written kernel is a body with two holes, which the emitter fills:
+//
+//   a, b                 `global const` pointers to the operands' first elements, of their stored types
+//   load_a(i), load_b(i) element i (which may be negative) from there, cast to the product's dtype, as computed
+//   store(i, v)          takes result i (row-major, of type `index`) in the computed type, and runs the consumers
+//   store_vector(i, v)   the same for `store_width` adjacent results from i, a multiple of `store_width`
+//
+// The emitter writes the kernel's head too: its parameters include `sizes`, and `index` is a signed type that holds
+// every position in the operands and the result. Each result must be stored exactly once.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "../../base/dtype.hpp"
+#include "../../base/linkage.hpp"
+#include "../../base/shape.hpp"
+#include "../../base/target.hpp"
+#include "../../graph/product_spec.hpp"
+
+namespace kiln::detail {
+
+struct ProductOperand {
+  Shape shape;
+  std::array<int64_t, max_rank> strides{};  // in elements: any, zero and negative ones too
+  DType stored = f32;                       // differs from the product's dtype where a cast is folded into the load
+  int alignment = 1;                        // the first element's address is a multiple of so many bytes, up to 64
+};
+
+/// A product with at least one result, and at least one term in each.
+struct Product {
+  ProductSpec spec;
+  DType dtype = f32;  // any but boolean; f16 and bf16 accumulate in float
+  ProductOperand a, b;
+  Shape result;
+  int64_t parts = 1;  // above 1, the terms are cut into so many runs, and the results are [parts, result...]
+};
+
+struct SizeArgument {
+  std::string name;
+  int64_t value;
+};
+
+struct ProductKernel {
+  std::string name;                  // such as matmul_mma_128x128x16
+  std::string signature;             // as KernelSource's
+  std::vector<std::string> helpers;  // as KernelSource's
+  std::string body;                  // the statements of the kernel function
+  std::vector<SizeArgument> sizes;   // parameters of type `index`, at most `max_product_sizes`
+  int store_width = 1;
+  int group_size = 1;
+  int64_t groups = 1;
+  bool needs_sm_90a = false;
+};
+
+inline constexpr int max_product_sizes = 56;
+
+/// How many runs the terms should be cut into to fill the device. Above 1 the fuser adds a second kernel that sums
+/// them.
+KILN_INLINE int64_t product_parts(const Product& product, const Target& target);
+
+KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target);
+
+}  // namespace kiln::detail

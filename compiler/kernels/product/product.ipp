@@ -1,0 +1,18 @@
+#pragma once
+
+#include "product.hpp"
+#include "write.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE int64_t product_parts(const Product& product, const Target& target) {
+  return choose_tiling(product, geometry_of(product), target, 0).parts;
+}
+
+KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target) {
+  const Geometry geometry = geometry_of(product);
+  return product_text::write_product(product, geometry, choose_tiling(product, geometry, target, product.parts),
+                                     target);
+}
+
+}  // namespace kiln::detail

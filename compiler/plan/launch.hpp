@@ -1,0 +1,24 @@
+// The emitter's output: a kernel with its arguments, and what it does to memory.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "../base/kernel_source.hpp"
+#include "plan.hpp"
+
+namespace kiln::detail {
+
+struct Launch {
+  KernelSource source;
+  Step step;
+  std::vector<int> reads, writes;  // values; once for each part of a merged kernel
+
+  /// Pairs of a written value and a read one that may share a buffer, if the launch has no other read of that buffer.
+  std::vector<std::pair<int, int>> in_place;
+
+  /// Pairs of a written value and the value that it starts as.
+  std::vector<std::pair<int, int>> bases;
+};
+
+}  // namespace kiln::detail

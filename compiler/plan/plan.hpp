@@ -1,0 +1,57 @@
+// A plan: the launches that evaluate a graph, and the buffers between them. It holds no buffer and no scalar's value,
+// so it serves every graph with the same signature.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "../base/kernel_source.hpp"
+#include "../graph/graph.hpp"
+#include "../graph/lineage.hpp"
+
+namespace kiln::detail {
+
+/// Memory that is not worth a launch to save.
+inline constexpr int64_t slack_bytes = 8 << 20;
+
+struct PlanArgument {
+  enum class Kind : uint8_t {
+    constant,  // `value`
+    buffer,    // buffer `index`, or null for -1. Until memory is planned, the buffer of value `index`
+    scalar,    // the graph's scalar `index`; `value` is its twin
+    offset,    // `value`, plus the start of the graph's window `index`
+    reports,   // where bad indices are reported
+    check,     // the place there of the graph's check `value`
+  };
+  Kind kind = Kind::constant;
+  uint8_t size = 8;  // in bytes
+  int index = -1;
+  int64_t value = 0;
+};
+
+struct Step {
+  int kernel = -1;  // among the plan's sources; -1 copies `bytes` from the first argument to the second
+  std::vector<PlanArgument> arguments;
+  int64_t groups = 1;
+  int64_t bytes = 0;                           // read and written
+  std::string reason;                          // why the kernel ends here
+  std::vector<int> after = {};                 // the steps whose results it reads
+  std::vector<int> taken = {}, released = {};  // the buffers that are allocated just before it, and freed just after
+};
+
+struct Plan {
+  std::vector<KernelSource> sources;  // distinct
+  std::vector<Step> steps;
+  std::vector<int64_t> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
+  std::vector<int> at_start;          // those that no step takes. Here and in a step they count from 0
+  std::vector<int> outputs;           // the buffer of each of the graph's outputs; -1 for an empty one
+  std::vector<std::pair<int, int>>
+      written;                  // pairs of an output and its buffer, but for inputs that are passed through
+  std::set<std::string> notes;  // as the graph's
+  std::shared_ptr<const Lineage> lineage;
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,16 @@
+// Turns plain loops back into scans, where those get one kernel. Many products by the same weights give a loop away;
+// a loop without products fuses well enough as it is.
+#pragma once
+
+#include <optional>
+
+#include "../base/linkage.hpp"
+#include "../base/target.hpp"
+#include "../graph/graph.hpp"
+
+namespace kiln::detail {
+
+/// Nothing, if there is no such loop whose steps' values, stacked, take at most `most_stacked` bytes.
+KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked);
+
+}  // namespace kiln::detail

@@ -1,0 +1,238 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <utility>
+
+#include "../fuse/builder.hpp"
+#include "../loop/schedule.hpp"
+#include "pattern.hpp"
+#include "reroll.hpp"
+
+namespace kiln::detail {
+
+namespace rerolling {
+
+using Role = Column::Role;
+
+// Each attempt goes over the whole graph.
+inline constexpr size_t max_attempts = 64;
+
+/// A graph in the making, from the values of another.
+struct Copy {
+  explicit Copy(const Graph& from) : from(from), renamed(from.values.size(), -1) {}
+
+  void add(int id) {
+    Value value = from[id];
+    for (int& input : value.inputs) input = renamed[input];
+    renamed[id] = built.add(std::move(value));
+  }
+
+  Graph finish() {
+    for (const int output : from.outputs) built.graph.outputs.push_back(renamed[output]);
+    built.graph.buffers = from.buffers;
+    built.graph.notes.insert(from.notes.begin(), from.notes.end());
+    return std::move(built.graph);
+  }
+
+  const Graph& from;
+  Builder built;
+  std::vector<int> renamed;
+};
+
+/// Copies a graph with a scan in place of a pattern: first what the scan needs, then the scan, then the rest.
+class Roller {
+ public:
+  Roller(Copy& copy, const Pattern& pattern)
+      : copy_(copy),
+        graph_(copy.from),
+        columns_(pattern.columns),
+        order_(pattern.order),
+        length_(std::ssize(columns_[0].members)),
+        before_(graph_.values.size()),
+        after_(graph_.values.size()),
+        results_(columns_.size(), -1) {
+    std::ranges::stable_sort(order_, {}, [&](int id) { return columns_[id].role; });
+  }
+
+  /// Whether the scan can stand for the pattern, and gets one kernel.
+  bool roll(const Target& target, int64_t most_stacked) && {
+    mark_before();
+    if (std::ranges::any_of(columns_[0].members, [&](int member) { return before_[member]; })) return false;
+    mark_after();
+    for (int id = 0; id < graph_.size(); ++id) {
+      if (before_[id]) copy_.add(id);
+    }
+    const Value scan = make_scan();
+    if (stacked_bytes(scan) > most_stacked) return false;
+    std::vector<int> all(scan.loop().body.outputs.size());
+    std::iota(all.begin(), all.end(), 0);
+    if (!schedule_loop(copy_.built.graph, scan, all, target).schedule) return false;
+    add_rest(scan);
+    copy_.built.graph.notes.insert(fmt::format("{} steps of a plain loop are alike, and have become a scan.", length_));
+    return true;
+  }
+
+ private:
+  struct Member {
+    int column, step;
+  };
+
+  int64_t stacked_bytes(const Value& scan) const {
+    int64_t bytes = 0;
+    for (const Operation& result : scan.results())
+      bytes += std::cmp_less(result.number, scan.loop().carries) ? 0 : result.bytes();
+    for (const Column& column : columns_)
+      bytes += column.role == Role::loose ? length_ * graph_[column.members[0]].bytes() : 0;
+    return bytes;
+  }
+
+  void mark_before() {
+    for (const Column& column : columns_) {
+      if (column.role != Role::computed) before_[column.members[0]] = true;
+      if (column.role != Role::loose) continue;
+      for (const int member : column.members) before_[member] = true;
+    }
+    for (int id = graph_.size(); id-- > 0;) {
+      if (!before_[id]) continue;
+      for (const int input : graph_[id].inputs) before_[input] = true;
+    }
+  }
+
+  /// Finds what is needed after the scan, and which of that the scan gives.
+  void mark_after() {
+    std::map<int, Member> members;
+    for (int id = 0; id < std::ssize(columns_); ++id) {
+      if (columns_[id].role != Role::computed || graph_[columns_[id].members[0]].kind == Kind::view) continue;
+      for (int step = 0; step < length_; ++step) members.emplace(columns_[id].members[step], Member{id, step});
+    }
+    for (const int output : graph_.outputs) after_[output] = true;
+    for (int id = graph_.size(); id-- > 0;) {
+      if (!after_[id] || before_[id]) continue;
+      if (const auto member = members.find(id); member != members.end()) {
+        given_.insert(*member);
+        continue;
+      }
+      for (const int input : graph_[id].inputs) after_[input] = true;
+    }
+  }
+
+  /// What the scan takes for a column that it does not compute.
+  int input_for(const Column& column) {
+    const Value& first = graph_[column.members[0]];
+    if (column.role == Role::strided) {
+      const int64_t spacing = graph_[column.members[1]].layout().offset - first.layout().offset;
+      return copy_.built.view(copy_.renamed[first.inputs[0]], repeated(first.layout(), length_, spacing));
+    }
+    if (column.role != Role::loose) return copy_.renamed[column.members[0]];
+    Value stack{{.kind = Kind::place, .dtype = first.dtype, .size = length_ * first.size, .detail = Placement{}}};
+    for (const int member : column.members) {
+      std::get<Placement>(stack.detail)
+          .pieces.push_back(Layout::strided(first.size, 1, std::ssize(stack.inputs) * first.size));
+      stack.inputs.push_back(copy_.renamed[member]);
+    }
+    return copy_.built.add(std::move(stack));
+  }
+
+  // The roles stand in the order of a loop's parameters.
+  Value make_scan() {
+    Loop loop{.body = {}, .length = length_, .digest = {}};
+    Value scan{{.kind = Kind::scan}};
+    std::vector<int> inside(columns_.size());
+    for (const int id : order_) {
+      const Column& column = columns_[id];
+      Value value = graph_[column.members[0]];
+      if (column.role == Role::computed) {
+        std::ranges::transform(column.inputs, value.inputs.begin(), [&](int input) { return inside[input]; });
+      } else {
+        value = {{.kind = Kind::parameter, .dtype = value.dtype, .size = value.size, .number = scan.inputs.size()}};
+        scan.inputs.push_back(input_for(column));
+        if (column.role != Role::captured) ++(column.role == Role::carried ? loop.carries : loop.sequences);
+      }
+      inside[id] = loop.body.add(std::move(value));
+    }
+    const auto add_output = [&](int column) {
+      results_[column] = static_cast<int>(loop.body.outputs.size());
+      loop.body.outputs.push_back(inside[column]);
+    };
+    for (int k = 0; k < loop.carries; ++k) add_output(columns_[order_[k]].inputs[0]);
+    for (const auto& [value, member] : given_) {
+      const int result = results_[member.column];
+      if (result < 0 || (result < loop.carries && member.step + 1 < length_)) add_output(member.column);
+    }
+    loop.digest = digest_of(loop);
+    scan.detail = std::make_shared<const Loop>(std::move(loop));
+    return scan;
+  }
+
+  void add_rest(const Value& scan) {
+    const int tuple = copy_.built.add(scan);
+    const std::vector<Operation> results = scan.results();
+    for (int id = 0; id < graph_.size(); ++id) {
+      if (!after_[id] || before_[id]) continue;
+      const auto given = given_.find(id);
+      if (given == given_.end()) {
+        copy_.add(id);
+        continue;
+      }
+      const auto [column, step] = given->second;
+      const int64_t size = graph_[id].size, offset = results_[column] < scan.loop().carries ? 0 : step * size;
+      copy_.renamed[id] =
+          copy_.built.view(copy_.built.add({results[results_[column]], {tuple}}), Layout::strided(size, 1, offset));
+    }
+  }
+
+  Copy& copy_;
+  const Graph& graph_;
+  const std::vector<Column>& columns_;
+  std::vector<int> order_;
+  int64_t length_;
+  std::vector<bool> before_, after_;  // by value
+  std::map<int, Member> given_;       // by value
+  std::vector<int> results_;          // by column
+};
+
+/// For each matrix that many products multiply by, those products. Earlier loops come first.
+inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
+  std::map<int, std::vector<int>> products;
+  for (int id = 0; id < graph.size(); ++id) {
+    if (graph[id].kind == Kind::product) products[graph[id].inputs[1]].push_back(id);
+  }
+  std::vector<std::vector<int>> loops;
+  for (auto& [weights, users] : products) {
+    if (std::ssize(users) >= min_pattern_steps) loops.push_back(std::move(users));
+  }
+  std::ranges::sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
+  loops.resize(std::min(loops.size(), max_attempts));
+  return loops;
+}
+
+}  // namespace rerolling
+
+KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked) {
+  if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
+  rerolling::Copy merged(graph);
+  for (int id = 0; id < graph.size(); ++id) merged.add(id);
+  Graph current = merged.finish();
+
+  bool changed = false;
+  std::vector<std::vector<int>> loops = rerolling::products_by_weights(current);
+  for (std::vector<int>& steps : loops) {
+    std::erase_if(steps, [&](int id) { return id < 0 || current[id].kind != Kind::product; });
+    const auto pattern = std::ssize(steps) >= min_pattern_steps ? find_pattern(current, steps) : std::nullopt;
+    if (!pattern || pattern->columns[0].role != Column::Role::computed) continue;
+    rerolling::Copy rolled(current);
+    if (!rerolling::Roller(rolled, *pattern).roll(target, most_stacked)) continue;
+    for (std::vector<int>& others : loops) {
+      for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
+    }
+    current = rolled.finish();
+    changed = true;
+  }
+  return changed ? std::optional(std::move(current)) : std::nullopt;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "../../compiler/base/convert.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../runtime/eval/evaluate.hpp"
+#include "array.hpp"
+#include "bytes.hpp"
+#include "primitives.hpp"
+#include "run.hpp"
+
+namespace kiln {
+
+KILN_INLINE Shape Array::shape() const { return detail::shape_of(*this); }
+KILN_INLINE int64_t Array::size() const { return weak_ ? 1 : detail::node_of(*this).operation.size; }
+KILN_INLINE int Array::ndim() const { return detail::shape_of(*this).size(); }
+
+KILN_INLINE DType Array::dtype() const {
+  if (!weak_) return detail::node_of(*this).dtype();
+  return weak_->dtype == boolean ? boolean : weak_->dtype == f64 ? f32 : i32;
+}
+
+namespace detail {
+
+KILN_INLINE void require_one_element(const char* op, const Array& array) {
+  if (array.size() == 1) return;
+  throw ShapeError(
+      fmt::format("{}: the array must have one element, but its shape is {}. Reduce it first, as with sum() or all().",
+                  op, array.shape()));
+}
+
+KILN_INLINE size_t start_read(const Array& array) {
+  eval(array);
+  if (const int64_t bytes = array.size() * size_of(array.dtype()); bytes > piece_bytes) {
+    // A broadcast takes no room until read() copies it. The pool keeps this buffer for that.
+    Node& node = node_of(array);
+    if (!resident(node).layout.contiguous()) make_room(*node.context, bytes);
+  }
+  return static_cast<size_t>(array.size());
+}
+
+KILN_INLINE void read(const char* op, const Array& array, DType dtype, void* target) {
+  if (const auto& weak = array.detail_weak())
+    return convert_within_range(op, weak->dtype, &weak->bits, dtype, target, 1);
+  const auto count = static_cast<size_t>(array.size());
+  if (dtype == array.dtype() && dtype != boolean)
+    return to_bytes(array, {static_cast<std::byte*>(target), count * size_of(dtype)});
+  std::vector<std::byte> stored(count * size_of(array.dtype()));
+  to_bytes(array, stored);
+  convert_within_range(op, array.dtype(), stored.data(), dtype, target, count);
+}
+
+}  // namespace detail
+}  // namespace kiln

@@ -1,0 +1,195 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "../../compiler/base/convert.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../core/primitives.hpp"
+#include "../core/views.hpp"
+#include "elementwise.hpp"
+#include "mixed.hpp"
+#include "numbers.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+namespace applying {
+
+/// Booleans, integers, floats.
+inline int kind_of(DType dtype) { return dtype == boolean ? 0 : is_float(dtype) ? 2 : 1; }
+
+inline DType within_domain(std::string_view name, Domain domain, DType dtype) {
+  if (domain == Domain::floats) return is_float(dtype) ? dtype : f32;
+  const bool refused = (dtype == boolean && (domain == Domain::numbers || domain == Domain::integers)) ||
+                       (is_float(dtype) && (domain == Domain::bits || domain == Domain::integers));
+  if (!refused) return dtype;
+  throw TypeError(fmt::format("{}: not defined for {}. Cast with astype() first.", name, dtype));
+}
+
+inline Shape common_shape(std::string_view name, std::span<const Array* const> operands) {
+  Shape shape = shape_of(*operands[0]);
+  for (const Array* operand : operands.subspan(1)) {
+    if (!operand->detail_weak() && shape_of(*operand) != shape)
+      shape = broadcast_shapes(name, shape, shape_of(*operand));
+  }
+  return shape;
+}
+
+template <class T>
+std::optional<T> folded(Op op, T a, T b) {
+  switch (op) {
+    case Op::add: return a + b;
+    case Op::subtract: return a - b;
+    case Op::multiply: return a * b;
+    case Op::divide: return a / b;
+    case Op::negative: return -a;
+    default: return std::nullopt;
+  }
+}
+
+/// Arithmetic on constants that IEEE 754 defines to the bit is done here, and so is a product with 1.
+inline Array simplified(Op op, std::span<const Array> operands) {
+  const Operation &first = node_of(operands.front()).operation, &last = node_of(operands.back()).operation;
+  if (first.kind != Kind::scalar && last.kind != Kind::scalar) return {};
+  if ((op == Op::multiply || op == Op::divide) && is_constant(operands[1], 1)) return operands[0];
+  if (op == Op::multiply && is_constant(operands[0], 1)) return operands[1];
+  // An evaluated constant counts as data: a loop that starts from stored zeros has one kernel for all of its steps.
+  const auto stored = [](const Array& x) { return node_of(x).pending.load(std::memory_order_relaxed) == 0; };
+  if (first.kind != last.kind || std::ranges::any_of(operands, stored)) return {};
+  const auto with = [&](uint64_t bits) { return scalar(bits, first.dtype, shape_of(operands[0]), operands.data()); };
+  if (first.dtype == f64) {
+    const auto value = folded(op, std::bit_cast<double>(first.number), std::bit_cast<double>(last.number));
+    if (value) return with(std::bit_cast<uint64_t>(*value));
+  } else if (first.dtype == f32) {
+    const auto single = [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
+    const auto value = folded(op, single(first.number), single(last.number));
+    if (value) return with(std::bit_cast<uint32_t>(*value));
+  }
+  return {};
+}
+
+/// The usual case, in which there is nothing to promote, broadcast or fold.
+inline bool are_alike(std::span<const Array* const> operands) {
+  const Node* first = operands[0]->detail_node().get();
+  return std::ranges::all_of(operands, [&](const Array* operand) {
+    const Node* node = operand->detail_node().get();
+    return node != nullptr && node->kind() != Kind::scalar &&
+           (node == first || (node->dtype() == first->dtype() && node->shape == first->shape));
+  });
+}
+
+inline const Array* first_typed(std::span<const Array* const> operands) {
+  const auto found = std::ranges::find_if(operands, [](const Array* operand) { return !operand->detail_weak(); });
+  return found == operands.end() ? nullptr : *found;
+}
+
+/// An operand that may be chosen as the result. A number is rounded as that would be, to an infinity too.
+inline Array as_result(const Array& operand, DType dtype) {
+  const auto& weak = operand.detail_weak();
+  const bool overflows = weak && is_float(dtype) && fit_of(*weak, dtype) == Fit::out_of_range;
+  return overflows ? weak_array(neighbour(*weak, dtype)) : operand;
+}
+
+}  // namespace applying
+
+KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const> operands) {
+  std::optional<DType> strong;
+  DType weak = boolean;
+  for (const Array* operand : operands) {
+    const DType dtype = operand->dtype();
+    if (operand->detail_weak()) {
+      weak = std::max(weak, dtype);
+    } else {
+      strong = !strong || strong == dtype ? dtype : promote(op, *strong, dtype);
+    }
+  }
+  return strong && applying::kind_of(*strong) >= applying::kind_of(weak) ? *strong : weak;
+}
+
+KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, const Shape& shape, const Array* like) {
+  if (const auto& weak = value.detail_weak()) return scalar(bits_as(op, *weak, dtype), dtype, shape, like);
+  const Node& node = node_of(value);
+  if (node.dtype() == dtype && node.shape == shape) return value;
+  return broadcast(op, astype(value, dtype), shape);
+}
+
+KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std::string_view name) {
+  const OpRow& row = row_of(op);
+  if (name.empty()) name = row.name;
+  if (applying::are_alike(operands)) {
+    const Node& first = node_of(**operands.begin());
+    if (applying::within_domain(name, row.domain, first.dtype()) == first.dtype()) {
+      NodeRef node =
+          start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first.dtype()}, first.shape, {});
+      for (const Array* operand : operands) add_input(*node.get(), *operand);
+      return finish_node(std::move(node));
+    }
+  }
+  const DType dtype = applying::within_domain(name, row.domain, common_dtype(name, operands));
+  const Shape shape = applying::common_shape(name, operands);
+  if (Array mixed = apply_mixed(op, name, operands, dtype); mixed.has_value()) return mixed;
+  const Array* like = applying::first_typed(operands);
+  std::array<Array, 3> conformed;
+  std::ranges::transform(operands, conformed.begin(),
+                         [&](const Array* operand) { return conform(name, *operand, dtype, shape, like); });
+  const std::span<const Array> inputs(conformed.data(), operands.size());
+  if (Array simple = applying::simplified(op, inputs); simple.has_value()) return simple;
+  return map(op, row.predicate ? boolean : dtype, inputs);
+}
+
+}  // namespace detail
+
+KILN_INLINE Array astype(const Array& x, DType dtype) {
+  if (const auto& weak = x.detail_weak())
+    return detail::scalar(detail::convert_bits(weak->dtype, weak->bits, dtype), dtype, {});
+  const detail::Node& node = detail::node_of(x);
+  if (node.dtype() == dtype) return x;
+  if (node.kind() != detail::Kind::scalar) return detail::map(detail::Op::cast, dtype, {&x, 1});
+  return detail::scalar(detail::convert_bits(node.dtype(), node.operation.number, dtype), dtype, node.shape, &x);
+}
+
+KILN_INLINE Array where(const Array& condition, const Array& if_true, const Array& if_false) {
+  const std::array operands{&condition, &if_true, &if_false};
+  const DType dtype = detail::common_dtype("where", std::span(operands).subspan(1));
+  const Shape shape = detail::applying::common_shape("where", operands);
+  const auto conform = [&](const Array& value, DType to) {
+    return detail::conform("where", detail::applying::as_result(value, to), to, shape,
+                           detail::applying::first_typed(operands));
+  };
+  return detail::map(detail::Op::where, dtype,
+                     std::array{conform(condition, boolean), conform(if_true, dtype), conform(if_false, dtype)});
+}
+
+// Not by maximum and minimum, which would halve the gradient at a bound. A NaN bound wins, as there.
+KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
+  const std::array operands{&x, &low, &high};
+  const Array value = detail::conform("clip", x, detail::common_dtype("clip", operands),
+                                      detail::applying::common_shape("clip", operands));
+  // A float bound is rounded as the result would be, to an infinity too. An integer one must fit.
+  const auto held = [&](const Array& bound) {
+    const auto& weak = bound.detail_weak();
+    if (weak && is_float(value.dtype())) return detail::weak_array(detail::neighbour(*weak, value.dtype()));
+    if (weak) detail::bits_as("clip", *weak, value.dtype());
+    return weak ? bound : astype(bound, value.dtype());
+  };
+  const auto or_nan = [](const Array& beyond, const Array& bound) {
+    const auto& weak = bound.detail_weak();
+    const bool never_nan = !is_float(bound.dtype()) || (weak && !std::isnan(std::bit_cast<double>(weak->bits)));
+    return never_nan ? beyond : beyond | isnan(bound);
+  };
+  const Array least = held(low), most = held(high);
+  const Array raised = where(or_nan(value < least, low), least, value);
+  return where(or_nan(raised > most, high), most, raised);
+}
+
+KILN_INLINE Array positive(const Array& x) { return detail::conform("positive", x, x.dtype(), x.shape()); }
+
+KILN_INLINE Array pow(const Array& x, const Array& y) {
+  if (!y.detail_weak() || !detail::is_constant(y, 2)) return detail::apply(detail::Op::pow, {&x, &y});
+  return square(detail::conform("pow", x, detail::common_dtype("pow", std::array{&x, &y}), x.shape()));
+}
+
+}  // namespace kiln

@@ -1,0 +1,100 @@
+// Assignment to an array, or to a part of one.
+#pragma once
+
+#include "../../compiler/kernels/scatter.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "subscript.hpp"
+
+namespace kiln {
+
+namespace detail::assignment {
+
+inline Array with(const Array& x, const subscripts::Selection& part, Array value) {
+  if (part.positions.has_value()) {
+    const int64_t count = part.positions.size();
+    value = scatter_along("assignment", ScatterMode::assign, view(x, part.flattened(), part.layout()),
+                          reshaped(part.positions, {1, count, 1}), reshaped(value, part.flattened(count)));
+  }
+  return place(x.shape(), x, {value}, {part.layout()});
+}
+
+inline Array& keep_type(Array& target, const Array& value) {
+  return target = target.detail_weak() ? value : assignable("assignment", target, target.shape(), value);
+}
+
+/// A lone mask with one number for all needs no list of positions, and so no wait. This gives it the target's rank.
+inline Array lone_mask(const Array& target, const std::vector<Index>& indices, const Array& value) {
+  if (indices.size() != 1 || !subscripts::is_mask(indices[0]) || value.ndim() > 0) return {};
+  Shape shape = indices[0].array.shape();
+  if (shape.size() > target.ndim() || shape != sub_shape(target.shape(), 0, shape.size())) return {};
+  while (shape.size() < target.ndim()) shape.push_back(1);
+  return reshaped(indices[0].array, shape);
+}
+
+}  // namespace detail::assignment
+
+KILN_INLINE Region Array::at(std::vector<Index> indices) & { return {*this, std::move(indices)}; }
+
+KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), const Array& other) {
+  using namespace detail::assignment;
+  const Array before = detail::typed(target_);
+  if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
+    // An infinity outside the mask must not reach the gradient of `other`.
+    Array value = combine != nullptr ? combine(where(mask, before, detail::constant_like(before, 1)), other) : other;
+    // Only what is written has to fit.
+    if (!value.detail_weak() && is_integer(value.dtype()) && value.dtype() != before.dtype())
+      value = where(mask, value, 0);
+    target_ = where(mask, detail::assignable("assignment", before, before.shape(), value), before);
+    return;
+  }
+  const auto part = detail::subscripts::select(detail::shape_of(before), indices_);
+  const Array value = combine != nullptr ? combine(detail::subscripts::get(before, part), other) : other;
+  target_ = with(before, part, detail::assignable("assignment", before, part.picked(), value));
+}
+
+// NOLINTNEXTLINE(misc-unconventional-assign-operator)
+KILN_INLINE void Region::operator=(const Array& value) && { update(nullptr, value); }
+
+KILN_INLINE Array& Array::operator+=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this + other);
+}
+KILN_INLINE Array& Array::operator-=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this - other);
+}
+KILN_INLINE Array& Array::operator*=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this * other);
+}
+KILN_INLINE Array& Array::operator/=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this / other);
+}
+KILN_INLINE Array& Array::operator%=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this % other);
+}
+KILN_INLINE Array& Array::operator&=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this & other);
+}
+KILN_INLINE Array& Array::operator|=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this | other);
+}
+KILN_INLINE Array& Array::operator^=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this ^ other);
+}
+KILN_INLINE Array& Array::operator<<=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this << other);
+}
+KILN_INLINE Array& Array::operator>>=(const Array& other) & {
+  return detail::assignment::keep_type(*this, *this >> other);
+}
+
+KILN_INLINE void Region::operator+=(const Array& other) && { update(add, other); }
+KILN_INLINE void Region::operator-=(const Array& other) && { update(subtract, other); }
+KILN_INLINE void Region::operator*=(const Array& other) && { update(multiply, other); }
+KILN_INLINE void Region::operator/=(const Array& other) && { update(divide, other); }
+KILN_INLINE void Region::operator%=(const Array& other) && { update(remainder, other); }
+KILN_INLINE void Region::operator&=(const Array& other) && { update(bitwise_and, other); }
+KILN_INLINE void Region::operator|=(const Array& other) && { update(bitwise_or, other); }
+KILN_INLINE void Region::operator^=(const Array& other) && { update(bitwise_xor, other); }
+KILN_INLINE void Region::operator<<=(const Array& other) && { update(bitwise_left_shift, other); }
+KILN_INLINE void Region::operator>>=(const Array& other) && { update(bitwise_right_shift, other); }
+
+}  // namespace kiln

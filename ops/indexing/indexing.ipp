@@ -1,0 +1,158 @@
+#pragma once
+
+#include "../../compiler/base/format.hpp"
+#include "../../compiler/kernels/cumulative.hpp"
+#include "../../compiler/kernels/scatter.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/numbers.hpp"
+#include "indexing.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+namespace gathering {
+
+/// Each element is its position on the middle axis.
+inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
+
+inline Arrays gather_derivative(const char* op, const Backward& step) {
+  if (step.wanted[0]) step.sums[0]->add_scatter({op, shape_of(step.inputs[0]), step.inputs[1], step.cotangent()});
+  return {};
+}
+
+/// Of several updates for one place, only the last has any effect.
+inline Arrays assign_derivative(const char* op, const Backward& step) {
+  const Array &indices = step.inputs[1], &updates = step.inputs[2];
+  Arrays grads(3);
+  if (step.wanted[0])
+    grads[0] = scatter_along(op, ScatterMode::assign, step.cotangent(), indices, constant_like(updates, 0));
+  if (!step.wanted[2]) return grads;
+  const Shape& each = shape_of(indices);
+  const Array turns = middle_positions(each);
+  const Array last = scatter_along(op, ScatterMode::assign,
+                                   scalar(0, i64, {each[0], shape_of(step.inputs[0])[1], each[2]}), indices, turns);
+  grads[2] = where(gather_along(op, last, indices) == turns, gather_along(op, step.cotangent(), indices), 0);
+  return grads;
+}
+
+inline Arrays add_derivative(const char* op, const Backward& step) {
+  return {step.cotangent(), Array(), step.wanted[2] ? gather_along(op, step.cotangent(), step.inputs[1]) : Array()};
+}
+
+}  // namespace gathering
+
+KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t axis_size) {
+  if (!is_integer(indices.dtype()))
+    throw TypeError(fmt::format("{}: indices must be integers, but these are {}.", op, indices.dtype()));
+  if (axis_size == 0 && indices.size() > 0)
+    throw ShapeError(fmt::format("{}: an axis of size 0 has no element to index.", op));
+  return astype(indices.dtype() == u64 ? minimum(indices, INT64_MAX) : indices, i64);
+}
+
+KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value) {
+  if (is_float(value.dtype()) && !is_float(target.dtype())) {
+    throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Cast with astype() first.", op, value.dtype(),
+                                target.dtype()));
+  }
+  while (value.ndim() > shape.size() && value.shape()[0] == 1)
+    value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
+  return conform(op, within_range(op, value, target.dtype()), target.dtype(), shape, &target);
+}
+
+KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Negatives negatives) {
+  const Shape& shape = shape_of(indices);
+  return map(negatives == Negatives::wrap ? Op::wrap_index : Op::check_index, i64,
+             std::array{indices, scalar(static_cast<uint64_t>(size), i64, shape, &indices),
+                        check_node({op, size}, shape, indices)});
+}
+
+KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indices) {
+  const Shape& from = shape_of(x);
+  const Shape shape{from[0], shape_of(indices)[1], from[2]};
+  Array positions = wrapped(op, broadcast_to(indices, shape), from[1]) * from[2];
+  if (from[0] > 1 || from[2] > 1)
+    positions = positions + view(iota(from, i64), shape, Strides{from[1] * from[2], 0, 1});
+  return with_derivative(gather(x, positions), {x, indices},
+                         [op](const Backward& step) { return gathering::gather_derivative(op, step); });
+}
+
+KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
+                                const Array& updates) {
+  if (updates.size() == 0) return base;
+  const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
+  const Array result =
+      call(scatter_routine(mode), {base, indices, updates, check}, {{shape_of(base), base.dtype()}})[0];
+  const auto derivative = mode == ScatterMode::add ? gathering::add_derivative : gathering::assign_derivative;
+  return with_derivative(result, {base, indices, updates}, [=](const Backward& step) { return derivative(op, step); });
+}
+
+KILN_INLINE Array true_positions(const Array& mask) {
+  const int64_t size = mask.size();
+  if (size == 0) return scalar(0, i64, {0}, &mask);
+  const Shape flat{1, size, 1};
+  const Array chosen = reshaped(mask, flat);
+  const Array counts = call(cumulative_routine(Cumulative::sum, false), {astype(chosen, i64)}, {{flat, i64}})[0];
+  const auto count = view(counts, {}, Layout(size - 1)).item<int64_t>();
+  // The others go to places of their own behind these.
+  const Array own = iota(flat, i64);
+  const Array sorted =
+      scatter_along("nonzero", ScatterMode::assign, own, where(chosen, counts - 1, own - counts + count), own);
+  return view(sorted, {count}, Layout::identity(count));
+}
+
+KILN_INLINE Array take_for(const char* op, const Array& x, const Array& indices, int axis) {
+  const Shape& from = shape_of(x);
+  const int at = resolve_axis(op, axis, from);
+  const Shape shape = spliced(from, at, at + 1, indices.shape());
+  check_shape(op, shape);
+  const Array list = reshaped(as_indices(op, indices, from[at]), {1, indices.size(), 1});
+  return reshaped(gather_along(op, reshaped(x, around(from, at)), list), shape);
+}
+
+KILN_INLINE Array one_hot_for(const char* op, const Array& indices, int64_t classes, Negatives negatives) {
+  Shape shape = indices.shape();
+  shape.push_back(classes);
+  check_shape(op, shape);
+  const Shape flat{indices.size(), classes, 1};
+  const Array each = view(as_indices(op, indices, classes), flat, Strides{1, 0, 0});
+  return reshaped(wrapped(op, each, classes, negatives) == gathering::middle_positions(flat), shape);
+}
+
+}  // namespace detail
+
+KILN_INLINE Array take(const Array& x, const Array& indices, int axis) {
+  return detail::take_for("take", x, indices, axis);
+}
+
+KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis) {
+  const Shape &from = detail::shape_of(x), &given = detail::shape_of(indices);
+  const int at = detail::resolve_axis("take_along_axis", axis, from);
+  bool fits = given.size() == from.size();
+  Shape source = from;
+  for (int k = 0; fits && k < from.size(); ++k) {
+    if (k != at && from[k] == 1) source[k] = given[k];
+    fits = k == at || given[k] == 1 || given[k] == source[k];
+  }
+  if (!fits) {
+    throw ShapeError(fmt::format("take_along_axis: indices of {} do not fit {}: all axes but {} must broadcast.", given,
+                                 from, axis));
+  }
+  const Shape shape = detail::spliced(source, at, at + 1, {given[at]});
+  const auto flattened = [&](const Array& a, const Shape& to) {
+    return detail::reshaped(broadcast_to(a, to), detail::around(to, at));
+  };
+  return detail::reshaped(
+      detail::gather_along("take_along_axis", flattened(x, source),
+                           flattened(detail::as_indices("take_along_axis", indices, from[at]), shape)),
+      shape);
+}
+
+KILN_INLINE Array one_hot(const Array& indices, int64_t classes, DType dtype) {
+  return astype(detail::one_hot_for("one_hot", indices, classes, detail::Negatives::wrap), dtype);
+}
+
+}  // namespace kiln

@@ -1,0 +1,257 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "../../compiler/base/format.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "reductions.hpp"
+
+namespace kiln {
+
+namespace detail {
+
+namespace folding {
+
+/// Some axes of a shape, to be folded.
+struct Folded {
+  Folded(std::string_view name, const Shape& shape, const Axes& axes) : from(shape) {
+    for (const int axis : axes.resolve(name, shape)) {
+      chosen[axis] = true;
+      length *= shape[axis];
+    }
+  }
+
+  Shape result(Dims dims) const {
+    Shape shape;
+    for (int axis = 0; axis < from.size(); ++axis) {
+      if (!chosen[axis] || dims == Dims::keep) shape.push_back(chosen[axis] ? 1 : from[axis]);
+    }
+    return shape;
+  }
+
+  /// If the chosen axes are neighbours, but for axes of size 1.
+  std::optional<Space> space() const {
+    Space found;
+    for (int axis = 0; axis < from.size(); ++axis) {
+      if (chosen[axis] && from[axis] > 1 && found.inner > 1) return std::nullopt;
+      (chosen[axis] ? found.length : found.length == 1 ? found.outer : found.inner) *= from[axis];
+    }
+    return found;
+  }
+
+  /// `x` as [outer, length, inner].
+  Array lines(const Array& x) const {
+    if (const auto found = space()) return reshaped(x, {found->outer, found->length, found->inner});
+    return view(x, {result(Dims::drop).elements(), length, 1}, as_rows());
+  }
+
+  /// The elements with the chosen axes last.
+  Layout as_rows() const {
+    const Strides strides = dense_strides(from);
+    Layout layout;
+    for (const bool last : {false, true}) {
+      for (int axis = 0; axis < from.size(); ++axis) {
+        if (chosen[axis] == last) layout.append({from[axis], strides[axis]});
+      }
+    }
+    return layout;
+  }
+
+  /// Each element's place among the chosen axes.
+  Array places(DType dtype) const {
+    Strides strides{};
+    int64_t stride = 1;
+    for (int axis = from.size() - 1; axis >= 0; --axis) {
+      if (chosen[axis]) strides[axis] = std::exchange(stride, stride * from[axis]);
+    }
+    return view(iota({length}, dtype), from, strides);
+  }
+
+  Shape from;
+  std::array<bool, max_rank> chosen{};
+  int64_t length = 1;
+};
+
+inline Array wide_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
+  const DType dtype = x.dtype();
+  if (is_half(dtype)) return astype(fold(name, op, astype(x, f32), axes, dims), dtype);
+  return fold(name, op, astype(x, is_float(dtype) ? dtype : is_unsigned_integer(dtype) ? u64 : i64), axes, dims);
+}
+
+inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
+  const Folded folded(name, x.shape(), axes);
+  const Array values = stop_gradient(x);
+  Array hit = values == fold(name, op, values, axes, keepdims);
+  if (is_float(x.dtype())) hit = hit | isnan(values);
+  const Array places = folded.places(folded.length <= INT32_MAX ? i32 : i64);
+  return astype(fold(name, Op::minimum, where(hit, places, folded.length), axes, dims), i64);
+}
+
+/// Shifting by a constant changes no softmax, so the largest element needs no gradient.
+inline Array below_largest(std::string_view name, const Array& x, int axis) {
+  resolve_axis(name, axis, x.shape());
+  if (x.size() == 0) return wide_float(x);
+  if (is_integer(x.dtype())) return 0 - integer_distance(max(x, axis, keepdims), x);
+  const Array wide = wide_float(x);
+  return wide - max(stop_gradient(wide), axis, keepdims);
+}
+
+/// The sum of `powers`, of which the largest is 1, less 1. The ones are counted apart, lest the others be lost beside
+/// them.
+inline Array sum_beyond_one(const Array& powers, const Axes& axes) {
+  const Array ones = astype(powers == 1, powers.dtype());
+  return sum(powers - ones, axes, keepdims) + (sum(ones, axes, keepdims) - 1);
+}
+
+/// g - softmax * sum(g). For an element that outweighs all the others those two nearly cancel, so there it is made of
+/// the others' terms.
+inline Array log_softmax_gradient(const Array& g, const Array& powers, const Array& beyond, int axis) {
+  // The value's own comparison, with ==, would be stored to be shared.
+  const Array top = powers >= 1, total = sum(g, axis, keepdims), share = total / (1 + beyond);
+  const Array others = sum(where(top, 0, g), axis, keepdims);
+  // powers - 1 is zero there, but the next derivative needs it.
+  return where(top && beyond < 1, share * (beyond - (powers - 1)) - others, g - absorbed(total, share * powers));
+}
+
+/// y * (g - sum(g * y)), with the same care.
+inline Array softmax_gradient(const Array& g, const Array& y, int axis) {
+  const Array top = y > 0.75, terms = weighted(y, g);
+  const auto of_others = [&](const Array& each) { return sum(where(top, 0, each), axis, keepdims); };
+  const Array gradient =
+      where(top, terms * of_others(y) - y * of_others(terms), terms - y * sum(terms, axis, keepdims));
+  return absorbed(g, gradient);
+}
+
+/// Each element gets the product of the others. Zeros and infinities cannot be divided out, so they are counted.
+inline Arrays product_derivative(const Backward& step) {
+  const Array& x = step.inputs[0];
+  const auto of_others = [](const Array& each) { return sum(each, 1, keepdims) - each; };
+  const Array zero = x == 0, infinite = isinf(x), zeros = of_others(astype(zero, i64));
+  const Array plain = where(zero, 1, where(infinite, sign(x), x));
+  Scaled others = product_along(plain) / Scaled::of(plain);
+  // The one other zero is a factor like any other to the next derivative.
+  const Array zero_factor = where(zeros == 0, 1, where(zeros == 1, of_others(where(zero, x, 0)), 0));
+  others.fraction = others.fraction * zero_factor * where(of_others(astype(infinite, i64)) > 0, INFINITY, 1);
+  return {weighted(Scaled::of(step.cotangent()), others).value()};
+}
+
+}  // namespace folding
+
+KILN_INLINE Array wide_float(const Array& x) { return astype(x, x.dtype() == f64 ? f64 : f32); }
+KILN_INLINE Array rounded_like(const Array& result, const Array& x) {
+  return is_half(x.dtype()) ? astype(result, x.dtype()) : result;
+}
+
+KILN_INLINE int64_t fold_length(std::string_view name, const Shape& shape, const Axes& axes) {
+  return folding::Folded(name, shape, axes).length;
+}
+
+KILN_INLINE Array with_dims(const Array& kept, const Shape& shape, const Axes& axes, Dims dims) {
+  return reshaped(kept, folding::Folded({}, shape, axes).result(dims));
+}
+
+KILN_INLINE Array integer_total(std::string_view name, const Array& x, const Axes& axes, Dims dims) {
+  const auto total = [&](const Array& terms) { return fold(name, Op::add, astype(terms, i64), axes, dims); };
+  const Array wrapped = total(x);
+  if (size_of(x.dtype()) < 8) return astype(wrapped, f32);
+  // The sum of the upper halves does not wrap, and what the lower ones carry into it follows from the two sums.
+  const Array upper = total(x >> 32), high = upper + astype(astype(wrapped - (upper << 32), u64) >> 32, i64);
+  return where(high == wrapped >> 32, astype(wrapped, f32), astype(high, f32) * 0x1p32);
+}
+
+KILN_INLINE Array integer_distance(const Array& high, const Array& low) {
+  const DType bits = integer_of(size_of(high.dtype()), false);
+  return astype(astype(high, bits) - astype(low, bits), f32);
+}
+
+// The gradient does not ask which sum was used, so it need not wait for them.
+KILN_INLINE Array mean_of_total(const Array& total, const Array& shrunk, double shrink, int64_t count) {
+  return with_derivative(averaged(total, shrunk, shrink, count), {total},
+                         [count](const Backward& step) { return Arrays{step.cotangent() / count}; });
+}
+
+KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
+  const folding::Folded folded(name, shape_of(x), axes);
+  const Shape shape = folded.result(dims);
+  if (folded.length == 0 && (name == "min" || name == "max" || name.starts_with("arg"))) {
+    throw ShapeError(fmt::format("{}: an axis of {} has size 0, so there is no element to choose.", name, folded.from));
+  }
+  if (const auto space = folded.space()) return reduce(op, x, *space, shape);
+  return reduce(op, view(x, {shape.elements(), folded.length}, folded.as_rows()), {shape.elements(), folded.length},
+                shape);
+}
+
+}  // namespace detail
+
+KILN_INLINE Array sum(const Array& x, const Axes& axes, Dims dims) {
+  return detail::folding::wide_fold("sum", detail::Op::add, x, axes, dims);
+}
+
+KILN_INLINE Array prod(const Array& x, const Axes& axes, Dims dims) {
+  using namespace detail;
+  if (!is_float(x.dtype()) || x.size() == 0) return folding::wide_fold("prod", Op::multiply, x, axes, dims);
+  const folding::Folded folded("prod", x.shape(), axes);
+  const Array factors = folded.lines(wide_float(x));
+  const Array products = with_derivative(product_along(factors).value(), {factors}, folding::product_derivative);
+  return rounded_like(reshaped(products, folded.result(dims)), x);
+}
+
+KILN_INLINE Array mean(const Array& x, const Axes& axes, Dims dims) {
+  using namespace detail;
+  const int64_t count = fold_length("mean", x.shape(), axes);
+  if (!is_float(x.dtype())) return integer_total("mean", x, axes, dims) / count;
+  const auto total = [&](const Array& terms) { return fold("mean", Op::add, terms, axes, dims); };
+  const Array wide = wide_float(x);
+  if (x.dtype() == f16 || count < 2) return rounded_like(total(wide) / count, x);
+  const double shrink = headroom(count);
+  return rounded_like(mean_of_total(total(wide), total(wide * shrink), shrink, count), x);
+}
+
+KILN_INLINE Array all(const Array& x, const Axes& axes, Dims dims) {
+  return detail::fold("all", detail::Op::minimum, astype(x, boolean), axes, dims);
+}
+KILN_INLINE Array any(const Array& x, const Axes& axes, Dims dims) {
+  return detail::fold("any", detail::Op::maximum, astype(x, boolean), axes, dims);
+}
+
+KILN_INLINE Array argmin(const Array& x, const Axes& axes, Dims dims) {
+  return detail::folding::arg_fold("argmin", detail::Op::minimum, x, axes, dims);
+}
+KILN_INLINE Array argmax(const Array& x, const Axes& axes, Dims dims) {
+  return detail::folding::arg_fold("argmax", detail::Op::maximum, x, axes, dims);
+}
+
+KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
+  using namespace detail;
+  const Array wide = wide_float(x);
+  const Array largest = fold("logsumexp", Op::maximum, stop_gradient(wide), axes, keepdims);
+  const Array beyond = folding::sum_beyond_one(exp(wide - where(isfinite(largest), largest, 0)), axes);
+  // A row that is all masked keeps a gradient of 0.
+  const Array total = log1p(where(largest == -INFINITY, 0, beyond)) + largest;
+  return rounded_like(with_dims(total, x.shape(), axes, dims), x);
+}
+
+KILN_INLINE Array softmax(const Array& x, int axis) {
+  using namespace detail;
+  const Array shifted = folding::below_largest("softmax", x, axis), powers = exp(shifted);
+  const Array y = with_derivative(powers / sum(powers, axis, keepdims), {shifted}, [axis](const Backward& step) {
+    return Arrays{folding::softmax_gradient(step.cotangent(), step.output(), axis)};
+  });
+  return rounded_like(y, x);
+}
+
+KILN_INLINE Array log_softmax(const Array& x, int axis) {
+  using namespace detail;
+  const Array shifted = folding::below_largest("log_softmax", x, axis), powers = exp(shifted);
+  const Array beyond = folding::sum_beyond_one(powers, axis);
+  const Array y = with_derivative(shifted - log1p(beyond), {shifted, powers, beyond}, [axis](const Backward& step) {
+    return Arrays{folding::log_softmax_gradient(step.cotangent(), step.inputs[1], step.inputs[2], axis)};
+  });
+  return rounded_like(y, x);
+}
+
+}  // namespace kiln

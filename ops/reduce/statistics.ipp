@@ -1,0 +1,116 @@
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "../../compiler/base/error.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "statistics.hpp"
+
+namespace kiln {
+
+namespace detail::statistics {
+
+/// Floats with the same spread. Integers are counted from their least, if f32 cannot tell them all apart.
+inline Array spread_alike(std::string_view op, const Array& x, const Axes& axes) {
+  if (!is_integer(x.dtype()) || size_of(x.dtype()) < 4) return wide_float(x);
+  return integer_distance(x, fold(op, Op::minimum, x, axes, keepdims));
+}
+
+inline double degrees_of_freedom(const Deviations& deviations, double correction) {
+  return std::max(static_cast<double>(deviations.count) - correction, 0.0);
+}
+
+/// With a gradient of 0 at 0, as PyTorch has it.
+inline Array power(const Array& x, double exponent) {
+  const Array zero = x == 0, safe = where(zero, 1, x);
+  return where(zero, exponent > 0 ? 0 : INFINITY, exponent == 0.5 ? sqrt(safe) : pow(safe, exponent));
+}
+
+/// In one pass, which sums the squares as they are, shrunk and magnified. The one that kept its range is used.
+inline Array euclidean_norm(const Array& x, const Axes& axes) {
+  const int range = x.dtype() == f64 ? 1024 : 128;  // of the exponents
+  const double factor = std::ldexp(1, range / 16 * 11), quarter = std::ldexp(1, range / 4);
+  const auto squares = [&](const Array& each) { return fold("norm", Op::add, square(each), axes, keepdims); };
+  const Array plain = squares(x), large = isinf(plain), small = plain < 1 / (quarter * quarter);
+  // Ordinary numbers count for nothing in the shrunk sum, and would take a processor's slow path for subnormal ones.
+  const Array shrunk = squares(maximum(abs(x), quarter) * (1 / factor));
+  const Array root = sqrt(where(large, shrunk, where(small, squares(x * factor), plain)));
+  return with_derivative(
+      where(large, root * factor, where(small, root * (1 / factor), root)), {x}, [](const Backward& step) {
+        return Arrays{weighted(step.cotangent(), step.inputs[0] / where(step.output() == 0, 1, step.output()))};
+      });
+}
+
+/// The powers are of ratios to the element that weighs most, unless the order is so small that they keep their range.
+inline Array power_norm(const Array& x, const Axes& axes, double order) {
+  const auto root_of_powers = [&](const Array& sizes) {
+    return power(fold("norm", Op::add, power(sizes, order), axes, keepdims), 1 / order);
+  };
+  if (std::abs(order) < 1) return root_of_powers(abs(x));
+  const Array heaviest = fold("norm", order > 0 ? Op::maximum : Op::minimum, abs(stop_gradient(x)), axes, keepdims);
+  const Array unit = where(heaviest > 0 && isfinite(heaviest), heaviest, 1);
+  return root_of_powers(abs(x) / unit) * unit;
+}
+
+}  // namespace detail::statistics
+
+// In two passes, which lose no digits to a large mean. The second also finds what rounding took from that mean.
+KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, const Axes& axes, double least)
+    : count(fold_length(op, x.shape(), axes)) {
+  mean = kiln::mean(x, axes, keepdims);
+  const Array power = logb(maximum(fold(op, Op::maximum, abs(x), axes, keepdims), least));
+  scale = ldexp(1, minimum(maximum(power, -24), 32) - power);
+  const Array rough = x * scale - mean * scale, total = sum(square(rough), axes, keepdims);
+  const Array excess = stop_gradient(sum(rough, axes, keepdims)), error = excess / count;
+  each = rough - error;
+  squares = with_derivative(maximum(total - excess * error, 0), {total},
+                            [](const Backward& step) { return step.cotangents; });
+}
+
+KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correction) {
+  using namespace detail;
+  const Array wide = statistics::spread_alike("var", x, axes);
+  const Deviations deviations("var", wide, axes);
+  const Array& scale = deviations.scale;
+  const double divisor = statistics::degrees_of_freedom(deviations, correction);
+  // The square of the scale may be out of range, so the gradient must not pass through it.
+  const Array variance = with_derivative(
+      deviations.squares / divisor / scale / scale, {wide, deviations.each, scale}, [divisor](const Backward& step) {
+        return Arrays{weighted(step.cotangent() / (divisor / 2) / step.inputs[2], step.inputs[1])};
+      });
+  return rounded_like(with_dims(variance, x.shape(), axes, dims), x);
+}
+
+KILN_INLINE Array std(const Array& x, const Axes& axes, Dims dims, double correction) {
+  using namespace detail;
+  const Deviations deviations("std", statistics::spread_alike("std", x, axes), axes);
+  const Array root =
+      statistics::power(deviations.squares / statistics::degrees_of_freedom(deviations, correction), 0.5);
+  return rounded_like(with_dims(root / deviations.scale, x.shape(), axes, dims), x);
+}
+
+KILN_INLINE Array norm(const Array& x, const Axes& axes, Dims dims, double order) {
+  using namespace detail;
+  if (std::isnan(order)) throw Error("norm: the order cannot be NaN.");
+  const Array wide = wide_float(x);
+  const auto over_axes = [&](Op op, const Array& terms) { return fold("norm", op, terms, axes, keepdims); };
+  const auto wide_norm = [&] {
+    if (order == -INFINITY) return min(abs(wide), axes, keepdims);
+    if (order == INFINITY) return over_axes(Op::maximum, abs(wide));
+    if (order == 0) return astype(over_axes(Op::add, astype(wide != 0, i64)), wide.dtype());
+    if (order == 1) return over_axes(Op::add, abs(wide));
+    return order == 2 ? statistics::euclidean_norm(wide, axes) : statistics::power_norm(wide, axes, order);
+  };
+  const Array kept = wide_norm();
+  return rounded_like(with_dims(kept, x.shape(), axes, dims), x);
+}
+
+KILN_INLINE Array count_nonzero(const Array& x, const Axes& axes, Dims dims) {
+  return detail::fold("count_nonzero", detail::Op::add, astype(astype(x, boolean), i64), axes, dims);
+}
+
+}  // namespace kiln

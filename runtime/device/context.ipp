@@ -1,0 +1,121 @@
+#pragma once
+
+#include <utility>
+
+#include "../../compiler/base/error.hpp"
+#include "../host/fork.hpp"
+#include "../opencl/discovery.hpp"
+#include "../opencl/open_queues.hpp"
+#include "../profile/counters.hpp"
+#include "../profile/recorder.hpp"
+#include "../settings/narrowing.hpp"
+#include "../settings/settings.hpp"
+#include "context.hpp"
+#include "context_state.hpp"
+#include "probes.hpp"
+#include "shutdown.hpp"
+
+namespace kiln::detail {
+namespace context {
+
+struct Registry {
+  std::mutex mutex;
+  std::vector<Context*> contexts;
+};
+
+inline Registry& registry() {
+  static auto* const registry = new Registry;
+  return *registry;
+}
+
+inline void wait(const Context::State& state) {
+  const StageTimer timer(Stage::wait);
+  wait_for_all(state.queue);
+}
+
+}  // namespace context
+
+KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view narrowing)
+    : device(device),
+      queue(std::move(opened)),
+      builder(queue),
+      waking(wake_compiler(queue, builder, device)),
+      target(narrowed(probed_target(queue, builder, device), narrowing)),
+      profiled{device.name(), target.gpu},
+      pool(queue, device.info()),
+      staging(queue, device.info().kind == DeviceKind::cpu),
+      kernels(builder, device.info()),
+      faults(queue) {}
+
+KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
+  auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);
+  profile_if_asked();
+  auto* opened = new Context(*state.release());
+  settle_before_exit();
+  add_open_queue(opened->state().queue);
+  const std::lock_guard lock(context::registry().mutex);
+  context::registry().contexts.push_back(opened);
+  record.context = opened;
+}
+
+KILN_INLINE Device open_further(const DeviceInfo& info, Queue queue, std::string_view narrowing) {
+  std::unique_ptr<DeviceRecord> record(new DeviceRecord{queue.device, info});
+  open_context(*record, std::move(queue), narrowing);
+  return Device(*record.release());
+}
+
+KILN_INLINE std::vector<Context*> open_contexts() {
+  refuse_if_forked();
+  const std::lock_guard lock(context::registry().mutex);
+  return context::registry().contexts;
+}
+
+KILN_INLINE const Target& Context::target() const { return state_.target; }
+KILN_INLINE const std::string& Context::name() const { return state_.device.name(); }
+
+KILN_INLINE BufferRef Context::allocate(int64_t bytes) { return state_.pool.allocate(bytes); }
+
+KILN_INLINE void Context::upload(std::span<const std::byte> data, const Buffer& to, int64_t offset) {
+  const StageTimer timer(Stage::upload, std::ssize(data));
+  state_.pool.with_room("upload", to.bytes,
+                        [&] { state_.staging.write(memory_of(to), data, static_cast<size_t>(offset)); });
+}
+
+KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {
+  if (!from.host_may_read) {
+    const BufferRef readable = allocate(offset + std::ssize(to));
+    copy(from, *readable, readable->bytes);
+    return download(*readable, offset, to);
+  }
+  const StageTimer timer(Stage::download, std::ssize(to));
+  if (is_suspect(from)) state_.faults.request();
+  if (profiling()) context::wait(state_);  // tells the wait for the kernels from the copy
+  state_.pool.with_room("read", std::ssize(to),
+                        [&] { state_.staging.read(memory_of(from), static_cast<size_t>(offset), to); });
+  state_.pool.require_sound(from);
+  state_.faults.require_unspoilt(from);
+}
+
+KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {
+  settle_before_exit();
+  try {
+    return state_.kernels.get(sources);
+  } catch (const OutOfMemory&) {  // on a CPU, spare buffers take the compiler's memory
+    state_.pool.trim();
+    return state_.kernels.get(sources);
+  }
+}
+
+KILN_INLINE void Context::finish() {
+  state_.faults.request();
+  context::wait(state_);
+  state_.faults.require_no_news();
+}
+
+KILN_INLINE void finish_all_contexts() {
+  for (Context* context : open_contexts()) context->finish();
+}
+
+KILN_INLINE int64_t bytes_in_use() { return counters().bytes_in_use; }
+
+}  // namespace kiln::detail

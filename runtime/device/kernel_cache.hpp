@@ -1,0 +1,58 @@
+// A device's built kernels: found in memory, else loaded from disk, else compiled.
+#pragma once
+
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "../cache/entry.hpp"
+#include "../opencl/device_info.hpp"
+#include "../opencl/program.hpp"
+
+namespace kiln::detail {
+
+using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
+
+struct Kernel {
+  std::string id, name;
+  size_t group_size = 1;
+  SharedProgram program;
+  Owned<cl_kernel> handle;
+
+  std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
+  std::vector<std::optional<uint64_t>> arguments;  // that it holds
+  uint64_t buffers_released = 0;                   // when those were set
+};
+
+class KernelCache {
+ public:
+  KILN_INLINE KernelCache(const ProgramBuilder& builder, const DeviceInfo& device);
+
+  KILN_INLINE std::vector<std::shared_ptr<Kernel>> get(std::span<const KernelSource> sources);
+
+ private:
+  struct Request {
+    const KernelSource* source;
+    std::string id;
+  };
+
+  KILN_INLINE std::shared_ptr<Kernel> find(const std::string& id);
+  KILN_INLINE void add(const Request& request, const SharedProgram& program, const std::string& function);
+  KILN_INLINE void forget_unused();
+  KILN_INLINE void provide(std::span<const Request> requests);
+  KILN_INLINE bool load(const CacheFolder& folder, const Request& request);
+  KILN_INLINE void compile_together(std::span<const Request> requests);
+  KILN_INLINE void compile(std::span<const Request> requests);
+
+  const ProgramBuilder& builder_;
+  const Toolchain toolchain_;
+
+  std::mutex finding_;  // over kernels_, and never held during a call to the driver's compiler
+  std::unordered_map<std::string, std::shared_ptr<Kernel>> kernels_;
+
+  // Drivers compile one program at a time anyway; taking turns here makes threads that miss on one kernel share it.
+  std::mutex providing_;
+  std::unordered_map<std::string, SharedProgram::weak_type> loaded_;  // by the id of the program file
+};
+
+}  // namespace kiln::detail

@@ -1,0 +1,105 @@
+// Context::launch(), the path that every kernel takes, and Context::copy().
+#pragma once
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "../../compiler/base/error.hpp"
+#include "../host/text.hpp"
+#include "../profile/counters.hpp"
+#include "../profile/recorder.hpp"
+#include "../settings/settings.hpp"
+#include "context_state.hpp"
+
+namespace kiln::detail {
+namespace launching {
+
+/// Some drivers hold work back until a flush, and some queue without bound, so that a loop which never reads would fill
+/// the host's memory with commands. This keeps the device busy, and the host at most two stretches ahead of it.
+inline void keep_pace(Context::State& state) {
+  constexpr uint64_t flush_every = 128, stretch = 4096;
+  const uint64_t count = ++state.launches;
+  if (count % flush_every != 0) return;
+  check(clFlush(state.queue.commands.get()), "clFlush");
+  if (count % stretch != 0) return;
+  const std::lock_guard lock(state.pacing);
+  const Owned<cl_event> previous = std::exchange(state.milestone, mark(state.queue));
+  if (!previous) return;
+  StageTimer timer(Stage::wait);
+  timer.set_count(0);
+  wait_for(state.queue, previous.get());
+}
+
+inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Argument> arguments, int64_t groups,
+                      cl_event* event) {
+  const size_t items = static_cast<size_t>(groups) * kernel.group_size;
+  const std::lock_guard lock(kernel.mutex);
+  const uint64_t released = buffers_released.load(std::memory_order_relaxed);
+  if (std::exchange(kernel.buffers_released, released) != released) kernel.arguments.clear();
+  kernel.arguments.resize(arguments.size());
+  for (cl_uint i = 0; i < arguments.size(); ++i) {
+    const auto& [bits, size] = arguments[i];
+    if (kernel.arguments[i] == bits) continue;
+    const cl_int status = clSetKernelArg(kernel.handle.get(), i, size, &bits);
+    if (status != CL_SUCCESS) return status;
+    kernel.arguments[i] = bits;
+  }
+  return clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items, &kernel.group_size,
+                                0, nullptr, event);
+}
+
+// A kernel's own work-group limit is consulted only after a refusal: NVIDIA states 256 for kernels that run with 1024.
+[[noreturn]] inline void explain_refusal(Context::State& state, const Kernel& kernel, cl_int status, int64_t bytes) {
+  if (is_shortage(status)) state.pool.refuse(fmt::format("launch {} over {}", kernel.name, format_bytes(bytes)));
+  const auto most =
+      query<size_t>(clGetKernelWorkGroupInfo, kernel.handle.get(), state.queue.device, CL_KERNEL_WORK_GROUP_SIZE);
+  std::string message =
+      fmt::format("cannot launch {} on {}: {}.", kernel.name, state.device.name(), status_name(status));
+  if (kernel.group_size > most && (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_OUT_OF_RESOURCES)) {
+    message += fmt::format(" It has work-groups of {0}, and the driver allows it {1}. Try KILN_TARGET=group={1}.",
+                           kernel.group_size, most);
+  }
+  throw DeviceError(message);
+}
+
+}  // namespace launching
+
+// Nothing throws once the kernel is enqueued, so a caller that sees an error knows that no buffer was written.
+KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes) {
+  if (groups == 0) return;  // OpenCL 1.2 calls an empty launch an error
+  if (*state_.queue.failures != 0) {
+    for (const Argument& argument : arguments) state_.pool.require_sound(argument.bits);
+  }
+  launching::keep_pace(state_);
+  if (logs(Topic::launch)) {
+    log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
+                         format_bytes(bytes)));
+  }
+  const auto gate = state_.gated ? std::unique_lock(pocl_gate()) : std::unique_lock<std::mutex>();
+  LaunchTimer timer(state_.profiled, kernel.id, kernel.name, groups, bytes);
+  cl_int status = launching::enqueue(state_, kernel, arguments, groups, timer.event());
+  if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
+    state_.pool.trim();
+    status = launching::enqueue(state_, kernel, arguments, groups, timer.event());
+  }
+  if (status != CL_SUCCESS) launching::explain_refusal(state_, kernel, status, bytes);
+  ++counters().launches;
+  timer.enqueued();
+}
+
+KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
+  if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
+  state_.pool.require_sound(from);
+  launching::keep_pace(state_);
+  const std::string name = "(copy)";
+  LaunchTimer timer(state_.profiled, name, name, 0, 2 * bytes);
+  state_.pool.with_room("copy", bytes, [&] {
+    check(clEnqueueCopyBuffer(state_.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
+                              static_cast<size_t>(bytes), 0, nullptr, timer.event()),
+          "clEnqueueCopyBuffer");
+  });
+  timer.enqueued();
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,23 @@
+// Counts of what this process has done on its devices.
+#pragma once
+
+#include <cstdint>
+
+#include "../../compiler/base/linkage.hpp"
+
+namespace kiln {
+
+struct Stats {
+  int64_t launches;      // a copy to or from the host is not a launch
+  int64_t compiles;      // kernels built from source
+  int64_t disk_hits;     // kernels loaded from the cache on disk
+  int64_t bytes_in_use;  // device memory held by arrays and running work
+  int64_t peak_bytes;
+};
+
+KILN_INLINE Stats stats();
+
+/// Zeroes the counts, and sets the peak to what is in use.
+KILN_INLINE void reset_stats();
+
+}  // namespace kiln

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "../../compiler/base/error.hpp"
+#include "../host/text.hpp"
+#include "narrowing.hpp"
+
+namespace kiln::detail {
+namespace narrowing {
+
+template <class T>
+void lower(T& limit, std::string_view key, std::string_view text, int64_t least) {
+  const int64_t value = parse_bytes(fmt::format("KILN_TARGET: {}", key), text);
+  if (value < least) throw Error(fmt::format("KILN_TARGET: {} must be at least {}, not {}.", key, least, text));
+  limit = static_cast<T>(std::min<int64_t>(limit, value));
+}
+
+inline void apply_item(Target& target, std::string_view item) {
+  const size_t equals = item.find('=');
+  const std::string_view key = item.substr(0, equals), value = item.substr(equals + 1);
+  if (item == "shapes=gpu" || item == "shapes=cpu") {
+    target.gpu = value == "gpu";
+    target.vector_bytes = target.gpu ? 16 : 64;
+  } else if (key == "f64") {
+    lower(target.f64, key, value, 0);
+  } else if (key == "ptx") {
+    lower(target.ptx, key, value, 0);
+  } else if (key == "wgmma") {
+    lower(target.wgmma, key, value, 0);
+  } else if (key == "units") {
+    lower(target.compute_units, key, value, 1);
+  } else if (key == "group") {
+    lower(target.max_group_size, key, value, 1);
+  } else if (key == "local") {
+    lower(target.local_bytes, key, value, 1024);
+  } else if (key == "arguments") {
+    lower(target.argument_bytes, key, value, 256);
+  } else {
+    throw Error(fmt::format(
+        "KILN_TARGET: cannot read '{}'. Write shapes=gpu, shapes=cpu, or a number for f64, ptx, wgmma, units, group, "
+        "local or arguments, as in group=64,local=16K.",
+        item));
+  }
+}
+
+}  // namespace narrowing
+
+KILN_INLINE Target narrowed(Target target, std::string_view narrowing) {
+  for (const std::string& item : split_list(narrowing)) narrowing::apply_item(target, item);
+  target.max_group_size = static_cast<int>(std::bit_floor(static_cast<unsigned>(target.max_group_size)));
+  target.wgmma = target.wgmma && target.ptx == 90;
+  return target;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,246 @@
+// The routines in both code shapes, on whatever device is in use, against host loops.
+#include <algorithm>
+#include <cmath>
+#include <compiler/base/error.hpp>
+#include <compiler/base/format.hpp>
+#include <compiler/kernels/cumulative.hpp>
+#include <compiler/kernels/report.hpp>
+#include <compiler/kernels/scatter.hpp>
+#include <compiler/kernels/sort.hpp>
+#include <limits>
+#include <numeric>
+#include <random>
+#include <runtime/device/context.hpp>
+
+#include "../../support/catch.hpp"
+#include "../../support/runtime.hpp"
+
+using namespace kiln;
+using namespace kiln::detail;
+
+namespace {
+
+constexpr Target gpu{.gpu = true, .compute_units = 16, .max_group_size = 64, .local_bytes = 16 << 10};
+constexpr Target cpu{.gpu = false, .compute_units = 4};
+
+struct Input {
+  template <class T>
+  Input(const std::vector<T>& values, const Shape& shape, DType dtype = dtype_of<T>)
+      : type{shape, dtype}, buffer(kiln::test::upload(current_context(), values)) {}
+
+  ArrayType type;
+  BufferRef buffer;
+};
+
+template <class T>
+std::vector<T> run(const Routine& routine, const Target& target, const std::vector<Input>& inputs, const Shape& shape) {
+  Context& context = current_context();
+  std::vector<ArrayType> types;
+  types.reserve(inputs.size());
+  for (const Input& input : inputs) types.push_back(input.type);
+  const RoutinePlan plan = routine.plan(types, {{shape, dtype_of<T>}}, target);
+
+  std::vector<T> values(static_cast<size_t>(shape.elements()));
+  const BufferRef result =
+      routine.updates_first_input() ? inputs[0].buffer : context.allocate(shape.elements() * size_of(dtype_of<T>));
+  std::vector<BufferRef> scratch;
+  scratch.reserve(plan.scratch_bytes.size());
+  for (const int64_t bytes : plan.scratch_bytes) scratch.push_back(context.allocate(bytes));
+
+  std::vector<IndexReport> reported(2);
+  const BufferRef reports = kiln::test::upload(context, reported);
+
+  const auto memory = [](const BufferRef& buffer) {
+    return Argument{reinterpret_cast<uintptr_t>(buffer->handle), sizeof(void*)};
+  };
+  for (const RoutineLaunch& launch : plan.launches) {
+    std::vector<Argument> arguments;
+    for (const auto [kind, value] : launch.arguments) {
+      using Of = RoutineArgument::Kind;
+      switch (kind) {
+        case Of::input: arguments.push_back(memory(inputs[value].buffer)); break;
+        case Of::result: arguments.push_back(memory(result)); break;
+        case Of::scratch: arguments.push_back(memory(scratch[value])); break;
+        case Of::reports: arguments.push_back(memory(reports)); break;
+        case Of::check: arguments.push_back({1, 8}); break;
+        case Of::size: arguments.push_back({static_cast<uint64_t>(value), 8}); break;
+      }
+    }
+    context.launch(*context.kernels({&launch.source, 1})[0], arguments, launch.groups, 0);
+  }
+  context.download(*result, 0, std::as_writable_bytes(std::span(values)));
+  context.download(*reports, 0, std::as_writable_bytes(std::span(reported)));
+  if (reported[1].claimed != 0) throw ShapeError(std::to_string(reported[1].index));
+  return values;
+}
+
+/// Whole numbers in [low, high), so that float sums are exact in any order.
+template <class T>
+std::vector<T> draw(const Shape& shape, int64_t low, int64_t high) {
+  std::mt19937_64 engine(static_cast<uint64_t>(shape.elements() + high));
+  std::vector<T> values(static_cast<size_t>(shape.elements()));
+  for (T& value : values) value = static_cast<T>(low + static_cast<int64_t>(engine() % (high - low)));
+  return values;
+}
+
+/// Catch would print whole vectors, and a NaN differs from itself.
+template <class T>
+int64_t first_difference(const std::vector<T>& a, const std::vector<T>& b) {
+  const auto place = std::ranges::mismatch(a, b, [](T x, T y) { return x == y || (x != x && y != y); }).in1;
+  return place == a.end() ? -1 : place - a.begin();
+}
+
+struct Scattering {
+  int64_t outer, n, m, inner, index_outer, index_inner;
+};
+
+template <class T>
+void check_scatter(ScatterMode mode, const Target& target, const Scattering& job) {
+  const auto [outer, n, m, inner, index_outer, index_inner] = job;
+  const Shape base_shape{outer, n, inner}, index_shape{index_outer, m, index_inner}, update_shape{outer, m, inner};
+  INFO(fmt::format("gpu {}: {} {} {}", target.gpu, base_shape, index_shape, update_shape));
+  const auto base = draw<T>(base_shape, 0, 9), updates = draw<T>(update_shape, -9, 10);
+  const auto indices = draw<int64_t>(index_shape, -n, n);
+  std::vector<T> expected = base;
+  for (int64_t k = 0; k < std::ssize(updates); ++k) {
+    const int64_t c = k % inner, j = k / inner % m, o = k / inner / m;
+    const int64_t index = indices[(o % index_outer * m + j) * index_inner + c % index_inner];
+    T& place = expected[(o * n + (index + n) % n) * inner + c];
+    place = mode == ScatterMode::add ? static_cast<T>(place + updates[k]) : updates[k];
+  }
+  const std::vector<Input> inputs{{base, base_shape}, {indices, index_shape}, {updates, update_shape}};
+  CHECK(first_difference(run<T>(*scatter_routine(mode), target, inputs, base_shape), expected) == -1);
+}
+
+template <class T, class Result = T>
+void check_cumulative(Cumulative op, const Target& target, const Shape& shape, const std::vector<T>& values) {
+  const int64_t n = shape[1], inner = shape[2];
+  for (const bool reverse : {false, true}) {
+    INFO(fmt::format("gpu {}: {}, reverse {}", target.gpu, shape, reverse));
+    std::vector<Result> expected(values.size());
+    for (int64_t line = 0; line < shape[0] * inner; ++line) {
+      long double total = op == Cumulative::sum ? 0 : 1;
+      for (int64_t j = 0; j < n; ++j) {
+        const int64_t k = (line / inner * n + (reverse ? n - 1 - j : j)) * inner + line % inner;
+        total = op == Cumulative::sum ? total + values[k] : total * values[k];
+        expected[k] = static_cast<Result>(total);
+      }
+    }
+    const auto found = run<Result>(*cumulative_routine(op, reverse), target, {{values, shape}}, shape);
+    CHECK(first_difference(found, expected) == -1);
+  }
+}
+
+template <class T>
+bool before(T a, T b) {
+  return a < b || (a == a && b != b);
+}
+
+template <class T>
+void check_argsort(const Target& target, const Shape& shape, const std::vector<T>& values) {
+  for (const Order order : {Order::ascending, Order::descending}) {
+    INFO(fmt::format("gpu {}: {}, descending {}", target.gpu, shape, order == Order::descending));
+    std::vector<int64_t> expected(values.size());
+    for (int64_t first = 0; first < shape.elements(); first += shape[1]) {
+      const auto row = std::span(expected).subspan(first, shape[1]);
+      std::iota(row.begin(), row.end(), 0);
+      std::ranges::stable_sort(row, [&](int64_t a, int64_t b) {
+        return order == Order::ascending ? before(values[first + a], values[first + b])
+                                         : before(values[first + b], values[first + a]);
+      });
+    }
+    CHECK(first_difference(run<int64_t>(*argsort_routine(order), target, {{values, shape}}, shape), expected) == -1);
+  }
+}
+
+constexpr float infinity = std::numeric_limits<float>::infinity(), nan_value = std::numeric_limits<float>::quiet_NaN();
+
+}  // namespace
+
+TEST_CASE("a scatter assigns the last update for a place, or adds them all") {
+  const Target target = GENERATE(gpu, cpu);
+  for (const Scattering& job : std::vector<Scattering>{{1, 1, 1, 1, 1, 1},
+                                                       {3, 7, 20, 70, 1, 1},
+                                                       {3, 7, 33, 5, 3, 5},
+                                                       {2, 65, 2500, 3, 1, 1},
+                                                       {2, 2, 9000, 2, 2, 1},
+                                                       {2, 3, 700, 3, 1, 3},
+                                                       {1, 1, 140000, 1, 1, 1},
+                                                       {1, 9000, 300, 2, 1, 1}}) {
+    check_scatter<float>(ScatterMode::assign, target, job);
+    check_scatter<float>(ScatterMode::add, target, job);
+  }
+  check_scatter<int8_t>(ScatterMode::add, target, {1, 2, 5000, 1, 1, 1});
+}
+
+TEST_CASE("a scatter reports an index out of range, and writes nothing for it") {
+  const Target target = GENERATE(gpu, cpu);
+  const int64_t m = GENERATE(2, 100), wrong = GENERATE(int64_t{4}, int64_t{-5}, INT64_MIN, INT64_MAX);
+  std::vector<int64_t> indices(m, 1);
+  indices[1] = wrong;
+  const std::vector<Input> inputs{
+      {std::vector<float>(4), {1, 4, 1}}, {indices, {1, m, 1}}, {std::vector<float>(m, 1), {1, m, 1}}};
+  const auto scatter = [&] { run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 4, 1}); };
+  CHECK(kiln::test::message_of<ShapeError>(scatter) == std::to_string(wrong));
+  std::vector<float> base(4);
+  current_context().download(*inputs[0].buffer, 0, std::as_writable_bytes(std::span(base)));
+  CHECK(base == std::vector<float>{0, static_cast<float>(m - 1), 0, 0});
+}
+
+TEST_CASE("many small updates to one place do not stall") {
+  const Target target = GENERATE(gpu, cpu);
+  const int64_t m = 100000;
+  const std::vector<Input> inputs{{std::vector<float>{0x1p24F}, {1, 1, 1}},
+                                  {std::vector<int64_t>(m), {1, m, 1}},
+                                  {std::vector<float>(m, 1), {1, m, 1}}};
+  CHECK(run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 1, 1})[0] == 0x1p24F + m);
+}
+
+TEST_CASE("running sums agree with a loop") {
+  const Target target = GENERATE(gpu, cpu);
+  for (const Shape& shape : std::vector<Shape>{
+           {1, 1, 1}, {37, 10, 1}, {5, 300, 3}, {1, 70001, 1}, {2, 9000, 2}, {2, 40, 300}, {1, 3000, 17}}) {
+    check_cumulative(Cumulative::sum, target, shape, draw<float>(shape, -9, 10));
+    check_cumulative<int8_t, int64_t>(Cumulative::sum, target, shape, draw<int8_t>(shape, -128, 128));
+  }
+}
+
+TEST_CASE("a running sum does not stall, and keeps infinities and NaNs") {
+  const Target target = GENERATE(gpu, cpu);
+  std::vector<float> values(70000, 1);
+  values.front() = values.back() = 0x1p25F;
+  check_cumulative(Cumulative::sum, target, {1, values.size(), 1}, values);
+  values[30000] = infinity;
+  values[60000] = -infinity;
+  check_cumulative(Cumulative::sum, target, {1, values.size(), 1}, values);
+}
+
+TEST_CASE("a running product overflows only where its value does") {
+  const Target target = GENERATE(gpu, cpu);
+  std::vector<float> values(70000, -1);
+  values[3] = 0x1p-120F;
+  values[40000] = values[40001] = 0x1p120F;
+  values[69000] = 0x1p-120F;
+  check_cumulative(Cumulative::product, target, {1, values.size(), 1}, values);
+  check_cumulative(Cumulative::product, target, {3, 20, 1}, draw<float>({3, 20}, -2, 3));
+}
+
+TEST_CASE("argsort is stable in both directions, with NaNs above all numbers") {
+  const Target target = GENERATE(gpu, cpu);
+  for (const Shape& shape : std::vector<Shape>{{1, 1}, {300, 7}, {3, 49}, {2, 1024}, {3, 2500}, {1, 70001}}) {
+    auto values = draw<float>(shape, -500, 500);
+    const std::vector<float> odd{nan_value, -0.0F, infinity, -nan_value, 0.0F, -infinity, 1e-44F};
+    for (size_t k = 0; k < values.size(); k += 5) values[k] = odd[k % odd.size()];
+    check_argsort(target, shape, values);
+    check_argsort(target, shape, draw<int64_t>(shape, INT64_MIN / 2, INT64_MAX / 2));
+  }
+  check_argsort(target, {2, 3000}, draw<int8_t>({2, 3000}, -128, 128));
+}
+
+TEST_CASE("searchsorted finds either side of equal values") {
+  const std::vector<float> sorted{-infinity, 0, 0, 2, nan_value, 1, 1, 1, 1, 1};
+  const std::vector<Input> inputs{{sorted, {2, 5}}, {std::vector<float>{-0.0F, 3, nan_value, 0, 1, 2}, {2, 3}}};
+  CHECK(run<int64_t>(*searchsorted_routine(Side::left), cpu, inputs, {2, 3}) == std::vector<int64_t>{1, 4, 4, 0, 0, 5});
+  CHECK(run<int64_t>(*searchsorted_routine(Side::right), cpu, inputs, {2, 3}) ==
+        std::vector<int64_t>{3, 4, 5, 0, 5, 5});
+}
