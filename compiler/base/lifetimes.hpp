@@ -11,9 +11,9 @@ namespace kiln::detail {
 
 struct Lifetime {
   int64_t bytes = 0;
-  int first = INT_MAX, last = INT_MIN;  // steps
+  int first = INT_MAX, last = INT_MIN;  // positions in an order of work
 
-  void touch(int step) { first = std::min(first, step), last = std::max(last, step); }
+  void touch(int time) { first = std::min(first, time), last = std::max(last, time); }
   void keep() { last = INT_MAX - 1; }
 };
 
@@ -25,7 +25,7 @@ inline int64_t peak_of(const std::vector<Lifetime>& lifetimes) {
     changes[last + 1] -= bytes;
   }
   int64_t alive = 0, peak = 0;
-  for (const auto& [step, change] : changes) peak = std::max(peak, alive += change);
+  for (const auto& [time, change] : changes) peak = std::max(peak, alive += change);
   return peak;
 }
 

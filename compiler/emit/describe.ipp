@@ -13,11 +13,11 @@ namespace describing {
 
 using Code = Instruction::Code;
 
-inline std::string name_of(const Instruction& line) {
-  if (line.code == Code::gather) return "gather";
-  if (line.snippet != nullptr) return line.snippet->name;
-  const bool folds = line.code == Code::reduce;
-  switch (line.op) {
+inline std::string name_of(const Instruction& instruction) {
+  if (instruction.code == Code::gather) return "gather";
+  if (instruction.snippet != nullptr) return instruction.snippet->name;
+  const bool folds = instruction.code == Code::reduce;
+  switch (instruction.op) {
     case Op::add: return folds ? "sum" : "add";
     case Op::multiply: return folds ? "prod" : "mul";
     case Op::maximum: return folds ? "max" : "maximum";
@@ -25,13 +25,13 @@ inline std::string name_of(const Instruction& line) {
     case Op::subtract: return "sub";
     case Op::divide: return "div";
     case Op::negative: return "neg";
-    default: return std::string(row_of(line.op).name);
+    default: return std::string(row_of(instruction.op).name);
   }
 }
 
-inline char symbol_of(const Instruction& line) {
-  if (line.code != Code::apply) return '\0';
-  switch (line.op) {
+inline char symbol_of(const Instruction& instruction) {
+  if (instruction.code != Code::apply) return '\0';
+  switch (instruction.op) {
     case Op::add: return '+';
     case Op::subtract: return '-';
     case Op::multiply: return '*';
@@ -48,35 +48,36 @@ inline std::string array_name(Writer& out, const Access& access, bool written = 
 /// One a line.
 inline std::string formulas(Writer& out, const Section& section) {
   std::vector<int> uses(section.code.size());
-  for (const Instruction& line : section.code) {
-    for (const int operand : line.operands) ++uses[operand];
+  for (const Instruction& instruction : section.code) {
+    for (const int operand : instruction.operands) ++uses[operand];
   }
   std::vector<std::string> bare, enclosed;
   std::string text;
-  for (const Instruction& line : section.code) {
-    const std::vector<int>& operands = line.operands;
+  for (const Instruction& instruction : section.code) {
+    const std::vector<int>& operands = instruction.operands;
     const std::string arguments = listed(operands.size(), [&](int k) { return bare[operands[k]]; });
-    char symbol = symbol_of(line);
+    char symbol = symbol_of(instruction);
     std::string formula;
-    switch (line.code) {
-      case Code::load: formula = array_name(out, line.access); break;
-      case Code::scalar: formula = out.scalar(line.access.value); break;
+    switch (instruction.code) {
+      case Code::load: formula = array_name(out, instruction.access); break;
+      case Code::scalar: formula = out.scalar(instruction.access.value); break;
       case Code::iota: formula = "position"; break;
       case Code::gather:
-        formula = fmt::format("{}[{}]", out.storage(line.access.value, false).pointer, arguments);
+        formula = fmt::format("{}[{}]", out.storage(instruction.access.value, false).pointer, arguments);
         break;
       case Code::product:
         formula = fmt::format("product({}, {})", array_name(out, section.reads[0]), array_name(out, section.reads[1]));
         break;
-      case Code::store: text += fmt::format("{} = {}\n", array_name(out, line.access, true), arguments); break;
+      case Code::store: text += fmt::format("{} = {}\n", array_name(out, instruction.access, true), arguments); break;
       default:
-        formula =
-            symbol != '\0'
-                ? fmt::format("{} {} {}", enclosed[operands[0]], symbol, enclosed[operands[1]])
-                : fmt::format("{}({})", line.op == Op::cast ? std::string(kiln::name_of(line.dtype)) : name_of(line),
-                              arguments);
+        formula = symbol != '\0'
+                      ? fmt::format("{} {} {}", enclosed[operands[0]], symbol, enclosed[operands[1]])
+                      : fmt::format("{}({})",
+                                    instruction.op == Op::cast ? std::string(kiln::name_of(instruction.dtype))
+                                                               : name_of(instruction),
+                                    arguments);
     }
-    if (formula.size() > 80 || (uses[bare.size()] > 1 && (!operands.empty() || line.code == Code::product))) {
+    if (formula.size() > 80 || (uses[bare.size()] > 1 && (!operands.empty() || instruction.code == Code::product))) {
       text += fmt::format("v{} = {}\n", bare.size(), formula);
       formula = fmt::format("v{}", bare.size());
       symbol = '\0';
@@ -97,10 +98,11 @@ KILN_INLINE void describe(Writer& out, std::span<const Section> sections) {
   std::set<std::string_view> dtypes;
   for (const Section& section : sections) {
     source.expression += describing::formulas(out, section);
-    for (const Instruction& line : section.code) {
-      dtypes.insert(name_of(line.dtype));
-      if (line.code != Code::apply && line.code != Code::gather && line.code != Code::reduce) continue;
-      const std::string word = describing::name_of(line);
+    for (const Instruction& instruction : section.code) {
+      dtypes.insert(name_of(instruction.dtype));
+      if (instruction.code != Code::apply && instruction.code != Code::gather && instruction.code != Code::reduce)
+        continue;
+      const std::string word = describing::name_of(instruction);
       if (std::ranges::find(words, word) == words.end()) words.push_back(word);
     }
   }

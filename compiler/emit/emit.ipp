@@ -20,9 +20,10 @@ using Code = Instruction::Code;
 inline int64_t bytes_moved(const Graph& graph, const Section& section) {
   std::map<int, int64_t> elements;
   for (const Access& access : section.reads) elements[access.value] += access.layout.size();
-  for (const Instruction& line : section.code) {
-    if (line.code == Code::load || line.code == Code::store) elements[line.access.value] += line.access.layout.size();
-    if (line.code == Code::gather) elements[line.access.value] += section.space.elements();
+  for (const Instruction& instruction : section.code) {
+    if (instruction.code == Code::load || instruction.code == Code::store)
+      elements[instruction.access.value] += instruction.access.layout.size();
+    if (instruction.code == Code::gather) elements[instruction.access.value] += section.space.elements();
   }
   int64_t bytes = 0;
   for (const auto& [value, count] : elements) bytes += std::min(count, graph[value].size) * size_of(graph[value].dtype);
@@ -39,7 +40,7 @@ inline bool is_wide(const Graph& graph, const Section& section) {
 
 inline Draft draft_of(const Graph& graph, const Section& section, const Target& target) {
   Writer out(graph, target, is_wide(graph, section));
-  if (section.anchor >= 0) {
+  if (section.hero >= 0) {
     write_product(out, section);
   } else if (section.space.length > 1) {
     write_reduction(out, section);
@@ -48,8 +49,8 @@ inline Draft draft_of(const Graph& graph, const Section& section, const Target& 
   }
   describe(out, {&section, 1});
   Launch& launch = out.draft.launch;
-  launch.step.bytes = bytes_moved(graph, section);
-  launch.step.reason = section.reason;
+  launch.command.bytes = bytes_moved(graph, section);
+  launch.command.reason = section.reason;
   for (const int value : launch.writes) {
     if (graph[value].kind == Kind::place && graph[value].placement().has_base)
       launch.bases.emplace_back(value, graph[value].inputs[0]);
@@ -61,14 +62,14 @@ inline Draft draft_of(const Graph& graph, const Section& section, const Target& 
 inline void add_routine(Graph& graph, const Section& section, const Target& target, std::vector<int> results,
                         std::vector<Launch>& launches) {
   using From = RoutineArgument::Kind;
-  const RoutineCall call = graph[section.anchor].call();
+  const RoutineCall call = graph[section.hero].call();
   RoutinePlan plan = call.routine->plan(call.inputs, call.results, target);
   Launch effects;
   for (const Access& access : section.reads) effects.reads.push_back(access.value);
   const std::vector<int> inputs = effects.reads;
-  effects.step.bytes = bytes_moved(graph, section);
-  for (const int result : results) effects.step.bytes += graph[result].bytes();
-  effects.step.reason = section.reason;
+  effects.command.bytes = bytes_moved(graph, section);
+  for (const int result : results) effects.command.bytes += graph[result].bytes();
+  effects.command.reason = section.reason;
   if (call.routine->updates_first_input()) {
     effects.bases.emplace_back(results[0], inputs[0]);
     effects.reads.erase(effects.reads.begin());
@@ -80,7 +81,7 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
   for (RoutineLaunch& own : plan.launches) {
     Launch launch = effects;
     launch.source = std::move(own.source);
-    launch.step.groups = own.groups;
+    launch.command.groups = own.groups;
     for (const auto [from, number] : own.arguments) {
       PlanArgument argument{.kind = PlanArgument::Kind::buffer};
       if (from == From::input) argument.index = inputs[number];
@@ -88,11 +89,11 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
       if (from == From::scratch) argument.index = effects.writes[results.size() + number];
       if (from == From::reports) argument = {.kind = PlanArgument::Kind::reports};
       if (from == From::check) {
-        const Reading check = through_views(graph, graph[section.anchor].inputs.back(), Layout());
+        const Reading check = through_views(graph, graph[section.hero].inputs.back(), Layout());
         argument = {.kind = PlanArgument::Kind::check, .value = check.layout.offset};
       }
       if (from == From::size) argument = {.value = number};
-      launch.step.arguments.push_back(argument);
+      launch.command.arguments.push_back(argument);
     }
     launches.push_back(std::move(launch));
   }
@@ -119,12 +120,12 @@ KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& s
   std::vector<Draft> stage;
   for (size_t k = 0; k < sections.size(); ++k) {
     const Section& section = sections[k];
-    if (!results.contains(section.anchor)) {
+    if (!results.contains(section.hero)) {
       if (!section.code.empty()) stage.push_back(emitting::draft_of(graph, section, target));
-    } else if (graph[section.anchor].kind == Kind::scan) {
-      launches.push_back(loop_launch(graph, graph[section.anchor], results.at(section.anchor), target));
+    } else if (graph[section.hero].kind == Kind::scan) {
+      launches.push_back(loop_launch(graph, graph[section.hero], results.at(section.hero), target));
     } else {
-      emitting::add_routine(graph, section, target, results.at(section.anchor), launches);
+      emitting::add_routine(graph, section, target, results.at(section.hero), launches);
     }
     if (fusion && k + 1 < sections.size() && sections[k + 1].stage == section.stage) continue;
     for (Draft& draft : merge_drafts(std::exchange(stage, {}), target)) launches.push_back(finish(std::move(draft)));

@@ -178,7 +178,7 @@ KILN_INLINE std::string LaneMemory::mover(std::string_view name, const Storage& 
 KILN_INLINE void LaneMemory::fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index) {
   if (!lanes_.streams || storage.space != "global") return;
   out_.helper(std::string(lane_memory::fetch_next_page));
-  out_.line("fetch_next_page({} + {});", pointer, index);
+  out_.write("fetch_next_page({} + {});", pointer, index);
 }
 
 KILN_INLINE void LaneMemory::anticipate(const Access& access, bool written) {
@@ -226,15 +226,15 @@ KILN_INLINE void LaneMemory::store(const Access& access, const std::string& valu
   const std::string pointer = out_.pointer(storage, access);
   if (form == Address::Form::adjacent) fetch_ahead(storage, pointer, index);
   if (form == Address::Form::one) {
-    out_.line("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : fmt::format("({}).s0", value));
+    out_.write("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : fmt::format("({}).s0", value));
   } else if (form == Address::Form::scattered) {
-    out_.line("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
+    out_.write("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
   } else if (!lanes_.room.empty()) {
-    out_.line("{}({}, {} + {}, {});", mover("store", storage, dtype), value, pointer, index, lanes_.room);
+    out_.write("{}({}, {} + {}, {});", mover("store", storage, dtype), value, pointer, index, lanes_.room);
   } else if (out_.target.gpu && vectorises(out_.graph, access, lanes_.width)) {
-    out_.line("*({} {}*)({} + {}) = {};", storage.space, out_.stored_type(dtype, lanes_.width), pointer, index, value);
+    out_.write("*({} {}*)({} + {}) = {};", storage.space, out_.stored_type(dtype, lanes_.width), pointer, index, value);
   } else {
-    out_.line("vstore{}({}, 0, {} + {});", lanes_.width, value, pointer, index);
+    out_.write("vstore{}({}, 0, {} + {});", lanes_.width, value, pointer, index);
   }
 }
 

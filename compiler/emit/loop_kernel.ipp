@@ -35,11 +35,11 @@ class LoopWriter {
     locate_row();
     declare_arrays();
     for (const Section& phase : schedule_.phases) {
-      if (phase.anchor >= 0) hold_weights(out_, schedule_, phase);
+      if (phase.hero >= 0) hold_weights(out_, schedule_, phase);
     }
     write_start();
     // PoCL miscompiles some barriers in a loop that may run no step.
-    out_.line("{} step = 0;", counter());
+    out_.write("{} step = 0;", counter());
     out_.open("do");
     write_step();
     out_.close(fmt::format(" while (++step < {});", length_));
@@ -61,7 +61,7 @@ class LoopWriter {
 
   void barrier() {
     busy_ = 0;
-    if (shared_) out_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+    if (shared_) out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
   }
 
   void copy(int from, int to) {
@@ -73,14 +73,14 @@ class LoopWriter {
     KernelSource& source = launch().source;
     source.kind = "scan";
     source.group_size = shared_ ? schedule_.team : out_.target.gpu ? std::min(64, out_.target.max_group_size) : 1;
-    launch().step.groups = shared_ ? schedule_.rows : ceil_div(schedule_.rows, source.group_size);
-    launch().step.reason = schedule_.summary;
+    launch().command.groups = shared_ ? schedule_.rows : ceil_div(schedule_.rows, source.group_size);
+    launch().command.reason = schedule_.summary;
     out_.note("team", schedule_.team);
     length_ = out_.parameter(counter(), "length",
                              {.size = static_cast<uint8_t>(counter() == "int" ? 4 : 8), .value = loop_.length});
-    if (shared_) return out_.line("const int row = group, me = (int)get_local_id(0);");
-    out_.line("const int row = group * {} + (int)get_local_id(0);", source.group_size);
-    out_.line("if (row >= {}) return;", out_.parameter("int", "rows", {.size = 4, .value = schedule_.rows}));
+    if (shared_) return out_.write("const int row = group, me = (int)get_local_id(0);");
+    out_.write("const int row = group * {} + (int)get_local_id(0);", source.group_size);
+    out_.write("if (row >= {}) return;", out_.parameter("int", "rows", {.size = 4, .value = schedule_.rows}));
   }
 
   /// A pointer to where the source starts, and how to get from there to a time.
@@ -92,11 +92,12 @@ class LoopWriter {
     PlanArgument start{.value = source.start};
     if (value.floating())
       start = {.kind = PlanArgument::Kind::offset, .index = static_cast<int>(value.number), .value = source.start};
-    if (value.floating() || source.start != 0) out_.line("{} += {};", pointer, out_.parameter("long", "offset", start));
+    if (value.floating() || source.start != 0)
+      out_.write("{} += {};", pointer, out_.parameter("long", "offset", start));
     if (source.stride != 0) moving_[source.inside] = {type, pointer, number("stride", source.stride)};
     out_.set_storage(source.inside, {pointer});
     launch().reads.push_back(source.outside);
-    launch().step.bytes +=
+    launch().command.bytes +=
         std::min(value.bytes(), graph_[source.inside].bytes() * (source.stride == 0 ? 1 : loop_.length));
   }
 
@@ -111,12 +112,12 @@ class LoopWriter {
       moving_[value] = {type, pointer, number("stride", graph_[value].size)};
     }
     launch().writes.push_back(results_[k]);
-    launch().step.bytes += outer_[results_[k]].bytes();
+    launch().command.bytes += outer_[results_[k]].bytes();
   }
 
   void declare_on_chip(int value, const std::string& name, int copies = 1) {
-    out_.line("{} {} {}[{}] __attribute__((aligned({})));", space_, type_of(value), name, copies * padded_size(value),
-              out_.target.gpu ? 32 : 64);
+    out_.write("{} {} {}[{}] __attribute__((aligned({})));", space_, type_of(value), name, copies * padded_size(value),
+               out_.target.gpu ? 32 : 64);
     put_on_chip(value, name);
   }
 
@@ -140,7 +141,7 @@ class LoopWriter {
 
   /// Declares `name` as one array of the pair of `owner`.
   std::string half_of(int owner, std::string name, std::string_view which) {
-    out_.line("local {}* const {} = pair{} + {} * {};", type_of(owner), name, owner, which, padded_size(owner));
+    out_.write("local {}* const {} = pair{} + {} * {};", type_of(owner), name, owner, which, padded_size(owner));
     return name;
   }
 
@@ -149,19 +150,19 @@ class LoopWriter {
     for (const int value : schedule_.prefetched) {
       const Moving& source = moving_.at(value);
       const int64_t size = row_size(value);
-      out_.line("const {} ahead{}[] = {{{}}};", type_of(value), value,
-                listed(ceil_div(size, schedule_.team), [&](int turn) {
-                  return fmt::format("{}[{} * {} + row * {} + min(me + {}, {})]", source.pointer, time, source.stride,
-                                     size, turn * schedule_.team, size - 1);
-                }));
+      out_.write("const {} ahead{}[] = {{{}}};", type_of(value), value,
+                 listed(ceil_div(size, schedule_.team), [&](int turn) {
+                   return fmt::format("{}[{} * {} + row * {} + min(me + {}, {})]", source.pointer, time, source.stride,
+                                      size, turn * schedule_.team, size - 1);
+                 }));
     }
   }
 
   void finish_prefetch(std::string_view half) {
     for (const int value : schedule_.prefetched) {
       for (int64_t turn = 0, at = 0; at < row_size(value); ++turn, at += schedule_.team) {
-        out_.line("if (me < {0}) pair{1}[{2} * {3} + me + {4}] = ahead{1}[{5}];", row_size(value) - at, value, half,
-                  padded_size(value), at, turn);
+        out_.write("if (me < {0}) pair{1}[{2} * {3} + me + {4}] = ahead{1}[{5}];", row_size(value) - at, value, half,
+                   padded_size(value), at, turn);
       }
     }
   }
@@ -179,14 +180,14 @@ class LoopWriter {
 
   /// Points each array that differs from step to step at this one's.
   void enter_step() {
-    if (!moving_.empty()) out_.line("const {} now = {};", counter(), time_of("step"));
-    if (shared_) out_.line("const int even = (int)step & 1, odd = 1 - even;");
+    if (!moving_.empty()) out_.write("const {} now = {};", counter(), time_of("step"));
+    if (shared_) out_.write("const int even = (int)step & 1, odd = 1 - even;");
     for (const auto& [value, array] : moving_) {
       const std::string name = array.pointer + "_now";
       if (std::ranges::find(schedule_.prefetched, value) != schedule_.prefetched.end()) {
         put_on_chip(value, half_of(value, name, "even"));
       } else {
-        out_.line("{} const {} = {} + now * {};", array.type, name, array.pointer, array.stride);
+        out_.write("{} const {} = {} + now * {};", array.type, name, array.pointer, array.stride);
         out_.set_storage(value, {name});
       }
     }
@@ -200,7 +201,7 @@ class LoopWriter {
   void write_step() {
     enter_step();
     if (!schedule_.prefetched.empty()) {
-      out_.line("const {} soon = {};", counter(), time_of(fmt::format("min(step + 1, {} - 1)", length_)));
+      out_.write("const {} soon = {};", counter(), time_of(fmt::format("min(step + 1, {} - 1)", length_)));
       start_prefetch("soon");
     }
     int stage = schedule_.phases.front().stage;

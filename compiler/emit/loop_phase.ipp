@@ -20,11 +20,11 @@ inline void write_shared_map(Writer& out, const Schedule& schedule, const Sectio
   busy += ceil_div(size, 32) * 32;
   if (size <= team) {
     out.open("");
-    out.line("const int i = {};", first);
+    out.write("const int i = {};", first);
   } else {
-    if (size <= 4 * team) out.line("#pragma unroll");
+    if (size <= 4 * team) out.write("#pragma unroll");
     out.open("for (int turn = 0; turn < {}; ++turn)", ceil_div(size, team));
-    out.line("const int i = {} + turn * {};", first, team);
+    out.write("const int i = {} + turn * {};", first, team);
   }
   if (size % team != 0) out.open("if (i < {})", size);
   Scope(out, phase, {{{"row", schedule.rows}, {"i", size}}}).store_all();
@@ -37,9 +37,9 @@ inline void write_own_map(Writer& out, const Schedule& schedule, const Section& 
   const int width = out.target.gpu || columns < 8 ? 1 : out.target.vector_bytes / 4;
   Lanes lanes{{{"row", schedule.rows}, {"line", size / columns}, {"i", columns}}, width};
   // A GPU keeps an array in registers only if every index is a constant.
-  if (out.target.gpu) out.line("#pragma unroll");
+  if (out.target.gpu) out.write("#pragma unroll");
   out.open("for (int line = 0; line < {}; ++line)", size / columns);
-  if (out.target.gpu) out.line("#pragma unroll");
+  if (out.target.gpu) out.write("#pragma unroll");
   out.open("for (int i = 0; i < {}; i += {})", columns, width);
   if (columns % width != 0) lanes.room = out.position("room", fmt::format("{} - i", columns));
   Scope(out, phase, lanes).store_all();
@@ -59,14 +59,14 @@ inline void write_reductions(Writer& out, const Schedule& schedule, const Sectio
   } else {
     shape = reduction_shape(out.graph, phase, out.target);
   }
-  if (out.target.gpu && schedule.team == 1) out.line("#pragma unroll");
+  if (out.target.gpu && schedule.team == 1) out.write("#pragma unroll");
   out.open("for (int turn = 0; turn < {}; ++turn)", ceil_div(lines, shape.teams));
   if (schedule.team > 1) {
-    out.line("const int member = me % {0}, task = turn * {1} + me / {0};", shape.team, shape.teams);
+    out.write("const int member = me % {0}, task = turn * {1} + me / {0};", shape.team, shape.teams);
     site.member = "member";
     if (lines % shape.teams != 0) site.real = fmt::format("task < {}", lines);
   }
-  out.line("const int line = {};", schedule.team > 1 ? fmt::format("min(task, {})", lines - 1) : "turn");
+  out.write("const int line = {};", schedule.team > 1 ? fmt::format("min(task, {})", lines - 1) : "turn");
   write_row(out, phase, shape, site);
   out.close();
 }
@@ -74,7 +74,7 @@ inline void write_reductions(Writer& out, const Schedule& schedule, const Sectio
 }  // namespace phases
 
 KILN_INLINE void write_phase(Writer& out, const Schedule& schedule, const Section& phase, int64_t& busy) {
-  if (phase.anchor >= 0) return write_loop_product(out, schedule, phase);
+  if (phase.hero >= 0) return write_loop_product(out, schedule, phase);
   if (phase.space.length > 1) return phases::write_reductions(out, schedule, phase);
   if (schedule.team > 1) return phases::write_shared_map(out, schedule, phase, busy);
   phases::write_own_map(out, schedule, phase);

@@ -17,7 +17,7 @@ class ProductWriter {
   ProductWriter(Writer& out, const Schedule& schedule, const Section& phase)
       : out_(out),
         phase_(phase),
-        tile_(schedule.tiles.at(phase.anchor)),
+        tile_(schedule.tiles.at(phase.hero)),
         depth_(tile_.weights.depth),
         columns_(tile_.weights.columns),
         row_{"row", schedule.rows},
@@ -27,18 +27,18 @@ class ProductWriter {
   void hold() {
     if (tile_.in_registers + tile_.in_local == 0) return;
     const std::string type = out_.type(sum_dtype_, tile_.width);
-    if (tile_.in_registers > 0) out_.line("{} held{}[{}];", type, phase_.anchor, tile_.in_registers);
-    if (tile_.in_local > 0) out_.line("local {} near{}[{}];", type, phase_.anchor, tile_.in_local * team_);
+    if (tile_.in_registers > 0) out_.write("{} held{}[{}];", type, phase_.hero, tile_.in_registers);
+    if (tile_.in_local > 0) out_.write("local {} near{}[{}];", type, phase_.hero, tile_.in_local * team_);
     out_.open("");
     locate("me");
     for (const bool held : {true, false}) {
       if ((held ? tile_.in_registers : tile_.in_local) == 0) continue;
-      out_.line("#pragma unroll");
+      out_.write("#pragma unroll");
       out_.open("for (int j = {}; j < {}; ++j)", held ? 0 : tile_.in_registers,
                 tile_.in_registers + (held ? 0 : tile_.in_local));
       const std::string k = out_.position("k", fmt::format("min(first + j, {})", depth_ - 1));
       const std::string value = weights(k, "column", tile_.width);
-      out_.line("{} = {};", held ? in_registers("j") : in_local("j"), value);
+      out_.write("{} = {};", held ? in_registers("j") : in_local("j"), value);
       out_.close();
     }
     out_.close();
@@ -52,7 +52,7 @@ class ProductWriter {
       out_.open("for (int item = me; item < {}; item += {})", items, team_);
     }
     locate(items <= team_ ? "me" : "item");
-    out_.line("{0} sum = ({0})0;", out_.type(sum_dtype_, tile_.width));
+    out_.write("{0} sum = ({0})0;", out_.type(sum_dtype_, tile_.width));
     const int64_t kept = tile_.in_registers + tile_.in_local;
     add_terms(0, tile_.in_registers, "", [&](int lane) { return in_registers(fmt::format("j + {}", lane)); });
     add_terms(tile_.in_registers, kept, "", [&](int lane) { return in_local(fmt::format("j + {}", lane)); });
@@ -67,7 +67,7 @@ class ProductWriter {
   void write_alone() {
     const int width = static_cast<int>(
         std::bit_floor(static_cast<uint64_t>(std::min<int64_t>(columns_, out_.target.vector_bytes / 4))));
-    const auto rows = static_cast<int>(out_.graph[phase_.anchor].contraction().a[0] / row_.extent);
+    const auto rows = static_cast<int>(out_.graph[phase_.hero].contraction().a[0] / row_.extent);
     const int64_t all = ceil_div(columns_, width);
     const auto vectors = static_cast<int>(ceil_div(all, ceil_div(all, rows > 2 ? 4 : 8)));
     const std::string type = out_.type(sum_dtype_, width);
@@ -76,7 +76,7 @@ class ProductWriter {
     };
 
     out_.open("for (int left = 0; left < {}; left += {})", columns_, vectors * width);
-    out_.line("{} {};", type, listed(rows * vectors, [&](int k) { return fmt::format("sum{} = ({})0", k, type); }));
+    out_.write("{} {};", type, listed(rows * vectors, [&](int k) { return fmt::format("sum{} = ({})0", k, type); }));
     out_.open("for (int k = 0; k < {}; ++k)", depth_);
     std::vector<std::string> loaded(vectors);
     for (int v = 0; v < vectors; ++v) loaded[v] = named(width, weights("k", out_.position("column", column(v)), width));
@@ -85,7 +85,8 @@ class ProductWriter {
       for (int v = 0; v < vectors; ++v) multiply_add(fmt::format("sum{}", r * vectors + v), factor, loaded[v], width);
     }
     out_.close();
-    out_.line("const {} sums[] = {{{}}};", type, listed(rows * vectors, [](int k) { return fmt::format("sum{}", k); }));
+    out_.write("const {} sums[] = {{{}}};", type,
+               listed(rows * vectors, [](int k) { return fmt::format("sum{}", k); }));
     out_.open("for (int k = 0; k < {}; ++k)", rows * vectors);
     const std::string line = out_.position("line", fmt::format("k / {}", vectors));
     consume({{row_, {line, rows}, {out_.position("column", column(fmt::format("k % {}", vectors))), columns_}}, width},
@@ -96,13 +97,13 @@ class ProductWriter {
 
  private:
   void locate(std::string_view item) {
-    out_.line("const int part = {0} / {1}, first = part * {2}, column = {0} % {1} * {3};", item, tile_.across(),
-              tile_.terms, tile_.width);
+    out_.write("const int part = {0} / {1}, first = part * {2}, column = {0} % {1} * {3};", item, tile_.across(),
+               tile_.terms, tile_.width);
   }
 
-  std::string in_registers(std::string_view term) const { return fmt::format("held{}[{}]", phase_.anchor, term); }
+  std::string in_registers(std::string_view term) const { return fmt::format("held{}[{}]", phase_.hero, term); }
   std::string in_local(std::string_view term) const {
-    return fmt::format("near{}[({} - {}) * {} + me]", phase_.anchor, term, tile_.in_registers, team_);
+    return fmt::format("near{}[({} - {}) * {} + me]", phase_.hero, term, tile_.in_registers, team_);
   }
 
   std::string operand(int which, const Lanes& lanes) {
@@ -119,7 +120,7 @@ class ProductWriter {
 
   std::string named(int width, const std::string& value) {
     std::string name = out_.fresh("f");
-    out_.line("const {} {} = {};", out_.type(sum_dtype_, width), name, value);
+    out_.write("const {} {} = {};", out_.type(sum_dtype_, width), name, value);
     return name;
   }
 
@@ -127,16 +128,16 @@ class ProductWriter {
     Arithmetic arithmetic(out_, width);
     const std::vector<Register> operands{
         {arithmetic.splat({factor, sum_dtype_}), sum_dtype_}, {vector, sum_dtype_}, {sum, sum_dtype_}};
-    out_.line("{} = {};", sum, arithmetic.apply(Op::fma, sum_dtype_, operands));
+    out_.write("{} = {};", sum, arithmetic.apply(Op::fma, sum_dtype_, operands));
   }
 
   /// Adds the work-item's terms from `begin` to `end`, whose weights `weight` gives for each lane of a stride.
   void add_terms(int64_t begin, int64_t end, std::string_view unrolling,
                  const std::function<std::string(int)>& weight) {
     if (begin == end) return;
-    out_.line("#pragma unroll{}", unrolling);
+    out_.write("#pragma unroll{}", unrolling);
     out_.open("for (int j = {}; j < {}; j += {})", begin, end, tile_.stride);
-    out_.line("const int term = first + j;");
+    out_.write("const int term = first + j;");
     const bool ragged = (tile_.parts - 1) * tile_.terms + end > depth_;
     if (ragged) out_.open("if (term < {})", depth_);
     const std::string factors = named(tile_.stride, operand(0, {{row_, {"term", depth_}}, tile_.stride}));

@@ -21,10 +21,10 @@ inline constexpr size_t most_cpu_tiles = 4;
 
 /// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
 inline int64_t transposed_width(const Section& section) {
-  for (const Instruction& line : section.code) {
-    if (!moves_memory(line) || std::abs(line.access.layout.innermost().stride) < short_run) continue;
-    int64_t period = line.access.layout.size();
-    for (const auto [size, stride] : line.access.layout.axes()) {
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction) || std::abs(instruction.access.layout.innermost().stride) < short_run) continue;
+    int64_t period = instruction.access.layout.size();
+    for (const auto [size, stride] : instruction.access.layout.axes()) {
       period /= size;
       if (std::abs(stride) == 1 && size >= short_run && period >= short_run) return period;
     }
@@ -42,9 +42,9 @@ inline void write_flat(Writer& out, const Section& section) {
   const bool spread = fills_device && aligned == 1;
   Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
   out.note("lanes", fmt::format("{}{}", lanes.width, spread ? ", a work-group apart" : ""));
-  out.draft.launch.step.groups = ceil_div(size, int64_t{threads} * lanes.width);
-  out.line("const {0} i = group * {1} + ({0})get_local_id(0){2};", out.index(), threads * lanes.width,
-           aligned > 1 ? fmt::format(" * {}", aligned) : "");
+  out.draft.launch.command.groups = ceil_div(size, int64_t{threads} * lanes.width);
+  out.write("const {0} i = group * {1} + ({0})get_local_id(0){2};", out.index(), threads * lanes.width,
+            aligned > 1 ? fmt::format(" * {}", aligned) : "");
   out.open("if (i < {})", out.size("size", size));
   if (spread) lanes.room = out.position("room", out.size("size", size) + " - i");
   Scope(out, section, lanes).store_all();
@@ -54,10 +54,10 @@ inline void write_flat(Writer& out, const Section& section) {
 /// Declares the first row and column of this work-group's tile.
 inline void locate_tile(Writer& out, int64_t rows, int64_t columns, int64_t tile_rows, int64_t tile_columns) {
   const int64_t across = ceil_div(columns, tile_columns);
-  out.draft.launch.step.groups = ceil_div(rows, tile_rows) * across;
-  out.line("const {} band = {};", out.index(), out.quotient("group", across));
-  out.line("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
-           out.size("across", across), out.size("tile_columns", tile_columns));
+  out.draft.launch.command.groups = ceil_div(rows, tile_rows) * across;
+  out.write("const {} band = {};", out.index(), out.quotient("group", across));
+  out.write("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
+            out.size("across", across), out.size("tile_columns", tile_columns));
 }
 
 /// A warp takes 8 rows of 4 vectors, so it uses whole 32-byte sectors whichever way an operand lies.
@@ -69,10 +69,10 @@ inline void write_gpu_tiles(Writer& out, const Section& section, int64_t columns
   const int down = std::min(32, threads) / across;
   out.note("tile", fmt::format("{} x {}", threads / (across * warps_across), across * warps_across * width));
   locate_tile(out, rows, columns, threads / (across * warps_across), int64_t{across} * warps_across * width);
-  out.line("const int lane = (int)get_local_id(0) % 32, warp = (int)get_local_id(0) / 32;");
-  out.line("const {} row = top + warp / {} * {} + lane / {};", out.index(), warps_across, down, across);
-  out.line("const {} column = left + (warp % {} * {} + lane % {}) * {};", out.index(), warps_across, across, across,
-           width);
+  out.write("const int lane = (int)get_local_id(0) % 32, warp = (int)get_local_id(0) / 32;");
+  out.write("const {} row = top + warp / {} * {} + lane / {};", out.index(), warps_across, down, across);
+  out.write("const {} column = left + (warp % {} * {} + lane % {}) * {};", out.index(), warps_across, across, across,
+            width);
   out.open("if (row < {} && column < {})", out.size("rows", rows), out.size("columns", columns));
   Scope(out, section, {{{"row", rows}, {"column", columns}}, width}).store_all();
   out.close();
@@ -89,12 +89,12 @@ inline std::string stage_columns(Writer& out, const Access& access, int64_t rows
     if (!swapped.layout.append(axis)) return {};
   }
   const std::string tile = out.fresh("tile");
-  out.line("{} {}[{} * {}];", out.stored_type(out.graph[access.value].dtype), tile, cpu_tile_columns, cpu_tile_pitch);
+  out.write("{} {}[{} * {}];", out.stored_type(out.graph[access.value].dtype), tile, cpu_tile_columns, cpu_tile_pitch);
   out.open("for ({} column = left; column < right; ++column)", out.index());
   out.open("for ({} row = top; row < bottom; row += {})", out.index(), width);
   LaneMemory memory(out, {{{"column", columns}, {"row", rows}}, width, 1, out.position("room", "bottom - row")});
-  out.line("vstore{}({}, 0, {} + (column - left) * {} + (row - top));", width, memory.load(swapped), tile,
-           cpu_tile_pitch);
+  out.write("vstore{}({}, 0, {} + (column - left) * {} + (row - top));", width, memory.load(swapped), tile,
+            cpu_tile_pitch);
   out.close();
   out.close();
   return tile;
@@ -111,16 +111,16 @@ inline void write_cpu_tiles(Writer& out, const Section& section) {
   out.note("lanes", width);
   Lanes lanes{.at = {{"column", columns}}, .width = width, .streams = transposed == 0};
   if (rows == 1) {
-    out.draft.launch.step.groups = ceil_div(size, share);
-    out.line("const {} left = group * {};", out.index(), out.size("tile_columns", share));
+    out.draft.launch.command.groups = ceil_div(size, share);
+    out.write("const {} left = group * {};", out.index(), out.size("tile_columns", share));
   } else {
     locate_tile(out, rows, columns, tile_rows, tile_columns);
     lanes.at.insert(lanes.at.begin(), {"row", rows});
-    out.line("const {} bottom = min(top + {}, {});", out.index(), out.size("tile_rows", tile_rows),
-             out.size("rows", rows));
+    out.write("const {} bottom = min(top + {}, {});", out.index(), out.size("tile_rows", tile_rows),
+              out.size("rows", rows));
   }
-  out.line("const {} right = min(left + {}, {});", out.index(), out.size("tile_columns", tile_columns),
-           out.size("columns", columns));
+  out.write("const {} right = min(left + {}, {});", out.index(), out.size("tile_columns", tile_columns),
+            out.size("columns", columns));
 
   std::map<int, std::string> tiles;  // by instruction
   for (int id = 0; transposed > 0 && id < std::ssize(section.code) && tiles.size() < most_cpu_tiles; ++id) {
@@ -169,9 +169,9 @@ inline void offer_in_place(Writer& out, const Section& section) {
 
 KILN_INLINE int64_t line_length(const Section& section, int64_t positions) {
   int64_t length = positions;
-  for (const Instruction& line : section.code) {
-    if (!moves_memory(line) && line.code != Instruction::Code::iota) continue;
-    const int64_t common = std::gcd(length, line.access.layout.innermost().size);
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction) && instruction.code != Instruction::Code::iota) continue;
+    const int64_t common = std::gcd(length, instruction.access.layout.innermost().size);
     if (common >= mapping::short_run) length = common;
   }
   return length;

@@ -41,7 +41,7 @@ class Bundle {
     if (!families_.empty()) {
       const Draft& first = *families_[0][0];
       const auto fits = [](const Draft& d) {
-        return d.mergeable && d.index == "int" && d.launch.step.groups <= max_groups;
+        return d.mergeable && d.index == "int" && d.launch.command.groups <= max_groups;
       };
       if (!fits(first) || !fits(draft) || first.launch.source.group_size != draft.launch.source.group_size)
         return false;
@@ -65,8 +65,8 @@ class Bundle {
     source.group_size = first.group_size;
     source.name = fmt::format("{}_and_{}_more", first.name, members_ - 1);
     source.signature = fmt::format("parts: {}\n", members_);
-    all.launch.step.groups = 0;
-    all.launch.step.reason = families_[0][0]->launch.step.reason;
+    all.launch.command.groups = 0;
+    all.launch.command.reason = families_[0][0]->launch.command.reason;
     for (const Family& family : families_) add_family(all, family);
     source.expression.pop_back();
     return all;
@@ -91,8 +91,8 @@ class Bundle {
     append(all.writes, part.writes);
     append(all.in_place, part.in_place);
     append(all.bases, part.bases);
-    all.step.groups += part.step.groups;
-    all.step.bytes += part.step.bytes;
+    all.command.groups += part.command.groups;
+    all.command.bytes += part.command.bytes;
     all.source.needs_f64 |= part.source.needs_f64;
     for (const std::string& helper : part.source.helpers) {
       if (std::ranges::find(all.source.helpers, helper) == all.source.helpers.end())
@@ -122,7 +122,7 @@ class Bundle {
           assignments += fmt::format(" {} = {};", model.parameters[k].name, add_parameter(draft->parameters[k]));
       }
       add_effects(all.launch, draft->launch);
-      start = add_parameter({"int", "end", {.size = 4, .value = all.launch.step.groups}});
+      start = add_parameter({"int", "end", {.size = 4, .value = all.launch.command.groups}});
       const std::string test = draft == family.back() ? "" : fmt::format("if (group < {}) ", start);
       choice += fmt::format("    {}{}{{{} }}\n", draft == family[0] ? "" : "else ", test, assignments);
     }

@@ -43,19 +43,19 @@ class Orderer {
   };
 
   void classify(int id) {
-    const Instruction& line = section_.code[id];
+    const Instruction& instruction = section_.code[id];
     Facts& facts = facts_[id];
-    for (const int operand : line.operands) {
+    for (const int operand : instruction.operands) {
       facts.per_element |= facts_[operand].per_element;
       facts.after = std::max(facts.after, facts_[operand].after);
     }
-    if (line.code == Code::load || line.code == Code::iota || line.code == Code::store) {
-      facts.per_element = line.access.layout.size() == section_.space.elements();
+    if (instruction.code == Code::load || instruction.code == Code::iota || instruction.code == Code::store) {
+      facts.per_element = instruction.access.layout.size() == section_.space.elements();
     }
-    if (line.code == Code::store && !facts.per_element) return result_.row_stores.push_back(id);
-    if (line.code != Code::store && line.code != Code::reduce) return;
+    if (instruction.code == Code::store && !facts.per_element) return result_.row_stores.push_back(id);
+    if (instruction.code != Code::store && instruction.code != Code::reduce) return;
     if (std::ssize(result_.passes) <= facts.after) result_.passes.resize(facts.after + 1);
-    if (line.code == Code::store) return result_.passes[facts.after].stores.push_back(id);
+    if (instruction.code == Code::store) return result_.passes[facts.after].stores.push_back(id);
     result_.passes[facts.after++].reductions.push_back(id);
     facts.per_element = false;
   }

@@ -28,7 +28,7 @@ inline std::string define_stores(Writer& out, const Section& section, int width)
   const std::string names = listed(parameters.size(), [&](int k) { return parameters[k].name; });
   std::string macros;
   const auto define = [&](std::string_view macro, const std::string& function, const std::string& body, int lanes) {
-    const std::string type = out.type(out.graph[section.anchor].dtype, lanes);
+    const std::string type = out.type(out.graph[section.hero].dtype, lanes);
     out.draft.functions += fmt::format("__attribute__((always_inline)) void {}({} i, {} result, {}) {{\n{}}}\n",
                                        function, out.index(), type, declarations, body);
     out.draft.launch.source.symbols.push_back(function);
@@ -41,8 +41,8 @@ inline std::string define_stores(Writer& out, const Section& section, int width)
 
 inline std::string define_operand(Writer& out, char letter, const Access& access, DType dtype) {
   const DType stored = out.graph[access.value].dtype;
-  out.line("global const {}* const {} = {};", out.stored_type(stored), letter,
-           out.pointer(out.storage(access.value, false), access));
+  out.write("global const {}* const {} = {};", out.stored_type(stored), letter,
+            out.pointer(out.storage(access.value, false), access));
   Arithmetic arithmetic(out, 1);
   std::string value = fmt::format("({})", arithmetic.unpack({fmt::format("{}[i]", letter), stored}));
   if (stored != dtype) value = arithmetic.cast({value, stored}, dtype);
@@ -52,7 +52,7 @@ inline std::string define_operand(Writer& out, char letter, const Access& access
 }  // namespace product_holes
 
 KILN_INLINE void write_product(Writer& out, const Section& section) {
-  const Product product = describe_product(out.graph, out.graph[section.anchor]);
+  const Product product = describe_product(out.graph, out.graph[section.hero]);
   ProductKernel kernel = product_kernel(product, out.target);
   Launch& launch = out.draft.launch;
   KernelSource& source = launch.source;
@@ -62,13 +62,13 @@ KILN_INLINE void write_product(Writer& out, const Section& section) {
   source.group_size = kernel.group_size;
   source.needs_sm_90a = kernel.needs_sm_90a;
   source.needs_f64 |= product.dtype == f64;
-  launch.step.groups = kernel.groups;
+  launch.command.groups = kernel.groups;
   for (std::string& helper : kernel.helpers) out.helper(std::move(helper));
 
   // The hand-written text has names of its own, so the emitter's get a prefix.
   out.prefix = "io_";
   std::string macros = product_holes::define_stores(out, section, kernel.store_width);
-  out.line("typedef {} index;", out.index());
+  out.write("typedef {} index;", out.index());
   macros += product_holes::define_operand(out, 'a', section.reads[0], product.dtype);
   macros += product_holes::define_operand(out, 'b', section.reads[1], product.dtype);
   for (const auto& [name, value] : kernel.sizes) {

@@ -78,24 +78,24 @@ class RowWriter {
   }
 
   bool compensated(int id) const {
-    const Instruction& line = section_.code[id];
-    return line.op == Op::add && is_float(line.dtype) && part_length(space_) > plain_terms * turn_;
+    const Instruction& instruction = section_.code[id];
+    return instruction.op == Op::add && is_float(instruction.dtype) && part_length(space_) > plain_terms * turn_;
   }
 
   void start_totals(const Pass& pass) {
     std::vector<std::string> assignments;
     for (const int id : pass.reductions) {
-      const Instruction& line = section_.code[id];
-      const std::string start = Arithmetic(out_, shape_.width).identity(line.op, line.dtype);
+      const Instruction& instruction = section_.code[id];
+      const std::string start = Arithmetic(out_, shape_.width).identity(instruction.op, instruction.dtype);
       for (const std::string_view stem : {"total", "error"}) {
         if (stem == "error" && !compensated(id)) continue;
-        out_.line("{} {}{}{};", out_.type(line.dtype, shape_.width), stem, id,
-                  blocked_ ? fmt::format("[{}]", shape_.block) : " = " + start);
+        out_.write("{} {}{}{};", out_.type(instruction.dtype, shape_.width), stem, id,
+                   blocked_ ? fmt::format("[{}]", shape_.block) : " = " + start);
         if (blocked_) assignments.push_back(element(stem, id) + " = " + start);
       }
     }
     for (const std::string& assignment : assignments)
-      out_.line("for (int b = 0; b < {}; ++b) {};", shape_.block, assignment);
+      out_.write("for (int b = 0; b < {}; ++b) {};", shape_.block, assignment);
   }
 
   /// Opens the loop over the row, whose position is `j`, and gives the number of blocks that it opened.
@@ -106,37 +106,39 @@ class RowWriter {
       first = begin_ == "0" ? own : first + " + " + own;
     }
     if (shape_.slots == 0 || !out_.target.gpu) {
-      if (out_.target.ptx > 0) out_.line("#pragma unroll 4");  // other compilers warn where they cannot
+      if (out_.target.ptx > 0) out_.write("#pragma unroll 4");  // other compilers warn where they cannot
       out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, whole_, turn_);
-      if (shape_.slots > 0) out_.line("const int slot = (int)j / {};", turn_);
+      if (shape_.slots > 0) out_.write("const int slot = (int)j / {};", turn_);
       return 1;
     }
-    out_.line("#pragma unroll");
+    out_.write("#pragma unroll");
     out_.open("for (int slot = 0; slot < {}; ++slot)", shape_.slots);
-    out_.line("const {} j = {} + slot * {};", out_.index(), first, turn_);
+    out_.write("const {} j = {} + slot * {};", out_.index(), first, turn_);
     if (shape_.sure_slots == shape_.slots) return 1;
     out_.open("if (slot < {} || j < {})", shape_.sure_slots, length_);
     return 2;
   }
 
   void accumulate(Scope& elements, int id) {
-    const Instruction& line = section_.code[id];
+    const Instruction& instruction = section_.code[id];
     Arithmetic arithmetic(out_, shape_.width);
-    const std::string type = out_.type(line.dtype, shape_.width), total = element("total", id);
-    std::string term = elements.value(line.operands[0]);
+    const std::string type = out_.type(instruction.dtype, shape_.width), total = element("total", id);
+    std::string term = elements.value(instruction.operands[0]);
     if (const std::string real = elements.memory().real_lanes(); !real.empty() && !columns_) {
-      const std::vector<Register> choice{
-          {real, boolean}, {term, line.dtype}, {arithmetic.identity(line.op, line.dtype), line.dtype}};
+      const std::vector<Register> choice{{real, boolean},
+                                         {term, instruction.dtype},
+                                         {arithmetic.identity(instruction.op, instruction.dtype), instruction.dtype}};
       term = fmt::format("term{}", id);
-      out_.line("const {} {} = {};", type, term, arithmetic.apply(Op::where, line.dtype, choice));
+      out_.write("const {} {} = {};", type, term, arithmetic.apply(Op::where, instruction.dtype, choice));
     }
     if (!compensated(id))
-      return out_.line("{} = {};", total,
-                       arithmetic.apply(line.op, line.dtype, {{total, line.dtype}, {term, line.dtype}}));
+      return out_.write(
+          "{} = {};", total,
+          arithmetic.apply(instruction.op, instruction.dtype, {{total, instruction.dtype}, {term, instruction.dtype}}));
     // Knuth's exact error of a sum.
-    out_.line("const {0} sum{1} = {2} + {3}, added{1} = sum{1} - {2};", type, id, total, term);
-    out_.line("{0} += ({1} - (sum{2} - added{2})) + ({3} - added{2});", element("error", id), total, id, term);
-    out_.line("{} = sum{};", total, id);
+    out_.write("const {0} sum{1} = {2} + {3}, added{1} = sum{1} - {2};", type, id, total, term);
+    out_.write("{0} += ({1} - (sum{2} - added{2})) + ({3} - added{2});", element("error", id), total, id, term);
+    out_.write("{} = sum{};", total, id);
   }
 
   /// The elements at `j` of the rows at `row`.
@@ -150,9 +152,9 @@ class RowWriter {
   /// Memory would rest during a pass that works on kept values, so that pass fetches ahead for the others.
   void anticipate(const Lanes& lanes) {
     LaneMemory memory(out_, lanes);
-    for (const Instruction& line : section_.code) {
-      if (moves_memory(line) && line.access.layout.size() == space_.elements())
-        memory.anticipate(line.access, line.code == Instruction::Code::store);
+    for (const Instruction& instruction : section_.code) {
+      if (moves_memory(instruction) && instruction.access.layout.size() == space_.elements())
+        memory.anticipate(instruction.access, instruction.code == Instruction::Code::store);
     }
   }
 
@@ -164,14 +166,14 @@ class RowWriter {
     }
     for (const int id : pass.taken) elements.bind(id, fmt::format("kept{}[slot]", id));
     for (const int id : pass.reductions) accumulate(elements, id);
-    for (const int id : pass.kept) out_.line("kept{}[slot] = {};", id, elements.value(id));
+    for (const int id : pass.kept) out_.write("kept{}[slot] = {};", id, elements.value(id));
     elements.store(pass.stores, site_.real);
   }
 
   void write_last_vector(const Pass& pass) {
     out_.open("if ({} < {})", whole_, length_);
-    out_.line("const {} j = {};", out_.index(), whole_);
-    if (shape_.slots > 0) out_.line("const int slot = (int)j / {};", turn_);
+    out_.write("const {} j = {};", out_.index(), whole_);
+    if (shape_.slots > 0) out_.write("const int slot = (int)j / {};", turn_);
     Lanes lanes = element_lanes({});
     lanes.room = out_.position("room", length_ + " - j");
     write_elements(pass, rows_, lanes);
@@ -180,10 +182,10 @@ class RowWriter {
 
   /// The work-item's own share of a total.
   std::string own_total(int id) {
-    const Instruction& line = section_.code[id];
+    const Instruction& instruction = section_.code[id];
     const std::string total = element("total", id);
-    if (compensated(id)) out_.line("{0} = isfinite({1}) ? {0} + {1} : {0};", total, element("error", id));
-    return columns_ ? total : fold_lanes(out_, line.op, {total, line.dtype}, shape_.width);
+    if (compensated(id)) out_.write("{0} = isfinite({1}) ? {0} + {1} : {0};", total, element("error", id));
+    return columns_ ? total : fold_lanes(out_, instruction.op, {total, instruction.dtype}, shape_.width);
   }
 
   /// Two totals of one kind cross the team as one vector, and so share its barriers.
@@ -196,21 +198,22 @@ class RowWriter {
     while (!waiting.empty()) {
       const int id = waiting.front();
       waiting.erase(waiting.begin());
-      const Instruction& line = section_.code[id];
+      const Instruction& instruction = section_.code[id];
       const auto name = [&](int reduction, const std::string& value) {
-        out_.line("const {} v{} = {};", out_.type(line.dtype, row_width_), reduction, value);
+        out_.write("const {} v{} = {};", out_.type(instruction.dtype, row_width_), reduction, value);
         rows.bind(reduction, fmt::format("v{}", reduction));
       };
       const std::string own = own_total(id);
       if (blocked_) continue;
       const auto twin = std::ranges::find_if(waiting, [&](int other) { return pair_up(id, other); });
       if (twin == waiting.end()) {
-        name(id, fold_team(out_, line.op, {own, line.dtype}, row_width_, shape_.team, columns_ ? shape_.teams : 1));
+        name(id, fold_team(out_, instruction.op, {own, instruction.dtype}, row_width_, shape_.team,
+                           columns_ ? shape_.teams : 1));
         continue;
       }
-      const std::string type = out_.type(line.dtype, 2), pair = out_.fresh("pair");
-      const Register both{fmt::format("({})({}, {})", type, own, own_total(*twin)), line.dtype};
-      out_.line("const {} {} = {};", type, pair, fold_team(out_, line.op, both, 2, shape_.team, 1));
+      const std::string type = out_.type(instruction.dtype, 2), pair = out_.fresh("pair");
+      const Register both{fmt::format("({})({}, {})", type, own, own_total(*twin)), instruction.dtype};
+      out_.write("const {} {} = {};", type, pair, fold_team(out_, instruction.op, both, 2, shape_.team, 1));
       name(id, pair + ".x");
       name(*twin, pair + ".y");
       waiting.erase(twin);
@@ -222,7 +225,7 @@ class RowWriter {
       for (const int id : pass.row_values) rows_.value(id);
     }
     for (const int id : pass.kept)
-      out_.line("{} kept{}[{}];", out_.type(section_.code[id].dtype, shape_.width), id, shape_.slots);
+      out_.write("{} kept{}[{}];", out_.type(section_.code[id].dtype, shape_.width), id, shape_.slots);
     start_totals(pass);
     const int blocks = open_loop();
     if (anticipates) anticipate(element_lanes({}));
@@ -291,7 +294,7 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
     const int64_t work = part_length(space) * std::min(space.inner, task_columns);
     const int64_t each =
         ceil_div(std::clamp<int64_t>(space.elements() / (int64_t{8} * out.target.compute_units), 2048, 1 << 17), work);
-    launch.step.groups = ceil_div(tasks, each);
+    launch.command.groups = ceil_div(tasks, each);
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);
     reducing::locate(out, space, "task", task_columns, site);
@@ -299,22 +302,22 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
     write_row(out, section, shape, site);
     return out.close();
   }
-  launch.step.groups = ceil_div(tasks, shape.teams);
+  launch.command.groups = ceil_div(tasks, shape.teams);
   int widest = 4;
-  for (const Instruction& line : section.code) {
-    if (line.code == Instruction::Code::reduce) widest = std::max(widest, size_of(line.dtype));
+  for (const Instruction& instruction : section.code) {
+    if (instruction.code == Instruction::Code::reduce) widest = std::max(widest, size_of(instruction.dtype));
   }
   if (shape.team > 1) declare_fold_scratch(out, widest * (columns ? shape.width : 1));
   const int apart = columns ? shape.teams : shape.team;
   const bool alone = shape.team == 1;
   site.member = "member";
-  out.line("const int me = (int)get_local_id(0){};",
-           alone ? "" : fmt::format(", member = me {} {}", columns ? '/' : '%', apart));
+  out.write("const int me = (int)get_local_id(0){};",
+            alone ? "" : fmt::format(", member = me {} {}", columns ? '/' : '%', apart));
   std::string task = "group";
   if (shape.teams > 1) {
-    out.line("const {} task = group * {} + {};", out.index(), shape.teams,
-             alone ? "me" : fmt::format("me {} {}", columns ? '%' : '/', apart));
-    out.line("const bool real = task < {};", count);
+    out.write("const {} task = group * {} + {};", out.index(), shape.teams,
+              alone ? "me" : fmt::format("me {} {}", columns ? '%' : '/', apart));
+    out.write("const bool real = task < {};", count);
     site.real = "real";
     task = out.position("own", "real ? task : 0");
   }

@@ -32,12 +32,12 @@ inline int row_words(int group_size, const Target& target) {
 /// The whole buffers that the section goes through element by element, and in no other way.
 inline std::vector<ReductionShape::Staged> stageable(const Graph& graph, const Section& section) {
   std::vector<ReductionShape::Staged> values;
-  for (const Instruction& line : section.code) {
-    if (!moves_memory(line) || !line.access.layout.is_identity(section.space.elements())) continue;
-    const int id = line.access.value;
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction) || !instruction.access.layout.is_identity(section.space.elements())) continue;
+    const int id = instruction.access.value;
     const bool whole = graph[id].size == section.space.elements() && !graph[id].floating();
     const auto uses = std::ranges::count(section.code, id, [](const Instruction& other) { return other.access.value; });
-    if (whole && uses == 1) values.push_back({id, line.code == Instruction::Code::store});
+    if (whole && uses == 1) values.push_back({id, instruction.code == Instruction::Code::store});
   }
   return values;
 }

@@ -17,32 +17,32 @@ KILN_INLINE RowStaging::RowStaging(Writer& out, const Section& section, const Re
     const DType dtype = out.graph[value].dtype;
     const Tile tile{out.stored_type(dtype, shape.width), out.fresh("tile"), out.storage(value, written).pointer};
     const std::string row = out.fresh("row");
-    out.line("local {} {}[{}];", tile.type, tile.local, shape.teams * shape.slots);
-    out.line("local {0}* {1} = (local {0}*)({2} + (real ? me : 0) * {3});", out.stored_type(dtype), row, tile.local,
-             vectors);
+    out.write("local {} {}[{}];", tile.type, tile.local, shape.teams * shape.slots);
+    out.write("local {0}* {1} = (local {0}*)({2} + (real ? me : 0) * {3});", out.stored_type(dtype), row, tile.local,
+              vectors);
     out.set_storage(value, {row, "local", space.outer});
     (written ? stored_ : loaded).push_back(tile);
   }
   if (loaded.empty()) return;
   copy(loaded, false);
-  out.line("barrier(CLK_LOCAL_MEM_FENCE);");
+  out.write("barrier(CLK_LOCAL_MEM_FENCE);");
 }
 
 KILN_INLINE void RowStaging::finish() {
   if (stored_.empty()) return;
-  out_.line("barrier(CLK_LOCAL_MEM_FENCE);");
+  out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
   copy(stored_, true);
 }
 
 KILN_INLINE void RowStaging::copy(const std::vector<Tile>& tiles, bool out) {
-  out_.line("#pragma unroll");
+  out_.write("#pragma unroll");
   out_.open("for (int slot = 0; slot < {}; ++slot)", shape_.slots);
-  out_.line("const int k = slot * {} + me;", shape_.teams);
+  out_.write("const int k = slot * {} + me;", shape_.teams);
   for (const Tile& tile : tiles) {
     const std::string on_chip = tile.local + "[k]";
     const std::string in_memory =
         fmt::format("((global {}{}*){})[{} + k]", out ? "" : "const ", tile.type, tile.global, first_);
-    out_.line("if (k < {}) {} = {};", count_, out ? in_memory : on_chip, out ? on_chip : in_memory);
+    out_.write("if (k < {}) {} = {};", count_, out ? in_memory : on_chip, out ? on_chip : in_memory);
   }
   out_.close();
 }

@@ -20,13 +20,13 @@ class Scope {
         names_(section.code.size()) {}
 
   /// The register that holds an instruction's result.
-  KILN_INLINE std::string value(int instruction);
+  KILN_INLINE std::string value(int id);
 
   /// Gives an instruction a result from elsewhere.
-  void bind(int instruction, std::string name) { names_[instruction] = std::move(name); }
+  void bind(int id, std::string name) { names_[id] = std::move(name); }
 
   /// Gives a load its result from elsewhere, still in its stored type.
-  KILN_INLINE void bind_stored(int instruction, const std::string& expression);
+  KILN_INLINE void bind_stored(int id, const std::string& expression);
 
   /// Gives the section's product its result, which is not yet rounded to its dtype.
   KILN_INLINE void bind_product(const std::string& sum);

@@ -7,13 +7,14 @@
 namespace kiln::detail {
 
 // The limit on a section's operations bounds this recursion.
-KILN_INLINE std::string Scope::value(int instruction) {
-  if (!names_[instruction].empty()) return names_[instruction];
-  const Instruction& line = section_.code[instruction];
-  if (line.code == Instruction::Code::scalar) return arithmetic_.splat({out_.scalar(line.access.value), line.dtype});
-  const std::string text = expression(line);
-  out_.line("const {} v{} = {};", out_.type(line.dtype, width_), instruction, text);
-  return names_[instruction] = fmt::format("v{}", instruction);
+KILN_INLINE std::string Scope::value(int id) {
+  if (!names_[id].empty()) return names_[id];
+  const Instruction& instruction = section_.code[id];
+  if (instruction.code == Instruction::Code::scalar)
+    return arithmetic_.splat({out_.scalar(instruction.access.value), instruction.dtype});
+  const std::string text = expression(instruction);
+  out_.write("const {} v{} = {};", out_.type(instruction.dtype, width_), id, text);
+  return names_[id] = fmt::format("v{}", id);
 }
 
 KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
@@ -31,18 +32,19 @@ KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
   }
 }
 
-KILN_INLINE void Scope::bind_stored(int instruction, const std::string& expression) {
-  const DType dtype = section_.code[instruction].dtype;
-  out_.line("const {} v{} = {};", out_.type(dtype, width_), instruction, arithmetic_.unpack({expression, dtype}));
-  bind(instruction, fmt::format("v{}", instruction));
+KILN_INLINE void Scope::bind_stored(int id, const std::string& expression) {
+  const DType dtype = section_.code[id].dtype;
+  out_.write("const {} v{} = {};", out_.type(dtype, width_), id, arithmetic_.unpack({expression, dtype}));
+  bind(id, fmt::format("v{}", id));
 }
 
 KILN_INLINE void Scope::bind_product(const std::string& sum) {
-  const auto line = std::ranges::find(section_.code, Instruction::Code::product, &Instruction::code);
-  std::string& name = names_[line - section_.code.begin()] = fmt::format("v{}", line - section_.code.begin());
+  const auto instruction = std::ranges::find(section_.code, Instruction::Code::product, &Instruction::code);
+  std::string& name = names_[instruction - section_.code.begin()] =
+      fmt::format("v{}", instruction - section_.code.begin());
   const bool only_stored = section_.code.size() == 2;  // and a store rounds by itself
-  out_.line("const {} {} = {};", out_.type(line->dtype, width_), name,
-            only_stored ? sum : arithmetic_.fit({sum, line->dtype}));
+  out_.write("const {} {} = {};", out_.type(instruction->dtype, width_), name,
+             only_stored ? sum : arithmetic_.fit({sum, instruction->dtype}));
 }
 
 KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string& condition) {
@@ -51,8 +53,8 @@ KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string&
   if (!condition.empty()) out_.open("if ({})", condition);
   LaneMemory memory = memory_;  // what it declares ends with the condition
   for (const int store : stores) {
-    const Instruction& line = section_.code[store];
-    memory.store(line.access, arithmetic_.pack({value(line.operands[0]), line.dtype}));
+    const Instruction& instruction = section_.code[store];
+    memory.store(instruction.access, arithmetic_.pack({value(instruction.operands[0]), instruction.dtype}));
   }
   if (!condition.empty()) out_.close();
 }
@@ -71,18 +73,18 @@ KILN_INLINE void Scope::store_all() {
 
 KILN_INLINE int aligned_width(const Graph& graph, const Section& section, int64_t positions, int limit) {
   int width = limit;
-  for (const Instruction& line : section.code) {
-    if (!moves_memory(line) || line.access.layout.size() != positions) continue;
-    if (line.access.layout.innermost().stride == 1) width = std::min(width, 16 / size_of(line.dtype));
-    while (!vectorises(graph, line.access, width)) width /= 2;
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction) || instruction.access.layout.size() != positions) continue;
+    if (instruction.access.layout.innermost().stride == 1) width = std::min(width, 16 / size_of(instruction.dtype));
+    while (!vectorises(graph, instruction.access, width)) width /= 2;
   }
   while (positions % width != 0) width /= 2;
   return width;
 }
 
 KILN_INLINE int cpu_width(const Section& section, const Target& target, int64_t run) {
-  const bool waits = std::ranges::any_of(section.code, [](const Instruction& line) {
-    return line.code == Instruction::Code::apply && row_of(line.op).cost >= row_of(Op::exp).cost;
+  const bool waits = std::ranges::any_of(section.code, [](const Instruction& instruction) {
+    return instruction.code == Instruction::Code::apply && row_of(instruction.op).cost >= row_of(Op::exp).cost;
   });
   const bool short_runs = run < 128 && run < section.space.elements();
   return std::min(target.vector_bytes / 4 * (waits && !short_runs ? 2 : 1), 16);

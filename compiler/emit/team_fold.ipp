@@ -65,7 +65,7 @@ KILN_INLINE std::string fold_lanes(Writer& out, Op op, const Register& vector, i
     const std::string folded =
         Arithmetic(out, half).apply(op, vector.dtype, {{name + ".lo", vector.dtype}, {name + ".hi", vector.dtype}});
     name = out.fresh("halves");
-    out.line("const {} {} = {};", out.type(vector.dtype, half), name, folded);
+    out.write("const {} {} = {};", out.type(vector.dtype, half), name, folded);
   }
   return vector.dtype == boolean && width > 1 ? fmt::format("({} & 1)", name) : name;
 }

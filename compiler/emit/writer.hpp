@@ -44,7 +44,7 @@ class Writer {
   KILN_INLINE Writer(const Graph& graph, const Target& target, bool wide);
 
   template <class... Args>
-  void line(fmt::format_string<Args...> format, Args&&... args) {
+  void write(fmt::format_string<Args...> format, Args&&... args) {
     add_line(fmt::format(format, std::forward<Args>(args)...));
   }
   template <class... Args>

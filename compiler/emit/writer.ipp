@@ -48,7 +48,7 @@ KILN_INLINE std::string Writer::fresh(std::string_view stem) {
 
 KILN_INLINE std::string Writer::position(std::string_view stem, std::string_view expression, int width) {
   std::string name = fresh(stem);
-  line("const {} {} = {};", index(width), name, expression);
+  write("const {} {} = {};", index(width), name, expression);
   return name;
 }
 
@@ -166,7 +166,7 @@ KILN_INLINE Launch finish(Draft draft) {
       head += "\n    ";
     }
     head += declaration;
-    draft.launch.step.arguments.push_back(parameter.argument);
+    draft.launch.command.arguments.push_back(parameter.argument);
   }
   source.signature += fmt::format("index: {}\nwork-group: {}\n", draft.index, source.group_size);
   // A lone work-item has its own vectors. Unless told so, Intel's compiler makes more, and crashes on some loops.

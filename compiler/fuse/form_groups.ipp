@@ -119,15 +119,15 @@ class Grouper {
 
   bool needed_whole(int id) const {
     return facts_[id].output ||
-           std::ranges::any_of(facts_[id].uses, [&](int use) { return state_.terms[use].from_memory; });
+           std::ranges::any_of(facts_[id].uses, [&](int use) { return state_.instances[use].from_memory; });
   }
 
   /// What computing `value` through `layout` reads.
-  std::vector<Term> operands_of(int id, int group, const Layout& layout) const {
+  std::vector<Instance> operands_of(int id, int group, const Layout& layout) const {
     const Value& value = graph_[id];
     const auto read = [&](int input, const Layout& through) {
       const Reading reading = through_views(graph_, input, through);
-      return Term{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
+      return Instance{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
     };
     switch (value.kind) {
       case Kind::view: return {read(value.inputs[0], value.layout())};
@@ -140,55 +140,55 @@ class Grouper {
       }
       default: break;
     }
-    std::vector<Term> operands;
+    std::vector<Instance> operands;
     for (const int input : value.inputs) operands.push_back(read(input, layout));
     return operands;
   }
 
-  Term dense_operand(int id, int group) const {
+  Instance dense_operand(int id, int group) const {
     const Layout whole = Layout::identity(graph_[id].size);
     const Reading reading = through_views(graph_, id, whole);
-    return reading.layout.contiguous() ? Term{reading.value, group, reading.layout, true}
-                                       : Term{id, group, whole, true};
+    return reading.layout.contiguous() ? Instance{reading.value, group, reading.layout, true}
+                                       : Instance{id, group, whole, true};
   }
 
-  int bytes_of(const Term& term) const { return state_.access_bytes(graph_[term.value], term.layout); }
+  int bytes_of(const Instance& instance) const { return state_.access_bytes(graph_[instance.value], instance.layout); }
 
   /// What a group would be, lists apart, with the value computed in it through `layout`.
   Group with_value(Group group, int id, const Layout& layout) const {
     ++group.ops;
-    for (const Term& operand : operands_of(id, 0, layout)) group.argument_bytes += bytes_of(operand);
+    for (const Instance& operand : operands_of(id, 0, layout)) group.argument_bytes += bytes_of(operand);
     if (graph_[id].kind == Kind::product) group.argument_bytes += state_.product_bytes();
     return group;
   }
 
   static Group outline(const Group& group) {
-    return {group.stage,  group.space, group.anchor,         group.closed,
+    return {group.stage,  group.space, group.hero,           group.closed,
             group.reason, group.ops,   group.argument_bytes, group.written};
   }
 
-  /// Adds a term that is loaded, until its value is placed.
-  int add_use(Term term) {
-    const int id = static_cast<int>(state_.terms.size());
-    state_.groups[term.group].argument_bytes += bytes_of(term);
-    facts_[term.value].uses.push_back(id);
-    state_.terms.push_back(std::move(term));
+  /// Adds an instance that is loaded, until its value is placed.
+  int add_use(Instance instance) {
+    const int id = static_cast<int>(state_.instances.size());
+    state_.groups[instance.group].argument_bytes += bytes_of(instance);
+    facts_[instance.value].uses.push_back(id);
+    state_.instances.push_back(std::move(instance));
     return id;
   }
 
-  /// Computes a term in its group.
-  void expand(int term, const Layout& layout) {
-    const int id = state_.terms[term].value, group = state_.find(state_.terms[term].group);
+  /// Computes an instance in its group.
+  void expand(int instance, const Layout& layout) {
+    const int id = state_.instances[instance].value, group = state_.find(state_.instances[instance].group);
     ++state_.groups[group].ops;
     std::vector<int> operands;
-    for (Term& operand : operands_of(id, group, layout)) operands.push_back(add_use(std::move(operand)));
+    for (Instance& operand : operands_of(id, group, layout)) operands.push_back(add_use(std::move(operand)));
     if (graph_[id].kind == Kind::product) {
-      state_.groups[group].anchor = id;
+      state_.groups[group].hero = id;
       state_.groups[group].argument_bytes += state_.product_bytes();
     }
-    state_.terms[term].layout = layout;
-    state_.terms[term].operands = std::move(operands);
-    state_.terms[term].computed = true;
+    state_.instances[instance].layout = layout;
+    state_.instances[instance].operands = std::move(operands);
+    state_.instances[instance].computed = true;
   }
 
   /// Computes these uses where they are, equal ones once, and returns the first.
@@ -196,12 +196,13 @@ class Grouper {
     std::map<int, std::vector<int>> expanded;  // by group
     for (const int use : uses) {
       Group& group = state_.group_of(use);
-      group.argument_bytes -= bytes_of(state_.terms[use]);
-      const Layout layout = narrow(state_.terms[use].layout, group.space);
-      std::vector<int>& earlier = expanded[state_.find(state_.terms[use].group)];
-      const auto equal = std::ranges::find_if(earlier, [&](int term) { return state_.terms[term].layout == layout; });
+      group.argument_bytes -= bytes_of(state_.instances[use]);
+      const Layout layout = narrow(state_.instances[use].layout, group.space);
+      std::vector<int>& earlier = expanded[state_.find(state_.instances[use].group)];
+      const auto equal =
+          std::ranges::find_if(earlier, [&](int instance) { return state_.instances[instance].layout == layout; });
       if (equal != earlier.end()) {
-        state_.terms[use].same_as = *equal;
+        state_.instances[use].same_as = *equal;
       } else {
         expand(use, layout);
         earlier.push_back(use);
@@ -220,31 +221,32 @@ class Grouper {
     share_loads(id);
     const int group =
         add_group(earliest_use(id) + 1, value.kind == Kind::reduce ? value.space() : Space{value.size}, reason);
-    state_.home[id] = static_cast<int>(state_.terms.size());
-    state_.terms.push_back({id, group, Layout::identity(value.size)});
+    state_.definition[id] = static_cast<int>(state_.instances.size());
+    state_.instances.push_back({id, group, Layout::identity(value.size)});
     state_.groups[group].argument_bytes = 8;
     state_.groups[group].written = value.bytes();
-    expand(state_.home[id], Layout::identity(value.size));
+    expand(state_.definition[id], Layout::identity(value.size));
   }
 
   /// Groups of one stage that load the same elements become one, and load them once.
   void share_loads(int id) {
     std::map<std::pair<int, int64_t>, int> first_use;  // by stage and offset
     for (const int use : facts_[id].uses) {
-      const Term& term = state_.terms[use];
-      if (term.from_memory || term.computed || term.layout.size() > graph_[id].size) continue;
-      if (term.layout.uniform()) continue;
-      const int first = first_use.try_emplace({state_.group_of(use).stage, term.layout.offset}, use).first->second;
-      const int into = state_.find(state_.terms[first].group), from = state_.find(term.group);
+      const Instance& instance = state_.instances[use];
+      if (instance.from_memory || instance.computed || instance.layout.size() > graph_[id].size) continue;
+      if (instance.layout.uniform()) continue;
+      const int first = first_use.try_emplace({state_.group_of(use).stage, instance.layout.offset}, use).first->second;
+      const int into = state_.find(state_.instances[first].group), from = state_.find(instance.group);
       const Group &a = state_.groups[into], &b = state_.groups[from];
-      if (into != from && state_.terms[first].layout == term.layout && state_.combined(a, b)) state_.merge(into, from);
+      if (into != from && state_.instances[first].layout == instance.layout && state_.combined(a, b))
+        state_.merge(into, from);
     }
   }
 
   /// Scalars and positions are free wherever they are used.
   void place_generator(int id) {
-    for (const int use : facts_[id].uses) state_.terms[use].computed = !state_.terms[use].from_memory;
-    std::erase_if(facts_[id].uses, [&](int use) { return state_.terms[use].computed; });
+    for (const int use : facts_[id].uses) state_.instances[use].computed = !state_.instances[use].from_memory;
+    std::erase_if(facts_[id].uses, [&](int use) { return state_.instances[use].computed; });
     if (!needed_whole(id)) return;
     start_group(id, facts_[id].output ? "an output" : "a kernel needs it in memory");
     state_.groups.back().argument_bytes += 8;
@@ -263,9 +265,9 @@ class Grouper {
       const int group = add_group(stage, {where.size()}, "writes part of an array");
       const Layout whole = Layout::identity(where.size());
       const Reading reading = through_views(graph_, piece, whole);
-      Term term{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
-      if (placement.has_base && may_read(piece, value.inputs[0])) term = {piece, group, whole, true};
-      state_.groups[group].pieces.push_back({add_use(term), id, where});
+      Instance instance{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
+      if (placement.has_base && may_read(piece, value.inputs[0])) instance = {piece, group, whole, true};
+      state_.groups[group].pieces.push_back({add_use(instance), id, where});
       state_.groups[group].argument_bytes += state_.access_bytes(value, where);
       if (placement.has_base && k == 0) state_.groups[group].reads.push_back(whole_buffer(value.inputs[0], group));
     }
@@ -291,7 +293,7 @@ class Grouper {
 
   void place_opaque(int id) {
     const int group = add_group(state_.ready_stage[id], {}, "it has kernels of its own");
-    state_.groups[group].anchor = id;
+    state_.groups[group].hero = id;
     state_.groups[group].closed = true;
     std::span<const int> inputs = graph_[id].inputs;
     if (graph_[id].kind == Kind::routine) inputs = inputs.first(graph_[id].call().inputs.size());  // not its check
@@ -302,14 +304,14 @@ class Grouper {
   bool recompute(int id) {
     const std::vector<int>& uses = facts_[id].uses;
     int64_t evaluations = 0;
-    for (const int use : uses) evaluations += state_.terms[use].layout.size();
+    for (const int use : uses) evaluations += state_.instances[use].layout.size();
     const bool disjoint = evaluations <= graph_[id].size && uses.size() <= max_copies;
     if (!disjoint && facts_[id].cost > nearly_free_) return false;
     std::map<int, Group> grown;
     for (const int use : uses) {
       Group& group =
-          grown.try_emplace(state_.find(state_.terms[use].group), outline(state_.group_of(use))).first->second;
-      group = with_value(group, id, state_.terms[use].layout);
+          grown.try_emplace(state_.find(state_.instances[use].group), outline(state_.group_of(use))).first->second;
+      group = with_value(group, id, state_.instances[use].layout);
       if (!state_.fits(group)) return false;
     }
     expand_all(uses);
@@ -325,9 +327,9 @@ class Grouper {
     std::map<int, int> users;  // their groups, each with a use
     for (const int use : facts_[id].uses) {
       if (state_.group_of(use).stage != stage) continue;
-      if (state_.terms[use].from_memory) return "a kernel needs it in memory";
+      if (state_.instances[use].from_memory) return "a kernel needs it in memory";
       uses.push_back(use);
-      users.emplace(state_.find(state_.terms[use].group), use);
+      users.emplace(state_.find(state_.instances[use].group), use);
     }
     const bool stored = uses.size() < facts_[id].uses.size() || facts_[id].output;
 
@@ -337,15 +339,15 @@ class Grouper {
       if (joint && group != first) joint = state_.combined(*joint, state_.groups[group]);
     }
     if (!joint) return "kernels of different shapes read it";
-    if (const Refusal refusal = reshape_for(*joint, id, state_.terms[uses.front()].layout); !refusal.empty())
+    if (const Refusal refusal = reshape_for(*joint, id, state_.instances[uses.front()].layout); !refusal.empty())
       return refusal;
 
     std::vector<Layout> layouts;
     for (const int use : uses) {
-      const Layout layout = narrow(state_.terms[use].layout, joint->space);
+      const Layout layout = narrow(state_.instances[use].layout, joint->space);
       if (std::ranges::find(layouts, layout) == layouts.end()) layouts.push_back(layout);
       if (layouts.size() > max_copies) return "it is read through many views";
-      joint->argument_bytes -= bytes_of(state_.terms[use]);
+      joint->argument_bytes -= bytes_of(state_.instances[use]);
     }
     if (const Refusal refusal = check_layouts(id, layouts, stored); !refusal.empty()) return refusal;
     const int store_bytes = stored ? state_.access_bytes(value, layouts.front()) : 0;
@@ -356,8 +358,8 @@ class Grouper {
     for (const auto& [group, use] : users) state_.merge(first, group);
     state_.groups[first].space = joint->space;
     state_.groups[first].argument_bytes += store_bytes;
-    const int term = expand_all(uses);
-    if (stored) state_.home[id] = term;
+    const int instance = expand_all(uses);
+    if (stored) state_.definition[id] = instance;
     return {};
   }
 
@@ -366,7 +368,7 @@ class Grouper {
   Refusal reshape_for(Group& group, int id, const Layout& layout) const {
     const Value& value = graph_[id];
     if (value.kind == Kind::product) {
-      const bool free_map = group.anchor < 0 && group.space == Space{value.size};
+      const bool free_map = group.hero < 0 && group.space == Space{value.size};
       return free_map ? "" : "its reader does not go through it element by element";
     }
     const bool broadcast = layout.size() > value.size;

@@ -1,4 +1,4 @@
-// The fuser's working state: groups of terms, each of which becomes a kernel or a section of one.
+// The fuser's working state: groups of instances, each of which becomes a kernel or a section of one.
 #pragma once
 
 #include <optional>
@@ -12,19 +12,19 @@
 namespace kiln::detail {
 
 /// A value as one group sees it. `layout` maps the group's elements, or its rows, to the value's.
-struct Term {
+struct Instance {
   int value;
   int group;
   Layout layout;
   bool from_memory = false;     // the group needs the whole value stored before it starts
   bool computed = false;        // from `operands`; otherwise it is loaded
   std::vector<int> operands{};  //
-  int same_as = -1;             // an equal term of the group, which stands for this one
+  int same_as = -1;             // an equal instance of the group, which stands for this one
 };
 
-/// A term written into part of a `place` value.
+/// An instance written into part of a `place` value.
 struct Piece {
-  int term;
+  int instance;
   int place;
   Layout where;
 };
@@ -32,13 +32,13 @@ struct Piece {
 struct Group {
   int stage = 0;            // groups run from the highest stage down to 0; those of one stage are independent
   Space space;              // of length 1 for a map
-  int anchor = -1;          // the product, routine or scan that shapes the kernel
+  int hero = -1;            // the product, routine or scan that shapes the kernel
   bool closed = false;      // nothing else may join
   std::string_view reason;  // why the kernel ends here
   int ops = 0;
   int argument_bytes = 0;    // at most
   int64_t written = 0;       // the bytes of the values that started it
-  std::vector<int> reads{};  // the terms that the anchor reads from memory
+  std::vector<int> reads{};  // the instances that the hero reads from memory
   std::vector<Piece> pieces{};
   int merged_into = -1;
 };
@@ -49,7 +49,7 @@ class Groups {
 
   /// The group that this one has become.
   KILN_INLINE int find(int group);
-  Group& group_of(int term) { return groups[find(terms[term].group)]; }
+  Group& group_of(int instance) { return groups[find(instances[instance].group)]; }
 
   /// What `a` and `b` would be as one group, lists apart, if one kernel can do both within the device's limits.
   KILN_INLINE std::optional<Group> combined(const Group& a, const Group& b) const;
@@ -63,9 +63,9 @@ class Groups {
   KILN_INLINE int access_bytes(const Value& value, const Layout& layout) const;
   KILN_INLINE int product_bytes() const;
 
-  std::vector<Term> terms;
+  std::vector<Instance> instances;
   std::vector<Group> groups;
-  std::vector<int> home;         // by value: the one term that computes it and can store it, or -1
+  std::vector<int> definition;   // by value: the one instance that computes it and can store it, or -1
   std::vector<int> ready_stage;  // by value: the stage that finishes a place, a routine's or a scan's result, or -1
 
  private:

@@ -14,7 +14,7 @@ inline constexpr int max_ops = 192;
 // For a kernel's own sizes, and its reports of bad indices.
 inline constexpr int reserved_argument_bytes = 96;
 
-/// The space in which the terms of both can live.
+/// The space in which the instances of both can live.
 inline std::optional<Space> common_space(const Space& a, const Space& b) {
   if (a == b) return a;
   if (a.length > 1 && b.length > 1) return std::nullopt;
@@ -27,7 +27,7 @@ inline std::optional<Space> common_space(const Space& a, const Space& b) {
 }  // namespace grouping
 
 KILN_INLINE Groups::Groups(const Graph& graph, const Target& target, int64_t most_written)
-    : home(graph.values.size(), -1),
+    : definition(graph.values.size(), -1),
       ready_stage(graph.values.size(), -1),
       target_(target),
       most_written_(most_written) {
@@ -45,16 +45,16 @@ KILN_INLINE int Groups::find(int group) {
 
 KILN_INLINE std::optional<Group> Groups::combined(const Group& a, const Group& b) const {
   const auto space = grouping::common_space(a.space, b.space);
-  if (!space || a.closed || b.closed || (a.anchor >= 0 && b.anchor >= 0)) return std::nullopt;
+  if (!space || a.closed || b.closed || (a.hero >= 0 && b.hero >= 0)) return std::nullopt;
   const Group both{.stage = std::max(a.stage, b.stage),
                    .space = *space,
-                   .anchor = std::max(a.anchor, b.anchor),
+                   .hero = std::max(a.hero, b.hero),
                    .reason = a.reason,
                    .ops = a.ops + b.ops,
                    .argument_bytes = a.argument_bytes + b.argument_bytes,
                    .written = a.written + b.written};
   if (a.written > 0 && b.written > 0 && both.written > most_written_) return std::nullopt;
-  if ((both.anchor >= 0 && space->length > 1) || !fits(both)) return std::nullopt;
+  if ((both.hero >= 0 && space->length > 1) || !fits(both)) return std::nullopt;
   return both;
 }
 

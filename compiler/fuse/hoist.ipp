@@ -19,12 +19,12 @@ struct Producer {
   int stage;  // INT_MAX if all was in memory from the start
 };
 
-/// What makes the last of these loaded terms.
+/// What makes the last of these loaded instances.
 inline Producer last_producer(Groups& state, const std::vector<int>& loads) {
   int producer = -1, last_stage = INT_MAX;
   for (const int load : loads) {
-    const int value = state.terms[load].value, home = state.home[value];
-    const int group = home < 0 ? -1 : state.find(state.terms[home].group);
+    const int value = state.instances[load].value, definition = state.definition[value];
+    const int group = definition < 0 ? -1 : state.find(state.instances[definition].group);
     const int stage = group < 0 ? state.ready_stage[value] : state.groups[group].stage;
     if (stage < 0 || stage > last_stage) continue;
     producer = stage < last_stage || group == producer ? group : -1;
@@ -39,15 +39,15 @@ inline bool try_join(const Graph& graph, Groups& state, int producer, int group,
 
   std::vector<int> in_registers;
   for (const int load : loads) {
-    const Term& term = state.terms[load];
-    const int home = state.home[term.value];
-    if (home < 0 || state.find(state.terms[home].group) != producer) continue;
-    const bool partial = graph[term.value].kind == Kind::reduce && both->space.parts > 1;
-    if (term.from_memory || partial) return false;
-    if (narrow(term.layout, both->space) != narrow(state.terms[home].layout, both->space)) return false;
+    const Instance& instance = state.instances[load];
+    const int definition = state.definition[instance.value];
+    if (definition < 0 || state.find(state.instances[definition].group) != producer) continue;
+    const bool partial = graph[instance.value].kind == Kind::reduce && both->space.parts > 1;
+    if (instance.from_memory || partial) return false;
+    if (narrow(instance.layout, both->space) != narrow(state.instances[definition].layout, both->space)) return false;
     in_registers.push_back(load);
   }
-  for (const int load : in_registers) state.terms[load].same_as = state.home[state.terms[load].value];
+  for (const int load : in_registers) state.instances[load].same_as = state.definition[state.instances[load].value];
   state.merge(producer, group);
   return true;
 }
@@ -56,7 +56,7 @@ inline bool try_join(const Graph& graph, Groups& state, int producer, int group,
 inline bool holds_much(const Graph& graph, const Groups& state, const Group& group, const std::vector<int>& loads) {
   int64_t elements = 0, bytes = 0;
   std::set<int> held;
-  for (const int load : loads) held.insert(state.terms[load].value);
+  for (const int load : loads) held.insert(state.instances[load].value);
   for (const int id : held) {
     const Value& value = graph[id];
     if (value.kind == Kind::buffer || value.kind == Kind::parameter) continue;
@@ -80,9 +80,9 @@ inline void try_hoist(const Graph& graph, Groups& state, int id, const std::vect
 
 KILN_INLINE void hoist(const Graph& graph, Groups& state) {
   std::vector<std::vector<int>> loads(state.groups.size());
-  for (size_t id = 0; id < state.terms.size(); ++id) {
-    const Term& term = state.terms[id];
-    if (!term.computed && term.same_as < 0) loads[state.find(term.group)].push_back(static_cast<int>(id));
+  for (size_t id = 0; id < state.instances.size(); ++id) {
+    const Instance& instance = state.instances[id];
+    if (!instance.computed && instance.same_as < 0) loads[state.find(instance.group)].push_back(static_cast<int>(id));
   }
   std::vector<int> order;
   for (size_t group = 0; group < loads.size(); ++group) {

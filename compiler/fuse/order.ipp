@@ -28,7 +28,7 @@ class Sequencer {
       if (graph[id].kind == Kind::result) results[graph[id].inputs[0]].push_back(id);
     }
     for (int k = 0; k < std::ssize(sections); ++k) {
-      if (sections[k].anchor >= 0) effects_[k].writes = results[sections[k].anchor];
+      if (sections[k].hero >= 0) effects_[k].writes = results[sections[k].hero];
       note_accesses(sections[k], effects_[k]);
       for (const int value : effects_[k].writes) writers_[value].push_back(k);
     }
@@ -75,12 +75,13 @@ class Sequencer {
     using Code = Instruction::Code;
     for (const int result : effects.writes) effects.bytes += graph_[result].bytes();
     for (const Access& access : section.reads) effects.reads.push_back(access.value);
-    for (const Instruction& line : section.code) {
-      if (line.code == Code::load || line.code == Code::gather) effects.reads.push_back(line.access.value);
-      if (line.code != Code::store) continue;
-      const Value& value = graph_[line.access.value];
-      effects.writes.push_back(line.access.value);
-      effects.bytes += line.access.layout.size() * size_of(value.dtype);
+    for (const Instruction& instruction : section.code) {
+      if (instruction.code == Code::load || instruction.code == Code::gather)
+        effects.reads.push_back(instruction.access.value);
+      if (instruction.code != Code::store) continue;
+      const Value& value = graph_[instruction.access.value];
+      effects.writes.push_back(instruction.access.value);
+      effects.bytes += instruction.access.layout.size() * size_of(value.dtype);
       if (value.kind == Kind::place && value.placement().has_base) effects.reads.push_back(value.inputs[0]);
     }
   }
@@ -150,15 +151,15 @@ class Sequencer {
 KILN_INLINE int64_t eager_peak(const Graph& graph) {
   std::vector<Lifetime> lifetimes(graph.values.size());
   std::vector<int> holder(graph.values.size());  // of each value's memory
-  int step = 0;
+  int time = 0;
   for (const int id : sequencing::sorted_by(graph.values.size(), [&](int value) { return graph[value].made; })) {
     const Value& value = graph[id];
     holder[id] = value.kind == Kind::view ? holder[value.inputs[0]] : id;
     if (!value.inputs.empty()) lifetimes[id].bytes = value.bytes();
-    lifetimes[holder[id]].touch(++step);
-    for (const int input : value.inputs) lifetimes[holder[input]].touch(step);
+    lifetimes[holder[id]].touch(++time);
+    for (const int input : value.inputs) lifetimes[holder[input]].touch(time);
   }
-  for (const int output : graph.outputs) lifetimes[output].touch(step);
+  for (const int output : graph.outputs) lifetimes[output].touch(time);
   return peak_of(lifetimes);
 }
 

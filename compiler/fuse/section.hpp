@@ -27,7 +27,7 @@ struct Instruction {
     apply,    // `op` to the operands
     gather,   // from `access`, at the operand
     reduce,   // the operand along the row, by `op`
-    product,  // the result of the section's anchor
+    product,  // the result of the section's hero
     store,    // the operand to `access`
   };
   Code code;
@@ -44,8 +44,8 @@ using Moment = std::pair<uint64_t, int>;
 struct Section {
   int stage = 0;
   Space space;                    // of length 1 for a map; otherwise each layout is over its elements or its results
-  int anchor = -1;                // a product, a routine or a scan
-  std::vector<Access> reads;      // the anchor's operands
+  int hero = -1;                  // a product, a routine or a scan
+  std::vector<Access> reads;      // the hero's operands
   std::vector<Instruction> code;  // empty for a routine or a scan
   std::string_view reason;
   Moment made{};  // of the last value that it computes or loads

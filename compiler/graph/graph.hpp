@@ -15,7 +15,7 @@ namespace kiln::detail {
 struct Value : Operation {
   std::vector<int> inputs{};
   uint64_t twin = 0;  // of a scalar: the number of the first one with the same bits
-  uint64_t made = 0;  // when the program made it. No part of the signature, so it only advises on the order of steps
+  uint64_t made = 0;  // when the program made it. No part of the signature, so it only advises on the order of commands
 };
 
 struct Graph {

@@ -147,7 +147,7 @@ inline constexpr std::string_view team_kernel = R"((
 inline constexpr int64_t items_per_lane = 11;
 
 /// How the work is dealt out: to teams of `team` work-items or, if that is 0, to tasks of `span` lines.
-struct Layout {
+struct Dealing {
   int team = 0;
   int64_t span = 1;
   int64_t length = 1;  // of a chunk
@@ -157,7 +157,7 @@ inline int group_size(const Target& target) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(target.max_group_size, 128))));
 }
 
-inline Layout layout_for(int64_t outer, int64_t n, int64_t inner, const Target& target) {
+inline Dealing dealing_for(int64_t outer, int64_t n, int64_t inner, const Target& target) {
   if (target.gpu && inner < 16) {
     const auto lanes = static_cast<unsigned>(std::min<int64_t>(ceil_div(n, items_per_lane), group_size(target)));
     const auto team = static_cast<int>(std::bit_ceil(lanes));
@@ -184,16 +184,16 @@ class RunningTotal final : public Routine {
     const auto& [shape, dtype] = inputs[0];
     if (shape.elements() == 0) return {};
     const int64_t outer = shape[0], n = shape[1], inner = shape[2];
-    const Layout layout = layout_for(outer, n, inner, target);
-    const int64_t chunks = ceil_div(n, layout.length), walks = outer * chunks * ceil_div(inner, layout.span);
+    const Dealing dealing = dealing_for(outer, n, inner, target);
+    const int64_t chunks = ceil_div(n, dealing.length), walks = outer * chunks * ceil_div(inner, dealing.span);
     RoutinePlan plan;
     const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 24 : 0);
     for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
       std::vector arguments{input_argument(0), result_argument(0), totals};
-      for (const int64_t size : {only_totals, n, inner, int64_t{reverse_}, chunks, layout.length}) {
+      for (const int64_t size : {only_totals, n, inner, int64_t{reverse_}, chunks, dealing.length}) {
         arguments.push_back(size_argument(size));
       }
-      plan.launches.push_back(launch(dtype, layout, std::move(arguments), walks, target));
+      plan.launches.push_back(launch(dtype, dealing, std::move(arguments), walks, target));
     }
     return plan;
   }
@@ -214,18 +214,18 @@ class RunningTotal final : public Routine {
     return source;
   }
 
-  RoutineLaunch launch(DType dtype, const Layout& layout, std::vector<RoutineArgument> arguments, int64_t walks,
+  RoutineLaunch launch(DType dtype, const Dealing& dealing, std::vector<RoutineArgument> arguments, int64_t walks,
                        const Target& target) const {
     RoutineSource source = source_for(dtype, target);
-    if (layout.team == 0) {
-      return source.define("SPAN", layout.span)
+    if (dealing.team == 0) {
+      return source.define("SPAN", dealing.span)
           .launch_tasks(fmt::format("{}_serial_{}", name(), dtype), serial_kernel, std::move(arguments), walks);
     }
-    arguments.insert(arguments.end(), {size_argument(walks), size_argument(layout.team)});
+    arguments.insert(arguments.end(), {size_argument(walks), size_argument(dealing.team)});
     return source.define("ITEMS", items_per_lane)
         .declare(team_function, {"total_before"})
         .launch_groups(fmt::format("{}_team_{}", name(), dtype), team_kernel, std::move(arguments), group_size(target),
-                       ceil_div(walks * layout.team, group_size(target)));
+                       ceil_div(walks * dealing.team, group_size(target)));
   }
 
   bool sum_, reverse_;

@@ -97,9 +97,9 @@ class Scheduler {
 
     std::set<int> stored, scalars;
     for (const Section& phase : plan_.phases) {
-      for (const Instruction& line : phase.code) {
-        if (line.code == Code::store) stored.insert(line.access.value);
-        if (line.code == Code::scalar) scalars.insert(line.access.value);
+      for (const Instruction& instruction : phase.code) {
+        if (instruction.code == Code::store) stored.insert(instruction.access.value);
+        if (instruction.code == Code::scalar) scalars.insert(instruction.access.value);
       }
     }
     for (const int output : graph().outputs) stored.erase(output);
@@ -113,10 +113,11 @@ class Scheduler {
     std::map<int, int> stages;  // by place
     for (Section& phase : plan_.phases) {
       phase.stage *= 2;
-      for (const Instruction& line : phase.code) {
-        if (line.code != Code::store) continue;
-        const Value& value = graph()[line.access.value];
-        if (value.kind == Kind::place && value.placement().has_base) stages.emplace(line.access.value, phase.stage + 1);
+      for (const Instruction& instruction : phase.code) {
+        if (instruction.code != Code::store) continue;
+        const Value& value = graph()[instruction.access.value];
+        if (value.kind == Kind::place && value.placement().has_base)
+          stages.emplace(instruction.access.value, phase.stage + 1);
       }
     }
     for (const auto& [place, stage] : stages) {
@@ -183,9 +184,9 @@ class Scheduler {
     std::vector<int> products;
     matrices_.clear();
     for (const Section& phase : plan_.phases) {
-      if (phase.anchor < 0) continue;
-      const Value& product = graph()[phase.anchor];
-      products.push_back(phase.anchor);
+      if (phase.hero < 0) continue;
+      const Value& product = graph()[phase.hero];
+      products.push_back(phase.hero);
       matrices_.push_back({product.contraction().b[0], product.contraction().b[1], graph()[product.inputs[0]].dtype});
     }
     tiles_ = tiles(shared ? room : 0);

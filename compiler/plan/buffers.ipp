@@ -29,7 +29,7 @@ class Planner {
   }
 
   Plan run() && {
-    for (now_ = 0; now_ < launches_.size(); ++now_) add_step(launches_[now_]);
+    for (now_ = 0; now_ < launches_.size(); ++now_) add_command(launches_[now_]);
     plan_.buffer_bytes.assign(bytes_.begin() + std::ssize(graph_.buffers), bytes_.end());
     for (const int output : graph_.outputs) {
       const int buffer = slot(output).buffer;
@@ -49,7 +49,7 @@ class Planner {
     bool passed_on = false;  // its buffer is another's now
     bool started = false;
     size_t last_use = 0;       // the launch
-    std::vector<int> writers;  // steps
+    std::vector<int> writers;  // commands
   };
 
   Slot& slot(int id) {
@@ -119,7 +119,7 @@ class Planner {
       return pair.first != value && &slot(pair.second) == &slot(base);
     };
     const bool shared = reads_of(launch, base) > 0 || std::ranges::any_of(launch.bases, starts_as_base);
-    std::vector<int>& after = launch.step.after;
+    std::vector<int>& after = launch.command.after;
     if (!shared && take_over(value, base)) {
       after.insert(after.end(), slot(base).writers.begin(), slot(base).writers.end());
       return;
@@ -128,11 +128,11 @@ class Planner {
     const auto buffer = [&](int of) {
       return PlanArgument{.kind = PlanArgument::Kind::buffer, .index = slot(of).buffer};
     };
-    after.push_back(static_cast<int>(plan_.steps.size()));
-    plan_.steps.push_back({.arguments = {buffer(base), buffer(value)},
-                           .bytes = graph_[value].bytes(),
-                           .reason = "the array that is changed is still needed",
-                           .after = slot(base).writers});
+    after.push_back(static_cast<int>(plan_.commands.size()));
+    plan_.commands.push_back({.arguments = {buffer(base), buffer(value)},
+                              .bytes = graph_[value].bytes(),
+                              .reason = "the array that is changed is still needed",
+                              .after = slot(base).writers});
   }
 
   void release(int value) {
@@ -142,7 +142,7 @@ class Planner {
     ended.passed_on = true;
   }
 
-  void add_step(Launch& launch) {
+  void add_command(Launch& launch) {
     for (const auto& [value, base] : launch.bases) start_from_base(launch, value, base);
     for (const auto& [value, read] : launch.in_place) {
       if (reads_of(launch, read) == 1) take_over(value, read);
@@ -157,15 +157,15 @@ class Planner {
   }
 
   void add_kernel(Launch& launch) {
-    Step& step = launch.step;
-    for (PlanArgument& argument : step.arguments) {
+    Command& command = launch.command;
+    for (PlanArgument& argument : command.arguments) {
       if (argument.kind == PlanArgument::Kind::buffer) argument.index = slot(argument.index).buffer;
     }
     for (const int value : launch.reads)
-      step.after.insert(step.after.end(), slot(value).writers.begin(), slot(value).writers.end());
-    std::ranges::sort(step.after);
-    step.after.erase(std::unique(step.after.begin(), step.after.end()), step.after.end());
-    const int number = static_cast<int>(plan_.steps.size());
+      command.after.insert(command.after.end(), slot(value).writers.begin(), slot(value).writers.end());
+    std::ranges::sort(command.after);
+    command.after.erase(std::unique(command.after.begin(), command.after.end()), command.after.end());
+    const int number = static_cast<int>(plan_.commands.size());
     for (const int value : launch.writes) {
       std::vector<int>& writers = slot(value).writers;
       if (writers.empty() || writers.back() != number) writers.push_back(number);
@@ -175,15 +175,15 @@ class Planner {
     for (const std::string& helper : launch.source.helpers) key += helper;
     const auto [entry, fresh] = kernel_of_.try_emplace(std::move(key), static_cast<int>(plan_.sources.size()));
     if (fresh) plan_.sources.push_back(std::move(launch.source));
-    step.kernel = entry->second;
-    plan_.steps.push_back(std::move(step));
+    command.kernel = entry->second;
+    plan_.commands.push_back(std::move(command));
   }
 
   /// Outputs are taken at the start, and so are the rest unless waiting saves enough to pay the host for it.
   void time_buffers() {
     std::vector<Lifetime> lifetimes(bytes_.size());
-    for (int k = 0; k < std::ssize(plan_.steps); ++k) {
-      for (const PlanArgument& argument : plan_.steps[k].arguments) {
+    for (int k = 0; k < std::ssize(plan_.commands); ++k) {
+      for (const PlanArgument& argument : plan_.commands[k].arguments) {
         if (argument.kind == PlanArgument::Kind::buffer && argument.index >= 0) lifetimes[argument.index].touch(k);
       }
     }
@@ -198,8 +198,8 @@ class Planner {
     for (int k = 0; k < std::ssize(plan_.buffer_bytes); ++k) {
       const Lifetime& lifetime = lifetimes[graph_.buffers.size() + k];
       const bool timed = worth_it && lifetime.first <= lifetime.last;
-      (timed ? plan_.steps[lifetime.first].taken : plan_.at_start).push_back(k);
-      if (timed) plan_.steps[lifetime.last].released.push_back(k);
+      (timed ? plan_.commands[lifetime.first].taken : plan_.at_start).push_back(k);
+      if (timed) plan_.commands[lifetime.last].released.push_back(k);
     }
   }
 

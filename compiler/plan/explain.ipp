@@ -9,12 +9,12 @@ namespace kiln::detail {
 
 namespace explaining {
 
-inline std::string name_of(const Plan& plan, const Step& step) {
-  return step.kernel < 0 ? "copy" : plan.sources[step.kernel].name;
+inline std::string name_of(const Plan& plan, const Command& command) {
+  return command.kernel < 0 ? "copy" : plan.sources[command.kernel].name;
 }
 
-inline std::string expression_of(const Plan& plan, const Step& step) {
-  return step.kernel < 0 ? "" : plan.sources[step.kernel].expression + "\n";
+inline std::string expression_of(const Plan& plan, const Command& command) {
+  return command.kernel < 0 ? "" : plan.sources[command.kernel].expression + "\n";
 }
 
 /// For a label, with its lines flush left.
@@ -30,15 +30,16 @@ inline std::string dot_string(std::string_view text) {
 }  // namespace explaining
 
 KILN_INLINE std::string plan_as_text(const Plan& plan) {
-  const auto launches = std::ranges::count_if(plan.steps, [](const Step& step) { return step.kernel >= 0; });
+  const auto launches =
+      std::ranges::count_if(plan.commands, [](const Command& command) { return command.kernel >= 0; });
   std::string text = fmt::format("{} launch{} of {} kernel{}\n", launches, launches == 1 ? "" : "es",
                                  plan.sources.size(), plan.sources.size() == 1 ? "" : "s");
   for (const std::string& note : plan.notes) text += note + "\n";
-  for (size_t k = 0; k < plan.steps.size(); ++k) {
-    const Step& step = plan.steps[k];
-    text += fmt::format("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, step), step.bytes);
-    text += replaced(explaining::expression_of(plan, step), "\n", "\n     ");
-    text += fmt::format("ends: {}\n", step.reason);
+  for (size_t k = 0; k < plan.commands.size(); ++k) {
+    const Command& command = plan.commands[k];
+    text += fmt::format("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, command), command.bytes);
+    text += replaced(explaining::expression_of(plan, command), "\n", "\n     ");
+    text += fmt::format("ends: {}\n", command.reason);
   }
   return text;
 }
@@ -48,12 +49,13 @@ KILN_INLINE std::string plan_as_graphviz(const Plan& plan) {
   std::string text =
       "digraph plan {\n  graph [fontname=Helvetica, style=rounded, compound=true];\n"
       "  node [fontname=Courier, fontsize=10, shape=plaintext];\n";
-  for (size_t k = 0; k < plan.steps.size(); ++k) {
-    const Step& step = plan.steps[k];
-    text += fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    step{0} [label={2}];\n  }}\n", k + 1,
-                        dot_string(fmt::format("{}. {}", k + 1, explaining::name_of(plan, step))),
-                        dot_string(fmt::format("{}ends: {}\n", explaining::expression_of(plan, step), step.reason)));
-    for (const int earlier : step.after) {
+  for (size_t k = 0; k < plan.commands.size(); ++k) {
+    const Command& command = plan.commands[k];
+    text +=
+        fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    step{0} [label={2}];\n  }}\n", k + 1,
+                    dot_string(fmt::format("{}. {}", k + 1, explaining::name_of(plan, command))),
+                    dot_string(fmt::format("{}ends: {}\n", explaining::expression_of(plan, command), command.reason)));
+    for (const int earlier : command.after) {
       text += fmt::format("  step{0} -> step{1} [ltail=cluster_{0}, lhead=cluster_{1}];\n", earlier + 1, k + 1);
     }
   }

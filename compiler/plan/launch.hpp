@@ -11,7 +11,7 @@ namespace kiln::detail {
 
 struct Launch {
   KernelSource source;
-  Step step;
+  Command command;
   std::vector<int> reads, writes;  // values; once for each part of a merged kernel
 
   /// Pairs of a written value and a read one that may share a buffer, if the launch has no other read of that buffer.

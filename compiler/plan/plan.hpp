@@ -32,21 +32,21 @@ struct PlanArgument {
   int64_t value = 0;
 };
 
-struct Step {
+struct Command {
   int kernel = -1;  // among the plan's sources; -1 copies `bytes` from the first argument to the second
   std::vector<PlanArgument> arguments;
   int64_t groups = 1;
   int64_t bytes = 0;                           // read and written
   std::string reason;                          // why the kernel ends here
-  std::vector<int> after = {};                 // the steps whose results it reads
+  std::vector<int> after = {};                 // the commands whose results it reads
   std::vector<int> taken = {}, released = {};  // the buffers that are allocated just before it, and freed just after
 };
 
 struct Plan {
   std::vector<KernelSource> sources;  // distinct
-  std::vector<Step> steps;
+  std::vector<Command> commands;
   std::vector<int64_t> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
-  std::vector<int> at_start;          // those that no step takes. Here and in a step they count from 0
+  std::vector<int> at_start;          // those that no command takes. Here and in a command they count from 0
   std::vector<int> outputs;           // the buffer of each of the graph's outputs; -1 for an empty one
   std::vector<std::pair<int, int>>
       written;                  // pairs of an output and its buffer, but for inputs that are passed through

@@ -152,7 +152,7 @@ KILN_INLINE Array roll(const Array& x, Int shift, std::optional<int> axis) {
   const int64_t ahead = (shift.value % size + size) % size;
   return detail::with_derivative(
       take(x, detail::iota({size}, i64) - ahead, *axis), {x},
-      [=](const detail::Backward& step) { return Arrays{roll(step.cotangent(), -ahead, axis)}; });
+      [=](const detail::Backward& back) { return Arrays{roll(back.cotangent(), -ahead, axis)}; });
 }
 
 KILN_INLINE Array tile(const Array& x, const Shape& counts) {

@@ -28,7 +28,7 @@ inline Array with_way_back(const Array& copy, const Array& original) {
   node->inputs.push_back(original.detail_node());
   node->traces.inherit(node_of(original).traces);
   node->rule = std::make_shared<const Rule>(
-      Rule{[](const Backward& step) { return Arrays{to_device(step.cotangent(), kiln::device_of(step.inputs[0]))}; }});
+      Rule{[](const Backward& back) { return Arrays{to_device(back.cotangent(), kiln::device_of(back.inputs[0]))}; }});
   return finish_node(std::move(node));
 }
 

@@ -30,24 +30,24 @@ class Reverser {
     visit_ = next_visit();
     for (const Array& argument : arguments) {
       node_of(argument).visit = visit_;
-      node_of(argument).index = static_cast<int32_t>(steps_.size());
-      steps_.push_back({&node_of(argument), 0});
+      node_of(argument).index = static_cast<int32_t>(entries_.size());
+      entries_.push_back({&node_of(argument), 0});
     }
-    for (const Array& output : outputs) output_steps_.push_back(order_from(node_of(output)));
+    for (const Array& output : outputs) output_entries_.push_back(order_from(node_of(output)));
   }
 
   std::vector<Cotangent> run(const Arrays& cotangents) && {
-    sums_.resize(steps_.size());
+    sums_.resize(entries_.size());
     for (size_t k = 0; k < cotangents.size(); ++k) {
-      if (output_steps_[k] != none && cotangents[k].has_value()) sums_[output_steps_[k]].add(cotangents[k]);
+      if (output_entries_[k] != none && cotangents[k].has_value()) sums_[output_entries_[k]].add(cotangents[k]);
     }
-    for (size_t step = steps_.size(); step-- > arguments_;) reverse(static_cast<int>(step));
+    for (size_t entry = entries_.size(); entry-- > arguments_;) reverse(static_cast<int>(entry));
     sums_.resize(arguments_);
     return std::move(sums_);
   }
 
  private:
-  struct Step {
+  struct Entry {
     Node* node;
     size_t first_source;
   };
@@ -72,24 +72,24 @@ class Reverser {
       const bool reached =
           std::ranges::any_of(sources, [&](const NodeRef& source) { return step_of(*source.get()) != none; });
       node->visit = visit_;
-      node->index = reached ? static_cast<int32_t>(steps_.size()) : none;
+      node->index = reached ? static_cast<int32_t>(entries_.size()) : none;
       if (reached) {
-        steps_.push_back({node, source_steps_.size()});
-        for (const NodeRef& source : sources) source_steps_.push_back(step_of(*source.get()));
+        entries_.push_back({node, source_entries_.size()});
+        for (const NodeRef& source : sources) source_entries_.push_back(step_of(*source.get()));
       }
       stack.pop_back();
     }
     return step_of(output);
   }
 
-  void reverse(int step) {
-    Node& node = *steps_[step].node;
-    const std::span<const int> sources(&source_steps_[steps_[step].first_source], sources_of(node).size());
+  void reverse(int entry) {
+    Node& node = *entries_[entry].node;
+    const std::span<const int> sources(&source_entries_[entries_[entry].first_source], sources_of(node).size());
     if (node.operation.has_results()) {
-      if (const auto found = tuples_.extract(step)) by_rule(node, sources, std::move(found.mapped()));
+      if (const auto found = tuples_.extract(entry)) by_rule(node, sources, std::move(found.mapped()));
       return;
     }
-    Cotangent& sum = sums_[step];
+    Cotangent& sum = sums_[entry];
     if (sum.empty()) return;
     if (node.kind() == Kind::view && !node.rule) {
       if (pass_scatters(node, sum, sums_[sources[0]]) || pass_products(node, sum, sums_[sources[0]])) return;
@@ -140,13 +140,13 @@ class Reverser {
       throw Error(
           "value_and_grad: the result depends on a custom kernel that has no derivative. Give it one, or use "
           "stop_gradient().");
-    Backward step{.inputs = {}, .outputs = {array_of(node)}, .cotangents = std::move(cotangents), .wanted = {}};
-    for (const NodeRef& source : sources_of(node)) step.inputs.emplace_back(source);
+    Backward back{.inputs = {}, .outputs = {array_of(node)}, .cotangents = std::move(cotangents), .wanted = {}};
+    for (const NodeRef& source : sources_of(node)) back.inputs.emplace_back(source);
     for (const int source : sources) {
-      step.wanted.push_back(source != none);
-      step.sums.push_back(source != none ? &sums_[source] : nullptr);
+      back.wanted.push_back(source != none);
+      back.sums.push_back(source != none ? &sums_[source] : nullptr);
     }
-    const Arrays grads = node.rule->derivative(step);
+    const Arrays grads = node.rule->derivative(back);
     for (size_t k = 0; k < grads.size(); ++k) {
       if (sources[k] != none && grads[k].has_value()) sums_[sources[k]].add(grads[k], gaps);
     }
@@ -154,9 +154,9 @@ class Reverser {
 
   uint64_t trace_, visit_ = 0;
   size_t arguments_;
-  std::vector<Step> steps_;  // the arguments, then the nodes that depend on them, inputs first
-  std::vector<int> source_steps_, output_steps_;
-  std::vector<Cotangent> sums_;   // by step
+  std::vector<Entry> entries_;  // the arguments, then the nodes that depend on them, inputs first
+  std::vector<int> source_entries_, output_entries_;
+  std::vector<Cotangent> sums_;   // by entry
   std::map<int, Arrays> tuples_;  // the cotangents of a routine's or a scan's results
 };
 

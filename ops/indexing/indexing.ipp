@@ -19,28 +19,28 @@ namespace gathering {
 /// Each element is its position on the middle axis.
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
-inline Arrays gather_derivative(const char* op, const Backward& step) {
-  if (step.wanted[0]) step.sums[0]->add_scatter({op, shape_of(step.inputs[0]), step.inputs[1], step.cotangent()});
+inline Arrays gather_derivative(const char* op, const Backward& back) {
+  if (back.wanted[0]) back.sums[0]->add_scatter({op, shape_of(back.inputs[0]), back.inputs[1], back.cotangent()});
   return {};
 }
 
 /// Of several updates for one place, only the last has any effect.
-inline Arrays assign_derivative(const char* op, const Backward& step) {
-  const Array &indices = step.inputs[1], &updates = step.inputs[2];
+inline Arrays assign_derivative(const char* op, const Backward& back) {
+  const Array &indices = back.inputs[1], &updates = back.inputs[2];
   Arrays grads(3);
-  if (step.wanted[0])
-    grads[0] = scatter_along(op, ScatterMode::assign, step.cotangent(), indices, constant_like(updates, 0));
-  if (!step.wanted[2]) return grads;
+  if (back.wanted[0])
+    grads[0] = scatter_along(op, ScatterMode::assign, back.cotangent(), indices, constant_like(updates, 0));
+  if (!back.wanted[2]) return grads;
   const Shape& each = shape_of(indices);
   const Array turns = middle_positions(each);
   const Array last = scatter_along(op, ScatterMode::assign,
-                                   scalar(0, i64, {each[0], shape_of(step.inputs[0])[1], each[2]}), indices, turns);
-  grads[2] = where(gather_along(op, last, indices) == turns, gather_along(op, step.cotangent(), indices), 0);
+                                   scalar(0, i64, {each[0], shape_of(back.inputs[0])[1], each[2]}), indices, turns);
+  grads[2] = where(gather_along(op, last, indices) == turns, gather_along(op, back.cotangent(), indices), 0);
   return grads;
 }
 
-inline Arrays add_derivative(const char* op, const Backward& step) {
-  return {step.cotangent(), Array(), step.wanted[2] ? gather_along(op, step.cotangent(), step.inputs[1]) : Array()};
+inline Arrays add_derivative(const char* op, const Backward& back) {
+  return {back.cotangent(), Array(), back.wanted[2] ? gather_along(op, back.cotangent(), back.inputs[1]) : Array()};
 }
 
 }  // namespace gathering
@@ -77,7 +77,7 @@ KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indi
   if (from[0] > 1 || from[2] > 1)
     positions = positions + view(iota(from, i64), shape, Strides{from[1] * from[2], 0, 1});
   return with_derivative(gather(x, positions), {x, indices},
-                         [op](const Backward& step) { return gathering::gather_derivative(op, step); });
+                         [op](const Backward& back) { return gathering::gather_derivative(op, back); });
 }
 
 KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
@@ -87,7 +87,7 @@ KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& b
   const Array result =
       call(scatter_routine(mode), {base, indices, updates, check}, {{shape_of(base), base.dtype()}})[0];
   const auto derivative = mode == ScatterMode::add ? gathering::add_derivative : gathering::assign_derivative;
-  return with_derivative(result, {base, indices, updates}, [=](const Backward& step) { return derivative(op, step); });
+  return with_derivative(result, {base, indices, updates}, [=](const Backward& back) { return derivative(op, back); });
 }
 
 KILN_INLINE Array true_positions(const Array& mask) {

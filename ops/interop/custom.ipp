@@ -40,14 +40,14 @@ inline std::string function_body(const CustomOp& op) {
 }
 
 /// What a user's derivative gave, in the shapes and dtypes of the inputs.
-inline Arrays checked_grads(const std::string& name, Arrays grads, const Backward& step) {
-  if (grads.size() != step.inputs.size()) {
+inline Arrays checked_grads(const std::string& name, Arrays grads, const Backward& back) {
+  if (grads.size() != back.inputs.size()) {
     throw Error(
-        fmt::format("{}: the derivative gave {} gradients for {} inputs.", name, grads.size(), step.inputs.size()));
+        fmt::format("{}: the derivative gave {} gradients for {} inputs.", name, grads.size(), back.inputs.size()));
   }
   for (size_t k = 0; k < grads.size(); ++k) {
-    if (!step.wanted[k] || !grads[k].has_value()) continue;
-    const Array& input = step.inputs[k];
+    if (!back.wanted[k] || !grads[k].has_value()) continue;
+    const Array& input = back.inputs[k];
     grads[k] = conform("the derivative of " + name, grads[k], input.dtype(), input.shape(), &input);
   }
   return grads;
@@ -58,14 +58,14 @@ inline std::shared_ptr<const Rule> rule_of(const CustomKernel& kernel, const std
   std::vector<Shape> shapes;
   for (const ArrayType& result : results) shapes.push_back(result.shape);
   return std::make_shared<const Rule>(
-      Rule{[name = kernel.name, derivative = kernel.derivative, shapes](const Backward& step) {
-        const Arrays outputs = results_of(step.output(), shapes);
-        Arrays grads = step.cotangents;
+      Rule{[name = kernel.name, derivative = kernel.derivative, shapes](const Backward& back) {
+        const Arrays outputs = results_of(back.output(), shapes);
+        Arrays grads = back.cotangents;
         grads.resize(outputs.size());
         for (size_t k = 0; k < grads.size(); ++k) {
           if (!grads[k].has_value()) grads[k] = constant_like(outputs[k], 0);
         }
-        return checked_grads(name, derivative(step.inputs, outputs, grads), step);
+        return checked_grads(name, derivative(back.inputs, outputs, grads), back);
       }});
 }
 
@@ -98,8 +98,8 @@ KILN_INLINE Array CustomOp::operator()(const Arrays& operands) const {
   Array value = make_node({.kind = Kind::map, .op = Op::custom, .dtype = result.value_or(common), .detail = snippet},
                           shape, inputs);
   if (!derivative) return value;
-  return with_derivative(value, inputs, [name = name, derivative = derivative](const Backward& step) {
-    return checked_grads(name, derivative(step.inputs, step.output(), step.cotangent()), step);
+  return with_derivative(value, inputs, [name = name, derivative = derivative](const Backward& back) {
+    return checked_grads(name, derivative(back.inputs, back.output(), back.cotangent()), back);
   });
 }
 

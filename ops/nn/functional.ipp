@@ -75,9 +75,9 @@ struct Standardised : Deviations {
       floor = maximum(floor, x.dtype() == f64 ? std::numeric_limits<double>::min() : std::numeric_limits<float>::min());
     const Array inverse = rsqrt(squares / count + floor);
     // Written out, the gradient takes one pass for its sums and not two.
-    value = with_derivative(each * inverse, {x, inverse * scale}, [axes, count = count](const Backward& step) {
-      const Array &g = step.cotangent(), &y = step.output();
-      return Arrays{(g - sum(g, axes, keepdims) / count - y * (sum(g * y, axes, keepdims) / count)) * step.inputs[1]};
+    value = with_derivative(each * inverse, {x, inverse * scale}, [axes, count = count](const Backward& back) {
+      const Array &g = back.cotangent(), &y = back.output();
+      return Arrays{(g - sum(g, axes, keepdims) / count - y * (sum(g * y, axes, keepdims) / count)) * back.inputs[1]};
     });
   }
 

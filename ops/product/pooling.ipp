@@ -196,8 +196,8 @@ KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& 
   const Pool pool = checked_pool("max_pool2d", x.shape(), window, options);
   const Windows windows(pool, x);
   const Array maxima = detail::reshaped(max(windows.pixels(x, lowest(x.dtype())), windows.within()), pool.result());
-  return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& step) {
-    step.sums[0]->add(max_gradient(pool, step.inputs[0], step.output(), step.cotangent()), true);
+  return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& back) {
+    back.sums[0]->add(max_gradient(pool, back.inputs[0], back.output(), back.cotangent()), true);
     return Arrays();
   });
 }
@@ -217,9 +217,9 @@ KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& 
   const Array means =
       detail::averaged(by_window(sum(pixels, windows.within())), by_window(sum(pixels * shrink, windows.within())),
                        shrink, areas(pool, images.dtype()));
-  const auto derivative = [pool](const detail::Backward& step) {
+  const auto derivative = [pool](const detail::Backward& back) {
     const Cover cover(pool);
-    return Arrays{cover.total(cover.of_window(step.cotangent() / areas(pool, step.cotangent().dtype())))};
+    return Arrays{cover.total(cover.of_window(back.cotangent() / areas(pool, back.cotangent().dtype())))};
   };
   return detail::rounded_like(detail::with_derivative(means, {images}, derivative), x);
 }

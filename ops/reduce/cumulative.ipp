@@ -27,10 +27,10 @@ inline void assign(Scaled& x, const Index& steps, const Scaled& value) {
 
 /// The gradient of x[i] is the product before it times s[i] = g[i] + x[i + 1] * s[i + 1]. Both are found by doubling:
 /// dividing the products by x[i] would be wrong at a zero, and where they have left the range.
-inline Arrays product_derivative(const Backward& step) {
-  const int64_t size = shape_of(step.inputs[0])[1];
-  Scaled products = Scaled::of(widened(step.inputs[0]));  // each of the `reach` factors that end there
-  Scaled sums = Scaled::of(widened(step.cotangent()));
+inline Arrays product_derivative(const Backward& back) {
+  const int64_t size = shape_of(back.inputs[0])[1];
+  Scaled products = Scaled::of(widened(back.inputs[0]));  // each of the `reach` factors that end there
+  Scaled sums = Scaled::of(widened(back.cotangent()));
   for (int64_t reach = 1; reach < size; reach *= 2) {
     const Index early = range(_, -reach), late = range(reach, _);
     assign(sums, early, part(sums, early) + weighted(part(sums, late), part(products, late)));
@@ -47,7 +47,7 @@ inline Array running(Cumulative op, const Array& x, bool reverse) {
   const Array totals = call(cumulative_routine(op, reverse), {x}, {{shape_of(x), dtype}})[0];
   if (op == Cumulative::product) return with_derivative(totals, {x}, product_derivative);
   return with_derivative(totals, {x},
-                         [=](const Backward& step) { return Arrays{running(op, step.cotangent(), !reverse)}; });
+                         [=](const Backward& back) { return Arrays{running(op, back.cotangent(), !reverse)}; });
 }
 
 inline Array running_along(std::string_view name, Cumulative op, const Array& x, std::optional<int> axis) {

@@ -127,8 +127,8 @@ inline Array softmax_gradient(const Array& g, const Array& y, int axis) {
 }
 
 /// Each element gets the product of the others. Zeros and infinities cannot be divided out, so they are counted.
-inline Arrays product_derivative(const Backward& step) {
-  const Array& x = step.inputs[0];
+inline Arrays product_derivative(const Backward& back) {
+  const Array& x = back.inputs[0];
   const auto of_others = [](const Array& each) { return sum(each, 1, keepdims) - each; };
   const Array zero = x == 0, infinite = isinf(x), zeros = of_others(astype(zero, i64));
   const Array plain = where(zero, 1, where(infinite, sign(x), x));
@@ -136,7 +136,7 @@ inline Arrays product_derivative(const Backward& step) {
   // The one other zero is a factor like any other to the next derivative.
   const Array zero_factor = where(zeros == 0, 1, where(zeros == 1, of_others(where(zero, x, 0)), 0));
   others.fraction = others.fraction * zero_factor * where(of_others(astype(infinite, i64)) > 0, INFINITY, 1);
-  return {weighted(Scaled::of(step.cotangent()), others).value()};
+  return {weighted(Scaled::of(back.cotangent()), others).value()};
 }
 
 }  // namespace folding
@@ -171,7 +171,7 @@ KILN_INLINE Array integer_distance(const Array& high, const Array& low) {
 // The gradient does not ask which sum was used, so it need not wait for them.
 KILN_INLINE Array mean_of_total(const Array& total, const Array& shrunk, double shrink, int64_t count) {
   return with_derivative(averaged(total, shrunk, shrink, count), {total},
-                         [count](const Backward& step) { return Arrays{step.cotangent() / count}; });
+                         [count](const Backward& back) { return Arrays{back.cotangent() / count}; });
 }
 
 KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
@@ -238,8 +238,8 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
 KILN_INLINE Array softmax(const Array& x, int axis) {
   using namespace detail;
   const Array shifted = folding::below_largest("softmax", x, axis), powers = exp(shifted);
-  const Array y = with_derivative(powers / sum(powers, axis, keepdims), {shifted}, [axis](const Backward& step) {
-    return Arrays{folding::softmax_gradient(step.cotangent(), step.output(), axis)};
+  const Array y = with_derivative(powers / sum(powers, axis, keepdims), {shifted}, [axis](const Backward& back) {
+    return Arrays{folding::softmax_gradient(back.cotangent(), back.output(), axis)};
   });
   return rounded_like(y, x);
 }
@@ -248,8 +248,8 @@ KILN_INLINE Array log_softmax(const Array& x, int axis) {
   using namespace detail;
   const Array shifted = folding::below_largest("log_softmax", x, axis), powers = exp(shifted);
   const Array beyond = folding::sum_beyond_one(powers, axis);
-  const Array y = with_derivative(shifted - log1p(beyond), {shifted, powers, beyond}, [axis](const Backward& step) {
-    return Arrays{folding::log_softmax_gradient(step.cotangent(), step.inputs[1], step.inputs[2], axis)};
+  const Array y = with_derivative(shifted - log1p(beyond), {shifted, powers, beyond}, [axis](const Backward& back) {
+    return Arrays{folding::log_softmax_gradient(back.cotangent(), back.inputs[1], back.inputs[2], axis)};
   });
   return rounded_like(y, x);
 }

@@ -40,8 +40,8 @@ inline Array euclidean_norm(const Array& x, const Axes& axes) {
   const Array shrunk = squares(maximum(abs(x), quarter) * (1 / factor));
   const Array root = sqrt(where(large, shrunk, where(small, squares(x * factor), plain)));
   return with_derivative(
-      where(large, root * factor, where(small, root * (1 / factor), root)), {x}, [](const Backward& step) {
-        return Arrays{weighted(step.cotangent(), step.inputs[0] / where(step.output() == 0, 1, step.output()))};
+      where(large, root * factor, where(small, root * (1 / factor), root)), {x}, [](const Backward& back) {
+        return Arrays{weighted(back.cotangent(), back.inputs[0] / where(back.output() == 0, 1, back.output()))};
       });
 }
 
@@ -68,7 +68,7 @@ KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, 
   const Array excess = stop_gradient(sum(rough, axes, keepdims)), error = excess / count;
   each = rough - error;
   squares = with_derivative(maximum(total - excess * error, 0), {total},
-                            [](const Backward& step) { return step.cotangents; });
+                            [](const Backward& back) { return back.cotangents; });
 }
 
 KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correction) {
@@ -79,8 +79,8 @@ KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correc
   const double divisor = statistics::degrees_of_freedom(deviations, correction);
   // The square of the scale may be out of range, so the gradient must not pass through it.
   const Array variance = with_derivative(
-      deviations.squares / divisor / scale / scale, {wide, deviations.each, scale}, [divisor](const Backward& step) {
-        return Arrays{weighted(step.cotangent() / (divisor / 2) / step.inputs[2], step.inputs[1])};
+      deviations.squares / divisor / scale / scale, {wide, deviations.each, scale}, [divisor](const Backward& back) {
+        return Arrays{weighted(back.cotangent() / (divisor / 2) / back.inputs[2], back.inputs[1])};
       });
   return rounded_like(with_dims(variance, x.shape(), axes, dims), x);
 }

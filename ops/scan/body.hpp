@@ -11,26 +11,26 @@
 namespace kiln::detail {
 
 struct Body {
-  struct Step {
+  struct Entry {
     Operation operation;
     Shape shape;
     std::shared_ptr<const Rule> rule;
     std::vector<int> inputs;
   };
 
-  std::vector<Step> steps;   // the parameters come first, in the order of a Loop's
-  std::vector<int> outputs;  // as a Loop's
+  std::vector<Entry> entries;  // the parameters come first, in the order of a Loop's
+  std::vector<int> outputs;    // as a Loop's
   int carries = 0, sequences = 0, parameters = 0;
   int64_t length = 0;
   bool reverse = false;
 
-  /// For the gradient: the outputs that hold the carries as each step found them, and the products. By step.
+  /// For the gradient: the outputs that hold the carries as each step found them, and the products. By entry.
   std::map<int, size_t> saved;
 
   /// Adds the outputs in `saved`. Those that no gradient uses are never computed.
   KILN_INLINE void save_for_gradient();
 
-  /// An array for each step.
+  /// An array for each entry.
   KILN_INLINE Arrays replay(const Arrays& arguments) const;
 
   KILN_INLINE std::vector<Shape> result_shapes() const;

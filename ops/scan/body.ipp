@@ -13,9 +13,9 @@ namespace closing {
 
 inline std::shared_ptr<const Loop> loop_of(const Body& body) {
   Loop loop{{}, body.length, body.reverse, body.carries, body.sequences, {}};
-  loop.body.values.reserve(body.steps.size());
-  for (const Body::Step& step : body.steps) {
-    Value value{step.operation, step.inputs};
+  loop.body.values.reserve(body.entries.size());
+  for (const Body::Entry& entry : body.entries) {
+    Value value{entry.operation, entry.inputs};
     if (value.kind == Kind::view) value.inputs.resize(1);
     loop.body.add(std::move(value));
   }
@@ -27,19 +27,19 @@ inline std::shared_ptr<const Loop> loop_of(const Body& body) {
 }  // namespace closing
 
 KILN_INLINE void Body::save_for_gradient() {
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    if (step >= carries && steps[step].operation.kind != Kind::product) continue;
-    saved[step] = static_cast<size_t>(std::find(outputs.begin() + carries, outputs.end(), step) - outputs.begin());
-    if (saved[step] == outputs.size()) outputs.push_back(step);
+  for (int entry = 0; entry < std::ssize(entries); ++entry) {
+    if (entry >= carries && entries[entry].operation.kind != Kind::product) continue;
+    saved[entry] = static_cast<size_t>(std::find(outputs.begin() + carries, outputs.end(), entry) - outputs.begin());
+    if (saved[entry] == outputs.size()) outputs.push_back(entry);
   }
 }
 
 KILN_INLINE Arrays Body::replay(const Arrays& arguments) const {
   Arrays values = arguments;
-  for (const Step& step : std::span(steps).subspan(parameters)) {
+  for (const Entry& entry : std::span(entries).subspan(parameters)) {
     Arrays inputs;
-    for (const int input : step.inputs) inputs.push_back(values[input]);
-    values.push_back(make_node(step.operation, step.shape, inputs, step.rule));
+    for (const int input : entry.inputs) inputs.push_back(values[input]);
+    values.push_back(make_node(entry.operation, entry.shape, inputs, entry.rule));
   }
   return values;
 }
@@ -48,13 +48,14 @@ KILN_INLINE Arrays Body::replay(const Arrays& arguments) const {
 KILN_INLINE std::vector<Shape> Body::result_shapes() const {
   std::vector<Shape> shapes;
   for (const int output : outputs) {
-    shapes.push_back(std::ssize(shapes) < carries ? steps[output].shape : Shape{length, steps[output].operation.size});
+    shapes.push_back(std::ssize(shapes) < carries ? entries[output].shape
+                                                  : Shape{length, entries[output].operation.size});
   }
   return shapes;
 }
 
 KILN_INLINE Arrays run_loop(const std::shared_ptr<const Body>& body, const Arrays& inputs) {
-  auto rule = std::make_shared<const Rule>(Rule{[body](const Backward& step) { return scan_derivative(body, step); }});
+  auto rule = std::make_shared<const Rule>(Rule{[body](const Backward& back) { return scan_derivative(body, back); }});
   return results_of(make_node({.kind = Kind::scan, .detail = closing::loop_of(*body)}, {}, inputs, std::move(rule)),
                     body->result_shapes());
 }

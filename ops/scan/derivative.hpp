@@ -10,6 +10,6 @@
 
 namespace kiln::detail {
 
-KILN_INLINE Arrays scan_derivative(const std::shared_ptr<const Body>& body, const Backward& step);
+KILN_INLINE Arrays scan_derivative(const std::shared_ptr<const Body>& body, const Backward& back);
 
 }  // namespace kiln::detail

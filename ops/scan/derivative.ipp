@@ -17,8 +17,8 @@ namespace scan_deriving {
 class Reversal {
  public:
   /// `results` are those of `body`, which has saved what the gradient needs.
-  Reversal(const Body& body, const Arrays& results, const Backward& step)
-      : body_(body), results_(results), step_(step), loop_(body.length, !body.reverse), grads_(step.inputs.size()) {}
+  Reversal(const Body& body, const Arrays& results, const Backward& back)
+      : body_(body), results_(results), back_(back), loop_(body.length, !body.reverse), grads_(back.inputs.size()) {}
 
   Arrays run() && {
     std::vector<Cotangent> sums = differentiate_body();
@@ -38,22 +38,22 @@ class Reversal {
     for (const auto& [input, what] : stacked_) {
       if (const auto* spec = std::get_if<ProductSpec>(&what)) {
         grads_[input].add_product({stacked(), stacked(), *spec});
-      } else if (const auto* step = std::get_if<ScatterTerm>(&what)) {
+      } else if (const auto* term = std::get_if<ScatterTerm>(&what)) {
         grads_[input].add_scatter(
-            {step->op, step->table, listed(shape_of(step->indices)), listed(shape_of(step->updates))});
+            {term->op, term->table, listed(shape_of(term->indices)), listed(shape_of(term->updates))});
       } else {
         grads_[input].add(*output++);
       }
     }
     Arrays grads;
     for (size_t k = 0; k < grads_.size(); ++k)
-      grads.push_back(grads_[k].empty() ? Array() : grads_[k].total(step_.inputs[k]));
+      grads.push_back(grads_[k].empty() ? Array() : grads_[k].total(back_.inputs[k]));
     return grads;
   }
 
  private:
-  Array slice_of(const Array& all, int step) {
-    Array one = loop_.placeholder(all, body_.steps[step].shape);
+  Array slice_of(const Array& all, int entry) {
+    Array one = loop_.placeholder(all, body_.entries[entry].shape);
     loop_.bind(one, all);
     return one;
   }
@@ -62,10 +62,10 @@ class Reversal {
     Tape tape;
     for (int k = 0; k < body_.parameters; ++k) {
       const bool is_carry = k < body_.carries;
-      Array argument = step_.inputs[k];
+      Array argument = back_.inputs[k];
       if (k < body_.carries + body_.sequences)
         argument = slice_of(is_carry ? results_[body_.saved.at(k)] : argument, k);
-      if (is_float(argument.dtype()) && (is_carry || step_.wanted[k])) {
+      if (is_float(argument.dtype()) && (is_carry || back_.wanted[k])) {
         argument = tape.watch(argument);
         watched_.push_back(k);
       }
@@ -78,9 +78,9 @@ class Reversal {
     Arrays outputs, cotangents;
     for (size_t k = 0; k < body_.outputs.size(); ++k) {
       const Array& output = outputs.emplace_back(values[body_.outputs[k]]);
-      const Array given = k < step_.cotangents.size() ? step_.cotangents[k] : Array();
+      const Array given = k < back_.cotangents.size() ? back_.cotangents[k] : Array();
       if (std::cmp_less(k, body_.carries) && is_float(output.dtype())) {
-        cotangents.push_back(loop_.carry(given.has_value() ? given : constant_like(step_.inputs[k], 0)));
+        cotangents.push_back(loop_.carry(given.has_value() ? given : constant_like(back_.inputs[k], 0)));
       } else {
         cotangents.push_back(given.has_value() ? slice_of(given, body_.outputs[k]) : Array());
       }
@@ -115,7 +115,7 @@ class Reversal {
 
   const Body& body_;
   const Arrays& results_;
-  const Backward& step_;
+  const Backward& back_;
   Recorder loop_;
   Arrays arguments_;
   std::vector<int> watched_;  // inputs
@@ -129,13 +129,13 @@ class Reversal {
 
 }  // namespace scan_deriving
 
-KILN_INLINE Arrays scan_derivative(const std::shared_ptr<const Body>& body, const Backward& step) {
+KILN_INLINE Arrays scan_derivative(const std::shared_ptr<const Body>& body, const Backward& back) {
   if (!body->saved.empty())
-    return scan_deriving::Reversal(*body, results_of(step.output(), body->result_shapes()), step).run();
+    return scan_deriving::Reversal(*body, results_of(back.output(), body->result_shapes()), back).run();
   // Nothing was saved, as in the gradient of a gradient, so the forward loop runs again.
   Body saving = *body;
   saving.save_for_gradient();
-  return scan_deriving::Reversal(saving, run_loop(std::make_shared<const Body>(saving), step.inputs), step).run();
+  return scan_deriving::Reversal(saving, run_loop(std::make_shared<const Body>(saving), back.inputs), back).run();
 }
 
 }  // namespace kiln::detail

@@ -187,27 +187,27 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
   Listing list = collect(outputs);
   if (lift_products(list)) list = collect(outputs);
 
-  Body body{.steps = {}, .outputs = {}, .length = length_, .reverse = reverse_, .saved = {}};
-  body.steps.reserve(list.items.size());
+  Body body{.entries = {}, .outputs = {}, .length = length_, .reverse = reverse_, .saved = {}};
+  body.entries.reserve(list.items.size());
   Arrays inputs;
-  std::vector<int> step_of(list.items.size());
+  std::vector<int> entry_of(list.items.size());
   const auto add_steps = [&](Role role) {
-    const size_t first = body.steps.size();
+    const size_t first = body.entries.size();
     for (size_t k = 0; k < list.items.size(); ++k) {
       if (list.items[k].role != role) continue;
       auto& [node, same, outside, operands] = list.items[k];
-      step_of[k] = static_cast<int>(body.steps.size());
+      entry_of[k] = static_cast<int>(body.entries.size());
       if (role == Role::computed) {
-        for (int& operand : operands) operand = step_of[operand];
-        body.steps.push_back({node->operation, node->shape, node->rule, std::move(operands)});
+        for (int& operand : operands) operand = entry_of[operand];
+        body.entries.push_back({node->operation, node->shape, node->rule, std::move(operands)});
         continue;
       }
       const Operation parameter{
           .kind = Kind::parameter, .dtype = node->dtype(), .size = node->operation.size, .number = inputs.size()};
-      body.steps.push_back({parameter, node->shape, nullptr, {}});
+      body.entries.push_back({parameter, node->shape, nullptr, {}});
       inputs.push_back(outside != nullptr ? *outside : array_of(*node));
     }
-    return static_cast<int>(body.steps.size() - first);
+    return static_cast<int>(body.entries.size() - first);
   };
   body.carries = add_steps(Role::carried);
   body.sequences = add_steps(Role::sequence);
@@ -217,7 +217,7 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
   // An output that is given twice is stacked once, and one that is a sequence is stacked already.
   std::vector<size_t> result_of;
   for (const int output : list.outputs) {
-    const int source = step_of[output];
+    const int source = entry_of[output];
     const bool is_carry = result_of.size() < carries_.size();
     const auto earlier =
         is_carry ? body.outputs.end() : std::find(body.outputs.begin() + body.carries, body.outputs.end(), source);

@@ -14,7 +14,7 @@ KILN_INLINE std::mutex& pocl_gate() {
 KILN_INLINE std::unique_lock<std::mutex> halt_pocl() {
   std::unique_lock lock(pocl_gate());
   for (const Context* context : open_contexts()) {
-    if (context->state().gated) drain(context->state().queue);
+    if (context->state().gated) finish_quietly(context->state().queue);
   }
   return lock;
 }

@@ -5,7 +5,7 @@
 
 namespace kiln::detail {
 
-/// Sees to it that the queues are drained and the disk cache is written while the drivers are still whole. Called by
+/// Sees to it that the queues are finished and the disk cache is written while the drivers are still whole. Called by
 /// each thread that may have set a driver's compiler going.
 KILN_INLINE void settle_before_exit();
 

@@ -122,7 +122,7 @@ KILN_INLINE void Evaluation::run(Context& context, const std::shared_ptr<const P
   try {
     started->resume();
   } catch (...) {
-    if (started->next_step == 0) throw;
+    if (started->next_command == 0) throw;
     failure = std::current_exception();
     unfinished = std::make_shared<UnfinishedRun>(UnfinishedRun{*started, program, shared_.walk.inputs()});
     cut_short_ = true;

@@ -9,11 +9,11 @@ namespace kiln::detail {
 
 namespace plan_caching {
 
-// About 30 MB, in units of one step.
+// About 30 MB, in units of one command.
 inline constexpr size_t max_weight = size_t{1} << 16;
 
 inline size_t weight_of(const Program& program) {
-  return program.plan.steps.size() + program.plan.lineage->edges.size() / 64 + 7;
+  return program.plan.commands.size() + program.plan.lineage->edges.size() / 64 + 7;
 }
 
 }  // namespace plan_caching

@@ -17,7 +17,7 @@ struct Run {
   /// Of a run that is clear. It only borrows the program and the walk's buffers.
   KILN_INLINE void prepare(Context& where, const Program& what, const Walk& walk);
 
-  /// Enqueues the steps that are left.
+  /// Enqueues the commands that are left.
   KILN_INLINE void resume();
 
   /// Lets go of the buffers, but keeps its own memory for the next run.
@@ -28,12 +28,12 @@ struct Run {
   Bindings bindings;
   std::vector<BufferRef> made;
   std::shared_ptr<Inquiry> inquiry;  // if a bad index may spoil a result
-  size_t next_step = 0;
-  std::vector<Argument> arguments;  // of that step
+  size_t next_command = 0;
+  std::vector<Argument> arguments;  // of that command
 
  private:
   KILN_INLINE void take(std::span<const int> buffers);
-  KILN_INLINE void enqueue(const Step& step);
+  KILN_INLINE void enqueue(const Command& command);
   size_t inputs() const { return bindings.buffers.size() - made.size(); }
 };
 
@@ -47,7 +47,7 @@ struct UnfinishedRun {
 /// Resumes the run that is to fill the node's buffer, if there is one.
 inline void finish_run(Node& node) {
   if (!node.unfinished) return;
-  if (Run& run = node.unfinished->run; run.next_step < run.program->plan.steps.size()) run.resume();
+  if (Run& run = node.unfinished->run; run.next_command < run.program->plan.commands.size()) run.resume();
   node.unfinished.reset();
 }
 

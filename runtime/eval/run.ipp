@@ -51,9 +51,9 @@ inline std::shared_ptr<Inquiry> sequel_to(const std::shared_ptr<Inquiry>& earlie
 KILN_INLINE void rehearse(const Plan& plan, Context& context) {
   std::vector<BufferRef> held(plan.buffer_bytes.size());
   for (const int k : plan.at_start) held[k] = context.allocate(plan.buffer_bytes[k]);
-  for (const Step& step : plan.steps) {
-    for (const int k : step.taken) held[k] = context.allocate(plan.buffer_bytes[k]);
-    for (const int k : step.released) held[k].reset();
+  for (const Command& command : plan.commands) {
+    for (const int k : command.taken) held[k] = context.allocate(plan.buffer_bytes[k]);
+    for (const int k : command.released) held[k].reset();
   }
 }
 
@@ -79,33 +79,34 @@ KILN_INLINE void Run::take(std::span<const int> buffers) {
 KILN_INLINE void Run::clear() {
   made.clear(), bindings.buffers.clear(), bindings.scalars.clear(), bindings.windows.clear(), bindings.checks.clear();
   inquiry.reset();
-  next_step = 0;
+  next_command = 0;
 }
 
-KILN_INLINE void Run::enqueue(const Step& step) {
-  if (step.kernel < 0) {
-    context->copy(*bindings.buffers[step.arguments[0].index], *bindings.buffers[step.arguments[1].index], step.bytes);
+KILN_INLINE void Run::enqueue(const Command& command) {
+  if (command.kernel < 0) {
+    context->copy(*bindings.buffers[command.arguments[0].index], *bindings.buffers[command.arguments[1].index],
+                  command.bytes);
     return;
   }
-  arguments.resize(step.arguments.size());
+  arguments.resize(command.arguments.size());
   for (size_t k = 0; k < arguments.size(); ++k)
-    arguments[k] = running::bound(step.arguments[k], bindings, inquiry.get());
-  context->launch(*program->kernels[step.kernel], arguments, step.groups, step.bytes);
+    arguments[k] = running::bound(command.arguments[k], bindings, inquiry.get());
+  context->launch(*program->kernels[command.kernel], arguments, command.groups, command.bytes);
 }
 
 KILN_INLINE void Run::resume() {
   const Plan& plan = program->plan;
   std::unique_lock<std::mutex> reporting;
   if (inquiry) {
-    const auto opened = next_step == 0 ? inquiry : running::sequel_to(inquiry);
+    const auto opened = next_command == 0 ? inquiry : running::sequel_to(inquiry);
     reporting = context->state().faults.open(opened);
     inquiry = opened;
   }
-  for (; next_step < plan.steps.size(); ++next_step) {
-    const Step& step = plan.steps[next_step];
-    take(step.taken);
-    enqueue(step);
-    for (const int k : step.released) made[k].reset();
+  for (; next_command < plan.commands.size(); ++next_command) {
+    const Command& command = plan.commands[next_command];
+    take(command.taken);
+    enqueue(command);
+    for (const int k : command.released) made[k].reset();
   }
   for (const auto& [output, buffer] : plan.written) {
     bindings.buffers[buffer]->origin = {inquiry, plan.lineage->outputs[output]};

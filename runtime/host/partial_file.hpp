@@ -34,7 +34,7 @@ class PartialFile : public std::streambuf {
   KILN_INLINE pos_type seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode) override;
 
  private:
-  KILN_INLINE void drain();
+  KILN_INLINE void write_out();
   KILN_INLINE void discard();
 
   std::filesystem::path target_, path_;

@@ -76,7 +76,7 @@ KILN_INLINE void PartialFile::discard() {
 }
 
 KILN_INLINE void PartialFile::commit() {
-  drain();
+  write_out();
   file_system::rename_held(descriptor_, path_, target_);
 }
 
@@ -86,7 +86,7 @@ KILN_INLINE std::streamsize PartialFile::xsputn(const char* bytes, std::streamsi
   if (std::ssize(gathered_) + count < worth_a_call) {
     gathered_ += text;
   } else {
-    drain();
+    write_out();
     file_system::write_all(descriptor_, text);
   }
   return count;
@@ -98,14 +98,14 @@ KILN_INLINE PartialFile::int_type PartialFile::overflow(int_type byte) {
 }
 
 KILN_INLINE PartialFile::pos_type PartialFile::seekoff(off_type offset, std::ios::seekdir from, std::ios::openmode) {
-  drain();
+  write_out();
   return file_system::seek(descriptor_, offset,
                            from == std::ios::beg   ? SEEK_SET
                            : from == std::ios::cur ? SEEK_CUR
                                                    : SEEK_END);
 }
 
-KILN_INLINE void PartialFile::drain() {
+KILN_INLINE void PartialFile::write_out() {
   file_system::write_all(descriptor_, gathered_);
   gathered_.clear();
 }

@@ -89,7 +89,7 @@ struct Queue {
 KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call);
 
 /// Waits, and leaves an error to the next use of an array.
-inline void drain(const Queue& queue) {
+inline void finish_quietly(const Queue& queue) {
   if (clFinish(queue.commands.get()) != CL_SUCCESS) ++*queue.failures;
 }
 

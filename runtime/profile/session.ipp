@@ -90,7 +90,7 @@ KILN_INLINE void StageTimer::end() const {
 KILN_INLINE void finish_all_queues() {
   StageTimer timer(Stage::wait);
   timer.set_count(0);  // the count is of the program's own reads and syncs
-  for (const Queue* queue : open_queues()) drain(*queue);
+  for (const Queue* queue : open_queues()) finish_quietly(*queue);
 }
 
 KILN_INLINE void LaunchTimer::begin(const std::string& id, const std::string& name) {

@@ -41,7 +41,7 @@ Plan plan_for(const Target& target, const Arrays& outputs, bool fusion = true) {
 int64_t launches(const Target& target, const Arrays& outputs) {
   const Plan plan = plan_for(target, outputs);
   UNSCOPED_INFO(detail::plan_as_text(plan));
-  return std::ssize(plan.steps);
+  return std::ssize(plan.commands);
 }
 
 int64_t bytes_allocated(const Plan& plan) {
@@ -106,7 +106,7 @@ TEST_CASE("element-wise work is one launch, through views and with several outpu
   CHECK(launches(target, {concat({a + 1, b * a})}) == 1);
   CHECK(launches(target, {where(random::uniform(a.shape()) < 0.5, take(a, given({1024}, i32), 0), 0)}) == 1);
   CHECK(launches(target, {transpose(a)(range(1, _))}) == 0);
-  CHECK(plan_for(target, {(a * b + 1) * a}, false).steps.size() == 3);
+  CHECK(plan_for(target, {(a * b + 1) * a}, false).commands.size() == 3);
 }
 
 TEST_CASE("reductions along rows are one launch with all around them") {
@@ -169,7 +169,7 @@ TEST_CASE("what is read through overlapping views is stored, in buffers that are
   Array u = start;
   for (int step = 0; step < 40; ++step) u = stencil(u);
   const Plan plan = plan_for(target, {u});
-  CHECK(plan.steps.size() <= 40);
+  CHECK(plan.commands.size() <= 40);
   CHECK(plan.sources.size() <= 4);
   CHECK(bytes_allocated(plan) <= 3 * 4 * start.size());
   CHECK(contains(detail::plan_as_text(plan), "overlapping views"));
@@ -214,11 +214,11 @@ TEST_CASE("no kernel passes a lesser device's limits, or mentions double") {
                  {many, softmax_of(given({9, 50257})), sum(given({70000, 64}), 0), mean(given({99}, i64)),
                   matmul(given({512, 512}), given({512, 512})), random::normal({99}) * 0.1});
   const Plan plan = plan_for(least, outputs);
-  for (const detail::Step& step : plan.steps) {
-    const detail::KernelSource& source = plan.sources.at(step.kernel);
+  for (const detail::Command& command : plan.commands) {
+    const detail::KernelSource& source = plan.sources.at(command.kernel);
     INFO(source.text);
     int bytes = 0;
-    for (const detail::PlanArgument& argument : step.arguments) bytes += argument.size;
+    for (const detail::PlanArgument& argument : command.arguments) bytes += argument.size;
     CHECK(bytes <= least.argument_bytes);
     CHECK(source.group_size <= least.max_group_size);
     CHECK_FALSE(source.needs_f64);

@@ -11,29 +11,30 @@ using namespace kiln::test;
 
 namespace {
 
-std::string listing(const std::vector<Step>& steps) {
+std::string listing(const std::vector<Statement>& statements) {
   std::string text;
-  for (size_t k = 0; k < steps.size(); ++k) {
-    const Step& step = steps[k];
-    text += fmt::format("{:2}: {} {} = {} of {}\n", k, step.dtype, step.shape, step.text, step.operands);
+  for (size_t k = 0; k < statements.size(); ++k) {
+    const Statement& statement = statements[k];
+    text += fmt::format("{:2}: {} {} = {} of {}\n", k, statement.dtype, statement.shape, statement.text,
+                        statement.operands);
   }
   return text;
 }
 
 template <class T>
-std::vector<T> operands_of(const Step& step, const std::vector<T>& all) {
+std::vector<T> operands_of(const Statement& statement, const std::vector<T>& all) {
   std::vector<T> operands;
-  for (const int operand : step.operands) operands.push_back(all[operand]);
+  for (const int operand : statement.operands) operands.push_back(all[operand]);
   return operands;
 }
 
 /// Every array of the program, with one kernel for each operation.
-Hosts run_unfused(const std::vector<Step>& steps) {
+Hosts run_unfused(const std::vector<Statement>& statements) {
   const Unfused unfused;
   Arrays arrays;
-  for (const Step& step : steps) {
-    Arrays operands = operands_of(step, arrays);
-    arrays.push_back(step.on_device(operands));
+  for (const Statement& statement : statements) {
+    Arrays operands = operands_of(statement, arrays);
+    arrays.push_back(statement.on_device(operands));
   }
   eval(arrays);
   Hosts values;
@@ -43,12 +44,12 @@ Hosts run_unfused(const std::vector<Step>& steps) {
 
 /// Runs as a user's program would: most arrays are dropped after their last use, so that they fuse away and their
 /// buffers are overwritten, and some are evaluated on the way. The others are read at the end, in any order.
-void check_fused(const std::vector<Step>& steps, const Hosts& expected, unsigned seed) {
+void check_fused(const std::vector<Statement>& statements, const Hosts& expected, unsigned seed) {
   std::mt19937 generator(seed);
   const auto chance = [&](unsigned one_in) { return generator() % one_in == 0; };
-  std::vector<size_t> last_use(steps.size(), SIZE_MAX);
-  for (size_t k = 0; k < steps.size(); ++k) {
-    for (const int operand : steps[k].operands) last_use[operand] = k;
+  std::vector<size_t> last_use(statements.size(), SIZE_MAX);
+  for (size_t k = 0; k < statements.size(); ++k) {
+    for (const int operand : statements[k].operands) last_use[operand] = k;
   }
 
   Arrays arrays;
@@ -66,12 +67,12 @@ void check_fused(const std::vector<Step>& steps, const Hosts& expected, unsigned
     INFO(history);
     REQUIRE_NOTHROW(eval(chosen));
   };
-  for (const Step& step : steps) {
-    Arrays operands = operands_of(step, arrays);
-    for (const int operand : step.operands) {
+  for (const Statement& statement : statements) {
+    Arrays operands = operands_of(statement, arrays);
+    for (const int operand : statement.operands) {
       if (last_use[operand] == arrays.size() && !chance(6)) arrays[operand] = {};
     }
-    arrays.push_back(step.on_device(operands));
+    arrays.push_back(statement.on_device(operands));
     operands.clear();
     if (chance(10)) evaluate_some(2);
   }
@@ -86,21 +87,21 @@ void check_fused(const std::vector<Step>& steps, const Hosts& expected, unsigned
   }
 }
 
-/// The sum of the arrays that nothing else uses, each weighed element by element. `inputs` stand for the steps that
-/// have no operands.
+/// The sum of the arrays that nothing else uses, each weighed element by element. `inputs` stand for the statements
+/// that have no operands.
 template <class T, class Apply, class Weigh>
-auto weighed_ends(const std::vector<Step>& steps, const std::vector<T>& inputs, Apply apply, Weigh weigh) {
+auto weighed_ends(const std::vector<Statement>& statements, const std::vector<T>& inputs, Apply apply, Weigh weigh) {
   std::vector<T> all;
-  std::vector<bool> used(steps.size());
+  std::vector<bool> used(statements.size());
   auto input = inputs.begin();
-  for (const Step& step : steps) {
-    std::vector<T> operands = operands_of(step, all);
-    all.push_back(operands.empty() ? *input++ : apply(step, operands));
-    for (const int operand : step.operands) used[operand] = true;
+  for (const Statement& statement : statements) {
+    std::vector<T> operands = operands_of(statement, all);
+    all.push_back(operands.empty() ? *input++ : apply(statement, operands));
+    for (const int operand : statement.operands) used[operand] = true;
   }
   decltype(weigh(all[0], Host())) total = 0;
-  for (size_t k = 0; k < steps.size(); ++k) {
-    if (!used[k]) total = total + weigh(all[k], tidy(steps[k].shape, f64, k));
+  for (size_t k = 0; k < statements.size(); ++k) {
+    if (!used[k]) total = total + weigh(all[k], tidy(statements[k].shape, f64, k));
   }
   return total;
 }
@@ -110,18 +111,18 @@ Real dot(const Host& a, const Host& b) {
 }
 
 /// Each gradient against finite differences on the host, along a random direction.
-void check_gradients(const std::vector<Step>& steps) {
+void check_gradients(const std::vector<Statement>& statements) {
   Hosts start;
   Arrays arguments;
-  for (const Step& step : steps) {
-    if (!step.operands.empty()) continue;
+  for (const Statement& statement : statements) {
+    if (!statement.operands.empty()) continue;
     Arrays none;
-    start.push_back(step.on_host({}));
-    arguments.push_back(step.on_device(none));
+    start.push_back(statement.on_host({}));
+    arguments.push_back(statement.on_device(none));
   }
   const auto on_device = [&](const Arrays& inputs) {
     return weighed_ends(
-        steps, inputs, [](const Step& step, Arrays& in) { return step.on_device(in); },
+        statements, inputs, [](const Statement& statement, Arrays& in) { return statement.on_device(in); },
         [](const Array& x, const Host& w) { return sum(x * upload(w)); });
   };
   const auto [value, grads] = value_and_grad(on_device, arguments);
@@ -134,7 +135,7 @@ void check_gradients(const std::vector<Step>& steps) {
       Hosts moved = start;
       for (size_t k = 0; k < direction.values.size(); ++k) moved[n].values[k] += distance * direction.values[k];
       return weighed_ends(
-          steps, moved, [](const Step& step, const Hosts& in) { return step.on_host(in); }, dot);
+          statements, moved, [](const Statement& statement, const Hosts& in) { return statement.on_host(in); }, dot);
     };
     const Host grad = download(grads[n]);
     const Real above = moved_by(0x1p-20), slope = (above - moved_by(-0x1p-20)) * 0x1p19;
@@ -160,15 +161,16 @@ TEST_CASE("random graphs give the same fused, unfused and on the host") {
   const char* narrowing = std::array{as_it_is, gpu_shapes, cpu_shapes, least_gpu}[seed % 4];
   const DeviceScope scope(narrowed_device(narrowing));
   const Kind kind = !current_device().features().f64 ? Kind::without_f64 : seed % 5 == 0 ? Kind::polynomial : Kind::any;
-  const std::vector<Step> steps = RandomGraph(seed, kind).steps;
-  INFO("seed " << seed << " on '" << narrowing << "'\n" << listing(steps));
+  const std::vector<Statement> statements = RandomGraph(seed, kind).statements;
+  INFO("seed " << seed << " on '" << narrowing << "'\n" << listing(statements));
 
-  if (kind == Kind::polynomial) return check_gradients(steps);
-  // Each step starts from the device's own operands, so that no rounding error grows.
-  const Hosts unfused = run_unfused(steps);
-  for (size_t k = 0; k < steps.size(); ++k) {
+  if (kind == Kind::polynomial) return check_gradients(statements);
+  // Each statement starts from the device's own operands, so that no rounding error grows.
+  const Hosts unfused = run_unfused(statements);
+  for (size_t k = 0; k < statements.size(); ++k) {
     INFO("unfused against the host, array " << k);
-    REQUIRE(difference(unfused[k], steps[k].on_host(operands_of(steps[k], unfused)), steps[k].ulps) == "");
+    REQUIRE(difference(unfused[k], statements[k].on_host(operands_of(statements[k], unfused)), statements[k].ulps) ==
+            "");
   }
-  check_fused(steps, unfused, seed);
+  check_fused(statements, unfused, seed);
 }

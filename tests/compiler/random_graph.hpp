@@ -1,4 +1,4 @@
-// Random programs of array operations, each step with its meaning on the host.
+// Random programs of array operations, each statement with its meaning on the host.
 #pragma once
 
 #include <fmt/ranges.h>
@@ -12,7 +12,7 @@ namespace kiln::test {
 using Hosts = std::vector<Host>;
 
 /// Makes one array from earlier ones.
-struct Step {
+struct Statement {
   std::string text;
   std::vector<int> operands;
   std::function<Array(Arrays&)> on_device;  // may move from its operands
@@ -38,11 +38,11 @@ class RandomGraph {
                            &RandomGraph::broadcast, &RandomGraph::reduce, &RandomGraph::reduce,  &RandomGraph::assign,
                            &RandomGraph::join,      &RandomGraph::gather, &RandomGraph::centre,  &RandomGraph::stencil,
                            &RandomGraph::multiply};
-    for (const size_t length = chance(12) ? 60 : 4 + below(14); steps.size() < length;)
+    for (const size_t length = chance(12) ? 60 : 4 + below(14); statements.size() < length;)
       (this->*one_of(moves))(recent());
   }
 
-  std::vector<Step> steps;
+  std::vector<Statement> statements;
 
  private:
   static constexpr int64_t most_elements = 150'000;
@@ -61,7 +61,7 @@ class RandomGraph {
   }
 
   int recent() {
-    const auto count = std::ssize(steps);
+    const auto count = std::ssize(statements);
     return static_cast<int>(count) - 1 - below(chance(4) ? count : std::min<int64_t>(count, 2));
   }
 
@@ -82,22 +82,22 @@ class RandomGraph {
     return shape;
   }
 
-  // ---- Steps
+  // ---- Statements
 
-  int add(Step step) {
+  int add(Statement statement) {
     Hosts blanks;
-    for (const int operand : step.operands) {
+    for (const int operand : statement.operands) {
       blanks.push_back({shape(operand), dtype(operand), std::vector<Real>(shape(operand).elements())});
     }
-    const Host blank = step.on_host(blanks);
-    step.shape = blank.shape;
-    step.dtype = blank.dtype;
-    steps.push_back(std::move(step));
-    return static_cast<int>(steps.size()) - 1;
+    const Host blank = statement.on_host(blanks);
+    statement.shape = blank.shape;
+    statement.dtype = blank.dtype;
+    statements.push_back(std::move(statement));
+    return static_cast<int>(statements.size()) - 1;
   }
 
-  Shape shape(int x) const { return steps[x].shape; }
-  DType dtype(int x) const { return steps[x].dtype; }
+  Shape shape(int x) const { return statements[x].shape; }
+  DType dtype(int x) const { return statements[x].dtype; }
 
   int constant(std::string text, const Host& values, const std::function<Array()>& make, bool is_tidy) {
     return add(
@@ -135,7 +135,7 @@ class RandomGraph {
       return true;
     };
     for (int tries = 0; tries < 6; ++tries) {
-      const int x = below(std::ssize(steps));
+      const int x = below(std::ssize(statements));
       if (fits(shape(x))) return cast_to(x, type);
       if (shape(x).elements() == size.elements()) return cast_to(reshape_to(x, size), type);
     }
@@ -151,7 +151,7 @@ class RandomGraph {
     };
     const int y =
         add({std::string(function.name), operands, [&function](Arrays& in) { return function(in); }, on_host});
-    steps[y].ulps = function.ulps_in(dtype(y));
+    statements[y].ulps = function.ulps_in(dtype(y));
     return y;
   }
 
@@ -162,7 +162,7 @@ class RandomGraph {
     };
     const auto on_device = [&function, number](Arrays& in) { return function({in[0], number}); };
     const int y = add({fmt::format("{} {}", function.name, number), {x}, on_device, on_host});
-    steps[y].ulps = function.ulps_in(dtype(y));
+    statements[y].ulps = function.ulps_in(dtype(y));
     return y;
   }
 
@@ -181,7 +181,7 @@ class RandomGraph {
                 [=](Arrays& in) { return on_device(in[0]); },
                 [=](const Hosts& in) { return on_host(in[0]); },
                 0,
-                steps[x].tidy});
+                statements[x].tidy});
   }
 
   int reshape_to(int x, const Shape& size) {
@@ -191,7 +191,7 @@ class RandomGraph {
   }
 
   int tidied(int x) {
-    if (smooth_ || steps[x].tidy || !is_float(dtype(x))) return x;
+    if (smooth_ || statements[x].tidy || !is_float(dtype(x))) return x;
     const auto on_host = [](Hosts in) {
       for (Real& value : in[0].values)
         value = std::isnan(value) ? value : std::floor(std::clamp<Real>(value, -8, 8)) + 0;
@@ -255,7 +255,7 @@ class RandomGraph {
     return add({fmt::format("{} {}", name, axes), {kind < 5 ? tidied(x) : x}, on_device, on_host});
   }
 
-  // ---- Moves: each adds a few steps that start from `x`.
+  // ---- Moves: each adds a few statements that start from `x`.
 
   void map(int x) {
     const Function& function =

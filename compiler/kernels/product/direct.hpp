@@ -7,7 +7,7 @@
 //   UNIT_ROWS      [....|....|....|....|....|....      a unit sums every SLICES-th run of four terms
 #pragma once
 
-#include "drain.hpp"
+#include "epilogue.hpp"
 #include "fetch.hpp"
 
 namespace kiln::detail::product_text {
@@ -41,8 +41,8 @@ for (int r = 0; r < UNIT_ROWS; ++r) {
 
 inline void write_direct(Writer& out) {
   const Tile& tile = out.tile;
-  const Drain drain = plan_drain(out, std::min<int64_t>(out.target.local_bytes, 32 << 10), 1);
-  write_memory(out, drain.bytes);
+  const Epilogue epilogue = plan_epilogue(out, std::min<int64_t>(out.target.local_bytes, 32 << 10), 1);
+  write_memory(out, epilogue.bytes);
 
   // Neighbouring work-items read neighbouring memory of the operand with more lines.
   const int across = tile.columns / tile.unit_columns, units = out.tiling.threads / tile.slices;
@@ -66,7 +66,7 @@ inline void write_direct(Writer& out) {
     fetches += factor.own(fetch_and_hold(out, factor, fetch)).substr(1);
   }
   out.write(filled(direct_text, "fetch", fetches));
-  write_drain(out, drain, direct_spill_text);
+  write_epilogue(out, epilogue, direct_spill_text);
 }
 
 }  // namespace kiln::detail::product_text

@@ -99,31 +99,31 @@ inline void define_fragment(Writer& out, const Factor& factor, bool along_terms)
 
 inline void write_mma(Writer& out) {
   const int depth = out.tiling.depth;
-  const auto layout = [&](const Factor& factor) {
+  const auto stage_tile = [&](const Factor& factor) {
     const bool along_terms = runs_along_terms(factor.matrix);
     define_fragment(out, factor, along_terms);
     if (along_terms) {
       const int pitch = depth + 16 / out.tiling.element_bytes;
-      return Layout{true, factor.lines * pitch, fmt::format("(line) * {} + (term)", pitch)};
+      return StageTile{true, factor.lines * pitch, fmt::format("(line) * {} + (term)", pitch)};
     }
     return by_terms(out, factor.lines + 8);
   };
   const bool thrice = in_three_products(out.product);
   if (thrice) out.define("REST(x)", "as_uint(as_float(x) - as_float((x) & 0xffffe000))");
   const Pipeline pipeline{
-      .layouts = {layout(out.factors()[0]), layout(out.factors()[1])},
+      .stage_tiles = {stage_tile(out.factors()[0]), stage_tile(out.factors()[1])},
       .element = tensor_element(out),
       .asynchronous = true,
       .stages = out.tile.stages,
       .ahead = out.tile.stages - 1,
       .step = filled(mma_step_text, "multiply", thrice ? mma_thrice_text : "MMA(sums[r][c], x, y);")};
-  const Drain drain = plan_drain(out, pipeline.bytes(out), 8);
+  const Epilogue epilogue = plan_epilogue(out, pipeline.bytes(out), 8);
   write_memory(out, pipeline.bytes(out));
   out.define("MMA(d, x, y)", for_tensor_type(out, mma_text));
   out.write(fmt::format("typedef {} Element;", pipeline.element.type));
   out.write(mma_setup_text);
   write_pipeline(out, pipeline);
-  write_drain(out, drain, mma_spill_text);
+  write_epilogue(out, epilogue, mma_spill_text);
 }
 
 }  // namespace kiln::detail::product_text

@@ -10,7 +10,7 @@
 #include <numeric>
 #include <optional>
 
-#include "drain.hpp"
+#include "epilogue.hpp"
 #include "fetch.hpp"
 
 namespace kiln::detail::product_text {
@@ -57,19 +57,19 @@ asm volatile("{{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.{}.shared.global [
 )";
 
 /// How one operand lies in a stage.
-struct Layout {
+struct StageTile {
   bool along_terms;      // whether neighbouring terms are adjacent there, or else neighbouring lines
   int elements;          // that it takes
   std::string position;  // of the element (line, term)
 };
 
 /// Each term's lines side by side, `pitch` elements from the next term's.
-inline Layout by_terms(const Writer& out, int pitch) {
+inline StageTile by_terms(const Writer& out, int pitch) {
   return {false, out.tiling.depth * pitch, fmt::format("(term) * {} + (line)", pitch)};
 }
 
 struct Pipeline {
-  std::array<std::optional<Layout>, 2> layouts;  // none for an operand that the kernel fetches by itself
+  std::array<std::optional<StageTile>, 2> stage_tiles;  // none for an operand that the kernel fetches by itself
   Element element;
   bool asynchronous;         // cp.async exists
   int stages;                // in the ring
@@ -77,18 +77,18 @@ struct Pipeline {
   std::string_view await{};  // what else a step waits for, before its barrier
   std::string step{};        // the arithmetic on A_TILE(stage, line, term) and B_TILE, with a <fetch> in it
 
-  int stage_size() const { return layouts[0]->elements + (layouts[1] ? layouts[1]->elements : 0); }
+  int stage_size() const { return stage_tiles[0]->elements + (stage_tiles[1] ? stage_tiles[1]->elements : 0); }
   int64_t bytes(const Writer& out) const { return int64_t{stages} * stage_size() * out.tiling.element_bytes; }
 };
 
 /// Deals out a tile, in runs of up to `limit` elements, so that neighbouring work-items read neighbouring runs.
-inline Fetch share_tile(const Writer& out, const Factor& factor, const Layout& layout, int limit) {
+inline Fetch share_tile(const Writer& out, const Factor& factor, const StageTile& stage_tile, int limit) {
   const bool along_terms = runs_along_terms(factor.matrix);
   const int threads = out.tiling.threads, depth = out.tiling.depth;
   const int fast = along_terms ? depth : factor.lines, slow = along_terms ? factor.lines : depth;
   const int width = factor.widest_run(along_terms, std::gcd(std::gcd(fast, fast * slow / threads), limit));
   // Where a tile is turned on its way, a warp takes 8 by 4 runs, which then meet different banks.
-  int lanes = std::gcd(fast / width, along_terms == layout.along_terms ? 32 : 8);
+  int lanes = std::gcd(fast / width, along_terms == stage_tile.along_terms ? 32 : 8);
   while (slow % (threads / lanes) != 0) lanes *= 2;
   const int rest = threads / lanes;
   const Spread along{width, fast / width / lanes, lanes * width, fmt::format("thread % {} * {}", lanes, width)};
@@ -102,16 +102,16 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
   std::string fetches, deposits;
   for (const Factor& factor : out.factors()) {
     const bool first = factor.letter == 'a';
-    if (!pipeline.layouts[first ? 0 : 1]) continue;
-    const Layout& layout = *pipeline.layouts[first ? 0 : 1];
-    const bool turned = runs_along_terms(factor.matrix) != layout.along_terms;
+    if (!pipeline.stage_tiles[first ? 0 : 1]) continue;
+    const StageTile& stage_tile = *pipeline.stage_tiles[first ? 0 : 1];
+    const bool turned = runs_along_terms(factor.matrix) != stage_tile.along_terms;
     const bool copied = pipeline.asynchronous && factor.array.stored == out.product.dtype;
-    const bool single = turned && layout.along_terms;  // a run of lines cannot be put across in one piece
-    const Fetch fetch = share_tile(out, factor, layout, single ? 1 : 16 / out.tiling.element_bytes);
+    const bool single = turned && stage_tile.along_terms;  // a run of lines cannot be put across in one piece
+    const Fetch fetch = share_tile(out, factor, stage_tile, single ? 1 : 16 / out.tiling.element_bytes);
     write_fetch(out, factor, fetch, pipeline.element);
     out.define(factor.own("$_TILE(s, line, term)"),
-               fmt::format("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.layouts[0]->elements,
-                           layout.position));
+               fmt::format("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.stage_tiles[0]->elements,
+                           stage_tile.position));
     out.define(factor.own("$_SLOT(l, t, w)"),
                factor.own("$_TILE(filling, @_own_line + l * $_LINE_STEP, @_own_term + t * $_TERM_STEP + w)"));
     const int bytes = fetch.width() * out.tiling.element_bytes;

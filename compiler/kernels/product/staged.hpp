@@ -62,19 +62,19 @@ for (int r = 0; r < UNIT_ROWS; ++r) {
 inline void write_staged(Writer& out) {
   // The padding spreads the terms of one line, which a transposing deposit writes together, over the banks.
   const std::string_view sum = sum_type(out.product.dtype);
-  const Pipeline pipeline{.layouts = {by_terms(out, out.tile.rows + 4), by_terms(out, out.tile.columns + 4)},
+  const Pipeline pipeline{.stage_tiles = {by_terms(out, out.tile.rows + 4), by_terms(out, out.tile.columns + 4)},
                           .element = {sum},
                           .asynchronous = false,
                           .stages = out.tile.stages,
                           .ahead = out.tile.stages - 1,
                           .step = std::string(staged_step_text)};
-  const Drain drain =
-      plan_drain(out, std::max(pipeline.bytes(out), std::min<int64_t>(out.target.local_bytes, 18 << 10)), 0);
-  write_memory(out, std::max(pipeline.bytes(out), drain.bytes));
+  const Epilogue epilogue =
+      plan_epilogue(out, std::max(pipeline.bytes(out), std::min<int64_t>(out.target.local_bytes, 18 << 10)), 0);
+  write_memory(out, std::max(pipeline.bytes(out), epilogue.bytes));
   out.write(fmt::format("typedef {}4 Sum4;", sum));
   out.write(staged_setup_text);
   write_pipeline(out, pipeline);
-  write_drain(out, drain, staged_spill_text);
+  write_epilogue(out, epilogue, staged_spill_text);
 }
 
 }  // namespace kiln::detail::product_text

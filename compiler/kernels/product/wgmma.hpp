@@ -104,7 +104,7 @@ inline constexpr std::string_view lane_helper = R"(int product_from_lane(int val
 }
 )";
 
-inline Layout swizzled(const Writer& out, const Factor& factor) {
+inline StageTile swizzled(const Writer& out, const Factor& factor) {
   const int depth = out.tiling.depth;
   if (is_half(out.product.dtype) && !runs_along_terms(factor.matrix)) {
     return {false, factor.lines * depth,
@@ -115,7 +115,7 @@ inline Layout swizzled(const Writer& out, const Factor& factor) {
 
 /// Defines WGMMA(d, c, t), which adds block t of the burst's terms to block c of the unit's columns.
 inline void define_wgmma(Writer& out, const Pipeline& pipeline, Route route) {
-  const auto& [rows, columns] = pipeline.layouts;
+  const auto& [rows, columns] = pipeline.stage_tiles;
   const int count = out.tile.unit_rows / 2;
   std::string slots, sums;
   for (int i = 0; i < count; ++i) {
@@ -185,18 +185,18 @@ inline void write_wgmma(Writer& out) {
   // staged, there is room for one more.
   const int stages = route == Route::registers ? std::max(out.tile.stages, 4) : out.tile.stages;
   const int running = stages > 3 ? 1 : 0, bursts = route == Route::stage ? 1 : 1 + running;
-  Pipeline pipeline{.layouts = {swizzled(out, rows), std::nullopt},
+  Pipeline pipeline{.stage_tiles = {swizzled(out, rows), std::nullopt},
                     .element = tensor_element(out),
                     .asynchronous = true,
                     .stages = stages,
                     .ahead = stages - 1 - running,
                     .await = "\nasm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\");"};
-  if (route == Route::stage) pipeline.layouts[1] = swizzled(out, columns);
-  if (route == Route::stage_registers) pipeline.layouts[1] = by_terms(out, columns.lines + 8);
+  if (route == Route::stage) pipeline.stage_tiles[1] = swizzled(out, columns);
+  if (route == Route::stage_registers) pipeline.stage_tiles[1] = by_terms(out, columns.lines + 8);
   const int64_t room = int64_t{out.tile.stages} * (rows.lines + columns.lines) * 128;
-  const Drain drain = plan_drain(out, std::max(pipeline.bytes(out), room / 2), 4);
+  const Epilogue epilogue = plan_epilogue(out, std::max(pipeline.bytes(out), room / 2), 4);
   out.kernel.needs_sm_90a = true;
-  write_memory(out, std::max(pipeline.bytes(out) + 1024, drain.bytes));
+  write_memory(out, std::max(pipeline.bytes(out) + 1024, epilogue.bytes));
   out.constants({{"BURSTS", bursts}, {"BURST_TERMS", out.tiling.depth / bursts}});
   define_wgmma(out, pipeline, route);
   out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
@@ -221,7 +221,7 @@ inline void write_wgmma(Writer& out) {
   write_pipeline(out, pipeline);
   out.write(R"(asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" ::: "memory");)");
   out.write(wgmma_pin_text);
-  write_drain(out, drain, wgmma_spill_text);
+  write_epilogue(out, epilogue, wgmma_spill_text);
 }
 
 }  // namespace kiln::detail::product_text

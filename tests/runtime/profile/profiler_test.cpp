@@ -160,9 +160,9 @@ TEST_CASE("a drawn plan has a cluster for each kernel, and its names stay text")
   Plan plan;
   plan.sources = {adder(1)};
   plan.sources[0].name = "a \"naïve\"\n\\N &lt; 步";
-  plan.steps.resize(2);
-  plan.steps[0].kernel = plan.steps[1].kernel = 0;
-  plan.steps[1].after = {0};
+  plan.commands.resize(2);
+  plan.commands[0].kernel = plan.commands[1].kernel = 0;
+  plan.commands[1].after = {0};
   const std::string drawn = plan_as_graphviz(plan);
   CHECK(contains(drawn, "subgraph cluster_2"));
   CHECK(contains(drawn, "step1 -> step2"));

@@ -12,7 +12,7 @@
 
 namespace kiln::detail::product_text {
 
-inline constexpr std::string_view drain_text = R"(
+inline constexpr std::string_view epilogue_text = R"(
 local Sum* const spilled = (local Sum*)memory;
 enum { ROW_THREADS = COLUMNS / STORE_WIDTH < THREADS ? COLUMNS / STORE_WIDTH : THREADS };
 #pragma unroll 1
@@ -37,14 +37,14 @@ for (int pass = 0; pass < ROWS; pass += PASS_ROWS) {
 }
 )";
 
-struct Drain {
+struct Epilogue {
   int pitch;      // of a row in local memory
   int pass_rows;  // that it holds at once
   int64_t bytes;
 };
 
 /// The fewest passes that `room` bytes allow. Rows are `padding` sums apart, to spread them over the banks.
-inline Drain plan_drain(const Writer& out, int64_t room, int padding) {
+inline Epilogue plan_epilogue(const Writer& out, int64_t room, int padding) {
   const int pitch = out.tile.columns + padding;
   const int64_t row_bytes = int64_t{out.tile.slices} * pitch * out.tiling.sum_bytes;
   int rows = out.tile.rows;
@@ -53,21 +53,21 @@ inline Drain plan_drain(const Writer& out, int64_t room, int padding) {
 }
 
 /// `spill` copies each sum whose row is IN_PASS to SPILLED(slice, row, column).
-inline void write_drain(Writer& out, const Drain& drain, std::string_view spill) {
+inline void write_epilogue(Writer& out, const Epilogue& epilogue, std::string_view spill) {
   const Tile& tile = out.tile;
   // Small tiles keep every work-item busy rather than store wide.
   const auto share = static_cast<unsigned>(std::max(tile.rows * tile.columns / out.tiling.threads, 1));
   const int limit = std::min({16 / std::max(size_of(out.product.dtype), 2), tile.columns,
-                              static_cast<int>(std::bit_floor(share)), drain.pitch & -drain.pitch});
+                              static_cast<int>(std::bit_floor(share)), epilogue.pitch & -epilogue.pitch});
   const int width = run_width(out.geometry.c, true, limit);
   out.write("\n");
   write_store(out, width);
-  out.constants({{"PASS_ROWS", drain.pass_rows}, {"SPILL_PITCH", drain.pitch}});
-  out.define("IN_PASS(row)", drain.pass_rows == tile.rows ? "true" : "((uint)((row) - pass) < PASS_ROWS)");
+  out.constants({{"PASS_ROWS", epilogue.pass_rows}, {"SPILL_PITCH", epilogue.pitch}});
+  out.define("IN_PASS(row)", epilogue.pass_rows == tile.rows ? "true" : "((uint)((row) - pass) < PASS_ROWS)");
   out.define("SPILLED(s, row, column)", "spilled[((s) * PASS_ROWS + (row) - pass) * SPILL_PITCH + (column)]");
   // Unrolling overlaps the consumers' loads. Other compilers than NVIDIA's may refuse it, with a warning.
-  const bool many = out.target.ptx > 0 && drain.pass_rows * tile.columns >= 8 * width * out.tiling.threads;
-  const std::string text = with_mending(out, drain_text, "first_row + pass + row", "first_column + column");
+  const bool many = out.target.ptx > 0 && epilogue.pass_rows * tile.columns >= 8 * width * out.tiling.threads;
+  const std::string text = with_mending(out, epilogue_text, "first_row + pass + row", "first_column + column");
   out.write(filled(filled(text, "spill", spill), "unroll", many ? "#pragma unroll 4" : "#pragma unroll 1"));
 }
 
