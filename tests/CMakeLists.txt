@@ -2,6 +2,7 @@
 # Its cases tagged [large] become a second test with that label.
 # A case tagged [threads] gives the program the label that ThreadSanitizer runs.
 # Cases tagged [oclgrind] run on that simulator too.
+# A program with a line that starts "// Needs no device" runs with every OpenCL driver hidden.
 # A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
 
 find_package(Catch2 REQUIRED)
@@ -67,6 +68,11 @@ foreach(file IN LISTS test_files)
   if(large)
     kiln_add_test(${name}_large LABELS large COMMAND ${name} "[large]")
     set_tests_properties(${name}_large PROPERTIES RUN_SERIAL ON)
+  endif()
+
+  file(STRINGS ${file} on_paper REGEX "^// Needs no device")
+  if(on_paper)
+    set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT OCL_ICD_VENDORS=${CMAKE_CURRENT_BINARY_DIR}/none OCL_ICD_FILENAMES=)
   endif()
 
   include(${stem}.cmake OPTIONAL RESULT_VARIABLE own_settings)

@@ -16,6 +16,7 @@
 namespace kiln::detail {
 
 class Context;
+struct DeviceRecord;
 struct Kernel;  // built, and ready to launch
 struct Inquiry;
 
@@ -32,7 +33,7 @@ struct Buffer {
   int64_t bytes = 0;          // as asked for
   bool foreign = false;       // the user holds the cl_mem too, so it is never overwritten or pooled
   bool host_may_read = true;  // the user may have forbidden it
-  Origin origin;              // written only while no array has the buffer
+  Origin origin{};            // written only while no array has the buffer
 
   // These belong to the evaluator, under its lock. They are clear in a buffer fresh from allocate().
   uint64_t visit = 0;
@@ -50,10 +51,13 @@ struct Argument {
 class Context {
  public:
   struct State;
-  explicit Context(State& state) : state_(state) {}
-  State& state() const { return state_; }
 
-  KILN_INLINE const Target& target() const;
+  /// With no state the device is on paper: its buffers have no memory, and what needs a driver throws DeviceError.
+  Context(DeviceRecord& record, const Target& target, State* state) : record_(record), target_(target), state_(state) {}
+
+  DeviceRecord& record() const { return record_; }
+  const Target& target() const { return target_; }
+  KILN_INLINE State& state() const;
   KILN_INLINE const std::string& name() const;
 
   /// Resident memory of at least one byte, aligned for any vector. Throws OutOfMemory.
@@ -79,7 +83,9 @@ class Context {
   KILN_INLINE void finish();
 
  private:
-  State& state_;
+  DeviceRecord& record_;
+  const Target target_;
+  State* const state_;
 };
 
 /// Where this thread makes new arrays; opened at the first call. A context is never destroyed.

@@ -50,7 +50,8 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
   auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);
   profile_if_asked();
-  auto* opened = new Context(*state.release());
+  const Target target = state->target;
+  auto* opened = new Context(record, target, state.release());
   settle_before_exit();
   add_open_queue(opened->state().queue);
   const std::lock_guard lock(context::registry().mutex);
@@ -70,15 +71,22 @@ KILN_INLINE std::vector<Context*> open_contexts() {
   return context::registry().contexts;
 }
 
-KILN_INLINE const Target& Context::target() const { return state_.target; }
-KILN_INLINE const std::string& Context::name() const { return state_.device.name(); }
+KILN_INLINE Context::State& Context::state() const {
+  if (state_ == nullptr) throw DeviceError("a device on paper takes plans, but cannot run them or hold values.");
+  return *state_;
+}
 
-KILN_INLINE BufferRef Context::allocate(int64_t bytes) { return state_.pool.allocate(bytes); }
+KILN_INLINE const std::string& Context::name() const { return record_.info.name; }
+
+KILN_INLINE BufferRef Context::allocate(int64_t bytes) {
+  return state_ != nullptr ? state_->pool.allocate(bytes) : std::make_shared<Buffer>(Buffer{.bytes = bytes});
+}
 
 KILN_INLINE void Context::upload(std::span<const std::byte> data, const Buffer& to, int64_t offset) {
+  if (state_ == nullptr) return;
   const StageTimer timer(Stage::upload, std::ssize(data));
-  state_.pool.with_room("upload", to.bytes,
-                        [&] { state_.staging.write(memory_of(to), data, static_cast<size_t>(offset)); });
+  state().pool.with_room("upload", to.bytes,
+                         [&] { state().staging.write(memory_of(to), data, static_cast<size_t>(offset)); });
 }
 
 KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {
@@ -88,28 +96,28 @@ KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span
     return download(*readable, offset, to);
   }
   const StageTimer timer(Stage::download, std::ssize(to));
-  if (is_suspect(from)) state_.faults.request();
-  if (profiling()) context::wait(state_);  // tells the wait for the kernels from the copy
-  state_.pool.with_room("read", std::ssize(to),
-                        [&] { state_.staging.read(memory_of(from), static_cast<size_t>(offset), to); });
-  state_.pool.require_sound(from);
-  state_.faults.require_unspoilt(from);
+  if (is_suspect(from)) state().faults.request();
+  if (profiling()) context::wait(state());  // tells the wait for the kernels from the copy
+  state().pool.with_room("read", std::ssize(to),
+                         [&] { state().staging.read(memory_of(from), static_cast<size_t>(offset), to); });
+  state().pool.require_sound(from);
+  state().faults.require_unspoilt(from);
 }
 
 KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {
   settle_before_exit();
   try {
-    return state_.kernels.get(sources);
+    return state().kernels.get(sources);
   } catch (const OutOfMemory&) {  // on a CPU, spare buffers take the compiler's memory
-    state_.pool.trim();
-    return state_.kernels.get(sources);
+    state().pool.trim();
+    return state().kernels.get(sources);
   }
 }
 
 KILN_INLINE void Context::finish() {
-  state_.faults.request();
-  context::wait(state_);
-  state_.faults.require_no_news();
+  state().faults.request();
+  context::wait(state());
+  state().faults.require_no_news();
 }
 
 KILN_INLINE void finish_all_contexts() {

@@ -120,7 +120,7 @@ KILN_INLINE Context& context_of(Device device) {
 
 KILN_INLINE Context& current_context() { return context_of(current_device()); }
 
-KILN_INLINE Device device_of(const Context& context) { return context.state().device; }
+KILN_INLINE Device device_of(const Context& context) { return Device(context.record()); }
 
 KILN_INLINE Device open_narrowed(Device device, std::string_view narrowing) {
   return open_further(device.info(), open_queue(device.record().id),

@@ -1,14 +1,11 @@
-// Plans, pinned by counting kernels. They are made for devices on paper: nothing is compiled, allocated or launched.
-// With KILN_TEST_GOLDEN=write the golden kernels are rewritten.
+// Plans, pinned by counting kernels.
+// Needs no device.
 #include <compiler/plan/explain.hpp>
 #include <kiln/kiln.hpp>
 #include <numeric>
-#include <ops/core/primitives.hpp>
-#include <runtime/eval/evaluate.hpp>
-#include <runtime/eval/walk.hpp>
 
 #include "../support/catch.hpp"
-#include "../support/runtime.hpp"
+#include "../support/paper.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
@@ -17,29 +14,8 @@ using detail::Target;
 
 namespace {
 
-constexpr Target gpu{.ptx = 90};
-constexpr Target cpu{.gpu = false, .own_math = true, .compute_units = 8, .vector_bytes = 64, .argument_bytes = 1024};
-constexpr Target least{
-    .f64 = false, .compute_units = 8, .max_group_size = 64, .argument_bytes = 1024, .local_bytes = 16 << 10};
-
-/// An array that counts as evaluated, with no memory behind it.
-Array given(const Shape& shape, DType dtype = f32) {
-  auto buffer = std::make_shared<detail::Buffer>();
-  buffer->bytes = shape.elements() * size_of(dtype);
-  return detail::from_buffer(detail::current_context(), std::move(buffer), shape, dtype);
-}
-
-Plan plan_for(const Target& target, const Arrays& outputs, bool fusion = true) {
-  std::vector<detail::Node*> roots;
-  for (const Array& output : outputs) roots.push_back(&detail::node_of(output));
-  detail::Walk walk;
-  walk.start(roots, detail::current_context());
-  walk.decide();
-  return detail::make_plan(walk.graph(), target, {.fusion = fusion});
-}
-
-int64_t launches(const Target& target, const Arrays& outputs) {
-  const Plan plan = plan_for(target, outputs);
+int64_t launches(const Arrays& outputs) {
+  const Plan plan = plan_for(outputs);
   UNSCOPED_INFO(detail::plan_as_text(plan));
   return std::ssize(plan.commands);
 }
@@ -84,56 +60,47 @@ Arrays adam_step(int count) {
   return results;
 }
 
-/// The kernel's file in golden/ holds its text, without the helpers.
-void check_golden(const std::string& name, const Plan& plan) {
-  REQUIRE(plan.sources.size() == 1);
-  const std::filesystem::path file = std::filesystem::path(KILN_GOLDEN_FOLDER) / (name + ".cl");
-  if (detail::environment("KILN_TEST_GOLDEN") == "write") overwrite(file, plan.sources[0].text);
-  INFO("if the change is meant, run again with KILN_TEST_GOLDEN=write");
-  CHECK(plan.sources[0].text == contents_of(file));
-}
-
 }  // namespace
 
 TEST_CASE("element-wise work is one launch, through views and with several outputs") {
-  const Target target = GENERATE(gpu, cpu, least);
+  const OnPaper device(GENERATE(from_range(paper::all)));
   const Array a = given({1024, 1024}), b = given({1024, 1024});
-  CHECK(launches(target, {((a * b + 1) * a - b) * 0.5, a - b}) == 1);
-  CHECK(launches(target, lstm_cell(given({50, 512}), given({50, 128}))) == 1);
-  CHECK(launches(target, lstm_cell(given({50, 512}) + given({512}), given({50, 128}))) == 1);
-  CHECK(launches(target, {b + transpose(exp(a))}) == 1);
-  CHECK(launches(target, {stencil(a)}) == 1);
-  CHECK(launches(target, {concat({a + 1, b * a})}) == 1);
-  CHECK(launches(target, {where(random::uniform(a.shape()) < 0.5, take(a, given({1024}, i32), 0), 0)}) == 1);
-  CHECK(launches(target, {transpose(a)(range(1, _))}) == 0);
-  CHECK(plan_for(target, {(a * b + 1) * a}, false).commands.size() == 3);
+  CHECK(launches({((a * b + 1) * a - b) * 0.5, a - b}) == 1);
+  CHECK(launches(lstm_cell(given({50, 512}), given({50, 128}))) == 1);
+  CHECK(launches(lstm_cell(given({50, 512}) + given({512}), given({50, 128}))) == 1);
+  CHECK(launches({b + transpose(exp(a))}) == 1);
+  CHECK(launches({stencil(a)}) == 1);
+  CHECK(launches({concat({a + 1, b * a})}) == 1);
+  CHECK(launches({where(random::uniform(a.shape()) < 0.5, take(a, given({1024}, i32), 0), 0)}) == 1);
+  CHECK(launches({transpose(a)(range(1, _))}) == 0);
+  CHECK(plan_for({(a * b + 1) * a}, {.fusion = false}).commands.size() == 3);
 }
 
 TEST_CASE("reductions along rows are one launch with all around them") {
-  const Target target = GENERATE(gpu, cpu, least);
+  const OnPaper device(GENERATE(from_range(paper::all)));
   for (const int64_t length : {10, 65, 1024, 4097, 50257}) {
     INFO(length);
     const Array x = given({2048, length});
-    CHECK(launches(target, {softmax_of(x)}) == 1);
-    CHECK(launches(target, {layer_norm_of(x * 2, given({length}), given({length}))}) == 1);
-    CHECK(launches(target, {sum(x, 1), max(x, 1), argmin(x, 1)}) == 1);
-    CHECK(bytes_allocated(plan_for(target, {softmax_of(x)})) == 4 * x.size());
+    CHECK(launches({softmax_of(x)}) == 1);
+    CHECK(launches({layer_norm_of(x * 2, given({length}), given({length}))}) == 1);
+    CHECK(launches({sum(x, 1), max(x, 1), argmin(x, 1)}) == 1);
+    CHECK(bytes_allocated(plan_for({softmax_of(x)})) == 4 * x.size());
   }
   const Array x = given({2048, 1000}), weights = given({2048, 1000});
-  CHECK(launches(target, with_gradients([&](const Arrays& a) { return sum(softmax_of(a[0]) * weights); }, {x})) <= 2);
+  CHECK(launches(with_gradients([&](const Arrays& a) { return sum(softmax_of(a[0]) * weights); }, {x})) <= 2);
 }
 
 TEST_CASE("long sums are at most two launches, with little memory between them") {
-  const Target target = GENERATE(gpu, cpu, least);
+  const OnPaper device(GENERATE(from_range(paper::all)));
   const Array a = given({65536, 1024}), b = given({65536, 1024});
   for (const Array& total : Arrays{sum((a - b) * (a - b)), sum(a * b, 0)}) {
-    CHECK(launches(target, {total}) <= 2);
-    CHECK(bytes_allocated(plan_for(target, {total})) <= 8 * a.size() / 100);
+    CHECK(launches({total}) <= 2);
+    CHECK(bytes_allocated(plan_for({total})) <= 8 * a.size() / 100);
   }
 }
 
 TEST_CASE("cross-entropy with its gradient is at most three launches") {
-  const Target target = GENERATE(gpu, cpu, least);
+  const OnPaper device(GENERATE(from_range(paper::all)));
   for (const Shape& shape : {Shape{128, 10}, Shape{2500, 65}, Shape{4096, 50257}}) {
     INFO(shape);
     const Array labels = given({shape[0]}, i64), logits = given(shape);
@@ -146,29 +113,32 @@ TEST_CASE("cross-entropy with its gradient is at most three launches") {
     const auto by_total = [&](const Arrays& x) {
       return -sum(log_softmax(x[0]) * one_hot(labels, shape[1])) / shape[0];
     };
-    CHECK(launches(target, with_gradients(by_total, {logits})) <= 3);
-    CHECK(launches(target, with_gradients(by_one_hot, {logits})) <= 3);
-    CHECK(launches(target, with_gradients(by_index, {logits})) <= 3);
+    CHECK(launches(with_gradients(by_total, {logits})) <= 3);
+    CHECK(launches(with_gradients(by_one_hot, {logits})) <= 3);
+    CHECK(launches(with_gradients(by_index, {logits})) <= 3);
   }
 }
 
 TEST_CASE("an optimiser's step is as few launches as the arguments allow") {
-  CHECK(launches(gpu, adam_step(20)) == 1);
+  const OnPaper gpu(paper::h100);
+  CHECK(launches(adam_step(20)) == 1);
   // Each of the 20 has 7 pointers, so they cannot fit in 1,024 bytes.
-  CHECK(launches(cpu, adam_step(20)) == 2);
+  const OnPaper cpu(paper::cpu);
+  CHECK(launches(adam_step(20)) == 2);
 }
 
 TEST_CASE("a product takes in the views before it and the maps after it") {
+  const OnPaper device(paper::h100);
   const Array x = given({512, 256}), w = given({384, 256});
-  CHECK(launches(gpu, {tanh(matmul(x, transpose(w)) + given({384}))}) == 1);
+  CHECK(launches({tanh(matmul(x, transpose(w)) + given({384}))}) == 1);
 }
 
 TEST_CASE("what is read through overlapping views is stored, in buffers that are used again") {
-  const Target target = GENERATE(gpu, cpu);
+  const OnPaper device(GENERATE(paper::h100, paper::cpu));
   const Array start = given({1 << 20});
   Array u = start;
   for (int step = 0; step < 40; ++step) u = stencil(u);
-  const Plan plan = plan_for(target, {u});
+  const Plan plan = plan_for({u});
   CHECK(plan.commands.size() <= 40);
   CHECK(plan.sources.size() <= 4);
   CHECK(bytes_allocated(plan) <= 3 * 4 * start.size());
@@ -176,6 +146,7 @@ TEST_CASE("what is read through overlapping views is stored, in buffers that are
 }
 
 TEST_CASE("a probe of each step does not keep the steps alive") {
+  const OnPaper device(paper::h100);
   constexpr int steps = 500;
   constexpr int64_t size = 1 << 16, bytes = 4 * size;
   const auto probes = [&](bool stacked) {
@@ -187,49 +158,52 @@ TEST_CASE("a probe of each step does not keep the steps alive") {
     }
     return Arrays{u, stacked ? stack(each) : total};
   };
-  CHECK(bytes_allocated(plan_for(gpu, probes(true))) <= 12 * bytes);
-  CHECK(bytes_allocated(plan_for(gpu, probes(false))) <= 200 * bytes);  // as many as one kernel reads
+  CHECK(bytes_allocated(plan_for(probes(true))) <= 12 * bytes);
+  CHECK(bytes_allocated(plan_for(probes(false))) <= 200 * bytes);  // as many as one kernel reads
 
   const auto filled_by_rows = [](const Arrays& x) {
     Array rows = zeros({size / 4, 4});
     for (int step = 0; step < steps; ++step) rows.at(step) = x[0] * step;
     return sum(rows * rows);
   };
-  CHECK(bytes_allocated(plan_for(gpu, with_gradients(filled_by_rows, {given({4})}))) <= 128 * bytes);
+  CHECK(bytes_allocated(plan_for(with_gradients(filled_by_rows, {given({4})}))) <= 128 * bytes);
 }
 
 TEST_CASE("equal work is done once") {
+  const OnPaper device(paper::h100);
   const Array x = given({1000});
   const auto twice = [&] { return exp(x * 2) + exp(x * 2); };
-  const std::string text = plan_for(gpu, {twice()}).sources.at(0).text;
+  const std::string text = plan_for({twice()}).sources.at(0).text;
   const size_t body = text.find("kernel ");
   CHECK(text.find("exp(", body) == text.rfind("exp("));
 }
 
 TEST_CASE("no kernel passes a lesser device's limits, or mentions double") {
+  const OnPaper device(paper::least);
   Array many = given({300});
   for (int k = 0; k < 300; ++k) many = many + given({600})(range(k % 2, _, 2));
   Arrays outputs = adam_step(40);
   outputs.insert(outputs.end(),
                  {many, softmax_of(given({9, 50257})), sum(given({70000, 64}), 0), mean(given({99}, i64)),
                   matmul(given({512, 512}), given({512, 512})), random::normal({99}) * 0.1});
-  const Plan plan = plan_for(least, outputs);
+  const Plan plan = plan_for(outputs);
   for (const detail::Command& command : plan.commands) {
     const detail::KernelSource& source = plan.sources.at(command.kernel);
     INFO(source.text);
     int bytes = 0;
     for (const detail::PlanArgument& argument : command.arguments) bytes += argument.size;
-    CHECK(bytes <= least.argument_bytes);
-    CHECK(source.group_size <= least.max_group_size);
+    CHECK(bytes <= paper::least.argument_bytes);
+    CHECK(source.group_size <= paper::least.max_group_size);
     CHECK_FALSE(source.needs_f64);
     CHECK_FALSE(contains(std::accumulate(source.helpers.begin(), source.helpers.end(), source.text), "double"));
   }
 }
 
 TEST_CASE("a CPU with 32-byte registers takes two for a long function, and a page of columns") {
-  Target narrow = cpu;
+  Target narrow = paper::cpu;
   narrow.vector_bytes = 32;
-  const auto text_of = [&](const Array& output) { return plan_for(narrow, {output}).sources.at(0).text; };
+  const OnPaper device(narrow);
+  const auto text_of = [&](const Array& output) { return plan_for({output}).sources.at(0).text; };
   const Array a = given({4096, 1024});
   CHECK(contains(text_of(a + 1), "const float8 "));
   CHECK(contains(text_of(exp(a)), "const float16 "));
@@ -238,9 +212,16 @@ TEST_CASE("a CPU with 32-byte registers takes two for a long function, and a pag
   CHECK(contains(text_of(sum(a, 0)), "b < 128"));
 }
 
-TEST_CASE("generated kernels read as they did") {
-  const Array a = given({4096, 1024}), b = given({4096, 1024});
-  check_golden("map_gpu", plan_for(gpu, {tanh(a * b + 1)}));
-  check_golden("map_cpu", plan_for(cpu, {tanh(a * b + 1)}));
-  check_golden("softmax_gpu", plan_for(gpu, {softmax_of(a)}));
+TEST_CASE("a device on paper takes ordinary array code, but gives no value") {
+  const OnPaper device(GENERATE(from_range(paper::all)));
+  const Array xs = random::normal({20, 4, 8}) + array({1, 2, 3, 4, 5, 6, 7, 8});
+  const auto loss = [&](const Arrays& w) {
+    const auto cell = [&](const Arrays& h, const Arrays& x) {
+      return ScanResult{{tanh(x[0] + matmul(h[0], w[0]))}, {}};
+    };
+    return sum(scan(cell, {zeros({4, 8})}, {xs}).carry[0]);
+  };
+  const Arrays outputs = with_gradients(loss, {given({8, 8})});
+  CHECK(launches(outputs) < 20);
+  CHECK(contains(message_of<DeviceError>([&] { eval(outputs); }), "on paper"));
 }

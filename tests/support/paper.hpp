@@ -1,0 +1,71 @@
+// Devices on paper. Array code makes its nodes on one as on any other, and the compiler plans for it, but no driver is
+// asked: nothing is built, allocated or launched, and to read a value throws DeviceError.
+#pragma once
+
+#include <array>
+#include <compiler/make_plan.hpp>
+#include <deque>
+#include <kiln/kiln.hpp>
+#include <ops/core/primitives.hpp>
+#include <runtime/eval/walk.hpp>
+#include <runtime/opencl/discovery.hpp>
+
+namespace kiln::test {
+
+namespace paper {
+
+inline constexpr detail::Target cpu{
+    .gpu = false, .own_math = true, .compute_units = 8, .vector_bytes = 64, .argument_bytes = 1024};
+inline constexpr detail::Target gpu{};  // with no vendor's path
+inline constexpr detail::Target least{
+    .f64 = false, .compute_units = 8, .max_group_size = 64, .argument_bytes = 1024, .local_bytes = 16 << 10};
+inline constexpr detail::Target a100{.ptx = 80, .compute_units = 108, .local_bytes = 96 << 10};
+inline constexpr detail::Target h100{.ptx = 90, .wgmma = true, .local_bytes = 224 << 10};  // as the probes find it
+
+inline constexpr std::array all{cpu, gpu, least, a100, h100};
+
+/// The same for equal targets.
+inline Device device(const detail::Target& target) {
+  struct Sheet {
+    explicit Sheet(const detail::Target& target) : context(record, target, nullptr) {
+      record.info.kind = target.gpu ? DeviceKind::discrete_gpu : DeviceKind::cpu;
+      record.context = &context;
+    }
+    detail::DeviceRecord record{nullptr, {-1, {}, "paper", "paper", "none", INT64_MAX, INT64_MAX}};
+    detail::Context context;
+  };
+  static auto* const sheets = new std::deque<Sheet>;  // a context is never destroyed
+  for (Sheet& sheet : *sheets) {
+    if (sheet.context.target() == target) return Device(sheet.record);
+  }
+  return Device(sheets->emplace_back(target).record);
+}
+
+}  // namespace paper
+
+/// New arrays are on paper until the end of the scope.
+struct OnPaper : DeviceScope {
+  explicit OnPaper(const detail::Target& target) : DeviceScope(paper::device(target)) {}
+};
+
+/// An array that counts as evaluated. On paper it has no memory, and so may have any size.
+inline Array given(const Shape& shape, DType dtype = f32) {
+  detail::Context& context = detail::current_context();
+  return detail::from_buffer(context, context.allocate(shape.elements() * size_of(dtype)), shape, dtype);
+}
+
+/// What eval(outputs) would give the compiler. The outputs are pending, and of the current device.
+inline detail::Graph graph_for(const Arrays& outputs) {
+  std::vector<detail::Node*> roots;
+  for (const Array& output : outputs) roots.push_back(&detail::node_of(output));
+  detail::Walk walk;
+  walk.start(roots, detail::current_context());
+  walk.decide();
+  return walk.graph();
+}
+
+inline detail::Plan plan_for(const Arrays& outputs, detail::PlanOptions options = {}) {
+  return detail::make_plan(graph_for(outputs), detail::current_context().target(), options);
+}
+
+}  // namespace kiln::test
