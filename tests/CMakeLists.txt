@@ -83,6 +83,7 @@ endforeach()
 
 include(docs/blocks.cmake)
 include(mpi/ranks.cmake)
+include(standin/standin.cmake)
 include(headers/alone.cmake)
 if(UNIX AND KILN_INSTALL)
   include(package/package.cmake)
