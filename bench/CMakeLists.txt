@@ -11,17 +11,17 @@ target_compile_features(kiln_bench_timing PRIVATE cxx_std_20)
 target_compile_definitions(kiln_bench_timing PUBLIC CL_TARGET_OPENCL_VERSION=120)
 target_link_libraries(kiln_bench_timing PUBLIC OpenCL::OpenCL PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
 
-file(GLOB workloads CONFIGURE_DEPENDS workloads/*.cpp)
+file(GLOB_RECURSE workloads CONFIGURE_DEPENDS workloads/*.cpp)
 add_executable(kiln_bench main.cpp ${workloads}
-  harness/bench.cpp harness/check.cpp harness/child.cpp harness/openblas.cpp harness/supervisor.cpp harness/table.cpp
-  harness/worker.cpp)
+  harness/bench.cpp harness/check.cpp harness/child.cpp harness/fresh.cpp harness/openblas.cpp
+  harness/supervisor.cpp harness/table.cpp harness/worker.cpp)
 target_link_libraries(kiln_bench PRIVATE kiln::compiled kiln_bench_timing CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_source_files_properties(workloads/host_layers.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_subdirectory(peers)
 
 if(KILN_BUILD_TESTS)
-  add_test(NAME bench_smoke COMMAND kiln_bench --smoke small softmax mlp_step)
+  add_test(NAME bench_smoke COMMAND kiln_bench --smoke small softmax mlp_step sum_of_3 mandelbrot_scan)
   add_test(NAME bench_smoke_large COMMAND kiln_bench --smoke)
   set_tests_properties(bench_smoke bench_smoke_large PROPERTIES ENVIRONMENT KILN_CACHE_DIR=off LABELS unsanitized)
   set_tests_properties(bench_smoke_large PROPERTIES LABELS large)

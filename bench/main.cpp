@@ -44,6 +44,7 @@ int run(int argc, char** argv) {
   app.add_flag("--smoke", options.smoke, "Use small sizes, to test the workloads rather than time them");
   app.add_flag("--once", options.once, "Run each workload once, with no check, timing loop or yardstick")
       ->excludes("--json");
+  app.add_flag("--keep-caches", options.keep_caches, "Give no workload a process of its own with empty caches");
   app.add_flag("--no-bare", options.no_bare, "Leave out the bare copy and the bare launch");
   app.add_option("--timeout", options.timeout_seconds, "Seconds after which a workload fails; 0 for never")
       ->capture_default_str();

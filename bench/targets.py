@@ -1,5 +1,6 @@
 """The targets: for each workload, the peers that are timed beside it and what Kiln is held to."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
@@ -24,6 +25,10 @@ class Measure(Enum):
     BANDWIDTH_SHARE = auto()  # Kiln's bytes a second over the other's; at least the bound
     MILLISECONDS = auto()  # at most the bound
     MEMORY_RATIO = auto()  # the peak over the bytes of inputs and outputs; at most the bound
+    MEAN_RATIO = auto()  # the geometric mean of the terms' ratios of time; at most the bound
+    PEAK_MEBIBYTES = auto()  # on the device; at most the bound
+    FIRST_SECONDS = auto()  # the first call of a new process with empty caches; at most the bound
+    NODE_BYTES = auto()  # on the host, in a new process; at most the bound
 
 
 @dataclass(frozen=True)
@@ -50,8 +55,10 @@ class Section(NamedTuple):
 KILN, BARE, OPENBLAS = "Kiln", "bare OpenCL", "OpenBLAS"
 EAGER, COMPILED, CUBLAS, CUDNN = "PyTorch eager", "torch.compile", "cuBLAS", "cuDNN"
 EAGER_GRAPH, CUDNN_GRAPH = "PyTorch eager in a CUDA graph", "cuDNN in a CUDA graph"
+COMPILED_GRAPH = "torch.compile in a CUDA graph"
 CELL, CELL_GRAPH = "torch.compile cell", "torch.compile cell in a CUDA graph"
 JIT, JIT_SCAN, JIT_UNROLLED = "jax.jit", "jax.jit scan", "jax.jit unrolled"
+JIT_LOOP, CUPY = "jax.jit fori_loop", "CuPy"
 EIGEN, CLBLAST, VIENNACL = "Eigen", "CLBlast", "ViennaCL"
 
 
@@ -95,6 +102,7 @@ CONV_PASSES = [f"conv_L{layer}_{way}" for layer in range(1, 6) for way in ("forw
 TF32_TERMS = tuple(Term(f"{name}_tf32", of(f"{name}_tf32", CUDNN) + of(f"{name}_f32", CUDNN)) for name in CONV_PASSES)
 F32_TERMS = tuple(Term(f"{name}_f32", of(f"{name}_f32", CUDNN)) for name in CONV_PASSES)
 LAUNCH = of("launch", BARE)
+NODE_SIZE = target("graph_node_size", (), 128, 64, measure=Measure.NODE_BYTES)
 
 GRAPHS = Section(
     "Large graphs",
@@ -168,6 +176,18 @@ ON_GPU = [
         ],
     ),
     GRAPHS,
+    Section(
+        "Closer bounds on the same workloads",
+        [
+            target("graph_deep_1e6", (), 325, 130, measure=Measure.MILLISECONDS),  # a quarter and a tenth of 1.3 s
+            NODE_SIZE,
+            target("tiny_op", LAUNCH, 1.3, 1.1),
+            target("lstm_cell", LAUNCH, 1.5, 1.2),
+            target("char_rnn_step_plain", of("char_rnn_step", JIT_UNROLLED), 0.8, 0.35),
+            target("mlp_step", EAGER_GRAPH, 1, 0.5),
+            *(target(f"gemm_4096_{kind}", CUBLAS, 1.1, 1) for kind in ("f32", "tf32", "f16")),
+        ],
+    ),
 ]
 
 ON_CPU = [
@@ -194,8 +214,108 @@ ON_CPU = [
         ],
     ),
     GRAPHS,
+    Section(
+        "Closer bounds on the same workloads",
+        [NODE_SIZE, *(target(name, EIGEN, 1.05) for name in STREAMING), target("gemm_1024_f32", OPENBLAS, 1.05, 0.95)],
+    ),
+]
+
+# ---- One step from the tuned workloads
+
+NEARBY = [
+    *("gelu_bf16", "chain_f64", "softmax_middle", "rms_norm_grad_bf16", "batch_norm_nchw", "argmax_rows", "sum_of_3"),
+    *("mean_and_var", "permute_4d", "gather_rows", "max_pool_grad", "sort_rows", "cross_entropy_grad"),
+    *("gemm_bf16_mlp", "gemm_bf16_16_rows", "gemm_f64", "conv_3x3_f16", "conv_depthwise"),
+]
+NEARBY_TERMS = tuple(Term(name, of(name, EAGER, EAGER_GRAPH, COMPILED, COMPILED_GRAPH)) for name in NEARBY)
+NEARBY_SECTION = Section(
+    "One step from the tuned workloads",
+    [
+        *(target(name, peers, 1.3 if name.startswith(("gemm", "conv")) else 1.15, 1) for name, peers in NEARBY_TERMS),
+        Target("`nearby`, geometric mean", NEARBY_TERMS, Measure.MEAN_RATIO, 1.05, 0.85),
+    ],
+)
+
+# ---- Models
+
+# workload: its must and its aim. A masked decoder has those of the sliced one, and the same peers.
+MODELS = {
+    "attention_forward": (1.2, 0.9),
+    "attention_both": (1.6, 1),
+    "attention_capped": (1, 0.6),
+    "attention_window": (1.3, 0.8),
+    "gpt2_train": (1.35, 0.95),
+    "resnet18_train": (1.15, 0.9),
+    "resnet50_infer": (1.25, 0.9),
+    "topk_sample": (1, 0.4),
+    **{
+        f"{name}_decode{form}": bounds
+        for name, bounds in {"gpt2": (1, 0.5), "llama": (1, 0.4), "llama_1b": (0.9, 0.55)}.items()
+        for form in ("", "_masked")
+    },
+}
+PEAKS = {"attention_forward": 300, "attention_both": 400, "gpt2_train": 9000, "resnet18_train": 3500}
+LARGE_NETWORKS = ("gpt2_train", "resnet18_train", "resnet50_infer")
+
+
+def model_target(name: str) -> Target:
+    flex = name in ("attention_capped", "attention_window")  # FlexAttention is fused only when compiled
+    peers = of(name, COMPILED) if flex else of(name.removesuffix("_masked"), EAGER, EAGER_GRAPH, COMPILED)
+    return target(name, peers, *MODELS[name], others=(EAGER,) if name.endswith("_masked") else ())
+
+
+MODEL_SECTIONS = [
+    Section("Models", [model_target(name) for name in MODELS]),
+    Section(
+        "The models' memory and first calls",
+        [
+            *(target(name, (), peak, measure=Measure.PEAK_MEBIBYTES) for name, peak in PEAKS.items()),
+            *(target(name, (), 19, 5, measure=Measure.FIRST_SECONDS) for name in LARGE_NETWORKS),
+        ],
+    ),
+]
+
+# ---- Simulations
+
+# workload: its must with an eval in each turn, and its must and its aim with none
+SCIENCE = {
+    "jacobi_2d": (1.1, 0.3, 0.17),
+    "jacobi_large": (1.1, 0.22, 0.14),
+    "jacobi_small": (1.1, 0.4, 0.15),
+    "heat_3d": (1.1, 0.4, 0.25),
+    "lattice_boltzmann": (1.1, 0.5, 0.25),
+    "cavity_flow": (1.1, 0.6, 0.25),
+    "conjugate_gradient": (1.7, 1.3, 0.6),
+    "thomas": (1.1, 0.4, 0.1),
+    "mandelbrot": (1.1, 0.15, 0.06),
+    "monte_carlo": (1.1, 0.7, 0.35),
+    "nbody": (1.1, 1, 0.5),
+    "spmv": (1.3, 1.3, 0.6),
+}
+
+
+def simulation_targets(name: str) -> Iterator[Target]:
+    with_eval, must, aim = SCIENCE[name]
+    yield target(name, JIT_LOOP, with_eval, others=(CUPY,))
+    yield target(f"{name}_no_eval", of(name, JIT_LOOP), must, aim)
+    if name in ("mandelbrot", "monte_carlo"):
+        yield target(f"{name}_scan", of(name, JIT_LOOP))
+
+
+SIMULATIONS = [row for name in SCIENCE for row in simulation_targets(name)]
+SCIENCE_SECTIONS = [
+    Section("Simulations", SIMULATIONS),
+    Section("The cost of leaving out eval", [target(f"{name}_no_eval", of(name, KILN), 1.05) for name in SCIENCE]),
+    Section(
+        "The simulations' first calls",
+        [target(row.terms[0].workload, (), 1.5, measure=Measure.FIRST_SECONDS) for row in SIMULATIONS],
+    ),
 ]
 
 
 def sections(gpu: bool) -> list[Section]:
-    return ON_GPU if gpu else ON_CPU
+    return [*ON_GPU, NEARBY_SECTION, *MODEL_SECTIONS, *SCIENCE_SECTIONS] if gpu else ON_CPU
+
+
+def every(gpu: bool) -> list[Target]:
+    return [row for section in sections(gpu) for row in section.targets]

@@ -28,7 +28,8 @@ class Panel(NamedTuple):
 
 
 def panels_of(runs: list[Run]) -> list[Panel]:
-    verdicts = {verdict.target.terms[0].workload: verdict for verdict in verdicts_of(runs) if not verdict.error}
+    working = [verdict for verdict in verdicts_of(runs) if not verdict.error]
+    verdicts = {verdict.target.terms[0].workload: verdict for verdict in reversed(working)}  # each one's first target
     panels = []
     for workload, title in HEADLINES.items():
         if verdict := verdicts.get(workload):

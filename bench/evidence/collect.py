@@ -10,12 +10,13 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from .. import targets
-from ..targets import BARE, CLBLAST, EIGEN, JIT, KILN, OPENBLAS, VIENNACL, Source
+from ..targets import BARE, CLBLAST, COMPILED, CUPY, EIGEN, JIT, KILN, OPENBLAS, VIENNACL, Source
 from . import results
 from .results import EvidenceError, Figure, Run
 
@@ -50,7 +51,7 @@ def time_kiln(programs: Path, arguments: list[str]) -> Run:
 def wanted(run: Run, peers: str) -> list[Source]:
     """The peers' figures for the targets whose workloads Kiln got right in this run."""
     sources: list[Source] = []
-    for target in (target for section in targets.sections(run.gpu) for target in section.targets):
+    for target in targets.every(run.gpu):
         if peers != "none" and all(run.timed(Source(term.workload, KILN)) for term in target.terms):
             sources += [source for term in target.terms for source in term.against]
             sources += target.others if peers == "all" else ()
@@ -66,6 +67,7 @@ class Peer:
             subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, cwd=root, env={**os.environ, **environment})
         )
         stack.callback(self.process.kill)
+        self.began = False
 
     def wait_until_ready(self) -> None:
         assert self.process.stdout
@@ -73,25 +75,41 @@ class Peer:
             if line == "ready\n":
                 return
 
-    def figures(self, sources: list[Source], run: Run, timeout: float) -> Iterator[Figure]:
-        """A figure for each source, failed ones included. Notes the peer's versions in `run`."""
+    def figures(self, run: Run, deadline: float) -> Iterator[Figure]:
+        """Those that it sends before it ends or its time is up. Notes the peer's versions in `run`."""
         assert self.process.stdin and self.process.stdout
-        left = list(sources)
-        deadline, watchdog = time.monotonic() + timeout, threading.Timer(timeout, self.process.kill)
+        watchdog = threading.Timer(deadline - time.monotonic(), self.process.kill)
         watchdog.daemon = True
         watchdog.start()
         self.process.stdin.close()
         for line in self.process.stdout:
+            self.began |= line.startswith("{")
             if line.startswith('{"software"'):
                 run.software.update(json.loads(line)["software"])
             elif line.startswith("{"):
-                figure = results.figure_from(json.loads(line))
-                left.remove(Source(figure.workload, figure.by))
-                yield figure
-        status = self.process.wait()
-        reason = f"took more than {timeout} s" if time.monotonic() >= deadline else f"ended with status {status}"
+                yield results.figure_from(json.loads(line))
+        self.process.wait()
         watchdog.cancel()
-        yield from (Figure(*source, error=f"its process {reason}") for source in left)
+
+
+def figures_of(
+    peer: Peer, start: Callable[[list[Source]], Peer], sources: list[Source], run: Run, timeout: float
+) -> Iterator[Figure]:
+    """A figure for each source, failed ones included. If `peer` ends early, a new process takes those that are left."""
+    left, deadline = list(sources), time.monotonic() + timeout
+    while True:
+        explained = False
+        for figure in peer.figures(run, deadline):
+            left.remove(Source(figure.workload, figure.by))
+            explained = bool(figure.error)
+            yield figure
+        late = time.monotonic() >= deadline
+        reason = f"took more than {timeout} s" if late else f"ended with status {peer.process.returncode}"
+        lost = len(left) if late or not peer.began else 0 if explained else 1
+        yield from (Figure(*source, error=f"its process {reason}") for source in left[:lost])
+        if not (left := left[lost:]):
+            return
+        peer = start(left)
 
 
 def present(name: str, found: object) -> bool:
@@ -101,19 +119,23 @@ def present(name: str, found: object) -> bool:
 
 
 def time_cpp_peers(run: Run, sources: list[Source], programs: Path, timeout: float) -> Iterator[Figure]:
-    for name, file in PROGRAMS.items():
-        own, program = [source for source in sources if source.by == name], (programs / file).absolute()
-        if own and present(name, program.exists()):
-            with ExitStack() as stack:
-                command = [str(program), run.device, *(source.workload for source in own)]
-                yield from Peer(command, {}, stack).figures(own, run, timeout)
+    with ExitStack() as stack:
+
+        def start(program: Path, own: list[Source]) -> Peer:
+            return Peer([str(program), run.device, *(source.workload for source in own)], {}, stack)
+
+        for name, file in PROGRAMS.items():
+            own, program = [source for source in sources if source.by == name], (programs / file).absolute()
+            if own and present(name, program.exists()):
+                yield from figures_of(start(program, own), partial(start, program), own, run, timeout)
+
+
+def library_of(source: Source) -> str:
+    return "jax" if source.by.startswith(JIT) else "cupy" if source.by == CUPY else "torch"
 
 
 def time_python_peers(run: Run, sources: list[Source], timeout: float) -> Iterator[Figure]:
-    jobs = {
-        "torch": [source for source in sources if not source.by.startswith(JIT)],
-        "jax": [source for source in sources if source.by.startswith(JIT)],
-    }
+    jobs = {name: [source for source in sources if library_of(source) == name] for name in ("torch", "jax", "cupy")}
     jobs = {name: own for name, own in jobs.items() if own and present(name, importlib.util.find_spec(name))}
     with ExitStack() as stack:
         cache = stack.enter_context(tempfile.TemporaryDirectory())
@@ -128,16 +150,17 @@ def time_python_peers(run: Run, sources: list[Source], timeout: float) -> Iterat
             return Peer(command, environment, stack)
 
         # While the runners import, other processes share out torch.compile's work and leave it in the cache.
-        compiled = [source for source in jobs.get("torch", []) if source.by.startswith(targets.COMPILED)]
+        compiled = list({s.workload: s for s in reversed(jobs.get("torch", [])) if s.by.startswith(COMPILED)}.values())
         shares = min(len(compiled), (os.cpu_count() or 1) // 2)
         runners = {name: start(name, own, "--wait") for name, own in jobs.items()}
         compilers = [start("torch", compiled[i::shares], "--compile-only") for i in range(shares)]
+        deadline = time.monotonic() + timeout
         for compiler in compilers:
-            list(compiler.figures([], run, timeout))
+            list(compiler.figures(run, deadline))
         for runner in runners.values():
             runner.wait_until_ready()
         for name, runner in runners.items():
-            yield from runner.figures(jobs[name], run, timeout)
+            yield from figures_of(runner, partial(start, name), jobs[name], run, timeout)
 
 
 def time_peers(run: Run, peers: str, programs: Path, timeout: float) -> Iterator[Figure]:

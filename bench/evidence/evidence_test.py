@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from .. import targets
-from ..targets import BARE, COMPILED, CUDNN, EAGER, KILN, Source
+from ..targets import BARE, COMPILED, CUDNN, EAGER, KILN, Measure, Source
 from . import collect, compare, document, results, tables
 from .results import EvidenceError, Figure, Run
 from .verdict import Verdict
@@ -28,6 +28,10 @@ def peer(workload: str, microseconds: float, by: str = COMPILED) -> Figure:
 
 def verdict(*runs: Run) -> Verdict:
     return tables.verdicts_of(list(runs))[0]
+
+
+def verdict_on(measure: Measure, *runs: Run) -> Verdict:
+    return next(verdict for verdict in tables.verdicts_of(list(runs)) if verdict.target.measure == measure)
 
 
 class Judging(unittest.TestCase):
@@ -51,6 +55,32 @@ class Judging(unittest.TestCase):
             run.figures += [kiln(f"{name}_tf32", 30), peer(f"{name}_tf32", 20, CUDNN)]
             run.figures += [peer(f"{name}_f32", 10 if i % 2 else 90, CUDNN)]
         self.assertEqual(verdict(run).value, 2)
+
+    def test_the_mean_is_geometric_and_over_the_fastest_peer_of_each_row(self) -> None:
+        run = run_of()
+        for i, (name, peers) in enumerate(targets.NEARBY_TERMS):
+            run.figures.append(kiln(name, 400 if i % 2 else 25))
+            run.figures += [peer(name, 100 if j == i % len(peers) else 900, by) for j, (_, by) in enumerate(peers)]
+        judged = verdict_on(Measure.MEAN_RATIO, run)
+        self.assertAlmostEqual(judged.value or 0, 1)
+        self.assertEqual((judged.must_met, judged.aim_met), (True, False))
+        run.figures.pop()
+        self.assertIsNone(verdict_on(Measure.MEAN_RATIO, run).must_met)
+
+    def test_a_first_call_counts_only_with_empty_caches(self) -> None:
+        cold = run_of(Figure("spmv", KILN, microseconds=1, first_microseconds=2e6, fresh=True))
+        warm = run_of(Figure("spmv", KILN, microseconds=1, first_microseconds=1e3), time="2")
+        self.assertIsNone(verdict_on(Measure.FIRST_SECONDS, warm).must_met)
+        self.assertEqual(tables.must_cell(verdict_on(Measure.FIRST_SECONDS, cold, warm)), "1.5 s: **missed**")
+
+    def test_a_peak_is_in_mebibytes(self) -> None:
+        for peak_bytes, met in [(300 << 20, True), (301 << 20, False)]:
+            run = run_of(kiln("attention_forward", 1, peak_bytes=peak_bytes))
+            self.assertIs(verdict_on(Measure.PEAK_MEBIBYTES, run).must_met, met)
+
+    def test_runs_of_different_workloads_are_all_kept(self) -> None:
+        runs = [run_of(kiln("chain", 1), peer("chain", 1)), run_of(kiln("gpt2_train", 1), time="2")]
+        self.assertEqual(tables.runs_in_use(runs), runs)
 
     def test_a_ratio_never_spans_runs(self) -> None:
         self.assertIsNone(verdict(run_of(kiln("chain", 1)), run_of(peer("chain", 2), time="2")).must_met)
@@ -84,11 +114,28 @@ class Collecting(unittest.TestCase):
         self.assertEqual(collect.wanted(run, "must"), [Source("chain", COMPILED)])
         self.assertIn(Source("chain", EAGER), collect.wanted(run, "all"))
 
-    def test_a_peer_that_hangs_fails_its_figures(self) -> None:
+    def errors_of(self, workloads: list[str], timeout: float = 60) -> list[str]:
+        """By a peer that runs each workload's name as Python."""
+        script = (
+            "from bench.peers import runner; import os, time; runner.begin(False, {});"
+            "runner.send_all(runner.parser('').parse_args().sources, lambda source: eval(source.workload))"
+        )
+        sources = [Source(workload, EAGER) for workload in workloads]
         with ExitStack() as stack:
-            hanging = collect.Peer([sys.executable, "-c", "import time; time.sleep(60)"], {}, stack)
-            [figure] = hanging.figures([Source("chain", EAGER)], run_of(), 0.1)
-        self.assertIn("took more than", figure.error)
+
+            def start(own: list[Source]) -> collect.Peer:
+                return collect.Peer([sys.executable, "-B", "-c", script, *map(":".join, own)], {}, stack)
+
+            return [figure.error for figure in collect.figures_of(start(sources), start, sources, run_of(), timeout)]
+
+    def test_a_peer_that_hangs_fails_its_figures(self) -> None:
+        self.assertEqual(self.errors_of(["time.sleep(60)", "1"], 0.1), ["its process took more than 0.1 s"] * 2)
+
+    def test_a_failure_or_a_crash_costs_one_figure(self) -> None:
+        self.assertEqual(
+            self.errors_of(["1", "1 / 0", "2", "os._exit(3)", "3"]),
+            ["", "ZeroDivisionError: division by zero", "", "its process ended with status 3", ""],
+        )
 
 
 class Files(unittest.TestCase):
@@ -112,6 +159,7 @@ class Files(unittest.TestCase):
         page.write_text(f"Method\n{document.MARK}\nstale")
         document.write([run_of(kiln("softmax", 300), peer("softmax", 100), device="A <b> | & card")], self.folder)
         self.assertRegex(page.read_text(), r"(?s)^Method\n.*3\.00 x \| 1\.05 x, 1 launch: \*\*missed")
+        self.assertRegex(page.read_text(), r"(?s)Targets not measured, and not counted: \d+.*Not measured: `gelu_bf16`")
         self.assertNotIn("stale", page.read_text())
         self.assertIn(
             "A <b> | & card", "".join(ElementTree.parse(self.folder / "performance.svg").getroot().itertext())

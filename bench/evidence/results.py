@@ -38,6 +38,8 @@ class Figure:
     late_compiles: int = 0
     peak_bytes: int = 0
     host_peak_bytes: int = 0
+    node_bytes: int = 0
+    fresh: bool = False
     phases: list[Phase] = field(default_factory=list)
 
 

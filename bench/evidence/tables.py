@@ -8,6 +8,13 @@ from ..targets import KILN, Measure, Source, Target
 from .results import EvidenceError, Figure, Run
 from .verdict import Verdict, latest
 
+UNITS = {
+    Measure.MILLISECONDS: "ms",
+    Measure.FIRST_SECONDS: "s",
+    Measure.PEAK_MEBIBYTES: "MiB",
+    Measure.NODE_BYTES: "bytes",
+}
+
 
 def by_device(runs: list[Run]) -> list[list[Run]]:
     """GPUs first; each device's runs in the order of time."""
@@ -19,8 +26,7 @@ def by_device(runs: list[Run]) -> list[list[Run]]:
 
 def verdicts_of(runs: list[Run]) -> list[Verdict]:
     """For the runs of one device."""
-    every = (target for section in targets.sections(runs[0].gpu) for target in section.targets)
-    return [verdict for target in every if (verdict := latest(target, runs))]
+    return [verdict for target in targets.every(runs[0].gpu) if (verdict := latest(target, runs))]
 
 
 def runs_in_use(runs: list[Run]) -> list[Run]:
@@ -42,7 +48,9 @@ def duration(microseconds: float) -> str:
 def amount(value: float, measure: Measure, digits: str = "g") -> str:
     if measure == Measure.BANDWIDTH_SHARE:
         return f"{value:.0%}"
-    return f"{value:{digits}} {'ms' if measure == Measure.MILLISECONDS else 'x'}"
+    if measure in (Measure.PEAK_MEBIBYTES, Measure.NODE_BYTES):
+        digits = ",.0f"
+    return f"{value:{digits}} {UNITS.get(measure, 'x')}"
 
 
 def plain(text: str) -> str:
@@ -96,7 +104,7 @@ def cells(verdict: Verdict) -> dict[str, str]:
     target, works = verdict.target, not verdict.error
     others = [figure for source in target.others if (figure := verdict.run.timed(source))]
     host_peak = verdict.kiln[0].host_peak_bytes
-    return {
+    row = {
         "Workload": target.title,
         "Kiln, us": duration(verdict.microseconds) if works else f"**failed**: {plain(verdict.error[:100])}",
         "Rate": rate(verdict.kiln) if works else "",
@@ -108,6 +116,9 @@ def cells(verdict: Verdict) -> dict[str, str]:
         "Aim": aim_cell(verdict),
         "Other peers, us": "; ".join(f"{figure.by}: {duration(figure.microseconds)}" for figure in others),
     }
+    if target.measure == Measure.MEAN_RATIO and verdict.value is not None:  # its terms have rows of their own
+        row |= dict.fromkeys(("Kiln, us", "Rate", "Launches", "Against, us"), "")
+    return row
 
 
 def table(rows: list[dict[str, str]]) -> Iterator[str]:
@@ -143,7 +154,9 @@ def device_lines(runs: list[Run]) -> Iterator[str]:
         software = [f"{name} {version}" for name, version in run.software.items()]
         facts = [run.host, f"{run.platform}, driver {run.driver}", *software]
         yield f"- Run {number}, {plain(run.time[:10])}: {plain('; '.join(filter(None, facts)))}."
-    yield f"\n{tally(verdicts_of(runs))}\n"
+    measured = verdicts_of(runs)
+    unmeasured = len(targets.every(runs[0].gpu)) - len(measured)
+    yield f"\n{tally(measured)}" + (f" Targets not measured, and not counted: {unmeasured}.\n" if unmeasured else "\n")
 
     numbers = {id(run): str(number) if len(runs) > 1 else "" for number, run in enumerate(runs, 1)}
     for section in targets.sections(runs[0].gpu):
@@ -171,6 +184,7 @@ def summary(runs: list[Run]) -> str:
         lines.append(f"\n{group[0].device}: {tally(verdicts)}")
         for row in map(cells, verdicts):
             if row["Must"]:
-                line = f"{row['Workload']:28} {row['Kiln, us']:>10} us {row['Result']:>9}  must {row['Must']}"
+                time = row["Kiln, us"] and f"{row['Kiln, us']} us"
+                line = f"{row['Workload']:28} {time:>13} {row['Result']:>10}  must {row['Must']}"
                 lines.append(re.sub(r"[`*]", "", line + (f"; aim {row['Aim']}" if row["Aim"] else "")))
     return "\n".join(lines)

@@ -1,6 +1,7 @@
 """Holds the figures of a run against a target."""
 
 from dataclasses import dataclass
+from statistics import geometric_mean
 
 from ..targets import Measure, Source, Target
 from .results import Figure, Run
@@ -39,6 +40,15 @@ class Verdict:
                 return self.microseconds / 1000
             case Measure.MEMORY_RATIO:
                 return self.memory_ratio
+            case Measure.PEAK_MEBIBYTES:
+                return self.kiln[0].peak_bytes / 2**20
+            case Measure.FIRST_SECONDS if self.kiln[0].fresh:
+                return self.kiln[0].first_microseconds / 1e6
+            case Measure.NODE_BYTES if self.kiln[0].fresh:
+                return self.kiln[0].node_bytes or None
+            case Measure.MEAN_RATIO if self.against:
+                pairs = zip(self.kiln, self.against, strict=True)
+                return geometric_mean(own.microseconds / other.microseconds for own, other in pairs)
             case Measure.TIME_RATIO if self.against:
                 return self.microseconds / self.other_microseconds
             case Measure.BANDWIDTH_SHARE if self.against:
@@ -47,7 +57,7 @@ class Verdict:
 
     @property
     def decided(self) -> bool:
-        return bool(self.error or self.against or not self.target.terms[0].against)
+        return bool(self.error) or self.value is not None
 
     def within(self, bound: float) -> bool | None:
         if self.value is None:

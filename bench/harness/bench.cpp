@@ -44,7 +44,7 @@ Figure Bench::measure(const Job& job) const {
 
   kiln::reset_stats();
   const kiln::profiler::Scope scope(workload_);
-  const Timing timing = time_calls(call, kiln::sync, job.calls);
+  const Timing timing = (job.one_batch ? time_one_batch : time_calls)(call, kiln::sync, job.calls);
   figure.microseconds = timing.microseconds;
   figure.host_microseconds = timing.host_microseconds;
   figure.late_compiles = kiln::stats().compiles;

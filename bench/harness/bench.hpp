@@ -22,7 +22,8 @@ struct Job {
   std::function<void(const Arrays&)> check;  // throws unless the first call's results are right
   Arrays inputs{};                           // for counting bytes
   double flops = 0;
-  int calls = 20;  // in a batch
+  int calls = 20;          // in a batch
+  bool one_batch = false;  // for work that differs from call to call, so that a second batch would time other work
 };
 
 class Bench {
@@ -51,10 +52,14 @@ class Bench {
 /// The devices on which a workload runs as part of its group. By its own name it runs on any.
 enum class Suits : uint8_t { any, gpu, cpu, none };
 
+/// Where a workload runs: beside the others, or in a process of its own with empty caches, for its first call's sake.
+enum class Process : uint8_t { shared, fresh };
+
 struct Workload {
   std::string name;
   Suits suits;
   std::function<void(const Bench&)> run;
+  Process process = Process::shared;
 };
 
 struct Group {

@@ -18,9 +18,15 @@ Vector gather(const Array& x, const std::vector<int64_t>& positions) {
   return to_host(kiln::take(kiln::reshape(x, {-1}), kiln::array(positions), 0));
 }
 
+void check_size(std::string_view what, const Vector& found, const Vector& expected) {
+  if (found.size() == expected.size()) return;
+  throw std::runtime_error(fmt::format("wrong {}: {} elements, not {}", what, found.size(), expected.size()));
+}
+
 }  // namespace
 
 Vector to_host(const Array& x) {
+  if (x.dtype() == kiln::f64) return x.to_vector<double>();
   const std::vector<float> values = x.to_vector<float>();
   return {values.begin(), values.end()};
 }
@@ -31,16 +37,25 @@ Vectors to_host(const Arrays& arrays) {
   return vectors;
 }
 
-void check_close(std::string_view what, const Vector& found, const Vector& expected, double tolerance) {
-  if (found.size() != expected.size()) {
-    throw std::runtime_error(fmt::format("wrong {}: {} elements, not {}", what, found.size(), expected.size()));
-  }
+void check_close(std::string_view what, const Vector& found, const Vector& expected, double tolerance, double strays) {
+  check_size(what, found, expected);
+  auto allowed = static_cast<int64_t>(strays * static_cast<double>(found.size()));
   const double typical = std::sqrt(dot(expected, expected) / static_cast<double>(expected.size()));
   for (size_t i = 0; i < found.size(); ++i) {
     if (std::abs(found[i] - expected[i]) <= tolerance * std::max(std::abs(expected[i]), typical)) continue;
+    if (allowed-- > 0) continue;
     throw std::runtime_error(
         fmt::format("wrong {}: value {} of {} is {:.7g}, not {:.7g}", what, i, found.size(), found[i], expected[i]));
   }
+}
+
+void check_norm(std::string_view what, const Vector& found, const Vector& expected, double tolerance) {
+  check_size(what, found, expected);
+  double squares = 0;
+  for (size_t i = 0; i < found.size(); ++i) squares += (found[i] - expected[i]) * (found[i] - expected[i]);
+  const double error = std::sqrt(squares / dot(expected, expected));
+  if (error <= tolerance) return;
+  throw std::runtime_error(fmt::format("wrong {}: off by {:.3g} of its norm, more than {}", what, error, tolerance));
 }
 
 void Reader::fetch() {

@@ -16,8 +16,13 @@ using Vectors = std::vector<Vector>;
 Vector to_host(const Array& x);
 Vectors to_host(const Arrays& arrays);
 
-/// Each element may be off by `tolerance` times its own size or the typical size, whichever is more.
-void check_close(std::string_view what, const Vector& found, const Vector& expected, double tolerance);
+/// Each element may be off by `tolerance` times its own size or the typical size, whichever is more. Where
+/// rounding can send an element another way altogether, the share `strays` of them may be off by more.
+void check_close(std::string_view what, const Vector& found, const Vector& expected, double tolerance,
+                 double strays = 0);
+
+/// The norm of the difference may be `tolerance` times that of `expected`: for long computations in 16 bits.
+void check_norm(std::string_view what, const Vector& found, const Vector& expected, double tolerance);
 
 /// Reads elements of arrays that are too large to download. A reference runs twice: the first time the reader only
 /// notes the positions, so they must not depend on the values.

@@ -26,6 +26,7 @@ Strings arguments_for(const Options& options) {
   if (options.no_bare) arguments.emplace_back("--no-bare");
   if (options.smoke) arguments.emplace_back("--smoke");
   if (options.once) arguments.emplace_back("--once");
+  if (options.keep_caches) arguments.emplace_back("--keep-caches");
   if (options.explain) arguments.emplace_back("--explain");
   arguments.insert(arguments.end(), options.names.begin(), options.names.end());
   return arguments;

@@ -11,7 +11,8 @@ namespace bench {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Phase, name, call, host_microseconds, device_microseconds)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Setup, device, platform, driver, gpu, smoke, workloads)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Figure, workload, by, error, microseconds, host_microseconds, first_microseconds,
-                                   flops, bytes, launches, late_compiles, peak_bytes, host_peak_bytes, phases)
+                                   flops, bytes, launches, late_compiles, peak_bytes, host_peak_bytes, node_bytes,
+                                   fresh, phases)
 
 namespace {
 

@@ -30,6 +30,8 @@ struct Figure {
   int64_t late_compiles = 0;  // kernels built while timing
   int64_t peak_bytes = 0;     // on the device
   int64_t host_peak_bytes = 0;
+  int64_t node_bytes = 0;  // of the host's memory, for each node of a graph
+  bool fresh = false;      // made in a process of its own, with empty caches
   std::vector<Phase> phases{};
 };
 

@@ -13,6 +13,7 @@ struct Options {
   bool no_bare = false;
   bool smoke = false;
   bool once = false;  // make only the first call of Kiln's program: for the kernels that it generates
+  bool keep_caches = false;
   bool explain = false;
   bool json = false;
   unsigned timeout_seconds = 300;

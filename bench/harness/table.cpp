@@ -62,6 +62,8 @@ std::string Table::notes_on(const Figure& figure) const {
     notes.push_back(fmt::format("peak {:.2f} x inputs and outputs", ratio));
   }
   if (figure.host_peak_bytes > 0) notes.push_back(fmt::format("host peak {} MB", figure.host_peak_bytes / 1'000'000));
+  if (figure.node_bytes > 0) notes.push_back(fmt::format("{} bytes a node", figure.node_bytes));
+  if (figure.fresh) notes.emplace_back("from empty caches");
   if (figure.late_compiles > 0) notes.push_back(fmt::format("{} compiles while timing", figure.late_compiles));
   return fmt::format("{}", fmt::join(notes, ", "));
 }

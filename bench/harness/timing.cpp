@@ -4,16 +4,21 @@
 #include <vector>
 
 namespace bench {
+namespace {
+
+Timing time_batch(const std::function<void()>& call, const std::function<void()>& wait, int count) {
+  const Stopwatch watch;
+  for (int i = 0; i < count; ++i) call();
+  const double host = watch.microseconds();
+  wait();
+  return {watch.microseconds() / count, host / count};
+}
+
+}  // namespace
 
 Timing time_calls(const std::function<void()>& call, const std::function<void()>& wait, int calls) {
   constexpr double longest_batch = 0.25e6;
-  const auto batch = [&](int count) {
-    const Stopwatch watch;
-    for (int i = 0; i < count; ++i) call();
-    const double host = watch.microseconds();
-    wait();
-    return Timing{watch.microseconds() / count, host / count};
-  };
+  const auto batch = [&](int count) { return time_batch(call, wait, count); };
 
   double estimate = batch(1).microseconds;
   if (estimate < longest_batch) estimate = batch(2).microseconds;
@@ -23,6 +28,11 @@ Timing time_calls(const std::function<void()>& call, const std::function<void()>
   std::ranges::generate(batches, [&] { return batch(count); });
   std::ranges::sort(batches, {}, &Timing::microseconds);
   return batches[batches.size() / 2];
+}
+
+Timing time_one_batch(const std::function<void()>& call, const std::function<void()>& wait, int calls) {
+  time_batch(call, wait, 1);
+  return time_batch(call, wait, calls);
 }
 
 }  // namespace bench

@@ -24,4 +24,7 @@ struct Timing {
 /// fewer calls and batches, so that a figure takes about two seconds at most. The caller has made the first call.
 Timing time_calls(const std::function<void()>& call, const std::function<void()>& wait, int calls);
 
+/// Wall clock over one batch of `calls` and one wait, after one call to warm up.
+Timing time_one_batch(const std::function<void()>& call, const std::function<void()>& wait, int calls);
+
 }  // namespace bench

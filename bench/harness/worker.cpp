@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <exception>
 
+#include "fresh.hpp"
+
 namespace bench {
 namespace {
 
@@ -23,12 +25,24 @@ std::vector<const Workload*> choose(const std::vector<Group>& groups, const Opti
   return chosen;
 }
 
+/// The other options ask for something else than a true first call, which a shared process gives sooner.
+bool runs_apart(const Workload& workload, const Options& options) {
+  return workload.process == Process::fresh &&
+         !(options.keep_caches || options.smoke || options.once || options.explain);
+}
+
 /// Returns whether the device can be trusted with more.
 bool run(const Workload& workload, const Bench& bench) {
   try {
     kiln::random::seed(0);
     kiln::set_matmul_precision(kiln::Precision::f32);
-    workload.run(bench);
+    if (runs_apart(workload, bench.options())) {
+      Figure figure = run_in_new_process(bench.options(), workload.name, Caches().variables());
+      figure.fresh = true;
+      bench.record(figure);
+    } else {
+      workload.run(bench);
+    }
     return true;
   } catch (const std::exception& error) {
     bench.record({.error = error.what()});

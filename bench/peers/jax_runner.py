@@ -1,16 +1,15 @@
-"""Times jax.jit on the GPU. All cases are compiled side by side before any is timed."""
+"""Times jax.jit on the GPU. But for the simulations, all cases are compiled side by side before any is timed."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ..targets import JIT_UNROLLED, Source
-from . import runner
+from ..targets import JIT_LOOP, JIT_UNROLLED, Source
+from . import runner, science
 from .formulas import BATCH, HIDDEN, STEPS, VOCABULARY, Tensor, formulas
 from .runner import Case
 
@@ -117,22 +116,49 @@ def compiled_case(source: Source) -> Case:
     return case
 
 
-def measure(case: Future[Case]) -> float:
-    return runner.time_calls(case.result(), jax.block_until_ready)
+def normals(shape: Any) -> Callable[[int], Tensor]:
+    key = jax.random.key(0)
+    return lambda turn: jax.random.normal(jax.random.fold_in(key, turn), shape, np.float32)
+
+
+JAX = science.Library(
+    jnp,
+    loop=lambda steps, body, *state: jax.lax.fori_loop(0, steps, lambda t, s: body(t, *s), state),
+    put=lambda a, index, value: a.at[index].set(value),
+    lower=lambda a, index, by: a.at[index].set(a[index] - by),
+    binned=lambda shape, index, values: jnp.zeros(shape, np.float32).at[index].add(values),
+    normals=normals,
+)
+
+
+def time_simulation(workload: str) -> float:
+    host, program = science.inputs_and_program(workload, JAX)
+    jax.config.update("jax_enable_x64", bool(host[0].dtype == np.float64))
+    jitted, inputs = jax.jit(program), [jnp.asarray(x) for x in host]
+    microseconds = runner.time_calls(Case(lambda: jitted(*inputs), 1), jax.block_until_ready)
+    jax.config.update("jax_enable_x64", False)
+    return microseconds
 
 
 def main() -> None:
     arguments = runner.parser(__doc__).parse_args()
-    jax.config.update("jax_default_device", jax.devices("gpu")[0])  # raises, where JAX would fall back to the CPU
+    device = jax.devices("cpu" if runner.SMOKE else "gpu")[0]  # raises, where JAX would fall back to the CPU
+    jax.config.update("jax_default_device", device)
     runner.begin(arguments.wait, {"JAX": jax.__version__})
 
     # XLA tunes products on the GPU as it compiles, so those cases do not share it with the large streaming ones.
     cases: dict[Source, Future[Case]] = {}
+    ahead = [source for source in arguments.sources if source.by != JIT_LOOP]
     for tunes in (True, False):
         with ThreadPoolExecutor() as pool:
-            cases |= {s: pool.submit(compiled_case, s) for s in arguments.sources if (s.workload in CELLS) == tunes}
-    for source in arguments.sources:
-        runner.send(source, partial(measure, cases.pop(source)))
+            cases |= {s: pool.submit(compiled_case, s) for s in ahead if (s.workload in CELLS) == tunes}
+
+    def measure(source: Source) -> float:
+        if source not in cases:
+            return time_simulation(source.workload)
+        return runner.time_calls(cases.pop(source).result(), jax.block_until_ready)
+
+    runner.send_all(arguments.sources, measure)
 
 
 if __name__ == "__main__":

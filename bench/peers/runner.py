@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import signal
 import statistics
 import sys
 import time
@@ -11,11 +13,20 @@ from typing import Any, NamedTuple
 from ..targets import Source
 
 LONGEST_BATCH = 0.25  # seconds
+LONGEST_FIGURE = 300  # seconds, after which the process ends
+
+# To try the peers of `nearby`, `models` and `science` with no GPU: small sizes, on the CPU.
+SMOKE = os.environ.get("KILN_BENCH_SMOKE") == "1"
+
+
+def size(defined: int, smoke: int) -> int:
+    return smoke if SMOKE else defined
 
 
 class Case(NamedTuple):
     call: Callable[[], Any]
     calls: int = 20  # in a batch
+    one_batch: bool = False  # as in harness/bench.hpp
 
 
 def time_calls(case: Case, wait: Callable[[Any], Any]) -> float:
@@ -32,6 +43,8 @@ def time_calls(case: Case, wait: Callable[[Any], Any]) -> float:
     batch(1)  # the first call, which may compile and tune
     batch(1)  # Kiln's side has this one too, to count its launches
     estimate = batch(1)
+    if case.one_batch:
+        return batch(case.calls) * 1e6
     if estimate < LONGEST_BATCH:
         estimate = batch(2)
     count = max(1, min(case.calls, int(LONGEST_BATCH / estimate)))
@@ -58,9 +71,14 @@ def begin(wait: bool, software: dict[str, str]) -> None:
     print(json.dumps({"software": software}), flush=True)
 
 
-def send(source: Source, measure: Callable[[], float]) -> None:
-    try:
-        outcome: dict[str, object] = {"microseconds": measure()}
-    except Exception as error:  # noqa: BLE001 - whatever a peer raises, the other figures are still wanted
-        outcome = {"error": f"{type(error).__name__}: {error}"[:500]}
-    print(json.dumps({**source._asdict(), **outcome}), flush=True)
+def send_all(sources: list[Source], measure: Callable[[Source], float]) -> None:
+    """Stops at the first failure, which may have left the device of no use to this process."""
+    for source in sources:
+        signal.alarm(LONGEST_FIGURE)
+        try:
+            outcome: dict[str, object] = {"microseconds": measure(source)}
+        except Exception as error:  # noqa: BLE001 - whatever a peer raises is its figure
+            outcome = {"error": f"{type(error).__name__}: {error}"[:500]}
+        print(json.dumps({**source._asdict(), **outcome}), flush=True)
+        if "error" in outcome:
+            return

@@ -1,8 +1,10 @@
-"""Times PyTorch on the GPU: eager, torch.compile, cuBLAS and cuDNN, and training steps replayed as CUDA graphs."""
+"""Times PyTorch on the GPU: eager, torch.compile, cuBLAS and cuDNN, and work replayed as CUDA graphs."""
 
+import contextlib
+import gc
 import re
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -10,10 +12,11 @@ import torch._inductor.config
 from torch import nn
 from torch.nn import functional
 
-from ..targets import CELL, COMPILED, CUDNN, Source
-from . import runner
+from ..targets import CELL, COMPILED, CUDNN, MODELS, Source
+from . import runner, torch_models, torch_nearby
 from .formulas import BATCH, HIDDEN, STEPS, VOCABULARY, Tensor, formulas
 from .runner import Case
+from .torch_data import DEVICE
 
 FORMULAS = formulas(torch, torch.erf, torch.sigmoid)
 
@@ -77,7 +80,7 @@ def as_asked(step: Callable[[], None], by: str) -> Callable[[], Any]:
             step()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch.cuda.graph(graph, stream=warm_up):
         step()
     return lambda: (graph.replay(), step)  # the step owns the arrays that the graph uses
 
@@ -145,10 +148,33 @@ def big_lstm(workload: str) -> Case:
     return Case(lambda: torch.autograd.grad(lstm(x)[0].sum(), [x, *lstm.parameters()]), 3)
 
 
+def suite_case(source: Source) -> Case:
+    """One of `nearby` or `models`."""
+    wrap = partial(torch.compile, dynamic=False) if source.by.startswith(COMPILED) else lambda f, **_: f
+    case = torch_models.case(source, wrap) if source.workload in MODELS else torch_nearby.case(source.workload, wrap)
+
+    def step() -> None:  # drops the result, which torch.compile's own graphs would have to look after
+        case.call()
+
+    return case._replace(call=as_asked(step, source.by))
+
+
+@lru_cache(maxsize=1)
+def turn_to(workload: str) -> None:
+    """Forgets what was compiled for other workloads: past a few shapes of one function, eager would take over."""
+    torch.compiler.reset()
+
+
 def case_for(source: Source) -> Case:
     workload, by = source
-    torch.compiler.reset()  # past a few shapes of one function, torch.compile would give way to eager
+    turn_to(workload)
+    gc.collect()
     allow_tf32(True)
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    if workload in MODELS or workload in torch_nearby.WORKLOADS:
+        torch.set_default_device(None)  # a default device slows each eager call
+        return suite_case(source)
+    torch.set_default_device(DEVICE)
     if workload in FORMULAS:
         return formula(workload, by)
     if workload == "char_rnn_step":
@@ -159,28 +185,27 @@ def case_for(source: Source) -> Case:
 
 
 def measure(source: Source) -> float:
-    return runner.time_calls(case_for(source), lambda _: torch.cuda.synchronize())
+    return runner.time_calls(case_for(source), lambda _: torch.get_device_module(DEVICE).synchronize())
 
 
 def main() -> None:
     parser = runner.parser(__doc__)
     parser.add_argument("--compile-only", action="store_true", help="fill torch.compile's cache, and time nothing")
     arguments = parser.parse_args()
-    torch.set_default_device("cuda")
     torch.backends.cudnn.benchmark = True
     # What was tuned beside other processes is not kept: the process that is timed tunes again, alone on the GPU.
     torch._inductor.config.autotune_local_cache = False
 
     if arguments.compile_only:
         for source in arguments.sources:
-            case_for(source).call()
+            with contextlib.suppress(Exception):  # the process that times it will report it
+                case_for(source).call()
         return
     if any(source.by.startswith(COMPILED) for source in arguments.sources):
-        torch.compile(lambda x: x + 1)(torch.zeros(1))  # loads the compiler while there is time to spare
+        torch.compile(lambda x: x + 1)(torch.zeros(1, device=DEVICE))  # loads the compiler while there is time to spare
     versions = {"PyTorch": torch.__version__, "CUDA": torch.version.cuda, "cuDNN": torch.backends.cudnn.version()}
     runner.begin(arguments.wait, {name: str(version) for name, version in versions.items()})
-    for source in arguments.sources:
-        runner.send(source, partial(measure, source))
+    runner.send_all(arguments.sources, measure)
 
 
 if __name__ == "__main__":

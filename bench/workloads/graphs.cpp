@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <string_view>
 
 #include "../harness/check.hpp"
 #include "groups.hpp"
@@ -38,20 +39,20 @@ Array wide(const Array& ones, int64_t nodes) {
   return terms[0];
 }
 
-// The process's peak of resident memory, where Linux's /proc tells it.
+// The process's resident memory and its peak, where Linux's /proc tells them.
 
 void reset_host_peak() { std::ofstream("/proc/self/clear_refs") << "5"; }
 
-int64_t host_peak_bytes() {
+int64_t status_bytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
   int64_t kibibytes = 0;
   for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kibibytes;
+    if (word == field) status >> kibibytes;
   }
   return kibibytes * 1024;
 }
 
-void evaluate(const Bench& bench, const Graph& graph, int64_t nodes) {
+Figure evaluate(const Bench& bench, const Graph& graph, int64_t nodes) {
   const Array ones = array(std::vector<int32_t>(length, 1));
   const auto check = [&](const Arrays& results) {
     check_close("total", to_host(results[0]), Vector(length, static_cast<double>(graph.value(nodes))), 0);
@@ -59,7 +60,19 @@ void evaluate(const Bench& bench, const Graph& graph, int64_t nodes) {
   reset_host_peak();
   Figure figure =
       bench.measure({.build = [&] { return Arrays{graph.build(ones, nodes)}; }, .check = check, .calls = 1});
-  figure.host_peak_bytes = host_peak_bytes();
+  figure.host_peak_bytes = status_bytes("VmHWM:");
+  return figure;
+}
+
+/// It takes a new process, which has no freed memory to use again.
+void node_size(const Bench& bench, const Graph& graph) {
+  const int64_t nodes = bench.size(100'000, 100);
+  const Array ones = array(std::vector<int32_t>(length, 1));
+  const int64_t before = status_bytes("VmRSS:");
+  const Array unevaluated = graph.build(ones, nodes);
+  const int64_t growth = status_bytes("VmRSS:") - before;
+  Figure figure = evaluate(bench, graph, nodes);
+  figure.node_bytes = growth / nodes;
   bench.record(figure);
 }
 
@@ -71,10 +84,12 @@ Group graphs_group() {
   Group group{"graphs", {}};
   for (const Graph& graph : graphs) {
     for (int64_t power = 4, nodes = 10'000; power <= 6; ++power, nodes *= 10) {
-      const auto run = [=](const Bench& bench) { evaluate(bench, graph, bench.size(nodes, 100)); };
+      const auto run = [=](const Bench& bench) { bench.record(evaluate(bench, graph, bench.size(nodes, 100))); };
       group.workloads.push_back({fmt::format("graph_{}_1e{}", graph.name, power), Suits::any, run});
     }
   }
+  const auto run = [graph = graphs[0]](const Bench& bench) { node_size(bench, graph); };
+  group.workloads.push_back({"graph_node_size", Suits::any, run, Process::fresh});
   return group;
 }
 
