@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "../base/hardware.hpp"
 #include "loop_phase.hpp"
 #include "loop_product.hpp"
 #include "map_kernel.hpp"
@@ -17,7 +18,7 @@ namespace phases {
 inline void write_shared_map(Writer& out, const Schedule& schedule, const Section& phase, int64_t& busy) {
   const int64_t size = phase.space.elements() / schedule.rows, team = schedule.team, taken = busy % team;
   const std::string first = taken == 0 ? "me" : fmt::format("(me + {}) % {}", team - taken, team);
-  busy += ceil_div(size, 32) * 32;
+  busy += ceil_div(size, hardware::warp) * hardware::warp;
   if (size <= team) {
     out.open("");
     out.write("const int i = {};", first);

@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include "../base/hardware.hpp"
 #include "map_kernel.hpp"
 #include "scope.hpp"
 
@@ -37,7 +38,7 @@ inline int64_t transposed_width(const Section& section) {
 inline void write_flat(Writer& out, const Section& section) {
   const int64_t size = section.space.elements();
   const int threads = out.draft.launch.source.group_size;
-  const bool fills_device = size >= int64_t{1024} * out.target.compute_units;
+  const bool fills_device = size >= int64_t{hardware::filling_items} * out.target.compute_units;
   const int aligned = fills_device ? aligned_width(out.graph, section, size, 8) : 1;
   const bool spread = fills_device && aligned == 1;
   Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
@@ -65,11 +66,11 @@ inline void write_gpu_tiles(Writer& out, const Section& section, int64_t columns
   const int64_t rows = section.space.elements() / columns;
   const int threads = out.draft.launch.source.group_size, width = columns % 4 == 0 ? 4 : 1;
   const int across = std::min(width == 4 ? 4 : 8, threads),
-            warps_across = std::clamp(threads / 32, 1, 8 / across * (width == 4 ? 1 : 4));
-  const int down = std::min(32, threads) / across;
+            warps_across = std::clamp(threads / hardware::warp, 1, 8 / across * (width == 4 ? 1 : 4));
+  const int down = std::min(hardware::warp, threads) / across;
   out.note("tile", fmt::format("{} x {}", threads / (across * warps_across), across * warps_across * width));
   locate_tile(out, rows, columns, threads / (across * warps_across), int64_t{across} * warps_across * width);
-  out.write("const int lane = (int)get_local_id(0) % 32, warp = (int)get_local_id(0) / 32;");
+  out.write("const int lane = (int)get_local_id(0) % {0}, warp = (int)get_local_id(0) / {0};", hardware::warp);
   out.write("const {} row = top + warp / {} * {} + lane / {};", out.index(), warps_across, down, across);
   out.write("const {} column = left + (warp % {} * {} + lane % {}) * {};", out.index(), warps_across, across, across,
             width);
@@ -105,7 +106,8 @@ inline void write_cpu_tiles(Writer& out, const Section& section) {
   const int64_t size = section.space.elements(), transposed = transposed_width(section);
   const int64_t columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
   const int width = size < short_run ? 1 : cpu_width(section, out.target, columns);
-  const int64_t share = std::clamp<int64_t>(size / (int64_t{8} * out.target.compute_units) / 64 * 64, 2048, 1 << 17);
+  const int64_t even = size / hardware::groups_a_core / out.target.compute_units / 64 * 64;
+  const int64_t share = std::clamp<int64_t>(even, hardware::least_cpu_share, hardware::most_cpu_share);
   const int64_t tile_columns = transposed > 0 ? cpu_tile_columns : share;
   const int64_t tile_rows = transposed > 0 ? cpu_tile_rows : ceil_div(share, columns);
   out.note("lanes", width);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "../base/hardware.hpp"
 #include "passes.hpp"
 #include "reduction_kernel.hpp"
 #include "row_staging.hpp"
@@ -292,8 +293,8 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
   const std::string count = out.size("tasks", tasks);
   if (!out.target.gpu) {
     const int64_t work = part_length(space) * std::min(space.inner, task_columns);
-    const int64_t each =
-        ceil_div(std::clamp<int64_t>(space.elements() / (int64_t{8} * out.target.compute_units), 2048, 1 << 17), work);
+    const int64_t even = space.elements() / hardware::groups_a_core / out.target.compute_units;
+    const int64_t each = ceil_div(std::clamp<int64_t>(even, hardware::least_cpu_share, hardware::most_cpu_share), work);
     launch.command.groups = ceil_div(tasks, each);
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);

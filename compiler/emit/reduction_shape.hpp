@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "../base/hardware.hpp"
 #include "../base/target.hpp"
 #include "../fuse/section.hpp"
 
@@ -36,7 +37,8 @@ constexpr int64_t part_length(const Space& space) {
 
 /// Whether a GPU takes little longer to do it than to launch it. It then gets a map's work-groups, to share a launch.
 inline bool is_small(const Space& space, const Target& target) {
-  return space.elements() <= int64_t{16384} * target.compute_units && part_length(space) <= 16384;
+  constexpr int64_t most = hardware::elements_in_a_launch;
+  return space.elements() <= most * target.compute_units && part_length(space) <= most;
 }
 
 KILN_INLINE ReductionShape reduction_shape(const Graph& graph, const Section& section, const Target& target);

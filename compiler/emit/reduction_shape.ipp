@@ -4,6 +4,7 @@
 #include <bit>
 #include <optional>
 
+#include "../base/hardware.hpp"
 #include "passes.hpp"
 #include "reduction_shape.hpp"
 #include "scope.hpp"
@@ -12,7 +13,8 @@ namespace kiln::detail {
 
 namespace reduction_shapes {
 
-inline constexpr int cpu_columns = 1024;  // of a work-item: it reads a page of each row before it skips to the next
+// A work-item reads a page of each row before it skips to the next.
+inline constexpr int cpu_columns = hardware::page_bytes / 4;
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
 inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
@@ -22,11 +24,12 @@ inline int power_of_two(int64_t wanted, int64_t limit) {
   return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, limit))));
 }
 
-inline int64_t resident_items(const Target& target) { return int64_t{1024} * target.compute_units; }
+inline int64_t filling_items(const Target& target) { return int64_t{hardware::filling_items} * target.compute_units; }
 
 /// The 32-bit registers in which each member of a work-group may keep its part of a row.
 inline int row_words(int group_size, const Target& target) {
-  return target.ptx > 0 ? std::min(65536 / group_size, 128) - 12 : 32;
+  return target.ptx > 0 ? std::min(hardware::unit_registers / group_size, 128) - 12
+                        : hardware::portable_spare_registers;
 }
 
 /// The whole buffers that the section goes through element by element, and in no other way.
@@ -67,7 +70,7 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
   const int64_t vectors = ceil_div(part_length(space), shape.width);
   const bool one_pass = order_passes(section, false).passes.size() == 1;
   // Enough loads in flight for each member, unless that would leave the device empty.
-  const int64_t busy = std::max(space.elements() / shape.width / resident_items(target), int64_t{1});
+  const int64_t busy = std::max(space.elements() / shape.width / filling_items(target), int64_t{1});
   const int64_t each = std::min<int64_t>(busy, one_pass ? 16 : shape.width == 1 ? 4 : 2);
   const int64_t largest = std::min<int64_t>(target.max_group_size, target.local_bytes / 8);
 
@@ -81,12 +84,12 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
 
 inline ReductionShape gpu_columns(const Graph& graph, const Section& section, const Target& target) {
   const Space& space = section.space;
-  const bool large = space.elements() >= 8 * resident_items(target);
+  const bool large = space.elements() >= 8 * filling_items(target);
   ReductionShape shape{.width = large ? aligned_width(graph, section, space.elements(), 4) : 1};
   while (space.inner % shape.width != 0) shape.width /= 2;
   const int threads = power_of_two(256, std::min<int64_t>(target.max_group_size, target.local_bytes / 32));
   // The teams of a work-group read at least one 32-byte sector of each row together.
-  const int64_t wanted = 2 * resident_items(target) / (space.results() / shape.width);
+  const int64_t wanted = 2 * filling_items(target) / (space.results() / shape.width);
   const int64_t neighbours = power_of_two(2 * (space.inner / shape.width) - 1, large ? 16 : 8);
   shape.team = power_of_two(std::min(wanted, part_length(space) / 2), std::max<int64_t>(threads / neighbours, 1));
   shape.teams = threads / shape.team;
@@ -116,7 +119,7 @@ KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target) {
   const int64_t groups = space.outer * ceil_div(space.inner, group_columns);
   const int64_t least = columns ? std::max<int64_t>(128, 8192 / std::min(space.inner, group_columns)) : 8192;
   if (groups >= int64_t{target.gpu ? 2 : 4} * target.compute_units || space.length <= 8 * least) return 1;
-  const int64_t wanted = ceil_div(int64_t{target.gpu ? 32 : 8} * target.compute_units, groups);
+  const int64_t wanted = ceil_div(int64_t{target.gpu ? 32 : hardware::groups_a_core} * target.compute_units, groups);
   Space split = space;
   split.parts = std::min(wanted, space.length / least);
   return ceil_div(space.length, part_length(split));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../base/convert.hpp"
+#include "../base/hardware.hpp"
 #include "team_fold.hpp"
 
 namespace kiln::detail {
@@ -94,9 +95,9 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
   };
   if (out.target.ptx == 0 || spacing > 1 || bytes > 8) return with_scratch(define(team_folding::through_memory, team));
   out.helper(std::string(team_folding::shuffle));
-  const std::string in_warp = define(team_folding::within_a_warp, std::min(team, 32));
-  if (team <= 32) return fmt::format("{}({})", in_warp, value.name);
-  const std::string of_warps = define(team_folding::within_a_warp, team / 32);
+  const std::string in_warp = define(team_folding::within_a_warp, std::min(team, hardware::warp));
+  if (team <= hardware::warp) return fmt::format("{}({})", in_warp, value.name);
+  const std::string of_warps = define(team_folding::within_a_warp, team / hardware::warp);
   words.insert({{"IN_WARP", in_warp}, {"OF_WARPS", of_warps}});
   return with_scratch(define(team_folding::across_warps, team));
 }

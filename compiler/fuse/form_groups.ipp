@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "../base/hardware.hpp"
 #include "form_groups.hpp"
 #include "operand.hpp"
 
@@ -10,11 +11,11 @@ namespace kiln::detail {
 
 namespace grouping {
 
-// Costs, in additions for each element.
+// Costs, in additions: of each element's load, and of a whole launch.
 inline constexpr int load_cost = 2;
 inline int64_t launch_cost(const Target& target) {
-  return int64_t{target.gpu ? 1 << 18 : 1 << 20} * target.compute_units;
-}  // not for each element
+  return hardware::launch_cost(target).additions * target.compute_units;
+}
 
 // A value read through more index maps than this is stored, even if they are disjoint.
 inline constexpr size_t max_copies = 8;

@@ -10,6 +10,7 @@
 #include <cmath>
 
 #include "../base/format.hpp"
+#include "../base/hardware.hpp"
 #include "cumulative.hpp"
 #include "routine_source.hpp"
 
@@ -167,7 +168,8 @@ inline Dealing dealing_for(int64_t outer, int64_t n, int64_t inner, const Target
   }
   // Chunks read everything twice, so two gain nothing; and each adds up those before it, so they are few.
   const int64_t span = target.gpu || inner == 1 ? 1 : 256;
-  const int64_t wanted = int64_t{target.compute_units} * (target.gpu ? 2048 : 1) / (outer * ceil_div(inner, span));
+  const int64_t wanted =
+      int64_t{target.compute_units} * (target.gpu ? hardware::resident_items : 1) / (outer * ceil_div(inner, span));
   const int64_t chunks =
       std::min(wanted, static_cast<int64_t>(std::sqrt(static_cast<double>(n)) / (target.gpu ? 2 : 64)));
   return {.span = span, .length = chunks < 3 ? n : ceil_div(n, chunks)};

@@ -6,6 +6,7 @@
 #include <bit>
 #include <set>
 
+#include "../base/hardware.hpp"
 #include "../fuse/form_groups.hpp"
 #include "../fuse/hoist.hpp"
 #include "rows.hpp"
@@ -196,7 +197,8 @@ class Scheduler {
 
   /// Compares the cycles of a step here with those of launches, which spread each phase over the whole device.
   Refusal weigh() const {
-    const int64_t lanes = target_.gpu ? 128 : 16, launch = target_.gpu ? 8500 : 30000, units = target_.compute_units;
+    const int64_t lanes = hardware::lanes(target_.gpu), units = target_.compute_units;
+    const int64_t launch = hardware::launch_cost(target_).cycles;
     int64_t operations = 0, weights = 0;
     std::set<int> stages;
     for (const Section& phase : plan_.phases) {
@@ -210,7 +212,8 @@ class Scheduler {
     if (target_.gpu) {
       row += product_cycles(tiles_, plan_.team);
     } else {
-      const int64_t weights_a_cycle = weights <= 1 << 18 ? 8 : 2;  // from the core's own cache, or the shared one
+      const int64_t weights_a_cycle = weights <= hardware::own_cache_words ? hardware::own_cache_words_a_cycle
+                                                                           : hardware::shared_cache_words_a_cycle;
       row += std::max(batch_ / plan_.rows * weights / lanes, weights / weights_a_cycle);
     }
     if (ceil_div(plan_.rows, units) * row <= launched) return {};

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "../base/convert.hpp"
+#include "../base/hardware.hpp"
 #include "../base/shape.hpp"
 #include "tiling.hpp"
 
@@ -16,7 +17,10 @@ inline constexpr int64_t max_parts = 16;
 
 /// The 32-bit registers of a work-item that may hold weights. The rest of the body needs some too.
 inline int64_t spare_registers(int team, const Target& target) {
-  return target.ptx > 0 ? std::min(65536 / ceil_div(team, 128) / 128 / 8 * 8, int64_t{255}) - 40 : 32;
+  if (target.ptx == 0) return hardware::portable_spare_registers;
+  constexpr int64_t round = int64_t{hardware::partitions} * hardware::warp, granule = hardware::register_granule;
+  const int64_t each = hardware::unit_registers / (ceil_div(team, round) * round) / granule * granule;
+  return std::min<int64_t>(each, hardware::item_registers) - 40;
 }
 
 inline LoopTile tile_of(const Weights& matrix, int team) {
@@ -52,15 +56,16 @@ KILN_INLINE std::vector<LoopTile> tile_weights(std::span<const Weights> matrices
   return tiles;
 }
 
-// In a cycle a compute unit does 128 multiply-adds, and reads 32 words of local memory or 12 of the cache.
 KILN_INLINE int64_t product_cycles(std::span<const LoopTile> tiles, int team) {
   int64_t cycles = 0;
   for (const LoopTile& tile : tiles) {
     const int64_t words = loop_tiling::words_of_term(tile), items = tile.across() * tile.parts;
-    const int64_t turns = ceil_div(items, team) * ceil_div(std::min<int64_t>(items, team), 128);
+    const int64_t turns = ceil_div(items, team) * ceil_div(std::min<int64_t>(items, team), hardware::lanes(true));
     const int64_t streamed = tile.terms - tile.in_registers - tile.in_local;
-    cycles += tile.terms * std::max<int64_t>(turns * words, 6) + tile.in_local * words * items / 32 +
-              streamed * std::max<int64_t>(words * items / 12, 40) + 4 * tile.parts;
+    cycles += tile.terms * std::max<int64_t>(turns * words, hardware::multiply_turn_cycles) +
+              tile.in_local * words * items / hardware::local_words_a_cycle +
+              streamed * std::max<int64_t>(words * items / hardware::cache_words_a_cycle, hardware::load_turn_cycles) +
+              4 * tile.parts;
   }
   return cycles;
 }
@@ -69,8 +74,8 @@ KILN_INLINE int team_for(std::span<const Weights> matrices, const Target& target
   const auto cycles = [&](int team) {
     return product_cycles(tile_weights(matrices, team, target.local_bytes * 3 / 4, target), team) + team / 16;
   };
-  int best = std::min(32, target.max_group_size);
-  for (int team = 64; team <= std::min(1024, target.max_group_size); team += 32) {
+  int best = std::min(hardware::warp, target.max_group_size);
+  for (int team = 2 * hardware::warp; team <= std::min(1024, target.max_group_size); team += hardware::warp) {
     if (cycles(team) < cycles(best)) best = team;
   }
   return best;

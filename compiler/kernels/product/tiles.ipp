@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "../../base/error.hpp"
+#include "../../base/hardware.hpp"
 #include "tiles.hpp"
 
 namespace kiln::detail {
@@ -75,7 +76,7 @@ inline Tiling apply(const Tile& tile, DType dtype) {
   if (on_cpu(tile)) return tiling;
   tiling.threads = tile.rows / tile.unit_rows * (tile.columns / tile.unit_columns) * tile.slices;
   if (on_tensor_cores(tile)) {
-    tiling.threads *= tile.kernel == mma ? 32 : 128;
+    tiling.threads *= tile.kernel == mma ? hardware::warp : 4 * hardware::warp;
     tiling.element_bytes = size_of(dtype);
     tiling.depth = tile.depth * 4 / size_of(dtype);
   }
@@ -134,14 +135,15 @@ inline double slowdown(const Tiling& tiling, const Product& product, const Trait
   const double narrow = ((a.narrow || turned ? tile.narrow_a : 0) + (b.narrow ? tile.narrow_b : 0)) / 100.0;
   if (in_three_products(product) && tile.kernel == mma) return 2.5 + narrow;
   if (on_tensor_cores(tile)) {
-    // wgmma waits for the cache, which gives a line's 128 bytes in so many nanoseconds.
-    const auto line_time = [](const Traits& operand) { return operand.straddling ? 2.2 : 1.35; };
+    // wgmma waits for the cache, from which each line takes 128 bytes.
+    const auto line_time = [](const Traits& operand) {
+      return operand.straddling ? hardware::straddling_fetch_nanoseconds : hardware::aligned_fetch_nanoseconds;
+    };
     const double fetching =
         tile.kernel == wgmma ? (tile.rows * line_time(a) + tile.columns * line_time(b)) / tile.busy : 0;
     return std::max(fetching, 1 + (is_half(product.dtype) ? 3 : 1) * narrow);  // two bytes are too few for cp.async
   }
-  const int registers = target.ptx > 0 ? 128 : 64;  // that sums can take before some spill to memory
-  const bool spills = tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * registers;
+  const bool spills = tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * hardware::sum_registers(target);
   return (1 + narrow) * (spills ? 4 : 1) * tiling.sum_bytes / 4;
 }
 
@@ -169,7 +171,8 @@ inline double nanoseconds(const Tiling& tiling, const Geometry& g, double slowdo
   const double full = static_cast<double>(turns + whole_waves) / 2 * (steps * tile.busy + tile.ends);
   const double time = std::hypot(full, steps * tile.alone + tile.start);
   if (tiling.parts == 1) return time;
-  const double second_launch = target.gpu ? 4000 : 15000, per_partial_sum = 0.2 / target.compute_units;
+  const double second_launch = hardware::launch_cost(target).nanoseconds;
+  const double per_partial_sum = hardware::partial_sum_nanoseconds / target.compute_units;
   return time + second_launch + per_partial_sum * static_cast<double>(tiling.parts * g.batches * g.m * g.n);
 }
 

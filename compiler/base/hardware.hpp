@@ -1,0 +1,80 @@
+// What the compiler assumes of devices beyond what a Target says, and where each number comes from.
+//
+// The GPU is an NVIDIA H100 or H200, and the CPU has 512-bit vectors. Other devices get the same numbers, which decide
+// only how work is cut up. An "estimate" is a number for which no measurement is on record.
+#pragma once
+
+#include <cstdint>
+
+#include "target.hpp"
+
+namespace kiln::detail::hardware {
+
+// ---- A GPU's compute unit
+
+/// Work-items that run in step, 32-bit registers in all and of one work-item, and the work-items that it holds at once.
+/// From NVIDIA's Hopper Tuning Guide.
+inline constexpr int warp = 32, unit_registers = 65536, item_registers = 255, resident_items = 64 * warp;
+
+/// Its warps are dealt to so many partitions, each with a share of the registers, and a work-item gets its registers in
+/// multiples of so many. From NVIDIA's occupancy calculator, cuda_occupancy.h.
+inline constexpr int partitions = 4, register_granule = 8;
+
+/// The work-items that keep it busy. An estimate.
+inline constexpr int filling_items = resident_items / 2;
+
+/// The 32-bit registers in which a work-item may keep data where the GPU is not NVIDIA's. An estimate.
+inline constexpr int portable_spare_registers = 32;
+
+/// The 32-bit registers that a product's sums can take before some spill to memory. Estimates.
+constexpr int sum_registers(const Target& target) { return target.ptx > 0 ? 128 : 64; }
+
+/// The 32-bit words that it reads in a cycle from local memory, one from each bank, and from the cache, an estimate.
+inline constexpr int local_words_a_cycle = 32, cache_words_a_cycle = 12;
+
+/// The fewest cycles of a turn of a short loop: of multiply-adds, and of loads from the cache. Estimates.
+inline constexpr int multiply_turn_cycles = 6, load_turn_cycles = 40;
+
+/// The nanoseconds in which it gets 128 bytes from the cache: if they start on a sector of 32, and if not. Estimates,
+/// made to suit the times of wgmma's tiles.
+inline constexpr double aligned_fetch_nanoseconds = 1.35, straddling_fetch_nanoseconds = 2.2;
+
+// ---- A CPU's core
+
+/// Its prefetcher stops at the end of a page, which has so many bytes on x86-64.
+inline constexpr int page_bytes = 4096;
+
+/// The 32-bit words that its own cache holds, and that it reads in a cycle from there and from the shared one.
+/// Estimates.
+inline constexpr int own_cache_words = 1 << 18, own_cache_words_a_cycle = 8, shared_cache_words_a_cycle = 2;
+
+/// The work-groups for each core with which all cores end at about the same time. An estimate.
+inline constexpr int groups_a_core = 8;
+
+/// The elements of a work-group: enough to repay its start, and few enough to share the work evenly. Estimates.
+inline constexpr int least_cpu_share = 2048, most_cpu_share = 1 << 17;
+
+// ---- Either
+
+/// The f32 multiply-adds of a compute unit in a cycle: a warp's in each partition, or one vector's.
+constexpr int lanes(bool gpu) { return gpu ? partitions * warp : 16; }
+
+/// The nanoseconds in which a compute unit writes a partial sum, reads it again and adds it. An estimate.
+inline constexpr double partial_sum_nanoseconds = 0.2;
+
+/// What one more launch costs, in the unit of each cost model. They are separate estimates, and do not convert into
+/// each other. A launch was measured at 5.0 us on an H100 with driver 580, and at 6 to 10 us on PoCL 3.1.
+struct LaunchCost {
+  double nanoseconds;  // against cutting a product into parts
+  int64_t cycles;      // against running a scan as one kernel
+  int64_t additions;   // of each compute unit, against computing a broadcast value again
+};
+
+constexpr LaunchCost launch_cost(const Target& target) {
+  return target.gpu ? LaunchCost{4000, 8500, 1 << 18} : LaunchCost{15000, 30000, 1 << 20};
+}
+
+/// The elements that a GPU's compute unit reduces in about the time of a launch. An estimate.
+inline constexpr int64_t elements_in_a_launch = 16384;
+
+}  // namespace kiln::detail::hardware
