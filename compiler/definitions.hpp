@@ -38,6 +38,7 @@
 #include "kernels/merge_sort.ipp"
 #include "kernels/product/geometry.ipp"
 #include "kernels/product/product.ipp"
+#include "kernels/product/tile_cost.ipp"
 #include "kernels/product/tiles.ipp"
 #include "kernels/routine_source.ipp"
 #include "kernels/scatter.ipp"

@@ -16,16 +16,16 @@ enum class TileKernel : uint8_t { direct, staged, mma, wgmma, panels, dots, swee
 struct Tile {
   TileKernel kernel;
   int rows, columns;            // of the results of a work-group
-  int depth;                    // terms a step. The tensor cores' kernels count 32-bit words: two terms of f16
+  int depth;                    // addends a turn. The tensor cores' kernels count 32-bit words: two of f16
   int unit_rows, unit_columns;  // the results that one work-item holds; on tensor cores, one warp or warp group
-  int slices;                   // the terms of a step are shared among so many units, whose sums are added at the end
-  int stages;                   // steps that local memory holds at once
+  int slices;                   // a turn's addends are shared among so many units, whose sums are added at the end
+  int stages;                   // turns that local memory holds at once
 
   // What it costs, in nanoseconds of the reference device (see the table).
   int resident;            // work-groups that a compute unit runs at once
-  int busy, ends;          // of a full compute unit's time: a work-group's step, and the rest of its work
+  int busy, ends;          // of a full compute unit's time: a work-group's turn, and the rest of its work
   int alone, start;        // the same for a work-group that has a compute unit to itself
-  int narrow_a, narrow_b;  // percent more for a step if that operand has no runs of 16 bytes
+  int narrow_a, narrow_b;  // percent more for a turn if that operand has no runs of 16 bytes
 };
 
 inline bool on_cpu(const Tile& tile) { return tile.kernel >= TileKernel::panels; }
@@ -53,7 +53,7 @@ inline bool in_three_products(const Product& product) {
 struct Tiling {
   Tile tile;
   int64_t parts = 1;
-  int depth = 1;          // in terms
+  int depth = 1;          // in addends
   int threads = 1;        // in a work-group
   int element_bytes = 4;  // of an operand on the chip
   int sum_bytes = 4;      // of an accumulator

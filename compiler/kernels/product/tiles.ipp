@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <limits>
 #include <optional>
 
 #include "../../base/error.hpp"
 #include "../../base/hardware.hpp"
+#include "tile_cost.hpp"
 #include "tiles.hpp"
 
 namespace kiln::detail {
@@ -19,6 +19,7 @@ using enum TileKernel;
 
 // The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes, and those of the others are
 // a core's with 512-bit vectors. Only their ratios matter; `kiln tune` corrects the choice for another device.
+// scripts/fit-tiles makes such rows from the times of `kiln tune --survey`.
 // clang-format off
 inline constexpr auto table = std::to_array<Tile>({
     //        rows  cols  depth      unit slices stages resident busy  ends   alone  start   narrow
@@ -109,73 +110,6 @@ inline bool can_run(const Tiling& tiling, const Product& product, const Target& 
   return product.dtype == f32 && product.spec.precision == Precision::tf32;
 }
 
-/// How an operand lies, as far as the cost of a step depends on it.
-struct Traits {
-  bool narrow;      // it has no runs of 16 bytes
-  bool straddling;  // it has, but they do not start on the cache's sectors of 32
-  bool along_terms, dense_lines, dense_terms;
-};
-
-inline Traits traits_of(const ProductOperand& array, const Matrix& matrix) {
-  const bool along_terms = runs_along_terms(matrix);
-  const int bytes = size_of(array.stored);
-  const bool narrow = !matrix.line.empty() && widest_run(array, matrix, along_terms, 16) * bytes < 16;
-  return {narrow, !narrow && run_width(matrix, along_terms, 32) * bytes < 32, along_terms,
-          is_dense(matrix, matrix.line), is_dense(matrix, matrix.term)};
-}
-
-/// How many times longer a step takes than the table says.
-inline double slowdown(const Tiling& tiling, const Product& product, const Traits& a, const Traits& b,
-                       const Target& target) {
-  const Tile& tile = tiling.tile;
-  constexpr double without_vectors = 16;
-  if (tile.kernel == dots && !(a.dense_terms && b.dense_terms)) return without_vectors;
-  if (tile.kernel == sweep && !(tile.rows == 1 ? b : a).dense_lines) return without_vectors;
-  const bool turned = tile.kernel == wgmma && product.dtype == f32 && !a.along_terms;
-  const double narrow = ((a.narrow || turned ? tile.narrow_a : 0) + (b.narrow ? tile.narrow_b : 0)) / 100.0;
-  if (in_three_products(product) && tile.kernel == mma) return 2.5 + narrow;
-  if (on_tensor_cores(tile)) {
-    // wgmma waits for the cache, from which each line takes 128 bytes.
-    const auto line_time = [](const Traits& operand) {
-      return operand.straddling ? hardware::straddling_fetch_nanoseconds : hardware::aligned_fetch_nanoseconds;
-    };
-    const double fetching =
-        tile.kernel == wgmma ? (tile.rows * line_time(a) + tile.columns * line_time(b)) / tile.busy : 0;
-    return std::max(fetching, 1 + (is_half(product.dtype) ? 3 : 1) * narrow);  // two bytes are too few for cp.async
-  }
-  const bool spills = tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * hardware::sum_registers(target);
-  return (1 + narrow) * (spills ? 4 : 1) * tiling.sum_bytes / 4;
-}
-
-/// The part of a whole step that remains on average, since the CPU kernels skip what lies past the ends.
-inline double used_share(const Tile& tile, const Geometry& g) {
-  const auto used = [](int64_t size, int side, int unit) {
-    return static_cast<double>(ceil_div(size, unit) * unit) / static_cast<double>(ceil_div(size, side) * side);
-  };
-  if (tile.kernel != panels) {
-    const int unit = tile.kernel == sweep ? 32 : 1;  // a shorter loop takes as long
-    return used(g.m, tile.rows, std::min(unit, tile.rows)) * used(g.n, tile.columns, std::min(unit, tile.columns));
-  }
-  constexpr double packing = 0.15;  // of each operand
-  const double rows = used(g.m, tile.rows, tile.unit_rows), columns = used(g.n, tile.columns, 16 * tile.unit_columns);
-  return ((1 - 2 * packing) * rows * columns + packing * (rows + columns)) * used(g.k, tile.depth, 1);
-}
-
-inline double nanoseconds(const Tiling& tiling, const Geometry& g, double slowdown, const Target& target) {
-  const Tile& tile = tiling.tile;
-  const int64_t turns = ceil_div(tile_count(tile, g) * tiling.parts, target.compute_units);
-  // A last wave that is not full is spread unevenly, so it costs much of a whole one.
-  const int64_t whole_waves = turns <= tile.resident ? turns : ceil_div(turns, tile.resident) * tile.resident;
-  double steps = slowdown * static_cast<double>(ceil_div(ceil_div(g.k, tiling.parts), tiling.depth));
-  if (on_cpu(tile)) steps *= used_share(tile, g);
-  const double full = static_cast<double>(turns + whole_waves) / 2 * (steps * tile.busy + tile.ends);
-  const double time = std::hypot(full, steps * tile.alone + tile.start);
-  if (tiling.parts == 1) return time;
-  const double second_launch = hardware::launch_cost(target).nanoseconds;
-  const double per_partial_sum = hardware::partial_sum_nanoseconds / target.compute_units;
-  return time + second_launch + per_partial_sum * static_cast<double>(tiling.parts * g.batches * g.m * g.n);
-}
-
 /// The numbers of parts worth trying: one, and those that just fill the device a few times over.
 inline std::vector<int64_t> part_counts(const Tile& tile, const Geometry& g, const Target& target) {
   constexpr int64_t deep = 1024, shortest_part = 128;
@@ -191,18 +125,15 @@ inline std::vector<int64_t> part_counts(const Tile& tile, const Geometry& g, con
 template <class Filter>
 std::optional<Tiling> quickest(const Product& product, const Geometry& g, const Target& target, int64_t parts,
                                Filter wanted) {
-  // A split costs memory, and keeps the consumers out of the store, so it has to gain more than a little.
-  constexpr double split_handicap = 1.05;
-  const Traits a = traits_of(row_operand(product), g.a), b = traits_of(column_operand(product), g.b);
+  const Workload workload(product, g, target);
   std::optional<Tiling> best;
   double least = std::numeric_limits<double>::infinity();
   for (const Tile& tile : table) {
     Tiling tiling = apply(tile, product.dtype);
     if (!wanted(tile) || !can_run(tiling, product, target)) continue;
-    const double slow = slowdown(tiling, product, a, b, target);
     for (const int64_t count : parts > 0 ? std::vector{parts} : part_counts(tile, g, target)) {
       tiling.parts = count;
-      const double time = nanoseconds(tiling, g, slow, target) * (count > 1 ? split_handicap : 1);
+      const double time = predicted_nanoseconds(tile, workload.of(tiling)) * (count > 1 ? split_handicap : 1);
       if (time >= least) continue;
       least = time;
       best = tiling;
