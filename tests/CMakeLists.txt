@@ -2,6 +2,7 @@
 # Its cases tagged [large] become a second test with that label.
 # A case tagged [threads] gives the program the label that ThreadSanitizer runs.
 # Cases tagged [oclgrind] run on that simulator too.
+# Cases tagged [tensor_cores] or [ptxas] need those, and so are a test of their own, which CTest can show as skipped.
 # A program with a line that starts "// Needs no device" runs with every OpenCL driver hidden.
 # A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
 
@@ -10,7 +11,10 @@ find_package(Catch2 REQUIRED)
 # Tests do not wait on their own arithmetic, and build three times as fast unoptimised.
 add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
 
+set(skipped 77)  # the exit status of a test that cannot run here
+
 add_library(kiln_test_main STATIC support/main.cpp)
+target_compile_definitions(kiln_test_main PRIVATE KILN_SKIPPED=${skipped})
 target_link_libraries(kiln_test_main PUBLIC Catch2::Catch2)
 
 add_compile_definitions(KILN_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
@@ -26,7 +30,14 @@ endif()
 function(kiln_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;COMMAND")
   add_test(NAME ${name} COMMAND ${test_COMMAND})
-  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" ENVIRONMENT KILN_CACHE_DIR=off TIMEOUT 1200)
+  set_tests_properties(${name} PROPERTIES LABELS "${test_LABELS}" ENVIRONMENT KILN_CACHE_DIR=off TIMEOUT 1200
+    SKIP_RETURN_CODE ${skipped})
+endfunction()
+
+# Stands in CTest's summary for tests that `lacking` keeps from being built or run.
+function(kiln_skip_test name lacking)
+  kiln_add_test(${name} LABELS unsanitized COMMAND ${CMAKE_COMMAND} -E echo "Skipped: it needs ${lacking}.")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endfunction()
 
 # Runs a program's `cases` once more on a simulated device, with any further arguments as its environment. Oclgrind
@@ -34,6 +45,7 @@ endfunction()
 find_program(KILN_OCLGRIND oclgrind)
 function(kiln_add_oclgrind_test program cases)
   if(NOT KILN_OCLGRIND)
+    kiln_skip_test(${program}_oclgrind Oclgrind)
     return()
   endif()
   kiln_add_test(${program}_oclgrind LABELS unsanitized COMMAND ${CMAKE_COMMAND} -E env ${ARGN}
@@ -47,13 +59,20 @@ file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_D
 list(FILTER test_files INCLUDE REGEX "\\.cpp$")
 if(NOT TARGET kiln::npz)
   list(FILTER test_files EXCLUDE REGEX "/npz_test\\.cpp$")
+  kiln_skip_test(ops_npz_npz_test libzip)
 endif()
 foreach(file IN LISTS test_files)
   string(REGEX REPLACE "\\.cpp$" "" stem ${file})
   string(REPLACE "/" "_" name ${stem})
   add_executable(${name} ${file})
   target_link_libraries(${name} PRIVATE kiln::compiled kiln_test_main)
-  kiln_add_test(${name} COMMAND ${name} "~[large]")
+  kiln_add_test(${name} COMMAND ${name} "~[large]~[tensor_cores]~[ptxas]")
+  foreach(need tensor_cores ptxas)
+    file(STRINGS ${file} needed REGEX "\\[${need}\\]")
+    if(needed)
+      kiln_add_test(${name}_${need} LABELS unsanitized COMMAND ${name} "[${need}]~[large]")
+    endif()
+  endforeach()
 
   file(STRINGS ${file} threads REGEX "\\[threads\\]")
   if(threads)

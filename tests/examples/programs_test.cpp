@@ -98,6 +98,8 @@ TEST_CASE("waves writes a picture, at two launches a step or fewer") {
   CHECK(folder.read("a.png").starts_with("\x89PNG"));
   CHECK(folder.read("a.png").size() > 3000);  // still water would compress to far less
 }
+#else
+TEST_CASE("waves") { skip("it is not built without libpng"); }
 #endif
 
 #ifdef CONVNET
@@ -129,4 +131,6 @@ TEST_CASE("convnet learns from IDX files, gzipped or not, and refuses bad ones")
   check_file("train-labels-idx1-ubyte", std::string(labels).replace(9, 1, "\x0a"), "it must hold 40 labels below 10");
   check_refused({CONVNET, "--data", folder / "absent"}, "dataset-fashion-mnist");
 }
+#else
+TEST_CASE("convnet") { skip("it is not built without zlib"); }
 #endif

@@ -1,8 +1,9 @@
-# Jobs of two ranks, kept on the loopback. They are left out where there is no MPI.
+# Jobs of two ranks, kept on the loopback. They are skipped where there is no MPI.
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 if(NOT MPI_CXX_FOUND OR NOT MPIEXEC_EXECUTABLE)
+  kiln_skip_test(mpi MPI)
   return()
 endif()
 

@@ -69,7 +69,7 @@ TEST_CASE("a global array and queued work do not spoil the exit") {
 }
 
 TEST_CASE("the child of a fork exits without waiting for its parent's work") {
-  if (current_device().info().platform.starts_with("Intel")) return;  // whose own exit handler waits
+  if (current_device().info().platform.starts_with("Intel")) return skip("the exit handler of Intel's driver waits");
   CHECK(run({KILN_CHILD, "fork"}).status == 0);
 }
 
@@ -82,7 +82,7 @@ TEST_CASE("the child of a fork is refused once a driver has started") {
 // A sanitizer cannot live under such a limit.
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
 TEST_CASE("a limit on the address space gives OutOfMemory, and work goes on") {
-  if (current_device().is_gpu()) return;  // whose memory is its own
+  if (current_device().is_gpu()) return skip("a GPU's memory is its own");
   const char* how = GENERATE("fill", "cramped");
   const ScratchFolder cold;
   const Outcome outcome = run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), KILN_CHILD, how});

@@ -27,6 +27,20 @@ inline Device narrowed_device(const std::string& narrowing) {
   return opened.at(narrowing);
 }
 
+/// A family or a tile, and a precision.
+struct ForcedProducts {
+  explicit ForcedProducts(std::string_view family, Precision precision = Precision::f32) {
+    set_product_family(family);
+    set_matmul_precision(precision);
+  }
+  ForcedProducts(const ForcedProducts&) = delete;
+  ForcedProducts& operator=(const ForcedProducts&) = delete;
+  ~ForcedProducts() {
+    set_product_family(ProductFamily::automatic);
+    set_matmul_precision(Precision::f32);
+  }
+};
+
 struct Unfused {
   Unfused() { set_fusion(false); }
   ~Unfused() { set_fusion(before); }

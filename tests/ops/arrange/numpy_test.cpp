@@ -225,7 +225,7 @@ TEST_CASE("discrete random choices") {
 }
 
 TEST_CASE("gradients agree with finite differences") {
-  if (!current_device().features().f64) return;
+  if (!current_device().features().f64) return skip("the device has no f64");
   const Array x = array({0.3, -1.2, 0.8, 2.0, -0.5, 1.1}, {2, 3}), places = array({1, 1, 0, 2}, {2, 2});
   const std::map<std::string, Mapping> functions{
       {"roll, flip", [](const Array& a) { return flip(roll(a, 1, 1), 0); }},

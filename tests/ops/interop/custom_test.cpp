@@ -94,7 +94,7 @@ TEST_CASE("a kernel sees views as dense arrays, and changes no input") {
 }
 
 TEST_CASE("users' derivatives join the others") {
-  if (!current_device().features().f64) return;
+  if (!current_device().features().f64) return skip("the device has no f64");
   const Array x = array({0.3, -1.2, 0.8});
   const CustomOp scaled_sine{.name = "scaled_sine",
                              .code = "sin(a) * b",

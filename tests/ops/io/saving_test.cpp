@@ -211,7 +211,7 @@ TEST_CASE("a save keeps the owner and the group as far as it may") {
   const fs::path path = folder.write("x", "old");
   constexpr uid_t owner = 1234, colleague = 1235;
   constexpr gid_t team = 4321;
-  if (geteuid() != 0 || chown(path.c_str(), owner, team) != 0) return;  // only root gives files away
+  if (geteuid() != 0 || chown(path.c_str(), owner, team) != 0) return skip("only root gives files away");
   const auto rights = [&] {
     const struct stat file = status_of(path);
     return fmt::format("{} {} {:o}", file.st_uid, file.st_gid, file.st_mode & 0777);

@@ -58,7 +58,7 @@ TEST_CASE("a step is right although the gradient's square overflows or vanishes"
 }
 
 TEST_CASE("a step in f64 is right although the gradient's square overflows or vanishes") {
-  if (!current_device().features().f64) return;
+  if (!current_device().features().f64) return skip("the device has no f64");
   const Array weights = trained<optim::Adam>({1, 1e200, 1e-200}, optim::AdamOptions{.eps = 0}, f64);
   check_near(weights, Doubles(3, weights.to_vector<double>()[0]), 1e-12);
 }

@@ -88,7 +88,7 @@ TEST_CASE("a load that fails changes nothing") {
 
   SECTION("for a value in the last array") {
     auto arrays = load_safetensors(folder / "old");
-    if (!current_device().features().f64) return;
+    if (!current_device().features().f64) return skip("the device has no f64");
     arrays.at("optimizer.state.1.exp_avg_sq") = array(std::vector(1 << 13, 1e300));
     save_safetensors(folder / "bad", arrays, load_safetensors_metadata(folder / "old"));
     CHECK(contains(message_of<FileError>([&] { optim::load_checkpoint(folder / "bad", run.adam); }), "1e+300"));

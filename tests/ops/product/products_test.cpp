@@ -5,6 +5,7 @@
 #include <compiler/kernels/product/tiles.hpp>
 
 #include "../../support/catch.hpp"
+#include "../../support/devices.hpp"
 #include "../../support/host.hpp"
 #include "../../support/runtime.hpp"
 
@@ -16,21 +17,13 @@ using test::contains;
 using test::Known;
 using test::message_of;
 using test::RandomProducts;
+using test::skip;
 
 /// A device, a family or tile, and a precision, until the end of the scope.
 class Choice {
  public:
   Choice(std::string_view narrowing, std::string_view family, Precision precision = Precision::f32)
-      : scope_(opened(narrowing)) {
-    set_product_family(family);
-    set_matmul_precision(precision);
-  }
-  Choice(const Choice&) = delete;
-  Choice& operator=(const Choice&) = delete;
-  ~Choice() {
-    set_product_family(ProductFamily::automatic);
-    set_matmul_precision(Precision::f32);
-  }
+      : scope_(opened(narrowing)), forced_(family, precision) {}
 
  private:
   static Device opened(std::string_view narrowing) {
@@ -38,6 +31,7 @@ class Choice {
     return detail::open_narrowed(current_device(), narrowing);
   }
   DeviceScope scope_;
+  test::ForcedProducts forced_;
 };
 
 constexpr std::string_view gpu_shapes = "shapes=gpu,group=256";
@@ -68,6 +62,32 @@ void check_random(RandomProducts random, const std::vector<DType>& matmuls, cons
   for (const DType dtype : convolutions) append(results, random.convolution(dtype));
   check(results);
 }
+
+/// The gradient of a convolution's input, with a window so tall that tiles leave out some of its rows.
+void check_band(std::string_view narrowing, std::string_view tile, uint32_t seed, int stride) {
+  const Choice choice(narrowing, tile, Precision::tf32);
+  RandomProducts random(seed, 0);
+  const Known x = random.operand({2, 32, 21, 12}, f32, true), w = random.by_window_rows({4, 32, 7, 3}, f32);
+  check({random.convolution(x, w, {.stride = {stride, 1}, .padding = 1})[1]});
+}
+
+/// In a product of normal numbers, with 256 addends to each result.
+double worst_error() {
+  random::seed(5);
+  const Array a = random::normal({64, 256}), b = random::normal({256, 64});
+  eval(a, b);
+  const std::vector<double> left = a.to_vector<double>(), right = b.to_vector<double>();
+  const std::vector<double> got = matmul(a, b).to_vector<double>();
+  double worst = 0;
+  for (size_t i = 0; i < got.size(); ++i) {
+    double exact = 0;
+    for (size_t t = 0; t < 256; ++t) exact += left[i / 64 * 256 + t] * right[t * 64 + i % 64];
+    worst = std::max(worst, std::abs(got[i] - exact));
+  }
+  return worst;
+}
+
+const detail::Target& target() { return detail::current_context().target(); }
 
 DType widest_float() { return current_device().features().f64 ? f64 : f32; }
 
@@ -100,22 +120,22 @@ TEST_CASE("random products agree with loops in the portable family") {
   check_random({2, 96}, {f32, f32, f32, widest_float(), f16, i16}, {f32});
 }
 
-TEST_CASE("random products agree with loops on tensor cores, or in what stands in for them") {
-  const bool real = detail::current_context().target().ptx >= 80;
+TEST_CASE("random products agree with loops on tensor cores", "[tensor_cores]") {
+  if (target().ptx < 80) return skip("the device has no tensor cores");
   for (const Precision precision : {Precision::tf32, Precision::tf32x3}) {
     const Choice choice("", "tensor_cores", precision);
-    real ? check_random({3, 160}, {f32, f32, f32, f16, f16, bf16}, {f32, f16}) : check_random({3, 16}, {f32}, {});
+    check_random({3, 160}, {f32, f32, f32, f16, f16, bf16}, {f32, f16});
   }
 }
 
 TEST_CASE("the input's gradient leaves out only rows of the window that meet padding") {
-  const bool gpu = current_device().is_gpu();
-  for (uint32_t seed = 7; const char* tile : {gpu ? "wgmma_64x64x32" : "panels_32x32x32", "staged_32x32x32"}) {
-    const Choice choice(gpu || seed == 7 ? "" : gpu_shapes, tile, Precision::tf32);
-    RandomProducts random(seed, 0);
-    const Known x = random.operand({2, 32, 21, 12}, f32, true), w = random.by_window_rows({4, 32, 7, 3}, f32);
-    check({random.convolution(x, w, {.stride = {seed++ - 6, 1}, .padding = 1})[1]});
-  }
+  if (!target().gpu) check_band("", "panels_32x32x32", 7, 1);
+  check_band(target().gpu ? "" : gpu_shapes, "staged_32x32x32", 8, 2);
+}
+
+TEST_CASE("so it does in wgmma", "[tensor_cores]") {
+  if (!target().wgmma) return skip("the device has no wgmma");
+  check_band("", "wgmma_64x64x32", 7, 1);
 }
 
 TEST_CASE("it reads no vector across the end of such a row", "[oclgrind]") {
@@ -135,14 +155,16 @@ TEST_CASE("the portable kernels stay within their arrays, and do not race", "[.]
 
 // One section for each tile, so that several processes can share them: -c mma_64x64x32.
 TEST_CASE("random products agree with loops in every tile", "[large]") {
-  const detail::Target& target = detail::current_context().target();
   for (uint32_t seed = 100; const detail::Tile& tile : detail::tile_table()) {
     const bool tensor_cores = on_tensor_cores(tile);
-    const bool cpu = on_cpu(tile);
+    const bool cpu = on_cpu(tile), wgmma = tile.kernel == detail::TileKernel::wgmma;
     ++seed;
-    if (tensor_cores ? target.ptx < 80 : cpu && target.gpu) continue;
     DYNAMIC_SECTION(name_of(tile)) {
-      const Choice choice(cpu || target.gpu ? "" : gpu_shapes, name_of(tile), Precision::tf32);
+      if (wgmma ? !target().wgmma : tensor_cores ? target().ptx < 80 : cpu && target().gpu) {
+        skip("the device cannot run " + name_of(tile));
+        continue;
+      }
+      const Choice choice(cpu || target().gpu ? "" : gpu_shapes, name_of(tile), Precision::tf32);
       tensor_cores
           ? check_random({seed, 320}, {f32, f32, f32, f32, f16, f16, f16, bf16}, {f32, seed % 2 == 0 ? f32 : f16})
           : check_random({seed, 320}, {f32, f32, f32, seed % 2 == 0 ? f16 : i32}, {f32});
@@ -150,22 +172,17 @@ TEST_CASE("random products agree with loops in every tile", "[large]") {
   }
 }
 
-TEST_CASE("each precision keeps as many bits as it says") {
-  random::seed(5);
-  const Array a = random::normal({64, 256}), b = random::normal({256, 64});
-  eval(a, b);
-  const std::vector<double> left = a.to_vector<double>(), right = b.to_vector<double>();
+TEST_CASE("without tensor cores, each precision keeps the bits of f32") {
+  const Choice choice("ptx=0", "tensor_cores", GENERATE(Precision::f32, Precision::tf32x3, Precision::tf32));
+  CHECK(worst_error() < 1e-4);
+}
+
+TEST_CASE("with them, each precision keeps as many bits as it says", "[tensor_cores]") {
+  if (target().ptx < 80) return skip("the device has no tensor cores");
   for (const auto& [precision, bound] :
        {std::pair{Precision::f32, 1e-4}, {Precision::tf32x3, 2e-4}, {Precision::tf32, 0.1}}) {
     const Choice choice("", "tensor_cores", precision);
-    const std::vector<double> got = matmul(a, b).to_vector<double>();
-    double worst = 0;
-    for (size_t i = 0; i < got.size(); ++i) {
-      double exact = 0;
-      for (size_t t = 0; t < 256; ++t) exact += left[i / 64 * 256 + t] * right[t * 64 + i % 64];
-      worst = std::max(worst, std::abs(got[i] - exact));
-    }
-    CHECK(worst < bound);
+    CHECK(worst_error() < bound);
   }
 }
 
@@ -224,7 +241,7 @@ TEST_CASE("a deep product is split, and gives the same bits each time") {
   const Array a = random::normal({8, 1 << 16}), b = random::normal({1 << 16, 8});
   eval(a, b);
   const Array first = matmul(a, b);
-  CHECK(launches(first) == (detail::current_context().target().compute_units > 1 ? 2 : 1));
+  CHECK(launches(first) == (target().compute_units > 1 ? 2 : 1));
   CHECK(first.to_vector<float>() == matmul(a, b).to_vector<float>());
 }
 

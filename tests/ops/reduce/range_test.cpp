@@ -108,7 +108,7 @@ TEST_CASE("means and spreads are right at both ends of the range") {
 }
 
 TEST_CASE("f64 has the same care") {
-  if (!current_device().features().f64) return;
+  if (!current_device().features().f64) return skip("the device has no f64");
   for (const Real unit : {1e300L, 1e-300L}) {
     const Array x = numbers({3 * unit, -4 * unit}, f64);
     CHECK(error(norm(x), {5 * unit}) == "");
@@ -179,7 +179,7 @@ TEST_CASE("an element that is not chosen has a gradient of 0, whatever its slope
 }
 
 TEST_CASE("the derivatives that are written out can be differentiated again") {
-  if (!current_device().features().f64) return;
+  if (!current_device().features().f64) return skip("the device has no f64");
   const Array x = reshape(numbers({0, -1.2, 2.5, 0, 0, 0.9}, f64), {2, 3});
   const Mapping each = [](const Array& a) {
     return nn::layer_norm(a, {3}) + softmax(a) + log_softmax(a) + cumprod(a, 1) +

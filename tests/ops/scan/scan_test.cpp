@@ -300,7 +300,10 @@ TEST_CASE("a plain loop over a cell is rolled up into the kernels of a scan") {
 TEST_CASE("plain loops over random bodies are right, rolled up or not", "[large]") {
   for (uint32_t seed = 0; seed < 30; ++seed) {
     const bool chaotic = seed == 18;  // in f32, the last bit of its inputs moves its results by more than half
-    if (chaotic && !current_device().features().f64) continue;
+    if (chaotic && !current_device().features().f64) {
+      test::skip("one body needs f64, and the device has none");
+      continue;
+    }
     DYNAMIC_SECTION(seed) {
       check_against_loop([&] { return in_dtype(random_problem(seed, 11), chaotic ? f64 : f32); }, {}, 2e-3, plain_loop);
     }
