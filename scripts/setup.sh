@@ -29,6 +29,15 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Installs these from PyPI into build/python.
+install_python_packages() {
+  if [[ ! -x $root/build/python/bin/pip ]]; then
+    if has_apt; then install_packages python3-venv; fi
+    python3 -m venv "$root/build/python"
+  fi
+  "$root/build/python/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
 # Installs what a build needs, and PoCL if there is no OpenCL device.
 prepare() {
   if ! has_apt; then

@@ -39,6 +39,13 @@ struct TuneOptions {
 };
 void tune(const TuneOptions& options, bool json);
 
+struct SurveyOptions {
+  std::string file;
+  int shapes = 16;  // of each series
+  std::optional<double> seconds;
+};
+void survey_tiles(const SurveyOptions& options, const std::string& device);
+
 /// Becomes the program, so its exit status and its signals are the command's.
 void run_profiled(const std::string& trace_file, std::vector<std::string> command);
 

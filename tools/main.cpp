@@ -15,6 +15,7 @@ struct Arguments {
   std::string id, other_id, file, device;
   ListOptions list;
   TuneOptions tune;
+  SurveyOptions survey;
   std::optional<std::string> size;
   std::optional<double> age;
   std::vector<std::string> command;
@@ -98,7 +99,18 @@ void add_tune(CLI::App& app, Arguments& given) {
   command->add_option("--padding", options.padding, "Of the convolutions");
   command->add_option("--device", options.device, "As KILN_DEVICE");
   command->add_flag("--forget", options.forget, "Remove the device's tuned tiles instead")->excludes(sizes);
-  command->callback([&] { tune(options, given.json); });
+
+  CLI::Option* survey =
+      command->add_option("--survey", given.survey.file, "Keep nothing, but write the times of many shapes to FILE");
+  survey->type_name("FILE")->excludes(sizes, "--dtype", "--stride", "--padding", "--forget", "--json");
+  command->add_option("--shapes", given.survey.shapes, "In each series of the survey")
+      ->needs(survey)
+      ->check(CLI::Range(1, 1000))
+      ->capture_default_str();
+  command->add_option("--seconds", given.survey.seconds, "After which the survey starts no further series")
+      ->needs(survey)
+      ->check(CLI::NonNegativeNumber);
+  command->callback([&, survey] { *survey ? survey_tiles(given.survey, options.device) : tune(options, given.json); });
 }
 
 void add_commands(CLI::App& app, Arguments& given) {
