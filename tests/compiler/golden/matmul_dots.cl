@@ -1,0 +1,117 @@
+// io_y0 = product(io_x0, io_x1)
+__attribute__((always_inline)) void consume(int i, float result, global float* restrict io_y0) {
+  const float v0 = result;
+  io_y0[i] = v0;
+}
+__attribute__((always_inline)) void consume_vector(int i, float result, global float* restrict io_y0) {
+  const float v0 = result;
+  io_y0[i] = v0;
+}
+kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
+void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* restrict io_x0,
+    global const float* restrict io_x1, int m, int n, int k, int a_line_stride0) {
+  typedef int index;
+  global const float* const a = io_x0;
+  global const float* const b = io_x1;
+#define store(i, v) consume(i, convert_float(v), io_y0)
+#define store_vector(i, v) consume_vector(i, convert_float(v), io_y0)
+#define load_a(i) ((float)((a[i])))
+#define load_b(i) ((float)((b[i])))
+
+  enum { ROWS = 16, COLUMNS = 1, DEPTH = 32, THREADS = 1 };
+  typedef float Sum;
+  typedef struct { index at, y, x; } Place;
+#define MULTIPLY_ADD(x, y, z) fma(x, y, z)
+#define JOIN(p, q) ((Place){(p).at + (q).at, (p).y + (q).y, (p).x + (q).x})
+#define BELOW(i, d) (sizeof(index) == 4 ? (uint)(i) < (uint)(d) : (ulong)(i) < (ulong)(d))
+#define FIXED_QUOTIENT(i, d) (index)(sizeof(index) == 4 ? (uint)(i) / (uint)d : (ulong)(i) / d)
+#define REMAINDER(i, d) ((i) - FIXED_QUOTIENT(i, d) * d)
+#define QUOTIENT(i, d) (index)(sizeof(index) == 4 ? (mul_hi((uint)(i), (uint)d##_reciprocal) + (uint)(i)) >> (32 - clz((uint)d - 1)) : (ulong)(i) / (ulong)d)
+
+  // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
+  const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
+  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
+  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
+  const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
+  const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
+  const index batch = layer, first_term = 0, end_term = k, first_result = 0;
+
+  const index a_first = 0;
+#define A_LINE(i) ((Place){a_first + (i) * a_line_stride0, 0, 0})
+#define A_TERM(t) ((Place){(t), 0, 0})
+#define A_HAS(p) (true)
+#define A_AT(p) ((p).at)
+#define A_LOAD(at) (Sum)load_a(at)
+#define A_VALUE(p) (A_HAS(p) ? A_LOAD(A_AT(p)) : 0)
+  const index b_first = 0;
+#define B_LINE(i) ((Place){b_first, 0, 0})
+#define B_TERM(t) ((Place){(t), 0, 0})
+#define B_HAS(p) (true)
+#define B_AT(p) ((p).at)
+#define B_LOAD(at) (Sum)load_b(at)
+#define B_VALUE(p) (B_HAS(p) ? B_LOAD(B_AT(p)) : 0)
+  const index c_first = first_result;
+#define C_LINE(i) ((Place){c_first + (i), 0, 0})
+#define C_TERM(t) ((Place){0, 0, 0})
+#define C_HAS(p) (true)
+#define C_AT(p) ((p).at)
+  enum { STORE_WIDTH = 1 };
+  typedef float Sums;
+#define STORE(at, sums) store(at, convert_float(sums))
+#define A_OWN(l) (first_row + (l))
+#define A_OF(l, t) A_VALUE(JOIN(A_LINE(A_OWN(l)), A_TERM(t)))
+#define B_OWN(l) (first_column)
+#define B_OF(l, t) B_VALUE(JOIN(B_LINE(B_OWN(l)), B_TERM(t)))
+
+  const int lines = (int)(COLUMNS == 1 ? min(m - first_row, (index)ROWS) : min(n - first_column, (index)COLUMNS));
+  Sum sums[ROWS * COLUMNS];
+  for (int line = 0; line < lines; ++line) {
+    Sum partial[DEPTH] = {0}, total = 0;
+    index term = first_term;
+    for (; term + DEPTH <= end_term; term += DEPTH) {
+#pragma unroll
+      for (int t = 0; t < DEPTH; ++t) partial[t] = MULTIPLY_ADD(A_OF(line, term + t), B_OF(line, term + t), partial[t]);
+    }
+    for (; term < end_term; ++term) total = MULTIPLY_ADD(A_OF(line, term), B_OF(line, term), total);
+#pragma unroll
+    for (int t = 0; t < DEPTH / 4; ++t) total += (partial[t] + partial[t + DEPTH / 4]) + (partial[t + DEPTH / 2] + partial[t + DEPTH / 4 * 3]);
+    sums[line] = total;
+  }
+  for (int line = 0; line < lines; ++line) {
+    const Place place = JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)));
+    Sums total = sums[line];
+    if (C_HAS(place)) STORE(C_AT(place), total);
+  }
+#undef MULTIPLY_ADD
+#undef JOIN
+#undef BELOW
+#undef FIXED_QUOTIENT
+#undef REMAINDER
+#undef QUOTIENT
+#undef A_LINE
+#undef A_TERM
+#undef A_HAS
+#undef A_AT
+#undef A_LOAD
+#undef A_VALUE
+#undef B_LINE
+#undef B_TERM
+#undef B_HAS
+#undef B_AT
+#undef B_LOAD
+#undef B_VALUE
+#undef C_LINE
+#undef C_TERM
+#undef C_HAS
+#undef C_AT
+#undef STORE
+#undef A_OWN
+#undef A_OF
+#undef B_OWN
+#undef B_OF
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
+}
