@@ -1,6 +1,6 @@
 #include "../../support/catch.hpp"
-#include "compiler/graph/error.hpp"
-#include "compiler/graph/format.hpp"
+#include "compiler/base/error.hpp"
+#include "compiler/base/format.hpp"
 
 using namespace kiln;
 using test::message_of;
