@@ -135,8 +135,7 @@ class Grouper {
       case Kind::gather: return {dense_operand(value.inputs[0], group), read(value.inputs[1], layout)};
       case Kind::reduce: return {read(value.inputs[0], Layout::identity(value.space().elements()))};
       case Kind::product: {
-        const Reading a = strided_operand(graph_, value.inputs[0], value.contraction().a);
-        const Reading b = strided_operand(graph_, value.inputs[1], value.contraction().b);
+        const Reading a = strided_operand(graph_, value, 0), b = strided_operand(graph_, value, 1);
         return {{a.value, group, a.layout, true}, {b.value, group, b.layout, true}};
       }
       default: break;

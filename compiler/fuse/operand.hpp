@@ -16,9 +16,9 @@ struct Reading {
 /// The same elements, of the first value that is no view, or is a view that `layout` does not compose with.
 KILN_INLINE Reading through_views(const Graph& graph, int value, const Layout& layout);
 
-/// All of `value`, as a hand-written kernel reads an operand of this shape: through views as long as there is a stride
-/// along each axis, and through a cast of what is in memory anyway.
-KILN_INLINE Reading strided_operand(const Graph& graph, int value, const Shape& shape);
+/// All of a product's operand 0 or 1, as a hand-written kernel reads it: through views as long as there is a stride
+/// along each axis, and through a cast of what is in memory anyway, unless the kernel would redo that many times.
+KILN_INLINE Reading strided_operand(const Graph& graph, const Value& product, int operand);
 
 /// In bytes, up to 64, of the element at `offset` from the start of `value`.
 KILN_INLINE int alignment_of(const Value& value, int64_t offset);

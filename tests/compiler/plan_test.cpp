@@ -133,6 +133,24 @@ TEST_CASE("a product takes in the views before it and the maps after it") {
   CHECK(launches({tanh(matmul(x, transpose(w)) + given({384}))}) == 1);
 }
 
+TEST_CASE("a cast enters a product's loads, unless the product would redo it many times") {
+  const OnPaper device(paper::h100);
+  const auto stores_cast = [](DType from, DType to, const Shape& weights, const auto& layer) {
+    return launches({layer(astype(given(weights, from), to))}) > launches({layer(given(weights, to))});
+  };
+  const auto dense = [](int64_t rows) {
+    return [=](const Array& w) { return matmul(given({rows, w.shape()[1]}, w.dtype()), transpose(w)); };
+  };
+  CHECK(stores_cast(f32, bf16, {3072, 768}, dense(8192)));
+  CHECK(stores_cast(f32, bf16, {3072, 768}, dense(128)));
+  CHECK_FALSE(stores_cast(f32, bf16, {3072, 768}, dense(8)));
+  CHECK_FALSE(stores_cast(f32, bf16, {64, 64}, dense(512)));
+  CHECK(stores_cast(bf16, f32, {3072, 768}, dense(8192)));
+  CHECK_FALSE(stores_cast(bf16, f32, {3072, 768}, dense(128)));
+  CHECK(stores_cast(f32, f16, {64, 64, 3, 3}, [](const Array& w) { return conv2d(given({32, 64, 56, 56}, f16), w); }));
+  CHECK(stores_cast(f32, bf16, {768, 768}, [](const Array& w) { return matmul(given({512, 8, 768}, bf16), w); }));
+}
+
 TEST_CASE("what is read through overlapping views is stored, in buffers that are used again") {
   const OnPaper device(GENERATE(paper::h100, paper::cpu));
   const Array start = given({1 << 20});
