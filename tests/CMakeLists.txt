@@ -26,7 +26,7 @@ if(NOT KILN_INCREMENTAL)
   target_precompile_headers(kiln_test_headers PRIVATE support/precompiled.hpp)
 endif()
 
-# Kiln's disk cache is off, because filling it costs PoCL a second compile.
+# Kiln's disk cache is off, so that no test depends on another, or fills the user's.
 function(kiln_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "LABELS;COMMAND")
   add_test(NAME ${name} COMMAND ${test_COMMAND})

@@ -18,7 +18,7 @@ struct KernelSource {
   std::string text;                  // undefines its macros, unless it is custom and so built alone
   int group_size = 1;                // every launch is one-dimensional, in work-groups of this size
   bool needs_f64 = false;
-  bool needs_sm_90a = false;  // holds wgmma, so the runtime builds it alone and through retargeted PTX
+  bool needs_sm_90a = false;  // holds wgmma, so the runtime builds its program through retargeted PTX
 };
 
 }  // namespace kiln::detail

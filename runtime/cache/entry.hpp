@@ -1,4 +1,4 @@
-// What the disk cache records of one kernel. Its binary is in a program file, which the kernels built with it share.
+// What the disk cache records of one kernel. Its program is in a file that the kernels built with it share.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +24,7 @@ struct CacheEntry {
   std::string id;
   Toolchain toolchain;
   KernelSource source;
-  std::string program;         // the id of the program file: the digest of the binary
+  std::string program;         // the id of the program file: the digest of its payload
   std::string function;        // the kernel's name in that program
   std::string build_log;       // of the whole program
   double compile_seconds = 0;  // its share of the program's
@@ -32,6 +32,13 @@ struct CacheEntry {
   int64_t last_used = 0;       //
   int64_t loads = 0;           // from the disk; processes that run at once may count as one
 };
+
+/// A program file holds the driver's binary, or else this: the text from which a driver that has a cache of its own
+/// finds the program there.
+KILN_INLINE std::string as_recipe(const Toolchain& toolchain, std::string_view text);
+
+/// The text of a recipe; nothing for a binary.
+KILN_INLINE std::optional<std::string_view> recipe_in(std::string_view payload);
 
 KILN_INLINE std::string to_text(const CacheEntry& entry);
 

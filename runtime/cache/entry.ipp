@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <chrono>
 #include <nlohmann/json.hpp>
 
@@ -18,6 +20,19 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(CacheEntry, id, toolchain, source, program, f
 KILN_INLINE std::string kernel_key(const Toolchain& toolchain, const KernelSource& source) {
   return digest({toolchain.device, toolchain.platform, toolchain.driver, toolchain.options, source.name,
                  std::to_string(source.group_size), source.needs_sm_90a ? "sm_90a" : "", program_text(source)});
+}
+
+inline constexpr std::string_view recipe_mark = "kiln recipe ";
+
+// With the toolchain in it, all the kernels of one file have the same, as those of a binary do.
+KILN_INLINE std::string as_recipe(const Toolchain& toolchain, std::string_view text) {
+  const std::string maker = digest({toolchain.device, toolchain.platform, toolchain.driver, toolchain.options});
+  return fmt::format("{}{}\n{}", recipe_mark, maker, text);
+}
+
+KILN_INLINE std::optional<std::string_view> recipe_in(std::string_view payload) {
+  if (!payload.starts_with(recipe_mark)) return std::nullopt;
+  return payload.substr(payload.find('\n') + 1);
 }
 
 KILN_INLINE std::string to_text(const CacheEntry& entry) {

@@ -8,9 +8,8 @@
 
 namespace kiln::detail {
 
-/// What `write` throws is dropped: its kernel will be built again some day. A write that `can_wait` sends for no thread
-/// until very many are waiting.
-KILN_INLINE void write_later(std::function<void()> write, bool can_wait);
+/// What `write` throws is dropped: its kernel will be built again some day.
+KILN_INLINE void write_later(std::function<void()> write);
 
 /// Returns when all that was put off is on disk.
 KILN_INLINE void finish_cache_writes();

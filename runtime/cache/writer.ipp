@@ -41,12 +41,11 @@ inline void attend() {
 
 }  // namespace writer
 
-KILN_INLINE void write_later(std::function<void()> write, bool can_wait) {
-  constexpr size_t most_waiting = 1024;
+KILN_INLINE void write_later(std::function<void()> write) {
   writer::Backlog& backlog = writer::backlog();
   const std::lock_guard lock(backlog.mutex);
   backlog.writes.push_back(std::move(write));
-  if (backlog.attended || (can_wait && backlog.writes.size() < most_waiting)) return;
+  if (backlog.attended) return;
   try {
     std::thread(writer::attend).detach();
     backlog.attended = true;

@@ -5,6 +5,7 @@
 
 #include <charconv>
 #include <ostream>
+#include <set>
 
 #include "../../compiler/base/error.hpp"
 #include "../cache/writer.hpp"
@@ -56,7 +57,8 @@ inline void take_member(std::string_view& rest, Contents& contents) {
 inline int64_t build(const std::vector<KernelSource>& sources) {
   constexpr size_t together = 16;  // a process that needs one kernel loads its whole program
   const Context::State& state = current_context().state();
-  KernelCache kernels(state.builder, state.device.info());  // the context's own would not write what it holds
+  // The context's own would not write what it holds. And PoCL makes machine code only for a launch or a binary.
+  KernelCache kernels(state.builder, state.device.info(), KernelCache::Kept::binaries);
   int64_t built = 0;
   const auto builds = [&](std::span<const KernelSource> some) {
     try {
@@ -87,15 +89,19 @@ KILN_INLINE int64_t export_to(const std::filesystem::path& archive) {
   const auto add = [&](const std::string& id, std::string_view kind, const std::string& bytes) {
     payload.append(fmt::format("{}.{} {}\n", id, kind, bytes.size())).append(bytes);
   };
-  for (auto& [id, program] : found.programs) {
-    const auto bytes = program.kernels > 0 ? folder.read(id, "program") : std::nullopt;
-    if (bytes) add(id, "program", *bytes);
-    if (!bytes) program.kernels = 0;
+  std::map<std::string, std::string> exported;  // a program's id in the archive, by that in the cache; empty if gone
+  std::vector<CacheEntry> entries;
+  for (Survey::Kernel& kernel : found.kernels) {
+    const auto [id, first] = exported.try_emplace(kernel.entry.program);
+    if (const auto bytes = first ? read_binary(folder, kernel.entry) : std::nullopt) {
+      add(id->second = digest({*bytes}), "program", *bytes);
+    }
+    kernel.entry.program = id->second;
+    if (!id->second.empty()) entries.push_back(std::move(kernel.entry));
   }
-  std::erase_if(found.kernels, [&](const auto& kernel) { return found.programs[kernel.entry.program].kernels == 0; });
-  for (const Survey::Kernel& kernel : found.kernels) add(kernel.entry.id, "kernel", to_text(kernel.entry));
+  for (const CacheEntry& entry : entries) add(entry.id, "kernel", to_text(entry));
   write_file(archive, [&](std::ostream& out) { out << seal("archive", payload); });
-  return std::ssize(found.kernels);
+  return std::ssize(entries);
 }
 
 KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
@@ -124,14 +130,14 @@ KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
   require_written(folder.has_value());
   Imported imported;
   std::vector<KernelSource> foreign;
+  std::set<std::string> copied;  // programs
   for (CacheEntry& entry : contents.kernels) {
-    if (!is_present(entry.toolchain)) {
+    const std::string_view program = contents.programs.at(entry.program);
+    if (!device_for(entry.toolchain) || recipe_in(program)) {
       foreign.push_back(std::move(entry.source));
       continue;
     }
-    if (auto program = contents.programs.extract(entry.program)) {
-      require_written(folder->write(program.key(), "program", program.mapped()));
-    }
+    if (copied.insert(entry.program).second) require_written(folder->write(entry.program, "program", program));
     entry.last_used = seconds_since_1970();
     require_written(write_entry(*folder, entry));
     ++imported.copied;

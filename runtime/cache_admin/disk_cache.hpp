@@ -31,7 +31,7 @@ KILN_INLINE std::vector<Entry> entries();
 /// Throws Error unless exactly one id starts with `prefix`.
 KILN_INLINE Entry find(std::string_view prefix);
 
-/// The driver's binary of the program that holds the kernel: PTX on NVIDIA.
+/// The driver's binary of the program that holds the kernel: PTX on NVIDIA. PoCL makes it now.
 KILN_INLINE std::string binary(const Entry& entry);
 
 struct Usage {
@@ -55,7 +55,7 @@ struct PruneOptions {
 KILN_INLINE Usage prune(const PruneOptions& options);
 KILN_INLINE Usage clear();
 
-/// Writes the sound entries as one file, and returns their number.
+/// Writes the sound entries as one file, and returns their number. PoCL makes its binaries now.
 KILN_INLINE int64_t export_to(const std::filesystem::path& archive);
 
 struct Imported {

@@ -80,8 +80,11 @@ KILN_INLINE Entry find(std::string_view prefix) {
 KILN_INLINE std::string binary(const Entry& entry) {
   const detail::CacheFolder folder = detail::settled_folder();
   const auto record = detail::read_entry(folder, entry.id);
-  auto bytes = record ? folder.read(record->program, "program") : std::nullopt;
+  auto bytes = record ? detail::read_binary(folder, *record) : std::nullopt;
   if (!bytes) throw FileError(fmt::format("the binary of {} is no longer in the cache.", entry.id));
+  if (detail::recipe_in(*bytes)) {
+    throw Error(fmt::format("only {} with driver {} can make the binary of {}.", entry.device, entry.driver, entry.id));
+  }
   return std::move(*bytes);
 }
 
@@ -119,7 +122,7 @@ KILN_INLINE Usage prune(const PruneOptions& options) {
   };
   for (const Survey::Kernel& kernel : found.kernels) {
     const bool old = options.unused_for && seconds_since_1970() - kernel.entry.last_used >= options.unused_for->count();
-    if (old || (options.gone_drivers && !is_present(kernel.entry.toolchain))) drop(kernel);
+    if (old || (options.gone_drivers && !device_for(kernel.entry.toolchain))) drop(kernel);
   }
   for (const Survey::Kernel& kernel : found.kernels) {
     if (options.bytes && left > *options.bytes) drop(kernel);

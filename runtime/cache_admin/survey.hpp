@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "../cache/entry.hpp"
+#include "../device/device.hpp"
 #include "disk_cache.hpp"
 
 namespace kiln::detail {
@@ -28,7 +29,11 @@ struct Survey {
 
 KILN_INLINE Survey survey(const CacheFolder& folder);
 
-/// Whether this machine has the device, with the driver.
-KILN_INLINE bool is_present(const Toolchain& toolchain);
+/// This machine's device of that name, with that driver.
+KILN_INLINE std::optional<Device> device_for(const Toolchain& toolchain);
+
+/// The binary of the program that holds this kernel. One that is kept as a recipe is made now, and stays a recipe if
+/// its device is not here. Nothing if the file is gone.
+KILN_INLINE std::optional<std::string> read_binary(const CacheFolder& folder, const CacheEntry& entry);
 
 }  // namespace kiln::detail

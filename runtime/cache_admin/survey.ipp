@@ -6,7 +6,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../cache/writer.hpp"
-#include "../device/device.hpp"
+#include "../device/context_state.hpp"
 #include "../settings/settings.hpp"
 #include "survey.hpp"
 
@@ -53,11 +53,23 @@ KILN_INLINE Survey survey(const CacheFolder& folder) {
   return found;
 }
 
-KILN_INLINE bool is_present(const Toolchain& toolchain) {
-  return std::ranges::any_of(devices(), [&](Device device) {
+KILN_INLINE std::optional<Device> device_for(const Toolchain& toolchain) {
+  for (const Device device : devices()) {
     const DeviceInfo& info = device.info();
-    return info.name == toolchain.device && info.platform == toolchain.platform && info.driver == toolchain.driver;
-  });
+    if (info.name == toolchain.device && info.platform == toolchain.platform && info.driver == toolchain.driver)
+      return device;
+  }
+  return std::nullopt;
+}
+
+KILN_INLINE std::optional<std::string> read_binary(const CacheFolder& folder, const CacheEntry& entry) {
+  auto payload = folder.read(entry.program, "program");
+  const auto recipe = payload ? recipe_in(*payload) : std::nullopt;
+  const auto device = recipe ? device_for(entry.toolchain) : std::nullopt;
+  if (!recipe || !device) return payload;
+  const ProgramBuilder& builder = context_of(*device).state().builder;
+  if (builder.options() != entry.toolchain.options) return payload;
+  return fetch_binary(builder.build_text(*recipe).get(), entry.toolchain);
 }
 
 }  // namespace kiln::detail

@@ -44,7 +44,8 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
       profiled{device.name(), target.gpu},
       pool(queue, device.info()),
       staging(queue, device.info().kind == DeviceKind::cpu),
-      kernels(builder, device.info()),
+      kernels(builder, device.info(),
+              is_pocl(device.info().platform) ? KernelCache::Kept::recipes : KernelCache::Kept::binaries),
       faults(queue) {}
 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {

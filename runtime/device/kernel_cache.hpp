@@ -24,9 +24,15 @@ struct Kernel {
   uint64_t buffers_released = 0;                   // when those were set
 };
 
+/// For PoCL that is a second compile, during which it runs nothing.
+KILN_INLINE std::string fetch_binary(cl_program program, const Toolchain& toolchain);
+
 class KernelCache {
  public:
-  KILN_INLINE KernelCache(const ProgramBuilder& builder, const DeviceInfo& device);
+  /// What is written to disk of a program: see as_recipe().
+  enum class Kept : uint8_t { binaries, recipes };
+
+  KILN_INLINE KernelCache(const ProgramBuilder& builder, const DeviceInfo& device, Kept kept);
 
   KILN_INLINE std::vector<std::shared_ptr<Kernel>> get(std::span<const KernelSource> sources);
 
@@ -46,6 +52,7 @@ class KernelCache {
 
   const ProgramBuilder& builder_;
   const Toolchain toolchain_;
+  const Kept kept_;
 
   std::mutex finding_;  // over kernels_, and never held during a call to the driver's compiler
   std::unordered_map<std::string, std::shared_ptr<Kernel>> kernels_;

@@ -26,21 +26,9 @@ inline void announce(const KernelSource& source, std::string_view id, std::strin
   if (logs(Topic::source)) log_line(fmt::format("source of {:.8}\n{}", id, program_text(source)));
 }
 
-/// Asking PoCL for a binary is a second compile, during which it runs nothing. So there the writes wait for the exit;
-/// a process that is killed first still leaves its work in PoCL's own cache.
-inline bool can_wait(const Toolchain& toolchain) { return is_pocl(toolchain.platform); }
-
-inline std::string fetch_binary(cl_program program, const Toolchain& toolchain) {
-  const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::mutex>();
-  if (halted) require_host_room(256 + 128, "give a binary");  // a buffer that PoCL takes unchecked, and its compiler
-  StageTimer timer(Stage::compile);                           // which is what PoCL does, when it is asked for a binary
-  timer.set_count(0);
-  return binary_of(program);
-}
-
-inline void store(const CacheFolder& folder, cl_program program, std::vector<CacheEntry> entries) {
-  const std::string binary = fetch_binary(program, entries.front().toolchain), id = digest({binary});
-  if (!folder.write(id, "program", binary)) throw FileError(fmt::format("cannot write to {}", folder.path().string()));
+inline void store(const CacheFolder& folder, const std::string& program, std::vector<CacheEntry> entries) {
+  const std::string id = digest({program});
+  if (!folder.write(id, "program", program)) throw FileError(fmt::format("cannot write to {}", folder.path().string()));
   for (CacheEntry& entry : entries) {
     entry.program = id;
     write_entry(folder, entry);
@@ -58,8 +46,16 @@ inline void count_load(const CacheFolder& folder, const std::string& id) {
 
 }  // namespace kernel_cache
 
-KILN_INLINE KernelCache::KernelCache(const ProgramBuilder& builder, const DeviceInfo& device)
-    : builder_(builder), toolchain_{device.name, device.platform, device.driver, builder.options()} {}
+KILN_INLINE std::string fetch_binary(cl_program program, const Toolchain& toolchain) {
+  const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::mutex>();
+  if (halted) require_host_room(256 + 128, "give a binary");  // a buffer that PoCL takes unchecked, and its compiler
+  StageTimer timer(Stage::compile);                           // which is what PoCL does, when it is asked for a binary
+  timer.set_count(0);
+  return binary_of(program);
+}
+
+KILN_INLINE KernelCache::KernelCache(const ProgramBuilder& builder, const DeviceInfo& device, Kept kept)
+    : builder_(builder), toolchain_{device.name, device.platform, device.driver, builder.options()}, kept_(kept) {}
 
 KILN_INLINE std::vector<std::shared_ptr<Kernel>> KernelCache::get(std::span<const KernelSource> sources) {
   std::vector<Request> requests;
@@ -107,8 +103,7 @@ KILN_INLINE void KernelCache::provide(std::span<const Request> requests) {
   std::vector<Request> together;
   for (const Request& request : requests) {
     if (!seen.insert(request.id).second || find(request.id) || (folder && load(*folder, request))) continue;
-    if (request.source->needs_sm_90a ||
-        request.source->kind == "custom") {  // a user's macros must reach no other kernel
+    if (request.source->kind == "custom") {  // a user's macros must reach no other kernel
       compile({&request, 1});
     } else {
       together.push_back(request);
@@ -126,9 +121,10 @@ KILN_INLINE bool KernelCache::load(const CacheFolder& folder, const Request& req
   try {
     SharedProgram program = loaded_[entry->program].lock();
     if (!program) {
-      const auto binary = folder.read(entry->program, "program");
-      if (!binary) return false;
-      loaded_[entry->program] = program = builder_.load(*binary);
+      const auto payload = folder.read(entry->program, "program");
+      if (!payload) return false;
+      const auto recipe = recipe_in(*payload);
+      loaded_[entry->program] = program = recipe ? builder_.build_text(*recipe) : builder_.load(*payload);
     }
     add(request, program, entry->function);
   } catch (const DeviceError&) {  // the driver may turn down its own binary
@@ -137,7 +133,7 @@ KILN_INLINE bool KernelCache::load(const CacheFolder& folder, const Request& req
   ++counters().disk_hits;
   timer.set_count(1);
   kernel_cache::announce(*request.source, request.id, "load", seconds_since(start));
-  write_later([folder, id = request.id] { kernel_cache::count_load(folder, id); }, kernel_cache::can_wait(toolchain_));
+  write_later([folder, id = request.id] { kernel_cache::count_load(folder, id); });
   return true;
 }
 
@@ -177,11 +173,12 @@ KILN_INLINE void KernelCache::compile(std::span<const Request> requests) {
     kernel_cache::announce(entry.source, entry.id, "compile", entry.compile_seconds);
     entries.push_back(entry);
   }
-  if (auto folder = CacheFolder::open()) {
-    write_later([folder = std::move(*folder), program,
-                 entries = std::move(entries)] { kernel_cache::store(folder, program.get(), entries); },
-                kernel_cache::can_wait(toolchain_));
-  }
+  auto folder = CacheFolder::open();
+  if (!folder) return;
+  std::string recipe = kept_ == Kept::recipes ? as_recipe(toolchain_, builder_.text_of(sources)) : "";
+  write_later([folder = std::move(*folder), program, recipe = std::move(recipe), entries = std::move(entries)] {
+    kernel_cache::store(folder, recipe.empty() ? fetch_binary(program.get(), entries[0].toolchain) : recipe, entries);
+  });
 }
 
 }  // namespace kiln::detail

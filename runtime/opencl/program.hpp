@@ -30,12 +30,18 @@ class ProgramBuilder {
 
   const std::string& options() const { return options_; }
 
+  /// What build() hands to the driver.
+  KILN_INLINE std::string text_of(Sources sources) const;
+
   /// Throws DeviceError with the compiler's log and the source.
   KILN_INLINE Owned<cl_program> build(Sources sources) const;
+  KILN_INLINE Owned<cl_program> build_text(std::string_view text) const;
   KILN_INLINE Owned<cl_program> load(std::string_view binary) const;
   KILN_INLINE std::string log_of(cl_program program) const;
 
  private:
+  KILN_INLINE Owned<cl_program> from_text(std::string_view text) const;
+  KILN_INLINE std::string ptx_of(const std::string& text) const;
   KILN_INLINE void compile(cl_program program, std::string_view source) const;
 
   const Queue& queue_;

@@ -24,6 +24,12 @@ inline constexpr const char* allow_wide_vectors = R"(#ifdef __has_warning
 #endif
 )";
 
+inline constexpr std::string_view sm_90 = ".target sm_90";
+
+inline constexpr const char* only_for_sm_90a = R"(
+kernel void only_for_sm_90a() { asm volatile("wgmma.fence.sync.aligned;"); }
+)";
+
 inline std::string renamed(Sources sources, size_t index, const std::string& symbol) {
   return sources.size() == 1 ? symbol : fmt::format("{}_k{}", symbol, index);
 }
@@ -67,7 +73,7 @@ KILN_INLINE std::string function_name(Sources sources, size_t index) {
 }
 
 KILN_INLINE std::string retarget_to_sm_90a(std::string ptx) {
-  constexpr std::string_view target = ".target sm_90", prefix = "//sm_90a ";
+  constexpr std::string_view target = program::sm_90, prefix = "//sm_90a ";
   const size_t found = ptx.find(target);
   if (found == std::string::npos)
     throw DeviceError("the driver's binary is not PTX for sm_90, so it cannot hold wgmma");
@@ -103,17 +109,39 @@ KILN_INLINE ProgramBuilder::ProgramBuilder(const Queue& queue)
 }
 
 KILN_INLINE Owned<cl_program> ProgramBuilder::build(Sources sources) const {
+  const std::string text = text_of(sources);
+  // NVIDIA's compiler targets sm_90 and so refuses wgmma, but its loader takes PTX for sm_90a.
+  if (std::ranges::any_of(sources, &KernelSource::needs_sm_90a)) return load(retarget_to_sm_90a(ptx_of(text)));
+  return build_text(text);
+}
+
+// The machine code for sm_90 would be thrown away. So the assembler is made to stop at once, which leaves the PTX.
+KILN_INLINE std::string ProgramBuilder::ptx_of(const std::string& text) const {
+  const auto stopped = from_text(text + program::only_for_sm_90a);
+  clBuildProgram(stopped.get(), 1, &queue_.device, options_.c_str(), nullptr, nullptr);
+  try {
+    if (std::string ptx = binary_of(stopped.get()); ptx.find(program::sm_90) != std::string::npos) return ptx;
+  } catch (const DeviceError&) {  // the source is at fault, or this driver keeps nothing of a build that failed
+  }
+  return binary_of(build_text(text).get());
+}
+
+KILN_INLINE std::string ProgramBuilder::text_of(Sources sources) const {
+  return (strict_ ? program::allow_wide_vectors : "") + program_text(sources);
+}
+
+KILN_INLINE Owned<cl_program> ProgramBuilder::from_text(std::string_view text) const {
+  const char* start = text.data();
+  const size_t size = text.size();
+  return create("clCreateProgramWithSource", clCreateProgramWithSource, queue_.context.get(), 1U, &start, &size);
+}
+
+KILN_INLINE Owned<cl_program> ProgramBuilder::build_text(std::string_view text) const {
   static constinit std::atomic<bool> first = true;
   require_host_room(first ? 128 : 16, "compile");  // PoCL 3 takes 116 MiB for its first program, and 6 for a later one
-  const std::string text = (strict_ ? program::allow_wide_vectors : "") + program_text(sources);
-  const char* start = text.c_str();
-  const size_t size = text.size();
-  auto built = create("clCreateProgramWithSource", clCreateProgramWithSource, queue_.context.get(), 1U, &start, &size);
+  auto built = from_text(text);
   compile(built.get(), text);
   first = false;
-  // NVIDIA's compiler targets sm_90 and so refuses wgmma, but its loader takes PTX for sm_90a.
-  if (std::ranges::any_of(sources, &KernelSource::needs_sm_90a))
-    return load(retarget_to_sm_90a(binary_of(built.get())));
   return built;
 }
 

@@ -3,6 +3,7 @@
 #include <runtime/cache/device_settings.hpp>
 #include <runtime/cache_admin/disk_cache.hpp>
 #include <runtime/cache_admin/survey.hpp>
+#include <runtime/device/pocl_gate.hpp>
 #include <runtime/host/digest.hpp>
 #include <thread>
 
@@ -43,6 +44,10 @@ fs::path only_file(std::string_view kind) {
   return files[0].path;
 }
 
+bool holds_recipe() {
+  return recipe_in(settled_folder().read(only_file("program").stem().string(), "program").value()).has_value();
+}
+
 /// Writes every entry again after `change`, under the id that it then has.
 template <class Change>
 void rewrite_entries(Change change) {
@@ -76,6 +81,28 @@ TEST_CASE("a kernel is loaded from disk, whichever others it was built with") {
 #endif
 }
 
+TEST_CASE("a plan's kernels are one program, whichever units its products use") {
+  const ScratchCache scratch;
+  const DeviceScope scope(device_of(fresh_context()));
+  const int64_t side = current_device().is_gpu() ? 2048 : 32;
+  const Array x = ones({side, side}, f16), y = ones({side, side}, bf16);
+  eval(x, y);
+  cache::clear();
+  const Array a = matmul(x, x), b = matmul(y, y), least = min(astype(a, f32) + astype(b, f32), 0);
+  eval(a, b, least);
+  CHECK(cache::usage().kernels >= 3);
+  CHECK(cache::usage().programs == 1);
+  CHECK(least.to_vector<float>() == std::vector<float>(side, 2.F * static_cast<float>(side)));
+}
+
+TEST_CASE("PoCL is asked for a binary only when a user asks") {
+  const ScratchCache scratch;
+  compiles_for({1, 10});
+  CHECK(holds_recipe() == is_pocl(current_device().info().platform));
+  CHECK_FALSE(recipe_in(cache::binary(cache::entries().at(0))));
+  CHECK(compiles_for({10}) == 0);
+}
+
 TEST_CASE("a kernel may be running when its binary is written") {
   const ScratchCache scratch;
   detail::Context& context = fresh_context();
@@ -94,6 +121,7 @@ TEST_CASE("a kernel may be running when its binary is written") {
   for (int i = 1; i < 256; ++i) launch();
   std::this_thread::sleep_for(std::chrono::milliseconds(20));  // for the device to start
   CHECK(cache::entries().size() == 1);
+  CHECK_FALSE(cache::binary(cache::entries().at(0)).empty());
   CHECK(download(context, counter)[0] == 256 * turns);
 }
 
@@ -231,6 +259,7 @@ TEST_CASE("an archive warms another cache, from source where the driver differs"
   const cache::Imported imported = cache::import_from(scratch.path / "warm");
   CHECK(imported.copied == (same_driver ? 2 : 0));
   CHECK(imported.built == (same_driver ? 0 : 2));
+  CHECK_FALSE(holds_recipe());  // the driver's own cache does not travel
   CHECK(compiles_for({1, 10}) == 0);
 }
 
