@@ -13,6 +13,12 @@ int64_t bytes_of(const Arrays& arrays) {
   return bytes;
 }
 
+Figure counted(Figure figure) {
+  figure.launches = kiln::stats().launches;
+  figure.peak_bytes = kiln::stats().peak_bytes;
+  return figure;
+}
+
 }  // namespace
 
 Figure Bench::measure(const Job& job) const {
@@ -24,13 +30,14 @@ Figure Bench::measure(const Job& job) const {
   };
 
   kiln::sync();
+  kiln::reset_stats();
   const Stopwatch first;
   results = job.build();
   if (options_.explain) std::cout << "\n" << workload_ << ":\n" << kiln::explain(results) << "\n";
   kiln::eval(results);
   kiln::sync();
   figure.first_microseconds = first.microseconds();
-  if (options_.once) return figure;
+  if (options_.once) return counted(figure);
   if (!job.inputs.empty()) figure.bytes = bytes_of(job.inputs) + bytes_of(results);
   job.check(results);
 
@@ -39,8 +46,7 @@ Figure Bench::measure(const Job& job) const {
   kiln::reset_stats();
   call();
   kiln::sync();
-  figure.launches = kiln::stats().launches;
-  figure.peak_bytes = kiln::stats().peak_bytes;
+  figure = counted(figure);
 
   kiln::reset_stats();
   const kiln::profiler::Scope scope(workload_);

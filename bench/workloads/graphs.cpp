@@ -64,15 +64,22 @@ Figure evaluate(const Bench& bench, const Graph& graph, int64_t nodes) {
   return figure;
 }
 
-/// It takes a new process, which has no freed memory to use again.
-void node_size(const Bench& bench, const Graph& graph) {
-  const int64_t nodes = bench.size(100'000, 100);
+/// In chains too short to be evaluated unasked. It takes a new process, which has no freed memory to use again.
+int64_t bytes_of_a_node(int64_t chains) {
+  constexpr int64_t depth = 1000;
   const Array ones = array(std::vector<int32_t>(length, 1));
+  Arrays ends(static_cast<size_t>(chains), ones);
   const int64_t before = status_bytes("VmRSS:");
-  const Array unevaluated = graph.build(ones, nodes);
-  const int64_t growth = status_bytes("VmRSS:") - before;
-  Figure figure = evaluate(bench, graph, nodes);
-  figure.node_bytes = growth / nodes;
+  for (Array& end : ends) {
+    for (int64_t i = 0; i < depth; ++i) end = end + ones;
+  }
+  return (status_bytes("VmRSS:") - before) / (chains * depth);
+}
+
+void node_size(const Bench& bench, const Graph& graph) {
+  const int64_t node_bytes = bytes_of_a_node(bench.size(500, 1));
+  Figure figure = evaluate(bench, graph, 100);
+  figure.node_bytes = node_bytes;
   bench.record(figure);
 }
 

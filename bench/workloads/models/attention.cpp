@@ -37,7 +37,8 @@ void attention_variant(const Bench& bench, const std::function<Array(const Array
   const Arrays qkv = random_heads(bench, 3, 64);
   const auto build = [&, &q = qkv[0], &k = qkv[1], &v = qkv[2]] {
     const Array j = arange(q.shape()[2]), i = j(_, newaxis), scores = astype(matmul(q, swapaxes(k, -1, -2)), f32) / 8;
-    return Arrays{matmul(astype(softmax(where(i >= j, change(scores, i, j), -INFINITY)), bf16), v)};
+    // Evaluated here, while `scores` still has its name, as it would in a user's program.
+    return Arrays{stored(matmul(astype(softmax(where(i >= j, change(scores, i, j), -INFINITY)), bf16), v))};
   };
   record(bench, qkv, build, on_host);
 }

@@ -27,7 +27,8 @@ void topk_sample(const Bench& bench) {
   const Array logits = noise({bench.size(64, 2), bench.size(128256, 1000)});
   const auto build = [&] {
     const auto [values, indices] = topk(logits, k);
-    return Arrays{take_along_axis(indices, random::categorical(values / 0.8)(_, newaxis))};  // that takes the softmax
+    // categorical() takes the softmax.
+    return Arrays{stored(take_along_axis(indices, random::categorical(values / 0.8)(_, newaxis)))};
   };
   const auto check = [&](const Arrays& results) {
     const Vector all = to_host(logits), tokens = to_host(results[0]);
