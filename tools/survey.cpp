@@ -27,19 +27,20 @@ using detail::Target;
 constexpr uint32_t seed = 1;
 
 /// How the operands lie. Their rows are multiples of 16 bytes, unless the name says otherwise.
-enum class Form : uint8_t { by_transposed, plain, odd_depth, odd_columns, convolution, transposed_by };
-constexpr std::array form_names{"by_transposed", "plain", "odd_depth", "odd_columns", "convolution", "transposed_by"};
+enum class Arrangement : uint8_t { by_transposed, plain, odd_depth, odd_columns, convolution, transposed_by };
+constexpr std::array arrangement_names{"by_transposed", "plain",       "odd_depth",
+                                       "odd_columns",   "convolution", "transposed_by"};
 
 /// Products that differ only in their sizes, so that they share a kernel for each tile.
 struct Series {
-  Form form;
+  Arrangement arrangement;
   DType dtype;
   Precision precision;
 
   std::string name() const {
     constexpr std::array precisions{"f32", "tf32", "tf32x3"};
     return fmt::format("{} {}", dtype == f32 ? precisions[static_cast<size_t>(precision)] : name_of(dtype),
-                       form_names[static_cast<size_t>(form)]);
+                       arrangement_names[static_cast<size_t>(arrangement)]);
   }
 };
 
@@ -47,12 +48,12 @@ struct Series {
 std::vector<Series> series_for(const Target& target) {
   const bool tensor_cores = target.ptx >= 80;
   std::vector<Series> all;
-  for (size_t i = 0; i < form_names.size(); ++i) {
-    all.push_back({static_cast<Form>(i), f32, Precision::f32});
-    if (tensor_cores) all.push_back({static_cast<Form>(i), f32, Precision::tf32});
+  for (size_t i = 0; i < arrangement_names.size(); ++i) {
+    all.push_back({static_cast<Arrangement>(i), f32, Precision::f32});
+    if (tensor_cores) all.push_back({static_cast<Arrangement>(i), f32, Precision::tf32});
   }
-  all.push_back({Form::by_transposed, f16, Precision::f32});
-  if (tensor_cores) all.push_back({Form::by_transposed, f32, Precision::tf32x3});
+  all.push_back({Arrangement::by_transposed, f16, Precision::f32});
+  if (tensor_cores) all.push_back({Arrangement::by_transposed, f32, Precision::tf32x3});
   return all;
 }
 
@@ -65,7 +66,7 @@ class Shapes {
 
   Product next() {
     while (true) {
-      Product product = series_.form == Form::convolution ? convolution() : matmul();
+      Product product = series_.arrangement == Arrangement::convolution ? convolution() : matmul();
       const detail::Geometry g = geometry_of(product);
       const int64_t largest = std::max({product.a.shape.elements(), product.b.shape.elements(), g.m * g.n});
       if (largest <= most_elements(target_) && g.m * g.n * g.k <= int64_t{1} << (target_.gpu ? 34 : 27)) return product;
@@ -87,17 +88,18 @@ class Shapes {
     return {{.precision = series_.precision}, series_.dtype, operand(a), operand(b), result};
   }
 
-  // Rows of under 8 elements take other kernels, and so do the parts of a product of over 1,024 addends. So no form has
-  // the first, and only one has the second.
+  // Rows of under 8 elements take other kernels, and so do the parts of a product of over 1,024 addends. So no
+  // arrangement has the first, and only one has the second.
   Product matmul() {
-    const Form form = series_.form;
+    const Arrangement arrangement = series_.arrangement;
     const int64_t unit = 16 / size_of(series_.dtype);
-    const int64_t m = form == Form::transposed_by ? size(8, 8192, unit) : size(2, 8192, 1);
-    const int64_t n = size(8, 8192, unit) + (form == Form::odd_columns ? 1 : 0);
-    const int64_t k = size(8, form == Form::plain ? 32768 : 1023, unit) + (form == Form::odd_depth ? 1 : 0);
+    const int64_t m = arrangement == Arrangement::transposed_by ? size(8, 8192, unit) : size(2, 8192, 1);
+    const int64_t n = size(8, 8192, unit) + (arrangement == Arrangement::odd_columns ? 1 : 0);
+    const int64_t k = size(8, arrangement == Arrangement::plain ? 32768 : 1023, unit) +
+                      (arrangement == Arrangement::odd_depth ? 1 : 0);
     Product product = dense({m, k}, {k, n}, {m, n});
-    if (form == Form::transposed_by) product.a.strides = {1, m};
-    if (form == Form::by_transposed) product.b.strides = {1, k};
+    if (arrangement == Arrangement::transposed_by) product.a.strides = {1, m};
+    if (arrangement == Arrangement::by_transposed) product.b.strides = {1, k};
     return product;
   }
 
@@ -112,7 +114,7 @@ class Shapes {
 
   Series series_;
   Target target_;
-  std::mt19937 engine_{seed + static_cast<uint32_t>(series_.form)};
+  std::mt19937 engine_{seed + static_cast<uint32_t>(series_.arrangement)};
 };
 
 class Surveyor {
@@ -221,7 +223,7 @@ void survey_tiles(const SurveyOptions& options, const std::string& device) {
   const int64_t start = detail::now_nanoseconds();
   detail::check_output(options.file);
   if (!device.empty()) set_device(device);
-  const DeviceInfo& info = current_device().info();
+  const DeviceInfo info = current_device().info();
   const Target& target = detail::current_context().target();
   Json survey{{"kiln_survey_version", 1},
               {"device",
