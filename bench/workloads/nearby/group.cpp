@@ -52,7 +52,7 @@ Arrays cross_entropy_grad(const Arrays& v) {
 // ---- Their inputs and their timing
 
 /// Uniform in [-1, 1), or indices along an axis of the first input.
-struct Input {
+struct Operand {
   Shape defined, smoke;
   DType dtype = f32;
   int axis = 0;
@@ -62,13 +62,13 @@ struct Row {
   const char* name;
   Arrays (*program)(const Arrays& inputs);
   void (*check)(const Arrays& inputs, const Arrays& results);
-  std::vector<Input> inputs;
+  std::vector<Operand> inputs;
   bool product = false;  // each element of the result sums over one slice of the second input
 };
 
 void run(const Bench& bench, const Row& row) {
   Arrays inputs;
-  for (const Input& input : row.inputs) {
+  for (const Operand& input : row.inputs) {
     const Shape& shape = bench.options().smoke ? input.smoke : input.defined;
     inputs.push_back(is_float(input.dtype) ? random::uniform(shape, -1, 1, input.dtype)
                                            : random::integers(shape, 0, inputs[0].shape()[input.axis], input.dtype));
@@ -87,7 +87,7 @@ void run(const Bench& bench, const Row& row) {
 
 std::vector<Row> rows() {
   constexpr int64_t n = 1 << 26;
-  const Input flat_f64{{n / 2}, {999}, f64}, square_f64{{4096, 4096}, {67, 67}, f64};
+  const Operand flat_f64{{n / 2}, {999}, f64}, square_f64{{4096, 4096}, {67, 67}, f64};
   return {
       {"gelu_bf16", gelu, nearby::check_gelu, {{{n}, {999}, bf16}}},
       {"chain_f64", chain, nearby::check_chain, {flat_f64, flat_f64}},
