@@ -20,8 +20,11 @@ BENCH = "kiln_bench"
 PROCESSOR_SECONDS = 300  # for each process, which may loop on a value that never comes
 WALL_SECONDS = 1200  # for one that waits for ever
 
-# Each takes minutes unoptimised, and repeats another case at a larger size.
-SLOW = re.compile(r"graph_\w+_1e6|.* of a million operations|.* at 17 million points|so they do at the usual limit")
+# Each takes minutes unoptimised, and repeats another case at a larger size, or gives its kernels to no driver.
+SLOW = re.compile(
+    r"graph_\w+_1e6|.* of a million operations|.* at 17 million points|so they do at the usual limit"
+    r"|.* and no serialised wgmma"
+)
 
 
 @dataclass
