@@ -90,6 +90,11 @@ def print_early_endings(old: list[Record], new: list[Record]) -> None:
         print(f"  {programs[case]}: {case} ({'; '.join(where)})\n    {ending}")
 
 
+def print_left_out(records: list[Record]) -> None:
+    if lines := {f"  {each.program}: {each.case} ({each.left_out})": None for each in records if each.left_out}:
+        print("\nThese cases were left out:", *lines, sep="\n")
+
+
 def report(old: list[Record], new: list[Record]) -> bool:
     """Returns whether all is as it was."""
     row = "{:<6}{:>8}{:>9}{:>6}{:>6}{:>27}".format
@@ -102,6 +107,7 @@ def report(old: list[Record], new: list[Record]) -> bool:
         lines += diff_lines(device, found)
         unchanged &= not found.changed and not found.gone
     print_early_endings(old, new)
+    print_left_out(new)
     diffs = FOLDER / "kernels.diff"
     diffs.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     if lines:

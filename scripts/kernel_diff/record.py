@@ -31,6 +31,7 @@ SLOW = re.compile(
 class Case:
     name: str
     command: list[str]
+    has_threads: bool = False  # what is pending at an evaluation, and so its kernels, depends on their timing
 
 
 @dataclass
@@ -43,10 +44,16 @@ class Record:
     kernels: list[str] = field(default_factory=list)  # texts
     launches: list[str] = field(default_factory=list)
     ending: str = ""  # why it may have ended before its last kernel
+    left_out: str = ""  # why it was not run
 
 
 def has_cases(program: str) -> bool:
     return program == BENCH or program.endswith("_test") or program.startswith("docs_")
+
+
+def escaped(name: str) -> str:
+    """For Catch2, which reads a name as a pattern."""
+    return re.sub(r'([][,*~"\\])', r"\\\1", name)
 
 
 def cases_of(program: Path) -> list[Case]:
@@ -61,7 +68,10 @@ def cases_of(program: Path) -> list[Case]:
     catch2_v2 = "--list-test-names-only" in said("--help")
     listing = ["--list-test-names-only"] if catch2_v2 else ["--list-tests", "--verbosity", "quiet"]
     names = said("*", *listing).splitlines()
-    return [Case(name, [str(program), "--reporter", "xml", re.sub(r'([][,*~"\\])', r"\\\1", name)]) for name in names]
+    if not names:  # a run of the whole program shows why, as an early end
+        return [Case(program.name, [str(program), "--reporter", "xml"])]
+    threaded = said("[threads]", *listing).splitlines()
+    return [Case(name, [str(program), "--reporter", "xml", escaped(name)], name in threaded) for name in names]
 
 
 def kernel_text(options: str, source: str) -> str:
@@ -112,8 +122,8 @@ def ending_of(program: str, status: int | None, output: str) -> str:
 
 def record(driver: Path, case: Case, device: str) -> Record:
     result = Record(Path(case.command[0]).name, case.name, device)
-    if SLOW.fullmatch(case.name):
-        result.ending = "left out, since it is slow"
+    if case.has_threads or SLOW.fullmatch(case.name):
+        result.left_out = "its threads race" if case.has_threads else "it is slow"
         return result
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

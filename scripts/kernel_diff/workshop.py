@@ -22,7 +22,7 @@ def output_of(*command: str | Path, **variables: str) -> bytes:
     run = subprocess.run(command, cwd=ROOT, env=os.environ | variables, capture_output=True, check=False)
     if run.returncode != 0:
         said = (run.stdout + run.stderr).decode(errors="replace")
-        raise Failure(f"`{shlex.join(map(str, command))}` failed:\n{said[-8000:]}")
+        raise Failure(f"{command[0]} failed:\n{said[-8000:]}")
     return run.stdout
 
 

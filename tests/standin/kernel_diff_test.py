@@ -44,6 +44,12 @@ class StandIn(unittest.TestCase):
         self.assertEqual(found.ending, "")
         self.assertTrue(any("matmul" in name_of(text) for text in found.kernels))
 
+    def test_cases_with_threads_are_left_out(self):
+        cases = cases_of(next(PROGRAMS.glob("*_endurance_test")))
+        self.assertEqual({case.has_threads for case in cases}, {False, True})
+        found = record(DRIVER, next(case for case in cases if case.has_threads), "cpu")
+        self.assertEqual((found.kernels, found.left_out), ([], "its threads race"))
+
     def test_an_early_end_is_told(self):
         self.assertEqual(record(DRIVER, Case("", ["sh", "-c", "kill $$"]), "cpu").ending, "ended by SIGTERM")
         self.assertRegex(record(DRIVER, Case("", [str(PROGRAMS / BENCH), "--what"]), "cpu").ending, "^exited with")
