@@ -207,6 +207,7 @@ cl_int build_program(cl_program program, cl_uint, const cl_device_id*, const cha
   const std::string& source = as<Program>(program).source;
   if (kernels_in(source) > 1) return CL_BUILD_PROGRAM_FAILURE;
   if (!source.empty()) record("build", options != nullptr ? options : "", source);
+  as<Program>(program).binary = ".target sm_" + std::to_string(model().capability) + '\n' + source;
   return CL_SUCCESS;
 }
 
@@ -219,7 +220,7 @@ cl_int build_info(cl_program program, cl_device_id, cl_program_build_info name, 
 
 cl_int program_info(cl_program program, cl_program_info name, size_t room, void* value, size_t* needed) {
   const Reply reply{room, value, needed};
-  const std::string binary = ".target sm_" + std::to_string(model().capability) + '\n' + as<Program>(program).source;
+  const std::string& binary = as<Program>(program).binary;
   switch (name) {
     case CL_PROGRAM_NUM_DEVICES: return reply(cl_uint{1});
     case CL_PROGRAM_BINARY_SIZES: return reply(binary.size());

@@ -34,6 +34,7 @@ struct Buffer : Object {
 
 struct Program : Object {
   std::string source;  // empty if it was made from a binary
+  std::string binary;  // empty until it is built, so that no kernel runs unrecorded
 };
 
 struct Kernel : Object {
