@@ -21,5 +21,5 @@ if(no_scipy OR NOT TARGET kiln)
 else()
   kiln_add_test(standin_fit_tiles LABELS unsanitized COMMAND ${CMAKE_COMMAND} -E env
     PYTHONPATH=${PROJECT_SOURCE_DIR}/scripts DRIVER=$<TARGET_FILE:standin> KILN=$<TARGET_FILE:kiln>
-    ${python} -B ${CMAKE_CURRENT_LIST_DIR}/fit_tiles_test.py)
+    OMP_NUM_THREADS=1 ${python} -B ${CMAKE_CURRENT_LIST_DIR}/fit_tiles_test.py)
 endif()
