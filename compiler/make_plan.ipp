@@ -1,19 +1,60 @@
 // The compiler's passes, in order.
 #pragma once
 
+#include <optional>
+
 #include "emit/emit.hpp"
 #include "fuse/form_groups.hpp"
+#include "fuse/form_sections.hpp"
 #include "fuse/hoist.hpp"
-#include "fuse/order.hpp"
-#include "fuse/section.hpp"
+#include "fuse/order_sections.hpp"
 #include "make_plan.hpp"
-#include "plan/buffers.hpp"
+#include "plan/assign_buffers.hpp"
+#include "rewrite/fold_by_rows.hpp"
+#include "rewrite/lower_scans.hpp"
+#include "rewrite/postpone.hpp"
 #include "rewrite/reroll.hpp"
 #include "rewrite/simplify.hpp"
+#include "rewrite/split_products.hpp"
+#include "rewrite/split_reductions.hpp"
 
 namespace kiln::detail {
 
 namespace planning {
+
+/// A graph on its way through the passes that rewrite it.
+class Rewriting {
+ public:
+  Rewriting(const Graph& input, const Observer& observer) : input_(input), observer_(observer) {}
+
+  template <class Pass, class... Arguments>
+  void run(std::string_view name, Pass pass, const Arguments&... arguments) {
+    observer_.start(name);
+    std::optional<Graph> next = pass(graph(), arguments...);
+    if (!next) return;
+    latest_ = std::move(next);
+    observer_.show({.graph = &graph()});
+  }
+
+  const Graph& graph() const { return latest_ ? *latest_ : input_; }
+  Graph finish() && { return latest_ ? std::move(*latest_) : Graph(input_); }
+
+ private:
+  const Graph& input_;
+  const Observer& observer_;
+  std::optional<Graph> latest_;
+};
+
+inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions options, const Observer& observer) {
+  Rewriting passes(input, observer);
+  if (options.fusion) passes.run("reroll", reroll, target, options.most_gathered);
+  passes.run("lower_scans", lower_scans, target, options.fusion);
+  passes.run("simplify", simplify);
+  if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
+  passes.run("split_reductions", split_reductions, target);
+  passes.run("split_products", split_products, target);
+  return std::move(passes).finish();
+}
 
 struct Fused {
   Graph graph;
@@ -22,23 +63,35 @@ struct Fused {
   bool fusion;
 };
 
-inline Fused fuse(const Graph& graph, const Target& target, GroupingOptions options, MemoryBudget budget) {
-  const std::optional<Graph> rolled = options.fusion ? reroll(graph, target, options.most_gathered) : std::nullopt;
-  Graph simple = simplify(rolled ? *rolled : graph, target, options.fusion);
-  Groups groups = form_groups(simple, target, options);
-  hoist(simple, groups);
-  std::vector<Section> sections = lower(simple, groups);
-  const int64_t peak = order_sections(simple, sections, budget);
-  return {std::move(simple), std::move(sections), peak, options.fusion};
+inline Fused fuse(const Graph& input, const Target& target, GroupingOptions options, MemoryBudget budget,
+                  const Observer& observer) {
+  Graph graph = rewrite(input, target, options, observer);
+
+  observer.start("form_groups");
+  Groups groups = form_groups(graph, target, options);
+  observer.show({.graph = &graph, .groups = &groups});
+
+  observer.start("hoist");
+  if (hoist(graph, groups)) observer.show({.graph = &graph, .groups = &groups});
+
+  observer.start("form_sections");
+  std::vector<Section> sections = form_sections(graph, groups);
+  observer.show({.graph = &graph, .sections = &sections});
+
+  observer.start("order_sections");
+  const auto [peak, changed] = order_sections(graph, sections, budget);
+  if (changed) observer.show({.graph = &graph, .sections = &sections});
+  return {std::move(graph), std::move(sections), peak, options.fusion};
 }
 
 /// A kernel's inputs and outputs are all alive at once, so where order does not bring memory down, less is fused.
-inline Fused fuse_within_memory(const Graph& graph, const Target& target, PlanOptions options) {
+inline Fused fuse_within_memory(const Graph& graph, const Target& target, PlanOptions options,
+                                const Observer& observer) {
   const int64_t slack = options.sparing ? 0 : slack_bytes;
   const MemoryBudget budget{.peak = options.sparing ? 0 : 2 * eager_peak(graph) + slack, .batch = slack / 2};
-  Fused best = fuse(graph, target, {.fusion = options.fusion}, budget);
+  Fused best = fuse(graph, target, {.fusion = options.fusion}, budget, observer);
   const auto consider = [&](GroupingOptions less) {
-    Fused other = fuse(graph, target, less, budget);
+    Fused other = fuse(graph, target, less, budget, observer);
     if (other.peak < (options.sparing ? best.peak : best.peak / 2)) best = std::move(other);
   };
   if (options.fusion && best.peak > budget.peak) consider({.most_gathered = slack / 4});
@@ -48,14 +101,22 @@ inline Fused fuse_within_memory(const Graph& graph, const Target& target, PlanOp
 
 }  // namespace planning
 
-KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions options,
-                           const std::function<void()>& fused) {
-  const std::optional<Graph> reordered = in_leaner_order(graph, slack_bytes);
-  planning::Fused form = planning::fuse_within_memory(reordered ? *reordered : graph, target, options);
-  if (fused) fused();
-  std::vector<Launch> launches = emit(form.graph, form.sections, target, form.fusion);
-  Plan plan = assign_buffers(form.graph, std::move(launches), options.sparing);
+KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions options, const Observer& observer) {
+  observer.start("input");
+  observer.show({.graph = &graph});
+
+  planning::Rewriting first(graph, observer);
+  first.run("postpone", postpone, slack_bytes);
+  planning::Fused fused = planning::fuse_within_memory(first.graph(), target, options, observer);
+
+  observer.start("emit");
+  std::vector<Launch> launches = emit(fused.graph, fused.sections, target, fused.fusion);
+  observer.show({.graph = &fused.graph, .sections = &fused.sections, .launches = &launches});
+
+  observer.start("assign_buffers");
+  Plan plan = assign_buffers(fused.graph, std::move(launches), options.sparing);
   plan.lineage = std::make_shared<const Lineage>(graph);
+  observer.show({.graph = &fused.graph, .plan = &plan});
   return plan;
 }
 

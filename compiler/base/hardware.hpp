@@ -44,6 +44,9 @@ inline constexpr double aligned_fetch_nanoseconds = 1.35, straddling_fetch_nanos
 /// Its prefetcher stops at the end of a page, which has so many bytes on x86-64.
 inline constexpr int page_bytes = 4096;
 
+/// The columns that a work-item folds together: it reads a page of each row before it skips to the next.
+inline constexpr int cpu_columns = page_bytes / 4;
+
 /// The 32-bit words that its own cache holds, and that it reads in a cycle from there and from the shared one.
 /// Estimates.
 inline constexpr int own_cache_words = 1 << 18, own_cache_words_a_cycle = 8, shared_cache_words_a_cycle = 2;

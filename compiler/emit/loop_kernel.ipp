@@ -20,6 +20,7 @@ class LoopWriter {
  public:
   LoopWriter(const Graph& outer, const Value& scan, const std::vector<int>& results, const Target& target)
       : outer_(outer),
+        inputs_(scan.inputs),
         loop_(scan.loop()),
         schedule_(*loop_.schedule),
         body_(schedule_.body),
@@ -85,10 +86,11 @@ class LoopWriter {
 
   /// A pointer to where the source starts, and how to get from there to a time.
   void declare_source(const LoopBody::Source& source) {
-    const Value& value = outer_[source.outside];
+    const int outside = inputs_[graph_[source.inside].window().buffer];
+    const Value& value = outer_[outside];
     const std::string type = fmt::format("global const {}*", type_of(source.inside));
     std::string pointer =
-        out_.parameter(type + " restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = source.outside});
+        out_.parameter(type + " restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = outside});
     PlanArgument start{.value = source.start};
     if (value.floating())
       start = {.kind = PlanArgument::Kind::offset, .index = static_cast<int>(value.number), .value = source.start};
@@ -96,7 +98,7 @@ class LoopWriter {
       out_.write("{} += {};", pointer, out_.parameter("long", "offset", start));
     if (source.stride != 0) moving_[source.inside] = {type, pointer, number("stride", source.stride)};
     out_.set_storage(source.inside, {pointer});
-    launch().reads.push_back(source.outside);
+    launch().reads.push_back(outside);
     launch().command.bytes +=
         std::min(value.bytes(), graph_[source.inside].bytes() * (source.stride == 0 ? 1 : loop_.length));
   }
@@ -230,6 +232,7 @@ class LoopWriter {
   };
 
   const Graph& outer_;
+  const std::vector<int>& inputs_;
   const Loop& loop_;
   const Schedule& schedule_;
   const LoopBody& body_;

@@ -27,14 +27,6 @@ struct ReductionShape {
   std::vector<Staged> staged{};  // see row_staging.hpp
 };
 
-/// Into how many runs each row must be cut to fill the device. Above 1, a second kernel folds their results.
-KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target);
-
-/// The length of a run, but for a row's last.
-constexpr int64_t part_length(const Space& space) {
-  return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), 16) * 16;
-}
-
 /// Whether a GPU takes little longer to do it than to launch it. It then gets a map's work-groups, to share a launch.
 inline bool is_small(const Space& space, const Target& target) {
   constexpr int64_t most = hardware::elements_in_a_launch;

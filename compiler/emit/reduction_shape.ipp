@@ -13,8 +13,6 @@ namespace kiln::detail {
 
 namespace reduction_shapes {
 
-// A work-item reads a page of each row before it skips to the next.
-inline constexpr int cpu_columns = hardware::page_bytes / 4;
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
 inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
@@ -102,7 +100,7 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
   const int width = cpu_width(section, target, along);
   ReductionShape shape{.width = along < 8 ? 1 : width};
   if (space.inner > 1) {
-    shape.block = cpu_columns / width;
+    shape.block = hardware::cpu_columns / width;
   } else if (space.parts == 1 && space.length <= int64_t{cpu_slots} * shape.width) {
     const int words = order_passes(section, true).live_words;
     if (words > 0 && words <= cpu_live_words) shape.slots = cpu_slots;
@@ -111,19 +109,6 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
 }
 
 }  // namespace reduction_shapes
-
-KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target) {
-  const bool columns = space.inner > 1;
-  // The work-groups that there are without parts, and the least work that is worth a further one.
-  const int64_t group_columns = target.gpu ? 64 : reduction_shapes::cpu_columns;
-  const int64_t groups = space.outer * ceil_div(space.inner, group_columns);
-  const int64_t least = columns ? std::max<int64_t>(128, 8192 / std::min(space.inner, group_columns)) : 8192;
-  if (groups >= int64_t{target.gpu ? 2 : 4} * target.compute_units || space.length <= 8 * least) return 1;
-  const int64_t wanted = ceil_div(int64_t{target.gpu ? 32 : hardware::groups_a_core} * target.compute_units, groups);
-  Space split = space;
-  split.parts = std::min(wanted, space.length / least);
-  return ceil_div(space.length, part_length(split));
-}
 
 KILN_INLINE void keep_row(ReductionShape& shape, const Section& section, int words) {
   const int64_t turn = int64_t{shape.team} * shape.width, needed = ceil_div(section.space.length, turn);

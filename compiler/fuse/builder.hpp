@@ -12,8 +12,13 @@ namespace kiln::detail {
 
 class Builder {
  public:
+  Builder() { graph.simple = true; }
+
   /// A value equal to this one, which may be there already.
   KILN_INLINE int add(Value value);
+
+  /// The same for a value that the rules have been through.
+  KILN_INLINE int intern(Value value);
 
   /// A value that is never taken for another.
   KILN_INLINE int add_distinct(Value value);
@@ -23,7 +28,6 @@ class Builder {
   Graph graph;
 
  private:
-  KILN_INLINE int intern(Value value);
   KILN_INLINE int append(Value value, int first_equal);
 
   /// Evenly spaced views of one value, placed evenly, become one piece.

@@ -8,6 +8,7 @@
 
 namespace kiln::detail {
 
-KILN_INLINE void hoist(const Graph& graph, Groups& state);
+/// Says whether any group moved.
+KILN_INLINE bool hoist(const Graph& graph, Groups& state);
 
 }  // namespace kiln::detail

@@ -66,19 +66,21 @@ inline bool holds_much(const Graph& graph, const Groups& state, const Group& gro
   return bytes >= much_held && elements >= 4 * group.space.results();
 }
 
-inline void try_hoist(const Graph& graph, Groups& state, int id, const std::vector<int>& loads) {
+inline bool try_hoist(const Graph& graph, Groups& state, int id, const std::vector<int>& loads) {
   Group& group = state.groups[id];
   const auto over_a_base = [&](const Piece& piece) { return graph[piece.place].placement().has_base; };
-  if (std::ranges::any_of(group.pieces, over_a_base)) return;
+  if (std::ranges::any_of(group.pieces, over_a_base)) return false;
   const Producer last = last_producer(state, loads);
-  if (last.group >= 0 && try_join(graph, state, last.group, id, loads)) return;
+  if (last.group >= 0 && try_join(graph, state, last.group, id, loads)) return true;
   const bool waits_long = last.stage != INT_MAX && last.stage - group.stage > long_wait;
-  if (waits_long && holds_much(graph, state, group, loads)) group.stage = last.stage - 1;
+  if (!waits_long || !holds_much(graph, state, group, loads)) return false;
+  group.stage = last.stage - 1;
+  return true;
 }
 
 }  // namespace hoisting
 
-KILN_INLINE void hoist(const Graph& graph, Groups& state) {
+KILN_INLINE bool hoist(const Graph& graph, Groups& state) {
   std::vector<std::vector<int>> loads(state.groups.size());
   for (size_t id = 0; id < state.instances.size(); ++id) {
     const Instance& instance = state.instances[id];
@@ -89,7 +91,9 @@ KILN_INLINE void hoist(const Graph& graph, Groups& state) {
     if (!loads[group].empty()) order.push_back(static_cast<int>(group));
   }
   std::ranges::stable_sort(order, std::greater{}, [&](int group) { return state.groups[group].stage; });
-  for (const int group : order) hoisting::try_hoist(graph, state, group, loads[group]);
+  bool moved = false;
+  for (const int group : order) moved |= hoisting::try_hoist(graph, state, group, loads[group]);
+  return moved;
 }
 
 }  // namespace kiln::detail

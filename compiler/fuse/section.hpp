@@ -7,7 +7,6 @@
 
 #include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
-#include "groups.hpp"
 #include "operand.hpp"
 
 namespace kiln::detail {
@@ -50,9 +49,6 @@ struct Section {
   std::string_view reason;
   Moment made{};  // of the last value that it computes or loads
 };
-
-/// The groups as sections, in an order in which they can run.
-KILN_INLINE std::vector<Section> lower(const Graph& graph, Groups& state);
 
 /// Stores `from`, which reads a scalar or a value in memory, as all of `to`.
 KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, int to);

@@ -28,6 +28,7 @@ struct Graph {
   std::vector<int> checks;   // the values that hold each check's number, until the first pass
   std::vector<InputBuffer> buffers;
   std::set<std::string> notes;  // for people, on what was decided
+  bool simple = false;          // a Builder has made it, so there is nothing left to simplify
 
   const Value& operator[](int value) const { return values[static_cast<size_t>(value)]; }
   int size() const { return static_cast<int>(values.size()); }

@@ -114,6 +114,11 @@ struct Space {
   bool operator==(const Space&) const = default;
 };
 
+/// The length of a run, but for a row's last.
+constexpr int64_t part_length(const Space& space) {
+  return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), 16) * 16;
+}
+
 /// A layout over the elements of `space` as one over its rows, if it is constant along each. Otherwise unchanged.
 KILN_INLINE Layout narrow(const Layout& layout, const Space& space);
 

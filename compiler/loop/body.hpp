@@ -13,9 +13,10 @@
 namespace kiln::detail {
 
 struct LoopBody {
-  /// A value in memory. At time t the body sees it, as the buffer `inside`, from element start + t * stride on.
+  /// An input of the scan, in memory. At time t the body sees it, as the buffer `inside`, from element
+  /// start + t * stride on.
   struct Source {
-    int outside, inside;
+    int inside;
     int64_t start, stride;
   };
   struct Carry {
@@ -31,8 +32,13 @@ struct LoopBody {
 /// Which values of the body the results in `used` need, over any number of steps.
 KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<int>& used);
 
+struct ClosedBody {
+  LoopBody body;
+  std::vector<int> inputs;  // by source: a value of the outer graph, whose number later passes may change
+};
+
 /// `scan` is a value of `outer`. Each live product must multiply by a captured matrix, and has a tile, in order.
-KILN_INLINE LoopBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
-                                std::span<const LoopTile> tiles);
+KILN_INLINE ClosedBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+                                  std::span<const LoopTile> tiles);
 
 }  // namespace kiln::detail

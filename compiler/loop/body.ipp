@@ -20,7 +20,7 @@ class Closer {
         live_(live_values(loop_, used)),
         renamed_(live_.size(), -1) {}
 
-  LoopBody run(std::span<const LoopTile> tiles) && {
+  ClosedBody run(std::span<const LoopTile> tiles) && {
     auto tile = tiles.begin();
     for (int id = 0; id < loop_.body.size(); ++id) {
       if (!live_[id]) continue;
@@ -36,7 +36,7 @@ class Closer {
       if (k >= loop_.carries && std::ranges::find(used_, k) != used_.end()) output(k);
     }
     body_.graph = std::move(built_.graph);
-    return std::move(body_);
+    return {std::move(body_), std::move(inputs_)};
   }
 
  private:
@@ -86,7 +86,8 @@ class Closer {
     const Window window{static_cast<int>(body_.sources.size()), false, aligned};
     const int inside =
         built_.add_distinct({{.kind = Kind::buffer, .dtype = value.dtype, .size = high - low + 1, .detail = window}});
-    body_.sources.push_back({outside, inside, start, stride});
+    inputs_.push_back(outside);
+    body_.sources.push_back({inside, start, stride});
     parts.inner.offset = -low;
     return built_.view(inside, parts.inner);
   }
@@ -125,6 +126,7 @@ class Closer {
   std::vector<int> renamed_;
   Builder built_;
   LoopBody body_;
+  std::vector<int> inputs_;
 };
 
 }  // namespace body_closing
@@ -145,8 +147,8 @@ KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<in
   return live;
 }
 
-KILN_INLINE LoopBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
-                                std::span<const LoopTile> tiles) {
+KILN_INLINE ClosedBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+                                  std::span<const LoopTile> tiles) {
   return body_closing::Closer(outer, scan, used).run(tiles);
 }
 

@@ -29,7 +29,8 @@ struct Schedule {
 
 struct Scheduling {
   std::shared_ptr<const Schedule> schedule;
-  std::string refusal;  // why there is none
+  std::string refusal;        // why there is none
+  std::vector<int> inputs{};  // of the scan that has it
 };
 
 /// `scan` is a value of `outer`, of which the results in `used` are needed.

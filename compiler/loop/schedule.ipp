@@ -8,6 +8,7 @@
 
 #include "../base/hardware.hpp"
 #include "../fuse/form_groups.hpp"
+#include "../fuse/form_sections.hpp"
 #include "../fuse/hoist.hpp"
 #include "rows.hpp"
 #include "schedule.hpp"
@@ -47,7 +48,7 @@ class Scheduler {
     if (refusal.empty()) refusal = weigh();
     if (!refusal.empty()) return {nullptr, refusal};
     summarise();
-    return {std::make_shared<const Schedule>(std::move(plan_)), {}};
+    return {std::make_shared<const Schedule>(std::move(plan_)), {}, std::move(inputs_)};
   }
 
  private:
@@ -84,14 +85,16 @@ class Scheduler {
 
   Refusal form_phases(const Graph& outer, const std::vector<int>& used) {
     if (target_.gpu && batch_ > 0) plan_.team = team_for(matrices_, target_);
-    plan_.body = close_body(outer, scan_, used, tiles(0));
+    ClosedBody closed = close_body(outer, scan_, used, tiles(0));
+    plan_.body = std::move(closed.body);
+    inputs_ = std::move(closed.inputs);
     if (std::ranges::max(graph().values, {}, &Value::size).size > max_narrow_size)
       return "a step reaches too far into an array";
     Target unlimited = target_;  // only the loop as a whole has arguments
     unlimited.argument_bytes = 1 << 20;
     Groups groups = form_groups(graph(), unlimited, {.nearly_free = recomputed_cost});
     hoist(graph(), groups);
-    plan_.phases = lower(graph(), groups);
+    plan_.phases = form_sections(graph(), groups);
     std::erase_if(plan_.phases, [](const Section& phase) { return phase.code.empty(); });
     add_base_copies();
     if (plan_.phases.size() > max_phases) return "its body is too long for one kernel";
@@ -240,6 +243,7 @@ class Scheduler {
   std::vector<Weights> matrices_;
   std::vector<LoopTile> tiles_;
   Schedule plan_;
+  std::vector<int> inputs_;
 };
 
 }  // namespace scheduling

@@ -7,8 +7,8 @@
 #include <numeric>
 #include <utility>
 
-#include "../fuse/builder.hpp"
 #include "../loop/schedule.hpp"
+#include "copy.hpp"
 #include "pattern.hpp"
 #include "reroll.hpp"
 
@@ -20,28 +20,6 @@ using Role = Column::Role;
 
 // Each attempt goes over the whole graph.
 inline constexpr size_t max_attempts = 64;
-
-/// A graph in the making, from the values of another.
-struct Copy {
-  explicit Copy(const Graph& from) : from(from), renamed(from.values.size(), -1) {}
-
-  void add(int id) {
-    Value value = from[id];
-    for (int& input : value.inputs) input = renamed[input];
-    renamed[id] = built.add(std::move(value));
-  }
-
-  Graph finish() {
-    for (const int output : from.outputs) built.graph.outputs.push_back(renamed[output]);
-    built.graph.buffers = from.buffers;
-    built.graph.notes.insert(from.notes.begin(), from.notes.end());
-    return std::move(built.graph);
-  }
-
-  const Graph& from;
-  Builder built;
-  std::vector<int> renamed;
-};
 
 /// Copies a graph with a scan in place of a pattern: first what the scan needs, then the scan, then the rest.
 class Roller {
@@ -214,7 +192,7 @@ inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
 
 KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked) {
   if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
-  rerolling::Copy merged(graph);
+  Copy merged(graph);
   for (int id = 0; id < graph.size(); ++id) merged.add(id);
   Graph current = merged.finish();
 
@@ -224,7 +202,7 @@ KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target
     std::erase_if(steps, [&](int id) { return id < 0 || current[id].kind != Kind::product; });
     const auto pattern = std::ssize(steps) >= min_pattern_steps ? find_pattern(current, steps) : std::nullopt;
     if (!pattern || pattern->columns[0].role != Column::Role::computed) continue;
-    rerolling::Copy rolled(current);
+    Copy rolled(current);
     if (!rerolling::Roller(rolled, *pattern).roll(target, most_stacked)) continue;
     for (std::vector<int>& others : loops) {
       for (int& id : others) id = id < 0 ? id : rolled.renamed[id];

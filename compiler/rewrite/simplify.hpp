@@ -1,15 +1,15 @@
-// Rewrites a graph into the form that the fuser expects, without changing a bit of any element-wise value: what a
-// Builder merges is merged, work too narrow to fill the device is cut into two stages, and each scan either gets the
-// schedule of one kernel or is unrolled.
+// The fuser tells values apart by their numbers, and looks through one view at a time. So equal values must be one,
+// views of views one view, and reshapes gone. The rules are the Builder's, and change no bit of any value.
 #pragma once
 
+#include <optional>
+
 #include "../base/linkage.hpp"
-#include "../base/target.hpp"
 #include "../graph/graph.hpp"
 
 namespace kiln::detail {
 
-/// Values that no output needs may remain.
-KILN_INLINE Graph simplify(const Graph& graph, const Target& target, bool fusion);
+/// Nothing, if an earlier pass has put the graph through a Builder. Values that no output needs may remain.
+KILN_INLINE std::optional<Graph> simplify(const Graph& graph);
 
 }  // namespace kiln::detail

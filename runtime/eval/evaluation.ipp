@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
-#include "../../compiler/fuse/order.hpp"
+#include "../../compiler/fuse/order_sections.hpp"
 #include "../device/shutdown.hpp"
 #include "../settings/settings.hpp"
 #include "evaluation.hpp"

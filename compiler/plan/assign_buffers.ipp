@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "../base/lifetimes.hpp"
-#include "buffers.hpp"
+#include "assign_buffers.hpp"
 
 namespace kiln::detail {
 

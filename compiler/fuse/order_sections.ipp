@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "../base/lifetimes.hpp"
-#include "order.hpp"
+#include "order_sections.hpp"
 
 namespace kiln::detail {
 
@@ -163,26 +163,18 @@ KILN_INLINE int64_t eager_peak(const Graph& graph) {
   return peak_of(lifetimes);
 }
 
-KILN_INLINE std::optional<Graph> in_leaner_order(const Graph& graph, int64_t slack) {
-  const int64_t peak = eager_peak(graph);
-  if (peak <= slack) return std::nullopt;
-  Graph other = graph;
-  for (Value& value : other.values) value.made = 0;
-  return eager_peak(other) < peak / 2 ? std::optional(std::move(other)) : std::nullopt;
-}
-
-KILN_INLINE int64_t order_sections(const Graph& graph, std::vector<Section>& sections, MemoryBudget budget) {
+KILN_INLINE Ordering order_sections(const Graph& graph, std::vector<Section>& sections, MemoryBudget budget) {
   const sequencing::Sequencer sequencer(graph, sections);
   std::vector<int> stages(sections.size());
   std::ranges::transform(sections, stages.begin(), &Section::stage);
   const int64_t before = sequencer.peak(stages);
-  if (before <= budget.peak) return before;
+  if (before <= budget.peak) return {before, false};
   stages = sequencer.stages_in_batches(budget.batch);
   const int64_t after = sequencer.peak(stages);
-  if (after >= before) return before;
+  if (after >= before) return {before, false};
   for (size_t k = 0; k < sections.size(); ++k) sections[k].stage = stages[k];
   std::ranges::stable_sort(sections, std::greater{}, &Section::stage);
-  return after;
+  return {after, true};
 }
 
 }  // namespace kiln::detail
