@@ -26,6 +26,7 @@
 #include "eval/hoards.ipp"
 #include "eval/node.ipp"
 #include "eval/plan_cache.ipp"
+#include "eval/planning.ipp"
 #include "eval/relief.ipp"
 #include "eval/run.ipp"
 #include "eval/walk.ipp"

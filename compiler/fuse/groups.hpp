@@ -48,7 +48,8 @@ class Groups {
   KILN_INLINE Groups(const Graph& graph, const Target& target, int64_t most_written);
 
   /// The group that this one has become.
-  KILN_INLINE int find(int group);
+  KILN_INLINE int find(int group);  // which shortens the way for next time
+  KILN_INLINE int find(int group) const;
   Group& group_of(int instance) { return groups[find(instances[instance].group)]; }
 
   /// What `a` and `b` would be as one group, lists apart, if one kernel can do both within the device's limits.

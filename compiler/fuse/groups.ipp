@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "../base/convert.hpp"
 #include "../kernels/product/product.hpp"
 #include "groups.hpp"
@@ -36,9 +38,13 @@ KILN_INLINE Groups::Groups(const Graph& graph, const Target& target, int64_t mos
   }
 }
 
+KILN_INLINE int Groups::find(int group) const {
+  while (groups[group].merged_into >= 0) group = groups[group].merged_into;
+  return group;
+}
+
 KILN_INLINE int Groups::find(int group) {
-  int root = group;
-  while (groups[root].merged_into >= 0) root = groups[root].merged_into;
+  const int root = std::as_const(*this).find(group);
   while (group != root) group = std::exchange(groups[group].merged_into, root);
   return root;
 }

@@ -8,6 +8,7 @@
 #include "../settings/settings.hpp"
 #include "evaluate.hpp"
 #include "evaluation.hpp"
+#include "planning.hpp"
 #include "relief.hpp"
 #include "roster.hpp"
 
@@ -94,7 +95,7 @@ KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
   if (context == nullptr) return {};
   const Graph graph = Evaluator::only().walk.graph();
   lock.unlock();
-  return make_plan(graph, context->target(), {.fusion = fusion_enabled()});
+  return watched_plan(graph, context->target(), {.fusion = fusion_enabled()});
 }
 
 KILN_INLINE Resident resident(Node& node) {

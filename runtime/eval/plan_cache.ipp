@@ -4,6 +4,7 @@
 
 #include "../profile/stage.hpp"
 #include "plan_cache.hpp"
+#include "planning.hpp"
 
 namespace kiln::detail {
 
@@ -20,9 +21,9 @@ inline size_t weight_of(const Program& program) {
 
 KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options) {
   std::optional<StageTimer> timer(std::in_place, Stage::fuse);
-  return make_plan(graph, context.target(), options, {.on_start = [&](std::string_view pass) {
-                     if (pass == "emit") timer.emplace(Stage::emit);
-                   }});
+  return watched_plan(graph, context.target(), options, [&](std::string_view pass) {
+    if (pass == "emit") timer.emplace(Stage::emit);
+  });
 }
 
 KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context) {

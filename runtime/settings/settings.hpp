@@ -28,7 +28,7 @@ KILN_INLINE std::optional<int64_t> memory_limit();
 KILN_INLINE void set_fusion(bool enabled);
 KILN_INLINE bool fusion_enabled();
 
-/// KILN_LOG: any of "launch", "compile" and "source", with commas between; written to stderr.
+/// KILN_LOG: any of "launch", "compile", "source" and "passes", with commas between; written to stderr.
 KILN_INLINE void set_log(std::string_view topics);
 
 /// KILN_TARGET: narrows what kernels may use on the devices opened from now on, such as "group=64,f64=0".
@@ -36,13 +36,14 @@ KILN_INLINE void set_target(std::string_view narrowing);
 
 namespace detail {
 
-enum class Topic : uint8_t { launch = 1, compile = 2, source = 4 };
+enum class Topic : uint8_t { launch = 1, compile = 2, source = 4, passes = 8 };
 KILN_INLINE bool logs(Topic topic);
 KILN_INLINE void log_line(std::string_view line);
 
 KILN_INLINE std::string target_narrowing();
 
-/// Makes a warning in a kernel fail its build, on the devices opened from now on. For tests.
+/// Makes a warning in a kernel fail its build, on the devices opened from now on, and has every plan verified. For
+/// tests.
 KILN_INLINE void set_strict_builds(bool strict);
 KILN_INLINE bool strict_builds();
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
@@ -47,14 +49,13 @@ inline bool initial_fusion() {
 }
 
 inline unsigned parse_topics(std::string_view what, std::string_view text) {
+  constexpr std::array<std::string_view, 4> names{"launch", "compile", "source", "passes"};  // by their bits in Topic
   unsigned topics = 0;
   for (const std::string& name : split_list(text)) {
-    if (name != "launch" && name != "compile" && name != "source") {
-      throw Error(fmt::format("{}: '{}' is none of launch, compile and source.", what, name));
-    }
-    topics |= static_cast<unsigned>(name == "launch"    ? Topic::launch
-                                    : name == "compile" ? Topic::compile
-                                                        : Topic::source);
+    const auto bit = std::ranges::find(names, name) - names.begin();
+    if (bit == std::ssize(names))
+      throw Error(fmt::format("{}: '{}' is none of launch, compile, source and passes.", what, name));
+    topics |= 1U << bit;
   }
   return topics;
 }

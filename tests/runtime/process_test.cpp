@@ -130,6 +130,18 @@ TEST_CASE("a variable that makes no sense is an error that names it") {
   }
 }
 
+TEST_CASE("KILN_LOG=passes prints the form after each pass that changed it") {
+  const std::string log = run({"KILN_LOG=passes", KILN_CHILD, "compute"}).err;
+  size_t at = 0;
+  for (const char* part : {"kiln: pass input, ", " ms\n%0 = ", "pass simplify, ", "pass form_groups, ",
+                           "\ngroup 0: ", "pass form_sections, ", "\nsection 0: ", "pass emit, ",
+                           "pass assign_buffers, ", "ends: an output"}) {
+    INFO(part << " in\n" << log);
+    REQUIRE((at = log.find(part, at)) != std::string::npos);
+  }
+  CHECK_FALSE(contains(log, "lower_scans"));
+}
+
 TEST_CASE("KILN_LOG and KILN_PROFILE report to stderr or a file") {
   const Outcome outcome = run({"KILN_LOG=launch", "KILN_PROFILE=1", KILN_CHILD, "compute"});
   for (const char* part : {"kiln: launch", "Kiln profile", "\ncompute ", "Bound by"})

@@ -3,12 +3,12 @@
 #pragma once
 
 #include <array>
-#include <compiler/make_plan.hpp>
 #include <deque>
 #include <kiln/kiln.hpp>
 #include <ops/core/primitives.hpp>
-#include <runtime/eval/walk.hpp>
 #include <runtime/opencl/discovery.hpp>
+
+#include "forms.hpp"
 
 namespace kiln::test {
 
@@ -48,24 +48,12 @@ struct OnPaper : DeviceScope {
   explicit OnPaper(const detail::Target& target) : DeviceScope(paper::device(target)) {}
 };
 
+inline bool is_on_paper() { return current_device().record().id == nullptr; }
+
 /// An array that counts as evaluated. On paper it has no memory, and so may have any size.
 inline Array given(const Shape& shape, DType dtype = f32) {
   detail::Context& context = detail::current_context();
   return detail::from_buffer(context, context.allocate(shape.elements() * size_of(dtype)), shape, dtype);
-}
-
-/// What eval(outputs) would give the compiler. The outputs are pending, and of the current device.
-inline detail::Graph graph_for(const Arrays& outputs) {
-  std::vector<detail::Node*> roots;
-  for (const Array& output : outputs) roots.push_back(&detail::node_of(output));
-  detail::Walk walk;
-  walk.start(roots, detail::current_context());
-  walk.decide();
-  return walk.graph();
-}
-
-inline detail::Plan plan_for(const Arrays& outputs, detail::PlanOptions options = {}) {
-  return detail::make_plan(graph_for(outputs), detail::current_context().target(), options);
 }
 
 }  // namespace kiln::test

@@ -1,0 +1,70 @@
+// What the verifiers share: where in a form they are, and the rules that hold in more than one.
+#pragma once
+
+#include "../base/format.hpp"
+#include "verify.hpp"
+
+namespace kiln::detail::verifying {
+
+/// Named as print() names it. Nothing is formatted until a rule is broken.
+struct Site {
+  std::string_view prefix;
+  int64_t number;
+  const Site* within = nullptr;
+
+  std::string name() const {
+    return fmt::format("{}{}{}", within != nullptr ? within->name() + ", " : "", prefix, number);
+  }
+  void require(bool holds, std::string_view rule) const {
+    if (!holds) throw BrokenForm(fmt::format("{}: {}", name(), rule));
+  }
+};
+
+/// Runs `check`, and puts `where()` before any complaint of it.
+template <class Where, class Check>
+void within(Where where, Check check) {
+  try {
+    check();
+  } catch (const BrokenForm& broken) {
+    throw BrokenForm(fmt::format("{}, {}", where(), broken.what()));
+  }
+}
+
+template <class List>
+bool is_index(int64_t number, const List& list) {
+  return number >= 0 && number < std::ssize(list);
+}
+
+inline bool stays_within(const Layout& layout, int64_t size) {
+  const auto [low, high] = layout.bounds();
+  return layout.size() == 0 || (low >= 0 && high < size);
+}
+
+inline bool goes_over(const Layout& layout, const Space& space) {
+  return layout.size() == space.elements() || layout.size() == space.results();
+}
+
+/// Whether the value needs no kernel to be in memory.
+inline bool is_given(const Value& value) {
+  return value.kind == Kind::buffer || value.kind == Kind::parameter || value.size == 0;
+}
+
+inline void check_fold(const Site& site, Op op) {
+  site.require(op == Op::add || op == Op::multiply || op == Op::maximum || op == Op::minimum,
+               "a reduction must add, multiply, or take the maximum or minimum");
+}
+
+/// Of an element-wise operation, in a graph or in a section. `dtype_of(k)` is that of operand k.
+template <class DTypeOf>
+void check_apply(const Site& site, Op op, DType result, int operands, DTypeOf dtype_of) {
+  if (op == Op::custom) return;
+  site.require(operands == row_of(op).arity, "an operation must have as many operands as its row says");
+  if (op == Op::cast || op == Op::philox || op == Op::check_index || op == Op::wrap_index) return;
+  const int first = op == Op::where ? 1 : 0;
+  site.require(first == 0 || dtype_of(0) == boolean, "a condition must be boolean");
+  for (int k = first; k < operands; ++k) site.require(dtype_of(k) == dtype_of(first), "operands must have one dtype");
+  site.require(result == (row_of(op).predicate ? boolean : dtype_of(first)),
+               "an operation must give the dtype that its row says");
+}
+
+}  // namespace kiln::detail::verifying

@@ -1,0 +1,100 @@
+// Each pass that rewrites a graph, alone: its one job, and nothing where there is nothing to do.
+// Needs no device.
+#include <compiler/rewrite/fold_by_rows.hpp>
+#include <compiler/rewrite/lower_scans.hpp>
+#include <compiler/rewrite/simplify.hpp>
+#include <compiler/rewrite/split_products.hpp>
+#include <compiler/rewrite/split_reductions.hpp>
+
+#include "../../support/catch.hpp"
+#include "../../support/paper.hpp"
+
+using namespace kiln;
+using namespace kiln::test;
+using detail::Graph;
+using detail::Kind;
+using detail::Space;
+
+namespace {
+
+Graph simple(const Arrays& outputs) { return simplify(graph_for(outputs)).value(); }
+
+int64_t count(const Graph& graph, Kind kind) { return std::ranges::count(graph.values, kind, &detail::Value::kind); }
+
+std::vector<Space> folds(const Graph& graph) {
+  std::vector<Space> spaces;
+  for (const detail::Value& value : graph.values) {
+    if (value.kind == Kind::reduce) spaces.push_back(value.space());
+  }
+  return spaces;
+}
+
+Array centred(const Array& x) { return x - max(x, 1, keepdims); }
+
+Array running_sum(const Array& steps) {
+  const auto body = [](const Arrays& total, const Arrays& x) { return ScanResult{{total[0] + x[0]}, {}}; };
+  return scan(body, {given({steps.shape()[1]})}, {steps}).carry[0];
+}
+
+}  // namespace
+
+TEST_CASE("simplify merges equal values and views of views, once") {
+  const OnPaper device(paper::h100);
+  const Array x = given({8, 16});
+  const auto twice = [&] { return transpose(transpose(exp(x))) + exp(x); };
+  const Graph graph = simple({twice()});
+  CHECK(count(graph, Kind::map) == 2);
+  CHECK(graph[graph.outputs[0]].inputs == std::vector{1, 1});
+  CHECK_FALSE(simplify(graph));
+}
+
+TEST_CASE("lower_scans schedules a scan or unrolls it") {
+  const OnPaper device(paper::h100);
+  const Graph graph = graph_for({running_sum(given({5, 1000}))});
+  const Graph scheduled = lower_scans(graph, paper::h100, true).value(),
+              unrolled = lower_scans(graph, paper::h100, false).value();
+  REQUIRE(count(scheduled, Kind::scan) == 1);
+  CHECK(scheduled[scheduled[scheduled.outputs[0]].inputs[0]].loop().schedule->rows == 1000);
+  CHECK(count(unrolled, Kind::scan) == 0);
+  CHECK(count(unrolled, Kind::map) == 5);
+  CHECK_FALSE(lower_scans(unrolled, paper::h100, true));
+}
+
+TEST_CASE("a scheduled scan keeps its inputs when a later pass renumbers them") {
+  const OnPaper device(paper::h100);
+  const Forms forms = forms_for({running_sum(reshape(sum(given({20, 1 << 20}), 1), {5, 4}))});
+  REQUIRE(forms.changed_by("split_reductions"));
+  REQUIRE(forms.schedules().size() == 1);
+  CHECK(forms.plan.commands.size() == 3);
+  CHECK(forms.plan.commands.back().after == std::vector{1});
+}
+
+TEST_CASE("fold_by_rows takes a total row by row, if what it folds goes by rows") {
+  const OnPaper device(paper::h100);
+  const Array x = given({2048, 100});
+  const std::vector<Space> expected{{2048, 100}, {2048, 100}, {1, 2048}};
+  CHECK(folds(fold_by_rows(simple({sum(centred(x))}), paper::h100).value()) == expected);
+  CHECK(folds(fold_by_rows(simple({sum(centred(x), 1), sum(centred(x))}), paper::h100).value()) == expected);
+  CHECK_FALSE(fold_by_rows(simple({sum(x * x)}), paper::h100));
+  CHECK_FALSE(fold_by_rows(simple({sum(centred(given({2, 1 << 20})))}), paper::h100));  // its rows will be cut
+}
+
+TEST_CASE("split_reductions cuts rows that are too few to fill the device") {
+  const OnPaper device(paper::h100);
+  const std::vector<Space> expected{{2, 1 << 20, 1, 128}, {2, 128}};
+  CHECK(folds(split_reductions(simple({max(given({2, 1 << 20}), 1)}), paper::h100).value()) == expected);
+  CHECK_FALSE(split_reductions(simple({max(given({2048, 1 << 20}), 1)}), paper::h100));
+}
+
+TEST_CASE("split_products cuts long sums with few results, and adds their parts in f32") {
+  const OnPaper device(paper::h100);
+  const Graph graph =
+      split_products(simple({matmul(given({16, 65536}, f16), given({65536, 16}, f16))}), paper::h100).value();
+  const detail::Value &rounded = graph[graph.outputs[0]], &total = graph[rounded.inputs[0]],
+                      &partial = graph[total.inputs[0]];
+  CHECK(rounded.dtype == f16);
+  CHECK(partial.dtype == f32);
+  CHECK(partial.contraction().parts > 1);
+  CHECK(total.space() == Space{1, partial.contraction().parts, 256});
+  CHECK_FALSE(split_products(simple({matmul(given({4096, 4096}), given({4096, 4096}))}), paper::h100));
+}
