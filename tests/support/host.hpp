@@ -257,11 +257,19 @@ inline Host arg_extreme(const Host& x, const std::vector<int>& axes, bool larges
   return reduce(x, axes, i64, [&](const std::vector<Real>& row) { return Real(place_of_extreme(row, largest)); });
 }
 
-/// Of two matrices.
+/// Of matrices, or of batches of them with the same rank.
 inline Host matmul(const Host& a, const Host& b) {
-  return tabulated({a.shape[0], b.shape[1]}, a.dtype, [&](const Place& at) {
+  const int last = a.shape.size() - 1;
+  Shape shape = a.shape;
+  for (int axis = 0; axis < last - 1; ++axis) shape[axis] = std::max(a.shape[axis], b.shape[axis]);
+  shape[last] = b.shape[last];
+  return tabulated(shape, a.dtype, [&](const Place& at) {
     Real total = 0;
-    for (int64_t k = 0; k < a.shape[1]; ++k) total += a[{at[0], k}] * b[{k, at[1]}];
+    Place left = at, right = at;
+    for (int64_t k = 0; k < a.shape[last]; ++k) {
+      left[last] = right[last - 1] = k;
+      total += a[left] * b[right];
+    }
     return rounded(total, a.dtype);
   });
 }

@@ -124,10 +124,6 @@ class RandomProducts {
     return weights;
   }
 
- private:
-  int64_t upto(int64_t most) { return 1 + static_cast<int64_t>(engine_()) % std::max<int64_t>(most, 1); }
-  bool one_in(int64_t times) { return upto(times) == 1; }
-
   /// Calls `visit` with the positions in the input, the weights and the output of each term of a convolution.
   template <class Visit>
   static void each_term(const Shape& x, const Shape& w, const Shape& y, const Conv2dOptions& options, Visit visit) {
@@ -147,6 +143,10 @@ class RandomProducts {
       }
     }
   }
+
+ private:
+  int64_t upto(int64_t most) { return 1 + static_cast<int64_t>(engine_()) % std::max<int64_t>(most, 1); }
+  bool one_in(int64_t times) { return upto(times) == 1; }
 
   std::mt19937 engine_;
   int64_t largest_;
