@@ -1,41 +1,19 @@
 // Random graphs give the same fused, unfused and on the host; of every fifth the gradients are checked instead.
 // KILN_TEST_SEEDS=FIRST-LAST chooses the graphs.
-#include <sstream>
-
 #include "../support/catch.hpp"
 #include "../support/devices.hpp"
-#include "random_graph.hpp"
+#include "random/census.hpp"
+#include "random/random_graph.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
 
 namespace {
 
-std::string listing(const std::vector<Statement>& statements) {
-  std::string text;
-  for (size_t k = 0; k < statements.size(); ++k) {
-    const Statement& statement = statements[k];
-    text += fmt::format("{:2}: {} {} = {} of {}\n", k, statement.dtype, statement.shape, statement.text,
-                        statement.operands);
-  }
-  return text;
-}
-
-template <class T>
-std::vector<T> operands_of(const Statement& statement, const std::vector<T>& all) {
-  std::vector<T> operands;
-  for (const int operand : statement.operands) operands.push_back(all[operand]);
-  return operands;
-}
-
 /// Every array of the program, with one kernel for each operation.
-Hosts run_unfused(const std::vector<Statement>& statements) {
+Hosts run_unfused(const Program& statements) {
   const Unfused unfused;
-  Arrays arrays;
-  for (const Statement& statement : statements) {
-    Arrays operands = operands_of(statement, arrays);
-    arrays.push_back(statement.on_device(operands));
-  }
+  const Arrays arrays = run<Array>(statements);
   eval(arrays);
   Hosts values;
   for (const Array& x : arrays) values.push_back(download(x));
@@ -44,7 +22,7 @@ Hosts run_unfused(const std::vector<Statement>& statements) {
 
 /// Runs as a user's program would: most arrays are dropped after their last use, so that they fuse away and their
 /// buffers are overwritten, and some are evaluated on the way. The others are read at the end, in any order.
-void check_fused(const std::vector<Statement>& statements, const Hosts& expected, unsigned seed) {
+void check_fused(const Program& statements, const Hosts& expected, unsigned seed) {
   std::mt19937 generator(seed);
   const auto chance = [&](unsigned one_in) { return generator() % one_in == 0; };
   std::vector<size_t> last_use(statements.size(), SIZE_MAX);
@@ -87,22 +65,12 @@ void check_fused(const std::vector<Statement>& statements, const Hosts& expected
   }
 }
 
-/// The sum of the arrays that nothing else uses, each weighed element by element. `inputs` stand for the statements
-/// that have no operands.
-template <class T, class Apply, class Weigh>
-auto weighed_ends(const std::vector<Statement>& statements, const std::vector<T>& inputs, Apply apply, Weigh weigh) {
-  std::vector<T> all;
-  std::vector<bool> used(statements.size());
-  auto input = inputs.begin();
-  for (const Statement& statement : statements) {
-    std::vector<T> operands = operands_of(statement, all);
-    all.push_back(operands.empty() ? *input++ : apply(statement, operands));
-    for (const int operand : statement.operands) used[operand] = true;
-  }
-  decltype(weigh(all[0], Host())) total = 0;
-  for (size_t k = 0; k < statements.size(); ++k) {
-    if (!used[k]) total = total + weigh(all[k], tidy(statements[k].shape, f64, k));
-  }
+/// The sum of the arrays that nothing else uses, each weighed element by element.
+template <class T, class Weigh>
+auto weighed_ends(const Program& statements, const std::vector<T>& inputs, Weigh weigh) {
+  decltype(weigh(inputs[0], 0)) total = 0;
+  for (unsigned seed = 0; const T& end : ends_of(statements, run(statements, inputs)))
+    total = total + weigh(end, ++seed);
   return total;
 }
 
@@ -111,21 +79,15 @@ Real dot(const Host& a, const Host& b) {
 }
 
 /// Each gradient against finite differences on the host, along a random direction.
-void check_gradients(const std::vector<Statement>& statements) {
-  Hosts start;
-  Arrays arguments;
-  for (const Statement& statement : statements) {
-    if (!statement.operands.empty()) continue;
-    Arrays none;
-    start.push_back(statement.on_host({}));
-    arguments.push_back(statement.on_device(none));
-  }
+void check_gradients(const Program& statements, Census* census = nullptr) {
+  const Hosts start = inputs_of<Host>(statements);
   const auto on_device = [&](const Arrays& inputs) {
-    return weighed_ends(
-        statements, inputs, [](const Statement& statement, Arrays& in) { return statement.on_device(in); },
-        [](const Array& x, const Host& w) { return sum(x * upload(w)); });
+    return weighed_ends(statements, inputs,
+                        [](const Array& x, unsigned seed) { return sum(x * upload(tidy(x.shape(), f64, seed))); });
   };
+  const Arrays arguments = inputs_of<Array>(statements);
   const auto [value, grads] = value_and_grad(on_device, arguments);
+  if (census != nullptr) census->add(forms_for(grads));
   INFO(explain(grads));
   eval(grads);
 
@@ -134,8 +96,8 @@ void check_gradients(const std::vector<Statement>& statements) {
     const auto moved_by = [&](Real distance) {
       Hosts moved = start;
       for (size_t k = 0; k < direction.values.size(); ++k) moved[n].values[k] += distance * direction.values[k];
-      return weighed_ends(
-          statements, moved, [](const Statement& statement, const Hosts& in) { return statement.on_host(in); }, dot);
+      return weighed_ends(statements, moved,
+                          [](const Host& x, unsigned seed) { return dot(x, tidy(x.shape, f64, seed)); });
     };
     const Host grad = download(grads[n]);
     const Real above = moved_by(0x1p-20), slope = (above - moved_by(-0x1p-20)) * 0x1p19;
@@ -144,27 +106,22 @@ void check_gradients(const std::vector<Statement>& statements) {
   }
 }
 
-std::pair<unsigned, unsigned> seed_range() {
-  std::istringstream text(detail::environment("KILN_TEST_SEEDS").value_or("1-15"));
-  unsigned first = 0, last = 0;
-  char dash = 0;
-  if (!(text >> first >> dash >> last) || dash != '-' || first > last)
-    FAIL("KILN_TEST_SEEDS is FIRST-LAST, as in 1-5000");
-  return {first, last + 1};
+const char* narrowing_for(unsigned seed) { return std::array{as_it_is, gpu_shapes, cpu_shapes, least_gpu}[seed % 4]; }
+
+Recipe::Numbers numbers_for(unsigned seed) {
+  return !current_device().features().f64 ? Recipe::without_f64 : seed % 5 == 0 ? Recipe::polynomial : Recipe::any;
 }
 
 }  // namespace
 
 TEST_CASE("random graphs give the same fused, unfused and on the host") {
-  using Kind = RandomGraph::Kind;
-  const unsigned seed = GENERATE(Catch::Generators::range(seed_range().first, seed_range().second));
-  const char* narrowing = std::array{as_it_is, gpu_shapes, cpu_shapes, least_gpu}[seed % 4];
-  const DeviceScope scope(narrowed_device(narrowing));
-  const Kind kind = !current_device().features().f64 ? Kind::without_f64 : seed % 5 == 0 ? Kind::polynomial : Kind::any;
-  const std::vector<Statement> statements = RandomGraph(seed, kind).statements;
-  INFO("seed " << seed << " on '" << narrowing << "'\n" << listing(statements));
+  const std::pair seeds = chosen_seeds().value_or(std::pair{1U, 16U});
+  const unsigned seed = GENERATE_COPY(Catch::Generators::range(seeds.first, seeds.second));
+  const DeviceScope scope(narrowed_device(narrowing_for(seed)));
+  const Program statements = RandomGraph(seed, {numbers_for(seed)}).statements;
+  INFO("seed " << seed << " on '" << narrowing_for(seed) << "'\n" << listing(statements));
 
-  if (kind == Kind::polynomial) return check_gradients(statements);
+  if (numbers_for(seed) == Recipe::polynomial) return check_gradients(statements);
   // Each statement starts from the device's own operands, so that no rounding error grows.
   const Hosts unfused = run_unfused(statements);
   for (size_t k = 0; k < statements.size(); ++k) {
@@ -173,4 +130,30 @@ TEST_CASE("random graphs give the same fused, unfused and on the host") {
             "");
   }
   check_fused(statements, unfused, seed);
+}
+
+// These are exact from end to end, so the host is their oracle, and no unfused kernel is built.
+TEST_CASE("random graphs with scans, batched products and convolutions give what the host does") {
+  const auto [first, end] = chosen_seeds().value_or(std::pair{1U, 46U});
+  Census census;
+  for (unsigned seed = first; seed < end; ++seed) {
+    const DeviceScope scope(narrowed_device(narrowing_for(seed)));
+    const Program statements = RandomGraph(seed, {numbers_for(seed), true, true}).statements;
+    INFO("seed " << seed << " on '" << narrowing_for(seed) << "'\n" << listing(statements));
+    if (numbers_for(seed) == Recipe::polynomial) {
+      check_gradients(statements, &census);
+      continue;
+    }
+    const Arrays found = ends_of(statements, run<Array>(statements));
+    census.add(forms_for(found));
+    INFO(explain(found));
+    eval(found);
+    const Hosts expected = ends_of(statements, run<Host>(statements));
+    for (size_t k = 0; k < found.size(); ++k) {
+      INFO("end " << k);
+      CHECK(difference(found[k], expected[k]) == "");
+    }
+  }
+  // A device without f64 gets other graphs, and no gradients.
+  if (!chosen_seeds() && current_device().features().f64) census.check(1, {"reroll"});
 }
