@@ -1,5 +1,7 @@
-// Plans, pinned by counting kernels.
+// Plans, pinned by their forms and by counting kernels.
 // Needs no device.
+#include <compiler/emit/reduction_shape.hpp>
+#include <compiler/emit/scope.hpp>
 #include <compiler/plan/explain.hpp>
 #include <kiln/kiln.hpp>
 #include <numeric>
@@ -156,11 +158,12 @@ TEST_CASE("what is read through overlapping views is stored, in buffers that are
   const Array start = given({1 << 20});
   Array u = start;
   for (int step = 0; step < 40; ++step) u = stencil(u);
-  const Plan plan = plan_for({u});
+  const Forms forms = forms_for({u});
+  const Plan& plan = forms.plan;
   CHECK(plan.commands.size() <= 40);
   CHECK(plan.sources.size() <= 4);
   CHECK(bytes_allocated(plan) <= 3 * 4 * start.size());
-  CHECK(contains(detail::plan_as_text(plan), "overlapping views"));
+  CHECK(forms.sections.front().reason == "it is read through overlapping views");
 }
 
 TEST_CASE("a probe of each step does not keep the steps alive") {
@@ -191,9 +194,9 @@ TEST_CASE("equal work is done once") {
   const OnPaper device(paper::h100);
   const Array x = given({1000});
   const auto twice = [&] { return exp(x * 2) + exp(x * 2); };
-  const std::string text = plan_for({twice()}).sources.at(0).text;
-  const size_t body = text.find("kernel ");
-  CHECK(text.find("exp(", body) == text.rfind("exp("));
+  const Forms forms = forms_for({twice()});
+  REQUIRE(forms.sections.size() == 1);
+  CHECK(std::ranges::count(forms.sections[0].code, detail::Op::exp, &detail::Instruction::op) == 1);
 }
 
 TEST_CASE("no kernel passes a lesser device's limits, or mentions double") {
@@ -221,13 +224,19 @@ TEST_CASE("a CPU with 32-byte registers takes two for a long function, and a pag
   Target narrow = paper::cpu;
   narrow.vector_bytes = 32;
   const OnPaper device(narrow);
-  const auto text_of = [&](const Array& output) { return plan_for({output}).sources.at(0).text; };
+  const auto width_of_map = [&](const Array& output) {
+    return detail::cpu_width(forms_for({output}).sections.at(0), narrow, output.size());
+  };
+  const auto shape_of_reduction = [&](const Array& output) {
+    const Forms forms = forms_for({output});
+    return detail::reduction_shape(forms.graph, forms.sections.at(0), narrow);
+  };
   const Array a = given({4096, 1024});
-  CHECK(contains(text_of(a + 1), "const float8 "));
-  CHECK(contains(text_of(exp(a)), "const float16 "));
-  CHECK(contains(text_of(softmax_of(a)), "const float16 "));
-  CHECK(contains(text_of(softmax_of(given({4096, 10}))), "const float8 "));
-  CHECK(contains(text_of(sum(a, 0)), "b < 128"));
+  CHECK(width_of_map(a + 1) == 8);
+  CHECK(width_of_map(exp(a)) == 16);
+  CHECK(shape_of_reduction(softmax_of(a)).width == 16);
+  CHECK(shape_of_reduction(softmax_of(given({4096, 10}))).width == 8);
+  CHECK(shape_of_reduction(sum(a, 0)).block == 128);
 }
 
 TEST_CASE("a device on paper takes ordinary array code, but gives no value") {

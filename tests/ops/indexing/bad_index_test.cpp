@@ -3,6 +3,7 @@
 
 #include "../../support/catch.hpp"
 #include "../../support/devices.hpp"
+#include "../../support/forms.hpp"
 #include "../../support/runtime.hpp"
 
 using namespace kiln;
@@ -125,7 +126,7 @@ TEST_CASE("a loop is spoilt from the step with the bad index on") {
 
   Arrays states{array(Floats(16, 0), {2, 8})};
   for (int t = 0; t < 12; ++t) states.push_back(next(states.back(), all(t)));
-  CHECK(contains(explain(states), "have become a scan"));
+  CHECK(forms_for(states).changed_by("reroll"));
   eval(states);
   for (size_t t = 1; t <= 12; ++t) CHECK(complaint(states[t]).empty() == (t <= 7));
 

@@ -6,6 +6,7 @@
 
 #include "../../support/catch.hpp"
 #include "../../support/devices.hpp"
+#include "../../support/forms.hpp"
 #include "../../support/host.hpp"
 #include "../../support/runtime.hpp"
 
@@ -314,21 +315,25 @@ TEST_CASE("a geometry that cannot work says why") {
 TEST_CASE("a forced family overrides tuned tiles, and those the table") {
   const test::ScratchCache cache;
   const Choice choice(gpu_shapes, "automatic");
-  const auto plan = [](int64_t side) { return explain({matmul(stored({side, side}), stored({side, side}))}); };
-  REQUIRE(!contains(plan(200), "direct_4x1x256"));
+  const auto tile = [](int64_t side) {
+    const test::Forms forms = test::forms_for({matmul(stored({side, side}), stored({side, side}))});
+    const detail::Product product = describe_product(forms.graph, *forms.heroes(detail::Kind::product).at(0));
+    return choose_tiling(product, geometry_of(product), detail::current_context().target(), product.parts).tile;
+  };
+  REQUIRE(name_of(tile(200)) != "direct_4x1x256");
 
   const detail::TunedTile winner{{.counts = {1, 256, 256, 256}}, "direct_4x1x256"};
   CHECK(detail::store_tuning(current_device(), {&winner, 1}));
-  CHECK(contains(plan(200), winner.tile));
-  CHECK(!contains(plan(100), winner.tile));
+  CHECK(name_of(tile(200)) == winner.tile);
+  CHECK(name_of(tile(100)) != winner.tile);
   {
     const Choice as_a_new_process(gpu_shapes, "automatic");
-    CHECK(contains(plan(200), winner.tile));
+    CHECK(name_of(tile(200)) == winner.tile);
   }
   set_product_family(ProductFamily::cpu);
-  CHECK(contains(plan(200), "panels"));
+  CHECK(tile(200).kernel == detail::TileKernel::panels);
   set_product_family(ProductFamily::automatic);
   CHECK(detail::forget_tuning(current_device()));
-  CHECK(!contains(plan(200), winner.tile));
+  CHECK(name_of(tile(200)) != winner.tile);
   CHECK(contains(message_of<Error>([] { set_product_family("fastest"); }), "'fastest' is none of automatic, portable"));
 }

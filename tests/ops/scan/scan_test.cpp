@@ -4,6 +4,7 @@
 #include <random>
 #include <runtime/device/context.hpp>
 #include <tests/support/catch.hpp>
+#include <tests/support/forms.hpp>
 
 using namespace kiln;
 
@@ -87,7 +88,7 @@ int count(const std::string& text, std::string_view part) {
   return found;
 }
 
-int loop_kernels(const Arrays& results) { return count(explain(results), ". scan_"); }
+int64_t loop_kernels(const Arrays& results) { return std::ssize(test::forms_for(results).schedules()); }
 
 /// From the host, so that any device can have the same.
 Array noise(const Shape& shape, uint32_t seed, float scale = 1) {
@@ -266,7 +267,7 @@ TEST_CASE("a time-stepper is one kernel") {
   };
   check_against_loop([&] { return Problem{body, {noise({48, 3}, 1)}, {}, {}, {.length = 5}}; });
   const Problem large{body, {noise({100'000, 3}, 1)}, {}, {}, {.length = 1000}};
-  CHECK(explain(scanned(large, large.carry, {}, {}).carry).starts_with("1 launch of"));
+  CHECK(test::plan_for(scanned(large, large.carry, {}, {}).carry).commands.size() == 1);
 }
 
 TEST_CASE("random bodies agree with the plain loop") {
@@ -290,9 +291,8 @@ TEST_CASE("a plain loop over a cell is rolled up into the kernels of a scan") {
     Problem problem = recurrent(gru, 3, 8, 4, length);
     problem.inputs[0] = problem.inputs[0] * 2;
     const Arrays outputs = plain_loop(problem, problem.carry, problem.inputs, problem.captured).outputs;
-    const std::string plan = explain(outputs);
-    UNSCOPED_INFO(plan);
-    return std::stoi(plan);
+    UNSCOPED_INFO(explain(outputs));
+    return test::plan_for(outputs).commands.size();
   };
   CHECK(launches(200) == launches(20));
 }
@@ -330,9 +330,11 @@ TEST_CASE("a product that does not depend on the carry is done once, before the 
   };
   const auto make = [&] { return Problem{body, {noise({4, 8}, 1)}, {noise({3, 4, 5}, 2)}, {noise({5, 8}, 3)}}; };
   const Problem problem = make();
-  const std::string plan = explain(scanned(problem, problem.carry, problem.inputs, problem.captured).outputs);
-  CHECK(count(plan, ". matmul_") == 1);
-  CHECK(count(plan.substr(plan.find(". scan_")), "product(") == 0);
+  const test::Forms forms = test::forms_for(scanned(problem, problem.carry, problem.inputs, problem.captured).outputs);
+  CHECK(forms.heroes(detail::Kind::product).size() == 1);
+  REQUIRE(forms.schedules().size() == 1);
+  CHECK(std::ranges::count(forms.schedules()[0]->body.graph.values, detail::Kind::product, &detail::Value::kind) == 0);
+  CHECK(forms.graph[forms.sections.back().hero].kind == detail::Kind::scan);
   check_against_loop(make);
 }
 
