@@ -26,6 +26,9 @@ inline Array count_nonzero(const Array& x, Dims dims) { return count_nonzero(x, 
 
 namespace detail {
 
+/// Floats with the same spread. Integers are counted from their least, if f32 cannot tell them all apart.
+KILN_INLINE Array spread_alike(std::string_view op, const Array& x, const Axes& axes);
+
 /// How far f32 or f64 numbers lie from their mean, in a unit that keeps their squares in range. The axes are kept.
 struct Deviations {
   /// Numbers below `least` are not scaled up further than it would be.

@@ -14,12 +14,6 @@ namespace kiln {
 
 namespace detail::statistics {
 
-/// Floats with the same spread. Integers are counted from their least, if f32 cannot tell them all apart.
-inline Array spread_alike(std::string_view op, const Array& x, const Axes& axes) {
-  if (!is_integer(x.dtype()) || size_of(x.dtype()) < 4) return wide_float(x);
-  return integer_distance(x, fold(op, Op::minimum, x, axes, keepdims));
-}
-
 inline double degrees_of_freedom(const Deviations& deviations, double correction) {
   return std::max(static_cast<double>(deviations.count) - correction, 0.0);
 }
@@ -58,6 +52,11 @@ inline Array power_norm(const Array& x, const Axes& axes, double order) {
 
 }  // namespace detail::statistics
 
+KILN_INLINE Array detail::spread_alike(std::string_view op, const Array& x, const Axes& axes) {
+  if (!is_integer(x.dtype()) || size_of(x.dtype()) < 4) return wide_float(x);
+  return integer_distance(x, fold(op, Op::minimum, x, axes, keepdims));
+}
+
 // In two passes, which lose no digits to a large mean. The second also finds what rounding took from that mean.
 KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, const Axes& axes, double least)
     : count(fold_length(op, x.shape(), axes)) {
@@ -73,7 +72,7 @@ KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, 
 
 KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail;
-  const Array wide = statistics::spread_alike("var", x, axes);
+  const Array wide = spread_alike("var", x, axes);
   const Deviations deviations("var", wide, axes);
   const Array& scale = deviations.scale;
   const double divisor = statistics::degrees_of_freedom(deviations, correction);
@@ -87,7 +86,7 @@ KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correc
 
 KILN_INLINE Array std(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail;
-  const Deviations deviations("std", statistics::spread_alike("std", x, axes), axes);
+  const Deviations deviations("std", spread_alike("std", x, axes), axes);
   const Array root =
       statistics::power(deviations.squares / statistics::degrees_of_freedom(deviations, correction), 0.5);
   return rounded_like(with_dims(root / deviations.scale, x.shape(), axes, dims), x);
