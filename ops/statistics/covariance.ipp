@@ -1,0 +1,87 @@
+#pragma once
+
+#include <algorithm>
+#include <string_view>
+
+#include "../../compiler/base/format.hpp"
+#include "../arrange/rearrange.hpp"
+#include "../core/primitives.hpp"
+#include "../core/rule.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/between.hpp"
+#include "../elementwise/elementwise.hpp"
+#include "../elementwise/range.hpp"
+#include "../indexing/concat.hpp"
+#include "../product/matmul.hpp"
+#include "../reduce/statistics.hpp"
+#include "covariance.hpp"
+
+namespace kiln {
+
+namespace detail::covarying {
+
+inline Array turned(const Array& x) { return swapaxes(x, -1, -2); }
+
+/// Rows of f32 or f64 with the same deviations.
+inline Array variables(std::string_view op, const Array& x) {
+  if (x.ndim() == 0) throw ShapeError(fmt::format("{}: an array with no axes has no observations.", op));
+  return spread_alike(op, x.ndim() == 1 ? expand_dims(x) : x, -1);
+}
+
+inline Array variables(std::string_view op, const Array& x, const Array& y) {
+  const Array first = variables(op, x), second = variables(op, y);
+  Shape others = second.shape();
+  others[-2] = first.shape()[-2];
+  if (others != first.shape()) {
+    throw ShapeError(
+        fmt::format("{}: {} and {} must have the same batch and number of observations.", op, x.shape(), y.shape()));
+  }
+  return concat({first, second}, -2);
+}
+
+inline Array covariances(const Array& rows, double correction) {
+  const Deviations deviations("cov", rows, -1);
+  const Array &each = deviations.each, power = logb(deviations.scale);
+  const double divisor = std::max(static_cast<double>(deviations.count) - correction, 0.0);
+  // The product of two scales may be out of range, so the gradient must not pass through it.
+  return with_derivative(ldexp(matmul(each, turned(each)) / divisor, -(power + turned(power))),
+                         {rows, each, deviations.scale}, [divisor](const Backward& back) {
+                           const Array both = (back.cotangent() + turned(back.cotangent())) / divisor;
+                           return Arrays{matmul(both, back.inputs[1] / back.inputs[2])};
+                         });
+}
+
+/// The scales cancel.
+inline Array correlations(const Array& rows) {
+  const Array each = Deviations("corrcoef", rows, -1).each, products = matmul(each, turned(each));
+  const Array lengths = expand_dims(sqrt(diagonal(products)), -1);
+  return clip(products / (lengths * turned(lengths)), -1, 1);
+}
+
+inline Array of_one(const Array& result, const Array& x) {
+  return rounded_like(x.ndim() == 1 ? reshaped(result, {}) : result, x);
+}
+
+}  // namespace detail::covarying
+
+KILN_INLINE Array cov(const Array& x, double correction) {
+  using namespace detail::covarying;
+  return of_one(covariances(variables("cov", x), correction), x);
+}
+
+KILN_INLINE Array cov(const Array& x, const Array& y, double correction) {
+  using namespace detail::covarying;
+  return astype(covariances(variables("cov", x, y), correction), detail::float_result("cov", {&x, &y}));
+}
+
+KILN_INLINE Array corrcoef(const Array& x) {
+  using namespace detail::covarying;
+  return of_one(correlations(variables("corrcoef", x)), x);
+}
+
+KILN_INLINE Array corrcoef(const Array& x, const Array& y) {
+  using namespace detail::covarying;
+  return astype(correlations(variables("corrcoef", x, y)), detail::float_result("corrcoef", {&x, &y}));
+}
+
+}  // namespace kiln
