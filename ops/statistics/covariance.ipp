@@ -39,13 +39,25 @@ inline Array variables(std::string_view op, const Array& x, const Array& y) {
   return concat({first, second}, -2);
 }
 
+/// Of each row with each. A matrix product adds its terms in turn, and so loses digits over millions of them. Blocks
+/// are therefore multiplied apart and then summed; they are so long that their products are small beside the rows.
+inline Array products_of(const Array& rows) {
+  const Shape shape = rows.shape();
+  const int64_t count = shape[-2], length = std::max<int64_t>(4096, 4 * count), blocks = shape[-1] / length;
+  const auto in_turn = [](const Array& part) { return matmul(part, turned(part)); };
+  if (blocks < 2 || rows.size() == 0) return in_turn(rows);
+  const Array cut = swapaxes(reshape(rows(ellipsis, range(_, blocks * length)), {-1, count, blocks, length}), 1, 2);
+  const Array rest = in_turn(rows(ellipsis, range(blocks * length, _)));
+  return reshaped(sum(in_turn(cut), 1), rest.shape()) + rest;
+}
+
 inline Array covariances(const Array& rows, double correction) {
   const Deviations deviations("cov", rows, -1);
   const Array &each = deviations.each, power = logb(deviations.scale);
   const double divisor = std::max(static_cast<double>(deviations.count) - correction, 0.0);
   // The product of two scales may be out of range, so the gradient must not pass through it.
-  return with_derivative(ldexp(matmul(each, turned(each)) / divisor, -(power + turned(power))),
-                         {rows, each, deviations.scale}, [divisor](const Backward& back) {
+  return with_derivative(ldexp(products_of(each) / divisor, -(power + turned(power))), {rows, each, deviations.scale},
+                         [divisor](const Backward& back) {
                            const Array both = (back.cotangent() + turned(back.cotangent())) / divisor;
                            return Arrays{matmul(both, back.inputs[1] / back.inputs[2])};
                          });
@@ -53,7 +65,7 @@ inline Array covariances(const Array& rows, double correction) {
 
 /// The scales cancel.
 inline Array correlations(const Array& rows) {
-  const Array each = Deviations("corrcoef", rows, -1).each, products = matmul(each, turned(each));
+  const Array each = Deviations("corrcoef", rows, -1).each, products = products_of(each);
   const Array lengths = expand_dims(sqrt(diagonal(products)), -1);
   return clip(products / (lengths * turned(lengths)), -1, 1);
 }

@@ -255,6 +255,13 @@ TEST_CASE("the statistics are right for long integers, 16-bit weights and no obs
   CHECK(difference(bincount(zeros({3000}, i32), 2, array(1, f16)), {{2}, f16, {3000, 0}}) == "");
 }
 
+TEST_CASE("a covariance keeps its digits over millions of observations", "[large]") {
+  constexpr int64_t size = (1 << 23) + 6;
+  const Array signs = astype(arange(size) % 2 * 2 - 1, f32);
+  const Real a = 0.7F, b = -1.3F;
+  CHECK(error(cov(signs * 0.7F, signs * -1.3F, 0), {a * a, a * b, a * b, b * b}, 1024) == "");
+}
+
 TEST_CASE("the statistics with rules of their own have the gradients of finite differences") {
   check_gradients({{"nanquantile", [](const Array& a) { return nanquantile(with_holes(a), sigmoid(a(0)), 1); }},
                    {"nanvar", [](const Array& a) { return nanvar(with_holes(a), 1) + nanmean(with_holes(a), 1); }},
