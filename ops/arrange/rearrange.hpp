@@ -3,6 +3,7 @@
 
 #include <initializer_list>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "../core/array.hpp"
@@ -30,6 +31,9 @@ KILN_INLINE Array tile(const Array& x, const Shape& counts);
 namespace detail {
 
 KILN_INLINE Array repeat_each(const Array& x, const Array& counts, std::optional<int> axis);
+
+/// The shape of `x`. Throws ShapeError, naming `op`, if it has fewer than two axes.
+KILN_INLINE const Shape& matrix_shape(std::string_view op, const Array& x);
 
 /// Column minus row, over the last two axes of `shape`.
 KILN_INLINE Array diagonal_numbers(const Shape& shape);
@@ -69,6 +73,7 @@ KILN_INLINE Array pad(const Array& x, const PadWidths& widths, const Array& valu
 KILN_INLINE Array pad(const Array& x, const PadWidths& widths, PadMode mode);
 
 // Over the last two axes. Diagonal 0 is the main one, and 1 is above it.
+KILN_INLINE Array matrix_transpose(const Array& x);
 KILN_INLINE Array tril(const Array& x, Int diagonal = 0);
 KILN_INLINE Array triu(const Array& x, Int diagonal = 0);
 KILN_INLINE Array diagonal(const Array& x, Int offset = 0);

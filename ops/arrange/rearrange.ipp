@@ -38,11 +38,6 @@ inline Array with_copies(const Array& x, const Shape& shape, int64_t count, int6
   return view(x, shape, Layout::of({x.size() / inner, count, inner}, {inner, 0, 1}));
 }
 
-inline const Shape& matrix_shape(std::string_view op, const Array& x) {
-  if (x.ndim() < 2) throw ShapeError(fmt::format("{}: {} has fewer than two axes.", op, x.shape()));
-  return shape_of(x);
-}
-
 struct Padded {
   Padded(const Shape& from, const PadWidths& widths) : shape(from) {
     if (widths.axes.size() != 1 && std::ssize(widths.axes) != from.size()) {
@@ -74,6 +69,11 @@ inline Array folded_in(const Array& place, int64_t size, PadMode mode) {
 }
 
 }  // namespace rearranging
+
+KILN_INLINE const Shape& matrix_shape(std::string_view op, const Array& x) {
+  if (x.ndim() < 2) throw ShapeError(fmt::format("{}: {} has fewer than two axes.", op, x.shape()));
+  return shape_of(x);
+}
 
 KILN_INLINE Array diagonal_numbers(const Shape& shape) {
   const Shape matrix{shape[-2], shape[-1]};
@@ -198,16 +198,21 @@ KILN_INLINE Array pad(const Array& x, const PadWidths& widths, PadMode mode) {
   return padded;
 }
 
+KILN_INLINE Array matrix_transpose(const Array& x) {
+  detail::matrix_shape("matrix_transpose", x);
+  return swapaxes(x, -2, -1);
+}
+
 KILN_INLINE Array tril(const Array& x, Int diagonal) {
-  return where(detail::diagonal_numbers(detail::rearranging::matrix_shape("tril", x)) <= diagonal.value, x, false);
+  return where(detail::diagonal_numbers(detail::matrix_shape("tril", x)) <= diagonal.value, x, false);
 }
 
 KILN_INLINE Array triu(const Array& x, Int diagonal) {
-  return where(detail::diagonal_numbers(detail::rearranging::matrix_shape("triu", x)) >= diagonal.value, x, false);
+  return where(detail::diagonal_numbers(detail::matrix_shape("triu", x)) >= diagonal.value, x, false);
 }
 
 KILN_INLINE Array diagonal(const Array& x, Int offset) {
-  const Shape& from = detail::rearranging::matrix_shape("diagonal", x);
+  const Shape& from = detail::matrix_shape("diagonal", x);
   const int last = from.size() - 2;
   const int64_t above = std::clamp(offset.value, -from[-2], from[-1]);
   const int64_t row = std::max<int64_t>(-above, 0), column = std::max<int64_t>(above, 0);
