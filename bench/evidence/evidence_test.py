@@ -159,7 +159,8 @@ class Files(unittest.TestCase):
         page.write_text(f"Method\n{document.MARK}\nstale")
         document.write([run_of(kiln("softmax", 300), peer("softmax", 100), device="A <b> | & card")], self.folder)
         self.assertRegex(page.read_text(), r"(?s)^Method\n.*3\.00 x \| 1\.05 x, 1 launch: \*\*missed")
-        self.assertRegex(page.read_text(), r"(?s)Targets not measured, and not counted: \d+.*Not measured: `gelu_bf16`")
+        self.assertRegex(page.read_text(), r"(?s)Targets not measured, and not counted: \d+.*Not measured: `chain`")
+        self.assertNotIn("### Models", page.read_text())
         self.assertNotIn("stale", page.read_text())
         self.assertIn(
             "A <b> | & card", "".join(ElementTree.parse(self.folder / "performance.svg").getroot().itertext())

@@ -162,9 +162,10 @@ def device_lines(runs: list[Run]) -> Iterator[str]:
     for section in targets.sections(runs[0].gpu):
         found = [(target, latest(target, runs)) for target in section.targets]
         verdicts = [verdict for _, verdict in found if verdict]
+        if not verdicts:
+            continue
         yield f"### {section.title}\n"
-        if verdicts:
-            yield from table([{**cells(verdict), "Run": numbers[id(verdict.run)]} for verdict in verdicts])
+        yield from table([{**cells(verdict), "Run": numbers[id(verdict.run)]} for verdict in verdicts])
         if missing := [target.title for target, verdict in found if not verdict]:
             yield f"Not measured: {', '.join(missing)}.\n"
         for verdict in verdicts:
