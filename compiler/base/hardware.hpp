@@ -20,6 +20,12 @@ inline constexpr int warp = 32, unit_registers = 65536, item_registers = 255, re
 /// multiples of so many. From NVIDIA's occupancy calculator, cuda_occupancy.h.
 inline constexpr int partitions = 4, register_granule = 8;
 
+/// The most work-items of a work-group. From NVIDIA's CUDA C++ Programming Guide.
+inline constexpr int group_items = 1024;
+
+/// The work-groups that it is given at most, where each can loop over further tasks. An estimate.
+inline constexpr int most_groups_a_unit = 1024;
+
 /// The work-items that keep it busy. An estimate.
 inline constexpr int filling_items = resident_items / 2;
 

@@ -100,7 +100,7 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
 }
 
 /// The result values of each routine and scan. Those that nothing uses are added, for they are written all the same.
-inline std::map<int, std::vector<int>> results_by_anchor(Graph& graph) {
+inline std::map<int, std::vector<int>> results_by_hero(Graph& graph) {
   std::map<int, std::vector<int>> results;
   const int count = graph.size();
   for (int id = 0; id < count; ++id) {
@@ -115,7 +115,7 @@ inline std::map<int, std::vector<int>> results_by_anchor(Graph& graph) {
 
 KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& sections, const Target& target,
                                      bool fusion) {
-  const std::map<int, std::vector<int>> results = emitting::results_by_anchor(graph);
+  const std::map<int, std::vector<int>> results = emitting::results_by_hero(graph);
   std::vector<Launch> launches;
   std::vector<Draft> stage;
   for (size_t k = 0; k < sections.size(); ++k) {

@@ -78,7 +78,8 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std
                             : "for (long share = (tasks - 1) / get_global_size(0) + 1, t = get_global_id(0) * share, "
                               "\\\n    stop = min(t + share, tasks); t < stop; ++t)");
   const int group_size = target_.gpu ? std::min(target_.max_group_size, 128) : 1;
-  const int64_t most_groups = int64_t{target_.compute_units} * (target_.gpu ? 1024 : hardware::groups_a_core);
+  const int64_t most_groups =
+      int64_t{target_.compute_units} * (target_.gpu ? hardware::most_groups_a_unit : hardware::groups_a_core);
   arguments.insert(arguments.begin(), size_argument(tasks));
   return looped.launch_groups(name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
                               std::min(ceil_div(tasks, group_size), most_groups));

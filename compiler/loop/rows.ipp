@@ -24,12 +24,12 @@ KILN_INLINE bool stays_in_row(const Graph& graph, const std::vector<Section>& ph
   const auto strays = [&](const Access& access) {
     return access.value == value && !row_finding::own_row(access.layout, size, rows);
   };
-  const auto line_strays = [&](const Instruction& instruction) {
+  const auto instruction_strays = [&](const Instruction& instruction) {
     return instruction.code == Code::gather ? instruction.access.value == value && rows > 1
                                             : strays(instruction.access);
   };
   return size % rows == 0 && std::ranges::none_of(phases, [&](const Section& phase) {
-           return std::ranges::any_of(phase.reads, strays) || std::ranges::any_of(phase.code, line_strays);
+           return std::ranges::any_of(phase.reads, strays) || std::ranges::any_of(phase.code, instruction_strays);
          });
 }
 

@@ -32,6 +32,9 @@ inline constexpr size_t max_phases = 48;
 // A row of no more elements than this lives in one GPU work-item's registers.
 inline constexpr int64_t small_row = 16;
 
+// All that a GPU work-item keeps of such a row: about as much as its registers hold.
+inline constexpr int64_t gpu_row_bytes = 1024;
+
 // A CPU work-item's row lives on a thread's stack.
 inline constexpr int64_t cpu_row_bytes = 128 << 10;
 inline constexpr int64_t cpu_product_rows = 6;
@@ -174,7 +177,7 @@ class Scheduler {
   /// Local memory goes to what the phases store, then to the sequences, then to weights.
   Refusal fill_chip() {
     const bool shared = plan_.team > 1;
-    int64_t room = shared ? target_.local_bytes - 8 * plan_.team - 256 : target_.gpu ? 1024 : cpu_row_bytes;
+    int64_t room = shared ? target_.local_bytes - 8 * plan_.team - 256 : target_.gpu ? gpu_row_bytes : cpu_row_bytes;
     for (const int value : on_chip()) room -= row_bytes(value);
     if (room < 0) return "a row that is independent of the others does not fit on chip";
     for (const LoopBody::Source& source : plan_.body.sources) {

@@ -75,7 +75,8 @@ KILN_INLINE int team_for(std::span<const Weights> matrices, const Target& target
     return product_cycles(tile_weights(matrices, team, target.local_bytes * 3 / 4, target), team) + team / 16;
   };
   int best = std::min(hardware::warp, target.max_group_size);
-  for (int team = 2 * hardware::warp; team <= std::min(1024, target.max_group_size); team += hardware::warp) {
+  const int largest = std::min(hardware::group_items, target.max_group_size);
+  for (int team = 2 * hardware::warp; team <= largest; team += hardware::warp) {
     if (cycles(team) < cycles(best)) best = team;
   }
   return best;

@@ -52,11 +52,11 @@ KILN_INLINE std::string plan_as_graphviz(const Plan& plan) {
   for (size_t k = 0; k < plan.commands.size(); ++k) {
     const Command& command = plan.commands[k];
     text +=
-        fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    step{0} [label={2}];\n  }}\n", k + 1,
+        fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    command{0} [label={2}];\n  }}\n", k + 1,
                     dot_string(fmt::format("{}. {}", k + 1, explaining::name_of(plan, command))),
                     dot_string(fmt::format("{}ends: {}\n", explaining::expression_of(plan, command), command.reason)));
     for (const int earlier : command.after) {
-      text += fmt::format("  step{0} -> step{1} [ltail=cluster_{0}, lhead=cluster_{1}];\n", earlier + 1, k + 1);
+      text += fmt::format("  command{0} -> command{1} [ltail=cluster_{0}, lhead=cluster_{1}];\n", earlier + 1, k + 1);
     }
   }
   return text + "}\n";

@@ -56,7 +56,7 @@ class Reverser {
     return node.visit != visit_ && node.traces.latest >= trace_ &&
            (is_float(node.dtype()) || node.operation.has_results());
   }
-  int step_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
+  int entry_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
 
   int order_from(Node& output) {
     std::vector<std::pair<Node*, size_t>> stack;
@@ -70,16 +70,16 @@ class Reverser {
         continue;
       }
       const bool reached =
-          std::ranges::any_of(sources, [&](const NodeRef& source) { return step_of(*source.get()) != none; });
+          std::ranges::any_of(sources, [&](const NodeRef& source) { return entry_of(*source.get()) != none; });
       node->visit = visit_;
       node->index = reached ? static_cast<int32_t>(entries_.size()) : none;
       if (reached) {
         entries_.push_back({node, source_entries_.size()});
-        for (const NodeRef& source : sources) source_entries_.push_back(step_of(*source.get()));
+        for (const NodeRef& source : sources) source_entries_.push_back(entry_of(*source.get()));
       }
       stack.pop_back();
     }
-    return step_of(output);
+    return entry_of(output);
   }
 
   void reverse(int entry) {

@@ -24,7 +24,7 @@ KILN_INLINE std::string kernel_key(const Toolchain& toolchain, const KernelSourc
 
 inline constexpr std::string_view recipe_mark = "kiln recipe ";
 
-// With the toolchain in it, all the kernels of one file have the same, as those of a binary do.
+// The toolchain is in it so that one text for two devices makes two files: export makes one binary of each.
 KILN_INLINE std::string as_recipe(const Toolchain& toolchain, std::string_view text) {
   const std::string maker = digest({toolchain.device, toolchain.platform, toolchain.driver, toolchain.options});
   return fmt::format("{}{}\n{}", recipe_mark, maker, text);

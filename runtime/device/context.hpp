@@ -84,7 +84,7 @@ class Context {
 
  private:
   DeviceRecord& record_;
-  const Target target_;
+  const Target& target_;  // the state's, if there is one
   State* const state_;
 };
 

@@ -51,7 +51,7 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
   auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);
   profile_if_asked();
-  const Target target = state->target;
+  const Target& target = state->target;
   auto* opened = new Context(record, target, state.release());
   settle_before_exit();
   add_open_queue(opened->state().queue);
@@ -86,8 +86,8 @@ KILN_INLINE BufferRef Context::allocate(int64_t bytes) {
 KILN_INLINE void Context::upload(std::span<const std::byte> data, const Buffer& to, int64_t offset) {
   if (state_ == nullptr) return;
   const StageTimer timer(Stage::upload, std::ssize(data));
-  state().pool.with_room("upload", to.bytes,
-                         [&] { state().staging.write(memory_of(to), data, static_cast<size_t>(offset)); });
+  state_->pool.with_room("upload", to.bytes,
+                         [&] { state_->staging.write(memory_of(to), data, static_cast<size_t>(offset)); });
 }
 
 KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span<std::byte> to) {
@@ -97,12 +97,13 @@ KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span
     return download(*readable, offset, to);
   }
   const StageTimer timer(Stage::download, std::ssize(to));
-  if (is_suspect(from)) state().faults.request();
-  if (profiling()) context::wait(state());  // tells the wait for the kernels from the copy
-  state().pool.with_room("read", std::ssize(to),
-                         [&] { state().staging.read(memory_of(from), static_cast<size_t>(offset), to); });
-  state().pool.require_sound(from);
-  state().faults.require_unspoilt(from);
+  State& state = this->state();
+  if (is_suspect(from)) state.faults.request();
+  if (profiling()) context::wait(state);  // tells the wait for the kernels from the copy
+  state.pool.with_room("read", std::ssize(to),
+                       [&] { state.staging.read(memory_of(from), static_cast<size_t>(offset), to); });
+  state.pool.require_sound(from);
+  state.faults.require_unspoilt(from);
 }
 
 KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<const KernelSource> sources) {

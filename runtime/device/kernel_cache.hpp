@@ -24,7 +24,7 @@ struct Kernel {
   uint64_t buffers_released = 0;                   // when those were set
 };
 
-/// For PoCL that is a second compile, during which it runs nothing.
+/// A program's binary. For PoCL that is a second compile, during which it runs nothing.
 KILN_INLINE std::string fetch_binary(cl_program program, const Toolchain& toolchain);
 
 class KernelCache {

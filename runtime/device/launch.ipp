@@ -68,34 +68,36 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
 // Nothing throws once the kernel is enqueued, so a caller that sees an error knows that no buffer was written.
 KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes) {
   if (groups == 0) return;  // OpenCL 1.2 calls an empty launch an error
-  if (*state().queue.failures != 0) {
-    for (const Argument& argument : arguments) state().pool.require_sound(argument.bits);
+  State& state = this->state();
+  if (*state.queue.failures != 0) {
+    for (const Argument& argument : arguments) state.pool.require_sound(argument.bits);
   }
-  launching::keep_pace(state());
+  launching::keep_pace(state);
   if (logs(Topic::launch)) {
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
                          format_bytes(bytes)));
   }
-  const auto gate = state().gated ? std::unique_lock(pocl_gate()) : std::unique_lock<std::mutex>();
-  LaunchTimer timer(state().profiled, kernel.id, kernel.name, groups, bytes);
-  cl_int status = launching::enqueue(state(), kernel, arguments, groups, timer.event());
+  const auto gate = state.gated ? std::unique_lock(pocl_gate()) : std::unique_lock<std::mutex>();
+  LaunchTimer timer(state.profiled, kernel.id, kernel.name, groups, bytes);
+  cl_int status = launching::enqueue(state, kernel, arguments, groups, timer.event());
   if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
-    state().pool.trim();
-    status = launching::enqueue(state(), kernel, arguments, groups, timer.event());
+    state.pool.trim();
+    status = launching::enqueue(state, kernel, arguments, groups, timer.event());
   }
-  if (status != CL_SUCCESS) launching::explain_refusal(state(), kernel, status, bytes);
+  if (status != CL_SUCCESS) launching::explain_refusal(state, kernel, status, bytes);
   ++counters().launches;
   timer.enqueued();
 }
 
 KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {
   if (bytes == 0 || from.handle == to.handle) return;  // OpenCL calls both an error
-  state().pool.require_sound(from);
-  launching::keep_pace(state());
+  State& state = this->state();
+  state.pool.require_sound(from);
+  launching::keep_pace(state);
   const std::string name = "(copy)";
-  LaunchTimer timer(state().profiled, name, name, 0, 2 * bytes);
-  state().pool.with_room("copy", bytes, [&] {
-    check(clEnqueueCopyBuffer(state().queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
+  LaunchTimer timer(state.profiled, name, name, 0, 2 * bytes);
+  state.pool.with_room("copy", bytes, [&] {
+    check(clEnqueueCopyBuffer(state.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
                               static_cast<size_t>(bytes), 0, nullptr, timer.event()),
           "clEnqueueCopyBuffer");
   });

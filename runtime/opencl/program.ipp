@@ -26,9 +26,12 @@ inline constexpr const char* allow_wide_vectors = R"(#ifdef __has_warning
 
 inline constexpr std::string_view sm_90 = ".target sm_90";
 
+/// The compiler passes this on to the assembler for sm_90, which refuses it.
 inline constexpr const char* only_for_sm_90a = R"(
 kernel void only_for_sm_90a() { asm volatile("wgmma.fence.sync.aligned;"); }
 )";
+
+inline constinit std::atomic<bool> any_built = false;
 
 inline std::string renamed(Sources sources, size_t index, const std::string& symbol) {
   return sources.size() == 1 ? symbol : fmt::format("{}_k{}", symbol, index);
@@ -131,17 +134,17 @@ KILN_INLINE std::string ProgramBuilder::text_of(Sources sources) const {
 }
 
 KILN_INLINE Owned<cl_program> ProgramBuilder::from_text(std::string_view text) const {
+  // PoCL 3 takes 116 MiB for its first program, and 6 for a later one.
+  require_host_room(program::any_built ? 16 : 128, "compile");
   const char* start = text.data();
   const size_t size = text.size();
   return create("clCreateProgramWithSource", clCreateProgramWithSource, queue_.context.get(), 1U, &start, &size);
 }
 
 KILN_INLINE Owned<cl_program> ProgramBuilder::build_text(std::string_view text) const {
-  static constinit std::atomic<bool> first = true;
-  require_host_room(first ? 128 : 16, "compile");  // PoCL 3 takes 116 MiB for its first program, and 6 for a later one
   auto built = from_text(text);
   compile(built.get(), text);
-  first = false;
+  program::any_built = true;
   return built;
 }
 

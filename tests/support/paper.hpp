@@ -27,16 +27,17 @@ inline constexpr std::array all{cpu, gpu, least, a100, h100};
 /// The same for equal targets.
 inline Device device(const detail::Target& target) {
   struct Sheet {
-    explicit Sheet(const detail::Target& target) : context(record, target, nullptr) {
+    explicit Sheet(const detail::Target& stated) : target(stated) {
       record.info.kind = target.gpu ? DeviceKind::discrete_gpu : DeviceKind::cpu;
       record.context = &context;
     }
     detail::DeviceRecord record{nullptr, {-1, {}, "paper", "paper", "none", INT64_MAX, INT64_MAX}};
-    detail::Context context;
+    detail::Target target;
+    detail::Context context{record, target, nullptr};
   };
   static auto* const sheets = new std::deque<Sheet>;  // a context is never destroyed
   for (Sheet& sheet : *sheets) {
-    if (sheet.context.target() == target) return Device(sheet.record);
+    if (sheet.target == target) return Device(sheet.record);
   }
   return Device(sheets->emplace_back(target).record);
 }

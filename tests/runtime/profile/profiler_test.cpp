@@ -165,7 +165,7 @@ TEST_CASE("a drawn plan has a cluster for each kernel, and its names stay text")
   plan.commands[1].after = {0};
   const std::string drawn = plan_as_graphviz(plan);
   CHECK(contains(drawn, "subgraph cluster_2"));
-  CHECK(contains(drawn, "step1 -> step2"));
+  CHECK(contains(drawn, "command1 -> command2"));
   CHECK(contains(drawn, R"(label="1. a \"naïve\"\l\\N &amp;lt; 步";)"));
   CHECK(contains(explain_graphviz({array({1.F, 2.F}) + 1}), "1. map_add_f32"));
 }
