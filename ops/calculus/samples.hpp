@@ -2,10 +2,10 @@
 // in which the floats among the operands meet, or f32.
 #pragma once
 
-#include <concepts>
 #include <optional>
 
 #include "../core/array.hpp"
+#include "../core/yielding.hpp"
 
 namespace kiln {
 
@@ -20,15 +20,9 @@ KILN_INLINE Array interp(const Array& x, const Array& xp, const Array& fp, const
 /// The integral by the trapezoidal rule.
 KILN_INLINE Array trapezoid(const Array& y, const Array& spacing = 1, int axis = -1);
 
-namespace detail {
-KILN_INLINE Array sampled_slopes(const Array& y, const Array& spacing, std::optional<int> axis, int edge_order);
-}
-
 /// The slope at each sample, by central differences, and at the ends by one-sided ones of order 1 or 2. Only a vector
-/// needs no axis. It is a template so that a program's own gradient() is preferred.
-template <std::same_as<Array> A>
-Array gradient(const A& y, const Array& spacing = 1, std::optional<int> axis = {}, int edge_order = 1) {
-  return detail::sampled_slopes(y, spacing, axis, edge_order);
-}
+/// needs no axis.
+KILN_INLINE Array gradient(const detail::Yielding& y, const detail::Yielding& spacing = 1, std::optional<int> axis = {},
+                           int edge_order = 1);
 
 }  // namespace kiln

@@ -98,8 +98,9 @@ inline Array parabola_slope(const Samples& samples, Samples::Window at, int poin
 
 }  // namespace detail::sampled
 
-KILN_INLINE Array detail::sampled_slopes(const Array& y, const Array& spacing, std::optional<int> axis,
-                                         int edge_order) {
+KILN_INLINE Array gradient(const detail::Yielding& y, const detail::Yielding& spacing, std::optional<int> axis,
+                           int edge_order) {
+  using namespace detail;
   if (!axis && y.ndim() != 1)
     throw ShapeError(fmt::format("gradient: {} is not a vector. Name an axis, as in gradient(y, 1, axis).", y.shape()));
   if (edge_order != 1 && edge_order != 2)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../core/array.hpp"
+#include "../core/yielding.hpp"
 
 namespace kiln {
 
@@ -15,39 +16,16 @@ KILN_INLINE Array tensordot(const Array& a, const Array& b, const Axes& of_a, co
 /// The dot products of the vectors along `axis` of each. The other axes broadcast.
 KILN_INLINE Array vecdot(const Array& a, const Array& b, int axis = -1);
 
-namespace detail {
-
-KILN_INLINE Array outer_product(const Array& a, const Array& b);
-KILN_INLINE Array kronecker_product(const Array& a, const Array& b);
-KILN_INLINE Array cross_product(const Array& a, const Array& b, int axis);
-KILN_INLINE Array diagonal_sum(const Array& x, Int offset);
-
-}  // namespace detail
-
-// Programs often have a function of their own with one of these names. These are templates so that it is preferred.
-
 /// Each element of `a` times each of `b`, as a matrix. Both are flattened.
-template <class = void>
-Array outer(const Array& a, const Array& b) {
-  return detail::outer_product(a, b);
-}
+KILN_INLINE Array outer(const detail::Yielding& a, const detail::Yielding& b);
 
 /// A block for each element of `a`, which is that element times `b`. The one with fewer axes gains leading ones.
-template <class = void>
-Array kron(const Array& a, const Array& b) {
-  return detail::kronecker_product(a, b);
-}
+KILN_INLINE Array kron(const detail::Yielding& a, const detail::Yielding& b);
 
 /// Of the vectors of 3 along `axis` of each. The other axes broadcast.
-template <class = void>
-Array cross(const Array& a, const Array& b, int axis = -1) {
-  return detail::cross_product(a, b, axis);
-}
+KILN_INLINE Array cross(const detail::Yielding& a, const detail::Yielding& b, int axis = -1);
 
 /// sum() of diagonal(): over the last two axes.
-template <class = void>
-Array trace(const Array& x, Int offset = 0) {
-  return detail::diagonal_sum(x, offset);
-}
+KILN_INLINE Array trace(const detail::Yielding& x, Int offset = 0);
 
 }  // namespace kiln

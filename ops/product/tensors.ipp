@@ -16,9 +16,7 @@
 
 namespace kiln {
 
-namespace detail {
-
-namespace tensors {
+namespace detail::tensors {
 
 [[noreturn]] inline void refuse(std::string_view op, const Array& a, const Array& b, const std::string& reason) {
   throw ShapeError(fmt::format("{}: cannot multiply {} by {}: {}.", op, a.shape(), b.shape(), reason));
@@ -51,9 +49,10 @@ struct Vectors {
 /// A number stays weak.
 inline Array flattened(const Array& x, const Shape& shape) { return x.detail_weak() ? x : reshaped(x, shape); }
 
-}  // namespace tensors
+}  // namespace detail::tensors
 
-KILN_INLINE Array outer_product(const Array& a, const Array& b) {
+KILN_INLINE Array outer(const detail::Yielding& a, const detail::Yielding& b) {
+  using namespace detail;
   const Shape shape{a.size(), b.size()};
   check_shape("outer", shape);
   const Array column = tensors::flattened(a, {a.size(), 1}), row = tensors::flattened(b, {b.size()});
@@ -61,7 +60,8 @@ KILN_INLINE Array outer_product(const Array& a, const Array& b) {
 }
 
 // Axis by axis, since one view of the blocks would need twice as many axes.
-KILN_INLINE Array kronecker_product(const Array& a, const Array& b) {
+KILN_INLINE Array kron(const detail::Yielding& a, const detail::Yielding& b) {
+  using namespace detail;
   if (a.ndim() == 0 || b.ndim() == 0) return apply(Op::multiply, {&a, &b}, "kron");
   if (b.size() > 0 && a.size() > max_elements / b.size())
     tensors::refuse("kron", a, b, "the result is past the limit of 2^56 elements");
@@ -72,11 +72,12 @@ KILN_INLINE Array kronecker_product(const Array& a, const Array& b) {
   return apply(Op::multiply, {&spread, &blocks}, "kron");
 }
 
-KILN_INLINE Array cross_product(const Array& a, const Array& b, int axis) {
+KILN_INLINE Array cross(const detail::Yielding& a, const detail::Yielding& b, int axis) {
+  using namespace detail;
   const tensors::Vectors vectors("cross", a, b, axis);
   if (vectors.length != 3)
     tensors::refuse("cross", a, b, fmt::format("axis {} has size {}, not 3", axis, vectors.length));
-  const DType dtype = common_dtype("cross", std::array{&a, &b});
+  const DType dtype = common_dtype("cross", std::array<const Array*, 2>{&a, &b});
   if (dtype == boolean) throw TypeError("cross: not defined for boolean. Cast with astype() first.");
   // A roll reads its source from memory, so the cast comes after it.
   const auto rolled = [&](const Array& x, int shift) {
@@ -85,12 +86,10 @@ KILN_INLINE Array cross_product(const Array& a, const Array& b, int axis) {
   return moveaxis(astype(rolled(a, -1) * rolled(b, 1) - rolled(a, 1) * rolled(b, -1), dtype), -1, axis);
 }
 
-KILN_INLINE Array diagonal_sum(const Array& x, Int offset) {
-  matrix_shape("trace", x);
+KILN_INLINE Array trace(const detail::Yielding& x, Int offset) {
+  detail::matrix_shape("trace", x);
   return sum(diagonal(x, offset), -1);
 }
-
-}  // namespace detail
 
 KILN_INLINE Array tensordot(const Array& a, const Array& b, int count) {
   if (count < 0 || count > std::min(a.ndim(), b.ndim()))

@@ -1,5 +1,6 @@
 // einsum and the products that have names, against host loops, finite differences, and plans on paper.
 #include <compiler/plan/explain.hpp>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <random>
@@ -12,9 +13,13 @@
 using namespace kiln;
 using namespace kiln::test;
 
-// A program's own function, which the library's of that name must not make ambiguous.
+// A program's own functions, which the library's of those names must neither replace nor make ambiguous.
 namespace program {
-Array outer(const Array& a, const Array& b) { return a - b; }
+std::string outer(const Array& /*a*/, const Array& /*b*/) { return "own"; }
+std::string kron(const auto& /*a*/, const auto& /*b*/) { return "own"; }
+std::string cross(const auto& /*a*/, const Array& /*b*/) { return "own"; }
+std::string trace(auto&&... /*values*/) { return "own"; }
+std::string gradient(const auto& /*y*/, double /*step*/ = 1) { return "own"; }
 }  // namespace program
 
 namespace {
@@ -434,8 +439,21 @@ TEST_CASE("trace and matrix_transpose take the last two axes") {
 }
 
 TEST_CASE("a program's own function of the same name is preferred") {
-  using program::outer;
-  CHECK(outer(ones({2}), ones({2})).shape() == Shape{2});
+  using namespace program;
+  const Array x = ones({3, 3});
+  CHECK(outer(x, 2) == "own");
+  CHECK(kron(x, x) == "own");
+  CHECK(cross(x, x(0)) == "own");
+  CHECK(trace(x) == "own");
+  CHECK(gradient(x) == "own");
+  CHECK(gradient(x, 2) == "own");
+}
+
+TEST_CASE("the functions that yield take whatever converts to an array") {
+  const Array x = ones({3, 3});
+  CHECK(outer({2}, std::cref(x)).shape() == Shape{1, 9});
+  CHECK(cross({x}, x(0)).shape() == Shape{3, 3});
+  CHECK(gradient(std::cref(x), 0.5, 1).shape() == Shape{3, 3});
 }
 
 TEST_CASE("gradients agree with finite differences") {
