@@ -11,6 +11,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/between.hpp"
 #include "../elementwise/elementwise.hpp"
+#include "../elementwise/numbers.hpp"
 #include "../elementwise/range.hpp"
 #include "../indexing/concat.hpp"
 #include "../indexing/indexing.hpp"
@@ -34,6 +35,10 @@ class Samples {
         op_(op),
         y_(y) {
     if (even) {
+      if (spacing.detail_weak() && fit_of(spacing, wide) == Fit::out_of_range) {
+        throw TypeError(fmt::format("{}: {} cannot hold the spacing {}. Use f64, or another unit.", op, wide,
+                                    as_double(*spacing.detail_weak())));
+      }
       spacing_ = conform(op, spacing, wide, {}, &y);
       return;
     }
@@ -142,7 +147,9 @@ KILN_INLINE Array interp(const Array& x, const Array& xp, const Array& fp, const
   }
   common_dtype("interp", std::array{&x, &xp});
   const DType dtype = float_result("interp", {&x, &xp, &fp}), wide = wide_dtype(dtype);
-  const Array after = searchsorted(xp, x, Side::right), lower = maximum(after - 1, 0);
+  // A number is rounded to the dtype that it is compared with, which must be the one that it is subtracted in.
+  const Array knots = is_float(xp.dtype()) && x.detail_weak() ? astype(xp, wide) : xp;
+  const Array after = searchsorted(knots, x, Side::right), lower = maximum(after - 1, 0);
   const Array upper = minimum(after, xp.size() - 1);
   const Array x0 = take(xp, lower, 0), x1 = take(xp, upper, 0), y0 = take(fp, lower, 0);
   const Gap run = Gap::of("interp", x1, x0, wide);
@@ -150,7 +157,7 @@ KILN_INLINE Array interp(const Array& x, const Array& xp, const Array& fp, const
       between(y0, take(fp, upper, 0), Gap::of("interp", x1, x, wide) / run, Gap::of("interp", x, x0, wide) / run);
   Array y = astype(where(lower == upper, astype(y0, wide), line), dtype);
   if (left) y = where(after == 0, conform("interp", *left, dtype, x.shape(), &xp), y);
-  if (right) y = where(x > xp(-1), conform("interp", *right, dtype, x.shape(), &xp), y);
+  if (right) y = where(x > knots(-1), conform("interp", *right, dtype, x.shape(), &xp), y);
   return is_float(x.dtype()) ? where(isnan(astype(x, wide)), NAN, y) : y;
 }
 

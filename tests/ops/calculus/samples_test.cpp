@@ -31,6 +31,11 @@ TEST_CASE("interp follows the line between the two nearest points") {
   const Array x = transpose(array({-1, 0, 2, 3}, {2, 2}, i64)) + (int64_t{1} << 60);
   CHECK(difference(interp(x, numbers({0x1p60, 0x1p60L + 2}, i64), numbers({1, 2}, f16), 7, 8),
                    {{2, 2}, f16, {7, 2, 1, 8}}) == "");
+
+  // As f16, each of these numbers would be the nearest point.
+  const Array coarse = numbers({2048, 2050, 2052}, f16), peak = numbers({0, 1, 0});
+  CHECK(interp(2049.5, coarse, peak, 7, 8).item<float>() == 0.75);
+  CHECK(interp(2052.5, coarse, peak, 7, 8).item<float>() == 8);
 }
 
 TEST_CASE("gradient is exact for parabolas, and trapezoid for lines") {
@@ -69,5 +74,6 @@ TEST_CASE("bad samples are named") {
   CHECK(contains(message_of<ShapeError>([&] { gradient(y); }), "Name an axis"));
   CHECK(contains(message_of<ShapeError>([&] { gradient(y, 1, 0, 2); }), "fewer than the 3 samples"));
   CHECK(contains(message_of<Error>([&] { gradient(y, 1, 1, 3); }), "1 or 2, not 3"));
+  CHECK(contains(message_of<TypeError>([&] { trapezoid(y, 1e-50); }), "trapezoid: f32 cannot hold the spacing 1e-50"));
   CHECK(contains(message_of<ShapeError>([&] { trapezoid(y, ones({2})); }), "coordinates of [2] do not fit axis -1"));
 }
