@@ -18,7 +18,7 @@ struct Histogram {
 };
 
 /// Equal bins, each with its lower edge, and the last with `high` too. NaN and what lies outside are not counted.
-/// Integers are held against an edge past 2^24 as it was before it was rounded to f32.
+/// Integers are held against the edges as they were before they were rounded to f32.
 KILN_INLINE Histogram histogram(const Array& x, int64_t bins, double low, double high);
 KILN_INLINE Histogram histogram(const Array& x, int64_t bins, double low, double high, const Array& weights);
 

@@ -42,19 +42,14 @@ inline std::vector<double> edges_of(int64_t bins, double low, double high) {
   return edges;
 }
 
-/// What integers are held against: the f32 that is given back, while that tells them apart.
-inline long double bound_for_integers(double edge, long double exact) {
-  return std::abs(edge) < 0x1p24 ? static_cast<float>(edge) : exact;
-}
-
-/// The least T of each bin, as far as there is one.
+/// The least T of each bin, as far as there is one. Where doubles skip integers, an edge is worked out afresh.
 template <class T>
 Array least_integers(const std::vector<double>& edges) {
   const long double low = edges.front(), span = edges.back() - low, bins = edges.size() - 1;
   const long double lowest = std::numeric_limits<T>::min(), past = std::ldexp(1.0L, std::numeric_limits<T>::digits);
   std::vector<T> least;
   for (size_t k = 0; k + 1 < edges.size(); ++k) {
-    const long double first = std::ceil(bound_for_integers(edges[k], low + span * k / bins));
+    const long double first = std::ceil(std::abs(edges[k]) < 0x1p53 ? edges[k] : low + span * k / bins);
     if (first < past) least.push_back(static_cast<T>(std::max(first, lowest)));
   }
   return array(least);
@@ -92,8 +87,7 @@ KILN_INLINE Histogram histogram(const Array& x, int64_t bins, double low, double
   if (is_float(x.dtype())) return {counts(astype(x, dtype), edges(range(_, -1)), edges(-1)), edges};
   const Array least =
       x.dtype() == u64 ? binning::least_integers<uint64_t>(bounds) : binning::least_integers<int64_t>(bounds);
-  const auto most = static_cast<double>(binning::bound_for_integers(bounds.back(), bounds.back()));
-  return {counts(astype(x, least.dtype()), least, most), edges};
+  return {counts(astype(x, least.dtype()), least, bounds.back()), edges};
 }
 
 KILN_INLINE Histogram histogram(const Array& x, int64_t bins, double low, double high) {

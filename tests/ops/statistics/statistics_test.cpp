@@ -187,6 +187,9 @@ TEST_CASE("a histogram's counts agree with its edges") {
   const Array stamps = numbers({far - 1, far, far + 63, far + 64, far + 255, far + 256, far + 257}, i64);
   CHECK(error(histogram(stamps, 4, 0x1p60, 0x1p60 + 256).counts, {2, 1, 0, 2}) == "");
   CHECK(error(histogram(stamps, 4, -0x1p66, 0x1p66).counts, {0, 0, 7, 0}) == "");
+  // The nearest f32 to the middle edge is 9000000, and to the last 12000001.
+  const Array counted = numbers({6000000, 9000000, 9000000, 9000001, 12000000, 12000001, 0}, i64);
+  CHECK(error(histogram(counted, 2, 6000000, 12000000.75).counts, {3, 2}) == "");
 }
 
 TEST_CASE("bincount counts, or sums weights") {
