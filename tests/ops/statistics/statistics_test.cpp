@@ -256,6 +256,9 @@ TEST_CASE("the statistics are right for long integers, 16-bit weights and no obs
   CHECK(error(cov(zeros({1, 0})), {gone}) == "");
   // An f16 sum would stall at 2048.
   CHECK(difference(bincount(zeros({3000}, i32), 2, array(1, f16)), {{2}, f16, {3000, 0}}) == "");
+  if (!current_device().features().f64) return skip("the device has no f64");
+  const Array stamps = numbers({0x1p60, 0x1p60L + 0x1p30 + 2}, i64);
+  CHECK(cov(stamps, numbers({-1, 1}, f64), 0)(0, 1).item<double>() == 0x1p29 + 1);
 }
 
 TEST_CASE("a covariance keeps its digits over millions of observations", "[large]") {
