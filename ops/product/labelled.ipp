@@ -219,7 +219,10 @@ KILN_INLINE Array sum_of_products(std::string_view op, const std::vector<Labelle
     }
   }
   Array total = terms.empty() ? astype(1, dtype) : Algebra(op, sizes).product(terms, result, !factors.empty());
-  for (const Array& factor : factors) total = times(total, factor);
+  for (const Array& factor : factors) {
+    const Array so_far = widened(total), next = widened(factor);
+    total = apply(Op::multiply, {&so_far, &next}, op);
+  }
   return reshaped(astype(total, dtype), shape);
 }
 

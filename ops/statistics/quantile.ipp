@@ -74,6 +74,10 @@ inline Position checked_position(const char* op, const Array& q, const Array& la
 inline Array quantiles(const char* op, const Array& x, const Array& q, const Axes& axes, Dims dims, NaNs nans) {
   const Shape from = x.shape();
   const std::vector<int> folded = axes.resolve(op, from);
+  if (q.ndim() + from.size() - (dims == Dims::keep ? 0 : std::ssize(folded)) > max_rank) {
+    throw ShapeError(fmt::format("{}: the result for {} and a q of {} would have more than {} axes.", op, from,
+                                 q.shape(), max_rank));
+  }
   std::vector<int> order;
   Shape shape = q.shape();
   int64_t count = 1;  // of rows

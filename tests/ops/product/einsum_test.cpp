@@ -253,6 +253,7 @@ TEST_CASE("einsum promotes as matmul and * do") {
     }
   }
   CHECK(contains(message_of<TypeError>([] { einsum("i,i", {given({2}, u64), given({2}, i8)}); }), "einsum"));
+  CHECK(contains(message_of<TypeError>([] { einsum("i,", {given({2}, u8), 300}); }), "einsum: u8 cannot hold 300"));
 }
 
 TEST_CASE("f16 is rounded once, integers wrap, and booleans ask whether any term holds") {

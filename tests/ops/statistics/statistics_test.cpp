@@ -301,6 +301,8 @@ TEST_CASE("bad arguments of the statistics are named, and those in arrays with n
 
   CHECK(contains(message_of<ShapeError>([&] { quantile(x, 50); }), "quantile: q is 50"));
   CHECK(contains(message_of<ShapeError>([&] { median(x, 1); }), "median:"));
+  const Array deep = ones({1, 1, 1, 1, 1, 1, 1, 1});
+  CHECK(contains(message_of<ShapeError>([&] { quantile(deep, x, keepdims); }), "quantile: the result for"));
   CHECK(contains(message_of<ShapeError>([&] { nansum(x, 1); }), "nansum:"));
   CHECK(contains(message_of<ShapeError>([&] { nanmin(zeros({0})); }), "nanmin: an axis of [0] has size 0"));
   CHECK(contains(message_of<TypeError>([&] { bincount(x, 4); }), "bincount: indices must be integers"));
