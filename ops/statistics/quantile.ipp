@@ -97,13 +97,13 @@ inline Array quantiles(const char* op, const Array& x, const Array& q, const Axe
   const Array places = argsort(rows, 1);
   const auto ranked = [&](const Array& rank) { return gather_along(op, rows, gather_along(op, places, rank)); };
 
-  // NaN is sorted last.
+  // NaN is sorted last, so the result is NaN if the last element that counts is.
   const bool has_nans = is_float(rows.dtype());
   const Array last = has_nans && nans == NaNs::left_out ? maximum(sum(!isnan(rows), 1, keepdims) - 1, 0)
                                                         : conform(op, length - 1, i64, {1, 1, 1}, &x);
   const Position at = checked_position(op, q, last, length, wide_dtype(dtype));
   Array values = between(ranked(at.lower), ranked(minimum(at.lower + 1, last)), at.of_lower, at.of_next);
-  if (has_nans && nans == NaNs::win) values = where(isnan(ranked(last)), NAN, values);
+  if (has_nans) values = where(isnan(ranked(last)), NAN, values);
   return reshaped(swapaxes(astype(values, dtype), 0, 1), shape);
 }
 

@@ -284,6 +284,8 @@ TEST_CASE("the other statistics have the gradients of finite differences", "[lar
                    {"corrcoef", [](const Array& a) { return corrcoef(a); }},
                    {"unique_values", unique_values},
                    {"histogram", [](const Array& a) { return histogram(a, 3, -2, 3, a).counts; }}});
+  const auto middle = [](const Arrays& at) { return nanmedian(at[0]); };
+  CHECK(error(value_and_grad(middle, {numbers({gone, gone})}).grads[0], {0, 0}) == "");
 }
 
 TEST_CASE("bad arguments of the statistics are named, and those in arrays with no wait") {
