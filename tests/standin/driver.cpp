@@ -27,13 +27,13 @@ namespace {
 }
 
 const Model& model() {
-  static const Model& chosen = []() -> const Model& {
+  static const Model* const chosen = [] {
     const char* key = std::getenv("STANDIN_DEVICE");
     const auto* found = std::ranges::find(models, key != nullptr ? key : "", &Model::key);
     if (found == models.end()) give_up("STANDIN_DEVICE is none of cpu, gpu and h100");
-    return *found;
+    return found;
   }();
-  return chosen;
+  return *chosen;
 }
 
 /// Three fields that each end in a null, in one write, since a program's children share the file.
