@@ -19,6 +19,7 @@ class Context;
 struct DeviceRecord;
 struct Kernel;  // built, and ready to launch
 struct Inquiry;
+class Lane;
 
 /// The run that wrote a buffer, if a bad index may have spoilt it, and the buffer's place in that run's lineage.
 struct Origin {
@@ -81,6 +82,8 @@ class Context {
 
   /// Waits for all that is enqueued. Throws ShapeError for a bad index that no call has thrown for since it was met.
   KILN_INLINE void finish();
+
+  std::shared_ptr<Lane> lane;  // belongs to the evaluator, under its lock
 
  private:
   DeviceRecord& record_;

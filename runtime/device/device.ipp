@@ -112,8 +112,7 @@ KILN_INLINE Context& context_of(Device device) {
   refuse_if_forked();
   DeviceRecord& record = device.record();
   if (Context* open = record.context) return *open;
-  static auto* const opening = new std::mutex;
-  const std::lock_guard lock(*opening);
+  const std::lock_guard lock(record.opening);
   if (record.context == nullptr) open_context(record, open_queue(record.id), target_narrowing());
   return *record.context;
 }

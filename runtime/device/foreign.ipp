@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <mutex>
 
 #include "../../compiler/base/error.hpp"
@@ -48,12 +49,19 @@ inline Queue retained(cl_command_queue commands, cl_device_id device) {
   return queue;
 }
 
+/// One for each queue, since opening a device waits for its probes behind all that the queue holds.
+inline std::mutex& adopting(cl_command_queue commands) {
+  static auto* const finding = new std::mutex;
+  static auto* const by_queue = new std::map<cl_command_queue, std::mutex>;
+  const std::lock_guard lock(*finding);
+  return (*by_queue)[commands];
+}
+
 }  // namespace foreign
 
 KILN_INLINE Device adopt_queue(cl_command_queue commands) {
   if (commands == nullptr) throw DeviceError("opencl::adopt: the queue is null.");
-  static auto* const adopting = new std::mutex;
-  const std::lock_guard lock(*adopting);
+  const std::lock_guard lock(foreign::adopting(commands));
   for (const Context* open : open_contexts()) {
     if (open->state().queue.commands.get() == commands) return device_of(*open);
   }

@@ -47,7 +47,7 @@ inline void count_load(const CacheFolder& folder, const std::string& id) {
 }  // namespace kernel_cache
 
 KILN_INLINE std::string fetch_binary(cl_program program, const Toolchain& toolchain) {
-  const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::mutex>();
+  const auto halted = is_pocl(toolchain.platform) ? halt_pocl() : std::unique_lock<std::shared_mutex>();
   if (halted) require_host_room(256 + 128, "give a binary");  // a buffer that PoCL takes unchecked, and its compiler
   StageTimer timer(Stage::compile);                           // which is what PoCL does, when it is asked for a binary
   timer.set_count(0);

@@ -34,6 +34,7 @@ inline void keep_pace(Context::State& state) {
 inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Argument> arguments, int64_t groups,
                       cl_event* event) {
   const size_t items = static_cast<size_t>(groups) * kernel.group_size;
+  const auto gate = state.gated ? std::shared_lock(pocl_gate()) : std::shared_lock<std::shared_mutex>();
   const std::lock_guard lock(kernel.mutex);
   const uint64_t released = buffers_released.load(std::memory_order_relaxed);
   if (std::exchange(kernel.buffers_released, released) != released) kernel.arguments.clear();
@@ -77,7 +78,6 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
                          format_bytes(bytes)));
   }
-  const auto gate = state.gated ? std::unique_lock(pocl_gate()) : std::unique_lock<std::mutex>();
   LaunchTimer timer(state.profiled, kernel.id, kernel.name, groups, bytes);
   cl_int status = launching::enqueue(state, kernel, arguments, groups, timer.event());
   if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {

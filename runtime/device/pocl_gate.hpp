@@ -4,6 +4,7 @@
 #pragma once
 
 #include <mutex>
+#include <shared_mutex>
 #include <string_view>
 
 #include "../../compiler/base/linkage.hpp"
@@ -12,10 +13,10 @@ namespace kiln::detail {
 
 inline bool is_pocl(std::string_view platform) { return platform == "Portable Computing Language"; }
 
-/// Held around each launch on a PoCL device.
-KILN_INLINE std::mutex& pocl_gate();
+/// Shared around each launch on a PoCL device.
+KILN_INLINE std::shared_mutex& pocl_gate();
 
 /// Waits until no PoCL device runs a kernel of Kiln's. None does until the lock is released.
-KILN_INLINE std::unique_lock<std::mutex> halt_pocl();
+KILN_INLINE std::unique_lock<std::shared_mutex> halt_pocl();
 
 }  // namespace kiln::detail

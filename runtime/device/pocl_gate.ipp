@@ -5,17 +5,21 @@
 
 namespace kiln::detail {
 
-KILN_INLINE std::mutex& pocl_gate() {
-  static auto* const gate = new std::mutex;
+KILN_INLINE std::shared_mutex& pocl_gate() {
+  static auto* const gate = new std::shared_mutex;
   return *gate;
 }
 
 // PoCL keeps loaded kernels for the whole process, so a run in any context counts.
-KILN_INLINE std::unique_lock<std::mutex> halt_pocl() {
+KILN_INLINE std::unique_lock<std::shared_mutex> halt_pocl() {
+  const auto drain = [] {
+    for (const Context* context : open_contexts()) {
+      if (context->state().gated) finish_quietly(context->state().queue);
+    }
+  };
+  drain();  // so that launches wait only for those that are made meanwhile
   std::unique_lock lock(pocl_gate());
-  for (const Context* context : open_contexts()) {
-    if (context->state().gated) finish_quietly(context->state().queue);
-  }
+  drain();
   return lock;
 }
 

@@ -1,4 +1,5 @@
-// Evaluating nodes. One lock guards the edges and buffers of all nodes; planning and compiling happen outside it.
+// Evaluating nodes. One lock guards the edges and buffers of all nodes. Planning, compiling and all that may wait for a
+// device happen outside it: see lane.hpp.
 #pragma once
 
 #include <functional>

@@ -26,12 +26,12 @@ inline void refuse_placeholders(const std::vector<Node*>& roots) {
 /// Whether enough is pending behind the node to be worth a plan. Its estimate may count nodes that were evaluated
 /// since.
 inline bool confirm_estimate(Node& node, uint32_t limit) {
-  Evaluator& shared = Evaluator::only();
-  const std::lock_guard lock(shared.mutex);
+  GraphLock lock(graph_mutex());
+  Walk& walk = Lane::await(lock, *node.context).walk;
   if (node.evaluated()) return false;
-  shared.walk.start(std::array{&node}, *node.context);
-  if (shared.walk.entries().size() > limit / 32) return true;
-  node.pending.store(static_cast<uint32_t>(shared.walk.entries().size()), std::memory_order_relaxed);
+  walk.start(std::array{&node}, *node.context);
+  if (walk.entries().size() > limit / 32) return true;
+  node.pending.store(static_cast<uint32_t>(walk.entries().size()), std::memory_order_relaxed);
   return false;
 }
 
@@ -43,9 +43,10 @@ KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replaceme
   refuse_if_forked();
   evaluating::refuse_placeholders(roots);
   Evaluator& shared = Evaluator::only();
-  std::unique_lock lock(shared.mutex);
+  GraphLock lock(shared.mutex);
+  const uint64_t looks = shared.looks;
   Evaluation evaluation(lock, std::move(roots), replacement);
-  for (bool sparing = false;; sparing = !relieve_now(lock, &shared.walk)) {
+  for (bool sparing = false;; sparing = !relieve_now(lock, &evaluation.last_walk())) {
     try {
       evaluation.attempt(sparing);
       break;
@@ -56,20 +57,24 @@ KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replaceme
       throw;
     }
   }
-  if (shared.hoards.worth_a_look()) relieve_in_passing(lock);
+  // Another thread's look has passed over this device if its lane was busy.
+  if (shared.hoards.worth_a_look()) ++shared.looks;
+  if (shared.looks != looks) relieve_in_passing(lock);
 }
 
 KILN_INLINE BufferRef make_room(Context& context, int64_t bytes) {
   refuse_if_forked();
   if (Evaluator::only().hoards.worth_a_look()) {
-    std::unique_lock lock(graph_mutex());
+    GraphLock lock(graph_mutex());
+    ++Evaluator::only().looks;
     relieve_in_passing(lock);
   }
   for (;;) {
     try {
       return context.allocate(bytes);
     } catch (const OutOfMemory&) {
-      std::unique_lock lock(graph_mutex());
+      GraphLock lock(graph_mutex());
+      Lane::await(lock, context);
       if (!relieve_now(lock, nullptr)) throw;
     }
   }
@@ -78,11 +83,11 @@ KILN_INLINE BufferRef make_room(Context& context, int64_t bytes) {
 KILN_INLINE uint64_t refusals() { return Evaluator::only().refusals; }
 
 KILN_INLINE bool awaits_refused(Node& node) {
-  Evaluator& shared = Evaluator::only();
-  const std::lock_guard lock(shared.mutex);
+  GraphLock lock(graph_mutex());
+  Walk& walk = Lane::await(lock, *node.context).walk;
   if (node.evaluated() || node.operation.size == 0) return false;
-  shared.walk.start(std::array{&node}, *node.context);
-  return std::ranges::any_of(shared.walk.entries(), [](const Walk::Entry& entry) {
+  walk.start(std::array{&node}, *node.context);
+  return std::ranges::any_of(walk.entries(), [](const Walk::Entry& entry) {
     return entry.node->refused && entry.window < 0 && entry.node->inputs.size() > 0;
   });
 }
@@ -90,18 +95,22 @@ KILN_INLINE bool awaits_refused(Node& node) {
 KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
   refuse_if_forked();
   evaluating::refuse_placeholders(roots);
-  std::unique_lock lock(graph_mutex());
-  const Context* context = Evaluation(lock, std::move(roots)).walk(false);
+  GraphLock lock(graph_mutex());
+  Evaluation evaluation(lock, std::move(roots));
+  const Context* context = evaluation.walk(false);
   if (context == nullptr) return {};
-  const Graph graph = Evaluator::only().walk.graph();
+  const Graph graph = evaluation.last_walk().graph();
   lock.unlock();
   return watched_plan(graph, context->target(), {.fusion = fusion_enabled()});
 }
 
 KILN_INLINE Resident resident(Node& node) {
   evaluate({&node});
-  const std::lock_guard lock(graph_mutex());
-  finish_run(node);
+  GraphLock lock(graph_mutex());
+  while (node.unfinished) {
+    Lane& lane = Lane::await(lock, *node.context);
+    if (awaits_run(node)) lane.finish(lock, node);
+  }
   return {node.buffer, node.window ? *node.window : Layout::identity(node.operation.size)};
 }
 

@@ -9,7 +9,7 @@
 
 #include "evaluate.hpp"
 #include "hoards.hpp"
-#include "run.hpp"
+#include "lane.hpp"
 
 namespace kiln::detail {
 
@@ -25,10 +25,9 @@ struct Evaluator {
   KILN_INLINE void release_inputs(size_t first);
 
   std::mutex mutex;
-  Walk walk;
   PlanCache plans;
-  Run run;
   Hoards hoards;
+  uint64_t looks = 0;              // for hoards, because the memory in use had grown
   std::vector<NodeRef> evaluated;  // and still with their inputs, for a trace
 
   uint64_t last_trace = 0;
@@ -37,10 +36,10 @@ struct Evaluator {
   std::atomic<uint64_t> refusals = 0;
 };
 
-/// It holds the evaluator's lock, but for while it compiles.
+/// It holds the evaluator's lock, but for while it compiles, enqueues, or waits for its turn.
 class Evaluation {
  public:
-  Evaluation(std::unique_lock<std::mutex>& lock, std::vector<Node*> roots, const Replacement* replacement = nullptr)
+  Evaluation(GraphLock& lock, std::vector<Node*> roots, const Replacement* replacement = nullptr)
       : lock_(lock), roots_(std::move(roots)), replacement_(replacement) {}
 
   /// May be called again if it throws. `sparing` is the plan's option.
@@ -52,6 +51,9 @@ class Evaluation {
   /// Goes over what is pending on one device, and gives that. Null if nothing is left.
   KILN_INLINE Context* walk(bool sparing);
 
+  /// The latest on the device that walk() last gave, once its lane is not busy.
+  const Walk& last_walk() { return Lane::await(lock_, *context_).walk; }
+
   /// Marks what is still pending as too large for its device.
   KILN_INLINE void give_up();
 
@@ -60,13 +62,15 @@ class Evaluation {
   KILN_INLINE void add_dependants(bool sparing, bool tight);
   KILN_INLINE void drop_dependants();
   KILN_INLINE std::shared_ptr<const Program> compile(Context& context, PlanOptions options);
-  KILN_INLINE void run(Context& context, const std::shared_ptr<const Program>& program);
+  KILN_INLINE void run(Context& context, std::shared_ptr<const Program> program);
   KILN_INLINE void replace();
 
   Evaluator& shared_ = Evaluator::only();
-  std::unique_lock<std::mutex>& lock_;
+  GraphLock& lock_;
   std::vector<Node*> roots_;
   const Replacement* replacement_;
+  Context* context_ = nullptr;       // of the last walk
+  Lane* lane_ = nullptr;             //
   std::vector<NodeRef> dependants_;  // among the roots, though nobody asked for them
   bool replaces_ = false;            // the last walk is of the last device
   bool cut_short_ = false;

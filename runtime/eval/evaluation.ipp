@@ -27,6 +27,14 @@ inline std::span<Node* const> next_batch(std::vector<Node*>& roots) {
   return {roots.begin(), std::stable_partition(roots.begin(), roots.end(), here)};
 }
 
+/// Another device may evaluate a guest while the lock is not held, which would free the nodes behind it.
+inline std::vector<NodeRef> hold_if_shared(const Walk& walk) {
+  std::vector<NodeRef> held;
+  if (!walk.has_guests()) return held;
+  for (const Walk::Entry& entry : walk.entries()) held.push_back(NodeRef::share(*entry.node));
+  return held;
+}
+
 }  // namespace evaluation
 
 KILN_INLINE void Evaluator::release_inputs(size_t first) {
@@ -53,9 +61,9 @@ KILN_INLINE void Evaluation::attempt(bool sparing) {
 KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
   const PlanOptions options{fusion_enabled(), sparing};
   while (Context* context = walk(sparing)) {
-    const Digest digest = shared_.walk.digest(options);
+    const Digest digest = lane_->walk.digest(options);
     const auto* program = shared_.plans.find(digest);
-    const int64_t spilt = shared_.walk.spilt_bytes();
+    const int64_t spilt = lane_->walk.spilt_bytes();
     const bool tight = spilt > 0 && (sparing || spilt > room_beside(bytes_in_use()) / 4);
     if (with_dependants && (tight || (program == nullptr && spilt > evaluation::most_spilt_bytes))) {
       with_dependants = false;
@@ -69,30 +77,39 @@ KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
 }
 
 KILN_INLINE Context* Evaluation::walk(bool sparing) {
-  const auto batch = evaluation::next_batch(roots_);
-  if (batch.empty()) return nullptr;
-  replaces_ = replacement_ != nullptr && batch.size() == roots_.size();
-  shared_.walk.start(batch, *batch[0]->context);
-  shared_.walk.decide(sparing, replaces_ ? replacement_->old : std::span<Node* const>());
-  return batch[0]->context;
+  for (std::span<Node* const> batch; !(batch = evaluation::next_batch(roots_)).empty();) {
+    context_ = batch[0]->context;
+    const bool waited = Lane::is_busy(*context_);
+    lane_ = &Lane::await(lock_, *context_);
+    if (waited) continue;  // the other thread may have evaluated some
+    lane_->walk.start(batch, *context_);
+    if (const Node* unfilled = lane_->walk.unfilled()) {
+      lane_->finish(lock_, *unfilled);
+      continue;
+    }
+    replaces_ = replacement_ != nullptr && batch.size() == roots_.size();
+    lane_->walk.decide(sparing, replaces_ ? replacement_->old : std::span<Node* const>());
+    return context_;
+  }
+  return nullptr;
 }
 
 KILN_INLINE void Evaluation::give_up() {
   if (walk(false) == nullptr) return;
-  for (const Walk::Entry& entry : shared_.walk.entries()) entry.node->refused = true;
+  for (const Walk::Entry& entry : lane_->walk.entries()) entry.node->refused = true;
   ++shared_.refusals;
 }
 
 // A total over a loop's steps needs each step only for a moment, and joins. A gradient needs all at once, and does not
 // unless memory is tight.
 KILN_INLINE void Evaluation::add_dependants(bool sparing, bool tight) {
-  const int64_t spilt = shared_.walk.spilt_bytes();
-  for (std::vector<NodeRef> found; !(found = Hoards::find_dependants(shared_.walk)).empty(); walk(sparing)) {
+  const int64_t spilt = lane_->walk.spilt_bytes();
+  for (std::vector<NodeRef> found; !(found = Hoards::find_dependants(lane_->walk)).empty();) {
     for (NodeRef& node : found) roots_.push_back(dependants_.emplace_back(std::move(node)).get());
+    if (walk(sparing) == nullptr) return;
   }
-  if (tight || dependants_.empty()) return;
-  walk(sparing);
-  if (eager_peak(shared_.walk.graph()) >= spilt / 2) drop_dependants();
+  if (tight || dependants_.empty() || walk(sparing) == nullptr) return;
+  if (eager_peak(lane_->walk.graph()) >= spilt / 2) drop_dependants();
 }
 
 KILN_INLINE void Evaluation::drop_dependants() {
@@ -104,31 +121,36 @@ KILN_INLINE void Evaluation::drop_dependants() {
 
 KILN_INLINE std::shared_ptr<const Program> Evaluation::compile(Context& context, PlanOptions options) {
   if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
-  const Graph graph = shared_.walk.graph();
-  const auto relock = [](std::unique_lock<std::mutex>* lock) { lock->lock(); };
-  const std::unique_ptr<std::unique_lock<std::mutex>, decltype(relock)> unlocked(&lock_);
-  lock_.unlock();
+  const Graph graph = lane_->walk.graph();
+  const Unlocked unlocked(lock_);
   Plan plan = timed_plan(graph, context, options);
   if (options.sparing) rehearse(plan, context);  // its many kernels would make a refusal slow
   return build_program(std::move(plan), context);
 }
 
-KILN_INLINE void Evaluation::run(Context& context, const std::shared_ptr<const Program>& program) {
+// It owns the program, which the cache may forget while the lock is not held.
+KILN_INLINE void Evaluation::run(Context& context, std::shared_ptr<const Program> program) {
+  Walk& walk = lane_->walk;
   const auto clear = [](Run* run) { run->clear(); };
-  const std::unique_ptr<Run, decltype(clear)> started(&shared_.run);
-  started->prepare(context, *program, shared_.walk);
+  const std::unique_ptr<Run, decltype(clear)> started(&lane_->run);
+  std::vector<NodeRef> held = evaluation::hold_if_shared(walk);
   std::exception_ptr failure;
-  std::shared_ptr<UnfinishedRun> unfinished;
   try {
-    started->resume();
+    lane_->occupy(lock_, [&] {
+      started->prepare(context, *program, walk);
+      started->resume();
+    });
   } catch (...) {
     if (started->next_command == 0) throw;
     failure = std::current_exception();
-    unfinished = std::make_shared<UnfinishedRun>(UnfinishedRun{*started, program, shared_.walk.inputs()});
     cut_short_ = true;
   }
+  const Plan& plan = program->plan;
+  const auto unfinished =
+      failure ? std::make_shared<UnfinishedRun>(UnfinishedRun{*started, std::move(program), walk.inputs()}) : nullptr;
   const size_t first = shared_.evaluated.size();
-  shared_.walk.commit(program->plan.outputs, started->made, unfinished, shared_.evaluated);
+  walk.commit(plan.outputs, started->made, unfinished, shared_.evaluated);
+  held.clear();
   shared_.release_inputs(first);
   // A replacement has now happened, and must not look as if it had not. The results' next use resumes the run.
   if (replaces_) return replace();

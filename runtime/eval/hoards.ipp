@@ -9,6 +9,7 @@
 #include "../device/context.hpp"
 #include "../settings/settings.hpp"
 #include "hoards.hpp"
+#include "lane.hpp"
 #include "roster.hpp"
 
 namespace kiln::detail {
@@ -41,6 +42,7 @@ class Survey {
     for (Roster& roster : rosters) {
       locks_.emplace_back(roster);
       for (Node* node = roster.first; node != nullptr; node = node->next, ++nodes_) {
+        if (Lane::is_busy(*node->context)) continue;
         if (node->traced() || (node->refused && quarry == Quarry::lasting)) continue;
         if (node->window && quarry != Quarry::dependants) slices_.push_back(node);
         if (!node->evaluated() && !in_walk(*node)) facts_.push_back({node});

@@ -1,16 +1,15 @@
 // Frees the memory that values hoard, by evaluating them unasked. An error is left for whoever reads its value.
+// A device whose lane is busy is passed over.
 #pragma once
 
-#include <mutex>
-
-#include "walk.hpp"
+#include "lane.hpp"
 
 namespace kiln::detail {
 
 /// Of values that have hoarded for a while.
-KILN_INLINE void relieve_in_passing(std::unique_lock<std::mutex>& lock);
+KILN_INLINE void relieve_in_passing(GraphLock& lock);
 
 /// Of all but those that `refused` came to, if it is given. Says whether any gave way.
-KILN_INLINE bool relieve_now(std::unique_lock<std::mutex>& lock, const Walk* refused);
+KILN_INLINE bool relieve_now(GraphLock& lock, const Walk* refused);
 
 }  // namespace kiln::detail

@@ -28,7 +28,8 @@ class Remedy {
   Node* root() const { return root_.get(); }
 
   /// After an attempt, whatever came of it.
-  void settle() {
+  void settle(GraphLock& lock) {
+    if (slice_) Lane::await(lock, *slice_->context);  // a run may be reading the buffer that it is about to drop
     if (!root_->evaluated()) (slice_ ? slice_ : root_)->refused = true;
     if (slice_ && root_->evaluated() && !root_->unfinished) slice_->buffer = root_->buffer, slice_->window.reset();
     root_ = slice_ = {};
@@ -38,7 +39,7 @@ class Remedy {
   NodeRef root_, slice_;
 };
 
-inline bool succeeds(std::unique_lock<std::mutex>& lock, std::vector<Node*> roots, bool sparing) {
+inline bool succeeds(GraphLock& lock, std::vector<Node*> roots, bool sparing) {
   try {
     Evaluation(lock, std::move(roots)).attempt(sparing);
     return true;
@@ -48,7 +49,7 @@ inline bool succeeds(std::unique_lock<std::mutex>& lock, std::vector<Node*> root
 }
 
 /// Together, or else in turn.
-inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoarders) {
+inline bool relieve(GraphLock& lock, std::vector<NodeRef> hoarders) {
   std::vector<Remedy> remedies;
   std::vector<Node*> roots;
   for (NodeRef& node : hoarders) roots.push_back(remedies.emplace_back(std::move(node)).root());
@@ -57,7 +58,7 @@ inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoa
   int failures = 0;
   for (Remedy& remedy : remedies) {
     const bool done = succeeds(lock, {remedy.root()}, false) || succeeds(lock, {remedy.root()}, true);
-    remedy.settle();
+    remedy.settle(lock);
     relieved |= done;
     if (!done && ++failures == most_failures) break;
   }
@@ -66,13 +67,13 @@ inline bool relieve(std::unique_lock<std::mutex>& lock, std::vector<NodeRef> hoa
 
 }  // namespace relief
 
-KILN_INLINE void relieve_in_passing(std::unique_lock<std::mutex>& lock) {
+KILN_INLINE void relieve_in_passing(GraphLock& lock) {
   Hoards& hoards = Evaluator::only().hoards;
   relief::relieve(lock, hoards.find_lasting());
   hoards.mark_level();
 }
 
-KILN_INLINE bool relieve_now(std::unique_lock<std::mutex>& lock, const Walk* refused) {
+KILN_INLINE bool relieve_now(GraphLock& lock, const Walk* refused) {
   return relief::relieve(lock, Hoards::find_all(refused));
 }
 

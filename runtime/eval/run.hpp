@@ -44,11 +44,12 @@ struct UnfinishedRun {
   std::vector<BufferRef> inputs;
 };
 
-/// Resumes the run that is to fill the node's buffer, if there is one.
-inline void finish_run(Node& node) {
-  if (!node.unfinished) return;
-  if (Run& run = node.unfinished->run; run.next_command < run.program->plan.commands.size()) run.resume();
+/// Whether a run has to be resumed to fill the node's buffer. Its device's lane must not be busy.
+inline bool awaits_run(Node& node) {
+  if (!node.unfinished) return false;
+  if (const Run& run = node.unfinished->run; run.next_command < run.program->plan.commands.size()) return true;
   node.unfinished.reset();
+  return false;
 }
 
 }  // namespace kiln::detail

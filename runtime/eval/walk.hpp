@@ -41,11 +41,15 @@ class Walk {
   std::span<const Entry> entries() const { return entries_; }
   const Entry* find(const Node& node) const { return node.visit == visit_ ? &entries_[node.index] : nullptr; }
 
+  /// A node whose buffer a run has yet to fill, if there is one.
+  const Node* unfilled() const { return unfilled_; }
+
   /// Chooses what to store. One reference to each of `dropped` will be gone when the run has started.
   KILN_INLINE void decide(bool sparing = false, std::span<Node* const> dropped = {});
 
   /// After decide().
   int64_t spilt_bytes() const { return spilt_bytes_; }  // stored, though not asked for
+  bool has_guests() const { return has_guests_; }       // nodes of other devices, made of numbers alone
   KILN_INLINE Digest digest(PlanOptions options);       // once
   KILN_INLINE Graph graph() const;
   KILN_INLINE void bind(Bindings& bindings) const;  // which are empty
@@ -94,6 +98,8 @@ class Walk {
   Context* context_ = nullptr;
   uint64_t visit_ = 0;
   int64_t spilt_bytes_ = 0;
+  const Node* unfilled_ = nullptr;
+  bool has_guests_ = false;
   std::vector<Entry> entries_;  // inputs first
   std::vector<Memory> windows_;
   std::vector<Layout> layouts_;

@@ -51,6 +51,7 @@ KILN_INLINE Node& Walk::holder_of(Node& node) {
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
+  unfilled_ = nullptr, has_guests_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), signature_.clear();
   for (Node* root : roots) {
@@ -109,7 +110,7 @@ KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
     throw DeviceError(fmt::format("eval: an array on {} is used with one on {}. Move one with to_device().",
                                   holder.context->name(), context_->name()));
   }
-  finish_run(holder);
+  if (awaits_run(holder)) unfilled_ = &holder;
   Buffer& buffer = *holder.buffer;
   if (std::exchange(buffer.visit, visit_) != visit_) {
     buffer.number = static_cast<int32_t>(buffers_.size());
@@ -181,6 +182,7 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     entry.wanted |= entry.root || node.references.load(std::memory_order_acquire) > entry.edges;
     entry.alive |= entry.wanted;
     entry.stored = should_store(entry, sparing);
+    has_guests_ |= node.context != context_;
     if (entry.stored && !entry.root) spilt_bytes_ += node.operation.bytes();
     if (entry.window >= 0) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
     if (!entry.alive || (entry.stored && !node.traced())) continue;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <mutex>
 #include <vector>
 
 #include "../../compiler/base/target.hpp"
@@ -16,6 +17,7 @@ struct DeviceRecord {
   cl_device_id id;
   DeviceInfo info;
   std::atomic<Context*> context = nullptr;  // once it is open
+  std::mutex opening{};                     // its own, since opening waits for the probes
 };
 
 KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices();

@@ -25,6 +25,40 @@ struct Interception {
   ~Interception() { shim().intercept = nullptr; }
 };
 
+/// A device that takes as long as it must to answer one call.
+struct Stall {
+  std::string_view call{};
+  std::string_view refused{};  // once before, for want of memory
+
+  /// Reads the array on a new thread, which waits in that call until `meanwhile` has returned on this one.
+  Floats read(const Array& array, const std::function<void()>& meanwhile) {
+    constexpr std::chrono::minutes patience(1);  // only a failing test waits this long
+    thread_local bool may_stall = false;
+    std::promise<void> waiting, may_go_on;
+    bool gave_up = false;
+    const Interception interception([&](std::string_view made) {
+      if (!may_stall) return CL_SUCCESS;
+      if (made == refused) return refused = {}, CL_MEM_OBJECT_ALLOCATION_FAILURE;
+      if (made != call) return CL_SUCCESS;
+      may_stall = false;
+      waiting.set_value();
+      gave_up = may_go_on.get_future().wait_for(patience) == std::future_status::timeout;
+      return CL_SUCCESS;
+    });
+    const auto stalled = waiting.get_future();
+    auto reader = std::async(std::launch::async, [&] {
+      may_stall = true;
+      return array.to_vector<float>();
+    });
+    REQUIRE(stalled.wait_for(patience) == std::future_status::ready);
+    meanwhile();
+    may_go_on.set_value();
+    Floats values = reader.get();
+    CHECK_FALSE(gave_up);
+    return values;
+  }
+};
+
 /// A step of gradient descent on a linear model, in small numbers that leave nothing to rounding.
 struct Training {
   Array x, weights, loss;
@@ -320,4 +354,72 @@ TEST_CASE("one thread's compile does not stall another's cached launch", "[threa
   CHECK((x + 2).to_vector<float>() == Floats{6, 11});
   may_go_on.set_value();
   CHECK(root.get() == Floats{2, 3});
+}
+
+TEST_CASE("a thread that waits for its device holds up none on another", "[threads]") {
+  static const Device stalled = detail::open_narrowed(current_device(), ""),
+                      other = detail::open_narrowed(current_device(), "");
+  const DeviceScope scope(other);
+  const Array x = array(Floats{1, 2, 3, 4}, {2, 2});
+  const auto on_stalled = [] {
+    const DeviceScope there(stalled);
+    return array(Floats{1, 2, 3, 4}, {2, 2});
+  };
+  const auto cubed = [](const Array& m) { return matmul(matmul(m, m), m); };
+  const Floats cube{37, 54, 81, 118};
+  REQUIRE(cubed(x).to_vector<float>() == cube);
+  REQUIRE(cubed(on_stalled()).to_vector<float>() == cube);
+
+  Array result = cubed(on_stalled());
+  Stall stall;
+  SECTION("in a full queue") { stall.call = "clEnqueueNDRangeKernel"; }
+  SECTION("to keep pace") {
+    stall.call = "clWaitForEvents";
+    detail::Context::State& state = detail::context_of(stalled).state();
+    state.milestone = detail::mark(state.queue);
+    state.launches = UINT64_MAX;
+  }
+  SECTION("for a new buffer") {
+    stall.call = "clEnqueueFillBuffer";
+    detail::context_of(stalled).state().pool.trim();
+  }
+  SECTION("for memory that the driver has yet to free") {
+    stall.call = "clFinish";
+    stall.refused = GENERATE("clCreateBuffer", "clEnqueueNDRangeKernel");
+    detail::context_of(stalled).state().pool.trim();
+  }
+  SECTION("to resume a run") {
+    stall.call = "clEnqueueNDRangeKernel";
+    const Interception interception([launches = 0](std::string_view call) mutable {
+      return call == "clEnqueueNDRangeKernel" && ++launches > 1 ? CL_INVALID_OPERATION : CL_SUCCESS;
+    });
+    REQUIRE_THROWS_AS(eval(result), DeviceError);
+    if (GENERATE(false, true)) result = flip(flip(result, 0), 0);
+  }
+  SECTION("to read") { stall.call = "clEnqueueReadBuffer"; }
+
+  CHECK(stall.read(result, [&] { CHECK(cubed(x).to_vector<float>() == cube); }) == cube);
+}
+
+TEST_CASE("a device may evaluate numbers that a waiting run on another uses", "[threads]") {
+  const Device stalled = detail::open_narrowed(current_device(), "");
+  const Array numbers = (arange(2, f32) + 1) * 2;
+  const DeviceScope scope(stalled);
+  Stall stall{.call = "clEnqueueNDRangeKernel"};
+  CHECK(stall.read(array(Floats{1, 2}) + numbers, [&] { eval(numbers); }) == Floats{3, 6});
+  CHECK(numbers.to_vector<float>() == Floats{2, 4});
+}
+
+TEST_CASE("a search for hoards passes over a run that is waiting", "[threads]") {
+  const Device stalled = detail::open_narrowed(current_device(), "");
+  const Array total = [&] {
+    const DeviceScope scope(stalled);
+    return sum(array(Floats(1024, 1))) + 1;
+  }();
+  const auto run_out = [] {
+    set_memory_limit(1 << 20);
+    CHECK_THROWS_AS(array(Floats(1 << 19)), OutOfMemory);
+    set_memory_limit(std::nullopt);
+  };
+  CHECK(Stall{.call = "clEnqueueNDRangeKernel"}.read(total, run_out) == Floats{1025});
 }
