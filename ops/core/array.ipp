@@ -11,7 +11,7 @@
 namespace kiln {
 
 KILN_INLINE Shape Array::shape() const { return detail::shape_of(*this); }
-KILN_INLINE int64_t Array::size() const { return weak_ ? 1 : detail::node_of(*this).operation.size; }
+KILN_INLINE int64_t Array::size() const { return weak_ ? 1 : detail::node_of(*this).size(); }
 KILN_INLINE int Array::ndim() const { return detail::shape_of(*this).size(); }
 
 KILN_INLINE DType Array::dtype() const {
@@ -33,7 +33,7 @@ KILN_INLINE size_t start_read(const Array& array) {
   if (const int64_t bytes = array.size() * size_of(array.dtype()); bytes > piece_bytes) {
     // A broadcast takes no room until read() copies it. The pool keeps this buffer for that.
     Node& node = node_of(array);
-    if (!resident(node).layout.contiguous()) make_room(*node.context, bytes);
+    if (!resident(node).layout.contiguous()) make_room(*node.context(), bytes);
   }
   return static_cast<size_t>(array.size());
 }

@@ -42,7 +42,7 @@ KILN_INLINE void to_bytes(const Array& array, std::span<std::byte> bytes) {
   if (bytes.empty()) return;
   const Array value = typed(array);
   const Resident where = resident_as(value, [](const Resident& found) { return found.layout.contiguous(); });
-  node_of(value).context->download(*where.buffer, where.layout.offset * size_of(value.dtype()), bytes);
+  node_of(value).context()->download(*where.buffer, where.layout.offset * size_of(value.dtype()), bytes);
 }
 
 KILN_INLINE Download::Download(const Array& array) {
@@ -50,7 +50,7 @@ KILN_INLINE Download::Download(const Array& array) {
   const Array value = typed(array);
   const Resident where = resident_as(
       value, [](const Resident& found) { return found.layout.contiguous() && found.buffer->host_may_read; });
-  context_ = node_of(value).context;
+  context_ = node_of(value).context();
   buffer_ = where.buffer;
   at_ = where.layout.offset * size_of(value.dtype());
   end_ = at_ + value.size() * size_of(value.dtype());

@@ -24,7 +24,7 @@ inline Array array_of(Node& node) { return Array(NodeRef::share(node)); }
 
 inline const Shape& shape_of(const Array& array) {
   static constexpr Shape none;
-  return array.detail_weak() ? none : node_of(array).shape;
+  return array.detail_weak() ? none : node_of(array).shape();
 }
 
 /// The array itself, or a weak number in its default dtype.
@@ -43,10 +43,32 @@ KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<c
 /// By this thread. Such an array keeps no inputs, so the graph does not show what it was made of.
 KILN_INLINE uint64_t& empty_arrays_made();
 
-/// The same as make_node() in two steps, between which the node may be changed.
+/// The device of a node to come, which follows from those of its inputs.
+struct Home {
+  Context* context = nullptr;  // null for the current one
+  bool loose = true;           // as Node's
+
+  void include(const Node& input) {
+    const bool input_loose = input.loose.load(std::memory_order_relaxed);
+    if (context == nullptr || (loose && !input_loose)) {
+      *this = {input.context(), input_loose};
+    } else if (!input_loose && input.context() != context) {
+      refuse(input);
+    }
+  }
+  KILN_INLINE void include(std::span<const Array> inputs);
+  [[noreturn]] KILN_INLINE void refuse(const Node& input) const;
+};
+
+/// The same as make_node() in steps, between which the node may be changed.
+KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, Home home);
 KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs);
-KILN_INLINE void add_input(Node& node, const Array& input);
+KILN_INLINE void add_input(Node& node, NodeRef input);  // that its home includes
+KILN_INLINE void add_inputs(Node& node, std::span<const Array> inputs);
 KILN_INLINE Array finish_node(NodeRef node);
+
+/// The start of a view of all of `value`, as it is.
+KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> later_inputs = {});
 
 /// On the device of `like`, if that is given.
 KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const Array* like = nullptr);

@@ -15,30 +15,9 @@ namespace kiln::detail {
 
 namespace making {
 
-inline void adopt_device(Node& node, const Node& input) {
-  const bool loose = input.loose.load(std::memory_order_relaxed),
-             was_loose = node.loose.load(std::memory_order_relaxed);
-  if (node.context == nullptr || (was_loose && !loose)) {
-    node.context = input.context;
-    node.loose.store(loose, std::memory_order_relaxed);
-  } else if (!loose && input.context != node.context) {
-    throw DeviceError(fmt::format("an array on {} is used with one on {}. Move one with to_device().",
-                                  input.context->name(), node.context->name()));
-  }
-}
-
-inline void require_support(const Node& node) {
-  if (node.dtype() != f64 || node.context == nullptr || node.context->target().f64) return;
-  throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", node.context->name()));
-}
-
 inline Array leaf(Operation&& operation, const Shape& shape, const Array* like) {
-  NodeRef node = start_node(std::move(operation), shape, {});
-  if (like != nullptr && like->detail_node()) {
-    node->context = like->detail_node()->context;
-    node->loose.store(true, std::memory_order_relaxed);
-  }
-  return finish_node(std::move(node));
+  Context* const context = like != nullptr && like->detail_node() ? like->detail_node()->context() : nullptr;
+  return finish_node(start_node(std::move(operation), shape, Home{context}));
 }
 
 }  // namespace making
@@ -65,11 +44,11 @@ KILN_INLINE bool is_constant(const Array& array, double value) {
   const auto& weak = array.detail_weak();
   if (!weak && node_of(array).kind() != Kind::scalar) return false;
   if (!weak && array.dtype() == f32) {  // the usual case, in short
-    const double held = std::bit_cast<float>(static_cast<uint32_t>(node_of(array).operation.number));
+    const double held = std::bit_cast<float>(static_cast<uint32_t>(node_of(array).bits));
     return std::bit_cast<uint64_t>(held) == std::bit_cast<uint64_t>(value);
   }
-  const uint64_t bits = weak ? convert_bits(weak->dtype, weak->bits, f64)
-                             : convert_bits(array.dtype(), node_of(array).operation.number, f64);
+  const uint64_t bits =
+      weak ? convert_bits(weak->dtype, weak->bits, f64) : convert_bits(array.dtype(), node_of(array).bits, f64);
   return bits == std::bit_cast<uint64_t>(value);
 }
 
@@ -78,32 +57,62 @@ KILN_INLINE uint64_t& empty_arrays_made() {
   return count;
 }
 
-KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs) {
-  operation.size = shape.elements();
-  if (operation.size == 0 && operation.kind != Kind::parameter) {
-    operation = {.dtype = operation.dtype, .size = 0};
+KILN_INLINE void Home::include(std::span<const Array> inputs) {
+  for (const Array& input : inputs) {
+    if (!input.detail_weak()) include(node_of(input));
+    if (context == nullptr) context = &current_context();
+  }
+}
+
+KILN_INLINE void Home::refuse(const Node& input) const {
+  throw DeviceError(fmt::format("an array on {} is used with one on {}. Move one with to_device().",
+                                input.context()->name(), context->name()));
+}
+
+KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, Home home) {
+  Context& context = home.context != nullptr ? *home.context : current_context();
+  if (operation.dtype == f64 && !context.target().f64)
+    throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", context.name()));
+  if (shape.elements() == 0 && operation.kind != Kind::parameter) {
+    operation = {.dtype = operation.dtype};
     ++empty_arrays_made();
   }
-  NodeRef node(new Node(std::move(operation), shape));
-  for (const Array& input : inputs) add_input(*node.get(), input);
+  NodeRef node = Node::make(std::move(operation), shape, context);
+  node->loose.store(home.loose, std::memory_order_relaxed);
   return node;
 }
 
-KILN_INLINE void add_input(Node& node, const Array& input) {
-  NodeRef source = input.detail_node() ? input.detail_node() : typed(input).detail_node();
-  making::adopt_device(node, *source.get());
-  if (node.operation.size == 0) return;
-  node.traces.inherit(source->traces);
-  node.body = std::max(node.body, source->body);
-  node.inputs.push_back(std::move(source));
+KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs) {
+  Home home;
+  home.include(inputs);
+  NodeRef node = start_node(std::move(operation), shape, home);
+  add_inputs(*node.get(), inputs);
+  return node;
+}
+
+KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> later_inputs) {
+  Home home;
+  home.include({&value, 1});
+  home.include(later_inputs);
+  NodeRef node = start_node({.kind = Kind::view, .dtype = value.dtype(), .detail = Layout::identity(value.size())},
+                            shape_of(value), home);
+  add_inputs(*node.get(), {&value, 1});
+  return node;
+}
+
+KILN_INLINE void add_input(Node& node, NodeRef input) {
+  if (node.size() == 0) return;
+  node.traces.inherit(input->traces);
+  node.body = std::max(node.body, input->body);
+  node.append_input(std::move(input));
+}
+
+KILN_INLINE void add_inputs(Node& node, std::span<const Array> inputs) {
+  for (const Array& input : inputs)
+    add_input(node, input.detail_node() ? input.detail_node() : typed(input).detail_node());
 }
 
 KILN_INLINE Array finish_node(NodeRef node) {
-  if (node->context == nullptr) {
-    node->context = &current_context();
-    node->loose.store(true, std::memory_order_relaxed);
-  }
-  making::require_support(*node.get());
   if (node->body != 0) require_recording(node->body);
   admit(*node.get());
   return Array(std::move(node));
@@ -112,7 +121,7 @@ KILN_INLINE Array finish_node(NodeRef node) {
 KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<const Array> inputs,
                             std::shared_ptr<const Rule> rule) {
   NodeRef node = start_node(std::move(operation), shape, inputs);
-  if (node->inputs.size() > 0) node->rule = std::move(rule);
+  if (rule && !node->inputs().empty()) node->add_extras().rule = std::move(rule);
   return finish_node(std::move(node));
 }
 
@@ -139,8 +148,8 @@ KILN_INLINE Array map(Op op, DType result, std::span<const Array> operands) {
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& layout) {
   if (source.detail_weak()) return view(typed(source), shape, layout);
   const Node& node = node_of(source);
-  if (shape == node.shape && layout.is_identity(node.operation.size)) return source;
-  if (node.kind() == Kind::scalar) return scalar(node.operation.number, node.dtype(), shape, &source);
+  if (shape == node.shape() && layout.is_identity(node.size())) return source;
+  if (node.kind() == Kind::scalar) return scalar(node.bits, node.dtype(), shape, &source);
   return finish_node(start_node({.kind = Kind::view, .dtype = node.dtype(), .detail = layout}, shape, {&source, 1}));
 }
 
@@ -149,7 +158,7 @@ KILN_INLINE Array view(const Array& source, const Shape& shape, const Strides& s
 }
 
 KILN_INLINE Array reshaped(const Array& source, const Shape& shape) {
-  if (source.detail_node() && node_of(source).shape == shape) return source;
+  if (source.detail_node() && node_of(source).shape() == shape) return source;
   return view(source, shape, Layout::identity(shape.elements()));
 }
 
@@ -178,7 +187,7 @@ KILN_INLINE Array reduce(Op op, const Array& source, const Space& space, const S
 
 KILN_INLINE Arrays results_of(const Array& tuple, const std::vector<Shape>& shapes) {
   Arrays results;
-  for (const Operation& result : node_of(tuple).operation.results())
+  for (const Operation& result : node_of(tuple).operation().results())
     results.push_back(make_node(result, shapes[result.number], {&tuple, 1}));
   return results;
 }
@@ -198,10 +207,8 @@ KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& in
 }
 
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype) {
-  NodeRef node = start_node({.kind = Kind::buffer, .dtype = dtype}, shape, {});
-  node->context = &context;
-  making::require_support(*node.get());
-  if (node->operation.size > 0) node->buffer = std::move(buffer);
+  NodeRef node = start_node({.kind = Kind::buffer, .dtype = dtype}, shape, Home{&context, false});
+  if (node->size() > 0) node->buffer = std::move(buffer);
   return Array(std::move(node));
 }
 

@@ -23,11 +23,10 @@ inline Array copied(const Array& array, Context& context) {
 
 /// As with_derivative(), whose arrays must be on one device. This is the only edge of a graph that joins two.
 inline Array with_way_back(const Array& copy, const Array& original) {
-  const Operation same{.kind = Kind::view, .dtype = copy.dtype(), .detail = Layout::identity(copy.size())};
-  NodeRef node = start_node(Operation(same), shape_of(copy), {&copy, 1});
-  node->inputs.push_back(original.detail_node());
+  NodeRef node = start_alias(copy);
+  node->append_input(original.detail_node());
   node->traces.inherit(node_of(original).traces);
-  node->rule = std::make_shared<const Rule>(
+  node->add_extras().rule = std::make_shared<const Rule>(
       Rule{[](const Backward& back) { return Arrays{to_device(back.cotangent(), kiln::device_of(back.inputs[0]))}; }});
   return finish_node(std::move(node));
 }
@@ -45,14 +44,14 @@ KILN_INLINE void copy_to(const Array& array, DType dtype, void* target, size_t c
 }  // namespace detail
 
 KILN_INLINE Device device_of(const Array& array) {
-  return array.detail_weak() ? current_device() : detail::device_of(*detail::node_of(array).context);
+  return array.detail_weak() ? current_device() : detail::device_of(*detail::node_of(array).context());
 }
 
 KILN_INLINE Array to_device(const Array& array, Device device) {
   using namespace detail;
   const Array value = typed(array);
   Context& context = context_of(device);
-  if (node_of(value).context == &context) return value;
+  if (node_of(value).context() == &context) return value;
   const Array copy = transfer::copied(value, context);
   const bool may_flow = is_float(value.dtype()) && value.size() > 0 && node_of(value).traced();
   return may_flow ? transfer::with_way_back(copy, value) : copy;

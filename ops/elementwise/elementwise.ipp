@@ -52,20 +52,20 @@ std::optional<T> folded(Op op, T a, T b) {
 
 /// Arithmetic on constants that IEEE 754 defines to the bit is done here, and so is a product with 1.
 inline Array simplified(Op op, std::span<const Array> operands) {
-  const Operation &first = node_of(operands.front()).operation, &last = node_of(operands.back()).operation;
-  if (first.kind != Kind::scalar && last.kind != Kind::scalar) return {};
+  const Node &first = node_of(operands.front()), &last = node_of(operands.back());
+  if (first.kind() != Kind::scalar && last.kind() != Kind::scalar) return {};
   if ((op == Op::multiply || op == Op::divide) && is_constant(operands[1], 1)) return operands[0];
   if (op == Op::multiply && is_constant(operands[0], 1)) return operands[1];
   // An evaluated constant counts as data: a loop that starts from stored zeros has one kernel for all of its steps.
   const auto stored = [](const Array& x) { return node_of(x).pending.load(std::memory_order_relaxed) == 0; };
-  if (first.kind != last.kind || std::ranges::any_of(operands, stored)) return {};
-  const auto with = [&](uint64_t bits) { return scalar(bits, first.dtype, shape_of(operands[0]), operands.data()); };
-  if (first.dtype == f64) {
-    const auto value = folded(op, std::bit_cast<double>(first.number), std::bit_cast<double>(last.number));
+  if (first.kind() != last.kind() || std::ranges::any_of(operands, stored)) return {};
+  const auto with = [&](uint64_t bits) { return scalar(bits, first.dtype(), shape_of(operands[0]), operands.data()); };
+  if (first.dtype() == f64) {
+    const auto value = folded(op, std::bit_cast<double>(first.bits), std::bit_cast<double>(last.bits));
     if (value) return with(std::bit_cast<uint64_t>(*value));
-  } else if (first.dtype == f32) {
+  } else if (first.dtype() == f32) {
     const auto single = [](uint64_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits)); };
-    const auto value = folded(op, single(first.number), single(last.number));
+    const auto value = folded(op, single(first.bits), single(last.bits));
     if (value) return with(std::bit_cast<uint32_t>(*value));
   }
   return {};
@@ -77,7 +77,7 @@ inline bool are_alike(std::span<const Array* const> operands) {
   return std::ranges::all_of(operands, [&](const Array* operand) {
     const Node* node = operand->detail_node().get();
     return node != nullptr && node->kind() != Kind::scalar &&
-           (node == first || (node->dtype() == first->dtype() && node->shape == first->shape));
+           (node == first || (node->dtype() == first->dtype() && node->shape() == first->shape()));
   });
 }
 
@@ -112,7 +112,7 @@ KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const
 KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, const Shape& shape, const Array* like) {
   if (const auto& weak = value.detail_weak()) return scalar(bits_as(op, *weak, dtype), dtype, shape, like);
   const Node& node = node_of(value);
-  if (node.dtype() == dtype && node.shape == shape) return value;
+  if (node.dtype() == dtype && node.shape() == shape) return value;
   return broadcast(op, astype(value, dtype), shape);
 }
 
@@ -122,9 +122,11 @@ KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std
   if (applying::are_alike(operands)) {
     const Node& first = node_of(**operands.begin());
     if (applying::within_domain(name, row.domain, first.dtype()) == first.dtype()) {
-      NodeRef node =
-          start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first.dtype()}, first.shape, {});
-      for (const Array* operand : operands) add_input(*node.get(), *operand);
+      Home home;
+      for (const Array* operand : operands) home.include(node_of(*operand));
+      NodeRef node = start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first.dtype()},
+                                first.shape(), home);
+      for (const Array* operand : operands) add_input(*node.get(), operand->detail_node());
       return finish_node(std::move(node));
     }
   }
@@ -148,7 +150,7 @@ KILN_INLINE Array astype(const Array& x, DType dtype) {
   const detail::Node& node = detail::node_of(x);
   if (node.dtype() == dtype) return x;
   if (node.kind() != detail::Kind::scalar) return detail::map(detail::Op::cast, dtype, {&x, 1});
-  return detail::scalar(detail::convert_bits(node.dtype(), node.operation.number, dtype), dtype, node.shape, &x);
+  return detail::scalar(detail::convert_bits(node.dtype(), node.bits, dtype), dtype, node.shape(), &x);
 }
 
 KILN_INLINE Array where(const Array& condition, const Array& if_true, const Array& if_false) {

@@ -109,7 +109,7 @@ class Mixed {
   Array in_f64(Fit worst) const {
     const auto typed = std::ranges::find_if(operands_, [](const Array* x) { return !x->detail_weak(); });
     const Array* like = typed == operands_.end() ? nullptr : *typed;
-    const Context& device = like != nullptr ? *node_of(*like).context : current_context();
+    const Context& device = like != nullptr ? *node_of(*like).context() : current_context();
     if (dtype_ != f64 && device.target().f64)
       return rounded(after([&](const Array& x) { return conform(name_, x, f64, x.shape(), like); }));
     if (worst != Fit::out_of_range) return {};

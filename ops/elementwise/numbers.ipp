@@ -78,11 +78,11 @@ KILN_INLINE Fit fit_of(Constant number, DType dtype) {
 KILN_INLINE Fit fit_of(const Array& operand, DType dtype) {
   using namespace fitting;
   if (const auto& weak = operand.detail_weak()) return fit_of(*weak, dtype);
-  const Operation& made = node_of(operand).operation;
-  if (!is_integer(made.dtype) || !is_float(dtype) || digits_of(made.dtype) <= digits_of(dtype)) return Fit::exact;
-  const bool known_to_fit = made.kind == Kind::iota ? made.size <= int64_t{1} << digits_of(dtype)
-                            : made.kind == Kind::scalar
-                                ? fit_of(constant_of(made.dtype, made.number), dtype) == Fit::exact
+  const Node& made = node_of(operand);
+  if (!is_integer(made.dtype()) || !is_float(dtype) || digits_of(made.dtype()) <= digits_of(dtype)) return Fit::exact;
+  const bool known_to_fit = made.kind() == Kind::iota ? made.size() <= int64_t{1} << digits_of(dtype)
+                            : made.kind() == Kind::scalar
+                                ? fit_of(constant_of(made.dtype(), made.bits), dtype) == Fit::exact
                                 : false;
   return known_to_fit ? Fit::exact : Fit::too_many_digits;
 }
@@ -97,8 +97,8 @@ KILN_INLINE Array within_range(const char* op, const Array& value, DType dtype) 
   const DType from = value.dtype();
   if (value.detail_weak() || !is_integer(from) || !is_integer(dtype) || !narrows(from, dtype)) return value;
   const Shape& shape = shape_of(value);
-  if (const Operation& made = node_of(value).operation; made.kind == Kind::scalar)
-    return scalar(bits_as(op, fitting::constant_of(from, made.number), dtype), dtype, shape, &value);
+  if (const Node& made = node_of(value); made.kind() == Kind::scalar)
+    return scalar(bits_as(op, fitting::constant_of(from, made.bits), dtype), dtype, shape, &value);
   const auto end = [&](double side) { return weak_array(neighbour(Constant(side * INFINITY), dtype)); };
   // Checked as an index into one element, 0 passes, and any other number is reported and becomes 0.
   const Array misfit = astype(where(value < end(-1) || value > end(1), value, 0), i64);

@@ -17,8 +17,7 @@ inline constexpr int none = -1;
 
 /// The inputs through which a gradient may leave the node.
 inline std::span<const NodeRef> sources_of(const Node& node) {
-  const std::span<const NodeRef> inputs(node.inputs.begin(), node.inputs.size());
-  return node.rule && node.kind() == Kind::view ? inputs.subspan(1) : inputs;
+  return node.inputs().subspan(node.rule() && node.kind() == Kind::view ? 1 : 0);
 }
 
 class Reverser {
@@ -54,7 +53,7 @@ class Reverser {
 
   bool unvisited(const Node& node) const {
     return node.visit != visit_ && node.traces.latest >= trace_ &&
-           (is_float(node.dtype()) || node.operation.has_results());
+           (is_float(node.dtype()) || node.operation().has_results());
   }
   int entry_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
 
@@ -85,22 +84,22 @@ class Reverser {
   void reverse(int entry) {
     Node& node = *entries_[entry].node;
     const std::span<const int> sources(&source_entries_[entries_[entry].first_source], sources_of(node).size());
-    if (node.operation.has_results()) {
+    if (node.operation().has_results()) {
       if (const auto found = tuples_.extract(entry)) by_rule(node, sources, std::move(found.mapped()));
       return;
     }
     Cotangent& sum = sums_[entry];
     if (sum.empty()) return;
-    if (node.kind() == Kind::view && !node.rule) {
+    if (node.kind() == Kind::view && !node.rule()) {
       if (pass_scatters(node, sum, sums_[sources[0]]) || pass_products(node, sum, sums_[sources[0]])) return;
     }
     const Array output = array_of(node);
     const Gradient cotangent = sum.gradient(output);
-    if (node.rule) return by_rule(node, sources, {cotangent.value}, cotangent.gaps);
+    if (node.rule()) return by_rule(node, sources, {cotangent.value}, cotangent.gaps);
     if (node.kind() == Kind::result) {
       Arrays& all = tuples_[sources[0]];
-      all.resize(std::max<size_t>(all.size(), node.operation.number + 1));
-      Array& own = all[node.operation.number];
+      all.resize(std::max<size_t>(all.size(), node.operation().number + 1));
+      Array& own = all[node.operation().number];
       own = own.has_value() ? own + cotangent.value : cotangent.value;
       return;
     }
@@ -111,22 +110,22 @@ class Reverser {
 
   /// Scatters go through a reshape, to meet those of the table's other uses.
   static bool pass_scatters(const Node& node, Cotangent& from, Cotangent& to) {
-    if (!node.operation.layout().is_identity(node.inputs[0]->operation.size)) return false;
+    if (!node.operation().layout().is_identity(node.inputs()[0]->size())) return false;
     for (ScatterTerm& term : from.take_scatters()) to.add_scatter(std::move(term));
     return from.empty();
   }
 
   /// Products go through a reshape or a transpose unevaluated, to meet those of the loop's other steps.
   static bool pass_products(const Node& node, Cotangent& from, Cotangent& to) {
-    const Layout& layout = node.operation.layout();
-    if (!from.only_products() || node.operation.size != node.inputs[0]->operation.size) return false;
-    const bool same = layout.is_identity(node.operation.size);
+    const Layout& layout = node.operation().layout();
+    if (!from.only_products() || node.size() != node.inputs()[0]->size()) return false;
+    const bool same = layout.is_identity(node.size());
     std::vector<ProductTerm> terms = from.take_products();
     for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
       const int64_t rows = shape_of(term->left.matrix)[term->left.transposed ? 0 : 1];
       if (same) {
         to.add_product(std::move(*term));
-      } else if (layout == Layout::of({rows, node.operation.size / rows}, {1, rows})) {
+      } else if (layout == Layout::of({rows, node.size() / rows}, {1, rows})) {
         to.add_product({std::move(term->right), std::move(term->left), term->spec});
       } else {
         from.add_product(std::move(*term));
@@ -136,7 +135,7 @@ class Reverser {
   }
 
   void by_rule(Node& node, std::span<const int> sources, Arrays cotangents, bool gaps = false) {
-    if (!node.rule)
+    if (!node.rule())
       throw Error(
           "value_and_grad: the result depends on a custom kernel that has no derivative. Give it one, or use "
           "stop_gradient().");
@@ -146,7 +145,7 @@ class Reverser {
       back.wanted.push_back(source != none);
       back.sums.push_back(source != none ? &sums_[source] : nullptr);
     }
-    const Arrays grads = node.rule->derivative(back);
+    const Arrays grads = node.rule()->derivative(back);
     for (size_t k = 0; k < grads.size(); ++k) {
       if (sources[k] != none && grads[k].has_value()) sums_[sources[k]].add(grads[k], gaps);
     }
@@ -163,8 +162,7 @@ class Reverser {
 }  // namespace reversing
 
 KILN_INLINE Array Tape::watch(const Array& value) {
-  NodeRef node = start_node({.kind = Kind::view, .dtype = value.dtype(), .detail = Layout::identity(value.size())},
-                            shape_of(value), {&value, 1});
+  NodeRef node = start_alias(value);
   node->traces.inherit(trace_.own());
   return watched_.emplace_back(finish_node(std::move(node)));
 }

@@ -15,7 +15,7 @@ namespace kiln::detail {
 
 namespace deriving {
 
-inline Array input_of(const Array& output, size_t k) { return Array(node_of(output).inputs[k]); }
+inline Array input_of(const Array& output, size_t k) { return Array(node_of(output).inputs()[k]); }
 
 /// Of y = op(a), given its gradient g. No value stands for zero.
 inline Array unary(Op op, const Array& a, const Array& y, const Array& g) {
@@ -72,15 +72,15 @@ inline Array binary(Op op, const Array& a, const Array& b, bool first, const Arr
 /// Of an op whose slope may be infinite. That of f16 or bf16 is worked out in f32, unless it is one multiplication.
 inline Array by_slope(const Array& y, size_t k, const Array& g) {
   const Node& node = node_of(y);
-  const Op op = node.operation.op;
+  const Op op = node.operation().op;
   if (op == Op::multiply || op == Op::fma) return g * input_of(y, 1 - k);
   const Array a = widened(input_of(y, 0));
-  return node.inputs.size() == 1 ? unary(op, a, widened(y), widened(g))
-                                 : binary(op, a, widened(input_of(y, 1)), k == 0, widened(y), widened(g));
+  return node.inputs().size() == 1 ? unary(op, a, widened(y), widened(g))
+                                   : binary(op, a, widened(input_of(y, 1)), k == 0, widened(y), widened(g));
 }
 
 inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
-  const Operation& operation = node_of(y).operation;
+  const Operation& operation = node_of(y).operation();
   const auto& [g, gaps] = cotangent;
   switch (operation.op) {
     case Op::custom:
@@ -110,7 +110,7 @@ inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
 }
 
 inline Gradient of_reduce(const Array& output, const Gradient& cotangent) {
-  const Operation& operation = node_of(output).operation;
+  const Operation& operation = node_of(output).operation();
   const Space& space = operation.space();
   const Array source = input_of(output, 0);
   if (operation.op == Op::add) {
@@ -128,7 +128,7 @@ inline Gradient of_reduce(const Array& output, const Gradient& cotangent) {
 }
 
 inline Gradient of_place(const Array& output, size_t k, const Gradient& cotangent) {
-  const Placement& placement = node_of(output).operation.placement();
+  const Placement& placement = node_of(output).operation().placement();
   const Array& g = cotangent.value;
   const size_t first_piece = placement.has_base ? 1 : 0;
   if (k >= first_piece)
@@ -141,7 +141,7 @@ inline Gradient of_place(const Array& output, size_t k, const Gradient& cotangen
 /// The gradient of each form of product is two other products.
 inline void add_of_product(const Array& output, bool first, const Array& cotangent, Cotangent& sum) {
   using Form = ProductSpec::Form;
-  const Contraction& what = node_of(output).operation.contraction();
+  const Contraction& what = node_of(output).operation().contraction();
   const Array a = reshaped(input_of(output, 0), what.a), b = reshaped(input_of(output, 1), what.b),
               g = reshaped(astype(cotangent, a.dtype()), what.result);
   ProductSpec spec = what.spec;
@@ -171,15 +171,15 @@ KILN_INLINE void add_gradient(const Array& output, size_t input, const Gradient&
   };
   switch (node.kind()) {
     case Kind::view:
-      if (node.operation.layout().is_identity(node.inputs[0]->operation.size)) return add(cotangent);
-      return sum.add_through(cotangent, node.operation.layout());
+      if (node.operation().layout().is_identity(node.inputs()[0]->size())) return add(cotangent);
+      return sum.add_through(cotangent, node.operation().layout());
     case Kind::place: return add(deriving::of_place(output, input, cotangent));
     case Kind::reduce: return add(deriving::of_reduce(output, cotangent));
     case Kind::product: return deriving::add_of_product(output, input == 0, cotangent.value, sum);
     case Kind::gather: {
       const Shape list{1, output.size(), 1};
       return sum.add_scatter({"value_and_grad",
-                              {1, node.inputs[0]->operation.size, 1},
+                              {1, node.inputs()[0]->size(), 1},
                               reshaped(deriving::input_of(output, 1), list),
                               reshaped(cotangent.value, list)});
     }

@@ -124,7 +124,7 @@ KILN_INLINE Arrays CustomKernel::operator()(const Arrays& arrays, const Launch& 
   }
   Arrays results = call(custom_routine(std::move(kernel)), arrays, types, rule_of(*this, types));
 
-  const Context& device = *node_of(results[0]).context;
+  const Context& device = *node_of(results[0]).context();
   if (launch.groups < 0 || launch.group_size < 1 || launch.group_size > device.target().max_group_size) {
     throw ShapeError(fmt::format("{}: cannot launch {} groups of {}: a group on {} has from 1 to {} work-items.", name,
                                  launch.groups, launch.group_size, device.name(), device.target().max_group_size));

@@ -35,7 +35,7 @@ KILN_INLINE Memory::Memory(const Array& array) {
   if (array.size() == 0) return;
   const Array value = detail::typed(array);
   buffer_ = detail::dense_buffer(value);
-  detail::Context::State& state = detail::node_of(value).context->state();
+  detail::Context::State& state = detail::node_of(value).context()->state();
   state.pool.require_sound(*buffer_);
   if (detail::is_suspect(*buffer_)) state.faults.request();
   state.faults.require_unspoilt(*buffer_);  // the last chance to tell, even if it takes a wait

@@ -23,7 +23,7 @@ inline std::multiset<int64_t> freed_with(const std::vector<Array*>& arrays, cons
   const std::lock_guard lock(graph_mutex());
   for (const Array* array : arrays) {
     const Node* node = array->detail_node().get();
-    if (node == nullptr || node->context != &context || ++holds_on_node[node] != node->references) continue;
+    if (node == nullptr || node->context() != &context || ++holds_on_node[node] != node->references) continue;
     const BufferRef& buffer = node->buffer;
     if (buffer && !buffer->foreign && ++holds_on_buffer[buffer.get()] == buffer.use_count())
       sizes.insert(buffer->bytes);

@@ -71,7 +71,7 @@ inline Array deviation(const Array& root, const Array& mean) {
 /// Of arrays that `dtype` holds. f64 has room for the square of any f32, and then one sum for each array will do, where
 /// norm() takes three, and so more launches.
 inline Array joint_norm(const Arrays& arrays, DType dtype) {
-  const auto has_f64 = [](const Array& x) { return node_of(typed(x)).context->target().f64; };
+  const auto has_f64 = [](const Array& x) { return node_of(typed(x)).context()->target().f64; };
   const bool by_squares = dtype == f32 && current_context().target().f64 && std::ranges::all_of(arrays, has_f64);
   Array total = zeros({}, by_squares ? f64 : f32);
   for (const Array& x : arrays)

@@ -43,12 +43,14 @@ KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& 
                           std::optional<uint16_t> tiles) {
   const DType dtype = spec.unrounded != 0 ? f32 : a.dtype();
   if (a.size() == 0 || b.size() == 0) return scalar(0, dtype, shape, &a);
-  const auto what = std::make_shared<Contraction>(Contraction{spec, shape_of(a), shape_of(b), shape});
+  Contraction what{spec, shape_of(a), shape_of(b), shape};
   const Array second = spec.form == ProductSpec::Form::input_grad ? multiplying::weights_for_input_grad(spec, a, b) : b;
-  NodeRef node = start_node({.kind = Kind::product, .dtype = dtype, .detail = what}, shape, std::array{a, second});
-  what->spec.tiles =
-      tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), what->a, what->b, shape), node->context);
-  return finish_node(std::move(node));
+  const std::array inputs{a, second};
+  Home home;
+  home.include(inputs);
+  what.spec.tiles = tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), what.a, what.b, shape), home.context);
+  const std::shared_ptr<const Contraction> borrowed(std::shared_ptr<void>(), &what);
+  return make_node({.kind = Kind::product, .dtype = dtype, .detail = borrowed}, shape, inputs);
 }
 
 KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded) {

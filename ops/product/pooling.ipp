@@ -81,7 +81,7 @@ inline Array framed(const Array& images, const Shape& frame, int64_t top, int64_
 class Windows {
  public:
   Windows(const Pool& pool, const Array& images)
-      : pool_(pool), across_(pool.y.window * pool.x.window <= 32 && !node_of(images).context->target().gpu) {}
+      : pool_(pool), across_(pool.y.window * pool.x.window <= 32 && !node_of(images).context()->target().gpu) {}
 
   Axes within() const { return across_ ? Axes{0, 1} : Axes{3, 4}; }
 

@@ -16,19 +16,19 @@ namespace recording {
 /// Whether the node can be computed for all steps at once, given which of its inputs vary from step to step.
 template <class Varies>
 bool has_batched_form(const Node& node, Varies varies) {
-  if (node.rule) return false;
+  if (node.rule()) return false;
   switch (node.kind()) {
     case Kind::map:
     case Kind::reduce: return true;
-    case Kind::view: return node.operation.layout().axes().size() < max_rank;
-    case Kind::product: return node.operation.contraction().a.size() == 2 && !varies(node.inputs[1]);
+    case Kind::view: return node.operation().layout().axes().size() < max_rank;
+    case Kind::product: return node.operation().contraction().a.size() == 2 && !varies(node.inputs()[1]);
     default: return false;
   }
 }
 
 /// The node for all `length` steps, as [length, size], from its inputs in that form; a product's weights as they are.
 inline Array batched(const Node& node, const Arrays& inputs, int64_t length) {
-  const Operation& operation = node.operation;
+  const Operation& operation = node.operation();
   const Shape shape{length, operation.size};
   if (node.kind() == Kind::map) return make_node(operation, shape, inputs);
   if (node.kind() == Kind::reduce) {
@@ -36,7 +36,7 @@ inline Array batched(const Node& node, const Arrays& inputs, int64_t length) {
                   {length * operation.space().outer, operation.space().length, operation.space().inner}, shape);
   }
   if (node.kind() == Kind::view) {
-    return view(inputs[0], shape, repeated(operation.layout(), length, node.inputs[0]->operation.size));
+    return view(inputs[0], shape, repeated(operation.layout(), length, node.inputs()[0]->size()));
   }
   const Contraction& what = operation.contraction();
   ProductSpec spec = what.spec;
@@ -47,15 +47,15 @@ inline Array batched(const Node& node, const Arrays& inputs, int64_t length) {
 }
 
 inline bool is_reshape(const Node& node) {
-  return node.kind() == Kind::view && !node.rule && node.operation.layout().is_identity(node.inputs[0]->operation.size);
+  return node.kind() == Kind::view && !node.rule() && node.operation().layout().is_identity(node.inputs()[0]->size());
 }
 
 }  // namespace recording
 
 KILN_INLINE Array Recorder::placeholder(const Array& like, const Shape& shape) const {
-  NodeRef node = start_node({.kind = Kind::parameter, .dtype = like.dtype()}, shape, {});
-  node->context = node_of(like).context;
-  node->loose = node_of(like).loose.load();
+  Home home;
+  home.include(node_of(like));
+  NodeRef node = start_node({.kind = Kind::parameter, .dtype = like.dtype()}, shape, home);
   node->body = body_.id();
   return finish_node(std::move(node));
 }
@@ -82,8 +82,8 @@ KILN_INLINE Recorder::Listing Recorder::collect(const Arrays& outputs) const {
     node.index = static_cast<int32_t>(list.items.size());
     Item& item = list.items.emplace_back(Item{&node, role, outside, {}});
     if (role != Role::computed) return;
-    item.inputs.reserve(node.inputs.size());
-    for (const NodeRef& input : node.inputs) item.inputs.push_back(input->index);
+    item.inputs.reserve(node.inputs().size());
+    for (const NodeRef& input : node.inputs()) item.inputs.push_back(input->index);
   };
   for (const Binding& carried : carries_) add(node_of(carried.inside), Role::carried, &carried.outside);
   std::vector<std::pair<Node*, size_t>> stack;
@@ -96,8 +96,8 @@ KILN_INLINE Recorder::Listing Recorder::collect(const Arrays& outputs) const {
   };
   for (const Array& output : outputs) {
     for (reach(node_of(output)); !stack.empty();) {
-      if (auto& [node, next] = stack.back(); next < node->inputs.size()) {
-        reach(*node->inputs[next++].get());
+      if (auto& [node, next] = stack.back(); next < node->inputs().size()) {
+        reach(*node->inputs()[next++].get());
       } else {
         add(*node, Role::computed, nullptr);
         stack.pop_back();
@@ -126,16 +126,15 @@ KILN_INLINE bool Recorder::lift_products(const Listing& list) {
     }
     liftable[k] = role != Role::carried;
     traced |= (outside != nullptr ? node_of(*outside) : *node).traced();
-    if (role == Role::sequence) step_bytes += node->operation.bytes();
+    if (role == Role::sequence) step_bytes += node->bytes();
   }
-  for (const int output : std::span(list.outputs).subspan(carries_.size()))
-    step_bytes += items[output].node->operation.bytes();
+  for (const int output : std::span(list.outputs).subspan(carries_.size())) step_bytes += items[output].node->bytes();
 
   // Where the steps wait for each other's products, each one that is lifted shortens the wait.
   const int64_t most_bytes = traced ? INT64_MAX : step_bytes * (recurrent ? 8 : 1) + slack_bytes / length_;
   bool any = false;
   for (size_t k = items.size(); k-- > 0;) {
-    const Operation& operation = items[k].node->operation;
+    const Operation& operation = items[k].node->operation();
     if (items[k].role != Role::computed || !liftable[k]) continue;
     if (!needed[k] && (operation.kind != Kind::product || operation.bytes() > most_bytes)) continue;
     any = needed[k] = true;
@@ -148,15 +147,15 @@ KILN_INLINE bool Recorder::lift_products(const Listing& list) {
     Node& node = *items[k].node;
     if (!needed[k] || items[k].role == Role::captured) continue;
     if (items[k].role == Role::sequence) {
-      whole[k] = reshaped(*items[k].outside, {length_, node.operation.size});
+      whole[k] = reshaped(*items[k].outside, {length_, node.size()});
       continue;
     }
     Arrays inputs;
-    for (const NodeRef& input : node.inputs) {
+    for (const NodeRef& input : node.inputs()) {
       const bool weights = node.kind() == Kind::product && !inputs.empty();
       inputs.push_back(varies(input) ? whole[items[k].inputs[inputs.size()]]
                        : weights     ? Array(input)
-                                     : view(Array(input), {length_, input->operation.size}, Strides{0, 1}));
+                                     : view(Array(input), {length_, input->size()}, Strides{0, 1}));
     }
     whole[k] = recording::batched(node, inputs, length_);
     if (node.kind() == Kind::product) bind(array_of(node), whole[k]);
@@ -173,7 +172,7 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
     Array source = typed(output);
     while (node_of(source).body == body_.id() && !sequences_.contains(&node_of(source)) &&
            recording::is_reshape(node_of(source))) {
-      source = Array(node_of(source).inputs[0]);
+      source = Array(node_of(source).inputs()[0]);
     }
     outputs.push_back(source);
   }
@@ -199,12 +198,13 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
       entry_of[k] = static_cast<int>(body.entries.size());
       if (role == Role::computed) {
         for (int& operand : operands) operand = entry_of[operand];
-        body.entries.push_back({node->operation, node->shape, node->rule, std::move(operands)});
+        auto rule = node->rule() ? node->extras()->rule : nullptr;
+        body.entries.push_back({node->operation(), node->shape(), std::move(rule), std::move(operands)});
         continue;
       }
       const Operation parameter{
-          .kind = Kind::parameter, .dtype = node->dtype(), .size = node->operation.size, .number = inputs.size()};
-      body.entries.push_back({parameter, node->shape, nullptr, {}});
+          .kind = Kind::parameter, .dtype = node->dtype(), .size = node->size(), .number = inputs.size()};
+      body.entries.push_back({parameter, node->shape(), nullptr, {}});
       inputs.push_back(outside != nullptr ? *outside : array_of(*node));
     }
     return static_cast<int>(body.entries.size() - first);

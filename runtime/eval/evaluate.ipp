@@ -27,9 +27,9 @@ inline void refuse_placeholders(const std::vector<Node*>& roots) {
 /// since.
 inline bool confirm_estimate(Node& node, uint32_t limit) {
   GraphLock lock(graph_mutex());
-  Walk& walk = Lane::await(lock, *node.context).walk;
+  Walk& walk = Lane::await(lock, *node.context()).walk;
   if (node.evaluated()) return false;
-  walk.start(std::array{&node}, *node.context);
+  walk.start(std::array{&node}, *node.context());
   if (walk.entries().size() > limit / 32) return true;
   node.pending.store(static_cast<uint32_t>(walk.entries().size()), std::memory_order_relaxed);
   return false;
@@ -84,11 +84,11 @@ KILN_INLINE uint64_t refusals() { return Evaluator::only().refusals; }
 
 KILN_INLINE bool awaits_refused(Node& node) {
   GraphLock lock(graph_mutex());
-  Walk& walk = Lane::await(lock, *node.context).walk;
-  if (node.evaluated() || node.operation.size == 0) return false;
-  walk.start(std::array{&node}, *node.context);
+  Walk& walk = Lane::await(lock, *node.context()).walk;
+  if (node.evaluated() || node.size() == 0) return false;
+  walk.start(std::array{&node}, *node.context());
   return std::ranges::any_of(walk.entries(), [](const Walk::Entry& entry) {
-    return entry.node->refused && entry.window < 0 && entry.node->inputs.size() > 0;
+    return entry.node->refused && entry.window < 0 && entry.node->inputs().size() > 0;
   });
 }
 
@@ -107,11 +107,11 @@ KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
 KILN_INLINE Resident resident(Node& node) {
   evaluate({&node});
   GraphLock lock(graph_mutex());
-  while (node.unfinished) {
-    Lane& lane = Lane::await(lock, *node.context);
+  while (node.unfinished() != nullptr) {
+    Lane& lane = Lane::await(lock, *node.context());
     if (awaits_run(node)) lane.finish(lock, node);
   }
-  return {node.buffer, node.window ? *node.window : Layout::identity(node.operation.size)};
+  return {node.buffer, node.window() != nullptr ? *node.window() : Layout::identity(node.size())};
 }
 
 // The sum over inputs counts a shared ancestor many times. So the estimate is also held to that of the heaviest input,
@@ -119,7 +119,7 @@ KILN_INLINE Resident resident(Node& node) {
 KILN_INLINE void admit(Node& node) {
   refuse_if_forked();
   thread_local uint64_t made = 0;
-  for (const NodeRef& input : node.inputs) made = std::max(made, input->serial);
+  for (const NodeRef& input : node.inputs()) made = std::max(made, input->serial);
   node.serial = ++made;
   uint64_t sum = 1;
   uint32_t most = 0;
@@ -133,11 +133,11 @@ KILN_INLINE void admit(Node& node) {
   }
   if (heaviest != nullptr) sum = std::min(sum, most + made - heaviest->serial);
   node.pending.store(static_cast<uint32_t>(std::min<uint64_t>(sum, UINT32_MAX)), std::memory_order_relaxed);
-  if (node.inputs.size() == 0 || node.body != 0) return;
-  own_roster().add(node);
+  if (node.inputs().size() == 0 || node.body != 0) return;
+  Roster::list(node);
 
   // A view is never worth storing, and a routine or a scan is evaluated through its results.
-  if (heaviest == nullptr || node.kind() == Kind::view || node.operation.has_results()) return;
+  if (heaviest == nullptr || node.kind() == Kind::view || node.operation().has_results()) return;
   const uint32_t limit = Evaluator::only().pending_limit.load(std::memory_order_relaxed);
   if (sum > limit && evaluating::confirm_estimate(node, limit)) evaluate({&node});
 }

@@ -32,7 +32,7 @@ struct Evaluator {
 
   uint64_t last_trace = 0;
   std::array<int, Traces::holders.size()> traces_by_slot{};
-  std::atomic<uint32_t> pending_limit = 1 << 15;  // 15 MB of nodes, which a processor's cache still holds
+  std::atomic<uint32_t> pending_limit = 1 << 15;  // 4 MB of nodes, which a processor's cache still holds
   std::atomic<uint64_t> refusals = 0;
 };
 

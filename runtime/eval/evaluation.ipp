@@ -20,9 +20,9 @@ inline constexpr int64_t most_spilt_bytes = 2 * slack_bytes;
 
 /// Moves the pending roots of one device to the front, and gives them.
 inline std::span<Node* const> next_batch(std::vector<Node*>& roots) {
-  std::erase_if(roots, [](const Node* node) { return node->operation.size == 0 || node->evaluated(); });
+  std::erase_if(roots, [](const Node* node) { return node->size() == 0 || node->evaluated(); });
   if (roots.empty()) return {};
-  const auto here = [context = roots[0]->context](const Node* node) { return node->context == context; };
+  const auto here = [context = roots[0]->context()](const Node* node) { return node->context() == context; };
   if (std::ranges::all_of(roots, here)) return roots;
   return {roots.begin(), std::stable_partition(roots.begin(), roots.end(), here)};
 }
@@ -78,7 +78,7 @@ KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
 
 KILN_INLINE Context* Evaluation::walk(bool sparing) {
   for (std::span<Node* const> batch; !(batch = evaluation::next_batch(roots_)).empty();) {
-    context_ = batch[0]->context;
+    context_ = batch[0]->context();
     const bool waited = Lane::is_busy(*context_);
     lane_ = &Lane::await(lock_, *context_);
     if (waited) continue;  // the other thread may have evaluated some

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <unordered_map>
 #include <utility>
 
@@ -39,14 +38,11 @@ enum class Quarry : uint8_t { lasting, all, dependants };
 class Survey {
  public:
   Survey(Quarry quarry, const Walk* walk) : quarry_(quarry), walk_(walk), visit_(next_visit()) {
-    for (Roster& roster : rosters) {
-      locks_.emplace_back(roster);
-      for (Node* node = roster.first; node != nullptr; node = node->next, ++nodes_) {
-        if (Lane::is_busy(*node->context)) continue;
-        if (node->traced() || (node->refused && quarry == Quarry::lasting)) continue;
-        if (node->window && quarry != Quarry::dependants) slices_.push_back(node);
-        if (!node->evaluated() && !in_walk(*node)) facts_.push_back({node});
-      }
+    for (Node* node : census_.nodes()) {
+      if (Lane::is_busy(*node->context())) continue;
+      if (node->traced() || (node->refused && quarry == Quarry::lasting)) continue;
+      if (node->window() && quarry != Quarry::dependants) slices_.push_back(node);
+      if (!node->evaluated() && !in_walk(*node)) facts_.push_back({node});
     }
     std::ranges::sort(facts_, {}, [](const Facts& facts) { return facts.node->serial; });
     pending_ = facts_.size();
@@ -56,7 +52,7 @@ class Survey {
     for (size_t k = 0; k < pending_; ++k) weigh_pending(facts_[k]);
   }
 
-  int64_t nodes() const { return nodes_; }
+  int64_t nodes() const { return std::ssize(census_.nodes()); }
 
   /// From each node that the program holds, the way leads down to where the least has to be stored.
   std::vector<NodeRef> hoarders() {
@@ -65,7 +61,7 @@ class Survey {
       const Facts& facts = facts_[k];
       if (facts.kept == 0 || !(facts.examined || facts.held())) continue;
       Node& node = *facts.node;
-      const auto bytes = static_cast<double>(node.operation.bytes());
+      const auto bytes = static_cast<double>(node.bytes());
       if (may_store(facts) && facts.kept >= worthwhile * bytes && bytes <= facts.least) {
         if (NodeRef alive = NodeRef::try_to_share(node)) found.push_back(std::move(alive));
         continue;
@@ -93,7 +89,7 @@ class Survey {
 
   /// A view is left to its users, and a routine or a scan to its results.
   static bool may_store(const Facts& facts) {
-    return facts.node->kind() == Kind::view ? facts.held() : !facts.node->operation.has_results();
+    return facts.node->kind() == Kind::view ? facts.held() : !facts.node->operation().has_results();
   }
 
   /// Those of buffers that nothing else has, and that they cover little of.
@@ -101,7 +97,7 @@ class Survey {
     std::unordered_map<const Buffer*, std::pair<long, int64_t>> uses;  // how many, and their bytes
     for (const Node* slice : slices_) {
       auto& [count, bytes] = uses[slice->buffer.get()];
-      ++count, bytes += slice->operation.bytes();
+      ++count, bytes += slice->bytes();
     }
     for (Node* slice : slices_) {
       const BufferRef& buffer = slice->buffer;
@@ -119,7 +115,7 @@ class Survey {
   }
 
   void count_edges(const Node& node) {
-    for (const NodeRef& input : node.inputs) {
+    for (const NodeRef& input : node.inputs()) {
       if (input->visit != visit_) {
         facts_.push_back({input.get(), quarry_ == Quarry::dependants ? in_walk(*input.get()) : nullptr});
         number(facts_.size() - 1);
@@ -138,21 +134,20 @@ class Survey {
     if (facts.held()) return;
     if (quarry_ == Quarry::dependants) {
       if (const Walk::Entry* entry = facts.entry; entry != nullptr && !entry->root)
-        facts.least = facts.kept = entry->stored ? static_cast<double>(facts.node->operation.bytes()) : entry->kept;
+        facts.least = facts.kept = entry->stored ? static_cast<double>(facts.node->bytes()) : entry->kept;
       return;
     }
     add(facts.node->buffer);
-    for (const NodeRef& result : facts.node->results) add(result->buffer);
+    for (const NodeRef& result : facts.node->results()) add(result->buffer);
   }
 
   void weigh_pending(Facts& facts) const {
-    for (const NodeRef& input : facts.node->inputs) {
+    for (const NodeRef& input : facts.node->inputs()) {
       const Facts& from = facts_[input->index];
       if (from.held()) continue;
       const bool shrinks = std::cmp_less(input->index, pending_) && may_store(from);
       facts.kept += from.kept / from.edges;
-      facts.least +=
-          std::min(from.least, shrinks ? static_cast<double>(input->operation.bytes()) : from.least) / from.edges;
+      facts.least += std::min(from.least, shrinks ? static_cast<double>(input->bytes()) : from.least) / from.edges;
     }
   }
 
@@ -160,11 +155,10 @@ class Survey {
   bool patient_ = quarry_ == Quarry::lasting && room_beside(bytes_in_use()) > bytes_in_use();
   const Walk* walk_;
   uint64_t visit_;
-  std::vector<std::unique_lock<Roster>> locks_;
+  Roster::Census census_;
   std::vector<Facts> facts_;   // of the pending nodes, inputs first, and then of their other inputs
   std::vector<Node*> slices_;  // evaluated views
   size_t pending_ = 0;
-  int64_t nodes_ = 0;
 };
 
 }  // namespace hoarding

@@ -57,7 +57,7 @@ class Lane {
 
   /// Enqueues the rest of a run that was cut short.
   void finish(GraphLock& lock, const Node& result) {
-    const std::shared_ptr<UnfinishedRun> unfinished = result.unfinished;
+    const std::shared_ptr<UnfinishedRun> unfinished = result.extras()->unfinished;
     occupy(lock, [&] { unfinished->run.resume(); });
   }
 

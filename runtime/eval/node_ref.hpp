@@ -50,6 +50,20 @@ class NodeRef {
   }
 
   // Templates, so that Node may be incomplete until they are used.
+
+  /// Drops the reference, and gives the node if that leaves it to be freed. Only while try_to_share() cannot happen:
+  /// nothing else adds to a count of 1, so that needs no atomic subtraction.
+  template <class N = Node>
+  N* let_go() {
+    Counted* const node = std::exchange(node_, nullptr);
+    if (node == nullptr) return nullptr;
+    std::atomic<uint32_t>& count = node->references;
+    if (count.load(std::memory_order_acquire) != 1 && count.fetch_sub(1, std::memory_order_acq_rel) != 1)
+      return nullptr;
+    count.store(0, std::memory_order_relaxed);
+    return static_cast<N*>(node);
+  }
+
   template <class N = Node>
   N* get() const {
     return static_cast<N*>(node_);

@@ -19,19 +19,20 @@ class Remedy {
   explicit Remedy(NodeRef hoarder) : root_(std::move(hoarder)) {
     if (!root_->evaluated()) return;
     slice_ = std::move(root_);
-    const Operation copy{.kind = Kind::map, .dtype = slice_->dtype(), .size = slice_->operation.size};
-    root_ = NodeRef(new Node(Operation(copy), slice_->shape));
-    root_->context = slice_->context;
-    root_->inputs.push_back(slice_);
+    root_ = Node::make({.kind = Kind::map, .dtype = slice_->dtype()}, slice_->shape(), *slice_->context());
+    root_->append_input(slice_);
   }
 
   Node* root() const { return root_.get(); }
 
   /// After an attempt, whatever came of it.
   void settle(GraphLock& lock) {
-    if (slice_) Lane::await(lock, *slice_->context);  // a run may be reading the buffer that it is about to drop
+    if (slice_) Lane::await(lock, *slice_->context());  // a run may be reading the buffer that it is about to drop
     if (!root_->evaluated()) (slice_ ? slice_ : root_)->refused = true;
-    if (slice_ && root_->evaluated() && !root_->unfinished) slice_->buffer = root_->buffer, slice_->window.reset();
+    if (slice_ && root_->evaluated() && root_->unfinished() == nullptr) {
+      slice_->buffer = root_->buffer;
+      slice_->add_extras().window.reset();
+    }
     root_ = slice_ = {};
   }
 

@@ -1,49 +1,95 @@
-// Lists of the nodes that have inputs. Edges only lead to inputs, so nothing else can find a pending value that the
-// program has put aside. Threads are spread over the lists, and seldom meet at a lock.
+// The memory of a thread's nodes, which is also the list of them. Edges only lead to inputs, so nothing else can find a
+// pending value that the program has put aside.
 #pragma once
 
 #include <array>
 #include <atomic>
+#include <cstddef>
+#include <memory>
 #include <mutex>
+#include <new>
 #include <thread>
+#include <vector>
 
-#include "../host/fork.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
 
-struct alignas(64) Roster {
-  Node* first = nullptr;
-  std::atomic_flag busy;
+/// Its thread makes nodes without a lock. Any thread frees them under the lock, and those that another has freed wait
+/// for the owner. It is never destroyed: it outlives its thread with the nodes that are left, and passes to a new one.
+class Roster {
+ public:
+  /// On this thread's roster.
+  KILN_INLINE static Node& make_node(Operation&& operation, const Shape& shape, Context& context);
 
-  // Taken twice for each node, where a mutex would cost twice as much.
+  static Roster& of(Node& node) { return *Slab::of(node).roster; }
+
+  /// Shows a complete node to every later Census.
+  static void list(Node& node) { Slab::of(node).listed[node.cell].store(true, std::memory_order_release); }
+
+  /// Under the lock, a node that holds nothing any more.
+  KILN_INLINE void take_back(Node& node);
+
+  // Hardly ever contended, and half the cost of a mutex.
   void lock() {
-    while (busy.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
+    while (busy_.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
   }
-  void unlock() { busy.clear(std::memory_order_release); }
+  void unlock() { busy_.clear(std::memory_order_release); }
 
-  void add(Node& node) {
-    const std::lock_guard guard(*this);
-    node.roster = this;
-    node.next = std::exchange(first, &node);
-    if (node.next != nullptr) node.next->previous = &node;
-  }
+  /// The listed nodes of all threads. No node is freed while this lasts, though some may have no reference left.
+  class Census {
+   public:
+    KILN_INLINE Census();
+    const std::vector<Node*>& nodes() const { return nodes_; }
 
-  void remove(Node& node) {
-    if (forked.load(std::memory_order_relaxed)) return;  // the lock may stay taken, and nothing reads the list again
-    const std::lock_guard guard(*this);
-    (node.previous != nullptr ? node.previous->next : first) = node.next;
-    if (node.next != nullptr) node.next->previous = node.previous;
-  }
+   private:
+    std::unique_lock<std::mutex> no_new_rosters_;
+    std::vector<std::unique_lock<Roster>> locks_;
+    std::vector<Node*> nodes_;
+  };
+
+ private:
+  /// Its cells are taken in the order of their addresses, however they were freed. Else each large graph would lie more
+  /// scattered than the last, until every walk over it waited on memory.
+  struct Slab {
+    static constexpr size_t cells = 64;
+
+    explicit Slab(Roster& owner) : roster(&owner) {}
+    static Slab& of(Node& node) { return *reinterpret_cast<Slab*>(&node - node.cell); }
+    Node* at(size_t cell) { return reinterpret_cast<Node*>(memory.data()) + cell; }
+
+    alignas(Node) std::array<std::byte, cells * sizeof(Node)> memory;
+    std::array<std::atomic<bool>, cells> listed{};
+    Roster* roster;
+    Slab* next_with_room = nullptr;
+    uint64_t free = ~uint64_t{0};  // a bit for each cell
+    bool needed = true;            // in this period
+  };
+  struct Registry;
+  struct Tenancy;
+
+  KILN_INLINE static Node& make_first_node(Operation&& operation, const Shape& shape, Context& context);
+  KILN_INLINE Node& make(Operation&& operation, const Shape& shape, Context& context);
+  KILN_INLINE void restock();
+
+  // Under the lock.
+  KILN_INLINE void recycle(Node& node);
+  KILN_INLINE void recycle_returned();
+  KILN_INLINE void end_period();
+
+  /// Null before the thread's first node, and again when the thread ends.
+  static inline constinit thread_local Roster* own_ = nullptr;
+
+  // Under the lock.
+  std::atomic_flag busy_;
+  bool has_owner_ = false;
+  Node* returned_ = nullptr;  // by other threads
+  std::vector<std::unique_ptr<Slab>> slabs_;
+
+  // The owner's, or under the lock while there is none.
+  Slab* with_room_ = nullptr;
+  int64_t left_in_period_ = 0;  // nodes to make
+  Recipes recipes_;
 };
-
-inline constinit std::array<Roster, 16> rosters{};
-
-inline Roster& own_roster() {
-  static constinit std::atomic<size_t> threads = 0;
-  static constinit thread_local Roster* own = nullptr;
-  if (own == nullptr) own = &rosters[threads++ % rosters.size()];
-  return *own;
-}
 
 }  // namespace kiln::detail

@@ -46,9 +46,9 @@ struct UnfinishedRun {
 
 /// Whether a run has to be resumed to fill the node's buffer. Its device's lane must not be busy.
 inline bool awaits_run(Node& node) {
-  if (!node.unfinished) return false;
-  if (const Run& run = node.unfinished->run; run.next_command < run.program->plan.commands.size()) return true;
-  node.unfinished.reset();
+  if (node.unfinished() == nullptr) return false;
+  if (const Run& run = node.unfinished()->run; run.next_command < run.program->plan.commands.size()) return true;
+  node.extras()->unfinished.reset();
   return false;
 }
 

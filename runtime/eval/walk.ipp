@@ -16,13 +16,10 @@ namespace walking {
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
 
-// So many nodes are still in the processor's cache when they are walked, and need no prefetch.
-inline constexpr uint32_t surely_cached = 64;
-
 /// A sliver of a large value, which left lazy would keep all of that value in memory.
 inline bool is_probe(const Node& view) {
-  const Operation& source = view.inputs[0]->operation;
-  return source.kind != Kind::iota && source.size >= 4096 && view.operation.size <= source.size / 256;
+  const Node& source = *view.inputs()[0].get();
+  return source.kind() != Kind::iota && source.size() >= 4096 && view.size() <= source.size() / 256;
 }
 
 /// Whether such a value is stored if a lazy one needs it.
@@ -32,7 +29,7 @@ inline bool is_dear(Kind kind) {
 
 /// Whether leaving it lazy would store much more than itself, as a running total of products would.
 inline bool keeps_much(const Walk::Entry& entry, bool sparing) {
-  const auto bytes = static_cast<float>(entry.node->operation.bytes());
+  const auto bytes = static_cast<float>(entry.node->bytes());
   return entry.kept > (sparing ? bytes : 4 * bytes + (1 << 20));
 }
 
@@ -44,8 +41,8 @@ KILN_INLINE uint64_t next_visit() {
 }
 
 KILN_INLINE Node& Walk::holder_of(Node& node) {
-  const bool kept_by_input = node.kind() == Kind::result && !node.buffer && node.inputs[0]->evaluated();
-  return kept_by_input ? *node.inputs[0]->results[node.operation.number].get() : node;
+  const bool kept_by_input = node.kind() == Kind::result && !node.buffer && node.inputs()[0]->evaluated();
+  return kept_by_input ? *node.inputs()[0]->results()[node.operation().number].get() : node;
 }
 
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
@@ -55,12 +52,10 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), signature_.clear();
   for (Node* root : roots) {
-    const bool large = root->pending.load(std::memory_order_relaxed) > walking::surely_cached;
     if (root->visit != visit_) stack_.emplace_back(root, 0);
     while (!stack_.empty()) {
       auto& [node, next] = stack_.back();
       const auto operands = holder_of(*node).buffer ? std::span<const NodeRef>() : node->operands();
-      for (size_t k = 0; large && next == 0 && k < operands.size(); ++k) operands[k]->prefetch();
       while (next < operands.size() && operands[next]->visit == visit_) ++next;
       if (next < operands.size()) {
         stack_.emplace_back(operands[next++].get(), 0);
@@ -78,7 +73,7 @@ KILN_INLINE void Walk::add_entry(Node& node) {
   // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
   // decide() reaches it first.
   float kept = 0;
-  for (const NodeRef& input : node.inputs) {
+  for (const NodeRef& input : node.inputs()) {
     if (input->visit != visit_) continue;
     ++entries_[input->index].edges;
     kept += entries_[input->index].kept;
@@ -88,27 +83,27 @@ KILN_INLINE void Walk::add_entry(Node& node) {
   Entry& entry = entries_.emplace_back(Entry{&node});
   if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
   if (node.kind() == Kind::scalar) add_scalar(entry);
-  if (node.kind() == Kind::check) checks_.push_back(node.operation.check());
+  if (node.kind() == Kind::check) checks_.push_back(node.operation().check());
   if (node.kind() == Kind::view) add_view(entry);
   if (entry.window >= 0) return;
-  signature_.add_operation(node.operation);
+  signature_.add(node.recipe->digest.low, node.recipe->digest.high);
   const auto operands = node.operands();
   signature_.add(operands.size() << 32 | static_cast<uint64_t>(entry.twin));
   for (const NodeRef& operand : operands) signature_.add(operand->index);
-  entry.kept = walking::is_dear(node.kind()) ? static_cast<float>(node.operation.bytes()) : kept;
+  entry.kept = walking::is_dear(node.kind()) ? static_cast<float>(node.bytes()) : kept;
 }
 
 KILN_INLINE void Walk::add_view(Entry& entry) {
-  const Entry& source = entries_[entry.node->inputs[0]->index];
+  const Entry& source = entries_[entry.node->inputs()[0]->index];
   if (source.window < 0) return;
-  if (const auto both = compose(entry.node->operation.layout(), layout_of(source)))
+  if (const auto both = compose(entry.node->operation().layout(), layout_of(source)))
     add_window(entry, windows_[source.window].buffer, &*both);
 }
 
 KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
-  if (holder.context != context_) {
+  if (holder.context() != context_) {
     throw DeviceError(fmt::format("eval: an array on {} is used with one on {}. Move one with to_device().",
-                                  holder.context->name(), context_->name()));
+                                  holder.context()->name(), context_->name()));
   }
   if (awaits_run(holder)) unfilled_ = &holder;
   Buffer& buffer = *holder.buffer;
@@ -118,17 +113,17 @@ KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
   }
   ++buffers_[buffer.number].owners;
   buffers_[buffer.number].needed |= &holder != entry.node;
-  add_window(entry, buffer.number, holder.window.get());
+  add_window(entry, buffer.number, holder.window());
 }
 
 KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout) {
-  const Operation& value = entry.node->operation;
+  const Node& value = *entry.node;
   const bool plain =
-      value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size));
+      value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size()));
   entry.window = static_cast<int>(windows_.size());
   windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
-  if (plain) return signature_.add_plain_buffer(buffer, value.dtype, value.size);
-  layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size));
+  if (plain) return signature_.add_plain_buffer(buffer, value.dtype(), value.size());
+  layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size()));
   Layout within;
   signature_.add_operation(reach_of(entry, within));
   signature_.add_layout(within);
@@ -136,12 +131,12 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
 
 KILN_INLINE Layout Walk::layout_of(const Entry& entry) const {
   const Memory& memory = windows_[entry.window];
-  return memory.plain() ? Layout::identity(entry.node->operation.size) : layouts_[memory.layout];
+  return memory.plain() ? Layout::identity(entry.node->size()) : layouts_[memory.layout];
 }
 
 KILN_INLINE void Walk::add_scalar(Entry& entry) {
   const DType dtype = entry.node->dtype(), held = register_dtype(dtype);
-  const uint64_t bits = entry.node->operation.number;
+  const uint64_t bits = entry.node->bits;
   entry.twin = static_cast<int>(scalars_.size());
   scalars_.push_back(held == dtype ? bits : convert_bits(dtype, bits, held));
   for (const Scalar& other : distinct_scalars_) {
@@ -156,7 +151,7 @@ KILN_INLINE void Walk::add_scalar(Entry& entry) {
 // get other bits from another kernel, is stored the first time, even if only a gradient may ask for it.
 KILN_INLINE bool Walk::should_store(const Entry& entry, bool sparing) const {
   const Node& node = *entry.node;
-  if (entry.window >= 0 || node.context != context_) return false;
+  if (entry.window >= 0 || node.context() != context_) return false;
   if (entry.root) return true;
   switch (node.kind()) {
     case Kind::map:
@@ -182,11 +177,11 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     entry.wanted |= entry.root || node.references.load(std::memory_order_acquire) > entry.edges;
     entry.alive |= entry.wanted;
     entry.stored = should_store(entry, sparing);
-    has_guests_ |= node.context != context_;
-    if (entry.stored && !entry.root) spilt_bytes_ += node.operation.bytes();
+    has_guests_ |= node.context() != context_;
+    if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
     if (entry.window >= 0) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
     if (!entry.alive || (entry.stored && !node.traced())) continue;
-    for (const NodeRef& input : node.inputs) {
+    for (const NodeRef& input : node.inputs()) {
       if (input->visit != visit_) continue;
       Entry& source = entries_[input->index];
       source.alive = true;
@@ -236,7 +231,7 @@ KILN_INLINE Graph Walk::graph() const {
   const int numbers =
       checks_.empty() ? -1 : graph.add({{.kind = Kind::iota, .dtype = i64, .size = std::ssize(checks_)}});
   for (const Entry& entry : entries_) {
-    const Operation& operation = entry.node->operation;
+    const Operation& operation = entry.node->operation();
     Value value{operation};
     if (entry.window >= 0) {
       Layout layout;
@@ -289,18 +284,17 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
   auto output = outputs.begin();
   const auto fill = [&](Node& node) {
     if (const int k = *output++; k >= 0) node.buffer = buffer(k);
-    node.unfinished = unfinished;
+    if (unfinished) node.add_extras().unfinished = unfinished;
   };
   for (const Entry& entry : entries_) {
     Node& node = *entry.node;
     if (entry.root && entry.window >= 0) {
       node.buffer = buffer(windows_[entry.window].buffer);
-      node.window = std::make_unique<const Layout>(layout_of(entry));
-    } else if (entry.stored && node.operation.has_results()) {
-      for (Operation& result : node.operation.results()) {
-        const Shape shape{result.size};
-        node.results.emplace_back(new Node(std::move(result), shape))->context = context_;
-        fill(*node.results.back().get());
+      node.add_extras().window = layout_of(entry);
+    } else if (entry.stored && node.operation().has_results()) {
+      for (Operation& result : node.operation().results()) {
+        const Shape shape{static_cast<int64_t>(result.size)};
+        fill(*node.add_extras().results.emplace_back(Node::make(std::move(result), shape, *context_)).get());
       }
     } else if (entry.stored) {
       fill(node);
