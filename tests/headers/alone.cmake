@@ -1,4 +1,5 @@
 # The target headers_alone compiles each header of the project as the first and only include of a file.
+# scripts/alone.py checks the same files in less time, and takes their flags from here.
 # It needs all that any header does: MPI, zlib, libzip and CLI11 too.
 
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/*.hpp)
