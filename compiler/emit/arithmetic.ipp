@@ -115,7 +115,7 @@ KILN_INLINE std::string Arithmetic::by_lane(const std::string& name, DType resul
 }
 
 KILN_INLINE std::string Arithmetic::maths(std::string_view name, DType dtype, size_t arity) {
-  const bool own_everywhere = name == "erfc" && dtype != f64;  // NVIDIA's takes twice as long as Kiln's
+  const bool own_everywhere = dtype != f64 && is_own_everywhere(name);
   if (!out_.target.own_math && !own_everywhere) return std::string(name);
   const std::vector<std::string> helpers = dtype == f64 ? std::vector<std::string>{} : own_function(name, width_);
   for (const std::string& helper : helpers) out_.helper(helper);

@@ -134,4 +134,10 @@ TEST_CASE("each own function is within its bound at 17 million points", "[large]
 TEST_CASE("a part of a function, or a name that Kiln lacks, is left to the driver") {
   CHECK(own_function("horner", 4).empty());
   CHECK(own_function("atan", 4).empty());
+  CHECK_FALSE(is_own_everywhere("atan"));
+}
+
+TEST_CASE("a GPU keeps its builtins, but for those that Kiln's beat") {
+  CHECK(is_own_everywhere("erfc"));
+  CHECK_FALSE(is_own_everywhere("exp"));
 }
