@@ -29,9 +29,16 @@ inline Array count_of(const Array& wide, const Axes& axes, Dims dims) {
 inline Array extreme(std::string_view op, Op choice, const Array& x, const Axes& axes, Dims dims) {
   if (fold_length(op, x.shape(), axes) == 0)
     throw ShapeError(fmt::format("{}: an axis of {} has size 0, so there is no element to choose.", op, x.shape()));
+  if (!is_float(x.dtype())) return fold(op, choice, x, axes, dims);
+  const Array filled = filled_in(op, x, axes, choice == Op::minimum ? INFINITY : -INFINITY);
+  // Equal extremes share the gradient. The fold's own rule would give a share to a filler that ties with an infinity.
   const Array found =
-      fold(op, choice, filled_in(op, x, axes, choice == Op::minimum ? INFINITY : -INFINITY), axes, dims);
-  return is_float(x.dtype()) ? where(all(isnan(x), axes, dims), NAN, found) : found;
+      with_derivative(fold(op, choice, filled, axes, keepdims), {filled, x}, [axes](const Backward& back) {
+        const Array hit = back.inputs[1] == back.output();
+        const Array ties = sum(astype(hit, back.output().dtype() == f64 ? f64 : f32), axes, keepdims);
+        return Arrays{where(hit, astype(back.cotangent() / maximum(ties, 1), back.output().dtype()), 0)};
+      });
+  return with_dims(where(all(isnan(x), axes, keepdims), NAN, found), x.shape(), axes, dims);
 }
 
 /// The first place of the extreme. Seeking that of the filled array could find a NaN's, among infinities.

@@ -274,6 +274,14 @@ TEST_CASE("the statistics with rules of their own have the gradients of finite d
                    {"cov", [](const Array& a) { return cov(a); }}});
 }
 
+TEST_CASE("a NaN takes no share of an extreme's gradient, even among infinities") {
+  const auto greatest = [](const Arrays& at) { return nanmax(at[0]); };
+  const auto slopes = [&](const Array& x) { return value_and_grad(greatest, {x}).grads[0]; };
+  CHECK(error(slopes(numbers({gone, -INFINITY, gone})), {0, 1, 0}) == "");
+  CHECK(error(slopes(numbers({2, gone, 2})), {0.5, 0, 0.5}) == "");
+  CHECK(error(slopes(numbers({gone, gone, gone})), {0, 0, 0}) == "");
+}
+
 TEST_CASE("the other statistics have the gradients of finite differences", "[large]") {
   const auto skipping = [](const Array& a) {
     const Array x = with_holes(a);
