@@ -1,5 +1,4 @@
-// einsum and the products that have names, against host loops, finite differences, and plans on paper.
-#include <compiler/plan/explain.hpp>
+// einsum, against host loops, finite differences, and plans on paper.
 #include <functional>
 #include <map>
 #include <numeric>
@@ -9,79 +8,18 @@
 #include "../../support/host.hpp"
 #include "../../support/paper.hpp"
 #include "../../support/slopes.hpp"
+#include "contractions.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
-
-// A program's own functions, which the library's of those names must neither replace nor make ambiguous.
-namespace program {
-std::string outer(const Array& /*a*/, const Array& /*b*/) { return "own"; }
-std::string kron(const auto& /*a*/, const auto& /*b*/) { return "own"; }
-std::string cross(const auto& /*a*/, const Array& /*b*/) { return "own"; }
-std::string trace(auto&&... /*values*/) { return "own"; }
-std::string gradient(const auto& /*y*/, double /*step*/ = 1) { return "own"; }
-}  // namespace program
+using namespace kiln::test::contractions;
 
 namespace {
-
-using Hosts = std::vector<Host>;
-
-constexpr double any_zero = 0.01;  // in ulp: exact, but for the sign of a zero
-
-/// Whole numbers from -3 to 3, whose sums of products are exact in f32 in any order.
-Host small(const Shape& shape, DType dtype = f32, unsigned seed = 1) {
-  std::mt19937 generator(seed + static_cast<unsigned>(shape.elements()));
-  return tabulated(shape, dtype, [&](const Place&) { return cast(static_cast<int>(generator() % 7) - 3, i32, dtype); });
-}
 
 Hosts small_ones(const std::vector<Shape>& shapes, DType dtype = f32) {
   Hosts hosts;
   for (const Shape& shape : shapes) hosts.push_back(small(shape, dtype, hosts.size()));
   return hosts;
-}
-
-/// An array with these values that is a view: backwards along each axis, and with the axes reversed.
-Array strided(const Host& x) {
-  std::vector<int> order(x.shape.size());
-  std::iota(order.rbegin(), order.rend(), 0);
-  Host stored = host::transpose(x, order);
-  std::ranges::reverse(stored.values);
-  return transpose(flip(upload(stored)));
-}
-
-/// One loop over all labels. The subscripts have a character for each axis, and an arrow.
-Host by_loops(const std::string& subscripts, const Hosts& operands, DType dtype) {
-  std::vector<std::string> labels(1);
-  for (const char c : subscripts) {
-    if (c == ',' || c == '>') labels.emplace_back();
-    if (std::isalnum(c) != 0) labels.back() += c;
-  }
-  std::map<char, int64_t> sizes, at;
-  for (size_t k = 0; k < operands.size(); ++k) {
-    for (int axis = 0; axis < operands[k].shape.size(); ++axis) {
-      int64_t& size = sizes.try_emplace(labels[k][axis], 1).first->second;
-      if (size == 1) size = operands[k].shape[axis];
-    }
-  }
-  const auto place = [&](const std::string& of) {
-    Place found{};
-    for (size_t axis = 0; axis < of.size(); ++axis) found[axis] = at[of[axis]];
-    return found;
-  };
-  Shape shape;
-  for (const char label : labels.back()) shape.push_back(sizes[label]);
-  Host result{shape, dtype, std::vector<Real>(shape.elements())};
-  int64_t count = 1;
-  for (const auto& [label, size] : sizes) count *= size;
-  for (int64_t flat = 0; flat < count; ++flat) {
-    int64_t rest = flat;
-    for (const auto& [label, size] : sizes) at[label] = std::exchange(rest, rest / size) % size;
-    Real term = 1;
-    for (size_t k = 0; k < operands.size(); ++k) term *= operands[k][place(labels[k])];
-    result[place(labels.back())] += term;
-  }
-  for (Real& value : result.values) value = cast(value, is_float(dtype) ? f64 : i64, dtype);
-  return result;
 }
 
 Arrays uploaded(const Hosts& hosts) {
@@ -104,12 +42,6 @@ Arrays all_given(const std::vector<Shape>& shapes, DType dtype = f32) {
   Arrays arrays;
   for (const Shape& shape : shapes) arrays.push_back(given(shape, dtype));
   return arrays;
-}
-
-int64_t launches(const Array& result) {
-  const detail::Plan plan = plan_for({result});
-  UNSCOPED_INFO(detail::plan_as_text(plan));
-  return std::ssize(plan.commands);
 }
 
 /// The multiply-adds of the matrix products behind `result`.
@@ -180,34 +112,6 @@ void check_random(unsigned seed) {
   CHECK(difference(einsum(made.subscripts, made.arrays), by_loops(made.spelled_out, made.hosts, dtype), any_zero) ==
         "");
 }
-
-Host kron_by_loops(const Host& a, const Host& b) {
-  Shape shape = a.shape;
-  for (int axis = 0; axis < shape.size(); ++axis) shape[axis] *= b.shape[axis];
-  return tabulated(shape, a.dtype, [&](const Place& place) {
-    Place block{}, within{};
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      block[axis] = place[axis] / b.shape[axis];
-      within[axis] = place[axis] % b.shape[axis];
-    }
-    return a[block] * b[within];
-  });
-}
-
-/// Of [n, 3] and [n or 1, 3].
-Host cross_by_loops(const Host& a, const Host& b) {
-  return tabulated(a.shape, a.dtype, [&](const Place& at) {
-    const Place next{at[0], (at[1] + 1) % 3}, last{at[0], (at[1] + 2) % 3};
-    return rounded(a[next] * b[last] - a[last] * b[next], a.dtype);
-  });
-}
-
-Host with_nan(Host x) {
-  x.values[1] = not_a_number;
-  return x;
-}
-
-#define CHECK_SAYS(call, ...) CHECK(message_of<ShapeError>([&] { call; }) == __VA_ARGS__)
 
 }  // namespace
 
@@ -283,13 +187,6 @@ TEST_CASE("a pair is one launch") {
   CHECK(launches_of("ij,ij->j", {{64, 32}, {64, 32}}) == 1);
   CHECK(launches_of("ij,kj->jki", {{64, 32}, {48, 32}}) == 1);
   CHECK(work_of(einsum("ij,kj->jki", all_given({{64, 32}, {48, 32}}))) == 0);
-
-  CHECK(launches(tensordot(given({4, 5, 6}), given({5, 6, 7})) + 1) == 1);
-  CHECK(launches(vecdot(exp(given({64, 32})), given({64, 32})) + 1) == 1);
-  CHECK(launches(outer(given({64}), given({32})) + 1) == 1);
-  CHECK(launches(kron(given({4, 5}), given({6, 7})) + 1) == 1);
-  CHECK(launches(cross(given({64, 3}), given({3})) + 1) == 1);
-  CHECK(launches(trace(given({8, 16, 16})) + 1) == 1);
 }
 
 TEST_CASE("a large operand is not broadcast over a batch, which its gradient would pay for") {
@@ -325,8 +222,6 @@ TEST_CASE("what lies between the operands and the result may have more than 8 ax
   const Shape eight{2, 2, 2, 2, 2, 2, 2, 2};
   // Each pair of these leaves ten labels, which the third takes in another order.
   check_einsum("adAbeBcf,gaChbDic,dgEehFfi->EACFBD", {eight, eight, eight});
-  const Host a = small({2, 2, 2, 2, 2, 1, 1, 2}), b = small({2, 2, 2, 2, 2, 1, 2, 1}, f32, 2);
-  CHECK(difference(kron(upload(a), upload(b)), kron_by_loops(a, b)) == "");
   const OnPaper scope(paper::gpu);
   CHECK(einsum("abcdefgh,abcdefgi->abcdefgi", all_given({eight, eight})).shape() == eight);
   CHECK(einsum("abcdefgh,abcdefhi->abcdefgi", all_given({eight, eight})).shape() == eight);
@@ -338,9 +233,9 @@ TEST_CASE("a mistake in the subscripts names the letter and the shapes") {
     const std::string message = message_of<ShapeError>([&] { einsum(subscripts, all_given(shapes)); });
     return message.substr(message.find("]: ") + 3);
   };
-  CHECK_SAYS(einsum("ij,jk", all_given({{2, 3}, {4, 5}})),
-             "einsum: cannot apply \"ij,jk\" to [2, 3] and [4, 5]: 'j' is 3 in [2, 3], but 4 in [4, 5].");
-  CHECK_SAYS(einsum("", {}), "einsum: cannot apply \"\" to nothing: it is for 1 operand, not 0.");
+  CHECK_MISFIT(einsum("ij,jk", all_given({{2, 3}, {4, 5}})),
+               "einsum: cannot apply \"ij,jk\" to [2, 3] and [4, 5]: 'j' is 3 in [2, 3], but 4 in [4, 5].");
+  CHECK_MISFIT(einsum("", {}), "einsum: cannot apply \"\" to nothing: it is for 1 operand, not 0.");
   CHECK(reason("i,i,i", {{2}, {1}, {0}}) == "'i' is 2 in [2], but 0 in [0].");
   CHECK(reason("ii", {{1, 3}}) == "'i' is both 1 and 3 in [1, 3].");
   CHECK(reason("...i,...i", {{2, 3}, {4, 3}}) == "an axis of '...' is 2 in [2, 3], but 4 in [4, 3].");
@@ -355,128 +250,19 @@ TEST_CASE("a mistake in the subscripts names the letter and the shapes") {
   CHECK(reason("i1", {{2, 3}}) == "'1' in \"i1\" is not a letter from a to z or A to Z.");
   CHECK(contains(reason("i->i->i", {{2}}), "'-' in \"i->i\""));
   CHECK(contains(reason("i\xCE\xB1", {{2, 3}}), "'\xCE\xB1' in"));
-  CHECK_SAYS(einsum("abcde,fghi", all_given({{1, 1, 1, 1, 1}, {1, 1, 1, 1}})),
-             "einsum: the result for [1, 1, 1, 1, 1] and [1, 1, 1, 1] would have 9 axes, but an array has at most 8.");
+  CHECK_MISFIT(
+      einsum("abcde,fghi", all_given({{1, 1, 1, 1, 1}, {1, 1, 1, 1}})),
+      "einsum: the result for [1, 1, 1, 1, 1] and [1, 1, 1, 1] would have 9 axes, but an array has at most 8.");
   const Array vast = given({int64_t{1} << 40});
   CHECK(contains(message_of<ShapeError>([&] { einsum("i,j", {vast, vast}); }), "2^56"));
   CHECK(contains(message_of<ShapeError>([&] { outer(vast, vast); }), "outer: "));
   CHECK(contains(message_of<ShapeError>([&] { kron(vast, vast); }), "kron: "));
 }
 
-TEST_CASE("the named products say what does not fit") {
-  const OnPaper scope(paper::gpu);
-  const Array a = given({2, 3}), b = given({4, 3}), column = given({2, 1});
-  CHECK_SAYS(tensordot(a, b, 1),
-             "tensordot: cannot multiply [2, 3] by [4, 3]: the sizes 3 and 4 of the axes 1 and 0 differ.");
-  CHECK_SAYS(tensordot(a, b, 3),
-             "tensordot: cannot multiply [2, 3] by [4, 3]: they do not both have 3 axes to sum over.");
-  CHECK_SAYS(tensordot(a, b, {0, 1}, 1), "tensordot: cannot multiply [2, 3] by [4, 3]: the lists name 2 and 1 axes.");
-  CHECK_THROWS_AS(tensordot(a, b, -1), ShapeError);
-  CHECK_THROWS_AS(tensordot(a, column), ShapeError);
-  CHECK_THROWS_AS(tensordot(a, a, {0, 0}, {0, 1}), ShapeError);
-  CHECK_SAYS(vecdot(a, b), "vecdot: cannot multiply [2, 3] by [4, 3]: the batch sizes 2 and 4 differ.");
-  CHECK_SAYS(vecdot(a, column), "vecdot: cannot multiply [2, 3] by [2, 1]: the sizes 3 and 1 of axis -1 differ.");
-  CHECK_THROWS_AS(vecdot(a, given({3}), -2), ShapeError);
-  CHECK_SAYS(cross(a, a, 0), "cross: cannot multiply [2, 3] by [2, 3]: axis 0 has size 2, not 3.");
-  CHECK_THROWS_AS(cross(a > 0, a > 0), TypeError);
-  CHECK_SAYS(trace(given({3})), "trace: [3] has fewer than two axes.");
-  CHECK_SAYS(matrix_transpose(given({3})), "matrix_transpose: [3] has fewer than two axes.");
-}
-
-TEST_CASE("tensordot, vecdot and outer") {
-  const auto check = [](const Array& found, const std::string& subscripts, const Hosts& operands) {
-    INFO(subscripts);
-    CHECK(difference(found, by_loops(subscripts, operands, f32), any_zero) == "");
-  };
-  const Host a = with_nan(small({3, 2, 2})), b = small({2, 2, 5}), row = small({2}), none = small({0, 2});
-  const Array x = upload(a), y = upload(b);
-  check(tensordot(x, y), "ijk,jkl->il", {a, b});
-  check(tensordot(strided(a), y, {-1, 1}, {0, 1}), "ijk,kjl->il", {a, b});
-  check(tensordot(upload(row), y, 0), "i,jkl->ijkl", {row, b});
-  check(tensordot(upload(none), upload(none), 0, 0), "ij,ik->jk", {none, none});
-
-  check(vecdot(x, strided(a), 1), "ijk,ijk->ik", {a, a});
-  check(vecdot(x, upload(row)), "ijk,k->ij", {a, row});
-  check(vecdot(upload(none), upload(none), -2), "ij,ij->j", {none, none});
-
-  check(outer(strided(a), upload(row)), "i,j->ij", {host::reshape(a, {12}), row});
-  CHECK(outer(upload(none), x).shape() == Shape{0, 12});
-  CHECK(outer(2, zeros({3}, f16)).dtype() == f16);
-}
-
-TEST_CASE("kron") {
-  const Host a = with_nan(small({2, 3})), b = small({2, 4, 2});
-  CHECK(difference(kron(strided(a), upload(b)), kron_by_loops(host::reshape(a, {1, 2, 3}), b)) == "");
-  CHECK(kron(upload(b), upload(a)).shape() == Shape{2, 8, 6});
-  CHECK(kron(zeros({0, 2}), upload(a)).shape() == Shape{0, 6});
-  CHECK(kron(upload(a), zeros({0, 2})).shape() == Shape{0, 6});
-  CHECK(kron(2, ones({2})).to_vector<float>() == std::vector<float>{2, 2});
-}
-
-TEST_CASE("cross") {
-  const Host a = with_nan(small({4, 3})), b = small({1, 3});
-  const Host expected = cross_by_loops(a, b);
-  CHECK(difference(cross(upload(a), upload(b)(0)), expected) == "");
-  CHECK(difference(cross(transpose(upload(a)), upload(b)(0), 0), host::transpose(expected, {1, 0})) == "");
-  CHECK(cross(zeros({0, 3}), upload(b)).shape() == Shape{0, 3});
-  // The two products overflow f16, and their difference does not.
-  const Host c{{1, 3}, f16, {300, 301, 302}}, d{{1, 3}, f16, {303, 305, 304}};
-  CHECK(difference(cross(upload(c), upload(d)), cross_by_loops(c, d)) == "");
-}
-
-TEST_CASE("trace and matrix_transpose take the last two axes") {
-  const Host x = with_nan(small({2, 3, 4}));
-  for (const int offset : {0, 1, -1, 4}) {
-    const Host expected = tabulated({2}, f32, [&](const Place& at) {
-      Real total = 0;
-      for (int row = std::max(-offset, 0); row < 3 && row + offset < 4; ++row) total += x[{at[0], row, row + offset}];
-      return total;
-    });
-    CHECK(difference(trace(strided(x), offset), expected, any_zero) == "");
-  }
-  CHECK(trace(zeros({0, 2, 2})).shape() == Shape{0});
-  CHECK(trace(eye(2, i8)).dtype() == i64);
-  CHECK(difference(matrix_transpose(upload(x)), host::transpose(x, {0, 2, 1})) == "");
-}
-
-TEST_CASE("a program's own function of the same name is preferred") {
-  using namespace program;
-  const Array x = ones({3, 3});
-  CHECK(outer(x, 2) == "own");
-  CHECK(kron(x, x) == "own");
-  CHECK(cross(x, x(0)) == "own");
-  CHECK(trace(x) == "own");
-  CHECK(gradient(x) == "own");
-  CHECK(gradient(x, 2) == "own");
-}
-
-TEST_CASE("the functions that yield take whatever converts to an array") {
-  const Array x = ones({3, 3});
-  CHECK(outer({2}, std::cref(x)).shape() == Shape{1, 9});
-  CHECK(cross({x}, x(0)).shape() == Shape{3, 3});
-  CHECK(gradient(std::cref(x), 0.5, 1).shape() == Shape{3, 3});
-}
-
 TEST_CASE("gradients agree with finite differences") {
   if (!current_device().features().f64) return skip("the device has no f64");
-  // Every operand is made of x, so that one gradient covers them all.
-  const Array x = upload(small({3, 3}, f64));
-  const std::map<std::string, Mapping> mappings{
-      {"einsum",
-       [](const Array& at) {
-         return einsum("ij,kj,kk->ki", {at, at, at});
-       }},
-      {"tensordot", [](const Array& at) { return tensordot(at, at, 1); }},
-      {"vecdot", [](const Array& at) { return vecdot(at, matrix_transpose(at)); }},
-      {"outer", [](const Array& at) { return outer(at, at); }},
-      {"kron", [](const Array& at) { return kron(at, at); }},
-      {"cross", [](const Array& at) { return cross(at, matrix_transpose(at)); }},
-      {"trace", [](const Array& at) { return trace(at, 1); }},
-  };
-  for (const auto& [name, f] : mappings) {
-    INFO(name);
-    CHECK(gradient_error(f, x) < 1e-6);
-  }
+  const auto f = [](const Array& at) { return einsum("ij,kj,kk->ki", {at, at, at}); };
+  CHECK(gradient_error(f, upload(small({3, 3}, f64))) < 1e-6);
 }
 
 TEST_CASE("random subscripts agree with host loops") {
