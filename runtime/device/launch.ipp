@@ -101,6 +101,7 @@ KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t byt
                               static_cast<size_t>(bytes), 0, nullptr, timer.event()),
           "clEnqueueCopyBuffer");
   });
+  ++counters().copies;
   timer.enqueued();
 }
 

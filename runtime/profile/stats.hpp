@@ -13,6 +13,7 @@ struct Stats {
   int64_t disk_hits;     // kernels loaded from the cache on disk
   int64_t bytes_in_use;  // device memory held by arrays and running work
   int64_t peak_bytes;
+  int64_t copies;  // from one buffer of a device to another, by its driver
 };
 
 KILN_INLINE Stats stats();

@@ -7,12 +7,12 @@ namespace kiln {
 
 KILN_INLINE Stats stats() {
   const detail::Counters& now = detail::counters();
-  return {now.launches, now.compiles, now.disk_hits, now.bytes_in_use, now.peak_bytes};
+  return {now.launches, now.compiles, now.disk_hits, now.bytes_in_use, now.peak_bytes, now.copies};
 }
 
 KILN_INLINE void reset_stats() {
   detail::Counters& now = detail::counters();
-  now.launches = now.compiles = now.disk_hits = 0;
+  now.launches = now.compiles = now.disk_hits = now.copies = 0;
   now.peak_bytes = now.bytes_in_use.load();
 }
 
