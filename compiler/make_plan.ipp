@@ -8,10 +8,12 @@
 #include "fuse/form_sections.hpp"
 #include "fuse/hoist.hpp"
 #include "fuse/order_sections.hpp"
+#include "fuse/overwrite.hpp"
 #include "make_plan.hpp"
 #include "plan/assign_buffers.hpp"
 #include "rewrite/fold_by_rows.hpp"
 #include "rewrite/lower_scans.hpp"
+#include "rewrite/merge_writes.hpp"
 #include "rewrite/postpone.hpp"
 #include "rewrite/reroll.hpp"
 #include "rewrite/simplify.hpp"
@@ -50,6 +52,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   if (options.fusion) passes.run("reroll", reroll, target, options.most_gathered);
   passes.run("lower_scans", lower_scans, target, options.fusion);
   passes.run("simplify", simplify);
+  if (options.fusion) passes.run("merge_writes", merge_writes);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);
   passes.run("split_products", split_products, target);
@@ -108,6 +111,10 @@ KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions
   planning::Rewriting first(graph, observer);
   first.run("postpone", postpone, slack_bytes);
   planning::Fused fused = planning::fuse_within_memory(first.graph(), target, options, observer);
+
+  observer.start("overwrite");
+  if (overwrite(fused.graph, fused.sections, options.sparing))
+    observer.show({.graph = &fused.graph, .sections = &fused.sections});
 
   observer.start("emit");
   std::vector<Launch> launches = emit(fused.graph, fused.sections, target, fused.fusion);

@@ -21,6 +21,7 @@
 #include "device/shutdown.ipp"
 #include "device/staging.ipp"
 #include "device/tuning.ipp"
+#include "eval/blockers.ipp"
 #include "eval/evaluate.ipp"
 #include "eval/evaluation.ipp"
 #include "eval/hoards.ipp"

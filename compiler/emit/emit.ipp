@@ -18,14 +18,14 @@ using Code = Instruction::Code;
 
 /// Each element counted once, however often it is read.
 inline int64_t bytes_moved(const Graph& graph, const Section& section) {
-  std::map<int, int64_t> elements;
+  std::map<int, int64_t> elements;  // that are read
+  int64_t bytes = 0;
   for (const Access& access : section.reads) elements[access.value] += access.layout.size();
   for (const Instruction& instruction : section.code) {
-    if (instruction.code == Code::load || instruction.code == Code::store)
-      elements[instruction.access.value] += instruction.access.layout.size();
+    if (instruction.code == Code::store) bytes += instruction.access.layout.size() * size_of(instruction.dtype);
+    if (instruction.code == Code::load) elements[instruction.access.value] += instruction.access.layout.size();
     if (instruction.code == Code::gather) elements[instruction.access.value] += section.space.elements();
   }
-  int64_t bytes = 0;
   for (const auto& [value, count] : elements) bytes += std::min(count, graph[value].size) * size_of(graph[value].dtype);
   return bytes;
 }
@@ -38,8 +38,19 @@ inline bool is_wide(const Graph& graph, const Section& section) {
          std::ranges::any_of(section.code, large, &Instruction::access);
 }
 
+inline bool reads_what_it_writes(const Section& section) {
+  return std::ranges::any_of(section.code, [&](const Instruction& store) {
+    const auto reads = [&](const Instruction& other) {
+      return other.code != Code::store && other.access.value == store.access.value;
+    };
+    return store.code == Code::store && (std::ranges::any_of(section.code, reads) ||
+                                         std::ranges::count(section.reads, store.access.value, &Access::value) > 0);
+  });
+}
+
 inline Draft draft_of(const Graph& graph, const Section& section, const Target& target) {
   Writer out(graph, target, is_wide(graph, section));
+  out.no_aliases = !reads_what_it_writes(section);
   if (section.hero >= 0) {
     write_product(out, section);
   } else if (section.space.length > 1) {
@@ -51,9 +62,10 @@ inline Draft draft_of(const Graph& graph, const Section& section, const Target& 
   Launch& launch = out.draft.launch;
   launch.command.bytes = bytes_moved(graph, section);
   launch.command.reason = section.reason;
-  for (const int value : launch.writes) {
-    if (graph[value].kind == Kind::place && graph[value].placement().has_base)
-      launch.bases.emplace_back(value, graph[value].inputs[0]);
+  for (const auto list : {&Launch::writes, &Launch::reads}) {  // a place may be read before its first piece is there
+    for (const int value : launch.*list) {
+      if (graph[value].has_base()) launch.bases.emplace_back(value, graph[value].inputs[0]);
+    }
   }
   return std::move(out.draft);
 }

@@ -81,7 +81,7 @@ class Writer {
   KILN_INLINE std::string reports();
   KILN_INLINE std::string first_check();
 
-  /// The buffer of `value`, unless it has been given another place. A kernel never reads what it writes there.
+  /// The buffer of `value`, unless it has been given another place.
   KILN_INLINE Storage storage(int value, bool written);
   void set_storage(int value, Storage where) { placed_[value] = std::move(where); }
 

@@ -252,8 +252,7 @@ class Grouper {
     state_.groups.back().argument_bytes += 8;
   }
 
-  /// Each piece is a group that writes straight into the buffer. Over a base it does so in place, so a piece that may
-  /// read the base is stored first.
+  /// Each piece is a group that writes straight into the buffer.
   void place_pieces(int id) {
     const Value& value = graph_[id];
     const Placement& placement = value.placement();
@@ -263,10 +262,8 @@ class Grouper {
       const Layout& where = placement.pieces[k];
       const int piece = value.inputs[k + (placement.has_base ? 1 : 0)];
       const int group = add_group(stage, {where.size()}, "writes part of an array");
-      const Layout whole = Layout::identity(where.size());
-      const Reading reading = through_views(graph_, piece, whole);
-      Instance instance{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
-      if (placement.has_base && may_read(piece, value.inputs[0])) instance = {piece, group, whole, true};
+      const Reading reading = through_views(graph_, piece, Layout::identity(where.size()));
+      const Instance instance{reading.value, group, reading.layout, graph_[reading.value].kind == Kind::view};
       state_.groups[group].pieces.push_back({add_use(instance), id, where});
       state_.groups[group].argument_bytes += state_.access_bytes(value, where);
       if (placement.has_base && k == 0) state_.groups[group].reads.push_back(whole_buffer(value.inputs[0], group));
@@ -275,21 +272,6 @@ class Grouper {
 
   /// A use of all of a value, from the start of a buffer.
   int whole_buffer(int id, int group) { return add_use({id, group, Layout::identity(graph_[id].size), true}); }
-
-  /// Whether `base` is among the nearest values that `piece` is computed from. Missing one only costs a copy.
-  bool may_read(int piece, int base) const {
-    const Value& target = graph_[base];
-    std::vector<int> queue{piece};
-    for (size_t k = 0; k < queue.size() && k < 64; ++k) {
-      const Value& value = graph_[queue[k]];
-      const bool buffers = value.kind == Kind::buffer && target.kind == Kind::buffer;
-      if (queue[k] == base || (buffers && value.window().buffer == target.window().buffer)) return true;
-      if (value.kind == Kind::map || value.kind == Kind::view || value.kind == Kind::gather) {
-        queue.insert(queue.end(), value.inputs.begin(), value.inputs.end());
-      }
-    }
-    return false;
-  }
 
   void place_opaque(int id) {
     const int group = add_group(state_.ready_stage[id], {}, "it has kernels of its own");

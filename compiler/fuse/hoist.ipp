@@ -68,7 +68,7 @@ inline bool holds_much(const Graph& graph, const Groups& state, const Group& gro
 
 inline bool try_hoist(const Graph& graph, Groups& state, int id, const std::vector<int>& loads) {
   Group& group = state.groups[id];
-  const auto over_a_base = [&](const Piece& piece) { return graph[piece.place].placement().has_base; };
+  const auto over_a_base = [&](const Piece& piece) { return graph[piece.place].has_base(); };
   if (std::ranges::any_of(group.pieces, over_a_base)) return false;
   const Producer last = last_producer(state, loads);
   if (last.group >= 0 && try_join(graph, state, last.group, id, loads)) return true;

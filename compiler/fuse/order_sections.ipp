@@ -82,7 +82,7 @@ class Sequencer {
       const Value& value = graph_[instruction.access.value];
       effects.writes.push_back(instruction.access.value);
       effects.bytes += instruction.access.layout.size() * size_of(value.dtype);
-      if (value.kind == Kind::place && value.placement().has_base) effects.reads.push_back(value.inputs[0]);
+      if (value.has_base()) effects.reads.push_back(value.inputs[0]);
     }
   }
 

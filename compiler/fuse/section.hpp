@@ -50,7 +50,12 @@ struct Section {
   Moment made{};  // of the last value that it computes or loads
 };
 
-/// Stores `from`, which reads a scalar or a value in memory, as all of `to`.
-KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, int to);
+/// Stores `from`, which reads a scalar or a value in memory.
+KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, const Access& to);
+
+/// The same, as all of `to`.
+inline Section copy_section(const Graph& graph, const Reading& from, int to) {
+  return copy_section(graph, from, Access{to, Layout::identity(graph[to].size)});
+}
 
 }  // namespace kiln::detail

@@ -4,16 +4,15 @@
 
 namespace kiln::detail {
 
-KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, int to) {
+KILN_INLINE Section copy_section(const Graph& graph, const Reading& from, const Access& to) {
   using Code = Instruction::Code;
-  const Value& value = graph[to];
-  const Layout whole = Layout::identity(value.size);
+  const Value& value = graph[to.value];
   const auto& [source, layout] = from;
   Section copy;
-  copy.space = {value.size};
+  copy.space = {to.layout.size()};
   copy.code = {
       {graph[source].kind == Kind::scalar ? Code::scalar : Code::load, value.dtype, Op::copy, {}, {source, layout}},
-      {Code::store, value.dtype, Op::copy, {0}, {to, whole}}};
+      {Code::store, value.dtype, Op::copy, {0}, to}};
   return copy;
 }
 

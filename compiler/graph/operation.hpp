@@ -96,6 +96,7 @@ struct Operation {
   int64_t bytes() const { return size * size_of(dtype); }
   /// Of a Graph's value: a buffer whose window starts at a place that is known only when the plan runs.
   bool floating() const { return kind == Kind::buffer && !window().whole; }
+  bool has_base() const { return kind == Kind::place && placement().has_base; }
   bool has_results() const { return kind == Kind::routine || kind == Kind::scan; }
 
   /// The result values of a routine or a scan.

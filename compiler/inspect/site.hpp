@@ -1,6 +1,9 @@
 // What the verifiers share: where in a form they are, and the rules that hold in more than one.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "../base/format.hpp"
 #include "verify.hpp"
 
@@ -38,6 +41,24 @@ bool is_index(int64_t number, const List& list) {
 inline bool stays_within(const Layout& layout, int64_t size) {
   const auto [low, high] = layout.bounds();
   return layout.size() == 0 || (low >= 0 && high < size);
+}
+
+// Above this size, elements are not followed one by one.
+inline constexpr int64_t most_marked = 1 << 12;
+
+/// Whether `test` holds for each element that the axes reach from `offset`.
+template <class Test>
+bool all_reached(std::span<const Layout::Axis> axes, int64_t offset, const Test& test) {
+  if (axes.empty()) return test(offset);
+  for (int64_t k = 0; k < axes[0].size; ++k) {
+    if (!all_reached(axes.subspan(1), offset + k * axes[0].stride, test)) return false;
+  }
+  return true;
+}
+
+/// Marks what the layout reaches. False if some of it was marked before.
+inline bool mark(std::vector<bool>& marked, const Layout& layout) {
+  return all_reached(layout.axes(), layout.offset, [&](int64_t at) { return !marked[at] && (marked[at] = true); });
 }
 
 inline bool goes_over(const Layout& layout, const Space& space) {

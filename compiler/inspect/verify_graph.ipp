@@ -11,18 +11,6 @@ namespace kiln::detail {
 
 namespace verifying {
 
-// Above this size, pieces are only counted.
-inline constexpr int64_t most_marked = 1 << 12;
-
-/// Marks what the axes reach from `offset`. False if some of it was marked before.
-inline bool mark(std::vector<bool>& marked, std::span<const Layout::Axis> axes, int64_t offset) {
-  if (axes.empty()) return !marked[offset] && (marked[offset] = true);
-  for (int64_t k = 0; k < axes[0].size; ++k) {
-    if (!mark(marked, axes.subspan(1), offset + k * axes[0].stride)) return false;
-  }
-  return true;
-}
-
 class GraphChecker {
  public:
   /// The graph may have so many buffers and parameters.
@@ -107,8 +95,7 @@ class GraphChecker {
       require_type(input(value, next++), value.dtype, where.size());
       require(stays_within(where, value.size), "a piece must stay within its place");
       covered += where.size();
-      require(covered <= value.size && (marked.empty() || mark(marked, where.axes(), where.offset)),
-              "pieces must be disjoint");
+      require(covered <= value.size && (marked.empty() || mark(marked, where)), "pieces must be disjoint");
     }
     require(placement.has_base || covered == value.size, "pieces without a base must cover their place");
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <utility>
 #include <vector>
 
 #include "site.hpp"
@@ -16,6 +17,12 @@ class SectionsChecker {
   SectionsChecker(const Graph& graph, bool phases) : graph_(graph), phases_(phases), memory_(graph.values.size()) {}
 
   void run(std::span<const Section> sections) {
+    for (const Section& section : sections) {
+      for (const Instruction& instruction : section.code) {
+        if (instruction.code == Code::store && is_index(instruction.access.value, memory_))
+          memory_[instruction.access.value].stores.emplace_back(&section, instruction.access.layout);
+      }
+    }
     for (int k = 0; k < std::ssize(sections); ++k) {
       const Site site{"section ", k};
       site.require(k == 0 || sections[k].stage <= sections[k - 1].stage, "stages must not rise");
@@ -31,11 +38,12 @@ class SectionsChecker {
   struct Memory {
     int64_t missing = -1;  // elements, once some are stored; a routine or a scan counts as one
     int stage = INT_MAX;   // of the last store
+    std::vector<std::pair<const Section*, Layout>> stores;  // of all sections
   };
 
   int64_t elements_to_store(const Value& value) const {
     if (value.has_results()) return 1;
-    if (value.kind != Kind::place || !value.placement().has_base) return value.size;
+    if (!value.has_base()) return value.size;
     int64_t elements = phases_ ? value.size : 0;
     for (size_t k = 1; k < value.inputs.size(); ++k) elements += graph_[value.inputs[k]].size;
     return elements;
@@ -64,10 +72,28 @@ class SectionsChecker {
     site.require(is_ready(id, section.stage), "what is read must be stored whole by earlier stages");
   }
 
+  /// An unfinished place holds its base wherever no piece goes, and elsewhere until that piece's work-item stores it.
+  void check_read(const Site& site, const Access& access, const Section& section, bool by_element) const {
+    const Value& value = graph_[access.value];
+    if (phases_ || !value.has_base() || is_ready(access.value, section.stage))
+      return check_ready(site, access.value, section);
+    check_ready(site, value.inputs[0], section);
+    if (value.size > most_marked) return;
+    const bool one_pass =
+        section.space.length == 1 || std::ranges::count(section.code, Code::store, &Instruction::code) == 1;
+    std::vector<bool> written(value.size);
+    for (const auto& [writer, layout] : memory_[access.value].stores) {
+      if (!by_element || !one_pass || writer != &section || layout != access.layout) mark(written, layout);
+    }
+    const auto is_old = [&](int64_t element) { return !written[element]; };
+    site.require(all_reached(access.layout.axes(), access.layout.offset, is_old),
+                 "an element that is overwritten must be read only by the work-item that then stores it");
+  }
+
   void check_section(const Site& site, const Section& section) {
     for (const Access& access : section.reads) {
       check_access(site, access);
-      check_ready(site, access.value, section);
+      check_read(site, access, section, false);
     }
     const auto products = std::ranges::count(section.code, Code::product, &Instruction::code);
     site.require(section.hero < graph_.size(), "a hero must be a value");
@@ -115,9 +141,9 @@ class SectionsChecker {
     if (code == Code::scalar) return site.require(value.kind == Kind::scalar, "an argument must be a scalar");
     site.require(code == Code::gather || goes_over(layout, section.space),
                  "a layout must go over its section's elements or results");
-    if (code == Code::load || code == Code::gather) check_ready(site, id, section);
+    if (code == Code::load || code == Code::gather) check_read(site, instruction.access, section, code == Code::load);
     if (code != Code::store) return;
-    if (value.kind == Kind::place && value.placement().has_base) check_ready(site, value.inputs[0], section);
+    if (value.has_base()) check_ready(site, value.inputs[0], section);
     store(site, id, layout.size(), section.stage);
   }
 

@@ -123,8 +123,7 @@ class Scheduler {
       for (const Instruction& instruction : phase.code) {
         if (instruction.code != Code::store) continue;
         const Value& value = graph()[instruction.access.value];
-        if (value.kind == Kind::place && value.placement().has_base)
-          stages.emplace(instruction.access.value, phase.stage + 1);
+        if (value.has_base()) stages.emplace(instruction.access.value, phase.stage + 1);
       }
     }
     for (const auto& [place, stage] : stages) {

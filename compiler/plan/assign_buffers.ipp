@@ -24,7 +24,10 @@ class Planner {
       slots_[k].buffer = static_cast<int>(k);
       slots_[k].kept = graph.buffers[k].donated_bytes == 0;
     }
-    for (const int output : graph.outputs) slot(output).kept = true;
+    for (const int output : graph.outputs) slot(output).kept = slot(output).exact = true;
+    for (size_t k = launches_.size(); k-- > 0;) {
+      for (const auto& [value, base] : launches_[k].bases) slot(base).exact |= slot(value).exact;
+    }
     for (now_ = 0; now_ < launches_.size(); ++now_) note_uses(launches_[now_]);
   }
 
@@ -46,6 +49,7 @@ class Planner {
   struct Slot {
     int buffer = -1;
     bool kept = false;       // after the plan
+    bool exact = false;      // it is an output, or may become one where it lies
     bool passed_on = false;  // its buffer is another's now
     bool started = false;
     size_t last_use = 0;       // the launch
@@ -69,7 +73,7 @@ class Planner {
 
   /// An output takes a buffer of exactly its size, so that it holds no more memory than it needs.
   bool suits(int buffer, int value) {
-    return slot(value).kept ? bytes_[buffer] == graph_[value].bytes() : bytes_[buffer] >= graph_[value].bytes();
+    return slot(value).exact ? bytes_[buffer] == graph_[value].bytes() : bytes_[buffer] >= graph_[value].bytes();
   }
 
   bool take_over(int value, int from) {
@@ -92,7 +96,8 @@ class Planner {
     }
     if (larger == spare_.begin()) return spare_.end();
     const auto smaller = std::prev(larger);
-    return !donated(smaller->second) && (slot(value).kept || leeway * smaller->first >= bytes) ? smaller : spare_.end();
+    return !donated(smaller->second) && (slot(value).exact || leeway * smaller->first >= bytes) ? smaller
+                                                                                                : spare_.end();
   }
 
   void allocate(int value) {
@@ -116,7 +121,7 @@ class Planner {
   void start_from_base(Launch& launch, int value, int base) {
     if (slot(value).buffer >= 0) return;
     const auto starts_as_base = [&](const auto& pair) {
-      return pair.first != value && &slot(pair.second) == &slot(base);
+      return pair.first != value && slot(pair.first).buffer < 0 && &slot(pair.second) == &slot(base);
     };
     const bool shared = reads_of(launch, base) > 0 || std::ranges::any_of(launch.bases, starts_as_base);
     std::vector<int>& after = launch.command.after;

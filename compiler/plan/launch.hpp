@@ -17,7 +17,7 @@ struct Launch {
   /// Pairs of a written value and a read one that may share a buffer, if the launch has no other read of that buffer.
   std::vector<std::pair<int, int>> in_place;
 
-  /// Pairs of a written value and the value that it starts as.
+  /// Pairs of a value and the one that it starts as, unless an earlier launch has started it.
   std::vector<std::pair<int, int>> bases;
 };
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "blockers.hpp"
 #include "evaluate.hpp"
 #include "hoards.hpp"
 #include "lane.hpp"
@@ -27,6 +28,7 @@ struct Evaluator {
   std::mutex mutex;
   PlanCache plans;
   Hoards hoards;
+  Blockers blockers;
   uint64_t looks = 0;              // for hoards, because the memory in use had grown
   std::vector<NodeRef> evaluated;  // and still with their inputs, for a trace
 
@@ -59,6 +61,7 @@ class Evaluation {
 
  private:
   KILN_INLINE void run_all(bool sparing, bool with_dependants);
+  KILN_INLINE bool add_blockers();
   KILN_INLINE void add_dependants(bool sparing, bool tight);
   KILN_INLINE void drop_dependants();
   KILN_INLINE std::shared_ptr<const Program> compile(Context& context, PlanOptions options);

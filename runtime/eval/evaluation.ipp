@@ -60,7 +60,9 @@ KILN_INLINE void Evaluation::attempt(bool sparing) {
 
 KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
   const PlanOptions options{fusion_enabled(), sparing};
+  bool with_blockers = with_dependants;
   while (Context* context = walk(sparing)) {
+    if (!lane_->walk.contested().empty() && std::exchange(with_blockers, false) && add_blockers()) continue;
     const Digest digest = lane_->walk.digest(options);
     const auto* program = shared_.plans.find(digest);
     const int64_t spilt = lane_->walk.spilt_bytes();
@@ -98,6 +100,12 @@ KILN_INLINE void Evaluation::give_up() {
   if (walk(false) == nullptr) return;
   for (const Walk::Entry& entry : lane_->walk.entries()) entry.node->refused = true;
   ++shared_.refusals;
+}
+
+KILN_INLINE bool Evaluation::add_blockers() {
+  std::vector<NodeRef> found = shared_.blockers.find(lane_->walk);
+  for (NodeRef& node : found) roots_.push_back(dependants_.emplace_back(std::move(node)).get());
+  return !found.empty();
 }
 
 // A total over a loop's steps needs each step only for a moment, and joins. A gradient needs all at once, and does not

@@ -29,6 +29,7 @@ class Walk {
     int window = -1;      // if it is only a view of memory, its place in `windows_`
     int twin = 0;         // of a scalar
     float kept = 0;       // roughly, the bytes that would be stored for its sake if it stayed lazy
+    float blocks = 0;     // the bytes of an array that could not be overwritten if it stayed lazy
     bool root = false;    //
     bool wanted = false;  // its value may be asked for again
     bool alive = false;   // it outlives the evaluation
@@ -53,6 +54,9 @@ class Walk {
   KILN_INLINE Digest digest(PlanOptions options);       // once
   KILN_INLINE Graph graph() const;
   KILN_INLINE void bind(Bindings& bindings) const;  // which are empty
+
+  /// After decide(), the entries that are written over, and that something outside the walk refers to.
+  std::span<const int> contested() const { return contested_; }
 
   /// The buffers that bind() only points to.
   KILN_INLINE std::vector<BufferRef> inputs() const;
@@ -79,7 +83,11 @@ class Walk {
     const BufferRef* buffer;
     long owners = 0;  // nodes of the walk
     bool needed = false;
+    bool base = false;  // of a place
     int64_t donated_bytes = 0;
+
+    /// If so, the plan depends on where each window lies: it must know which of them the writes reach.
+    bool overwritten() const { return base && donated_bytes > 0; }
   };
 
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
@@ -90,6 +98,7 @@ class Walk {
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
   KILN_INLINE Layout layout_of(const Entry& entry) const;
+  KILN_INLINE void find_blockers();
   KILN_INLINE bool should_store(const Entry& entry, bool sparing) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
@@ -101,6 +110,8 @@ class Walk {
   const Node* unfilled_ = nullptr;
   bool has_guests_ = false;
   std::vector<Entry> entries_;  // inputs first
+  std::vector<int> bases_;      // the entries that places are written over
+  std::vector<int> contested_;
   std::vector<Memory> windows_;
   std::vector<Layout> layouts_;
   std::vector<InputBuffer> buffers_;

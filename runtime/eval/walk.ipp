@@ -33,6 +33,11 @@ inline bool keeps_much(const Walk::Entry& entry, bool sparing) {
   return entry.kept > (sparing ? bytes : 4 * bytes + (1 << 20));
 }
 
+/// Whether it is cheaper to store than to copy the array that it follows from, before that is overwritten.
+inline bool is_in_the_way(const Walk::Entry& entry) {
+  return entry.blocks > 0 && entry.blocks >= 2 * static_cast<float>(entry.node->bytes());
+}
+
 }  // namespace walking
 
 KILN_INLINE uint64_t next_visit() {
@@ -50,7 +55,7 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   visit_ = next_visit();
   unfilled_ = nullptr, has_guests_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
-  scalars_.clear(), checks_.clear(), signature_.clear();
+  scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
   for (Node* root : roots) {
     if (root->visit != visit_) stack_.emplace_back(root, 0);
     while (!stack_.empty()) {
@@ -84,6 +89,7 @@ KILN_INLINE void Walk::add_entry(Node& node) {
   if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
   if (node.kind() == Kind::scalar) add_scalar(entry);
   if (node.kind() == Kind::check) checks_.push_back(node.operation().check());
+  if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   if (node.kind() == Kind::view) add_view(entry);
   if (entry.window >= 0) return;
   signature_.add(node.recipe->digest.low, node.recipe->digest.high);
@@ -147,11 +153,35 @@ KILN_INLINE void Walk::add_scalar(Entry& entry) {
   if (distinct_scalars_.size() < walking::max_twins) distinct_scalars_.push_back({bits, dtype, entry.twin});
 }
 
+KILN_INLINE void Walk::find_blockers() {
+  for (const int base : bases_) {
+    Entry& entry = entries_[base];
+    if (entry.root) continue;
+    if (entry.node->references.load(std::memory_order_acquire) > entry.edges) {
+      contested_.push_back(base);
+      continue;
+    }
+    entry.blocks = static_cast<float>(entry.node->bytes());
+    if (entry.window >= 0 && windows_[entry.window].plain()) buffers_[windows_[entry.window].buffer].base = true;
+  }
+  for (Entry& entry : entries_) {
+    if (entry.window >= 0) {
+      const InputBuffer& input = buffers_[windows_[entry.window].buffer];
+      if (input.base && !holder_of(*entry.node).buffer) entry.blocks = static_cast<float>((*input.buffer)->bytes);
+    } else if (!walking::is_dear(entry.node->kind()) && !entry.node->operation().has_results()) {
+      for (const NodeRef& input : entry.node->operands())
+        entry.blocks = std::max(entry.blocks, entries_[input->index].blocks);
+    }
+  }
+}
+
 // A named temporary that was fused away stays lazy, until it has to be computed a second time. What is dear, or could
 // get other bits from another kernel, is stored the first time, even if only a gradient may ask for it.
 KILN_INLINE bool Walk::should_store(const Entry& entry, bool sparing) const {
   const Node& node = *entry.node;
-  if (entry.window >= 0 || node.context() != context_) return false;
+  if (node.context() != context_) return false;
+  if (entry.wanted && walking::is_in_the_way(entry)) return true;
+  if (entry.window >= 0) return false;
   if (entry.root) return true;
   switch (node.kind()) {
     case Kind::map:
@@ -171,6 +201,7 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
   for (const Node* node : dropped) {
     if (node->visit == visit_) ++entries_[node->index].edges;
   }
+  if (!bases_.empty()) find_blockers();
   for (size_t k = entries_.size(); k-- > 0;) {
     Entry& entry = entries_[k];
     const Node& node = *entry.node;
@@ -179,7 +210,7 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     entry.stored = should_store(entry, sparing);
     has_guests_ |= node.context() != context_;
     if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
-    if (entry.window >= 0) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
+    if (entry.window >= 0 && !entry.stored) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
     if (!entry.alive || (entry.stored && !node.traced())) continue;
     for (const NodeRef& input : node.inputs()) {
       if (input->visit != visit_) continue;
@@ -198,9 +229,11 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   const Memory& memory = windows_[entry.window];
   const DType dtype = entry.node->dtype();
   layout = layout_of(entry);
-  const auto [low, high] = layout.bounds();
+  const InputBuffer& input = buffers_[memory.buffer];
+  const int64_t last = (*input.buffer)->bytes / size_of(dtype) - 1;
+  const auto [low, high] = input.overwritten() ? std::pair(int64_t{0}, last) : layout.bounds();
   layout.offset -= low;
-  const bool whole = (high - low + 1) * size_of(dtype) == (*buffers_[memory.buffer].buffer)->bytes;
+  const bool whole = (high - low + 1) * size_of(dtype) == (*input.buffer)->bytes;
   return {{.kind = Kind::buffer,
            .dtype = dtype,
            .size = high - low + 1,
@@ -218,6 +251,10 @@ KILN_INLINE Digest Walk::digest(PlanOptions options) {
   }
   for (size_t k = 0; k < buffers_.size(); ++k) {
     if (buffers_[k].donated_bytes > 0) signature_.add(k, buffers_[k].donated_bytes);
+  }
+  for (size_t k = 0; k < windows_.size() && !bases_.empty(); ++k) {
+    if (buffers_[windows_[k].buffer].overwritten())
+      signature_.add(k, windows_[k].plain() ? 0 : layouts_[windows_[k].layout].offset);
   }
   signature_.add(reinterpret_cast<uintptr_t>(context_),
                  entries_.size() << 32 | stored << 2 | (options.fusion ? 2U : 0U) | (options.sparing ? 1U : 0U));
@@ -288,7 +325,7 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
   };
   for (const Entry& entry : entries_) {
     Node& node = *entry.node;
-    if (entry.root && entry.window >= 0) {
+    if (entry.root && entry.window >= 0 && !entry.stored) {
       node.buffer = buffer(windows_[entry.window].buffer);
       node.add_extras().window = layout_of(entry);
     } else if (entry.stored && node.operation().has_results()) {
