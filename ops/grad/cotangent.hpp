@@ -59,7 +59,7 @@ class Cotangent final : public TermSink {
   Array total(const Array& value) { return gradient(value).value; }
 
   /// The same, but perhaps f32 for f16 and bf16.
-  KILN_INLINE Gradient unrounded(const Array& value);
+  Gradient unrounded(const Array& value) { return take_sum(value, false); }
 
   struct Viewed {
     Array term;
@@ -68,6 +68,9 @@ class Cotangent final : public TermSink {
   };
 
  private:
+  /// `rounded` says that the sum is about to get the dtype of `value`.
+  KILN_INLINE Gradient take_sum(const Array& value, bool rounded);
+  KILN_INLINE void apply_views(const Array& value, bool rounded);
   KILN_INLINE void apply_scatters();
 
   Gradient dense_;

@@ -27,6 +27,9 @@ inline constexpr size_t least_merged = 4;
 // A slice looks for room in so many layers before it starts a new one.
 inline constexpr size_t layers_tried = 16;
 
+// So many slices are each added to a gradient where it lies. More are cheaper as one array.
+inline constexpr size_t most_added = 8;
+
 // So many choices of one element a row are compared with each position, which fuses where a scatter would not.
 inline constexpr size_t most_compared = 8;
 
@@ -102,6 +105,16 @@ struct Layer {
     return {place(shape_of(value), base, std::move(pieces), std::move(layouts)), gaps || !whole};
   }
 
+  bool is_sparse(const Array& value) const { return pieces.size() <= most_added && 2 * covered <= value.size(); }
+
+  /// Adds the slices where they lie, so that a loop's step costs only what it read.
+  Gradient added_to(const Gradient& sum, DType dtype) && {
+    const Array base = astype(sum.value, dtype);
+    for (size_t k = 0; k < pieces.size(); ++k)
+      pieces[k] = astype(plus(view(base, shape_of(pieces[k]), layouts[k]), pieces[k]), dtype);
+    return {place(shape_of(base), base, std::move(pieces), std::move(layouts)), sum.gaps};
+  }
+
   Runs comb{Layout()};  // the latest slices that interleave, as one
   int64_t covered = 0;
   bool gaps = false;
@@ -116,7 +129,8 @@ inline Array scattered(const Viewed& viewed, const Array& value) {
                        view(iota({value.size()}, i64), list, viewed.layout), reshaped(viewed.term, list));
 }
 
-inline std::vector<Gradient> view_sums(std::vector<Viewed> terms, const Array& value) {
+/// Those that no layer can hold go to `sum`.
+inline std::vector<Layer> layers_of(std::vector<Viewed> terms, const Array& value, Cotangent& sum) {
   const auto lowest = [](const Viewed& viewed) { return viewed.layout.bounds().first; };
   // Slices are usually taken in order, and their gradients then come in reverse.
   std::ranges::reverse(terms);
@@ -131,21 +145,19 @@ inline std::vector<Gradient> view_sums(std::vector<Viewed> terms, const Array& v
       distinct.back().gaps &= viewed.gaps;
     }
   }
-  std::vector<Gradient> sums;
   std::vector<Layer> layers;
   for (Viewed& viewed : distinct) {
     undo_broadcast(viewed);
     Runs runs(viewed.layout);
     if (runs.overlap()) {
-      sums.push_back({scattered(viewed, value), true});
+      sum.add(scattered(viewed, value), true);
       continue;
     }
     const auto recent = std::span(layers).last(std::min(layers.size(), layers_tried));
     const auto layer = std::ranges::find_if(recent, [&](const Layer& candidate) { return candidate.has_room(runs); });
     (layer == recent.end() ? layers.emplace_back() : *layer).add(std::move(viewed), std::move(runs));
   }
-  for (Layer& layer : layers) sums.push_back(std::move(layer).placed(value));
-  return sums;
+  return layers;
 }
 
 inline Array multiplied(const ProductTerm& term) {
@@ -229,13 +241,26 @@ KILN_INLINE void Cotangent::apply_scatters() {
   }
 }
 
-KILN_INLINE Gradient Cotangent::unrounded(const Array& value) {
+KILN_INLINE void Cotangent::apply_views(const Array& value, bool rounded) {
+  std::vector<summing::Layer> layers = summing::layers_of(std::exchange(viewed_, {}), value, *this);
+  for (summing::Layer& layer : layers) {
+    if (dense_.value.has_value() && layer.is_sparse(value)) {
+      // The last term is rounded at once, or all the array would be widened for its sake.
+      const bool last = rounded && &layer == &layers.back() && scatters_.empty();
+      const DType held = dense_.value.dtype();
+      dense_ = std::move(layer).added_to(dense_, is_half(held) && !last ? f32 : held);
+    } else {
+      auto [term, gaps] = std::move(layer).placed(value);
+      add(std::move(term), gaps);
+    }
+  }
+}
+
+KILN_INLINE Gradient Cotangent::take_sum(const Array& value, bool rounded) {
   if (!products_.empty()) {
     for (Array& term : summing::product_sums(take_products())) add(std::move(term));
   }
-  if (!viewed_.empty()) {
-    for (auto& [term, gaps] : summing::view_sums(std::exchange(viewed_, {}), value)) add(std::move(term), gaps);
-  }
+  if (!viewed_.empty()) apply_views(value, rounded);
   if (!scatters_.empty()) apply_scatters();
   Gradient sum = std::exchange(dense_, {});
   if (shape_of(sum.value) != shape_of(value)) sum.value = reshaped(sum.value, shape_of(value));
@@ -243,7 +268,7 @@ KILN_INLINE Gradient Cotangent::unrounded(const Array& value) {
 }
 
 KILN_INLINE Gradient Cotangent::gradient(const Array& value) {
-  Gradient sum = unrounded(value);
+  Gradient sum = take_sum(value, true);
   if (sum.value.dtype() != value.dtype()) sum.value = astype(sum.value, value.dtype());
   return sum;
 }
