@@ -61,6 +61,14 @@ inline Saving spanned(Layout layout) {
   return {Layout::strided(high - start + 1, 1, start), layout};
 }
 
+/// Whether its kernel may store where it loads. One that goes by rows may pass over a row again after any store but its
+/// last. Its idle work-items may load too late, and though they store nothing, they would report bad indices.
+inline bool may_update(const Section& section) {
+  const auto reports = [](const Instruction& step) { return step.op == Op::check_index || step.op == Op::wrap_index; };
+  return section.space.length == 1 || (std::ranges::count(section.code, Code::store, &Instruction::code) == 1 &&
+                                       std::ranges::none_of(section.code, reports));
+}
+
 class Overwriter {
  public:
   Overwriter(Graph& graph, std::vector<Section>& sections, bool sparing)
@@ -150,12 +158,10 @@ class Overwriter {
     note_uses(static_cast<int>(sections_.size()) - 1);
   }
 
-  /// Whether each element that the load reads is then written by the same work-item, and not read again. A kernel that
-  /// goes by rows may pass over a row again after any store but its last.
+  /// Whether each element that the load reads is then written by the same work-item, and not read again.
   bool is_then_written(Use load, int place) {
     const Section& section = sections_[load.section];
-    if (!is_load(load)) return false;
-    if (section.space.length > 1 && std::ranges::count(section.code, Code::store, &Instruction::code) > 1) return false;
+    if (!is_load(load) || !may_update(section)) return false;
     const Access same{place, access(load).layout};
     return std::ranges::any_of(
         section.code, [&](const Instruction& other) { return other.code == Code::store && other.access == same; });

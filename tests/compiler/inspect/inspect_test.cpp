@@ -198,6 +198,23 @@ TEST_CASE("broken sections are caught") {
                 {"a reduction must add", [](Sections& s) { last(s, Code::reduce).op = Op::exp; }}});
 }
 
+TEST_CASE("a race in a kernel that writes in place is caught") {
+  const OnPaper device(target);
+  Array a = given({8, 16});
+  a.at(5, range(0, 4)) += matmul(a(7, range(0, 4)), given({4, 4}));
+  const test::Forms forms = test::forms_for({a});
+  using Sections = std::vector<Section>;
+  const auto product = [](Sections& s) -> Section& {
+    return *std::ranges::find_if(s, [](auto& k) { return k.hero >= 0; });
+  };
+  const auto multiplies_its_result = [&](Sections& s) { product(s).reads[0].layout.offset = 5 * 16; };
+  const auto reads_beside = [&](Sections& s) {
+    std::ranges::find(product(s).code, Code::load, &Instruction::code)->access.layout.offset += 1;
+  };
+  check_caught(forms.sections, [&](const Sections& sections) { verify(forms.graph, sections); },
+               {{"read only by the work-item", multiplies_its_result}, {"read only by the work-item", reads_beside}});
+}
+
 TEST_CASE("a broken plan is caught") {
   const test::Forms forms = test::forms_of(mixed_graph(), target);
   check_caught(forms.plan, [&](const Plan& plan) { verify(forms.graph, plan, target); },
