@@ -37,6 +37,7 @@
 #include "host/file_system.ipp"
 #include "host/fork.ipp"
 #include "host/partial_file.ipp"
+#include "host/recycler.ipp"
 #include "host/table.ipp"
 #include "host/text.ipp"
 #include "host/user_file.ipp"

@@ -181,8 +181,8 @@ KILN_INLINE Array pad(const Array& x, const PadWidths& widths, const Array& valu
   int64_t offset = 0;
   for (int axis = 0; axis < shape.size(); ++axis) offset += before[axis] * strides[axis];
   const Array border = detail::assignable("pad", x, {}, value);
-  return detail::place(shape, broadcast_to(border, shape), {detail::typed(x)},
-                       {detail::Layout::of(x.shape(), strides, offset)});
+  return detail::place(shape, broadcast_to(border, shape), std::array{detail::typed(x)},
+                       std::array{detail::Layout::of(x.shape(), strides, offset)});
 }
 
 KILN_INLINE Array pad(const Array& x, const PadWidths& widths, PadMode mode) {

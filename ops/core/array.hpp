@@ -1,6 +1,7 @@
 // Array, and the subscripts that it takes.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "../../compiler/base/linkage.hpp"
 #include "../../compiler/base/shape.hpp"
 #include "../../runtime/eval/node_ref.hpp"
+#include "../../runtime/host/recycler.hpp"
 
 namespace kiln {
 
@@ -98,7 +100,7 @@ class Array {
   /// The same elements, to be assigned to.
   template <std::convertible_to<Index>... I>
   Region at(I... indices) &;
-  KILN_INLINE Region at(std::vector<Index> indices) &;
+  KILN_INLINE Region at(const std::vector<Index>& indices) &;
 
   // These evaluate, wait, and convert. An element outside the range of T throws TypeError.
   template <Number T>
@@ -123,6 +125,8 @@ class Array {
   const std::optional<detail::Constant>& detail_weak() const { return weak_; }
 
  private:
+  KILN_INLINE Array subscript(std::span<const Index> indices) const;
+
   template <Number T>
   std::vector<T> elements(const char* op) const {
     using Stored =
@@ -179,7 +183,7 @@ KILN_INLINE Index range(Bound start, Bound stop, int64_t step = 1);
 /// it was before.
 class Region {
  public:
-  Region(Array& target, std::vector<Index> indices) : target_(target), indices_(std::move(indices)) {}
+  Region(Array& target, std::span<const Index> indices) : target_(target), indices_(indices.begin(), indices.end()) {}
   Region(const Region&) = delete;
   void operator=(const Region&) = delete;  // write a.at(0) = a(1)
   ~Region() = default;
@@ -200,17 +204,17 @@ class Region {
   KILN_INLINE void update(Array (*combine)(const Array&, const Array&), const Array& other);
 
   Array& target_;
-  std::vector<Index> indices_;
+  detail::Scratch<Index> indices_;
 };
 
 template <std::convertible_to<Index>... I>
 Array Array::operator()(I... indices) const {
-  return (*this)(std::vector<Index>{Index(indices)...});
+  return subscript(std::array<Index, sizeof...(I)>{Index(indices)...});
 }
 
 template <std::convertible_to<Index>... I>
 Region Array::at(I... indices) & {
-  return {*this, {Index(indices)...}};
+  return {*this, std::array<Index, sizeof...(I)>{Index(indices)...}};
 }
 
 }  // namespace kiln

@@ -2,8 +2,13 @@
 // promoted, broadcast, and thrown what there is to throw. A weak number takes its default dtype here.
 #pragma once
 
+#include <bit>
+#include <cfloat>
+#include <cmath>
+#include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "../../runtime/device/context.hpp"
@@ -33,42 +38,39 @@ KILN_INLINE Array typed(const Array& array);
 /// The bits of `number` as a `dtype`. Throws TypeError, naming `op`, if it is outside the range of that.
 KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype);
 
+/// The same for the usual numbers and dtypes, where nothing is lost but by the rounding of a fraction.
+inline std::optional<uint64_t> plain_bits(Constant number, DType dtype) {
+  const auto whole = static_cast<int64_t>(number.bits);
+  if (number.dtype == i64 && dtype == i64) return number.bits;
+  if (number.dtype == i64 && dtype == i32 && std::in_range<int32_t>(whole)) return static_cast<uint32_t>(whole);
+  if (dtype != f32 || (number.dtype != i64 && number.dtype != f64)) return std::nullopt;
+  const double value = number.dtype == i64 ? static_cast<double>(whole) : std::bit_cast<double>(number.bits);
+  const bool plain = std::abs(value) <= 0x1p23 && (std::abs(value) >= FLT_MIN || value == 0);
+  return plain ? std::optional<uint64_t>(std::bit_cast<uint32_t>(static_cast<float>(value))) : std::nullopt;
+}
+
 /// Whether the array is known to hold this number everywhere.
 KILN_INLINE bool is_constant(const Array& array, double value);
 
 /// A node, with the device, trace and scan body of its inputs. One with no elements becomes a scalar.
-KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<const Array> inputs = {},
+KILN_INLINE Array make_node(const Sketch& sketch, const Shape& shape, std::span<const Array> inputs = {},
                             std::shared_ptr<const Rule> rule = nullptr);
 
 /// By this thread. Such an array keeps no inputs, so the graph does not show what it was made of.
 KILN_INLINE uint64_t& empty_arrays_made();
+KILN_INLINE NodeRef empty_like(const Node& node);
 
-/// The device of a node to come, which follows from those of its inputs.
-struct Home {
-  Context* context = nullptr;  // null for the current one
-  bool loose = true;           // as Node's
+/// The same as make_node() in two steps, between which the node may be changed. The arguments are Node::make()'s.
+inline NodeRef start_node(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs,
+                          Context* context = nullptr) {
+  NodeRef node = Node::make(sketch, shape, inputs, context);
+  if (node->size() == 0 && sketch.kind != Kind::parameter) node = empty_like(*node.get());
+  return node;
+}
+KILN_INLINE Array finish_node(NodeRef&& node);
 
-  void include(const Node& input) {
-    const bool input_loose = input.loose.load(std::memory_order_relaxed);
-    if (context == nullptr || (loose && !input_loose)) {
-      *this = {input.context(), input_loose};
-    } else if (!input_loose && input.context() != context) {
-      refuse(input);
-    }
-  }
-  KILN_INLINE void include(std::span<const Array> inputs);
-  [[noreturn]] KILN_INLINE void refuse(const Node& input) const;
-};
-
-/// The same as make_node() in steps, between which the node may be changed.
-KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, Home home);
-KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs);
-KILN_INLINE void add_input(Node& node, NodeRef input);  // that its home includes
-KILN_INLINE void add_inputs(Node& node, std::span<const Array> inputs);
-KILN_INLINE Array finish_node(NodeRef node);
-
-/// The start of a view of all of `value`, as it is.
-KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> later_inputs = {});
+/// The start of a view of all of `value`, as it is. Its further inputs are for a rule.
+KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> further = {});
 
 /// On the device of `like`, if that is given.
 KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const Array* like = nullptr);
@@ -91,7 +93,8 @@ KILN_INLINE Array view(const Array& source, const Shape& shape, const Strides& s
 KILN_INLINE Array reshaped(const Array& source, const Shape& shape);
 
 /// Disjoint `pieces` of one dtype, each at its layout, over `base`. If that has no value they cover everything.
-KILN_INLINE Array place(const Shape& shape, const Array& base, Arrays pieces, std::vector<Layout> layouts);
+KILN_INLINE Array place(const Shape& shape, const Array& base, std::span<const Array> pieces,
+                        std::span<const Layout> layouts);
 
 /// The elements of `source` at flat i64 `positions`, which are in range.
 KILN_INLINE Array gather(const Array& source, const Array& positions);
@@ -110,6 +113,10 @@ KILN_INLINE Arrays results_of(const Array& tuple, const std::vector<Shape>& shap
 /// A routine has no gradient unless `rule` or with_derivative() gives it one.
 KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& inputs,
                         const std::vector<ArrayType>& results, std::shared_ptr<const Rule> rule = nullptr);
+
+/// Of a routine with one result, and no rule.
+KILN_INLINE Array call_for_one(std::shared_ptr<const Routine> routine, std::span<const Array> inputs,
+                               const ArrayType& result);
 
 /// An array of what `buffer` holds, all of it.
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype);

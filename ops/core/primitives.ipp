@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfloat>
-#include <cmath>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
@@ -15,9 +13,32 @@ namespace kiln::detail {
 
 namespace making {
 
-inline Array leaf(Operation&& operation, const Shape& shape, const Array* like) {
+inline Array leaf(const Sketch& sketch, const Shape& shape, const Array* like) {
   Context* const context = like != nullptr && like->detail_node() ? like->detail_node()->context() : nullptr;
-  return finish_node(start_node(std::move(operation), shape, Home{context}));
+  return finish_node(start_node(sketch, shape, {}, context));
+}
+
+inline NodeRef edge_to(const Array& input) {
+  return input.detail_node() ? input.detail_node() : typed(input).detail_node();
+}
+
+inline NodeRef start(const Sketch& sketch, const Shape& shape, std::span<const Array> inputs) {
+  std::array<NodeRef, 3> few;
+  Scratch<NodeRef> many(inputs.size() > few.size() ? inputs.size() : 0);
+  const std::span edges(many.empty() ? few.data() : many.data(), inputs.size());
+  std::ranges::transform(inputs, edges.begin(), edge_to);
+  return start_node(sketch, shape, edges);
+}
+
+inline Array routine_node(std::shared_ptr<const Routine> routine, std::span<const Array> inputs,
+                          std::span<const ArrayType> results, std::shared_ptr<const Rule> rule) {
+  Scratch<ArrayType> types;
+  types.reserve(inputs.size());
+  for (const Array& input : inputs) {
+    if (input.detail_weak() || node_of(input).kind() != Kind::check) types.push_back({shape_of(input), input.dtype()});
+  }
+  const Sketch::Call call{std::move(routine), types, results};
+  return make_node({.kind = Kind::routine, .detail = &call}, {}, inputs, std::move(rule));
 }
 
 }  // namespace making
@@ -33,8 +54,7 @@ KILN_INLINE Array typed(const Array& array) {
 }
 
 KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype) {
-  if (number.dtype == f64 && dtype == f32 && std::abs(std::bit_cast<double>(number.bits)) <= FLT_MAX)
-    return std::bit_cast<uint32_t>(static_cast<float>(std::bit_cast<double>(number.bits)));
+  if (const auto plain = plain_bits(number, dtype)) return *plain;
   uint64_t bits = 0;
   convert_within_range(op, number.dtype, &number.bits, dtype, &bits, 1);
   return bits;
@@ -57,70 +77,31 @@ KILN_INLINE uint64_t& empty_arrays_made() {
   return count;
 }
 
-KILN_INLINE void Home::include(std::span<const Array> inputs) {
-  for (const Array& input : inputs) {
-    if (!input.detail_weak()) include(node_of(input));
-    if (context == nullptr) context = &current_context();
-  }
+KILN_INLINE NodeRef empty_like(const Node& node) {
+  ++empty_arrays_made();
+  NodeRef empty = Node::make({.dtype = node.dtype()}, node.shape(), {}, node.context());
+  empty->loose = node.loose.load();
+  return empty;
 }
 
-KILN_INLINE void Home::refuse(const Node& input) const {
-  throw DeviceError(fmt::format("an array on {} is used with one on {}. Move one with to_device().",
-                                input.context()->name(), context->name()));
-}
-
-KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, Home home) {
-  Context& context = home.context != nullptr ? *home.context : current_context();
-  if (operation.dtype == f64 && !context.target().f64)
-    throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", context.name()));
-  if (shape.elements() == 0 && operation.kind != Kind::parameter) {
-    operation = {.dtype = operation.dtype};
-    ++empty_arrays_made();
-  }
-  NodeRef node = Node::make(std::move(operation), shape, context);
-  node->loose.store(home.loose, std::memory_order_relaxed);
-  return node;
-}
-
-KILN_INLINE NodeRef start_node(Operation&& operation, const Shape& shape, std::span<const Array> inputs) {
-  Home home;
-  home.include(inputs);
-  NodeRef node = start_node(std::move(operation), shape, home);
-  add_inputs(*node.get(), inputs);
-  return node;
-}
-
-KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> later_inputs) {
-  Home home;
-  home.include({&value, 1});
-  home.include(later_inputs);
-  NodeRef node = start_node({.kind = Kind::view, .dtype = value.dtype(), .detail = Layout::identity(value.size())},
-                            shape_of(value), home);
-  add_inputs(*node.get(), {&value, 1});
-  return node;
-}
-
-KILN_INLINE void add_input(Node& node, NodeRef input) {
-  if (node.size() == 0) return;
-  node.traces.inherit(input->traces);
-  node.body = std::max(node.body, input->body);
-  node.append_input(std::move(input));
-}
-
-KILN_INLINE void add_inputs(Node& node, std::span<const Array> inputs) {
-  for (const Array& input : inputs)
-    add_input(node, input.detail_node() ? input.detail_node() : typed(input).detail_node());
-}
-
-KILN_INLINE Array finish_node(NodeRef node) {
+KILN_INLINE Array finish_node(NodeRef&& node) {
   if (node->body != 0) require_recording(node->body);
   admit(*node.get());
   return Array(std::move(node));
 }
 
-KILN_INLINE Array make_node(Operation operation, const Shape& shape, std::span<const Array> inputs,
+KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> further) {
+  Scratch<NodeRef> edges;
+  edges.reserve(1 + further.size());
+  edges.push_back(making::edge_to(value));
+  for (const Array& input : further) edges.push_back(making::edge_to(input));
+  const Layout all = Layout::identity(value.size());
+  return start_node({.kind = Kind::view, .dtype = value.dtype(), .detail = &all}, shape_of(value), edges);
+}
+
+KILN_INLINE Array make_node(const Sketch& sketch, const Shape& shape, std::span<const Array> inputs,
                             std::shared_ptr<const Rule> rule) {
-  NodeRef node = start_node(std::move(operation), shape, inputs);
+  NodeRef node = making::start(sketch, shape, inputs);
   if (rule && !node->inputs().empty()) node->add_extras().rule = std::move(rule);
   return finish_node(std::move(node));
 }
@@ -130,7 +111,7 @@ KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const A
 }
 
 KILN_INLINE Array check_node(const Check& check, const Shape& shape, const Array& like) {
-  return making::leaf({.kind = Kind::check, .dtype = i64, .detail = check}, shape, &like);
+  return making::leaf({.kind = Kind::check, .dtype = i64, .detail = &check}, shape, &like);
 }
 
 KILN_INLINE Array constant_like(const Array& like, double value) {
@@ -142,7 +123,7 @@ KILN_INLINE Array iota(const Shape& shape, DType dtype) {
 }
 
 KILN_INLINE Array map(Op op, DType result, std::span<const Array> operands) {
-  return finish_node(start_node({.kind = Kind::map, .op = op, .dtype = result}, shape_of(operands[0]), operands));
+  return finish_node(making::start({.kind = Kind::map, .op = op, .dtype = result}, shape_of(operands[0]), operands));
 }
 
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& layout) {
@@ -150,7 +131,8 @@ KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& la
   const Node& node = node_of(source);
   if (shape == node.shape() && layout.is_identity(node.size())) return source;
   if (node.kind() == Kind::scalar) return scalar(node.bits, node.dtype(), shape, &source);
-  return finish_node(start_node({.kind = Kind::view, .dtype = node.dtype(), .detail = layout}, shape, {&source, 1}));
+  NodeRef edge = source.detail_node();
+  return finish_node(start_node({.kind = Kind::view, .dtype = node.dtype(), .detail = &layout}, shape, {&edge, 1}));
 }
 
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Strides& strides, int64_t offset) {
@@ -162,15 +144,20 @@ KILN_INLINE Array reshaped(const Array& source, const Shape& shape) {
   return view(source, shape, Layout::identity(shape.elements()));
 }
 
-KILN_INLINE Array place(const Shape& shape, const Array& base, Arrays pieces, std::vector<Layout> layouts) {
+KILN_INLINE Array place(const Shape& shape, const Array& base, std::span<const Array> pieces,
+                        std::span<const Layout> layouts) {
   const DType dtype = (base.has_value() ? base : pieces[0]).dtype();
-  std::erase_if(pieces, [](const Array& piece) { return piece.size() == 0; });
-  std::erase_if(layouts, [](const Layout& layout) { return layout.size() == 0; });
-  if (pieces.empty() && base.has_value()) return reshaped(base, shape);
-  if (pieces.size() == 1 && layouts[0].permutes(shape.elements())) return view(pieces[0], shape, inverse(layouts[0]));
-  if (base.has_value()) pieces.insert(pieces.begin(), base);
-  return make_node({.kind = Kind::place, .dtype = dtype, .detail = Placement{base.has_value(), std::move(layouts)}},
-                   shape, pieces);
+  Scratch<NodeRef> edges;
+  Scratch<Layout> used;
+  edges.reserve(pieces.size() + 1), used.reserve(pieces.size());
+  if (base.has_value()) edges.push_back(making::edge_to(base));
+  for (size_t k = 0; k < pieces.size(); ++k) {
+    if (pieces[k].size() > 0) edges.push_back(making::edge_to(pieces[k])), used.push_back(layouts[k]);
+  }
+  if (used.empty() && base.has_value()) return reshaped(base, shape);
+  if (used.size() == 1 && used[0].permutes(shape.elements())) return view(Array(edges.back()), shape, inverse(used[0]));
+  const Sketch::Pieces placement{base.has_value(), used};
+  return finish_node(start_node({.kind = Kind::place, .dtype = dtype, .detail = &placement}, shape, edges));
 }
 
 KILN_INLINE Array gather(const Array& source, const Array& positions) {
@@ -182,32 +169,33 @@ KILN_INLINE Array reduce(Op op, const Array& source, const Space& space, const S
   if (space.length == 0)
     return scalar(bits_as("reduce", Constant(op != Op::add && op != Op::maximum), source.dtype()), source.dtype(),
                   shape, &source);
-  return make_node({.kind = Kind::reduce, .op = op, .dtype = source.dtype(), .detail = space}, shape, {&source, 1});
+  return make_node({.kind = Kind::reduce, .op = op, .dtype = source.dtype(), .detail = &space}, shape, {&source, 1});
 }
 
 KILN_INLINE Arrays results_of(const Array& tuple, const std::vector<Shape>& shapes) {
   Arrays results;
   for (const Operation& result : node_of(tuple).operation().results())
-    results.push_back(make_node(result, shapes[result.number], {&tuple, 1}));
+    results.push_back(make_node(Sketch::of(result), shapes[result.number], {&tuple, 1}));
   return results;
 }
 
 KILN_INLINE Arrays call(std::shared_ptr<const Routine> routine, const Arrays& inputs,
                         const std::vector<ArrayType>& results, std::shared_ptr<const Rule> rule) {
-  RoutineCall what{std::move(routine), {}, results};
   std::vector<Shape> shapes;
-  for (const Array& input : inputs) {
-    if (input.detail_weak() || node_of(input).kind() != Kind::check)
-      what.inputs.push_back({shape_of(input), input.dtype()});
-  }
   for (const ArrayType& result : results) shapes.push_back(result.shape);
-  return results_of(make_node({.kind = Kind::routine, .detail = std::make_shared<const RoutineCall>(std::move(what))},
-                              {}, inputs, std::move(rule)),
-                    shapes);
+  return results_of(making::routine_node(std::move(routine), inputs, results, std::move(rule)), shapes);
+}
+
+KILN_INLINE Array call_for_one(std::shared_ptr<const Routine> routine, std::span<const Array> inputs,
+                               const ArrayType& result) {
+  const Array tuple = making::routine_node(std::move(routine), inputs, {&result, 1}, nullptr);
+  return make_node({.kind = Kind::result, .dtype = result.dtype}, result.shape, {&tuple, 1});
 }
 
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype) {
-  NodeRef node = start_node({.kind = Kind::buffer, .dtype = dtype}, shape, Home{&context, false});
+  NodeRef node = start_node({.kind = Kind::buffer, .dtype = dtype}, shape, {}, &context);
+  node->loose.store(false, std::memory_order_relaxed);
+  node->pending.store(0, std::memory_order_relaxed);
   if (node->size() > 0) node->buffer = std::move(buffer);
   return Array(std::move(node));
 }

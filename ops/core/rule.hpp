@@ -2,6 +2,9 @@
 #pragma once
 
 #include <functional>
+#include <initializer_list>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "array.hpp"
@@ -50,7 +53,10 @@ struct Rule {
 };
 
 /// `value`, whose gradient flows to `inputs` by `derivative`, and not into what `value` was computed from.
-KILN_INLINE Array with_derivative(const Array& value, const Arrays& inputs, Derivative derivative);
+KILN_INLINE Array with_derivative(const Array& value, std::span<const Array> inputs, Derivative derivative);
+inline Array with_derivative(const Array& value, std::initializer_list<Array> inputs, Derivative derivative) {
+  return with_derivative(value, std::span(inputs), std::move(derivative));
+}
 
 }  // namespace detail
 }  // namespace kiln

@@ -9,15 +9,17 @@ namespace kiln {
 
 namespace detail {
 
-KILN_INLINE Array with_derivative(const Array& value, const Arrays& inputs, Derivative derivative) {
+KILN_INLINE Array with_derivative(const Array& value, std::span<const Array> inputs, Derivative derivative) {
   const auto may_flow = [](const Array& input) {
     return !input.detail_weak() && is_float(input.dtype()) && (node_of(input).traced() || node_of(input).body != 0);
   };
   if (!is_float(value.dtype()) || (!may_flow(value) && std::ranges::none_of(inputs, may_flow))) return value;
   NodeRef node = start_alias(value, inputs);
-  node->traces.slots = 0;  // no gradient flows that way
-  add_inputs(*node.get(), inputs);
-  if (node->size() > 0) node->add_extras().rule = std::make_shared<const Rule>(Rule{std::move(derivative)});
+  if (node->size() > 0) {
+    node->traces.slots = 0;  // no gradient flows to the value
+    for (const NodeRef& input : node->inputs().subspan(1)) node->traces.inherit(input->traces);
+    node->add_extras().rule = std::allocate_shared<Rule>(Recycler<Rule>(), Rule{std::move(derivative)});
+  }
   return finish_node(std::move(node));
 }
 

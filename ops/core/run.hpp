@@ -15,7 +15,7 @@ namespace detail {
 /// A run of arrays that eval() was given.
 inline std::span<const Array> span_of(const Array& array) { return {&array, 1}; }
 inline std::span<const Array> span_of(const Arrays& arrays) { return arrays; }
-KILN_INLINE std::vector<Node*> roots_of(std::initializer_list<std::span<const Array>> runs);
+KILN_INLINE Scratch<Node*> roots_of(std::initializer_list<std::span<const Array>> runs);
 KILN_INLINE void eval_all(std::initializer_list<std::span<const Array>> runs);
 
 }  // namespace detail

@@ -11,9 +11,11 @@ namespace kiln {
 
 namespace detail {
 
-KILN_INLINE std::vector<Node*> roots_of(std::initializer_list<std::span<const Array>> runs) {
-  std::vector<Node*> roots;
-  roots.reserve(runs.size());
+KILN_INLINE Scratch<Node*> roots_of(std::initializer_list<std::span<const Array>> runs) {
+  Scratch<Node*> roots;
+  size_t count = 0;
+  for (const auto run : runs) count += run.size();
+  roots.reserve(count);
   for (const auto run : runs) {
     for (const Array& array : run) {
       if (!array.detail_weak()) roots.push_back(&node_of(array));

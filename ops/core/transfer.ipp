@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 
 #include "../../compiler/base/format.hpp"
@@ -24,7 +25,8 @@ inline Array copied(const Array& array, Context& context) {
 /// As with_derivative(), whose arrays must be on one device. This is the only edge of a graph that joins two.
 inline Array with_way_back(const Array& copy, const Array& original) {
   NodeRef node = start_alias(copy);
-  node->append_input(original.detail_node());
+  node->few_inputs[node->arity++] = original.detail_node();
+  node->serial = std::max(node->serial, node_of(original).serial + 1);
   node->traces.inherit(node_of(original).traces);
   node->add_extras().rule = std::make_shared<const Rule>(
       Rule{[](const Backward& back) { return Arrays{to_device(back.cotangent(), kiln::device_of(back.inputs[0]))}; }});

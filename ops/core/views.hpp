@@ -2,8 +2,8 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string_view>
-#include <utility>
 
 #include "array.hpp"
 
@@ -20,15 +20,6 @@ KILN_INLINE Array broadcast_to(const Array& x, const Shape& shape);
 
 KILN_INLINE Arrays split(const Array& x, int64_t equal_parts, int axis = 0);
 
-/// For structured bindings: auto [i, f, o, g] = split<4>(gates, -1).
-template <size_t N>
-std::array<Array, N> split(const Array& x, int axis = 0) {
-  Arrays parts = split(x, static_cast<int64_t>(N), axis);
-  std::array<Array, N> fixed;
-  for (size_t k = 0; k < N; ++k) fixed[k] = std::move(parts[k]);
-  return fixed;
-}
-
 namespace detail {
 
 /// broadcast_to, with `op` named in its error.
@@ -43,5 +34,18 @@ KILN_INLINE Shape spliced(const Shape& shape, int first, int last, const Shape& 
 /// `shape` as [outer, shape[axis], inner].
 KILN_INLINE Shape around(const Shape& shape, int axis);
 
+/// The shape of each of so many equal parts, and then the parts themselves.
+KILN_INLINE Shape split_shape(const Shape& shape, int64_t parts, int axis);
+KILN_INLINE void split_into(const Array& x, const Shape& each, int axis, std::span<Array> parts);
+
 }  // namespace detail
+
+/// For structured bindings: auto [i, f, o, g] = split<4>(gates, -1).
+template <size_t N>
+std::array<Array, N> split(const Array& x, int axis = 0) {
+  std::array<Array, N> parts;
+  detail::split_into(x, detail::split_shape(x.shape(), N, axis), axis, parts);
+  return parts;
+}
+
 }  // namespace kiln

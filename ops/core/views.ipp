@@ -43,6 +43,25 @@ KILN_INLINE Array broadcast(std::string_view op, const Array& x, const Shape& sh
   return view(x, shape, strides);
 }
 
+KILN_INLINE Shape split_shape(const Shape& shape, int64_t parts, int axis) {
+  const int at = resolve_axis("split", axis, shape);
+  if (parts < 1 || shape[at] % parts != 0)
+    throw ShapeError(fmt::format("split: cannot cut axis {} of {} into {} equal parts.", axis, shape, parts));
+  Shape each = shape;
+  each[at] /= parts;
+  return each;
+}
+
+KILN_INLINE void split_into(const Array& x, const Shape& each, int axis, std::span<Array> parts) {
+  const Strides strides = dense_strides(shape_of(x));
+  const int at = resolve_axis("split", axis, each);
+  Layout layout = Layout::of(each, strides);
+  for (Array& part : parts) {
+    part = view(x, each, layout);
+    layout.offset += each[at] * strides[at];
+  }
+}
+
 namespace viewing {
 
 inline Array permuted(const Array& x, std::span<const int> order) {
@@ -74,8 +93,11 @@ KILN_INLINE Array reshape(const Array& x, Shape shape) {
 }
 
 KILN_INLINE Array transpose(const Array& x, const Axes& order) {
-  std::vector<int> axes = order.resolve("transpose", detail::shape_of(x));
-  if (order.all()) std::ranges::reverse(axes);
+  if (order.all()) {
+    static constexpr std::array<int, max_rank> reversed{7, 6, 5, 4, 3, 2, 1, 0};
+    return detail::viewing::permuted(x, std::span(reversed).last(x.ndim()));
+  }
+  const auto axes = order.resolve("transpose", detail::shape_of(x));
   if (std::ssize(axes) != x.ndim()) {
     throw ShapeError(
         fmt::format("transpose: the order names {} axes, but {} has {}.", axes.size(), x.shape(), x.ndim()));
@@ -97,17 +119,9 @@ KILN_INLINE Array broadcast_to(const Array& x, const Shape& shape) {
 }
 
 KILN_INLINE Arrays split(const Array& x, int64_t equal_parts, int axis) {
-  Shape shape = x.shape();
-  const int at = detail::resolve_axis("split", axis, shape);
-  if (equal_parts < 1 || shape[at] % equal_parts != 0) {
-    throw ShapeError(fmt::format("split: cannot cut axis {} of {} into {} equal parts.", axis, shape, equal_parts));
-  }
-  const detail::Strides strides = detail::dense_strides(shape);
-  shape[at] /= equal_parts;
-  Arrays parts;
-  parts.reserve(static_cast<size_t>(equal_parts));
-  for (int64_t k = 0; k < equal_parts; ++k)
-    parts.push_back(detail::view(x, shape, strides, k * shape[at] * strides[at]));
+  const Shape each = detail::split_shape(detail::shape_of(x), equal_parts, axis);
+  Arrays parts(static_cast<size_t>(equal_parts));
+  detail::split_into(x, each, axis, parts);
   return parts;
 }
 

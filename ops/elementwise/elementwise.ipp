@@ -21,11 +21,14 @@ namespace applying {
 /// Booleans, integers, floats.
 inline int kind_of(DType dtype) { return dtype == boolean ? 0 : is_float(dtype) ? 2 : 1; }
 
+inline bool is_within(Domain domain, DType dtype) {
+  if (is_float(dtype)) return domain != Domain::bits && domain != Domain::integers;
+  return domain != Domain::floats && (dtype != boolean || (domain != Domain::numbers && domain != Domain::integers));
+}
+
 inline DType within_domain(std::string_view name, Domain domain, DType dtype) {
-  if (domain == Domain::floats) return is_float(dtype) ? dtype : f32;
-  const bool refused = (dtype == boolean && (domain == Domain::numbers || domain == Domain::integers)) ||
-                       (is_float(dtype) && (domain == Domain::bits || domain == Domain::integers));
-  if (!refused) return dtype;
+  if (is_within(domain, dtype)) return dtype;
+  if (domain == Domain::floats) return f32;
   throw TypeError(fmt::format("{}: not defined for {}. Cast with astype() first.", name, dtype));
 }
 
@@ -71,14 +74,36 @@ inline Array simplified(Op op, std::span<const Array> operands) {
   return {};
 }
 
-/// The usual case, in which there is nothing to promote, broadcast or fold.
-inline bool are_alike(std::span<const Array* const> operands) {
-  const Node* first = operands[0]->detail_node().get();
-  return std::ranges::all_of(operands, [&](const Array* operand) {
+/// Of a number that plain_bits() gave.
+inline bool is_one(uint64_t bits, DType dtype) { return bits == (dtype == f32 ? std::bit_cast<uint32_t>(1.0F) : 1); }
+
+/// The usual case, in which there is nothing to promote, broadcast or fold: arrays of one dtype and shape, and numbers
+/// that plainly fit. Otherwise it has no value.
+inline Array of_alike(Op op, std::span<const Array* const> operands) {
+  const Node* first = nullptr;
+  for (const Array* operand : operands) {
     const Node* node = operand->detail_node().get();
-    return node != nullptr && node->kind() != Kind::scalar &&
-           (node == first || (node->dtype() == first->dtype() && node->shape() == first->shape()));
-  });
+    if (node == nullptr) continue;
+    if (first == nullptr) first = node;
+    const bool like_first =
+        node->recipe == first->recipe || (node->dtype() == first->dtype() && node->shape() == first->shape());
+    if (!like_first || node->kind() == Kind::scalar) return {};
+  }
+  const OpRow& row = row_of(op);
+  if (first == nullptr || !is_within(row.domain, first->dtype())) return {};
+  std::array<NodeRef, 3> edges;
+  for (size_t k = 0; k < operands.size(); ++k) {
+    if (operands[k]->detail_node()) {
+      edges[k] = operands[k]->detail_node();
+      continue;
+    }
+    const auto& weak = operands[k]->detail_weak();
+    const auto bits = weak ? plain_bits(*weak, first->dtype()) : std::nullopt;
+    if (!bits || ((op == Op::multiply || op == Op::divide) && is_one(*bits, first->dtype()))) return {};
+    edges[k] = Node::make({.dtype = first->dtype(), .number = *bits}, first->shape(), {}, first->context());
+  }
+  return finish_node(start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first->dtype()},
+                                first->shape(), std::span(edges).first(operands.size())));
 }
 
 inline const Array* first_typed(std::span<const Array* const> operands) {
@@ -91,6 +116,21 @@ inline Array as_result(const Array& operand, DType dtype) {
   const auto& weak = operand.detail_weak();
   const bool overflows = weak && is_float(dtype) && fit_of(*weak, dtype) == Fit::out_of_range;
   return overflows ? weak_array(neighbour(*weak, dtype)) : operand;
+}
+
+inline Array of_any(Op op, std::span<const Array* const> operands, std::string_view name) {
+  const OpRow& row = row_of(op);
+  if (name.empty()) name = row.name;
+  const DType dtype = within_domain(name, row.domain, common_dtype(name, operands));
+  const Shape shape = common_shape(name, operands);
+  if (Array mixed = apply_mixed(op, name, operands, dtype); mixed.has_value()) return mixed;
+  const Array* like = first_typed(operands);
+  std::array<Array, 3> conformed;
+  std::ranges::transform(operands, conformed.begin(),
+                         [&](const Array* operand) { return conform(name, *operand, dtype, shape, like); });
+  const std::span<const Array> inputs(conformed.data(), operands.size());
+  if (Array simple = simplified(op, inputs); simple.has_value()) return simple;
+  return map(op, row.predicate ? boolean : dtype, inputs);
 }
 
 }  // namespace applying
@@ -117,29 +157,9 @@ KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, 
 }
 
 KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std::string_view name) {
-  const OpRow& row = row_of(op);
-  if (name.empty()) name = row.name;
-  if (applying::are_alike(operands)) {
-    const Node& first = node_of(**operands.begin());
-    if (applying::within_domain(name, row.domain, first.dtype()) == first.dtype()) {
-      Home home;
-      for (const Array* operand : operands) home.include(node_of(*operand));
-      NodeRef node = start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first.dtype()},
-                                first.shape(), home);
-      for (const Array* operand : operands) add_input(*node.get(), operand->detail_node());
-      return finish_node(std::move(node));
-    }
-  }
-  const DType dtype = applying::within_domain(name, row.domain, common_dtype(name, operands));
-  const Shape shape = applying::common_shape(name, operands);
-  if (Array mixed = apply_mixed(op, name, operands, dtype); mixed.has_value()) return mixed;
-  const Array* like = applying::first_typed(operands);
-  std::array<Array, 3> conformed;
-  std::ranges::transform(operands, conformed.begin(),
-                         [&](const Array* operand) { return conform(name, *operand, dtype, shape, like); });
-  const std::span<const Array> inputs(conformed.data(), operands.size());
-  if (Array simple = applying::simplified(op, inputs); simple.has_value()) return simple;
-  return map(op, row.predicate ? boolean : dtype, inputs);
+  Array result = applying::of_alike(op, operands);
+  if (!result.detail_node()) result = applying::of_any(op, operands, name);
+  return result;
 }
 
 }  // namespace detail

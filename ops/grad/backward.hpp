@@ -15,7 +15,7 @@ class Tape {
   KILN_INLINE Array watch(const Array& value);
 
   /// What reaches each watched argument, in their order. An output whose cotangent has no value is left out.
-  KILN_INLINE std::vector<Cotangent> backward(const Arrays& outputs, const Arrays& cotangents);
+  KILN_INLINE Scratch<Cotangent> backward(const Arrays& outputs, const Arrays& cotangents);
 
  private:
   Trace trace_;

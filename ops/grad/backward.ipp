@@ -35,7 +35,7 @@ class Reverser {
     for (const Array& output : outputs) output_entries_.push_back(order_from(node_of(output)));
   }
 
-  std::vector<Cotangent> run(const Arrays& cotangents) && {
+  Scratch<Cotangent> run(const Arrays& cotangents) && {
     sums_.resize(entries_.size());
     for (size_t k = 0; k < cotangents.size(); ++k) {
       if (output_entries_[k] != none && cotangents[k].has_value()) sums_[output_entries_[k]].add(cotangents[k]);
@@ -58,7 +58,7 @@ class Reverser {
   int entry_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
 
   int order_from(Node& output) {
-    std::vector<std::pair<Node*, size_t>> stack;
+    Scratch<std::pair<Node*, size_t>> stack;
     if (unvisited(output)) stack.emplace_back(&output, 0);
     while (!stack.empty()) {
       auto& [node, next] = stack.back();
@@ -120,7 +120,7 @@ class Reverser {
     const Layout& layout = node.operation().layout();
     if (!from.only_products() || node.size() != node.inputs()[0]->size()) return false;
     const bool same = layout.is_identity(node.size());
-    std::vector<ProductTerm> terms = from.take_products();
+    Scratch<ProductTerm> terms = from.take_products();
     for (auto term = terms.rbegin(); term != terms.rend(); ++term) {
       const int64_t rows = shape_of(term->left.matrix)[term->left.transposed ? 0 : 1];
       if (same) {
@@ -153,9 +153,9 @@ class Reverser {
 
   uint64_t trace_, visit_ = 0;
   size_t arguments_;
-  std::vector<Entry> entries_;  // the arguments, then the nodes that depend on them, inputs first
-  std::vector<int> source_entries_, output_entries_;
-  std::vector<Cotangent> sums_;   // by entry
+  Scratch<Entry> entries_;  // the arguments, then the nodes that depend on them, inputs first
+  Scratch<int> source_entries_, output_entries_;
+  Scratch<Cotangent> sums_;       // by entry
   std::map<int, Arrays> tuples_;  // the cotangents of a routine's or a scan's results
 };
 
@@ -167,7 +167,7 @@ KILN_INLINE Array Tape::watch(const Array& value) {
   return watched_.emplace_back(finish_node(std::move(node)));
 }
 
-KILN_INLINE std::vector<Cotangent> Tape::backward(const Arrays& outputs, const Arrays& cotangents) {
+KILN_INLINE Scratch<Cotangent> Tape::backward(const Arrays& outputs, const Arrays& cotangents) {
   return reversing::Reverser(trace_.own().latest, watched_, outputs).run(cotangents);
 }
 

@@ -4,7 +4,6 @@
 #pragma once
 
 #include <utility>
-#include <vector>
 
 #include "../../compiler/graph/layout.hpp"
 #include "../../compiler/graph/product_spec.hpp"
@@ -48,8 +47,8 @@ class Cotangent final : public TermSink {
   void add_scatter(ScatterTerm term) override { scatters_.push_back(std::move(term)); }
 
   /// Takes the products that wait, in the order of the forward pass.
-  KILN_INLINE std::vector<ProductTerm> take_products();
-  std::vector<ScatterTerm> take_scatters() { return std::exchange(scatters_, {}); }
+  KILN_INLINE Scratch<ProductTerm> take_products();
+  Scratch<ScatterTerm> take_scatters() { return std::exchange(scatters_, {}); }
 
   bool empty() const { return only_products() && products_.empty(); }
   bool only_products() const { return !dense_.value.has_value() && viewed_.empty() && scatters_.empty(); }
@@ -74,9 +73,9 @@ class Cotangent final : public TermSink {
   KILN_INLINE void apply_scatters();
 
   Gradient dense_;
-  std::vector<Viewed> viewed_;
-  std::vector<ProductTerm> products_;
-  std::vector<ScatterTerm> scatters_;
+  Scratch<Viewed> viewed_;
+  Scratch<ProductTerm> products_;
+  Scratch<ScatterTerm> scatters_;
 };
 
 }  // namespace kiln::detail

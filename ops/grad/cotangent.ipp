@@ -71,7 +71,7 @@ struct Runs {
   bool overlap() const { return spacing < length; }
 
   std::pair<int64_t, int64_t> bounds;
-  std::vector<Layout::Axis> steps;  // from a run to the others
+  Scratch<Layout::Axis> steps;  // from a run to the others
   int64_t length = 1;
   int64_t spacing = INT64_MAX;  // no two runs start closer
 };
@@ -102,7 +102,7 @@ struct Layer {
     if (wide) std::ranges::transform(pieces, pieces.begin(), widened);
     const bool whole = covered == value.size();
     const Array base = whole ? Array() : scalar(0, pieces[0].dtype(), shape_of(value), &value);
-    return {place(shape_of(value), base, std::move(pieces), std::move(layouts)), gaps || !whole};
+    return {place(shape_of(value), base, pieces, layouts), gaps || !whole};
   }
 
   bool is_sparse(const Array& value) const { return pieces.size() <= most_added && 2 * covered <= value.size(); }
@@ -112,14 +112,14 @@ struct Layer {
     const Array base = astype(sum.value, dtype);
     for (size_t k = 0; k < pieces.size(); ++k)
       pieces[k] = astype(plus(view(base, shape_of(pieces[k]), layouts[k]), pieces[k]), dtype);
-    return {place(shape_of(base), base, std::move(pieces), std::move(layouts)), sum.gaps};
+    return {place(shape_of(base), base, pieces, layouts), sum.gaps};
   }
 
   Runs comb{Layout()};  // the latest slices that interleave, as one
   int64_t covered = 0;
   bool gaps = false;
-  Arrays pieces;
-  std::vector<Layout> layouts;
+  Scratch<Array> pieces;
+  Scratch<Layout> layouts;
 };
 
 /// Of a view that reaches elements several times in another way than by broadcasting, as sliding windows do.
@@ -130,12 +130,12 @@ inline Array scattered(const Viewed& viewed, const Array& value) {
 }
 
 /// Those that no layer can hold go to `sum`.
-inline std::vector<Layer> layers_of(std::vector<Viewed> terms, const Array& value, Cotangent& sum) {
+inline Scratch<Layer> layers_of(Scratch<Viewed> terms, const Array& value, Cotangent& sum) {
   const auto lowest = [](const Viewed& viewed) { return viewed.layout.bounds().first; };
   // Slices are usually taken in order, and their gradients then come in reverse.
   std::ranges::reverse(terms);
   if (!std::ranges::is_sorted(terms, {}, lowest)) std::ranges::stable_sort(terms, {}, lowest);
-  std::vector<Viewed> distinct;
+  Scratch<Viewed> distinct;
   distinct.reserve(terms.size());
   for (Viewed& viewed : terms) {
     if (distinct.empty() || distinct.back().layout != viewed.layout) {
@@ -145,7 +145,7 @@ inline std::vector<Layer> layers_of(std::vector<Viewed> terms, const Array& valu
       distinct.back().gaps &= viewed.gaps;
     }
   }
-  std::vector<Layer> layers;
+  Scratch<Layer> layers;
   for (Viewed& viewed : distinct) {
     undo_broadcast(viewed);
     Runs runs(viewed.layout);
@@ -165,13 +165,15 @@ inline Array multiplied(const ProductTerm& term) {
   return product(term.spec, left, right, {shape_of(left)[0], shape_of(right)[1]});
 }
 
-inline Arrays product_sums(const std::vector<ProductTerm>& terms) {
+inline Scratch<Array> product_sums(const Scratch<ProductTerm>& terms) {
   const auto columns = [](const Factor& factor) { return shape_of(factor.matrix)[factor.transposed ? 0 : 1]; };
   const auto like_first = [&](const ProductTerm& term) {
     return term.spec == terms[0].spec && columns(term.left) == columns(terms[0].left);
   };
-  Arrays lefts, rights, sums;
+  Arrays lefts, rights;
+  Scratch<Array> sums;
   const bool merged = static_cast<size_t>(std::ranges::count_if(terms, like_first)) >= least_merged;
+  if (merged) lefts.reserve(terms.size()), rights.reserve(terms.size());
   for (const ProductTerm& term : terms) {
     if (merged && like_first(term)) {
       lefts.push_back(oriented(term.left));
@@ -191,7 +193,7 @@ inline Array compared(const ScatterTerm& term) {
 }
 
 /// Takes from `waiting` the last term and those that can share its scatter, as one.
-inline ScatterTerm next_list(std::vector<ScatterTerm>& waiting) {
+inline ScatterTerm next_list(Scratch<ScatterTerm>& waiting) {
   const ScatterTerm first = waiting.back();
   const auto like_first = [&](const ScatterTerm& term) {
     const Shape &own = shape_of(term.indices), &others = shape_of(first.indices);
@@ -220,14 +222,14 @@ KILN_INLINE void Cotangent::add(Array term, bool gaps) {
                                     : Gradient{std::move(term), gaps};
 }
 
-KILN_INLINE std::vector<ProductTerm> Cotangent::take_products() {
+KILN_INLINE Scratch<ProductTerm> Cotangent::take_products() {
   std::ranges::reverse(products_);
   return std::exchange(products_, {});
 }
 
 // Each scatter adds in place to the sum so far, so there is one table however many terms there are.
 KILN_INLINE void Cotangent::apply_scatters() {
-  std::vector<ScatterTerm> waiting = take_scatters();
+  Scratch<ScatterTerm> waiting = take_scatters();
   const auto single = [](const ScatterTerm& term) { return shape_of(term.indices)[1] == 1; };
   if (waiting.size() <= summing::most_compared && std::ranges::all_of(waiting, single)) {
     for (const ScatterTerm& term : waiting) add(summing::compared(term), true);
@@ -242,7 +244,7 @@ KILN_INLINE void Cotangent::apply_scatters() {
 }
 
 KILN_INLINE void Cotangent::apply_views(const Array& value, bool rounded) {
-  std::vector<summing::Layer> layers = summing::layers_of(std::exchange(viewed_, {}), value, *this);
+  Scratch<summing::Layer> layers = summing::layers_of(std::exchange(viewed_, {}), value, *this);
   for (summing::Layer& layer : layers) {
     if (dense_.value.has_value() && layer.is_sparse(value)) {
       // The last term is rounded at once, or all the array would be widened for its sake.

@@ -133,9 +133,9 @@ inline Gradient of_place(const Array& output, size_t k, const Gradient& cotangen
   const size_t first_piece = placement.has_base ? 1 : 0;
   if (k >= first_piece)
     return {view(g, shape_of(input_of(output, k)), placement.pieces[k - first_piece]), cotangent.gaps};
-  Arrays holes;
+  Scratch<Array> holes;
   for (const Layout& piece : placement.pieces) holes.push_back(scalar(0, g.dtype(), {piece.size()}, &g));
-  return {place(shape_of(output), g, std::move(holes), placement.pieces), true};
+  return {place(shape_of(output), g, holes, placement.pieces), true};
 }
 
 /// The gradient of each form of product is two other products.

@@ -27,7 +27,7 @@ KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)
   }
   if (!is_float(result.value.dtype()))
     throw TypeError(fmt::format("value_and_grad: the function must give a float, but gave {}.", result.value.dtype()));
-  std::vector<detail::Cotangent> sums = tape.backward({result.value}, {detail::constant_like(result.value, 1)});
+  detail::Scratch<detail::Cotangent> sums = tape.backward({result.value}, {detail::constant_like(result.value, 1)});
   for (size_t k = 0; k < at.size(); ++k)
     result.grads.push_back(sums[k].empty() ? detail::constant_like(at[k], 0) : sums[k].total(at[k]));
   return result;

@@ -15,7 +15,7 @@ inline Array with(const Array& x, const subscripts::Selection& part, Array value
     value = scatter_along("assignment", ScatterMode::assign, view(x, part.flattened(), part.layout()),
                           reshaped(part.positions, {1, count, 1}), reshaped(value, part.flattened(count)));
   }
-  return place(x.shape(), x, {value}, {part.layout()});
+  return place(x.shape(), x, {&value, 1}, std::array{part.layout()});
 }
 
 inline Array& keep_type(Array& target, const Array& value) {
@@ -23,7 +23,7 @@ inline Array& keep_type(Array& target, const Array& value) {
 }
 
 /// A lone mask with one number for all needs no list of positions, and so no wait. This gives it the target's rank.
-inline Array lone_mask(const Array& target, const std::vector<Index>& indices, const Array& value) {
+inline Array lone_mask(const Array& target, std::span<const Index> indices, const Array& value) {
   if (indices.size() != 1 || !subscripts::is_mask(indices[0]) || value.ndim() > 0) return {};
   Shape shape = indices[0].array.shape();
   if (shape.size() > target.ndim() || shape != sub_shape(target.shape(), 0, shape.size())) return {};
@@ -33,7 +33,7 @@ inline Array lone_mask(const Array& target, const std::vector<Index>& indices, c
 
 }  // namespace detail::assignment
 
-KILN_INLINE Region Array::at(std::vector<Index> indices) & { return {*this, std::move(indices)}; }
+KILN_INLINE Region Array::at(const std::vector<Index>& indices) & { return {*this, indices}; }
 
 KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), const Array& other) {
   using namespace detail::assignment;

@@ -18,7 +18,8 @@ inline Array join(std::string_view op, const Arrays& parts, int axis, bool stack
   const auto own_shape = [&](const Array& part) { return stacked ? spliced(first, at, at, {1}) : shape_of(part); };
   Shape shape = own_shape(parts[0]);
   shape[at] = 0;
-  std::vector<const Array*> operands;
+  Scratch<const Array*> operands;
+  operands.reserve(parts.size());
   for (const Array& part : parts) {
     Shape others = shape_of(part);
     if (!stacked && others.size() == first.size()) others[at] = first[at];
@@ -32,8 +33,9 @@ inline Array join(std::string_view op, const Arrays& parts, int axis, bool stack
   }
   const DType dtype = common_dtype(op, operands);
   const Strides strides = dense_strides(shape);
-  Arrays pieces;
-  std::vector<Layout> layouts;
+  Scratch<Array> pieces;
+  Scratch<Layout> layouts;
+  pieces.reserve(parts.size()), layouts.reserve(parts.size());
   int64_t start = 0;
   for (const Array& part : parts) {
     const Shape own = own_shape(part);
@@ -41,7 +43,7 @@ inline Array join(std::string_view op, const Arrays& parts, int axis, bool stack
     layouts.push_back(Layout::of(own, strides, start * strides[at]));
     start += own[at];
   }
-  return place(shape, {}, std::move(pieces), std::move(layouts));
+  return place(shape, {}, pieces, layouts);
 }
 
 }  // namespace detail::joining

@@ -19,6 +19,12 @@ namespace gathering {
 /// Each element is its position on the middle axis.
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
+/// Calls of the very same routine share a recipe. These are never destroyed, since globals may outlive them.
+inline std::shared_ptr<const Routine> scatter(ScatterMode mode) {
+  static const auto& both = *new std::array{scatter_routine(ScatterMode::assign), scatter_routine(ScatterMode::add)};
+  return both[mode == ScatterMode::add ? 1 : 0];
+}
+
 inline Arrays gather_derivative(const char* op, const Backward& back) {
   if (back.wanted[0]) back.sums[0]->add_scatter({op, shape_of(back.inputs[0]), back.inputs[1], back.cotangent()});
   return {};
@@ -85,7 +91,7 @@ KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& b
   if (updates.size() == 0) return base;
   const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
   const Array result =
-      call(scatter_routine(mode), {base, indices, updates, check}, {{shape_of(base), base.dtype()}})[0];
+      call_for_one(gathering::scatter(mode), std::array{base, indices, updates, check}, {shape_of(base), base.dtype()});
   const auto derivative = mode == ScatterMode::add ? gathering::add_derivative : gathering::assign_derivative;
   return with_derivative(result, {base, indices, updates}, [=](const Backward& back) { return derivative(op, back); });
 }

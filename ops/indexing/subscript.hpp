@@ -1,7 +1,7 @@
 // The part of an array that subscripts name, by NumPy's rules.
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
@@ -30,7 +30,7 @@ struct Selection {
 
 inline bool is_mask(const Index& index) { return index.kind == Index::Kind::array && index.array.dtype() == boolean; }
 
-KILN_INLINE Selection select(const Shape& from, const std::vector<Index>& indices);
+KILN_INLINE Selection select(const Shape& from, std::span<const Index> indices);
 KILN_INLINE Array get(const Array& x, const Selection& part);
 
 }  // namespace kiln::detail::subscripts

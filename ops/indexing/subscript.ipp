@@ -20,7 +20,7 @@ inline int axes_taken(const Index& index) {
 
 class Selector {
  public:
-  Selector(const Shape& from, const std::vector<Index>& indices) : from_(from), dense_(dense_strides(from)) {
+  Selector(const Shape& from, std::span<const Index> indices) : from_(from), dense_(dense_strides(from)) {
     int named = 0, ellipses = 0;
     for (const Index& index : indices) {
       named += axes_taken(index);
@@ -112,12 +112,12 @@ class Selector {
   Strides dense_;
   int axis_ = 0;
   Selection plain_, picked_;
-  std::vector<std::pair<Array, int64_t>> lists_;  // of indices, each with the size that it indexes
+  Scratch<std::pair<Array, int64_t>> lists_;  // of indices, each with the size that it indexes
   int first_pick_ = -1;
   bool interrupted_ = false, apart_ = false;
 };
 
-KILN_INLINE Selection select(const Shape& from, const std::vector<Index>& indices) {
+KILN_INLINE Selection select(const Shape& from, std::span<const Index> indices) {
   return Selector(from, indices).selection();
 }
 
@@ -137,7 +137,9 @@ KILN_INLINE Index range(Bound start, Bound stop, int64_t step) {
   return index;
 }
 
-KILN_INLINE Array Array::operator()(const std::vector<Index>& indices) const {
+KILN_INLINE Array Array::operator()(const std::vector<Index>& indices) const { return subscript(indices); }
+
+KILN_INLINE Array Array::subscript(std::span<const Index> indices) const {
   return detail::subscripts::get(*this, detail::subscripts::select(detail::shape_of(*this), indices));
 }
 

@@ -95,8 +95,8 @@ KILN_INLINE Array CustomOp::operator()(const Arrays& operands) const {
     inputs.push_back(conform(name, operand, as_float ? f32 : common, shape, like));
   }
   const auto snippet = std::make_shared<const Snippet>(Snippet{name, function_body(*this)});
-  Array value = make_node({.kind = Kind::map, .op = Op::custom, .dtype = result.value_or(common), .detail = snippet},
-                          shape, inputs);
+  const Operation operation{.kind = Kind::map, .op = Op::custom, .dtype = result.value_or(common), .detail = snippet};
+  Array value = make_node(Sketch::of(operation), shape, inputs);
   if (!derivative) return value;
   return with_derivative(value, inputs, [name = name, derivative = derivative](const Backward& back) {
     return checked_grads(name, derivative(back.inputs, back.output(), back.cotangent()), back);

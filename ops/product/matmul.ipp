@@ -43,14 +43,13 @@ KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& 
                           std::optional<uint16_t> tiles) {
   const DType dtype = spec.unrounded != 0 ? f32 : a.dtype();
   if (a.size() == 0 || b.size() == 0) return scalar(0, dtype, shape, &a);
-  Contraction what{spec, shape_of(a), shape_of(b), shape};
-  const Array second = spec.form == ProductSpec::Form::input_grad ? multiplying::weights_for_input_grad(spec, a, b) : b;
-  const std::array inputs{a, second};
-  Home home;
-  home.include(inputs);
-  what.spec.tiles = tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), what.a, what.b, shape), home.context);
-  const std::shared_ptr<const Contraction> borrowed(std::shared_ptr<void>(), &what);
-  return make_node({.kind = Kind::product, .dtype = dtype, .detail = borrowed}, shape, inputs);
+  const bool turned = spec.form == ProductSpec::Form::input_grad;
+  std::array edges{a.detail_node(), (turned ? multiplying::weights_for_input_grad(spec, a, b) : b).detail_node()};
+  const Context* device = edges[edges[0]->loose && !edges[1]->loose ? 1 : 0]->context();
+  ProductSpec chosen = spec;
+  chosen.tiles = tiles ? *tiles : product_tiles(product_size(spec, a.dtype(), shape_of(a), shape_of(b), shape), device);
+  const Sketch::Factors factors{chosen, shape_of(a), shape_of(b)};
+  return finish_node(start_node({.kind = Kind::product, .dtype = dtype, .detail = &factors}, shape, edges));
 }
 
 KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded) {

@@ -73,7 +73,7 @@ inline Pool checked_pool(std::string_view op, const Shape& input, Size2 window, 
 inline Array framed(const Array& images, const Shape& frame, int64_t top, int64_t left, uint64_t fill) {
   if (images.shape() == frame) return images;
   const Layout inside = Layout::of(images.shape(), dense_strides(frame), top * frame[2] + left);
-  return place(frame, scalar(fill, images.dtype(), frame, &images), {images}, {inside});
+  return place(frame, scalar(fill, images.dtype(), frame, &images), {&images, 1}, {&inside, 1});
 }
 
 /// Pairs each window with its pixels: [planes, window's y, window's x, y within it, x within it]. For a small window

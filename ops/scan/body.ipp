@@ -37,9 +37,9 @@ KILN_INLINE void Body::save_for_gradient() {
 KILN_INLINE Arrays Body::replay(const Arrays& arguments) const {
   Arrays values = arguments;
   for (const Entry& entry : std::span(entries).subspan(parameters)) {
-    Arrays inputs;
+    Scratch<Array> inputs;
     for (const int input : entry.inputs) inputs.push_back(values[input]);
-    values.push_back(make_node(entry.operation, entry.shape, inputs, entry.rule));
+    values.push_back(make_node(Sketch::of(entry.operation), entry.shape, inputs, entry.rule));
   }
   return values;
 }
@@ -56,8 +56,8 @@ KILN_INLINE std::vector<Shape> Body::result_shapes() const {
 
 KILN_INLINE Arrays run_loop(const std::shared_ptr<const Body>& body, const Arrays& inputs) {
   auto rule = std::make_shared<const Rule>(Rule{[body](const Backward& back) { return scan_derivative(body, back); }});
-  return results_of(make_node({.kind = Kind::scan, .detail = closing::loop_of(*body)}, {}, inputs, std::move(rule)),
-                    body->result_shapes());
+  const Operation scan{.kind = Kind::scan, .detail = closing::loop_of(*body)};
+  return results_of(make_node(Sketch::of(scan), {}, inputs, std::move(rule)), body->result_shapes());
 }
 
 }  // namespace kiln::detail

@@ -21,7 +21,7 @@ class Reversal {
       : body_(body), results_(results), back_(back), loop_(body.length, !body.reverse), grads_(back.inputs.size()) {}
 
   Arrays run() && {
-    std::vector<Cotangent> sums = differentiate_body();
+    Scratch<Cotangent> sums = differentiate_body();
     for (size_t k = 0; k < watched_.size(); ++k) route(watched_[k], sums[k]);
     const ScanResult totals = loop_.finish(next_, false);
     for (size_t k = 0; k < carried_.size(); ++k) grads_[carried_[k]].add(totals.carry[k]);
@@ -58,7 +58,7 @@ class Reversal {
     return one;
   }
 
-  std::vector<Cotangent> differentiate_body() {
+  Scratch<Cotangent> differentiate_body() {
     Tape tape;
     for (int k = 0; k < body_.parameters; ++k) {
       const bool is_carry = k < body_.carries;
@@ -124,7 +124,7 @@ class Reversal {
   std::vector<int> carried_;  // the input of each carry
   // The input of each output, or of each pair: the factors of a product, or the indices and updates of a scatter.
   std::vector<std::pair<int, std::variant<std::monostate, ProductSpec, ScatterTerm>>> stacked_;
-  std::vector<Cotangent> grads_;
+  Scratch<Cotangent> grads_;
 };
 
 }  // namespace scan_deriving

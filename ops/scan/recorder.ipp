@@ -30,7 +30,7 @@ bool has_batched_form(const Node& node, Varies varies) {
 inline Array batched(const Node& node, const Arrays& inputs, int64_t length) {
   const Operation& operation = node.operation();
   const Shape shape{length, operation.size};
-  if (node.kind() == Kind::map) return make_node(operation, shape, inputs);
+  if (node.kind() == Kind::map) return make_node(Sketch::of(operation), shape, inputs);
   if (node.kind() == Kind::reduce) {
     return reduce(operation.op, inputs[0],
                   {length * operation.space().outer, operation.space().length, operation.space().inner}, shape);
@@ -53,9 +53,8 @@ inline bool is_reshape(const Node& node) {
 }  // namespace recording
 
 KILN_INLINE Array Recorder::placeholder(const Array& like, const Shape& shape) const {
-  Home home;
-  home.include(node_of(like));
-  NodeRef node = start_node({.kind = Kind::parameter, .dtype = like.dtype()}, shape, home);
+  NodeRef node = start_node({.kind = Kind::parameter, .dtype = like.dtype()}, shape, {}, node_of(like).context());
+  node->loose = node_of(like).loose.load();
   node->body = body_.id();
   return finish_node(std::move(node));
 }

@@ -8,6 +8,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../host/fork.hpp"
+#include "../host/recycler.hpp"
 #include "../host/text.hpp"
 #include "../opencl/host_room.hpp"
 #include "../profile/counters.hpp"
@@ -50,7 +51,8 @@ KILN_INLINE BufferRef MemoryPool::allocate(int64_t bytes) {
     refuse(fmt::format("allocate {}, which is more than the largest single allocation of {},", format_bytes(bytes),
                        format_bytes(device_.largest_allocation_bytes)));
   }
-  return std::make_shared<Lease>(*this, bytes, std::min(size_class(bytes), device_.largest_allocation_bytes));
+  return std::allocate_shared<Lease>(Recycler<Lease>(), *this, bytes,
+                                     std::min(size_class(bytes), device_.largest_allocation_bytes));
 }
 
 KILN_INLINE Owned<cl_mem> MemoryPool::take(int64_t size) {

@@ -5,7 +5,6 @@
 #include <functional>
 #include <mutex>
 #include <span>
-#include <vector>
 
 #include "../../compiler/plan/plan.hpp"
 #include "../device/context.hpp"
@@ -17,7 +16,7 @@ KILN_INLINE std::mutex& graph_mutex();
 
 /// Old values that the roots replace, so that the run may overwrite them, and yet they survive its refusal.
 struct Replacement {
-  std::vector<Node*> old;
+  Scratch<Node*> old;
 
   /// Drops a reference to each. It is called under the lock, once the roots are sure to get their values.
   std::function<void()> commit;
@@ -25,7 +24,7 @@ struct Replacement {
 
 /// Plans the nodes of each device together, and enqueues the kernels. Empty nodes need nothing. Before it throws
 /// OutOfMemory it evaluates other values that hoard memory, and tries a plan that spares it.
-KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replacement = nullptr);
+KILN_INLINE void evaluate(Scratch<Node*> roots, const Replacement* replacement = nullptr);
 
 /// Memory for a new array, if need be from values that hoard it.
 KILN_INLINE BufferRef make_room(Context& context, int64_t bytes);
@@ -35,7 +34,7 @@ KILN_INLINE uint64_t refusals();
 KILN_INLINE bool awaits_refused(Node& node);
 
 /// What evaluate() would run on the first root's device.
-KILN_INLINE Plan plan_of(std::vector<Node*> roots);
+KILN_INLINE Plan plan_of(Scratch<Node*> roots);
 
 struct Resident {
   BufferRef buffer;  // while this is held, nothing overwrites it

@@ -16,7 +16,7 @@ namespace kiln::detail {
 
 namespace evaluating {
 
-inline void refuse_placeholders(const std::vector<Node*>& roots) {
+inline void refuse_placeholders(const Scratch<Node*>& roots) {
   if (std::ranges::none_of(roots, [](const Node* node) { return node->body != 0; })) return;
   throw Error(
       "scan: an array that depends on the body's placeholders has no value, so it cannot be read or evaluated. "
@@ -35,11 +35,16 @@ inline bool confirm_estimate(Node& node, uint32_t limit) {
   return false;
 }
 
+/// A view is never worth storing, and a routine or a scan is evaluated through its results.
+inline void shorten(Node& node, uint32_t limit) {
+  if (node.kind() != Kind::view && !node.operation().has_results() && confirm_estimate(node, limit)) evaluate({&node});
+}
+
 }  // namespace evaluating
 
 KILN_INLINE std::mutex& graph_mutex() { return Evaluator::only().mutex; }
 
-KILN_INLINE void evaluate(std::vector<Node*> roots, const Replacement* replacement) {
+KILN_INLINE void evaluate(Scratch<Node*> roots, const Replacement* replacement) {
   refuse_if_forked();
   evaluating::refuse_placeholders(roots);
   Evaluator& shared = Evaluator::only();
@@ -92,7 +97,7 @@ KILN_INLINE bool awaits_refused(Node& node) {
   });
 }
 
-KILN_INLINE Plan plan_of(std::vector<Node*> roots) {
+KILN_INLINE Plan plan_of(Scratch<Node*> roots) {
   refuse_if_forked();
   evaluating::refuse_placeholders(roots);
   GraphLock lock(graph_mutex());
@@ -114,35 +119,15 @@ KILN_INLINE Resident resident(Node& node) {
   return {node.buffer, node.window() != nullptr ? *node.window() : Layout::identity(node.size())};
 }
 
-// The sum over inputs counts a shared ancestor many times. So the estimate is also held to that of the heaviest input,
-// plus all the nodes made since that one.
 KILN_INLINE void admit(Node& node) {
   refuse_if_forked();
-  thread_local uint64_t made = 0;
-  for (const NodeRef& input : node.inputs()) made = std::max(made, input->serial);
-  node.serial = ++made;
-  uint64_t sum = 1;
-  uint32_t most = 0;
-  const Node* heaviest = nullptr;
-  for (const NodeRef& input : node.operands()) {
-    const uint32_t pending = input->pending.load(std::memory_order_relaxed);
-    sum += pending;
-    if (pending <= most) continue;
-    most = pending;
-    heaviest = input.get();
-  }
-  if (heaviest != nullptr) sum = std::min(sum, most + made - heaviest->serial);
-  node.pending.store(static_cast<uint32_t>(std::min<uint64_t>(sum, UINT32_MAX)), std::memory_order_relaxed);
-  if (node.inputs().size() == 0 || node.body != 0) return;
+  if (node.arity == 0 || node.body != 0) return;
   Roster::list(node);
-
-  // A view is never worth storing, and a routine or a scan is evaluated through its results.
-  if (heaviest == nullptr || node.kind() == Kind::view || node.operation().has_results()) return;
-  const uint32_t limit = Evaluator::only().pending_limit.load(std::memory_order_relaxed);
-  if (sum > limit && evaluating::confirm_estimate(node, limit)) evaluate({&node});
+  const uint32_t limit = Evaluator::pending_limit.load(std::memory_order_relaxed);
+  if (node.pending.load(std::memory_order_relaxed) > limit) evaluating::shorten(node, limit);
 }
 
-KILN_INLINE void set_pending_limit(uint32_t nodes) { Evaluator::only().pending_limit = nodes; }
+KILN_INLINE void set_pending_limit(uint32_t nodes) { Evaluator::pending_limit = nodes; }
 
 KILN_INLINE Trace::Trace() {
   refuse_if_forked();

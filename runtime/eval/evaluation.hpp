@@ -34,14 +34,15 @@ struct Evaluator {
 
   uint64_t last_trace = 0;
   std::array<int, Traces::holders.size()> traces_by_slot{};
-  std::atomic<uint32_t> pending_limit = 1 << 15;  // 4 MB of nodes, which a processor's cache still holds
+  static inline constinit std::atomic<uint32_t> pending_limit =
+      1 << 15;  // 4 MB of nodes, which a processor's cache still holds
   std::atomic<uint64_t> refusals = 0;
 };
 
 /// It holds the evaluator's lock, but for while it compiles, enqueues, or waits for its turn.
 class Evaluation {
  public:
-  Evaluation(GraphLock& lock, std::vector<Node*> roots, const Replacement* replacement = nullptr)
+  Evaluation(GraphLock& lock, Scratch<Node*> roots, const Replacement* replacement = nullptr)
       : lock_(lock), roots_(std::move(roots)), replacement_(replacement) {}
 
   /// May be called again if it throws. `sparing` is the plan's option.
@@ -70,7 +71,7 @@ class Evaluation {
 
   Evaluator& shared_ = Evaluator::only();
   GraphLock& lock_;
-  std::vector<Node*> roots_;
+  Scratch<Node*> roots_;
   const Replacement* replacement_;
   Context* context_ = nullptr;       // of the last walk
   Lane* lane_ = nullptr;             //

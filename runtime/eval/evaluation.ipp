@@ -19,7 +19,7 @@ namespace evaluation {
 inline constexpr int64_t most_spilt_bytes = 2 * slack_bytes;
 
 /// Moves the pending roots of one device to the front, and gives them.
-inline std::span<Node* const> next_batch(std::vector<Node*>& roots) {
+inline std::span<Node* const> next_batch(Scratch<Node*>& roots) {
   std::erase_if(roots, [](const Node* node) { return node->size() == 0 || node->evaluated(); });
   if (roots.empty()) return {};
   const auto here = [context = roots[0]->context()](const Node* node) { return node->context() == context; };

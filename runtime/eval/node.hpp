@@ -6,8 +6,8 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <vector>
 
+#include "../host/recycler.hpp"
 #include "node_ref.hpp"
 #include "recipe.hpp"
 #include "traces.hpp"
@@ -21,16 +21,23 @@ struct UnfinishedRun;
 /// A node's value never changes, and threads share nodes. Evaluation gives a node a buffer and drops its inputs.
 struct Node final : Counted {
   /// What few nodes have.
-  struct Extras {
-    std::vector<NodeRef> inputs;                // all of them, if they are more than three
+  struct Extras final {
+    Scratch<NodeRef> inputs;                    // all of them, if they are more than three
     std::shared_ptr<const Rule> rule;           // a derivative that replaces the operation's own
     std::optional<Layout> window;               // where in the buffer, unless the value is all of it
     std::shared_ptr<UnfinishedRun> unfinished;  // must be resumed before the buffer is filled
-    std::vector<NodeRef> results;               // of an evaluated routine or scan
+    Scratch<NodeRef> results;                   // of an evaluated routine or scan
+
+    static void* operator new(size_t bytes) { return allocate_recycled(bytes); }
+    static void operator delete(void* memory, size_t bytes) { free_recycled(memory, bytes); }
   };
 
-  /// A node with no inputs yet. A scalar's bits are the operation's `number`, and its size follows from the shape.
-  KILN_INLINE static NodeRef make(Operation&& operation, const Shape& shape, Context& context);
+  /// Takes over the inputs, and has their device, traces and scan body. Without any, it is loose, and on `context` if
+  /// that is given. Throws if they are on two devices, or the device lacks the dtype.
+  KILN_INLINE static NodeRef make(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs,
+                                  Context* context = nullptr);
+
+  static constexpr uint8_t many = 4;
 
   Node(Recipe& what, uint8_t place) : cell(place), recipe(&what) {}
 
@@ -39,8 +46,9 @@ struct Node final : Counted {
   const uint8_t cell;                // in its slab
 
   // Under the evaluator's lock.
-  bool computed_before = false;          // inside some kernel, without being stored
-  bool refused = false;                  // an evaluation that needed it did not fit
+  bool computed_before : 1 = false;      // inside some kernel, without being stored
+  bool refused : 1 = false;              // an evaluation that needed it did not fit
+  uint8_t arity = 0;                     // how many inputs, up to `many`
   int32_t index = 0;                     // its place in the order of
   uint64_t visit = 0;                    // the last walk that came here
   std::array<NodeRef, 3> few_inputs;     // and nulls after them
@@ -84,32 +92,20 @@ struct Node final : Counted {
 
   /// A view may have further ones, which only its rule uses.
   std::span<const NodeRef> inputs() const {
-    if (few_inputs[0]) return {few_inputs.data(), size_t{1} + (few_inputs[1] ? 1 : 0) + (few_inputs[2] ? 1 : 0)};
-    return extras() != nullptr ? extras()->inputs : std::span<NodeRef>();
+    return arity < many ? std::span(few_inputs.data(), arity) : extras()->inputs;
   }
 
   /// The inputs that the value is computed from.
-  std::span<const NodeRef> operands() const {
-    const auto all = inputs();
-    return kind() == Kind::view && all.size() > 1 ? all.first(1) : all;
-  }
-
-  void append_input(NodeRef input) {
-    const size_t count = inputs().size();
-    if (count >= few_inputs.size()) return append_to_many(std::move(input));
-    few_inputs[count] = std::move(input);
-  }
+  std::span<const NodeRef> operands() const { return arity > 1 && kind() == Kind::view ? inputs().first(1) : inputs(); }
 
   /// Takes no more part in computing, or in differentiating.
   void drop_inputs() {
     few_inputs = {};
+    arity = 0;
     if (extras() == nullptr) return;
-    extras()->inputs = std::vector<NodeRef>();
+    extras()->inputs = Scratch<NodeRef>();
     extras()->rule.reset();
   }
-
- private:
-  KILN_INLINE void append_to_many(NodeRef input);
 };
 
 static_assert(sizeof(Node) <= 120, "with its share of a slab, a node is to take at most 128 bytes");

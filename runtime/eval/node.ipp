@@ -1,26 +1,85 @@
 #pragma once
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <iterator>
 #include <mutex>
 #include <utility>
 
+#include "../../compiler/base/error.hpp"
+#include "../device/context.hpp"
 #include "../host/fork.hpp"
 #include "node.hpp"
 #include "roster.hpp"
 
 namespace kiln::detail {
 
-KILN_INLINE NodeRef Node::make(Operation&& operation, const Shape& shape, Context& context) {
-  const uint64_t bits = operation.kind == Kind::scalar ? std::exchange(operation.number, 0) : 0;
-  Node& node = Roster::make_node(std::move(operation), shape, context);
-  node.bits = bits;
-  return NodeRef(&node);
+namespace linking {
+
+[[noreturn]] inline void throw_two_devices(const Context& one, const Context& other) {
+  throw DeviceError(
+      fmt::format("an array on {} is used with one on {}. Move one with to_device().", one.name(), other.name()));
 }
 
-KILN_INLINE void Node::append_to_many(NodeRef input) {
-  std::vector<NodeRef>& many = add_extras().inputs;
-  if (many.empty()) many.assign(std::make_move_iterator(few_inputs.begin()), std::make_move_iterator(few_inputs.end()));
-  many.push_back(std::move(input));
+[[noreturn]] inline void throw_no_f64(const Context& context) {
+  throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", context.name()));
+}
+
+/// The sum over inputs counts a shared ancestor many times. So the estimate is also held to that of the heaviest input,
+/// plus all the nodes made since that one.
+class Estimate {
+ public:
+  void add(const Node& operand) {
+    const uint32_t pending = operand.pending.load(std::memory_order_relaxed);
+    sum_ += pending;
+    if (pending > most_) most_ = pending, heaviest_ = operand.serial;
+  }
+  uint32_t pending(uint64_t serial) const {
+    return static_cast<uint32_t>(std::min<uint64_t>(std::min(sum_, most_ + serial - heaviest_), UINT32_MAX));
+  }
+
+ private:
+  uint64_t sum_ = 1, most_ = 0, heaviest_ = 0;
+};
+
+}  // namespace linking
+
+KILN_INLINE NodeRef Node::make(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs, Context* context) {
+  bool loose = true;
+  for (const NodeRef& input : inputs) {
+    const bool bound = !input->loose.load(std::memory_order_relaxed);
+    if (bound && !loose && input->context() != context) linking::throw_two_devices(*input->context(), *context);
+    if (bound || context == nullptr) context = input->context();
+    loose &= !bound;
+  }
+  if (context == nullptr) context = &current_context();
+  if (sketch.dtype == f64 && !context->target().f64) linking::throw_no_f64(*context);
+
+  Node& node = Roster::make_node(sketch, shape, *context);
+  NodeRef made(&node);
+  node.bits = sketch.number;
+  node.loose.store(loose, std::memory_order_relaxed);
+  if (sketch.kind == Kind::buffer) return made;
+
+  thread_local uint64_t last_serial = 0;
+  uint64_t serial = last_serial;
+  linking::Estimate estimate;
+  for (const NodeRef& input : inputs) {
+    node.traces.inherit(input->traces);
+    node.body = std::max(node.body, input->body);
+    serial = std::max(serial, input->serial);
+    if (sketch.kind != Kind::view || &input == inputs.data()) estimate.add(*input.get());
+  }
+  node.serial = last_serial = serial + 1;
+  node.pending.store(estimate.pending(serial + 1), std::memory_order_relaxed);
+  if (inputs.size() > node.few_inputs.size()) {
+    node.add_extras().inputs.assign(std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end()));
+  } else {
+    for (size_t k = 0; k < inputs.size(); ++k) node.few_inputs[k].swap(inputs[k]);
+  }
+  node.arity = static_cast<uint8_t>(std::min<size_t>(inputs.size(), many));
+  return made;
 }
 
 // A graph is mostly freed all at once, so a roster's lock is kept from one node to the next. Freeing a buffer or a rule
@@ -32,20 +91,21 @@ KILN_INLINE void destroy(Counted* node) noexcept {
   const auto enqueue = [](Node* dead) { dead->next = std::exchange(waiting, dead); };
   enqueue(static_cast<Node*>(node));
   if (std::exchange(freeing, true)) return;
-  for (std::unique_lock<Roster> lock; waiting != nullptr;) {
-    Node& dead = *std::exchange(waiting, waiting->next);
-    Roster& roster = Roster::of(dead);
-    if (lock.mutex() != &roster) {
-      lock = {};
-      lock = std::unique_lock(roster);
-    }
-    for (NodeRef& input : dead.few_inputs) {
-      if (Node* orphan = input.let_go()) enqueue(orphan);
-    }
-    std::shared_ptr<Buffer> buffer = std::move(dead.buffer);
-    const std::unique_ptr<Node::Extras> extras(dead.extras());
-    roster.take_back(dead);
-    if (buffer || extras) lock = {};
+  while (waiting != nullptr) {
+    std::shared_ptr<Buffer> buffer;
+    std::unique_ptr<Node::Extras> extras;
+    Roster& roster = Roster::of(*waiting);
+    const std::lock_guard lock(roster);
+    do {
+      Node& dead = *std::exchange(waiting, waiting->next);
+      for (NodeRef& input : dead.few_inputs) {
+        if (!input) break;
+        if (Node* orphan = input.let_go()) enqueue(orphan);
+      }
+      if (dead.buffer) buffer.swap(dead.buffer);
+      if (Node::Extras* some = dead.extras()) extras.reset(some);
+      roster.take_back(dead);
+    } while (!buffer && !extras && waiting != nullptr && &Roster::of(*waiting) == &roster);
   }
   freeing = false;
 }

@@ -28,9 +28,10 @@ class NodeRef {
   }
   NodeRef(NodeRef&& other) noexcept : node_(std::exchange(other.node_, nullptr)) {}
   NodeRef& operator=(NodeRef other) noexcept {
-    std::swap(node_, other.node_);
+    swap(other);
     return *this;
   }
+  void swap(NodeRef& other) noexcept { std::swap(node_, other.node_); }
   ~NodeRef() {
     if (node_ != nullptr && node_->references.fetch_sub(1, std::memory_order_acq_rel) == 1) destroy(node_);
   }
@@ -56,7 +57,6 @@ class NodeRef {
   template <class N = Node>
   N* let_go() {
     Counted* const node = std::exchange(node_, nullptr);
-    if (node == nullptr) return nullptr;
     std::atomic<uint32_t>& count = node->references;
     if (count.load(std::memory_order_acquire) != 1 && count.fetch_sub(1, std::memory_order_acq_rel) != 1)
       return nullptr;

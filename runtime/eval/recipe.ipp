@@ -11,86 +11,144 @@ namespace kiln::detail {
 namespace interning {
 
 // So that the cache's memory is bounded, and not only its entries.
-inline constexpr size_t most_pieces = 8;
+inline constexpr size_t most_parts = 8;
 
-inline bool is_worth_keeping(const Operation& operation) {
-  return operation.kind == Kind::place ? operation.placement().pieces.size() <= most_pieces : !operation.has_results();
+inline bool is_worth_keeping(const Sketch& sketch) {
+  if (const auto* pieces = std::get_if<const Sketch::Pieces*>(&sketch.detail))
+    return (*pieces)->layouts.size() <= most_parts;
+  if (const auto* call = std::get_if<const Sketch::Call*>(&sketch.detail))
+    return (*call)->inputs.size() + (*call)->results.size() <= most_parts;
+  return !std::holds_alternative<const Operation*>(sketch.detail);
 }
 
-/// Enough to spread a program's recipes over the sets.
-inline uint32_t hash_of(const Operation& operation, const Shape& shape) {
-  uint64_t hash = 0;
-  const auto mix = [&](auto word) { hash = (hash + static_cast<uint64_t>(word)) * 0x9e3779b97f4a7c15; };
-  const auto mix_layout = [&](const Layout& layout) {
-    mix(layout.offset);
-    for (const Layout::Axis& axis : layout.axes()) mix(axis.stride);
-  };
-  mix(static_cast<uint64_t>(operation.kind) | static_cast<uint64_t>(operation.op) << 8 |
-      static_cast<uint64_t>(operation.dtype) << 16 | operation.number << 24);
-  for (const int64_t size : shape) mix(size);
-  switch (operation.kind) {
-    case Kind::view: mix_layout(operation.layout()); break;
-    case Kind::place: std::ranges::for_each(operation.placement().pieces, mix_layout); break;
-    case Kind::reduce: mix(operation.space().length); break;
-    case Kind::check: mix(operation.check().bound); break;
-    case Kind::product: std::ranges::for_each(operation.contraction().b, mix); break;
-    default: break;
+struct Hasher {
+  uint64_t hash;
+
+  void add(int64_t word) { hash = Recipes::mix(hash, word); }
+
+  void operator()(std::nullptr_t /*none*/) {}
+  void operator()(const Operation* /*never kept*/) {}
+  void operator()(const Space* space) { add(space->length), add(space->inner); }
+  void operator()(const Check* check) { add(check->bound); }
+  void operator()(const Layout* layout) {
+    add(layout->offset);
+    for (const Layout::Axis& axis : layout->axes()) add(axis.stride);
   }
-  return static_cast<uint32_t>(hash >> 32);
-}
-
-/// But for their sizes, which follow from the shapes.
-inline bool are_same(const Operation& a, const Operation& b) {
-  if (a.kind != b.kind || a.op != b.op || a.dtype != b.dtype || a.number != b.number) return false;
-  switch (a.kind) {
-    case Kind::map: return a.op != Op::custom || &a.snippet() == &b.snippet();
-    case Kind::view: return a.layout() == b.layout();
-    case Kind::place:
-      return a.placement().has_base == b.placement().has_base && a.placement().pieces == b.placement().pieces;
-    case Kind::reduce: return a.space() == b.space();
-    case Kind::check: {
-      const Check &x = a.check(), &y = b.check();
-      return x.operation == y.operation && x.bound == y.bound && x.from == y.from && x.to == y.to;
-    }
-    case Kind::product: {
-      const Contraction &x = a.contraction(), &y = b.contraction();
-      return x.spec == y.spec && x.a == y.a && x.b == y.b && x.result == y.result;
-    }
-    default: return true;
+  void operator()(const Sketch::Pieces* pieces) {
+    for (const Layout& layout : pieces->layouts) (*this)(&layout);
   }
-}
+  void operator()(const Sketch::Factors* factors) { add(factors->a.elements()), add(factors->b.elements()); }
+  void operator()(const Sketch::Call* call) {
+    for (const ArrayType& type : call->inputs) add(type.shape.elements());
+  }
+};
+
+/// With an operation of the same kind and shape.
+struct Matcher {
+  const Operation& known;
+
+  bool operator()(std::nullptr_t /*none*/) const { return true; }
+  bool operator()(const Operation* /*never kept*/) const { return false; }
+  bool operator()(const Space* space) const { return known.space() == *space; }
+  bool operator()(const Layout* layout) const { return known.layout() == *layout; }
+  bool operator()(const Check* check) const {
+    const Check& other = known.check();
+    return other.operation == check->operation && other.bound == check->bound && other.from == check->from &&
+           other.to == check->to;
+  }
+  bool operator()(const Sketch::Pieces* pieces) const {
+    const Placement& other = known.placement();
+    return other.has_base == pieces->has_base && std::ranges::equal(other.pieces, pieces->layouts);
+  }
+  bool operator()(const Sketch::Factors* factors) const {
+    const Contraction& other = known.contraction();
+    return other.spec == factors->spec && same_sizes(other.a, factors->a) && same_sizes(other.b, factors->b);
+  }
+  bool operator()(const Sketch::Call* call) const {
+    const auto same = [](const ArrayType& a, const ArrayType& b) {
+      return a.dtype == b.dtype && same_sizes(a.shape, b.shape);
+    };
+    const RoutineCall& other = known.call();
+    return other.routine == call->routine && std::ranges::equal(other.inputs, call->inputs, same) &&
+           std::ranges::equal(other.results, call->results, same);
+  }
+
+  static bool same_sizes(const auto& a, const auto& b) { return std::equal(a.begin(), a.end(), b.begin(), b.end()); }
+};
+
+struct Copier {
+  Operation& fresh;
+  const Shape& shape;
+
+  void operator()(std::nullptr_t /*none*/) const {}
+  void operator()(const Operation* other) const { fresh.detail = other->detail; }
+  void operator()(const auto* plain) const { fresh.detail = *plain; }
+  void operator()(const Sketch::Pieces* pieces) const {
+    fresh.detail = Placement{pieces->has_base, {pieces->layouts.begin(), pieces->layouts.end()}};
+  }
+  void operator()(const Sketch::Factors* factors) const {
+    fresh.detail = std::make_shared<const Contraction>(Contraction{factors->spec, factors->a, factors->b, shape});
+  }
+  void operator()(const Sketch::Call* call) const {
+    fresh.detail = std::make_shared<const RoutineCall>(RoutineCall{
+        call->routine, {call->inputs.begin(), call->inputs.end()}, {call->results.begin(), call->results.end()}});
+  }
+};
 
 }  // namespace interning
 
-KILN_INLINE Recipe& Recipes::share(Operation&& operation, const Shape& shape, Context& context) {
-  if (!interning::is_worth_keeping(operation)) return make(std::move(operation), shape, context, 0);
-  const uint32_t hash = interning::hash_of(operation, shape);
-  auto& set = sets_[hash >> (32 - set_bits)];
-  for (Recipe* known : set) {
-    if (known == nullptr || known->hash != hash || known->context != &context) continue;
-    if (known->shape != shape || !interning::are_same(known->operation, operation)) continue;
-    ++known->users;
-    return *known;
-  }
-  Recipe& fresh = make(std::move(operation), shape, context, hash);
-  release(set.back());
-  std::shift_right(set.begin(), set.end(), 1);
-  set.front() = &fresh;
-  ++fresh.users;
-  return fresh;
+KILN_INLINE Sketch Sketch::of(const Operation& operation) {
+  Sketch sketch{operation.kind, operation.op, operation.dtype, operation.number};
+  if (operation.detail.index() != 0) sketch.detail = &operation;
+  if (operation.kind == Kind::view) sketch.detail = &operation.layout();
+  if (operation.kind == Kind::reduce) sketch.detail = &operation.space();
+  return sketch;
 }
 
-KILN_INLINE Recipe& Recipes::make(Operation&& operation, const Shape& shape, Context& context, uint32_t hash) {
-  const int64_t size = shape.elements(), bytes = size * size_of(operation.dtype);
-  operation.size = size;
-  if (operation.kind == Kind::product) operation.detail = std::make_shared<const Contraction>(operation.contraction());
-  signature_.clear();
-  if (operation.kind != Kind::buffer) signature_.add_operation(operation);  // it has no window yet
-  return *new Recipe{&context, size, bytes, signature_.digest(), hash, 1, std::move(operation), shape};
+KILN_INLINE uint64_t Recipes::mix_detail(uint64_t hash, const Sketch& sketch) {
+  interning::Hasher hasher{hash};
+  std::visit(hasher, sketch.detail);
+  return hasher.hash;
 }
+
+KILN_INLINE bool Recipes::has_detail(const Operation& operation, const Sketch& sketch) {
+  return std::visit(interning::Matcher{operation}, sketch.detail);
+}
+
+KILN_INLINE Recipe& Recipes::add(const Sketch& sketch, const Shape& shape, Context& context, uint64_t head,
+                                 uint32_t hash) {
+  const int64_t size = shape.elements(), bytes = size * size_of(sketch.dtype);
+  std::unique_ptr<Recipe> fresh(new Recipe{head,
+                                           hash,
+                                           1,
+                                           &context,
+                                           size,
+                                           bytes,
+                                           {},
+                                           {sketch.kind, sketch.op, sketch.dtype, size, number_of(sketch)},
+                                           shape});
+  std::visit(interning::Copier{fresh->operation, shape}, sketch.detail);
+  signature_.clear();
+  if (sketch.kind != Kind::buffer) signature_.add_operation(fresh->operation);  // it has no window yet
+  fresh->digest = signature_.digest();
+  if (interning::is_worth_keeping(sketch)) {
+    Set& set = set_of(hash);
+    if (set.back() != nullptr) release(set.back());
+    std::shift_right(set.begin(), set.end(), 1);
+    set.front() = fresh.get();
+    ++fresh->users;
+  }
+  return *fresh.release();
+}
+
+KILN_INLINE void Recipes::discard(Recipe* recipe) { delete recipe; }
 
 KILN_INLINE void Recipes::forget() {
-  for (auto& set : sets_) std::ranges::for_each(std::exchange(set, {}), release);
+  for (Set& set : sets_) {
+    for (Recipe* recipe : std::exchange(set, {})) {
+      if (recipe != nullptr) release(recipe);
+    }
+  }
 }
 
 }  // namespace kiln::detail

@@ -19,8 +19,8 @@ class Remedy {
   explicit Remedy(NodeRef hoarder) : root_(std::move(hoarder)) {
     if (!root_->evaluated()) return;
     slice_ = std::move(root_);
-    root_ = Node::make({.kind = Kind::map, .dtype = slice_->dtype()}, slice_->shape(), *slice_->context());
-    root_->append_input(slice_);
+    NodeRef input = slice_;
+    root_ = Node::make({.kind = Kind::map, .dtype = slice_->dtype()}, slice_->shape(), {&input, 1});
   }
 
   Node* root() const { return root_.get(); }
@@ -40,7 +40,7 @@ class Remedy {
   NodeRef root_, slice_;
 };
 
-inline bool succeeds(GraphLock& lock, std::vector<Node*> roots, bool sparing) {
+inline bool succeeds(GraphLock& lock, Scratch<Node*> roots, bool sparing) {
   try {
     Evaluation(lock, std::move(roots)).attempt(sparing);
     return true;
@@ -52,7 +52,7 @@ inline bool succeeds(GraphLock& lock, std::vector<Node*> roots, bool sparing) {
 /// Together, or else in turn.
 inline bool relieve(GraphLock& lock, std::vector<NodeRef> hoarders) {
   std::vector<Remedy> remedies;
-  std::vector<Node*> roots;
+  Scratch<Node*> roots;
   for (NodeRef& node : hoarders) roots.push_back(remedies.emplace_back(std::move(node)).root());
   if (roots.size() > 1) succeeds(lock, roots, false);
   bool relieved = false;

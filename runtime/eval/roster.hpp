@@ -2,13 +2,19 @@
 // pending value that the program has put aside.
 #pragma once
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <memory>
 #include <mutex>
 #include <new>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "node.hpp"
@@ -20,7 +26,9 @@ namespace kiln::detail {
 class Roster {
  public:
   /// On this thread's roster.
-  KILN_INLINE static Node& make_node(Operation&& operation, const Shape& shape, Context& context);
+  static Node& make_node(const Sketch& sketch, const Shape& shape, Context& context) {
+    return own_ != nullptr ? own_->make(sketch, shape, context) : make_first_node(sketch, shape, context);
+  }
 
   static Roster& of(Node& node) { return *Slab::of(node).roster; }
 
@@ -28,7 +36,11 @@ class Roster {
   static void list(Node& node) { Slab::of(node).listed[node.cell].store(true, std::memory_order_release); }
 
   /// Under the lock, a node that holds nothing any more.
-  KILN_INLINE void take_back(Node& node);
+  void take_back(Node& node) {
+    Slab::of(node).listed[node.cell].store(false, std::memory_order_relaxed);
+    if (own_ == this || !has_owner_) return recycle(node);
+    node.next = std::exchange(returned_, &node);
+  }
 
   // Hardly ever contended, and half the cost of a mutex.
   void lock() {
@@ -68,12 +80,36 @@ class Roster {
   struct Registry;
   struct Tenancy;
 
-  KILN_INLINE static Node& make_first_node(Operation&& operation, const Shape& shape, Context& context);
-  KILN_INLINE Node& make(Operation&& operation, const Shape& shape, Context& context);
+  KILN_INLINE static Node& make_first_node(const Sketch& sketch, const Shape& shape, Context& context);
   KILN_INLINE void restock();
 
+  Node& make(const Sketch& sketch, const Shape& shape, Context& context) {
+    if (--left_in_period_ < 0 || with_room_ == nullptr) restock();
+    Recipe& recipe = recipes_.share(sketch, shape, context);
+    Slab& slab = *with_room_;
+    const auto cell = static_cast<uint8_t>(std::countr_zero(slab.free));
+    slab.free &= slab.free - 1;
+    slab.needed = true;
+    if (slab.free == 0) with_room_ = slab.next_with_room;
+    mark(slab.at(cell), true);
+    return *new (slab.at(cell)) Node(recipe, cell);
+  }
+
+  /// Tells AddressSanitizer, to which a slab is one allocation.
+  static void mark([[maybe_unused]] Node* cell, [[maybe_unused]] bool in_use) {
+#ifdef __SANITIZE_ADDRESS__
+    (in_use ? __asan_unpoison_memory_region : __asan_poison_memory_region)(cell, sizeof(Node));
+#endif
+  }
+
   // Under the lock.
-  KILN_INLINE void recycle(Node& node);
+  void recycle(Node& node) {
+    Slab& slab = Slab::of(node);
+    if (slab.free == 0) slab.next_with_room = std::exchange(with_room_, &slab);
+    slab.free |= uint64_t{1} << node.cell;
+    Recipes::release(node.recipe);
+    mark(&node, false);  // its members are empty, and need no destructor
+  }
   KILN_INLINE void recycle_returned();
   KILN_INLINE void end_period();
 

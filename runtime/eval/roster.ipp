@@ -1,11 +1,6 @@
 #pragma once
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
-
 #include <algorithm>
-#include <bit>
 #include <optional>
 #include <utility>
 
@@ -18,13 +13,6 @@ namespace housing {
 
 // Slabs are given back when they have not been needed for so many nodes, or for twice as many as there is room for.
 inline constexpr int64_t least_period = 1 << 16;
-
-/// Tells AddressSanitizer, to which a slab is one allocation.
-inline void mark([[maybe_unused]] Node* cell, [[maybe_unused]] bool in_use) {
-#ifdef __SANITIZE_ADDRESS__
-  (in_use ? __asan_unpoison_memory_region : __asan_poison_memory_region)(cell, sizeof(Node));
-#endif
-}
 
 }  // namespace housing
 
@@ -69,32 +57,15 @@ struct Roster::Tenancy {
   static inline constinit thread_local bool ended = false;
 };
 
-KILN_INLINE Node& Roster::make_node(Operation&& operation, const Shape& shape, Context& context) {
-  if (own_ == nullptr) return make_first_node(std::move(operation), shape, context);
-  return own_->make(std::move(operation), shape, context);
-}
-
 // The destructor of a global, or of a thread's variable, may make nodes after the thread's tenancy has ended.
-KILN_INLINE Node& Roster::make_first_node(Operation&& operation, const Shape& shape, Context& context) {
+KILN_INLINE Node& Roster::make_first_node(const Sketch& sketch, const Shape& shape, Context& context) {
   std::optional<Tenancy> brief;
   if (Tenancy::ended) {
     brief.emplace();
   } else {
     thread_local const Tenancy lasting;
   }
-  return own_->make(std::move(operation), shape, context);
-}
-
-KILN_INLINE Node& Roster::make(Operation&& operation, const Shape& shape, Context& context) {
-  if (--left_in_period_ < 0 || with_room_ == nullptr) restock();
-  Recipe& recipe = recipes_.share(std::move(operation), shape, context);
-  Slab& slab = *with_room_;
-  const auto cell = static_cast<uint8_t>(std::countr_zero(slab.free));
-  slab.free &= slab.free - 1;
-  slab.needed = true;
-  if (slab.free == 0) with_room_ = slab.next_with_room;
-  housing::mark(slab.at(cell), true);
-  return *new (slab.at(cell)) Node(recipe, cell);
+  return own_->make(sketch, shape, context);
 }
 
 KILN_INLINE void Roster::restock() {
@@ -102,20 +73,6 @@ KILN_INLINE void Roster::restock() {
   const std::lock_guard guard(*this);
   left_in_period_ < 0 ? end_period() : recycle_returned();
   if (with_room_ == nullptr) with_room_ = slabs_.emplace_back(std::make_unique<Slab>(*this)).get();
-}
-
-KILN_INLINE void Roster::take_back(Node& node) {
-  Slab::of(node).listed[node.cell].store(false, std::memory_order_relaxed);
-  if (own_ == this || !has_owner_) return recycle(node);
-  node.next = std::exchange(returned_, &node);
-}
-
-KILN_INLINE void Roster::recycle(Node& node) {
-  Slab& slab = Slab::of(node);
-  if (slab.free == 0) slab.next_with_room = std::exchange(with_room_, &slab);
-  slab.free |= uint64_t{1} << node.cell;
-  Recipes::release(node.recipe);
-  housing::mark(&node, false);  // its members are empty, and need no destructor
 }
 
 KILN_INLINE void Roster::recycle_returned() {

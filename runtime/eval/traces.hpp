@@ -2,7 +2,6 @@
 // other threads do not concern it.
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
@@ -30,8 +29,9 @@ struct Traces {
   }
 
   void inherit(const Traces& from) {
-    latest = std::max(latest, from.latest);
-    slots |= from.lasting();
+    // A slot that has changed hands may stay only as long as `latest` does not rise.
+    if (from.latest > latest) slots = lasting(), latest = from.latest;
+    slots |= from.latest == latest ? from.slots : from.lasting();
   }
 };
 

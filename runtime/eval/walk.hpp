@@ -79,6 +79,10 @@ class Walk {
     DType dtype;
     int first;  // of the walk's scalars with these
   };
+  struct Frame {
+    Node* node;
+    const NodeRef *next, *end;  // of its operands
+  };
   struct InputBuffer {
     const BufferRef* buffer;
     long owners = 0;  // nodes of the walk
@@ -92,7 +96,9 @@ class Walk {
 
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
   KILN_INLINE static Node& holder_of(Node& node);
-  KILN_INLINE void add_entry(Node& node);
+  KILN_INLINE void visit(Node& root);
+  KILN_INLINE Entry& add_entry(Node& node);
+  KILN_INLINE void add_pending(Node& node);
   KILN_INLINE void add_scalar(Entry& entry);
   KILN_INLINE void add_view(Entry& entry);
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
@@ -118,7 +124,7 @@ class Walk {
   std::vector<uint64_t> scalars_;  // as in Bindings
   std::vector<Check> checks_;      //
   std::vector<Scalar> distinct_scalars_;
-  std::vector<std::pair<Node*, size_t>> stack_;
+  std::vector<Frame> stack_;
   Signature signature_;
 };
 

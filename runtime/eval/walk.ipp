@@ -57,51 +57,78 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
   for (Node* root : roots) {
-    if (root->visit != visit_) stack_.emplace_back(root, 0);
-    while (!stack_.empty()) {
-      auto& [node, next] = stack_.back();
-      const auto operands = holder_of(*node).buffer ? std::span<const NodeRef>() : node->operands();
-      while (next < operands.size() && operands[next]->visit == visit_) ++next;
-      if (next < operands.size()) {
-        stack_.emplace_back(operands[next++].get(), 0);
-      } else {
-        add_entry(*node);
-        stack_.pop_back();
-      }
-    }
+    if (root->visit != visit_) visit(*root);
     entries_[root->index].root = true;
   }
 }
 
-// All that can be read from a node is read here, since a large graph's nodes soon leave the processor's cache again.
-KILN_INLINE void Walk::add_entry(Node& node) {
+// Depth first. The stack holds the frames that wait for the one at hand.
+KILN_INLINE void Walk::visit(Node& root) {
+  Frame frame{};
+  for (Node* node = &root;; node = frame.next++->get()) {
+    if (Node& holder = holder_of(*node); holder.buffer) {
+      add_memory(add_entry(*node), holder);
+    } else if (const auto operands = node->operands(); operands.empty()) {
+      add_pending(*node);
+    } else {
+      stack_.push_back(std::exchange(frame, {node, operands.data(), operands.data() + operands.size()}));
+    }
+    for (;;) {
+      while (frame.next != frame.end && (*frame.next)->visit == visit_) ++frame.next;
+      if (frame.next != frame.end) break;
+      if (frame.node == nullptr) return;
+      add_pending(*frame.node);
+      frame = stack_.back();
+      stack_.pop_back();
+    }
+  }
+}
+
+KILN_INLINE Walk::Entry& Walk::add_entry(Node& node) {
   // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
   // decide() reaches it first.
   float kept = 0;
   for (const NodeRef& input : node.inputs()) {
     if (input->visit != visit_) continue;
-    ++entries_[input->index].edges;
-    kept += entries_[input->index].kept;
+    Entry& source = entries_[input->index];
+    ++source.edges;
+    kept += source.kept;
   }
   node.visit = visit_;
   node.index = static_cast<int32_t>(entries_.size());
-  Entry& entry = entries_.emplace_back(Entry{&node});
-  if (Node& holder = holder_of(node); holder.buffer) return add_memory(entry, holder);
-  if (node.kind() == Kind::scalar) add_scalar(entry);
-  if (node.kind() == Kind::check) checks_.push_back(node.operation().check());
-  if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
-  if (node.kind() == Kind::view) add_view(entry);
+  Entry& entry = entries_.emplace_back();
+  entry.node = &node;
+  entry.kept = kept;
+  return entry;
+}
+
+KILN_INLINE void Walk::add_pending(Node& node) {
+  Entry& entry = add_entry(node);
+  const Kind kind = node.kind();
+  if (kind == Kind::view) add_view(entry);
   if (entry.window >= 0) return;
-  signature_.add(node.recipe->digest.low, node.recipe->digest.high);
+  if (kind == Kind::scalar) add_scalar(entry);
+  if (kind == Kind::check) checks_.push_back(node.operation().check());
+  if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
+  if (walking::is_dear(kind)) entry.kept = static_cast<float>(node.bytes());
+
+  // One word says which operands a node has, if they are one or two, and else how many follow.
   const auto operands = node.operands();
-  signature_.add(operands.size() << 32 | static_cast<uint64_t>(entry.twin));
-  for (const NodeRef& operand : operands) signature_.add(operand->index);
-  entry.kept = walking::is_dear(node.kind()) ? static_cast<float>(node.bytes()) : kept;
+  const auto place = [&](size_t k) { return static_cast<uint64_t>(operands[k]->index); };
+  const size_t count = operands.size();
+  const uint64_t edges = count == 0   ? entry.twin
+                         : count == 1 ? uint64_t{1} << 62 | place(0)
+                         : count == 2 ? uint64_t{2} << 62 | place(0) << 31 | place(1)
+                                      : uint64_t{3} << 62 | count;
+  signature_.add(node.recipe->digest.low, node.recipe->digest.high, edges);
+  for (size_t k = 0; count > 2 && k < count; ++k) signature_.add(place(k));
 }
 
 KILN_INLINE void Walk::add_view(Entry& entry) {
   const Entry& source = entries_[entry.node->inputs()[0]->index];
   if (source.window < 0) return;
+  if (const Memory& memory = windows_[source.window]; memory.plain())
+    return add_window(entry, memory.buffer, &entry.node->operation().layout());
   if (const auto both = compose(entry.node->operation().layout(), layout_of(source)))
     add_window(entry, windows_[source.window].buffer, &*both);
 }
@@ -127,6 +154,7 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
   const bool plain =
       value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size()));
   entry.window = static_cast<int>(windows_.size());
+  entry.kept = 0;
   windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
   if (plain) return signature_.add_plain_buffer(buffer, value.dtype(), value.size());
   layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size()));
@@ -329,9 +357,9 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
       node.buffer = buffer(windows_[entry.window].buffer);
       node.add_extras().window = layout_of(entry);
     } else if (entry.stored && node.operation().has_results()) {
-      for (Operation& result : node.operation().results()) {
+      for (const Operation& result : node.operation().results()) {
         const Shape shape{static_cast<int64_t>(result.size)};
-        fill(*node.add_extras().results.emplace_back(Node::make(std::move(result), shape, *context_)).get());
+        fill(*node.add_extras().results.emplace_back(Node::make(Sketch::of(result), shape, {}, context_)).get());
       }
     } else if (entry.stored) {
       fill(node);
