@@ -27,6 +27,22 @@ inline Node& node_of(const Array& array) {
 
 inline Array array_of(Node& node) { return Array(NodeRef::share(node)); }
 
+/// A node as an array, without the two atomic operations of a reference. Something else must keep it alive.
+class Borrowed {
+ public:
+  explicit Borrowed(Node& node) : array_(NodeRef(&node)) {}
+  Borrowed(const Borrowed&) = delete;
+  Borrowed& operator=(const Borrowed&) = delete;
+  ~Borrowed() {}
+
+  const Array& operator*() const { return array_; }
+
+ private:
+  union {
+    Array array_;
+  };
+};
+
 inline const Shape& shape_of(const Array& array) {
   static constexpr Shape none;
   return array.detail_weak() ? none : node_of(array).shape();

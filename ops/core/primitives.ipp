@@ -155,6 +155,7 @@ KILN_INLINE Array place(const Shape& shape, const Array& base, std::span<const A
     if (pieces[k].size() > 0) edges.push_back(making::edge_to(pieces[k])), used.push_back(layouts[k]);
   }
   if (used.empty() && base.has_value()) return reshaped(base, shape);
+  if (used.size() == 1 && used[0].is_identity(shape.elements())) return reshaped(Array(edges.back()), shape);
   if (used.size() == 1 && used[0].permutes(shape.elements())) return view(Array(edges.back()), shape, inverse(used[0]));
   const Sketch::Pieces placement{base.has_value(), used};
   return finish_node(start_node({.kind = Kind::place, .dtype = dtype, .detail = &placement}, shape, edges));

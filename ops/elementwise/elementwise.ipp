@@ -79,7 +79,8 @@ inline bool is_one(uint64_t bits, DType dtype) { return bits == (dtype == f32 ? 
 
 /// The usual case, in which there is nothing to promote, broadcast or fold: arrays of one dtype and shape, and numbers
 /// that plainly fit. Otherwise it has no value.
-inline Array of_alike(Op op, std::span<const Array* const> operands) {
+template <size_t N>
+Array of_alike(Op op, std::span<const Array* const, N> operands) {
   const Node* first = nullptr;
   for (const Array* operand : operands) {
     const Node* node = operand->detail_node().get();
@@ -91,7 +92,7 @@ inline Array of_alike(Op op, std::span<const Array* const> operands) {
   }
   const OpRow& row = row_of(op);
   if (first == nullptr || !is_within(row.domain, first->dtype())) return {};
-  std::array<NodeRef, 3> edges;
+  std::array<NodeRef, N> edges;
   for (size_t k = 0; k < operands.size(); ++k) {
     if (operands[k]->detail_node()) {
       edges[k] = operands[k]->detail_node();
@@ -103,7 +104,7 @@ inline Array of_alike(Op op, std::span<const Array* const> operands) {
     edges[k] = Node::make({.dtype = first->dtype(), .number = *bits}, first->shape(), {}, first->context());
   }
   return finish_node(start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first->dtype()},
-                                first->shape(), std::span(edges).first(operands.size())));
+                                first->shape(), edges));
 }
 
 inline const Array* first_typed(std::span<const Array* const> operands) {
@@ -157,7 +158,10 @@ KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, 
 }
 
 KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std::string_view name) {
-  Array result = applying::of_alike(op, operands);
+  const std::span all(operands);
+  Array result = all.size() == 1   ? applying::of_alike(op, all.first<1>())
+                 : all.size() == 2 ? applying::of_alike(op, all.first<2>())
+                                   : applying::of_alike(op, all.first<3>());
   if (!result.detail_node()) result = applying::of_any(op, operands, name);
   return result;
 }

@@ -93,8 +93,8 @@ class Reverser {
     if (node.kind() == Kind::view && !node.rule()) {
       if (pass_scatters(node, sum, sums_[sources[0]]) || pass_products(node, sum, sums_[sources[0]])) return;
     }
-    const Array output = array_of(node);
-    const Gradient cotangent = sum.gradient(output);
+    const Borrowed output(node);
+    const Gradient cotangent = sum.gradient(*output);
     if (node.rule()) return by_rule(node, sources, {cotangent.value}, cotangent.gaps);
     if (node.kind() == Kind::result) {
       Arrays& all = tuples_[sources[0]];
@@ -104,7 +104,7 @@ class Reverser {
       return;
     }
     for (size_t k = 0; k < sources.size(); ++k) {
-      if (sources[k] != none) add_gradient(output, k, cotangent, sums_[sources[k]]);
+      if (sources[k] != none) add_gradient(*output, k, cotangent, sums_[sources[k]]);
     }
   }
 

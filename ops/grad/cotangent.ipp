@@ -36,7 +36,10 @@ inline constexpr size_t most_compared = 8;
 // Updates are copied into one list until it is as large as their table, or has so many elements.
 inline constexpr int64_t small_list = 1 << 16;
 
-inline Array plus(const Array& a, const Array& b) { return widened(a) + reshaped(widened(b), shape_of(a)); }
+inline Array plus(const Array& a, const Array& b) {
+  const bool alike = a.dtype() == b.dtype() && !is_half(a.dtype()) && shape_of(a) == shape_of(b);
+  return alike ? a + b : widened(a) + reshaped(widened(b), shape_of(a));
+}
 
 /// Sums away the axes along which the view repeats its source.
 inline void undo_broadcast(Viewed& viewed) {
@@ -55,6 +58,7 @@ inline void undo_broadcast(Viewed& viewed) {
 /// A layout as runs of adjacent elements.
 struct Runs {
   explicit Runs(const Layout& layout) : bounds(layout.bounds()) {
+    steps.reserve(layout.axes().size());
     for (const auto [size, stride] : layout.axes()) steps.push_back({size, std::abs(stride)});
     std::ranges::sort(steps, {}, &Layout::Axis::stride);
     if (!steps.empty() && steps[0].stride == 1) {
@@ -131,13 +135,14 @@ inline Array scattered(const Viewed& viewed, const Array& value) {
 
 /// Those that no layer can hold go to `sum`.
 inline Scratch<Layer> layers_of(Scratch<Viewed> terms, const Array& value, Cotangent& sum) {
-  const auto lowest = [](const Viewed& viewed) { return viewed.layout.bounds().first; };
-  // Slices are usually taken in order, and their gradients then come in reverse.
-  std::ranges::reverse(terms);
-  if (!std::ranges::is_sorted(terms, {}, lowest)) std::ranges::stable_sort(terms, {}, lowest);
+  // By the lowest element. Gradients come in reverse, so equal ones are then in the order in which they were taken.
+  Scratch<std::pair<int64_t, size_t>> order(terms.size());
+  for (size_t k = 0; k < terms.size(); ++k) order[k] = {terms[terms.size() - 1 - k].layout.bounds().first, k};
+  std::ranges::sort(order);
   Scratch<Viewed> distinct;
   distinct.reserve(terms.size());
-  for (Viewed& viewed : terms) {
+  for (const auto& [lowest, k] : order) {
+    Viewed& viewed = terms[terms.size() - 1 - k];
     if (distinct.empty() || distinct.back().layout != viewed.layout) {
       distinct.push_back(std::move(viewed));
     } else {

@@ -73,10 +73,15 @@ inline Array binary(Op op, const Array& a, const Array& b, bool first, const Arr
 inline Array by_slope(const Array& y, size_t k, const Array& g) {
   const Node& node = node_of(y);
   const Op op = node.operation().op;
-  if (op == Op::multiply || op == Op::fma) return g * input_of(y, 1 - k);
-  const Array a = widened(input_of(y, 0));
-  return node.inputs().size() == 1 ? unary(op, a, widened(y), widened(g))
-                                   : binary(op, a, widened(input_of(y, 1)), k == 0, widened(y), widened(g));
+  const auto inputs = node.inputs();
+  if (op == Op::multiply || op == Op::fma) return g * *Borrowed(*inputs[1 - k].get());
+  const auto slope = [&](const Array& a, const Array& b, const Array& result, const Array& weight) {
+    return inputs.size() == 1 ? unary(op, a, result, weight) : binary(op, a, b, k == 0, result, weight);
+  };
+  const Borrowed a(*inputs.front().get()), b(*inputs.back().get());
+  if (!is_half(node.dtype())) return slope(*a, *b, y, g);
+  const Array wide = widened(*a);
+  return slope(wide, inputs.size() == 1 ? wide : widened(*b), widened(y), widened(g));
 }
 
 inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
@@ -105,8 +110,8 @@ inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
     default: break;
   }
   if (operation.op == Op::fma && k == 2) return cotangent;
-  const Array term = by_slope(y, k, g);
-  return {gaps && term.has_value() ? absorbed(g, term) : term, gaps};
+  Array term = by_slope(y, k, g);
+  return {gaps && term.has_value() ? absorbed(g, term) : std::move(term), gaps};
 }
 
 inline Gradient of_reduce(const Array& output, const Gradient& cotangent) {
