@@ -195,9 +195,11 @@ KILN_INLINE Array call_for_one(std::shared_ptr<const Routine> routine, std::span
 
 KILN_INLINE Array from_buffer(Context& context, BufferRef buffer, const Shape& shape, DType dtype) {
   NodeRef node = start_node({.kind = Kind::buffer, .dtype = dtype}, shape, {}, &context);
-  node->loose.store(false, std::memory_order_relaxed);
-  node->pending.store(0, std::memory_order_relaxed);
-  if (node->size() > 0) node->buffer = std::move(buffer);
+  if (node->size() > 0) {
+    node->buffer = std::move(buffer);
+  } else {
+    node->loose = false;  // it has become a scalar, but is still of this device
+  }
   return Array(std::move(node));
 }
 

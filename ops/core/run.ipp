@@ -44,7 +44,7 @@ KILN_INLINE void set_pending_limit(int64_t operations) {
   if (operations < 1 || operations > INT32_MAX) {
     throw Error(fmt::format("set_pending_limit: {} is not between 1 and {}.", operations, INT32_MAX));
   }
-  detail::set_pending_limit(static_cast<uint32_t>(operations));
+  detail::pending_limit = static_cast<uint32_t>(operations);
 }
 
 }  // namespace kiln

@@ -2,13 +2,16 @@
 // device happen outside it: see lane.hpp.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <mutex>
 #include <span>
 
 #include "../../compiler/plan/plan.hpp"
 #include "../device/context.hpp"
+#include "../host/fork.hpp"
 #include "node.hpp"
+#include "roster.hpp"
 
 namespace kiln::detail {
 
@@ -44,10 +47,20 @@ struct Resident {
 /// Evaluates a node that is not empty.
 KILN_INLINE Resident resident(Node& node);
 
-/// Completes a node that no other thread has seen, and evaluates it if too much is pending behind it.
-KILN_INLINE void admit(Node& node);
+/// 4 MB of nodes, which a processor's cache still holds.
+inline constinit std::atomic<uint32_t> pending_limit = 1 << 15;
 
-KILN_INLINE void set_pending_limit(uint32_t nodes);
+/// Of a node whose estimate is past that limit.
+KILN_INLINE void evaluate_if_worthwhile(Node& node);
+
+/// Completes a node that no other thread has seen, and evaluates it if too much is pending behind it.
+inline void admit(Node& node) {
+  refuse_if_forked();
+  if (node.arity == 0 || node.body != 0) return;
+  Roster::list(node);
+  constexpr auto relaxed = std::memory_order_relaxed;
+  if (node.pending.load(relaxed) > pending_limit.load(relaxed)) evaluate_if_worthwhile(node);
+}
 
 /// While it lasts, the nodes that inherit from own() keep their inputs when they are evaluated.
 class Trace {

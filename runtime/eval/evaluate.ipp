@@ -10,7 +10,6 @@
 #include "evaluation.hpp"
 #include "planning.hpp"
 #include "relief.hpp"
-#include "roster.hpp"
 
 namespace kiln::detail {
 
@@ -33,11 +32,6 @@ inline bool confirm_estimate(Node& node, uint32_t limit) {
   if (walk.entries().size() > limit / 32) return true;
   node.pending.store(static_cast<uint32_t>(walk.entries().size()), std::memory_order_relaxed);
   return false;
-}
-
-/// A view is never worth storing, and a routine or a scan is evaluated through its results.
-inline void shorten(Node& node, uint32_t limit) {
-  if (node.kind() != Kind::view && !node.operation().has_results() && confirm_estimate(node, limit)) evaluate({&node});
 }
 
 }  // namespace evaluating
@@ -119,15 +113,11 @@ KILN_INLINE Resident resident(Node& node) {
   return {node.buffer, node.window() != nullptr ? *node.window() : Layout::identity(node.size())};
 }
 
-KILN_INLINE void admit(Node& node) {
-  refuse_if_forked();
-  if (node.arity == 0 || node.body != 0) return;
-  Roster::list(node);
-  const uint32_t limit = Evaluator::pending_limit.load(std::memory_order_relaxed);
-  if (node.pending.load(std::memory_order_relaxed) > limit) evaluating::shorten(node, limit);
+// A view is never worth storing, and a routine or a scan is evaluated through its results.
+KILN_INLINE void evaluate_if_worthwhile(Node& node) {
+  if (node.kind() == Kind::view || node.operation().has_results()) return;
+  if (evaluating::confirm_estimate(node, pending_limit)) evaluate({&node});
 }
-
-KILN_INLINE void set_pending_limit(uint32_t nodes) { Evaluator::pending_limit = nodes; }
 
 KILN_INLINE Trace::Trace() {
   refuse_if_forked();

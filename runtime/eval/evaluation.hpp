@@ -34,8 +34,6 @@ struct Evaluator {
 
   uint64_t last_trace = 0;
   std::array<int, Traces::holders.size()> traces_by_slot{};
-  static inline constinit std::atomic<uint32_t> pending_limit =
-      1 << 15;  // 4 MB of nodes, which a processor's cache still holds
   std::atomic<uint64_t> refusals = 0;
 };
 

@@ -32,8 +32,8 @@ struct Node final : Counted {
     static void operator delete(void* memory, size_t bytes) { free_recycled(memory, bytes); }
   };
 
-  /// Takes over the inputs, and has their device, traces and scan body. Without any, it is loose, and on `context` if
-  /// that is given. Throws if they are on two devices, or the device lacks the dtype.
+  /// Takes over the inputs, and has their device, traces and scan body. Without any, it is on `context` if that
+  /// is given, and loose unless it is a buffer. Throws if they are on two devices, or the device lacks the dtype.
   KILN_INLINE static NodeRef make(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs,
                                   Context* context = nullptr);
 

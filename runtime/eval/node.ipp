@@ -46,32 +46,30 @@ class Estimate {
 }  // namespace linking
 
 KILN_INLINE NodeRef Node::make(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs, Context* context) {
+  thread_local uint64_t last_serial = 0;
+  uint64_t serial = last_serial, body = 0;
   bool loose = true;
+  Traces traces;
+  linking::Estimate estimate;
   for (const NodeRef& input : inputs) {
     const bool bound = !input->loose.load(std::memory_order_relaxed);
     if (bound && !loose && input->context() != context) linking::throw_two_devices(*input->context(), *context);
     if (bound || context == nullptr) context = input->context();
-    loose &= !bound;
+    if (bound) loose = false;
+    traces.inherit(input->traces);
+    body = std::max(body, input->body);
+    serial = std::max(serial, input->serial);
+    if (&input == inputs.data() || sketch.kind != Kind::view) estimate.add(*input.get());
   }
   if (context == nullptr) context = &current_context();
   if (sketch.dtype == f64 && !context->target().f64) linking::throw_no_f64(*context);
 
   Node& node = Roster::make_node(sketch, shape, *context);
   NodeRef made(&node);
-  node.bits = sketch.number;
-  node.loose.store(loose, std::memory_order_relaxed);
   if (sketch.kind == Kind::buffer) return made;
-
-  thread_local uint64_t last_serial = 0;
-  uint64_t serial = last_serial;
-  linking::Estimate estimate;
-  for (const NodeRef& input : inputs) {
-    node.traces.inherit(input->traces);
-    node.body = std::max(node.body, input->body);
-    serial = std::max(serial, input->serial);
-    if (sketch.kind != Kind::view || &input == inputs.data()) estimate.add(*input.get());
-  }
+  node.traces = traces, node.body = body, node.bits = sketch.number;
   node.serial = last_serial = serial + 1;
+  node.loose.store(loose, std::memory_order_relaxed);
   node.pending.store(estimate.pending(serial + 1), std::memory_order_relaxed);
   if (inputs.size() > node.few_inputs.size()) {
     node.add_extras().inputs.assign(std::make_move_iterator(inputs.begin()), std::make_move_iterator(inputs.end()));

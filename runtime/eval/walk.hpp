@@ -95,9 +95,9 @@ class Walk {
   };
 
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
-  KILN_INLINE static Node& holder_of(Node& node);
+  static inline Node& holder_of(Node& node);
   KILN_INLINE void visit(Node& root);
-  KILN_INLINE Entry& add_entry(Node& node);
+  inline Entry& add_entry(Node& node);
   KILN_INLINE void add_pending(Node& node);
   KILN_INLINE void add_scalar(Entry& entry);
   KILN_INLINE void add_view(Entry& entry);
@@ -105,7 +105,7 @@ class Walk {
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
   KILN_INLINE Layout layout_of(const Entry& entry) const;
   KILN_INLINE void find_blockers();
-  KILN_INLINE bool should_store(const Entry& entry, bool sparing) const;
+  inline bool should_store(const Entry& entry, bool sparing) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
   KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;

@@ -45,7 +45,7 @@ KILN_INLINE uint64_t next_visit() {
   return ++last;
 }
 
-KILN_INLINE Node& Walk::holder_of(Node& node) {
+inline Node& Walk::holder_of(Node& node) {
   const bool kept_by_input = node.kind() == Kind::result && !node.buffer && node.inputs()[0]->evaluated();
   return kept_by_input ? *node.inputs()[0]->results()[node.operation().number].get() : node;
 }
@@ -84,7 +84,7 @@ KILN_INLINE void Walk::visit(Node& root) {
   }
 }
 
-KILN_INLINE Walk::Entry& Walk::add_entry(Node& node) {
+inline Walk::Entry& Walk::add_entry(Node& node) {
   // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
   // decide() reaches it first.
   float kept = 0;
@@ -205,7 +205,7 @@ KILN_INLINE void Walk::find_blockers() {
 
 // A named temporary that was fused away stays lazy, until it has to be computed a second time. What is dear, or could
 // get other bits from another kernel, is stored the first time, even if only a gradient may ask for it.
-KILN_INLINE bool Walk::should_store(const Entry& entry, bool sparing) const {
+inline bool Walk::should_store(const Entry& entry, bool sparing) const {
   const Node& node = *entry.node;
   if (node.context() != context_) return false;
   if (entry.wanted && walking::is_in_the_way(entry)) return true;
