@@ -124,6 +124,8 @@ KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions
   Plan plan = assign_buffers(fused.graph, std::move(launches), options.sparing);
   plan.lineage = std::make_shared<const Lineage>(graph);
   observer.show({.graph = &fused.graph, .plan = &plan});
+  if (graph.tape) graph.tape->finish();
+  plan.tape = graph.tape;
   return plan;
 }
 

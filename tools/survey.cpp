@@ -192,7 +192,8 @@ class Surveyor {
     product.spec.tiles = tile;
     const detail::Geometry geometry = geometry_of(product);
     const detail::Tiling tiling = choose_tiling(product, geometry, target_, 0);
-    const detail::TileWork work = detail::Workload(product, geometry, target_).of(tiling);
+    const detail::Workload workload(product, geometry, target_);
+    const detail::TileWork work = workload.of(tiling, workload.numbers());
     return {{"tile", name_of(tiling.tile)},
             {"parts", tiling.parts},
             {"product_ns", time.product},

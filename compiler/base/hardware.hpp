@@ -28,6 +28,7 @@ inline constexpr int most_groups_a_unit = 1024;
 
 /// The work-items that keep it busy. An estimate.
 inline constexpr int filling_items = resident_items / 2;
+constexpr int64_t filling(const Target& target) { return int64_t{filling_items} * target.compute_units; }
 
 /// The 32-bit registers in which a work-item may keep data where the GPU is not NVIDIA's. An estimate.
 inline constexpr int portable_spare_registers = 32;

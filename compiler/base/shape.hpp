@@ -17,6 +17,10 @@ namespace kiln {
 
 inline constexpr int max_rank = 8;
 
+namespace detail {
+class Size;
+}
+
 /// Any integer, so that {v.size(), 3} is a shape.
 struct Int {
   template <Integer T>
@@ -26,6 +30,8 @@ struct Int {
       if (clamped) value = INT64_MAX;  // too large for any size, and never a count from the end
     }
   }
+  template <std::same_as<detail::Size> T>
+  Int(T size) : value(size) {}
   int64_t value;
   bool clamped = false;
 };

@@ -17,22 +17,22 @@ namespace emitting {
 using Code = Instruction::Code;
 
 /// Each element counted once, however often it is read.
-inline int64_t bytes_moved(const Graph& graph, const Section& section) {
-  std::map<int, int64_t> elements;  // that are read
-  int64_t bytes = 0;
+inline Size bytes_moved(const Graph& graph, const Section& section) {
+  std::map<int, Size> elements;  // that are read
+  Size bytes = 0;
   for (const Access& access : section.reads) elements[access.value] += access.layout.size();
   for (const Instruction& instruction : section.code) {
     if (instruction.code == Code::store) bytes += instruction.access.layout.size() * size_of(instruction.dtype);
     if (instruction.code == Code::load) elements[instruction.access.value] += instruction.access.layout.size();
     if (instruction.code == Code::gather) elements[instruction.access.value] += section.space.elements();
   }
-  for (const auto& [value, count] : elements) bytes += std::min(count, graph[value].size) * size_of(graph[value].dtype);
+  for (const auto& [value, count] : elements) bytes += lesser(count, graph[value].size) * size_of(graph[value].dtype);
   return bytes;
 }
 
 inline bool is_wide(const Graph& graph, const Section& section) {
   const auto large = [&](const Access& access) {
-    return access.value >= 0 && std::max(graph[access.value].size, access.layout.size()) > max_narrow_size;
+    return access.value >= 0 && greater(graph[access.value].size, access.layout.size()) > max_narrow_size;
   };
   return section.space.elements() > max_narrow_size || std::ranges::any_of(section.reads, large) ||
          std::ranges::any_of(section.code, large, &Instruction::access);
@@ -51,6 +51,7 @@ inline bool reads_what_it_writes(const Section& section) {
 inline Draft draft_of(const Graph& graph, const Section& section, const Target& target) {
   Writer out(graph, target, is_wide(graph, section));
   out.no_aliases = !reads_what_it_writes(section);
+  out.elements = section.space.elements();
   if (section.hero >= 0) {
     write_product(out, section);
   } else if (section.space.length > 1) {
@@ -87,14 +88,14 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
     effects.reads.erase(effects.reads.begin());
   }
   effects.writes = results;
-  for (const int64_t bytes : plan.scratch_bytes)
+  for (const Size bytes : plan.scratch_bytes)
     effects.writes.push_back(graph.add({{.kind = Kind::result, .dtype = u8, .size = bytes}}));
   if (plan.launches.empty()) launches.push_back(effects);
   for (RoutineLaunch& own : plan.launches) {
     Launch launch = effects;
     launch.source = std::move(own.source);
     launch.command.groups = own.groups;
-    for (const auto [from, number] : own.arguments) {
+    for (const auto [from, number, size] : own.arguments) {
       PlanArgument argument{.kind = PlanArgument::Kind::buffer};
       if (from == From::input) argument.index = inputs[number];
       if (from == From::result) argument.index = results[number];
@@ -104,7 +105,8 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
         const Reading check = through_views(graph, graph[section.hero].inputs.back(), Layout());
         argument = {.kind = PlanArgument::Kind::check, .value = check.layout.offset};
       }
-      if (from == From::size) argument = {.value = number};
+      if (from == From::size) argument = {.value = size};
+      if (from == From::number) argument = {.kind = PlanArgument::Kind::number, .bits = number};
       launch.command.arguments.push_back(argument);
     }
     launches.push_back(std::move(launch));

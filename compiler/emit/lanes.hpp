@@ -11,7 +11,7 @@ namespace kiln::detail {
 
 struct Coordinate {
   std::string name;
-  int64_t extent;
+  Size extent;
 };
 
 /// The lanes lie `step` apart along the last coordinate. Where `step` is 1, the first is at a multiple of `width`.
@@ -24,8 +24,9 @@ struct Lanes {
   bool streams = false;  // a CPU goes on through memory from here, so what lies ahead is worth fetching
 };
 
-/// Whether `width` adjacent positions, from a multiple of that, reach one element or one aligned vector.
-KILN_INLINE bool vectorises(const Graph& graph, const Access& access, int width);
+/// The most adjacent positions, a power of two up to `limit`, that reach one element or one aligned vector from any
+/// multiple of their number.
+KILN_INLINE Size widest_vector(const Graph& graph, const Access& access, int limit);
 
 /// Valid within one block of the kernel's text, where it declares each address once.
 class LaneMemory {
@@ -56,7 +57,8 @@ class LaneMemory {
     std::string index;  // without the layout's offset; a vector if scattered
   };
 
-  KILN_INLINE Address address(Layout layout, int64_t rows);
+  KILN_INLINE Address address(Layout layout, Size rows);
+  KILN_INLINE bool is_aligned(const Access& access) const;
   KILN_INLINE std::string term(const Layout& layout, std::string position, int width);
   KILN_INLINE std::string declared(std::string_view stem, const std::string& expression, int width);
   KILN_INLINE std::string lane_offsets(const std::string& type) const;

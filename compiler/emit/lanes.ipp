@@ -47,15 +47,19 @@ inline void add_term(std::string& sum, const std::string& term) {
 
 }  // namespace lane_memory
 
-KILN_INLINE bool vectorises(const Graph& graph, const Access& access, int width) {
+KILN_INLINE Size widest_vector(const Graph& graph, const Access& access, int limit) {
   const auto [size, stride] = access.layout.innermost();
-  if (width == 1 || access.layout.uniform()) return true;
-  if (size % width != 0 || (stride != 0 && stride != 1)) return false;
-  if (stride == 0) return true;
+  if (limit == 1 || access.layout.uniform()) return limit;
+  Size width = gcd_of(size, limit);
+  if (stride != 1) return stride == 0 ? width : Size(1);
   const Value& value = graph[access.value];
-  const auto outer = access.layout.axes().first(access.layout.axes().size() - 1);
-  return alignment_of(value, access.layout.offset) % (width * size_of(value.dtype)) == 0 &&
-         std::ranges::all_of(outer, [&](const Layout::Axis& axis) { return axis.stride % width == 0; });
+  for (const Layout::Axis& axis : access.layout.axes().first(access.layout.axes().size() - 1))
+    width = gcd_of(width, axis.stride);
+  return lesser(width, alignment_of(value, access.layout.offset) / size_of(value.dtype));
+}
+
+KILN_INLINE bool LaneMemory::is_aligned(const Access& access) const {
+  return out_.target.gpu && out_.divides(lanes_.width, widest_vector(out_.graph, access, lanes_.width));
 }
 
 KILN_INLINE std::string LaneMemory::declared(std::string_view stem, const std::string& expression, int width) {
@@ -85,7 +89,7 @@ KILN_INLINE std::string LaneMemory::real_lanes() const {
 
 KILN_INLINE std::string LaneMemory::term(const Layout& layout, std::string position, int width) {
   std::string sum;
-  int64_t period = layout.size();
+  Size period = layout.size();
   const auto axes = layout.axes();
   for (size_t k = 0; k < axes.size() && !layout.uniform(); ++k) {
     period /= axes[k].size;
@@ -103,7 +107,7 @@ KILN_INLINE std::string LaneMemory::term(const Layout& layout, std::string posit
 
 // The layout is cut into a term for each coordinate, so that loops do not divide what they have just multiplied.
 // Coordinates between which it cannot be cut are joined.
-KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, int64_t rows) {
+KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
   std::vector<Coordinate> at = lanes_.at;
   if (rows > 0) {
     layout = cut(layout, layout.size() / rows).value().inner;
@@ -118,7 +122,7 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, int64_t rows)
     at.pop_back();
     auto parts = cut(layout, coordinate.extent);
     for (; !parts; at.pop_back(), parts = cut(layout, coordinate.extent)) {
-      if (innermost) aligned = aligned && coordinate.extent % lanes_.width == 0;
+      if (innermost) aligned = aligned && out_.divides(lanes_.width, coordinate.extent);
       const std::string joined =
           fmt::format("{} * {} + {}", at.back().name, out_.size("extent", coordinate.extent), coordinate.name);
       coordinate = {declared("p", joined, 1), at.back().extent * coordinate.extent};
@@ -134,7 +138,7 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, int64_t rows)
 
   const int width = lanes_.width;
   const auto [size, stride] = last.innermost();
-  const bool one_run = lanes_.step == 1 && (last.axes().size() == 1 || (aligned && size % width == 0));
+  const bool one_run = lanes_.step == 1 && (last.axes().size() == 1 || (aligned && out_.divides(width, size)));
   if (width == 1 || last.uniform() || (one_run && (stride == 0 || stride == 1))) {
     lane_memory::add_term(outer_terms, term(last, along.name, 1));
     const bool adjacent = width > 1 && stride == 1;
@@ -199,7 +203,7 @@ KILN_INLINE std::string LaneMemory::load(const Access& access) {
   fetch_ahead(storage, pointer, index);
   if (!lanes_.room.empty())
     return fmt::format("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
-  if (out_.target.gpu && vectorises(out_.graph, access, lanes_.width)) {
+  if (is_aligned(access)) {
     return fmt::format("*({} const {}*)({} + {})", storage.space, vector, pointer, index);
   }
   return fmt::format("vload{}(0, {} + {})", lanes_.width, pointer, index);
@@ -231,7 +235,7 @@ KILN_INLINE void LaneMemory::store(const Access& access, const std::string& valu
     out_.write("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
   } else if (!lanes_.room.empty()) {
     out_.write("{}({}, {} + {}, {});", mover("store", storage, dtype), value, pointer, index, lanes_.room);
-  } else if (out_.target.gpu && vectorises(out_.graph, access, lanes_.width)) {
+  } else if (is_aligned(access)) {
     out_.write("*({} {}*)({} + {}) = {};", storage.space, out_.stored_type(dtype, lanes_.width), pointer, index, value);
   } else {
     out_.write("vstore{}({}, 0, {} + {});", lanes_.width, value, pointer, index);

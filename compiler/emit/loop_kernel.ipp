@@ -52,7 +52,7 @@ class LoopWriter {
  private:
   Launch& launch() { return out_.draft.launch; }
   std::string counter() const { return loop_.length > INT_MAX ? "long" : "int"; }
-  std::string number(std::string_view stem, int64_t value) { return out_.parameter("long", stem, {.value = value}); }
+  std::string number(std::string_view stem, Size value) { return out_.parameter("long", stem, {.value = value}); }
   std::string type_of(int value) { return out_.stored_type(graph_[value].dtype); }
   int64_t row_size(int value) const { return graph_[value].size / schedule_.rows; }
   int64_t padded_size(int value) const {
@@ -100,7 +100,7 @@ class LoopWriter {
     out_.set_storage(source.inside, {pointer});
     launch().reads.push_back(outside);
     launch().command.bytes +=
-        std::min(value.bytes(), graph_[source.inside].bytes() * (source.stride == 0 ? 1 : loop_.length));
+        lesser(value.bytes(), graph_[source.inside].bytes() * (source.stride == 0 ? Size(1) : loop_.length));
   }
 
   void declare_result(size_t k) {

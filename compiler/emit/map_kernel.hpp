@@ -8,6 +8,6 @@ namespace kiln::detail {
 KILN_INLINE void write_map(Writer& out, const Section& section);
 
 /// The length of the rows into which a CPU cuts a map, so that its vectors are runs in as many accesses as can be.
-KILN_INLINE int64_t line_length(const Section& section, int64_t positions);
+KILN_INLINE Size line_length(const Section& section, Size positions);
 
 }  // namespace kiln::detail

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <numeric>
 
 #include "../base/hardware.hpp"
 #include "map_kernel.hpp"
@@ -21,13 +20,13 @@ inline constexpr int64_t cpu_tile_rows = 128, cpu_tile_columns = 64, cpu_tile_pi
 inline constexpr size_t most_cpu_tiles = 4;
 
 /// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
-inline int64_t transposed_width(const Section& section) {
+inline Size transposed_width(const Section& section) {
   for (const Instruction& instruction : section.code) {
-    if (!moves_memory(instruction) || std::abs(instruction.access.layout.innermost().stride) < short_run) continue;
-    int64_t period = instruction.access.layout.size();
+    if (!moves_memory(instruction) || magnitude(instruction.access.layout.innermost().stride) < short_run) continue;
+    Size period = instruction.access.layout.size();
     for (const auto [size, stride] : instruction.access.layout.axes()) {
       period /= size;
-      if (std::abs(stride) == 1 && size >= short_run && period >= short_run) return period;
+      if (magnitude(stride) == 1 && size >= short_run && period >= short_run) return period;
     }
   }
   return 0;
@@ -36,10 +35,10 @@ inline int64_t transposed_width(const Section& section) {
 /// A work-item takes one aligned vector. Where there is none, it takes elements a work-group apart: each load of a warp
 /// is still one run, and as many bytes are in flight.
 inline void write_flat(Writer& out, const Section& section) {
-  const int64_t size = section.space.elements();
+  const Size size = section.space.elements();
   const int threads = out.draft.launch.source.group_size;
-  const bool fills_device = size >= int64_t{hardware::filling_items} * out.target.compute_units;
-  const int aligned = fills_device ? aligned_width(out.graph, section, size, 8) : 1;
+  const bool fills_device = roughly_reaches(size, hardware::filling(out.target));
+  const int aligned = fills_device ? static_cast<int>(aligned_width(out.graph, section, size, 8)) : 1;
   const bool spread = fills_device && aligned == 1;
   Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
   out.note("lanes", fmt::format("{}{}", lanes.width, spread ? ", a work-group apart" : ""));
@@ -53,8 +52,8 @@ inline void write_flat(Writer& out, const Section& section) {
 }
 
 /// Declares the first row and column of this work-group's tile.
-inline void locate_tile(Writer& out, int64_t rows, int64_t columns, int64_t tile_rows, int64_t tile_columns) {
-  const int64_t across = ceil_div(columns, tile_columns);
+inline void locate_tile(Writer& out, Size rows, Size columns, Size tile_rows, Size tile_columns) {
+  const Size across = ceil_div(columns, tile_columns);
   out.draft.launch.command.groups = ceil_div(rows, tile_rows) * across;
   out.write("const {} band = {};", out.index(), out.quotient("group", across));
   out.write("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
@@ -62,9 +61,9 @@ inline void locate_tile(Writer& out, int64_t rows, int64_t columns, int64_t tile
 }
 
 /// A warp takes 8 rows of 4 vectors, so it uses whole 32-byte sectors whichever way an operand lies.
-inline void write_gpu_tiles(Writer& out, const Section& section, int64_t columns) {
-  const int64_t rows = section.space.elements() / columns;
-  const int threads = out.draft.launch.source.group_size, width = columns % 4 == 0 ? 4 : 1;
+inline void write_gpu_tiles(Writer& out, const Section& section, Size columns) {
+  const Size rows = section.space.elements() / columns;
+  const int threads = out.draft.launch.source.group_size, width = out.divides(4, columns) ? 4 : 1;
   const int across = std::min(width == 4 ? 4 : 8, threads),
             warps_across = std::clamp(threads / hardware::warp, 1, 8 / across * (width == 4 ? 1 : 4));
   const int down = std::min(hardware::warp, threads) / across;
@@ -81,7 +80,7 @@ inline void write_gpu_tiles(Writer& out, const Section& section, int64_t columns
 
 /// Copies the tile of an operand that lies by columns to private memory, column by column, and gives that array. Read
 /// in place, each lane would take a cache line of its own, and at a stride of a power of two they evict one another.
-inline std::string stage_columns(Writer& out, const Access& access, int64_t rows, int64_t columns, int width) {
+inline std::string stage_columns(Writer& out, const Access& access, Size rows, Size columns, int width) {
   const auto parts = cut(access.layout, columns);
   if (!parts || parts->outer.innermost().stride != 1 || parts->inner.uniform()) return {};
   Access swapped{access.value, parts->inner};
@@ -103,13 +102,13 @@ inline std::string stage_columns(Writer& out, const Access& access, int64_t rows
 
 /// A work-item loops over a tile: long rows, or a square that stays in the cache while it is read by columns.
 inline void write_cpu_tiles(Writer& out, const Section& section) {
-  const int64_t size = section.space.elements(), transposed = transposed_width(section);
-  const int64_t columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
-  const int width = size < short_run ? 1 : cpu_width(section, out.target, columns);
-  const int64_t even = size / hardware::groups_a_core / out.target.compute_units / 64 * 64;
-  const int64_t share = std::clamp<int64_t>(even, hardware::least_cpu_share, hardware::most_cpu_share);
-  const int64_t tile_columns = transposed > 0 ? cpu_tile_columns : share;
-  const int64_t tile_rows = transposed > 0 ? cpu_tile_rows : ceil_div(share, columns);
+  const Size size = section.space.elements(), transposed = transposed_width(section);
+  const Size columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
+  const int width = !size.varies() && size < short_run ? 1 : cpu_width(section, out.target, columns);
+  const Size even = size / hardware::groups_a_core / out.target.compute_units / 64 * 64;
+  const Size share = clamped(even, hardware::least_cpu_share, hardware::most_cpu_share);
+  const Size tile_columns = transposed > 0 ? Size(cpu_tile_columns) : share;
+  const Size tile_rows = transposed > 0 ? Size(cpu_tile_rows) : ceil_div(share, columns);
   out.note("lanes", width);
   Lanes lanes{.at = {{"column", columns}}, .width = width, .streams = transposed == 0};
   if (rows == 1) {
@@ -169,11 +168,11 @@ inline void offer_in_place(Writer& out, const Section& section) {
 
 }  // namespace mapping
 
-KILN_INLINE int64_t line_length(const Section& section, int64_t positions) {
-  int64_t length = positions;
+KILN_INLINE Size line_length(const Section& section, Size positions) {
+  Size length = positions;
   for (const Instruction& instruction : section.code) {
     if (!moves_memory(instruction) && instruction.code != Instruction::Code::iota) continue;
-    const int64_t common = std::gcd(length, instruction.access.layout.innermost().size);
+    const Size common = gcd_of(length, instruction.access.layout.innermost().size);
     if (common >= mapping::short_run) length = common;
   }
   return length;
@@ -187,7 +186,7 @@ KILN_INLINE void write_map(Writer& out, const Section& section) {
   if (!out.target.gpu) return mapping::write_cpu_tiles(out, section);
   out.draft.launch.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
-  const int64_t columns = mapping::transposed_width(section);
+  const Size columns = mapping::transposed_width(section);
   if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);
   mapping::write_flat(out, section);
 }

@@ -29,7 +29,7 @@ inline bool common(const Family& family, size_t parameter) {
   if (family.size() == 1) return true;
   return first.kind != PlanArgument::Kind::constant && std::ranges::all_of(family, [&](const Draft* draft) {
            const PlanArgument& own = draft->parameters[parameter].argument;
-           return own.kind == first.kind && own.value == first.value &&
+           return own.kind == first.kind && always_equal(own.value, first.value) &&
                   (own.kind == PlanArgument::Kind::scalar || own.index == first.index);
          });
 }

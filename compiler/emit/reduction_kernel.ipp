@@ -256,8 +256,8 @@ class RowWriter {
 };
 
 /// Splits `task`, which counts [outer, parts, runs of `columns` columns], into the coordinates of a site.
-inline void locate(Writer& out, const Space& space, std::string task, int64_t columns, RowSite& site) {
-  const auto split = [&](std::string_view stem, int64_t count) {
+inline void locate(Writer& out, const Space& space, std::string task, Size columns, RowSite& site) {
+  const auto split = [&](std::string_view stem, Size count) {
     const std::string rest = out.position("q", out.quotient(task, count));
     return out.position(stem, fmt::format("{} - {} * {}", std::exchange(task, rest), rest, out.size("period", count)));
   };
@@ -278,8 +278,8 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
   const Space& space = section.space;
   const ReductionShape shape = reduction_shape(out.graph, section, out.target);
   const bool columns = space.inner > 1;
-  const int64_t task_columns = columns ? int64_t{shape.width} * shape.block : 1;
-  const int64_t tasks = space.outer * space.parts * ceil_div(space.inner, task_columns);
+  const Size task_columns = columns ? int64_t{shape.width} * shape.block : 1;
+  const Size tasks = space.outer * space.parts * ceil_div(space.inner, task_columns);
   Launch& launch = out.draft.launch;
   launch.source.kind = columns || space.parts > 1 || space.outer == 1 ? "reduce" : "row";
   launch.source.group_size = shape.team * shape.teams;
@@ -292,9 +292,9 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
   RowSite site;
   const std::string count = out.size("tasks", tasks);
   if (!out.target.gpu) {
-    const int64_t work = part_length(space) * std::min(space.inner, task_columns);
-    const int64_t even = space.elements() / hardware::groups_a_core / out.target.compute_units;
-    const int64_t each = ceil_div(std::clamp<int64_t>(even, hardware::least_cpu_share, hardware::most_cpu_share), work);
+    const Size work = part_length(space) * lesser(space.inner, task_columns);
+    const Size even = space.elements() / hardware::groups_a_core / out.target.compute_units;
+    const Size each = ceil_div(clamped(even, hardware::least_cpu_share, hardware::most_cpu_share), work);
     launch.command.groups = ceil_div(tasks, each);
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
 #include <optional>
 
 #include "../base/hardware.hpp"
@@ -13,16 +12,26 @@ namespace kiln::detail {
 
 namespace reduction_shapes {
 
+inline constexpr int64_t slight_length = 2048;
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
 inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
 
 /// The largest power of two up to `wanted`, within [1, limit].
-inline int power_of_two(int64_t wanted, int64_t limit) {
-  return static_cast<int>(std::bit_floor(static_cast<uint64_t>(std::clamp<int64_t>(wanted, 1, limit))));
+inline int power_of_two(Size wanted, Size limit) { return static_cast<int>(power_below(lesser(wanted, limit))); }
+
+/// How long a line of this length may get before it needs another kernel.
+inline int64_t allowance(Size length) {
+  return length.varies() ? power_above(std::max<int64_t>(8 * hint(length), 64)) : length;
 }
 
-inline int64_t filling_items(const Target& target) { return int64_t{hardware::filling_items} * target.compute_units; }
+/// A team of `most`, a power of two, or fewer if each still has at most one element. That changes no bit: members with
+/// none hold the identity, and go first in the team's tree.
+inline int covering_team(Size length, Size most) {
+  const int team = power_of_two(power_above(allowance(length)), hint(most));
+  guard(lesser(length, team) == lesser(length, most));
+  return team;
+}
 
 /// The 32-bit registers in which each member of a work-group may keep its part of a row.
 inline int row_words(int group_size, const Target& target) {
@@ -45,8 +54,8 @@ inline std::vector<ReductionShape::Staged> stageable(const Graph& graph, const S
 
 inline std::optional<ReductionShape> staged_rows(const Graph& graph, const Section& section, const Target& target,
                                                  int width) {
-  const int64_t length = section.space.length;
-  if (length > 32 || std::has_single_bit(static_cast<uint64_t>(length))) return std::nullopt;
+  const Size length = section.space.length;
+  if (length > 32 || power_below(length) == length) return std::nullopt;
   ReductionShape shape{.width = width, .staged = stageable(graph, section)};
   if (std::ranges::none_of(shape.staged, &ReductionShape::Staged::written)) return std::nullopt;
   keep_row(shape, section, row_words(128, target));
@@ -59,18 +68,38 @@ inline std::optional<ReductionShape> staged_rows(const Graph& graph, const Secti
   return shape.teams >= 64 ? std::optional(shape) : std::nullopt;
 }
 
+/// So little work takes the time of its launch, whatever the kernel. So it gets one for many lengths, with no vectors.
+inline ReductionShape slight_rows(const Section& section, int64_t largest, const Target& target) {
+  const Space& space = section.space;
+  ReductionShape shape{.team = covering_team(space.length, power_of_two(256, largest))};
+  shape.teams = power_of_two(256 / shape.team, largest / shape.team);
+  guard(space.outer * shape.team <= 64 * hardware::filling(target));
+  if (order_passes(section, false).passes.size() == 1) return shape;
+  const int words = row_words(shape.team * shape.teams, target);
+  if (!space.length.varies()) {
+    keep_row(shape, section, words);
+  } else if (const int64_t slots = ceil_div(std::min(allowance(space.length), slight_length), shape.team);
+             slots * order_passes(section, true).live_words <= words) {
+    guard(space.length <= slots * shape.team);
+    shape.slots = static_cast<int>(slots);
+  }
+  return shape;
+}
+
 inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const Target& target) {
   const Space& space = section.space;
-  ReductionShape shape{.width = aligned_width(graph, section, space.elements(), 4)};
-  while (space.length % shape.width != 0) shape.width /= 2;
+  const int64_t largest = std::min<int64_t>(target.max_group_size, target.local_bytes / 8);
+  if (space.elements() < hardware::filling(target) && space.length <= slight_length)
+    return slight_rows(section, largest, target);
+  ReductionShape shape{.width =
+                           static_cast<int>(gcd_of(aligned_width(graph, section, space.elements(), 4), space.length))};
   const bool small = is_small(space, target);
   if (const auto staged = small ? std::nullopt : staged_rows(graph, section, target, shape.width)) return *staged;
-  const int64_t vectors = ceil_div(part_length(space), shape.width);
+  const Size vectors = ceil_div(part_length(space), shape.width);
   const bool one_pass = order_passes(section, false).passes.size() == 1;
   // Enough loads in flight for each member, unless that would leave the device empty.
-  const int64_t busy = std::max(space.elements() / shape.width / filling_items(target), int64_t{1});
-  const int64_t each = std::min<int64_t>(busy, one_pass ? 16 : shape.width == 1 ? 4 : 2);
-  const int64_t largest = std::min<int64_t>(target.max_group_size, target.local_bytes / 8);
+  const Size busy = space.elements() / shape.width / hardware::filling(target);
+  const Size each = clamped(busy, 1, one_pass ? 16 : shape.width == 1 ? 4 : 2);
 
   const bool many_groups = small || space.results() >= int64_t{4} * target.compute_units;
   const int64_t most = many_groups && (one_pass || vectors <= 8192) ? 256 : hardware::group_items;
@@ -82,21 +111,21 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
 
 inline ReductionShape gpu_columns(const Graph& graph, const Section& section, const Target& target) {
   const Space& space = section.space;
-  const bool large = space.elements() >= 8 * filling_items(target);
-  ReductionShape shape{.width = large ? aligned_width(graph, section, space.elements(), 4) : 1};
-  while (space.inner % shape.width != 0) shape.width /= 2;
+  const bool large = space.elements() >= 8 * hardware::filling(target);
+  ReductionShape shape;
+  if (large) shape.width = static_cast<int>(gcd_of(aligned_width(graph, section, space.elements(), 4), space.inner));
   const int threads = power_of_two(256, std::min<int64_t>(target.max_group_size, target.local_bytes / 32));
   // The teams of a work-group read at least one 32-byte sector of each row together.
-  const int64_t wanted = 2 * filling_items(target) / (space.results() / shape.width);
+  const Size wanted = 2 * hardware::filling(target) / (space.results() / shape.width);
   const int64_t neighbours = power_of_two(2 * (space.inner / shape.width) - 1, large ? 16 : 8);
-  shape.team = power_of_two(std::min(wanted, part_length(space) / 2), std::max<int64_t>(threads / neighbours, 1));
+  shape.team = covering_team(part_length(space), power_below(lesser(wanted, threads / neighbours)));
   shape.teams = threads / shape.team;
   return shape;
 }
 
 inline ReductionShape on_cpu(const Section& section, const Target& target) {
   const Space& space = section.space;
-  const int64_t along = space.inner > 1 ? space.inner : space.length;
+  const Size along = space.inner > 1 ? space.inner : space.length;
   const int width = cpu_width(section, target, along);
   ReductionShape shape{.width = along < 8 ? 1 : width};
   if (space.inner > 1) {
@@ -111,12 +140,12 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
 }  // namespace reduction_shapes
 
 KILN_INLINE void keep_row(ReductionShape& shape, const Section& section, int words) {
-  const int64_t turn = int64_t{shape.team} * shape.width, needed = ceil_div(section.space.length, turn);
-  const int64_t slots = needed <= 8 ? needed : ceil_div(needed, 4) * 4;
+  const int64_t turn = int64_t{shape.team} * shape.width;
+  const Size needed = ceil_div(section.space.length, turn), slots = needed <= 8 ? needed : ceil_div(needed, 4) * 4;
   if (section.space.parts > 1 || slots * shape.width * std::max(order_passes(section, true).live_words, 1) > words)
     return;
   shape.slots = static_cast<int>(slots);
-  shape.sure_slots = shape.slots - (slots * turn == section.space.length ? 0 : needed <= 8 ? 1 : 4);
+  shape.sure_slots = shape.slots - (always_equal(slots * turn, section.space.length) ? 0 : needed <= 8 ? 1 : 4);
 }
 
 KILN_INLINE ReductionShape reduction_shape(const Graph& graph, const Section& section, const Target& target) {

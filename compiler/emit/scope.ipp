@@ -71,23 +71,22 @@ KILN_INLINE void Scope::store_all() {
   store(stores);
 }
 
-KILN_INLINE int aligned_width(const Graph& graph, const Section& section, int64_t positions, int limit) {
-  int width = limit;
+KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size positions, int limit) {
+  Size width = gcd_of(positions, limit);
   for (const Instruction& instruction : section.code) {
     if (!moves_memory(instruction) || instruction.access.layout.size() != positions) continue;
-    if (instruction.access.layout.innermost().stride == 1) width = std::min(width, 16 / size_of(instruction.dtype));
-    while (!vectorises(graph, instruction.access, width)) width /= 2;
+    if (instruction.access.layout.innermost().stride == 1) width = lesser(width, 16 / size_of(instruction.dtype));
+    width = lesser(width, widest_vector(graph, instruction.access, limit));
   }
-  while (positions % width != 0) width /= 2;
   return width;
 }
 
-KILN_INLINE int cpu_width(const Section& section, const Target& target, int64_t run) {
+KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run) {
   const bool waits = std::ranges::any_of(section.code, [](const Instruction& instruction) {
     return instruction.code == Instruction::Code::apply && row_of(instruction.op).cost >= row_of(Op::exp).cost;
   });
-  const bool short_runs = run < 128 && run < section.space.elements();
-  return std::min(target.vector_bytes / 4 * (waits && !short_runs ? 2 : 1), 16);
+  const int width = std::min(target.vector_bytes / 4, 16);
+  return width < 16 && waits && (run >= section.space.elements() || run >= 128) ? 2 * width : width;
 }
 
 }  // namespace kiln::detail

@@ -35,7 +35,7 @@ struct Draft {
 struct Storage {
   std::string pointer;
   std::string_view space = "global";
-  int64_t rows = 0;  // if not 0, the value has so many rows, and only the current one is here
+  Size rows = 0;  // if not 0, the value has so many rows, and only the current one is here
 };
 
 class Writer {
@@ -70,10 +70,13 @@ class Writer {
   KILN_INLINE std::string parameter(std::string type, std::string_view stem, const PlanArgument& argument);
 
   /// A size is an argument, so that a new one compiles nothing. Equal sizes with one stem share it.
-  KILN_INLINE std::string size(std::string_view stem, int64_t value);
+  KILN_INLINE std::string size(std::string_view stem, Size value);
 
   /// `position` / `divisor`, for a position that is not negative.
-  KILN_INLINE std::string quotient(const std::string& position, int64_t divisor, int width = 1);
+  KILN_INLINE std::string quotient(const std::string& position, Size divisor, int width = 1);
+
+  /// Whether the kernel may rely on `size` being a multiple of `width`, a power of two.
+  KILN_INLINE bool divides(int width, Size size) const;
 
   KILN_INLINE std::string scalar(int value);
 
@@ -104,6 +107,7 @@ class Writer {
   const Graph& graph;
   const Target& target;
   Draft draft;
+  Size elements = 0;         // of the kernel's space
   std::string prefix;        // of parameters
   bool exact_sizes = false;  // sizes are written as numbers
   bool no_aliases = true;    // nothing is overwritten in place

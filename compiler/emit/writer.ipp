@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "../base/convert.hpp"
+#include "../base/hardware.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {
@@ -15,8 +16,8 @@ inline bool in_identifier(char c) {
 }
 
 /// The multiplier, with the shift in the high word.
-inline int64_t reciprocal(int64_t divisor) {
-  const auto d = static_cast<uint64_t>(divisor);
+inline int64_t reciprocal(int64_t divisor, int64_t /*unused*/) {
+  const auto d = static_cast<uint64_t>(std::clamp<int64_t>(divisor, 1, INT32_MAX));
   return static_cast<int64_t>(division_multiplier(d) | static_cast<uint64_t>(std::bit_width(d - 1)) << 32);
 }
 
@@ -64,22 +65,26 @@ KILN_INLINE std::string Writer::shared(const std::string& key, std::string type,
   return name;
 }
 
-KILN_INLINE std::string Writer::size(std::string_view stem, int64_t value) {
+KILN_INLINE std::string Writer::size(std::string_view stem, Size value) {
   const bool wide = draft.index == "long";
   if (exact_sizes) return fmt::format("{}{}", value, wide ? "L" : "");
-  return shared(fmt::format("{} {}", stem, value), index(), stem,
+  return shared(fmt::format("{} {}", stem, key_of(value)), index(), stem,
                 {.size = static_cast<uint8_t>(wide ? 8 : 4), .value = value});
 }
 
-KILN_INLINE std::string Writer::quotient(const std::string& position, int64_t divisor, int width) {
+KILN_INLINE std::string Writer::quotient(const std::string& position, Size divisor, int width) {
   if (exact_sizes || draft.index == "long") return fmt::format("{} / {}", position, size("period", divisor));
   const std::string name = vector_of("quotient_of", width);
   helper(fmt::format(
       "{0} {1}({0} i, uint2 by) {{\n  return as_{0}((mul_hi(as_u{0}(i), (u{0})(by.x)) + as_u{0}(i)) >> by.y);\n}}\n",
       index(width), name));
-  const std::string by =
-      shared(fmt::format("by {}", divisor), "uint2", "reciprocal", {.value = writing::reciprocal(divisor)});
+  const std::string by = shared(fmt::format("by {}", key_of(divisor)), "uint2", "reciprocal",
+                                {.value = formula_of(writing::reciprocal, divisor)});
   return fmt::format("{}({}, {})", name, position, by);
+}
+
+KILN_INLINE bool Writer::divides(int width, Size size) const {
+  return safe_width(gcd_of(size, width), elements, hardware::filling(target)) == width;
 }
 
 KILN_INLINE std::string Writer::scalar(int value) {
@@ -114,14 +119,14 @@ KILN_INLINE Storage Writer::storage(int value, bool written) {
 
 KILN_INLINE std::string Writer::pointer(const Storage& storage, const Access& access) {
   const Value& value = graph[access.value];
-  const int64_t offset = access.layout.offset;
+  const Size offset = access.layout.offset;
   if (exact_sizes) return offset == 0 ? storage.pointer : fmt::format("({} + {})", storage.pointer, offset);
   if (!value.floating() && access.layout.is_identity(value.size)) return storage.pointer;
   const PlanArgument argument{.kind = value.floating() ? PlanArgument::Kind::offset : PlanArgument::Kind::constant,
                               .index = value.floating() ? static_cast<int>(value.number) : -1,
                               .value = offset};
   return fmt::format("({} + {})", storage.pointer,
-                     shared(fmt::format("offset {} {}", access.value, offset), "long", "offset", argument));
+                     shared(fmt::format("offset {} {}", access.value, key_of(offset)), "long", "offset", argument));
 }
 
 KILN_INLINE void Writer::helper(std::string text) {

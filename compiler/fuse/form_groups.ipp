@@ -52,7 +52,7 @@ class Grouper {
     bool output = false;
     int cost = load_cost;  // of one element, back to what is in memory anyway
     int reduction = -1;    // a reduction that it follows from, element for element
-    int64_t held = 0;      // the bytes of other kernels' results that it keeps alive until it is computed
+    Size held = 0;         // the bytes of other kernels' results that it keeps alive until it is computed
     bool urgent = false;   // those are so many that it is stored at once
     std::vector<int> uses;
   };
@@ -77,7 +77,7 @@ class Grouper {
     Facts& facts = facts_[id];
     if (most_gathered_ == INT64_MAX) return;
     for (const int input : value.inputs) facts.held += facts_[input].held;
-    facts.urgent = facts.held > std::max(most_gathered_, 4 * value.bytes());
+    facts.urgent = facts.held > greater(most_gathered_, 4 * value.bytes());
     const bool fuses = value.kind == Kind::map || value.kind == Kind::gather || value.kind == Kind::reduce;
     if (value.kind != Kind::view && !value.inputs.empty() && (facts.urgent || !fuses)) facts.held = value.bytes();
   }
@@ -235,7 +235,8 @@ class Grouper {
       const Instance& instance = state_.instances[use];
       if (instance.from_memory || instance.computed || instance.layout.size() > graph_[id].size) continue;
       if (instance.layout.uniform()) continue;
-      const int first = first_use.try_emplace({state_.group_of(use).stage, instance.layout.offset}, use).first->second;
+      const int first =
+          first_use.try_emplace({state_.group_of(use).stage, key_of(instance.layout.offset)}, use).first->second;
       const int into = state_.find(state_.instances[first].group), from = state_.find(instance.group);
       const Group &a = state_.groups[into], &b = state_.groups[from];
       if (into != from && state_.instances[first].layout == instance.layout && state_.combined(a, b))
@@ -285,10 +286,9 @@ class Grouper {
   /// Computes the value in each group that uses it, if it is nearly free or they want different parts of it.
   bool recompute(int id) {
     const std::vector<int>& uses = facts_[id].uses;
-    int64_t evaluations = 0;
+    Size evaluations = 0;
     for (const int use : uses) evaluations += state_.instances[use].layout.size();
-    const bool disjoint = evaluations <= graph_[id].size && uses.size() <= max_copies;
-    if (!disjoint && facts_[id].cost > nearly_free_) return false;
+    if (facts_[id].cost > nearly_free_ && (uses.size() > max_copies || evaluations > graph_[id].size)) return false;
     std::map<int, Group> grown;
     for (const int use : uses) {
       Group& group =
@@ -374,7 +374,7 @@ class Grouper {
       return single && layouts.front().is_identity(value.size) ? "" : "it is read through a view";
     }
     if (stored) return single && layouts.front().permutes(value.size) ? "" : "it is needed whole, and read in parts";
-    int64_t evaluations = 0;
+    Size evaluations = 0;
     for (const Layout& layout : layouts) evaluations += layout.size();
     if (evaluations <= value.size) return {};
     if (!single) return "it is read through overlapping views";

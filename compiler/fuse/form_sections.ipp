@@ -88,7 +88,7 @@ class Lowerer {
 
   /// A group that went by rows for a reduction which in the end stayed outside is a map again.
   void settle_space() {
-    const int64_t elements = section_.space.elements();
+    const Size elements = section_.space.elements();
     const auto reads = [](const Instruction& instruction) {
       return instruction.code == Code::load || instruction.code == Code::iota;
     };

@@ -37,7 +37,7 @@ struct Group {
   std::string_view reason;  // why the kernel ends here
   int ops = 0;
   int argument_bytes = 0;    // at most
-  int64_t written = 0;       // the bytes of the values that started it
+  Size written = 0;          // the bytes of the values that started it
   std::vector<int> reads{};  // the instances that the hero reads from memory
   std::vector<Piece> pieces{};
   int merged_into = -1;

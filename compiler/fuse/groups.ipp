@@ -21,7 +21,7 @@ inline std::optional<Space> common_space(const Space& a, const Space& b) {
   if (a == b) return a;
   if (a.length > 1 && b.length > 1) return std::nullopt;
   const Space& wide = a.length > 1 ? a : b;
-  const int64_t count = (a.length > 1 ? b : a).elements();
+  const Size count = (a.length > 1 ? b : a).elements();
   if (count == wide.elements() || (wide.parts == 1 && count == wide.results())) return wide;
   return std::nullopt;
 }

@@ -54,7 +54,7 @@ inline bool try_join(const Graph& graph, Groups& state, int producer, int group,
 
 /// Whether the values that the plan makes for the group are much larger than its own.
 inline bool holds_much(const Graph& graph, const Groups& state, const Group& group, const std::vector<int>& loads) {
-  int64_t elements = 0, bytes = 0;
+  Size elements = 0, bytes = 0;
   std::set<int> held;
   for (const int load : loads) held.insert(state.instances[load].value);
   for (const int id : held) {

@@ -21,7 +21,7 @@ KILN_INLINE Reading through_views(const Graph& graph, int value, const Layout& l
 KILN_INLINE Reading strided_operand(const Graph& graph, const Value& product, int operand);
 
 /// In bytes, up to 64, of the element at `offset` from the start of `value`.
-KILN_INLINE int alignment_of(const Value& value, int64_t offset);
+KILN_INLINE Size alignment_of(const Value& value, Size offset);
 
 KILN_INLINE Product describe_product(const Graph& graph, const Value& product);
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 
 #include "operand.hpp"
 
@@ -9,22 +8,21 @@ namespace kiln::detail {
 
 namespace operands {
 
-inline double multiply_adds(const Contraction& what) {
+inline Size multiply_adds(const Contraction& what) {
   using enum ProductSpec::Form;
-  const auto elements = [](const Shape& shape) { return static_cast<double>(shape.elements()); };
-  if (what.spec.form == matmul) return elements(what.result) * static_cast<double>(what.a[what.a.size() - 1]);
-  const Shape& output = what.spec.form == convolution ? what.result : what.spec.form == input_grad ? what.a : what.b;
-  const Shape& weights = what.spec.form == weight_grad ? what.result : what.b;
-  return elements(output) * elements(weights) / static_cast<double>(weights[0]);
+  if (what.spec.form == matmul) return work_of(what.result.elements(), what.a[what.a.size() - 1]);
+  const Sizes& output = what.spec.form == convolution ? what.result : what.spec.form == input_grad ? what.a : what.b;
+  const Sizes& weights = what.spec.form == weight_grad ? what.result : what.b;
+  return work_of(output.elements(), weights.elements() / weights[0]);
 }
 
 /// A cast in the loads is done again for each tile that needs the element, and keeps a GPU from copying tiles while it
 /// multiplies. Storing it instead costs a pass over memory and perhaps a launch, and one that widens leaves the product
 /// more bytes to read. The limits are where the two ways crossed on an H200.
-inline bool cast_is_worth_storing(const Contraction& what, int64_t elements, bool widens) {
-  constexpr double worth_a_launch = 1 << 25;
-  const double many_uses = widens ? 256 : 32;
-  return multiply_adds(what) > std::max(many_uses * static_cast<double>(elements), worth_a_launch);
+inline bool cast_is_worth_storing(const Contraction& what, Size elements, bool widens) {
+  constexpr int64_t worth_a_launch = 1 << 25;
+  const int64_t many_uses = widens ? 256 : 32;
+  return multiply_adds(what) > greater(work_of(elements, many_uses), worth_a_launch);
 }
 
 }  // namespace operands
@@ -41,14 +39,14 @@ KILN_INLINE Reading through_views(const Graph& graph, int value, const Layout& l
 
 KILN_INLINE Reading strided_operand(const Graph& graph, const Value& product, int operand) {
   const int value = product.inputs[operand];
-  const Shape& shape = operand == 0 ? product.contraction().a : product.contraction().b;
+  const Sizes& shape = operand == 0 ? product.contraction().a : product.contraction().b;
   const Reading whole{value, Layout::identity(graph[value].size)};
   const Reading viewed = through_views(graph, value, whole.layout);
   if (!strides_along(viewed.layout, shape)) return whole;
   const Value& source = graph[viewed.value];
   if (source.kind != Kind::map || source.op != Op::cast) return viewed;
   const bool widens = size_of(source.dtype) > size_of(graph[source.inputs[0]].dtype);
-  if (operands::cast_is_worth_storing(product.contraction(), std::min(source.size, graph[value].size), widens))
+  if (operands::cast_is_worth_storing(product.contraction(), lesser(source.size, graph[value].size), widens))
     return viewed;
   const Reading uncast = through_views(graph, source.inputs[0], viewed.layout);
   const Kind kind = graph[uncast.value].kind;
@@ -56,17 +54,15 @@ KILN_INLINE Reading strided_operand(const Graph& graph, const Value& product, in
   return in_memory && strides_along(uncast.layout, shape) ? uncast : viewed;
 }
 
-KILN_INLINE int alignment_of(const Value& value, int64_t offset) {
-  int start = 64;
-  if (value.floating()) start = value.window().aligned ? 16 : size_of(value.dtype);
-  return static_cast<int>(std::gcd(int64_t{start}, offset * size_of(value.dtype)));
+KILN_INLINE Size alignment_of(const Value& value, Size offset) {
+  return gcd_of(value.floating() ? value.window().alignment : Size(64), offset * size_of(value.dtype));
 }
 
 KILN_INLINE Product describe_product(const Graph& graph, const Value& product) {
   const Contraction& contraction = product.contraction();
-  const auto operand = [&](int input, const Shape& shape) {
+  const auto operand = [&](int input, const Sizes& shape) {
     const auto [value, layout] = strided_operand(graph, product, input);
-    return ProductOperand{shape, strides_along(layout, shape).value_or(Strides{}), graph[value].dtype,
+    return ProductOperand{shape, strides_along(layout, shape).value_or(Sizes{}), graph[value].dtype,
                           alignment_of(graph[value], layout.offset)};
   };
   return {.spec = contraction.spec,

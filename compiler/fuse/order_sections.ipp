@@ -38,7 +38,7 @@ class Sequencer {
   int64_t peak(const std::vector<int>& stages) const {
     std::vector<Lifetime> lifetimes(graph_.values.size());
     for (size_t k = 0; k < effects_.size(); ++k) {
-      for (const int value : effects_[k].writes) lifetimes[value].bytes = graph_[value].bytes();
+      for (const int value : effects_[k].writes) lifetimes[value].bytes = bytes_of(value);
       for (const int value : effects_[k].writes) lifetimes[value].touch(-stages[k]);
       for (const int value : effects_[k].reads) lifetimes[value].touch(-stages[k]);
     }
@@ -71,9 +71,11 @@ class Sequencer {
     int64_t bytes = 0;               // written
   };
 
+  int64_t bytes_of(int value) const { return rough_bytes(graph_[value].bytes()); }
+
   void note_accesses(const Section& section, Effects& effects) const {
     using Code = Instruction::Code;
-    for (const int result : effects.writes) effects.bytes += graph_[result].bytes();
+    for (const int result : effects.writes) effects.bytes += bytes_of(result);
     for (const Access& access : section.reads) effects.reads.push_back(access.value);
     for (const Instruction& instruction : section.code) {
       if (instruction.code == Code::load || instruction.code == Code::gather)
@@ -81,7 +83,7 @@ class Sequencer {
       if (instruction.code != Code::store) continue;
       const Value& value = graph_[instruction.access.value];
       effects.writes.push_back(instruction.access.value);
-      effects.bytes += instruction.access.layout.size() * size_of(value.dtype);
+      effects.bytes += rough_bytes(instruction.access.layout.size() * size_of(value.dtype));
       if (value.has_base()) effects.reads.push_back(value.inputs[0]);
     }
   }
@@ -98,13 +100,13 @@ class Sequencer {
     }
     std::vector<int64_t> freed(sections_.size());
     for (int id = 0; id < graph_.size(); ++id) {
-      if (last_reader[id] >= 0 && !writers_[id].empty()) freed[last_reader[id]] += graph_[id].bytes();
+      if (last_reader[id] >= 0 && !writers_[id].empty()) freed[last_reader[id]] += bytes_of(id);
     }
     for (int id = 0; id < graph_.size(); ++id) {
       int64_t by_pieces = 0;
       for (const int k : writers_[id]) by_pieces += freed[k];
       if (graph_[id].kind != Kind::place) continue;
-      if (by_pieces > graph_[id].bytes() && !graph_[id].placement().has_base) continue;
+      if (by_pieces > bytes_of(id) && !graph_[id].placement().has_base) continue;
       for (const int k : writers_[id]) {
         if (effects_[k].writes.size() == 1) moments[k] = {graph_[id].made, id};
       }
@@ -155,7 +157,7 @@ KILN_INLINE int64_t eager_peak(const Graph& graph) {
   for (const int id : sequencing::sorted_by(graph.values.size(), [&](int value) { return graph[value].made; })) {
     const Value& value = graph[id];
     holder[id] = value.kind == Kind::view ? holder[value.inputs[0]] : id;
-    if (!value.inputs.empty()) lifetimes[id].bytes = value.bytes();
+    if (!value.inputs.empty()) lifetimes[id].bytes = rough_bytes(value.bytes());
     lifetimes[holder[id]].touch(++time);
     for (const int input : value.inputs) lifetimes[holder[input]].touch(time);
   }

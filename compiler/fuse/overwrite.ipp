@@ -45,7 +45,7 @@ inline Saving packed(const Layout& layout) {
   for (const Layout::Axis axis : axes) {
     if (axis.stride != 0) saving.from.append(axis);
   }
-  int64_t period = 1;
+  Size period = 1;
   for (size_t k = axes.size(); k-- > 0;) {
     if (axes[k].stride != 0) axes[k].stride = std::exchange(period, period * axes[k].size);
   }
@@ -56,7 +56,7 @@ inline Saving packed(const Layout& layout) {
 /// Of a product's operand, which must keep its strides.
 inline Saving spanned(Layout layout) {
   const auto [low, high] = layout.bounds();
-  const int64_t start = low - low % operand_alignment;
+  const Size start = low - low % operand_alignment;
   layout.offset -= start;
   return {Layout::strided(high - start + 1, 1, start), layout};
 }
@@ -209,19 +209,19 @@ class Overwriter {
       return;
     }
     std::vector<Hazard> hazards = hazards_of(place);
-    const int64_t size = graph_[place].size;
-    int64_t covered = 0, saved = 0;
+    const Size size = graph_[place].size;
+    Size covered = 0, saved = 0;
     for (const Layout& piece : graph_[place].placement().pieces) covered += piece.size();
-    int64_t aside = covered;
+    Size aside = covered;
     for (const Hazard& hazard : hazards) {
       if (!hazard.urgent || hazard.movable) continue;
-      const int64_t cost = is_opaque(hazard.use) ? size : saving_for(hazard.use).from.size();
+      const Size cost = is_opaque(hazard.use) ? size : saving_for(hazard.use).from.size();
       saved += cost;
       if (stage(hazard.use) < memory(place).last) aside += cost;
     }
     if (std::ranges::any_of(hazards, &Hazard::urgent)) {
       // The launch that it saves is worth a little more.
-      const int64_t in_place = std::min(saved, aside);
+      const Size in_place = lesser(saved, aside);
       if (!sparing_ && size - covered <= in_place + covered / 8 && fill_rest(place)) return;
       if (in_place >= size) return;
       if (aside < saved) {

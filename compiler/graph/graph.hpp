@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "../base/size_tape.hpp"
 #include "operation.hpp"
 #include "signature.hpp"
 
@@ -20,15 +21,16 @@ struct Value : Operation {
 
 struct Graph {
   struct InputBuffer {
-    int64_t donated_bytes = 0;  // its size, if nothing needs it after this graph; else 0
+    Size donated_bytes = 0;  // its size, if nothing needs it after this graph; else 0
   };
 
   std::vector<Value> values;
   std::vector<int> outputs;  // the values to be left in memory
   std::vector<int> checks;   // the values that hold each check's number, until the first pass
   std::vector<InputBuffer> buffers;
-  std::set<std::string> notes;  // for people, on what was decided
-  bool simple = false;          // a Builder has made it, so there is nothing left to simplify
+  std::set<std::string> notes;     // for people, on what was decided
+  std::shared_ptr<SizeTape> tape;  // if some of its sizes are formulas. Only the compiler's input has it
+  bool simple = false;             // a Builder has made it, so there is nothing left to simplify
 
   const Value& operator[](int value) const { return values[static_cast<size_t>(value)]; }
   int size() const { return static_cast<int>(values.size()); }
@@ -46,10 +48,10 @@ struct Schedule;
 /// stacked.
 struct Loop {
   Graph body;
-  int64_t length = 0;
+  Size length = 0;
   bool reverse = false;
   int carries = 0, sequences = 0;
-  Digest digest;                               // of all the above
+  Digest digest;                               // of all the above but the length
   std::shared_ptr<const Schedule> schedule{};  // once it is to be one kernel, whose sources are then its inputs
 };
 

@@ -10,6 +10,7 @@
 
 #include "../base/linkage.hpp"
 #include "../base/shape.hpp"
+#include "../base/size.hpp"
 
 namespace kiln::detail {
 
@@ -25,20 +26,20 @@ using Strides = std::array<int64_t, max_rank>;
 class Layout {
  public:
   struct Axis {
-    int64_t size, stride;
+    Size size, stride;
     bool operator==(const Axis&) const = default;
   };
 
   /// One element, at `first`.
-  explicit Layout(int64_t first = 0) : offset(first) {}
+  explicit Layout(Size first = 0) : offset(first) {}
 
-  static Layout identity(int64_t size) { return strided(size, 1); }
-  static Layout strided(int64_t size, int64_t stride, int64_t first = 0) {
+  static Layout identity(Size size) { return strided(size, 1); }
+  static Layout strided(Size size, Size stride, Size first = 0) {
     Layout layout(first);
     layout.append({size, stride});
     return layout;
   }
-  KILN_INLINE static Layout of(const Shape& shape, const Strides& strides, int64_t first = 0);
+  KILN_INLINE static Layout of(const Shape& shape, const Strides& strides, Size first = 0);
 
   /// Adds an innermost axis. Returns false if there is no room.
   bool append(Axis axis) {
@@ -55,29 +56,36 @@ class Layout {
   std::span<const Axis> axes() const { return {axes_.data(), rank_}; }
   Axis innermost() const { return rank_ == 0 ? Axis{1, 0} : axes_[rank_ - 1]; }
 
-  int64_t size() const {
-    int64_t product = 1;
+  Size size() const {
+    Size product = 1;
     for (const Axis& axis : axes()) product *= axis.size;
     return product;
   }
 
   bool contiguous() const { return rank_ == 0 || (rank_ == 1 && axes_[0].stride == 1); }
-  bool is_identity(int64_t elements) const { return contiguous() && offset == 0 && size() == elements; }
+  bool is_identity(Size elements) const { return contiguous() && offset == 0 && size() == elements; }
 
   /// Whether every position maps to the same element.
   bool uniform() const { return rank_ == 0 || (rank_ == 1 && axes_[0].stride == 0); }
 
   /// The lowest and the highest element reached.
-  KILN_INLINE std::pair<int64_t, int64_t> bounds() const;
+  KILN_INLINE std::pair<Size, Size> bounds() const;
 
   /// Whether it reaches each of `elements` exactly once.
-  KILN_INLINE bool permutes(int64_t elements) const;
+  KILN_INLINE bool permutes(Size elements) const;
 
   bool operator==(const Layout& other) const {
     return offset == other.offset && std::ranges::equal(axes(), other.axes());
   }
 
-  int64_t offset;
+  /// Shows `visit` each of its numbers, which it may exchange for equal ones.
+  template <class Self, class Visit>
+  static void each_size(Self& layout, Visit&& visit) {
+    visit(layout.offset);
+    for (size_t k = 0; k < layout.rank_; ++k) visit(layout.axes_[k].size), visit(layout.axes_[k].stride);
+  }
+
+  Size offset;
 
  private:
   size_t rank_ = 0;
@@ -90,7 +98,7 @@ KILN_INLINE Strides dense_strides(const Shape& shape);
 KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& second);
 
 /// `count` copies of a layout that has room for another axis, `spacing` apart.
-KILN_INLINE Layout repeated(const Layout& layout, int64_t count, int64_t spacing);
+KILN_INLINE Layout repeated(const Layout& layout, Size count, Size spacing);
 
 /// Of a layout that permutes.
 KILN_INLINE Layout inverse(const Layout& layout);
@@ -99,23 +107,23 @@ KILN_INLINE Layout inverse(const Layout& layout);
 struct Cut {
   Layout outer, inner;
 };
-KILN_INLINE std::optional<Cut> cut(const Layout& layout, int64_t inner);
+KILN_INLINE std::optional<Cut> cut(const Layout& layout, Size inner);
 
 /// The layout's stride along each axis of `shape`, if it has one.
-KILN_INLINE std::optional<Strides> strides_along(const Layout& layout, const Shape& shape);
+KILN_INLINE std::optional<Sizes> strides_along(const Layout& layout, const Sizes& shape);
 
 /// Positions as [outer, length, inner], of which a reduction folds the middle. A "row" is one (outer, inner) pair.
 struct Space {
-  int64_t outer = 1, length = 1, inner = 1;
-  int64_t parts = 1;  // above 1, each row is folded in so many runs, giving [outer, parts, inner]
+  Size outer = 1, length = 1, inner = 1;
+  Size parts = 1;  // above 1, each row is folded in so many runs, giving [outer, parts, inner]
 
-  int64_t elements() const { return outer * length * inner; }
-  int64_t results() const { return outer * parts * inner; }
+  Size elements() const { return outer * length * inner; }
+  Size results() const { return outer * parts * inner; }
   bool operator==(const Space&) const = default;
 };
 
 /// The length of a run, but for a row's last.
-constexpr int64_t part_length(const Space& space) {
+inline Size part_length(const Space& space) {
   return space.parts == 1 ? space.length : ceil_div(ceil_div(space.length, space.parts), 16) * 16;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
+#include <vector>
 
 #include "layout.hpp"
 
@@ -17,7 +17,7 @@ class Reversed {
     ++count_;
   }
 
-  std::optional<Layout> finish(int64_t offset) const {
+  std::optional<Layout> finish(Size offset) const {
     if (count_ > axes_.size()) return std::nullopt;
     Layout layout(offset);
     for (size_t k = count_; k-- > 0;) {
@@ -35,35 +35,35 @@ class Reversed {
 inline auto by_stride(const Layout& layout) {
   struct Entry {
     Layout::Axis axis;
-    int64_t period;
+    Size period;
   };
   std::vector<Entry> entries;
-  int64_t period = layout.size();
+  Size period = layout.size();
   for (const Layout::Axis axis : layout.axes()) entries.push_back({axis, period /= axis.size});
-  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::abs(entry.axis.stride); });
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return magnitude(entry.axis.stride); });
   return entries;
 }
 
 }  // namespace layouts
 
-KILN_INLINE Layout Layout::of(const Shape& shape, const Strides& strides, int64_t first) {
+KILN_INLINE Layout Layout::of(const Shape& shape, const Strides& strides, Size first) {
   Layout layout(first);
   for (int axis = 0; axis < shape.size(); ++axis) layout.append({shape[axis], strides[axis]});
   return layout;
 }
 
-KILN_INLINE std::pair<int64_t, int64_t> Layout::bounds() const {
-  int64_t low = offset, high = offset;
+KILN_INLINE std::pair<Size, Size> Layout::bounds() const {
+  Size low = offset, high = offset;
   for (const Axis& axis : axes()) (axis.stride < 0 ? low : high) += (axis.size - 1) * axis.stride;
   return {low, high};
 }
 
-KILN_INLINE bool Layout::permutes(int64_t elements) const {
+KILN_INLINE bool Layout::permutes(Size elements) const {
   if (size() != elements || bounds().first != 0) return false;
   if (contiguous()) return true;
-  int64_t expected = 1;
+  Size expected = 1;
   for (const auto& [axis, period] : layouts::by_stride(*this)) {
-    if (std::abs(axis.stride) != expected) return false;
+    if (magnitude(axis.stride) != expected) return false;
     expected *= axis.size;
   }
   return true;
@@ -84,14 +84,14 @@ KILN_INLINE Strides dense_strides(const Shape& shape) {
 KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& second) {
   const auto targets = second.axes();
   if (targets.size() <= 1) {
-    const int64_t scale = second.innermost().stride;
+    const Size scale = second.innermost().stride;
     Layout scaled(second.offset + first.offset * scale);
     for (const Layout::Axis axis : first.axes()) scaled.append({axis.size, axis.stride * scale});
     return scaled;
   }
 
-  Strides period{}, lowest{}, highest{};
-  int64_t offset = second.offset, positions = second.size();
+  std::array<Size, max_rank> period{}, lowest{}, highest{};
+  Size offset = second.offset, positions = second.size();
   for (size_t k = 0; k < targets.size(); ++k) {
     period[k] = positions /= targets[k].size;
     lowest[k] = highest[k] = first.offset / period[k] % targets[k].size;
@@ -104,10 +104,10 @@ KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& sec
     if (stride == 0) result.prepend({size, 0});
     while (stride != 0 && size > 1) {
       size_t k = 0;
-      while (period[k] > std::abs(stride)) ++k;
+      while (period[k] > magnitude(stride)) ++k;
       if (stride % period[k] != 0) return std::nullopt;
-      const int64_t step = stride / period[k];
-      const int64_t piece = std::min(size, ceil_div(targets[k].size, std::abs(step)));
+      const Size step = stride / period[k];
+      const Size piece = lesser(size, ceil_div(targets[k].size, magnitude(step)));
       (step < 0 ? lowest[k] : highest[k]) += (piece - 1) * step;
       if (piece < 2 || size % piece != 0 || lowest[k] < 0 || highest[k] >= targets[k].size) return std::nullopt;
       result.prepend({piece, step * targets[k].stride});
@@ -118,7 +118,7 @@ KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& sec
   return result.finish(offset);
 }
 
-KILN_INLINE Layout repeated(const Layout& layout, int64_t count, int64_t spacing) {
+KILN_INLINE Layout repeated(const Layout& layout, Size count, Size spacing) {
   Layout all = Layout::strided(count, spacing, layout.offset);
   for (const Layout::Axis axis : layout.axes()) all.append(axis);
   return all;
@@ -135,12 +135,12 @@ KILN_INLINE Layout inverse(const Layout& layout) {
   return result;
 }
 
-KILN_INLINE std::optional<Cut> cut(const Layout& layout, int64_t inner) {
+KILN_INLINE std::optional<Cut> cut(const Layout& layout, Size inner) {
   Cut parts{Layout(layout.offset), Layout()};
-  int64_t outer = layout.size() / inner;
+  Size outer = layout.size() / inner;
   if (outer * inner != layout.size()) return std::nullopt;
   for (const auto [size, stride] : layout.axes()) {
-    const int64_t taken = std::min(size, outer);
+    const Size taken = lesser(size, outer);
     if (size % taken != 0 || outer % taken != 0) return std::nullopt;
     parts.outer.append({taken, size / taken * stride});
     parts.inner.append({size / taken, stride});
@@ -149,8 +149,8 @@ KILN_INLINE std::optional<Cut> cut(const Layout& layout, int64_t inner) {
   return parts;
 }
 
-KILN_INLINE std::optional<Strides> strides_along(const Layout& layout, const Shape& shape) {
-  Strides strides{};
+KILN_INLINE std::optional<Sizes> strides_along(const Layout& layout, const Sizes& shape) {
+  Sizes strides = shape;
   Layout rest = layout;
   for (int axis = shape.size() - 1; axis >= 0; --axis) {
     const auto parts = cut(rest, shape[axis]);
@@ -162,6 +162,7 @@ KILN_INLINE std::optional<Strides> strides_along(const Layout& layout, const Sha
 }
 
 KILN_INLINE Layout narrow(const Layout& layout, const Space& space) {
+  if (std::ranges::count(layout.axes(), Size(), &Layout::Axis::stride) == 0) return layout;
   if (space.length == 1 || space.parts > 1 || layout.size() != space.elements()) return layout;
   const auto columns = cut(layout, space.inner);
   const auto rows = columns ? cut(columns->outer, space.length) : std::nullopt;

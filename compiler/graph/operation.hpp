@@ -37,7 +37,7 @@ enum class Kind : uint8_t {
 struct Window {
   int buffer = 0;
   bool whole = true;
-  bool aligned = true;  // to 16 bytes
+  Size alignment = 64;  // in bytes
 };
 
 /// Disjoint pieces. With a base, input 0 fills the rest; without one, the pieces cover everything.
@@ -55,7 +55,7 @@ struct Check {
 
 struct Contraction {
   ProductSpec spec;
-  Shape a, b, result;
+  Sizes a, b, result;
   int64_t parts = 1;  // as Product's
 };
 
@@ -77,7 +77,7 @@ struct Operation {
   Kind kind = Kind::scalar;
   Op op = Op::copy;
   DType dtype = f32;
-  int64_t size = 1;
+  Size size = 1;
   uint64_t number = 0;
   std::variant<std::monostate, Window, Layout, Space, Placement, Check, std::shared_ptr<const Contraction>,
                std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>>
@@ -93,7 +93,7 @@ struct Operation {
   const Snippet& snippet() const { return *std::get<std::shared_ptr<const Snippet>>(detail); }
   const Loop& loop() const { return *std::get<std::shared_ptr<const Loop>>(detail); }
 
-  int64_t bytes() const { return size * size_of(dtype); }
+  Size bytes() const { return size * size_of(dtype); }
   /// Of a Graph's value: a buffer whose window starts at a place that is known only when the plan runs.
   bool floating() const { return kind == Kind::buffer && !window().whole; }
   bool has_base() const { return kind == Kind::place && placement().has_base; }

@@ -7,7 +7,7 @@ namespace kiln::detail {
 
 KILN_INLINE std::vector<Operation> Operation::results() const {
   std::vector<Operation> all;
-  const auto add = [&](DType type, int64_t elements) {
+  const auto add = [&](DType type, Size elements) {
     all.push_back({.kind = Kind::result, .dtype = type, .size = elements, .number = all.size()});
   };
   if (kind == Kind::routine) {
@@ -17,7 +17,7 @@ KILN_INLINE std::vector<Operation> Operation::results() const {
   const Loop& scan = loop();
   for (const int output : scan.body.outputs) {
     const bool carry = static_cast<int>(all.size()) < scan.carries;
-    add(scan.body[output].dtype, scan.body[output].size * (carry ? 1 : scan.length));
+    add(scan.body[output].dtype, scan.body[output].size * (carry ? Size(1) : scan.length));
   }
   return all;
 }

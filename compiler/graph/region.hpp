@@ -25,6 +25,6 @@ KILN_INLINE std::optional<Overlap> overlap(const Layout& first, const Layout& se
 KILN_INLINE bool disjoint(const Layout& a, const Layout& b);
 
 /// The elements of an array that none of these pieces has.
-KILN_INLINE std::optional<std::vector<Layout>> complement(std::span<const Layout> pieces, int64_t elements);
+KILN_INLINE std::optional<std::vector<Layout>> complement(std::span<const Layout> pieces, Size elements);
 
 }  // namespace kiln::detail

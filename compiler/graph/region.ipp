@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <functional>
 #include <utility>
 
@@ -12,13 +11,13 @@ namespace kiln::detail {
 namespace regions {
 
 /// Falling pitches, down to 1. They make an element's number into digits, as a shape makes it into coordinates.
-using Frame = std::vector<int64_t>;
+using Frame = std::vector<Size>;
 
 inline Frame frame_for(const Layout& a, const Layout& b) {
   Frame pitches{1};
   for (const Layout* layout : {&a, &b}) {
     for (const Layout::Axis axis : layout->axes()) {
-      if (axis.stride != 0) pitches.push_back(std::abs(axis.stride));
+      if (axis.stride != 0) pitches.push_back(magnitude(axis.stride));
     }
   }
   std::ranges::sort(pitches, std::greater{});
@@ -28,14 +27,14 @@ inline Frame frame_for(const Layout& a, const Layout& b) {
 
 /// The values that one digit takes.
 struct Interval {
-  int64_t begin, end;
+  Size begin, end;
 };
 
 /// A layout in which each digit runs through an interval, whatever the others are.
 struct Box {
   struct Side {
     int digit;  // -1 where the layout repeats its elements
-    int64_t size;
+    Size size;
     bool backwards;
   };
   std::vector<Interval> digits;
@@ -44,8 +43,8 @@ struct Box {
 
 inline std::optional<Box> box_of(const Layout& layout, const Frame& frame) {
   Box box;
-  int64_t lowest = layout.bounds().first;
-  for (const int64_t pitch : frame) {
+  Size lowest = layout.bounds().first;
+  for (const Size pitch : frame) {
     box.digits.push_back({lowest / pitch, lowest / pitch + 1});
     lowest = lowest % pitch;
   }
@@ -56,18 +55,18 @@ inline std::optional<Box> box_of(const Layout& layout, const Frame& frame) {
       continue;
     }
     const auto outermost = std::ssize(box.sides);
-    int64_t left = axis.size;
-    for (auto digit = std::ranges::find(frame, std::abs(axis.stride)) - frame.begin(); left != 1; --digit) {
+    Size left = axis.size;
+    for (auto digit = std::ranges::find(frame, magnitude(axis.stride)) - frame.begin(); left != 1; --digit) {
       const bool spills = digit > 0 && (left - 1) * frame[digit] >= frame[digit - 1];
-      const int64_t size = spills ? frame[digit - 1] / frame[digit] : left;
+      const Size size = spills ? frame[digit - 1] / frame[digit] : left;
       if (moves[digit] || (spills && (frame[digit - 1] % frame[digit] != 0 || left % size != 0))) return std::nullopt;
       moves[digit] = true;
       box.digits[digit].end = box.digits[digit].begin + size;
       box.sides.insert(box.sides.begin() + outermost, {static_cast<int>(digit), size, axis.stride < 0});
-      left = spills ? left / size : 1;
+      left = spills ? left / size : Size(1);
     }
   }
-  int64_t highest = 0;  // no digit may carry into the next
+  Size highest = 0;  // no digit may carry into the next
   for (size_t digit = frame.size(); digit-- > 1;) {
     highest += (box.digits[digit].end - 1) * frame[digit];
     if (highest >= frame[digit - 1]) return std::nullopt;
@@ -77,19 +76,19 @@ inline std::optional<Box> box_of(const Layout& layout, const Frame& frame) {
 
 /// The box's positions at which the digits are within `part`. They come in the order that `order` goes through them.
 inline std::optional<Layout> positions(const Box& box, const std::vector<Interval>& part, const Box& order) {
-  std::vector<int64_t> steps(part.size(), 0);  // between the positions of a digit's successive values
-  std::vector<int64_t> periods(box.sides.size(), 1);
+  std::vector<Size> steps(part.size(), 0);  // between the positions of a digit's successive values
+  std::vector<Size> periods(box.sides.size(), 1);
   Layout layout;
   for (size_t k = box.sides.size(); k-- > 0;) {
     const auto& [digit, size, backwards] = box.sides[k];
     if (k > 0) periods[k - 1] = periods[k] * size;
     if (digit < 0) continue;
     steps[digit] = backwards ? -periods[k] : periods[k];
-    layout.offset += (part[digit].begin - box.digits[digit].begin - (backwards ? size - 1 : 0)) * steps[digit];
+    layout.offset += (part[digit].begin - box.digits[digit].begin - (backwards ? size - 1 : Size())) * steps[digit];
   }
   for (size_t k = 0; k < order.sides.size(); ++k) {
     const auto& [digit, size, backwards] = order.sides[k];
-    Layout::Axis axis{size, &order == &box ? periods[k] : 0};
+    Layout::Axis axis{size, &order == &box ? periods[k] : Size()};
     if (digit >= 0) {
       axis = {part[digit].end - part[digit].begin, backwards ? -steps[digit] : steps[digit]};
       if (backwards) layout.offset += (axis.size - 1) * steps[digit];
@@ -131,7 +130,7 @@ KILN_INLINE std::optional<Overlap> overlap(const Layout& first, const Layout& se
       if (!part) return std::nullopt;
       result.rest.push_back(*part);
     }
-    core[k] = {std::max(own.begin, other.begin), std::min(own.end, other.end)};
+    core[k] = {greater(own.begin, other.begin), lesser(own.end, other.end)};
   }
   const auto here = positions(*a, core, *a), there = positions(*b, core, *a);
   if (!here || !there) return std::nullopt;
@@ -145,7 +144,7 @@ KILN_INLINE bool disjoint(const Layout& a, const Layout& b) {
   return both && !both->common;
 }
 
-KILN_INLINE std::optional<std::vector<Layout>> complement(std::span<const Layout> pieces, int64_t elements) {
+KILN_INLINE std::optional<std::vector<Layout>> complement(std::span<const Layout> pieces, Size elements) {
   // A run that starts within a row is no box beside a column, so those with long strides go first.
   std::vector<Layout> taken(pieces.begin(), pieces.end()), rest{Layout::identity(elements)};
   std::ranges::stable_sort(taken, std::greater{},

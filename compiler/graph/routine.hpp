@@ -7,13 +7,13 @@
 
 #include "../base/dtype.hpp"
 #include "../base/kernel_source.hpp"
-#include "../base/shape.hpp"
+#include "../base/size.hpp"
 #include "../base/target.hpp"
 
 namespace kiln::detail {
 
 struct ArrayType {
-  Shape shape;
+  Sizes shape;
   DType dtype = f32;
 };
 
@@ -24,21 +24,23 @@ struct RoutineArgument {
     scratch,  // scratch buffer `value`
     reports,  // the first two arguments of report_index(),
     check,    // for a routine that is called with a check
-    size,     // `value` itself, as a long
+    size,     // `size`, as a long
+    number,   // `value` itself, as a long
   };
   Kind kind;
   int64_t value = 0;
+  Size size = 0;
 };
 
 struct RoutineLaunch {
   KernelSource source;
   std::vector<RoutineArgument> arguments;
-  int64_t groups = 1;
+  Size groups = 1;
 };
 
 struct RoutinePlan {
   std::vector<RoutineLaunch> launches;
-  std::vector<int64_t> scratch_bytes;
+  std::vector<Size> scratch_bytes;
 };
 
 /// A fixed sequence of launches over dense arrays.

@@ -27,7 +27,7 @@ inline std::string indented(const std::string& lines) {
 }
 
 inline std::string space_text(const Space& space) {
-  if (space.length == 1) return fmt::to_string(space.elements());
+  if (space.length == 1) return std::to_string(hint(space.elements()));
   return fmt::format("{}x{}x{}{}", space.outer, space.length, space.inner,
                      space.parts > 1 ? fmt::format("/{}", space.parts) : "");
 }
@@ -38,9 +38,9 @@ inline std::string_view op_name(Op op, const Snippet* snippet) {
 
 inline std::string window_text(const Window& window) {
   return fmt::format("buffer {}{}", window.buffer,
-                     window.whole     ? ""
-                     : window.aligned ? ", in part"
-                                      : ", in part, unaligned");
+                     window.whole             ? ""
+                     : window.alignment >= 16 ? ", in part"
+                                              : ", in part, unaligned");
 }
 
 inline std::string place_text(const Value& value) {

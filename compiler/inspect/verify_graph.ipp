@@ -89,7 +89,7 @@ class GraphChecker {
     size_t next = placement.has_base ? 1 : 0;
     require_inputs(value, next + placement.pieces.size());
     if (placement.has_base) require_type(input(value, 0), value.dtype, value.size);
-    std::vector<bool> marked(value.size <= most_marked ? value.size : 0);
+    std::vector<bool> marked(value.size <= most_marked ? hint(value.size) : 0);
     int64_t covered = 0;
     for (const Layout& where : placement.pieces) {
       require_type(input(value, next++), value.dtype, where.size());
@@ -152,7 +152,7 @@ class GraphChecker {
               "a body must start with a parameter for each input");
       const Value& parameter = loop.body[k];
       const bool sequence = k >= loop.carries && k < loop.carries + loop.sequences;
-      require_type(input(value, k), parameter.dtype, parameter.size * (sequence ? loop.length : 1));
+      require_type(input(value, k), parameter.dtype, parameter.size * (sequence ? loop.length : Size(1)));
       if (k < loop.carries) require_type(loop.body[loop.body.outputs[k]], parameter.dtype, parameter.size);
     }
   }

@@ -44,7 +44,7 @@ class SectionsChecker {
   int64_t elements_to_store(const Value& value) const {
     if (value.has_results()) return 1;
     if (!value.has_base()) return value.size;
-    int64_t elements = phases_ ? value.size : 0;
+    Size elements = phases_ ? value.size : Size();
     for (size_t k = 1; k < value.inputs.size(); ++k) elements += graph_[value.inputs[k]].size;
     return elements;
   }

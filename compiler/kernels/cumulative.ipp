@@ -149,29 +149,31 @@ inline constexpr int64_t items_per_lane = 11;
 
 /// How the work is dealt out: to teams of `team` work-items or, if that is 0, to tasks of `span` lines.
 struct Dealing {
-  int team = 0;
+  Size team = 0;
   int64_t span = 1;
-  int64_t length = 1;  // of a chunk
+  Size length = 1;  // of a chunk
 };
 
 inline int group_size(const Target& target) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(target.max_group_size, 128))));
 }
 
-inline Dealing dealing_for(int64_t outer, int64_t n, int64_t inner, const Target& target) {
+inline int64_t root_of(int64_t size, int64_t divisor) {
+  return static_cast<int64_t>(std::sqrt(static_cast<double>(std::max<int64_t>(size, 0)))) / divisor;
+}
+
+inline Dealing dealing_for(Size outer, Size n, Size inner, const Target& target) {
   if (target.gpu && inner < 16) {
-    const auto lanes = static_cast<unsigned>(std::min<int64_t>(ceil_div(n, items_per_lane), group_size(target)));
-    const auto team = static_cast<int>(std::bit_ceil(lanes));
-    const int64_t tile = team * items_per_lane, wanted = int64_t{8} * target.compute_units / (outer * inner);
-    const int64_t chunks = n <= 4 * tile || wanted < 3 ? 1 : wanted;
+    const Size team = power_above(lesser(ceil_div(n, items_per_lane), group_size(target)));
+    const Size tile = team * items_per_lane, wanted = int64_t{8} * target.compute_units / (outer * inner);
+    const Size chunks = n <= 4 * tile || wanted < 3 ? Size(1) : wanted;
     return {.team = team, .length = ceil_div(n, chunks * tile) * tile};
   }
   // Chunks read everything twice, so two gain nothing; and each adds up those before it, so they are few.
   const int64_t span = target.gpu || inner == 1 ? 1 : 256;
-  const int64_t wanted =
+  const Size wanted =
       int64_t{target.compute_units} * (target.gpu ? hardware::resident_items : 1) / (outer * ceil_div(inner, span));
-  const int64_t chunks =
-      std::min(wanted, static_cast<int64_t>(std::sqrt(static_cast<double>(n)) / (target.gpu ? 2 : 64)));
+  const Size chunks = lesser(wanted, formula_of(root_of, n, target.gpu ? 2 : 64));
   return {.span = span, .length = chunks < 3 ? n : ceil_div(n, chunks)};
 }
 
@@ -185,14 +187,14 @@ class RunningTotal final : public Routine {
                    const Target& target) const override {
     const auto& [shape, dtype] = inputs[0];
     if (shape.elements() == 0) return {};
-    const int64_t outer = shape[0], n = shape[1], inner = shape[2];
+    const Size outer = shape[0], n = shape[1], inner = shape[2];
     const Dealing dealing = dealing_for(outer, n, inner, target);
-    const int64_t chunks = ceil_div(n, dealing.length), walks = outer * chunks * ceil_div(inner, dealing.span);
+    const Size chunks = ceil_div(n, dealing.length), walks = outer * chunks * ceil_div(inner, dealing.span);
     RoutinePlan plan;
-    const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 24 : 0);
+    const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 24 : Size());
     for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
       std::vector arguments{input_argument(0), result_argument(0), totals};
-      for (const int64_t size : {only_totals, n, inner, int64_t{reverse_}, chunks, dealing.length}) {
+      for (const Size size : {Size(only_totals), n, inner, Size(reverse_ ? 1 : 0), chunks, dealing.length}) {
         arguments.push_back(size_argument(size));
       }
       plan.launches.push_back(launch(dtype, dealing, std::move(arguments), walks, target));
@@ -216,7 +218,7 @@ class RunningTotal final : public Routine {
     return source;
   }
 
-  RoutineLaunch launch(DType dtype, const Dealing& dealing, std::vector<RoutineArgument> arguments, int64_t walks,
+  RoutineLaunch launch(DType dtype, const Dealing& dealing, std::vector<RoutineArgument> arguments, Size walks,
                        const Target& target) const {
     RoutineSource source = source_for(dtype, target);
     if (dealing.team == 0) {

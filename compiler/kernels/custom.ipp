@@ -60,7 +60,7 @@ class Custom final : public Routine {
     for (int64_t k = 0; k < std::ssize(results); ++k) add_array(kernel_.outputs[k], results[k], "", result_argument(k));
     for (size_t k = 0; k < kernel_.integers.size(); ++k) {
       parameters.push_back("long " + kernel_.integers[k]);
-      launch.arguments.push_back(size_argument(kernel_.values[k]));
+      launch.arguments.push_back(number_argument(kernel_.values[k]));
     }
     source.name = "custom_" + kernel_.name;  // the name alone could be a builtin's
     source.kind = "custom";

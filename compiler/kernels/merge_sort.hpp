@@ -14,11 +14,11 @@ namespace kiln::detail {
 struct SortJob {
   RoutineArgument input;
   DType dtype = u32;
-  int64_t outer = 1, n = 1, inner = 1;
-  std::string name;       // ends the name of the kernel that reads the input
-  std::string key;        // OpenCL C for the key of the element `x`; it may use `parameter`
-  int64_t parameter = 0;  //
-  int key_bits = 32;      // every key is below 2^key_bits
+  Size outer = 1, n = 1, inner = 1;
+  std::string name;    // ends the name of the kernel that reads the input
+  std::string key;     // OpenCL C for the key of the element `x`; it may use `parameter`
+  Size parameter = 0;  //
+  Size key_bits = 32;  // every key is below 2^key_bits
   /// Where the sorted positions go, as i64 [outer, inner, n].
   std::optional<RoutineArgument> order{};
 };

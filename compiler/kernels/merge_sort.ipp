@@ -124,11 +124,9 @@ inline int64_t tile(const SortJob& job, const Target& target) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes / item_bytes(job))));
 }
 
-inline int64_t first_run(const SortJob& job, const Target& target) {
-  if (target.gpu) {
-    return std::min(static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(job.n))), tile(job, target));
-  }
-  const int64_t runs = job.n < 65536 ? 1 : ceil_div(target.compute_units, job.outer * job.inner);
+inline Size first_run(const SortJob& job, const Target& target) {
+  if (target.gpu) return lesser(power_above(job.n), tile(job, target));
+  const Size runs = job.n < 65536 ? Size(1) : ceil_div(target.compute_units, job.outer * job.inner);
   return ceil_div(job.n, runs * piece(target)) * piece(target);
 }
 
@@ -140,13 +138,15 @@ inline RoutineSource source_for(std::string_view expression, const SortJob& job,
   return source;
 }
 
-inline RoutineLaunch sort_runs(const SortJob& job, int64_t run, RoutineArgument items, RoutineArgument spare,
+inline int64_t log_of(int64_t power, int64_t /*unused*/) { return std::countr_zero(static_cast<uint64_t>(power)); }
+
+inline RoutineLaunch sort_runs(const SortJob& job, Size run, RoutineArgument items, RoutineArgument spare,
                                const Target& target) {
   RoutineSource source = source_for("sorted runs of (key, position)", job, target);
   source.define("INPUT", row_of(job.dtype).stored).define("KEY_OF(x)", job.key);
   source.define("MAKE_ITEM(key, j)",
                 is_wide(job) ? "(ulong2)((ulong)(key), (ulong)(j))" : "((ulong)(key) << 32 | (j))");
-  const int64_t lines = job.outer * job.inner, runs = lines * ceil_div(job.n, run);
+  const Size lines = job.outer * job.inner, runs = lines * ceil_div(job.n, run);
   const RoutineArgument order = job.order.value_or(items), last = size_argument(job.order && run >= job.n);
   const RoutineArgument n = size_argument(job.n), inner = size_argument(job.inner);
   const RoutineArgument parameter = size_argument(job.parameter);
@@ -156,7 +156,7 @@ inline RoutineLaunch sort_runs(const SortJob& job, int64_t run, RoutineArgument 
         {job.input, items, spare, order, last, n, inner, parameter, size_argument(run), size_argument(job.key_bits)},
         runs);
   }
-  const RoutineArgument log_run = size_argument(std::countr_zero(static_cast<uint64_t>(run)));
+  const RoutineArgument log_run = size_argument(formula_of(log_of, run));
   return source.define("TILE", tile(job, target))
       .launch_groups("sort_bitonic_" + job.name, bitonic_kernel,
                      {job.input, items, order, last, size_argument(lines), n, inner, parameter, log_run},
@@ -174,8 +174,8 @@ KILN_INLINE void define_items(RoutineSource& source, const SortJob& job) {
 
 KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target) {
   using namespace merge_sort;
-  const int64_t lines = job.outer * job.inner, bytes = lines * job.n * item_bytes(job);
-  int64_t run = first_run(job, target);
+  const Size lines = job.outer * job.inner, bytes = lines * job.n * item_bytes(job);
+  Size run = first_run(job, target);
   const bool on_chip = target.gpu && run >= job.n;
   RoutineArgument items = on_chip && job.order ? *job.order : add_scratch(plan, bytes);
   RoutineArgument spare = on_chip ? items : add_scratch(plan, bytes);

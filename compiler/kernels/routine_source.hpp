@@ -13,12 +13,13 @@ namespace kiln::detail {
 
 constexpr RoutineArgument input_argument(int64_t number) { return {RoutineArgument::Kind::input, number}; }
 constexpr RoutineArgument result_argument(int64_t number) { return {RoutineArgument::Kind::result, number}; }
-constexpr RoutineArgument size_argument(int64_t value) { return {RoutineArgument::Kind::size, value}; }
+constexpr RoutineArgument size_argument(Size size) { return {RoutineArgument::Kind::size, 0, size}; }
+constexpr RoutineArgument number_argument(int64_t value) { return {RoutineArgument::Kind::number, value}; }
 inline constexpr RoutineArgument reports_argument{RoutineArgument::Kind::reports};
 inline constexpr RoutineArgument check_argument{RoutineArgument::Kind::check};
 
 /// Adds a scratch buffer to `plan`.
-KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, int64_t bytes);
+KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes);
 
 /// The setting of one kernel: its macros, and functions of its own.
 class RoutineSource {
@@ -39,12 +40,12 @@ class RoutineSource {
 
   /// A launch whose work-items cooperate, in groups of GROUP. `text` is the kernel's parameter list and body.
   KILN_INLINE RoutineLaunch launch_groups(std::string_view name, std::string_view text,
-                                          std::vector<RoutineArgument> arguments, int group_size, int64_t groups) const;
+                                          std::vector<RoutineArgument> arguments, int group_size, Size groups) const;
 
   /// A launch of `tasks` independent tasks, which `text` visits with FOR_EACH_TASK(task). Neighbouring tasks go to
   /// neighbouring work-items on a GPU, and to one work-item on a CPU.
   KILN_INLINE RoutineLaunch launch_tasks(std::string_view name, std::string_view text,
-                                         std::vector<RoutineArgument> arguments, int64_t tasks) const;
+                                         std::vector<RoutineArgument> arguments, Size tasks) const;
 
  private:
   KernelSource source_;

@@ -10,8 +10,8 @@
 
 namespace kiln::detail {
 
-KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, int64_t bytes) {
-  plan.scratch_bytes.push_back(std::max<int64_t>(bytes, 1));
+KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes) {
+  plan.scratch_bytes.push_back(greater(bytes, 1));
   return {RoutineArgument::Kind::scratch, std::ssize(plan.scratch_bytes) - 1};
 }
 
@@ -60,7 +60,7 @@ KILN_INLINE RoutineSource& RoutineSource::declare(std::string_view text, const s
 
 KILN_INLINE RoutineLaunch RoutineSource::launch_groups(std::string_view name, std::string_view text,
                                                        std::vector<RoutineArgument> arguments, int group_size,
-                                                       int64_t groups) const {
+                                                       Size groups) const {
   RoutineSource whole = *this;
   whole.define("GROUP", group_size);
   whole.source_.name = name;
@@ -71,7 +71,7 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_groups(std::string_view name, st
 }
 
 KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std::string_view text,
-                                                      std::vector<RoutineArgument> arguments, int64_t tasks) const {
+                                                      std::vector<RoutineArgument> arguments, Size tasks) const {
   RoutineSource looped = *this;
   looped.define("FOR_EACH_TASK(t)",
                 target_.gpu ? "for (long t = get_global_id(0); t < tasks; t += get_global_size(0))"
@@ -82,7 +82,7 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std
       int64_t{target_.compute_units} * (target_.gpu ? hardware::most_groups_a_unit : hardware::groups_a_core);
   arguments.insert(arguments.begin(), size_argument(tasks));
   return looped.launch_groups(name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
-                              std::min(ceil_div(tasks, group_size), most_groups));
+                              lesser(ceil_div(tasks, group_size), most_groups));
 }
 
 }  // namespace kiln::detail

@@ -151,7 +151,7 @@ inline constexpr int64_t fan = 32;
 struct Job {
   bool add;
   DType dtype;  // unsigned where only the width matters, which makes fewer kernels and lets integers wrap
-  int64_t outer, n, m, inner, index_outer, index_inner;
+  Size outer, n, m, inner, index_outer, index_inner;
 
   DType value() const { return is_half(dtype) ? f32 : dtype == boolean ? u64 : dtype; }
   std::string name(std::string_view method) const {
@@ -167,11 +167,11 @@ inline RoutineSource source_for(const Job& job, const Target& target) {
 
 inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& target) {
   // On a CPU, spans are whole cache lines, and as long as leaves one for each core.
-  const int64_t share = ceil_div(job.inner, ceil_div(target.compute_units, job.outer));
-  const int64_t span = target.gpu || job.index_inner > 1 ? 1 : ceil_div(share, 64) * 64;
+  const Size share = ceil_div(job.inner, ceil_div(target.compute_units, job.outer));
+  const Size span = target.gpu || job.index_inner > 1 ? Size(1) : ceil_div(share, 64) * 64;
   RoutinePlan plan;
   std::vector arguments{result_argument(0), input_argument(1), input_argument(2), reports_argument, check_argument};
-  for (const int64_t size : {job.n, job.m, job.inner, job.index_outer, job.index_inner, span}) {
+  for (const Size size : {job.n, job.m, job.inner, job.index_outer, job.index_inner, span}) {
     arguments.push_back(size_argument(size));
   }
   if (compensated) arguments.push_back(add_scratch(plan, job.outer * job.n * job.inner * size_of(job.value())));
@@ -182,6 +182,8 @@ inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& t
   return plan;
 }
 
+inline int64_t bits_of(int64_t size, int64_t /*unused*/) { return 64 - std::countl_zero(static_cast<uint64_t>(size)); }
+
 inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
   const SortJob sort{.input = input_argument(1),
                      .dtype = i64,
@@ -191,7 +193,7 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
                      .name = "indices",
                      .key = "((x) < -parameter || (x) >= parameter ? parameter : (x) < 0 ? (x) + parameter : (x))",
                      .parameter = job.n,
-                     .key_bits = 64 - std::countl_zero(static_cast<uint64_t>(job.n))};
+                     .key_bits = formula_of(bits_of, job.n)};
   RoutinePlan plan;
   const RoutineArgument items = add_sort(plan, sort, target);
   RoutineSource source = source_for(job, target);
@@ -199,13 +201,14 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
   source.define("FAN", fan).define("ZERO", is_float(job.dtype) ? "-0.0f" : "0");
   source.declare(tree_functions, {"Column", "column_of", "sum_of_updates", "sum_of_blocks"});
 
-  const int64_t columns = job.outer * job.inner;
-  const RoutineArgument tree = add_scratch(plan, job.add ? columns * (job.m / (fan - 1)) * size_of(job.value()) : 0);
+  const Size columns = job.outer * job.inner;
+  const RoutineArgument tree =
+      add_scratch(plan, job.add ? columns * (job.m / (fan - 1)) * size_of(job.value()) : Size());
   const RoutineArgument updates = input_argument(2), m = size_argument(job.m), inner = size_argument(job.inner);
   const RoutineArgument index_outer = size_argument(job.index_outer), index_inner = size_argument(job.index_inner);
   int64_t levels = 0;
-  for (int64_t covered = fan, start = 0, lower_start = 0; job.add && job.m > 4 * covered; covered *= fan, ++levels) {
-    const int64_t sums = columns * (job.m / covered);
+  for (Size covered = fan, start = 0, lower_start = 0; job.add && job.m > 4 * covered; covered *= fan, ++levels) {
+    const Size sums = columns * (job.m / covered);
     plan.launches.push_back(
         source.launch_tasks(job.name("level"), level_kernel,
                             {items, updates, tree, m, inner, index_outer, index_inner, size_argument(covered),
@@ -232,7 +235,7 @@ class Scatter final : public Routine {
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {
     const auto& [base, dtype] = inputs[0];
-    const Shape& indices = inputs[1].shape;
+    const Sizes& indices = inputs[1].shape;
     if (inputs[2].shape.elements() == 0) return {};
     const DType kept = add_ && !is_integer(dtype) ? dtype : integer_of(size_of(dtype), false);
     const Job job{add_, kept, base[0], base[1], indices[1], base[2], indices[0], indices[2]};

@@ -17,7 +17,7 @@ struct LoopBody {
   /// start + t * stride on.
   struct Source {
     int inside;
-    int64_t start, stride;
+    Size start, stride;
   };
   struct Carry {
     int first, now, next;  // values: a scalar or a view of a source, a parameter, an output

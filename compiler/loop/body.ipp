@@ -49,8 +49,8 @@ class Closer {
   }
 
   /// One for each product that multiplies by this parameter.
-  std::vector<Shape> shapes_as_weights(int k) const {
-    std::vector<Shape> shapes;
+  std::vector<Sizes> shapes_as_weights(int k) const {
+    std::vector<Sizes> shapes;
     for (int id = k; id < loop_.body.size(); ++id) {
       const Value& value = loop_.body[id];
       if (live_[id] && value.kind == Kind::product && value.inputs[1] == k) shapes.push_back(value.contraction().b);
@@ -59,7 +59,7 @@ class Closer {
   }
 
   /// The `size` elements of an outer value that one step sees.
-  int import(int input, int64_t size, bool captured, const std::vector<Shape>& weights) {
+  int import(int input, Size size, bool captured, const std::vector<Sizes>& weights) {
     const Layout whole = Layout::identity(outer_[input].size);
     const auto [base, layout] = through_views(outer_, input, whole);
     const Value& value = outer_[base];
@@ -67,7 +67,7 @@ class Closer {
       return built_.view(built_.add(value), captured ? layout : Layout::identity(size));
     }
     // Weights are worth a copy that lays their rows along memory, and a small slice of a map is worth computing alone.
-    const auto lies_in_rows = [&lying = layout](const Shape& matrix) {
+    const auto lies_in_rows = [&lying = layout](const Sizes& matrix) {
       const Layout::Axis last = lying.innermost();
       return last.stride == 1 && last.size % matrix[1] == 0 && strides_along(lying, matrix);
     };
@@ -81,9 +81,9 @@ class Closer {
   int add_source(int outside, Cut parts) {
     const Value& value = outer_[outside];
     const auto [low, high] = parts.inner.bounds();
-    const int64_t start = parts.outer.offset + low, stride = parts.outer.innermost().stride;
-    const bool aligned = alignment_of(value, start) >= 16 && alignment_of(value, stride) >= 16;
-    const Window window{static_cast<int>(body_.sources.size()), false, aligned};
+    const Size start = parts.outer.offset + low, stride = parts.outer.innermost().stride;
+    const bool aligned = alignment_of(value, gcd_of(start, stride)) >= 16;
+    const Window window{static_cast<int>(body_.sources.size()), false, aligned ? 16 : size_of(value.dtype)};
     const int inside =
         built_.add_distinct({{.kind = Kind::buffer, .dtype = value.dtype, .size = high - low + 1, .detail = window}});
     inputs_.push_back(outside);

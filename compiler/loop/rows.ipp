@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <numeric>
 
 #include "rows.hpp"
 
@@ -36,7 +35,7 @@ KILN_INLINE bool stays_in_row(const Graph& graph, const std::vector<Section>& ph
 KILN_INLINE std::vector<int64_t> row_counts(const Graph& graph, const std::vector<Section>& phases,
                                             const std::vector<int>& on_chip) {
   int64_t common = 0;
-  for (const Section& phase : phases) common = std::gcd(common, phase.space.outer);
+  for (const Section& phase : phases) common = gcd_of(common, phase.space.outer);
   std::vector<int64_t> counts;
   for (int64_t divisor = 1; divisor * divisor <= common; ++divisor) {
     if (common % divisor != 0) continue;

@@ -91,7 +91,7 @@ class Scheduler {
     ClosedBody closed = close_body(outer, scan_, used, tiles(0));
     plan_.body = std::move(closed.body);
     inputs_ = std::move(closed.inputs);
-    if (std::ranges::max(graph().values, {}, &Value::size).size > max_narrow_size)
+    if (std::ranges::any_of(graph().values, [](const Value& value) { return value.size > max_narrow_size; }))
       return "a step reaches too far into an array";
     Target unlimited = target_;  // only the loop as a whole has arguments
     unlimited.argument_bytes = 1 << 20;
@@ -229,7 +229,7 @@ class Scheduler {
   void summarise() {
     const std::string worker = plan_.team > 1 ? fmt::format("work-group of {}", plan_.team) : "work-item";
     plan_.summary = fmt::format("a scan of {} steps, all run by one {} for each independent row, of which it has {}",
-                                loop_.length, worker, plan_.rows);
+                                hint(loop_.length), worker, plan_.rows);
     if (plan_.team == 1) return;
     for (const LoopTile& tile : tiles_) {
       plan_.summary +=

@@ -73,7 +73,8 @@ class Planner {
 
   /// An output takes a buffer of exactly its size, so that it holds no more memory than it needs.
   bool suits(int buffer, int value) {
-    return slot(value).exact ? bytes_[buffer] == graph_[value].bytes() : bytes_[buffer] >= graph_[value].bytes();
+    const Size has = bytes_[buffer], needs = graph_[value].bytes();
+    return slot(value).exact || has.varies() || needs.varies() ? always_equal(has, needs) : has >= needs;
   }
 
   bool take_over(int value, int from) {
@@ -85,6 +86,12 @@ class Planner {
   }
 
   bool donated(int buffer) const { return buffer < std::ssize(graph_.buffers); }
+
+  /// Of sizes that vary, none is known to be near another. So such a buffer serves only its own size.
+  int spare_of_size(Size bytes) {
+    const auto spare = varying_spare_.find(key_of(bytes));
+    return spare == varying_spare_.end() ? -1 : varying_spare_.extract(spare).mapped();
+  }
 
   /// The next larger spare buffer, or else the next smaller one, which has not been allocated yet and so can grow.
   std::multimap<int64_t, int>::iterator spare_for(int value) {
@@ -101,16 +108,19 @@ class Planner {
   }
 
   void allocate(int value) {
-    const int64_t bytes = graph_[value].bytes();
-    if (slot(value).buffer >= 0 || bytes == 0) return;
-    if (const auto spare = spare_for(value); spare != spare_.end()) {
-      slot(value).buffer = spare->second;
-      bytes_[spare->second] = std::max(spare->first, bytes);
+    const Size bytes = graph_[value].bytes();
+    int& buffer = slot(value).buffer;
+    if (buffer >= 0 || bytes == 0) return;
+    if (bytes.varies()) {
+      buffer = spare_of_size(bytes);
+    } else if (const auto spare = spare_for(value); spare != spare_.end()) {
+      buffer = spare->second;
+      bytes_[buffer] = greater(spare->first, bytes);
       spare_.erase(spare);
-    } else {
-      slot(value).buffer = static_cast<int>(bytes_.size());
-      bytes_.push_back(bytes);
     }
+    if (buffer >= 0) return;
+    buffer = static_cast<int>(bytes_.size());
+    bytes_.push_back(bytes);
   }
 
   /// How often a launch reads a value's buffer, through any window on it.
@@ -143,7 +153,8 @@ class Planner {
   void release(int value) {
     Slot& ended = slot(value);
     if (!ends_now(ended) || ended.buffer < 0) return;
-    spare_.emplace(bytes_[ended.buffer], ended.buffer);
+    const Size bytes = bytes_[ended.buffer];
+    (bytes.varies() ? varying_spare_ : spare_).emplace(key_of(bytes), ended.buffer);
     ended.passed_on = true;
   }
 
@@ -193,7 +204,7 @@ class Planner {
       }
     }
     int64_t total = 0;
-    for (size_t k = graph_.buffers.size(); k < bytes_.size(); ++k) lifetimes[k].bytes = bytes_[k];
+    for (size_t k = graph_.buffers.size(); k < bytes_.size(); ++k) lifetimes[k].bytes = rough_bytes(bytes_[k]);
     for (const int output : plan_.outputs) {
       if (output >= 0) lifetimes[output] = {};
     }
@@ -212,8 +223,8 @@ class Planner {
   bool sparing_;
   std::vector<Launch> launches_;
   std::vector<Slot> slots_;
-  std::vector<int64_t> bytes_;         // by buffer
-  std::multimap<int64_t, int> spare_;  // buffers, by size
+  std::vector<Size> bytes_;                            // by buffer
+  std::multimap<int64_t, int> spare_, varying_spare_;  // buffers, by the keys of their sizes
   std::unordered_map<std::string, int> kernel_of_;
   size_t now_ = 0;
   Plan plan_;

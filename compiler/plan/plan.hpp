@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "../base/kernel_source.hpp"
+#include "../base/size_tape.hpp"
 #include "../graph/graph.hpp"
 #include "../graph/lineage.hpp"
 
@@ -20,6 +21,7 @@ inline constexpr int64_t slack_bytes = 8 << 20;
 struct PlanArgument {
   enum class Kind : uint8_t {
     constant,  // `value`
+    number,    // `bits`, which are a user's
     buffer,    // buffer `index`, or null for -1. Until memory is planned, the buffer of value `index`
     scalar,    // the graph's scalar `index`; `value` is its twin
     offset,    // `value`, plus the start of the graph's window `index`
@@ -29,14 +31,15 @@ struct PlanArgument {
   Kind kind = Kind::constant;
   uint8_t size = 8;  // in bytes
   int index = -1;
-  int64_t value = 0;
+  Size value = 0;
+  int64_t bits = 0;
 };
 
 struct Command {
   int kernel = -1;  // among the plan's sources; -1 copies `bytes` from the first argument to the second
   std::vector<PlanArgument> arguments;
-  int64_t groups = 1;
-  int64_t bytes = 0;                           // read and written
+  Size groups = 1;
+  Size bytes = 0;                              // read and written
   std::string reason;                          // why the kernel ends here
   std::vector<int> after = {};                 // the commands whose results it reads
   std::vector<int> taken = {}, released = {};  // the buffers that are allocated just before it, and freed just after
@@ -45,13 +48,14 @@ struct Command {
 struct Plan {
   std::vector<KernelSource> sources;  // distinct
   std::vector<Command> commands;
-  std::vector<int64_t> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
-  std::vector<int> at_start;          // those that no command takes. Here and in a command they count from 0
-  std::vector<int> outputs;           // the buffer of each of the graph's outputs; -1 for an empty one
+  std::vector<Size> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
+  std::vector<int> at_start;       // those that no command takes. Here and in a command they count from 0
+  std::vector<int> outputs;        // the buffer of each of the graph's outputs; -1 for an empty one
   std::vector<std::pair<int, int>>
       written;                  // pairs of an output and its buffer, but for inputs that are passed through
   std::set<std::string> notes;  // as the graph's
   std::shared_ptr<const Lineage> lineage;
+  std::shared_ptr<const SizeTape> tape;  // as the graph's
 };
 
 }  // namespace kiln::detail

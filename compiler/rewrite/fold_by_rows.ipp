@@ -38,7 +38,7 @@ inline std::map<int, Space> totals(const Graph& graph, const Target& target) {
       found.emplace(id, input);
       own = across(own, input);
     }
-    if (const int64_t parts = reduction_parts(own, target); parts > 1) own.length = parts;  // its second stage's
+    if (const Size parts = reduction_parts(own, target); parts > 1) own.length = parts;  // its second stage's
   }
   return found;
 }

@@ -53,7 +53,7 @@ class Lowerer {
     if (fusion_) verdict = schedule_loop(built_.graph, value, used, target_);
     if (!verdict.schedule) {
       built_.graph.notes.insert(
-          fmt::format("A scan of {} steps is a loop of launches: {}.", loop.length, verdict.refusal));
+          fmt::format("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
       return unroll(value);
     }
     const LoopBody& body = verdict.schedule->body;
@@ -75,11 +75,10 @@ class Lowerer {
       stacks.push_back({{.kind = Kind::place, .dtype = result.dtype, .size = result.size, .detail = Placement{}}});
     }
     std::vector<int> arguments = scan.inputs;
-    for (int64_t step = 0; step < loop.length; ++step) {
-      const int64_t time = loop.reverse ? loop.length - 1 - step : step;
-      const auto slice = [&](int64_t total) {
-        return Layout::strided(total / loop.length, 1, total / loop.length * time);
-      };
+    const int64_t length = loop.length;
+    for (int64_t step = 0; step < length; ++step) {
+      const int64_t time = loop.reverse ? length - 1 - step : step;
+      const auto slice = [&](Size total) { return Layout::strided(total / length, 1, total / length * time); };
       for (int k = loop.carries; k < loop.carries + loop.sequences; ++k) {
         arguments[k] = built_.view(scan.inputs[k], slice(built_.graph[scan.inputs[k]].size));
       }

@@ -141,7 +141,7 @@ class Merger {
     const std::vector<Layout>& pieces = graph()[own].placement().pieces;
     if (pieces.size() + old_[next].placement().pieces.size() > most_pieces) return false;
 
-    int64_t covered = 0, redone = 0;
+    Size covered = 0, redone = 0;
     for (const Layout& piece : old_[next].placement().pieces) covered += piece.size();
     bool linked = false;
     for (size_t k = 0; k < pieces.size(); ++k) {

@@ -59,12 +59,12 @@ class Roller {
     int column, step;
   };
 
-  int64_t stacked_bytes(const Value& scan) const {
-    int64_t bytes = 0;
+  Size stacked_bytes(const Value& scan) const {
+    Size bytes = 0;
     for (const Operation& result : scan.results())
-      bytes += std::cmp_less(result.number, scan.loop().carries) ? 0 : result.bytes();
+      bytes += std::cmp_less(result.number, scan.loop().carries) ? Size() : result.bytes();
     for (const Column& column : columns_)
-      bytes += column.role == Role::loose ? length_ * graph_[column.members[0]].bytes() : 0;
+      bytes += column.role == Role::loose ? length_ * graph_[column.members[0]].bytes() : Size();
     return bytes;
   }
 
@@ -102,7 +102,7 @@ class Roller {
   int input_for(const Column& column) {
     const Value& first = graph_[column.members[0]];
     if (column.role == Role::strided) {
-      const int64_t spacing = graph_[column.members[1]].layout().offset - first.layout().offset;
+      const Size spacing = graph_[column.members[1]].layout().offset - first.layout().offset;
       return copy_.built.view(copy_.renamed[first.inputs[0]], repeated(first.layout(), length_, spacing));
     }
     if (column.role != Role::loose) return copy_.renamed[column.members[0]];
@@ -157,7 +157,7 @@ class Roller {
         continue;
       }
       const auto [column, step] = given->second;
-      const int64_t size = graph_[id].size, offset = results_[column] < scan.loop().carries ? 0 : step * size;
+      const Size size = graph_[id].size, offset = results_[column] < scan.loop().carries ? Size() : step * size;
       copy_.renamed[id] =
           copy_.built.view(copy_.built.add({results[results_[column]], {tuple}}), Layout::strided(size, 1, offset));
     }

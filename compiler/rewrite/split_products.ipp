@@ -14,7 +14,7 @@ namespace product_splitting {
 /// The runs of f16 and bf16 are added as f32, and rounded once.
 inline int add_in_parts(Builder& built, Value product, int64_t parts) {
   const DType dtype = product.dtype;
-  const int64_t size = product.size;
+  const Size size = product.size;
   const int total = add_second_stage(built, in_parts(std::move(product), parts), Op::add, {1, parts, size});
   if (!is_half(dtype)) return total;
   return built.add_distinct({{.kind = Kind::map, .op = Op::cast, .dtype = dtype, .size = size}, {total}});

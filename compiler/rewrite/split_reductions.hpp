@@ -14,7 +14,7 @@ namespace kiln::detail {
 KILN_INLINE std::optional<Graph> split_reductions(const Graph& graph, const Target& target);
 
 /// Into how many runs each row must be cut to fill the device.
-KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target);
+KILN_INLINE Size reduction_parts(const Space& space, const Target& target);
 
 /// The value that folds the [outer, parts, inner] results of `partial`.
 KILN_INLINE int add_second_stage(Builder& built, Value partial, Op op, const Space& space);

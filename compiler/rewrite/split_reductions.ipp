@@ -8,16 +8,16 @@
 
 namespace kiln::detail {
 
-KILN_INLINE int64_t reduction_parts(const Space& space, const Target& target) {
+KILN_INLINE Size reduction_parts(const Space& space, const Target& target) {
   const bool columns = space.inner > 1;
   // The work-groups that there are without parts, and the least work that is worth a further one.
   const int64_t group_columns = target.gpu ? 64 : hardware::cpu_columns;
-  const int64_t groups = space.outer * ceil_div(space.inner, group_columns);
-  const int64_t least = columns ? std::max<int64_t>(128, 8192 / std::min(space.inner, group_columns)) : 8192;
-  if (groups >= int64_t{target.gpu ? 2 : 4} * target.compute_units || space.length <= 8 * least) return 1;
-  const int64_t wanted = ceil_div(int64_t{target.gpu ? 32 : hardware::groups_a_core} * target.compute_units, groups);
+  const Size groups = space.outer * ceil_div(space.inner, group_columns);
+  const Size least = columns ? greater(128, 8192 / lesser(space.inner, group_columns)) : Size(8192);
+  if (space.length <= 8 * least || groups >= int64_t{target.gpu ? 2 : 4} * target.compute_units) return 1;
+  const Size wanted = ceil_div(int64_t{target.gpu ? 32 : hardware::groups_a_core} * target.compute_units, groups);
   Space split = space;
-  split.parts = std::min(wanted, space.length / least);
+  split.parts = lesser(wanted, space.length / least);
   return ceil_div(space.length, part_length(split));
 }
 

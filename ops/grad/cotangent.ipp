@@ -43,7 +43,7 @@ inline Array plus(const Array& a, const Array& b) {
 
 /// Sums away the axes along which the view repeats its source.
 inline void undo_broadcast(Viewed& viewed) {
-  if (std::ranges::count(viewed.layout.axes(), 0, &Layout::Axis::stride) == 0) return;
+  if (std::ranges::count(viewed.layout.axes(), Size(), &Layout::Axis::stride) == 0) return;
   Shape shape;
   std::vector<int> repeated;
   Layout rest(viewed.layout.offset);
@@ -67,7 +67,7 @@ struct Runs {
     }
     int64_t span = 0;
     for (const auto [size, stride] : steps) {
-      spacing = std::min(spacing, stride - span);
+      spacing = std::min<int64_t>(spacing, stride - span);
       span += (size - 1) * stride;
     }
   }

@@ -24,8 +24,9 @@ KILN_INLINE void check_fit(std::string_view what, const std::map<std::string, Ar
                                    unexpected.empty() ? "" : ", and ", unexpected));
     }
     const auto& [shape, dtype] = found->second;
-    if (shape != wanted.shape()) {
-      throw ShapeError(fmt::format("{}: {:?} has the shape {}, but must have {}", what, key, shape, wanted.shape()));
+    if (Shape(shape) != wanted.shape()) {
+      throw ShapeError(
+          fmt::format("{}: {:?} has the shape {}, but must have {}", what, key, Shape(shape), wanted.shape()));
     }
     if (is_float(dtype) != is_float(wanted.dtype())) {
       throw TypeError(fmt::format("{}: {:?} is {}, but must be {}", what, key, dtype, wanted.dtype()));

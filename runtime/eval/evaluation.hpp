@@ -63,8 +63,8 @@ class Evaluation {
   KILN_INLINE bool add_blockers();
   KILN_INLINE void add_dependants(bool sparing, bool tight);
   KILN_INLINE void drop_dependants();
-  KILN_INLINE std::shared_ptr<const Program> compile(Context& context, PlanOptions options);
-  KILN_INLINE void run(Context& context, std::shared_ptr<const Program> program);
+  KILN_INLINE void compile(Context& context, PlanOptions options, const Digest& digest, std::optional<Outline> outline);
+  KILN_INLINE void run(Context& context, const SizedProgram& sized);
   KILN_INLINE void replace();
 
   Evaluator& shared_ = Evaluator::only();

@@ -64,16 +64,21 @@ KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
   while (Context* context = walk(sparing)) {
     if (!lane_->walk.contested().empty() && std::exchange(with_blockers, false) && add_blockers()) continue;
     const Digest digest = lane_->walk.digest(options);
-    const auto* program = shared_.plans.find(digest);
+    const SizedProgram* sized = shared_.plans.find(digest);
     const int64_t spilt = lane_->walk.spilt_bytes();
     const bool tight = spilt > 0 && (sparing || spilt > room_beside(bytes_in_use()) / 4);
-    if (with_dependants && (tight || (program == nullptr && spilt > evaluation::most_spilt_bytes))) {
+    if (with_dependants && (tight || (sized == nullptr && spilt > evaluation::most_spilt_bytes))) {
       with_dependants = false;
       add_dependants(sparing, tight);
-    } else if (program == nullptr) {
-      shared_.plans.insert(digest, compile(*context, options));  // other threads may change the graph meanwhile
-    } else {
-      run(*context, *program);
+      continue;
+    }
+    // What spares memory has been weighed to the byte, for these sizes.
+    const Outline* outline = sized == nullptr && !sparing ? &lane_->walk.outline(options) : nullptr;
+    if (outline != nullptr) sized = shared_.plans.find_in_family(digest, *outline);
+    if (sized != nullptr) {
+      run(*context, *sized);
+    } else {  // other threads may change the graph meanwhile
+      compile(*context, options, digest, outline != nullptr ? std::optional(*outline) : std::nullopt);
     }
   }
 }
@@ -127,18 +132,25 @@ KILN_INLINE void Evaluation::drop_dependants() {
   dependants_.clear();
 }
 
-KILN_INLINE std::shared_ptr<const Program> Evaluation::compile(Context& context, PlanOptions options) {
+KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, const Digest& digest,
+                                     std::optional<Outline> outline) {
   if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
-  const Graph graph = lane_->walk.graph();
-  const Unlocked unlocked(lock_);
-  Plan plan = timed_plan(graph, context, options);
-  if (options.sparing) rehearse(plan, context);  // its many kernels would make a refusal slow
-  return build_program(std::move(plan), context);
+  std::optional<Lifting> lifting = outline ? shared_.plans.lifting_for(outline->structure) : std::nullopt;
+  const Graph graph = lane_->walk.graph(lifting ? &*lifting : nullptr);
+  std::shared_ptr<const Program> program;
+  {
+    const Unlocked unlocked(lock_);
+    Plan plan = timed_plan(graph, context, options);
+    if (options.sparing) rehearse(plan, {}, context);  // its many kernels would make a refusal slow
+    program = build_program(std::move(plan), context);
+  }
+  shared_.plans.insert(digest, outline ? &*outline : nullptr, std::move(program));
 }
 
-// It owns the program, which the cache may forget while the lock is not held.
-KILN_INLINE void Evaluation::run(Context& context, std::shared_ptr<const Program> program) {
+KILN_INLINE void Evaluation::run(Context& context, const SizedProgram& sized) {
   Walk& walk = lane_->walk;
+  std::shared_ptr<const Program> program = sized.program;  // the cache may forget it while the lock is not held
+  lane_->run.bindings.sizes = sized.sizes;
   const auto clear = [](Run* run) { run->clear(); };
   const std::unique_ptr<Run, decltype(clear)> started(&lane_->run);
   std::vector<NodeRef> held = evaluation::hold_if_shared(walk);

@@ -1,13 +1,17 @@
-// Plans with their kernels, by the signature of their graph.
+// Plans with their kernels. A graph finds its plan by its signature or, failing that, among those of its family whose
+// guards it passes. The first plan of a family is for its own numbers; later ones have variables for those that
+// changed.
 #pragma once
 
-#include <list>
+#include <array>
 #include <memory>
-#include <unordered_map>
+#include <optional>
 #include <vector>
 
 #include "../../compiler/make_plan.hpp"
 #include "../device/context.hpp"
+#include "recent.hpp"
+#include "walk.hpp"
 
 namespace kiln::detail {
 
@@ -16,22 +20,40 @@ struct Program {
   std::vector<std::shared_ptr<Kernel>> kernels;
 };
 
+/// A program for one graph.
+struct SizedProgram {
+  std::shared_ptr<const Program> program;
+  std::vector<int64_t> sizes;  // the values of its plan's formulas
+};
+
 /// These may take long.
 KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options);
 KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context);
 
-/// Forgets the plans used longest ago, so that a program whose shapes never repeat stays bounded.
+/// What it gives is good until its next call.
 class PlanCache {
  public:
-  /// Null, or good until the next insert().
-  KILN_INLINE const std::shared_ptr<const Program>* find(const Digest& digest);
-  KILN_INLINE void insert(const Digest& digest, std::shared_ptr<const Program> program);
+  const SizedProgram* find(const Digest& digest) { return programs_.find(digest); }
+  KILN_INLINE const SizedProgram* find_in_family(const Digest& digest, const Outline& outline);
+
+  /// For planning a graph of this structure, unless it is the first.
+  KILN_INLINE std::optional<Lifting> lifting_for(const Digest& structure);
+
+  /// A plan that has no outline serves no other graph.
+  KILN_INLINE void insert(const Digest& digest, const Outline* outline, std::shared_ptr<const Program> program);
 
  private:
-  using Entries = std::list<std::pair<Digest, std::shared_ptr<const Program>>>;
-  Entries recent_first_;
-  std::unordered_map<Digest, Entries::iterator, Digest::Hash> by_digest_;
-  size_t weight_ = 0;
+  struct Family {
+    std::vector<Digest> plans;                    // those of the graphs that they were made for, the last used first
+    std::array<std::vector<int64_t>, 2> planned;  // the numbers of the last such graphs
+    std::vector<int64_t> served;                  // and of the last that found a plan here
+    std::array<Digest, 8> lately{};               // the digests of those. One that comes again is entered by itself
+    size_t turn = 0;                              // among those
+  };
+
+  Recent<SizedProgram> programs_{30 << 20};
+  Recent<Family> families_{30 << 20};
+  SizedProgram found_;
 };
 
 }  // namespace kiln::detail

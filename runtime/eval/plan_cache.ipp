@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "../profile/counters.hpp"
 #include "../profile/stage.hpp"
 #include "plan_cache.hpp"
 #include "planning.hpp"
@@ -10,16 +13,18 @@ namespace kiln::detail {
 
 namespace plan_caching {
 
-// About 30 MB, in units of one command.
-inline constexpr size_t max_weight = size_t{1} << 16;
+// A family whose plans each serve few sizes is not searched for long.
+inline constexpr size_t most_plans = 32;
 
-inline size_t weight_of(const Program& program) {
-  return program.plan.commands.size() + program.plan.lineage->edges.size() / 64 + 7;
+/// Roughly.
+inline size_t bytes_of(const Plan& plan) {
+  return 480 * (plan.commands.size() + 7) + 8 * plan.lineage->edges.size() + (plan.tape ? plan.tape->weight() : 0);
 }
 
 }  // namespace plan_caching
 
 KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options) {
+  ++counters().plans;
   std::optional<StageTimer> timer(std::in_place, Stage::fuse);
   return watched_plan(graph, context.target(), options, [&](std::string_view pass) {
     if (pass == "emit") timer.emplace(Stage::emit);
@@ -32,23 +37,45 @@ KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& con
   return std::make_shared<const Program>(std::move(program));
 }
 
-KILN_INLINE const std::shared_ptr<const Program>* PlanCache::find(const Digest& digest) {
-  const auto found = by_digest_.find(digest);
-  if (found == by_digest_.end()) return nullptr;
-  recent_first_.splice(recent_first_.begin(), recent_first_, found->second);
-  return &found->second->second;
+KILN_INLINE const SizedProgram* PlanCache::find_in_family(const Digest& digest, const Outline& outline) {
+  Family* const family = families_.find(outline.structure);
+  if (family == nullptr) return nullptr;
+  const auto serves = [&](const Digest& planned) {
+    const SizedProgram* sized = programs_.find(planned);
+    if (sized == nullptr || !sized->program->plan.tape ||
+        !sized->program->plan.tape->play(outline.numbers, found_.sizes))
+      return false;
+    found_.program = sized->program;
+    return true;
+  };
+  const auto plan = std::ranges::find_if(family->plans, serves);
+  if (plan == family->plans.end()) return nullptr;
+  std::rotate(family->plans.begin(), plan, plan + 1);
+  family->served = outline.numbers;
+  if (std::ranges::find(family->lately, digest) != family->lately.end())  // and it keeps the program from being freed
+    return &programs_.insert(digest, found_, plan_caching::bytes_of(found_.program->plan));
+  family->lately[family->turn++ % family->lately.size()] = digest;
+  return &found_;
 }
 
-KILN_INLINE void PlanCache::insert(const Digest& digest, std::shared_ptr<const Program> program) {
-  if (by_digest_.contains(digest)) return;
-  while (weight_ > plan_caching::max_weight) {
-    weight_ -= plan_caching::weight_of(*recent_first_.back().second);
-    by_digest_.erase(recent_first_.back().first);
-    recent_first_.pop_back();
+KILN_INLINE std::optional<Lifting> PlanCache::lifting_for(const Digest& structure) {
+  const Family* const family = families_.find(structure);
+  if (family == nullptr) return std::nullopt;
+  return Lifting({family->served, family->planned[0], family->planned[1]});
+}
+
+KILN_INLINE void PlanCache::insert(const Digest& digest, const Outline* outline,
+                                   std::shared_ptr<const Program> program) {
+  const Plan& plan = program->plan;
+  if (outline != nullptr) {
+    Family& family = families_.insert(outline->structure, {}, 1024 + 3 * sizeof(int64_t) * outline->numbers.size());
+    family.planned[1] = std::exchange(family.planned[0], outline->numbers);
+    if (plan.tape) family.plans.insert(family.plans.begin(), digest);
+    family.plans.resize(std::min(family.plans.size(), plan_caching::most_plans));
   }
-  weight_ += plan_caching::weight_of(*program);
-  recent_first_.emplace_front(digest, std::move(program));
-  by_digest_.emplace(digest, recent_first_.begin());
+  const size_t bytes = plan_caching::bytes_of(plan);
+  std::vector<int64_t> sizes = plan.tape ? plan.tape->first_values() : std::vector<int64_t>();
+  programs_.insert(digest, {std::move(program), std::move(sizes)}, bytes);
 }
 
 }  // namespace kiln::detail

@@ -23,6 +23,7 @@ KILN_INLINE Plan watched_plan(const Graph& graph, const Target& target, PlanOpti
     start = now_nanoseconds();
   };
   const auto inspect = [&](const Form& form) {
+    const SizeTape::Aside aside(graph.tape.get());
     const double seconds = seconds_since(start);
     if (logged) log_line(fmt::format("pass {}, {:.3f} ms\n{}", pass, seconds * 1e3, print(form)));
     verify(pass, form, target);

@@ -9,12 +9,12 @@
 namespace kiln::detail {
 
 /// Takes and frees the plan's buffers as a run would. Throws OutOfMemory.
-KILN_INLINE void rehearse(const Plan& plan, Context& context);
+KILN_INLINE void rehearse(const Plan& plan, std::span<const int64_t> sizes, Context& context);
 
 /// All memory is taken before the first launch, if only in rehearsal, so running out of it changes nothing. If a launch
 /// is refused, the inputs may be half overwritten: the results then keep the run, and the next use of one resumes it.
 struct Run {
-  /// Of a run that is clear. It only borrows the program and the walk's buffers.
+  /// Of a run that is clear, but for its sizes. It only borrows the program and the walk's buffers.
   KILN_INLINE void prepare(Context& where, const Program& what, const Walk& walk);
 
   /// Enqueues the commands that are left.

@@ -10,9 +10,10 @@ namespace kiln::detail {
 namespace running {
 
 inline Argument bound(const PlanArgument& argument, const Bindings& bindings, const Inquiry* inquiry) {
-  auto bits = static_cast<uint64_t>(argument.value);
+  auto bits = static_cast<uint64_t>(value_of(argument.value, bindings.sizes));
   switch (argument.kind) {
     case PlanArgument::Kind::constant: break;
+    case PlanArgument::Kind::number: bits = static_cast<uint64_t>(argument.bits); break;
     case PlanArgument::Kind::scalar: bits = bindings.scalars[argument.index]; break;
     case PlanArgument::Kind::offset: bits += static_cast<uint64_t>(bindings.windows[argument.index]); break;
     case PlanArgument::Kind::check: bits += static_cast<uint64_t>(inquiry->first_check); break;
@@ -48,11 +49,12 @@ inline std::shared_ptr<Inquiry> sequel_to(const std::shared_ptr<Inquiry>& earlie
 
 }  // namespace running
 
-KILN_INLINE void rehearse(const Plan& plan, Context& context) {
+KILN_INLINE void rehearse(const Plan& plan, std::span<const int64_t> sizes, Context& context) {
   std::vector<BufferRef> held(plan.buffer_bytes.size());
-  for (const int k : plan.at_start) held[k] = context.allocate(plan.buffer_bytes[k]);
+  const auto take = [&](int k) { held[k] = context.allocate(value_of(plan.buffer_bytes[k], sizes)); };
+  std::ranges::for_each(plan.at_start, take);
   for (const Command& command : plan.commands) {
-    for (const int k : command.taken) held[k] = context.allocate(plan.buffer_bytes[k]);
+    std::ranges::for_each(command.taken, take);
     for (const int k : command.released) held[k].reset();
   }
 }
@@ -65,13 +67,13 @@ KILN_INLINE void Run::prepare(Context& where, const Program& what, const Walk& w
   inquiry = running::inquiry_into(plan, bindings);
   made.resize(plan.buffer_bytes.size());
   bindings.buffers.resize(bindings.buffers.size() + made.size());
-  if (plan.at_start.size() < made.size()) rehearse(plan, where);
+  if (plan.at_start.size() < made.size()) rehearse(plan, bindings.sizes, where);
   take(plan.at_start);
 }
 
 KILN_INLINE void Run::take(std::span<const int> buffers) {
   for (const int k : buffers) {
-    if (!made[k]) made[k] = context->allocate(program->plan.buffer_bytes[k]);
+    if (!made[k]) made[k] = context->allocate(value_of(program->plan.buffer_bytes[k], bindings.sizes));
     bindings.buffers[inputs() + k] = made[k].get();
   }
 }
@@ -83,15 +85,15 @@ KILN_INLINE void Run::clear() {
 }
 
 KILN_INLINE void Run::enqueue(const Command& command) {
+  const int64_t bytes = value_of(command.bytes, bindings.sizes);
   if (command.kernel < 0) {
-    context->copy(*bindings.buffers[command.arguments[0].index], *bindings.buffers[command.arguments[1].index],
-                  command.bytes);
+    context->copy(*bindings.buffers[command.arguments[0].index], *bindings.buffers[command.arguments[1].index], bytes);
     return;
   }
   arguments.resize(command.arguments.size());
   for (size_t k = 0; k < arguments.size(); ++k)
     arguments[k] = running::bound(command.arguments[k], bindings, inquiry.get());
-  context->launch(*program->kernels[command.kernel], arguments, command.groups, command.bytes);
+  context->launch(*program->kernels[command.kernel], arguments, value_of(command.groups, bindings.sizes), bytes);
 }
 
 KILN_INLINE void Run::resume() {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "../../compiler/graph/graph.hpp"
+#include "../../compiler/graph/lifting.hpp"
 #include "../../compiler/make_plan.hpp"
 #include "../device/context.hpp"
 #include "node.hpp"
@@ -18,6 +19,13 @@ struct Bindings {
   std::vector<uint64_t> scalars;  // in their register types
   std::vector<int64_t> windows;   // where each starts, in elements
   std::vector<Check> checks;
+  std::vector<int64_t> sizes;  // the values of the plan's formulas
+};
+
+/// A signature in two parts. Graphs of one structure are a family.
+struct Outline {
+  Digest structure;
+  std::vector<int64_t> numbers;
 };
 
 /// Used under the graph's lock.
@@ -49,10 +57,11 @@ class Walk {
   KILN_INLINE void decide(bool sparing = false, std::span<Node* const> dropped = {});
 
   /// After decide().
-  int64_t spilt_bytes() const { return spilt_bytes_; }  // stored, though not asked for
-  bool has_guests() const { return has_guests_; }       // nodes of other devices, made of numbers alone
-  KILN_INLINE Digest digest(PlanOptions options);       // once
-  KILN_INLINE Graph graph() const;
+  int64_t spilt_bytes() const { return spilt_bytes_; }      // stored, though not asked for
+  bool has_guests() const { return has_guests_; }           // nodes of other devices, made of numbers alone
+  KILN_INLINE Digest digest(PlanOptions options);           // once
+  KILN_INLINE const Outline& outline(PlanOptions options);  // a second pass, for a digest that is new
+  KILN_INLINE Graph graph(Lifting* lifting = nullptr) const;
   KILN_INLINE void bind(Bindings& bindings) const;  // which are empty
 
   /// After decide(), the entries that are written over, and that something outside the walk refers to.
@@ -103,12 +112,18 @@ class Walk {
   KILN_INLINE void add_view(Entry& entry);
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
+  inline void sign_edges(const Entry& entry);
+  KILN_INLINE void sign_window(const Entry& entry);
+  KILN_INLINE void sign_decisions(PlanOptions options);
   KILN_INLINE Layout layout_of(const Entry& entry) const;
   KILN_INLINE void find_blockers();
   inline bool should_store(const Entry& entry, bool sparing) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
   KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;
+
+  /// Adds the buffer that it is a view of.
+  KILN_INLINE Value view_of_window(Graph& graph, const Entry& entry, Lifting* lifting) const;
 
   Context* context_ = nullptr;
   uint64_t visit_ = 0;
@@ -126,6 +141,7 @@ class Walk {
   std::vector<Scalar> distinct_scalars_;
   std::vector<Frame> stack_;
   Signature signature_;
+  Outline outline_;
 };
 
 /// A number that no earlier walk over nodes has had.

@@ -111,16 +111,20 @@ KILN_INLINE void Walk::add_pending(Node& node) {
   if (kind == Kind::check) checks_.push_back(node.operation().check());
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   if (walking::is_dear(kind)) entry.kept = static_cast<float>(node.bytes());
+  signature_.add(node.recipe->digest.low, node.recipe->digest.high);
+  sign_edges(entry);
+}
 
-  // One word says which operands a node has, if they are one or two, and else how many follow.
-  const auto operands = node.operands();
+// One word says which operands a node has, if they are one or two, and else how many follow.
+inline void Walk::sign_edges(const Entry& entry) {
+  const auto operands = entry.node->operands();
   const auto place = [&](size_t k) { return static_cast<uint64_t>(operands[k]->index); };
   const size_t count = operands.size();
   const uint64_t edges = count == 0   ? entry.twin
                          : count == 1 ? uint64_t{1} << 62 | place(0)
                          : count == 2 ? uint64_t{2} << 62 | place(0) << 31 | place(1)
                                       : uint64_t{3} << 62 | count;
-  signature_.add(node.recipe->digest.low, node.recipe->digest.high, edges);
+  signature_.add(edges);
   for (size_t k = 0; count > 2 && k < count; ++k) signature_.add(place(k));
 }
 
@@ -156,8 +160,13 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
   entry.window = static_cast<int>(windows_.size());
   entry.kept = 0;
   windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
-  if (plain) return signature_.add_plain_buffer(buffer, value.dtype(), value.size());
-  layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size()));
+  if (!plain) layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size()));
+  sign_window(entry);
+}
+
+KILN_INLINE void Walk::sign_window(const Entry& entry) {
+  const Memory& memory = windows_[entry.window];
+  if (memory.plain()) return signature_.add_plain_buffer(memory.buffer, entry.node->dtype(), entry.node->size());
   Layout within;
   signature_.add_operation(reach_of(entry, within));
   signature_.add_layout(within);
@@ -259,49 +268,83 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   layout = layout_of(entry);
   const InputBuffer& input = buffers_[memory.buffer];
   const int64_t last = (*input.buffer)->bytes / size_of(dtype) - 1;
-  const auto [low, high] = input.overwritten() ? std::pair(int64_t{0}, last) : layout.bounds();
+  const auto [low, high] = input.overwritten() ? std::pair<Size, Size>(0, last) : layout.bounds();
   layout.offset -= low;
   const bool whole = (high - low + 1) * size_of(dtype) == (*input.buffer)->bytes;
   return {{.kind = Kind::buffer,
            .dtype = dtype,
            .size = high - low + 1,
            .number = static_cast<uint64_t>(entry.window),
-           .detail = Window{memory.buffer, whole, low * size_of(dtype) % 16 == 0}}};
+           .detail = Window{memory.buffer, whole, low * size_of(dtype) % 16 == 0 ? 16 : size_of(dtype)}}};
 }
 
 // The counts at the end say where the entries, and then the stored ones, stop.
-KILN_INLINE Digest Walk::digest(PlanOptions options) {
-  size_t stored = 0;
+KILN_INLINE void Walk::sign_decisions(PlanOptions options) {
+  size_t stored = 0, donated = 0;
   for (size_t k = 0; k < entries_.size(); ++k) {
     if (!entries_[k].stored) continue;
     signature_.add(k);
     ++stored;
   }
   for (size_t k = 0; k < buffers_.size(); ++k) {
-    if (buffers_[k].donated_bytes > 0) signature_.add(k, buffers_[k].donated_bytes);
+    if (buffers_[k].donated_bytes == 0) continue;
+    signature_.add(k);
+    signature_.add_size(buffers_[k].donated_bytes);
+    ++donated;
   }
-  for (size_t k = 0; k < windows_.size() && !bases_.empty(); ++k) {
-    if (buffers_[windows_[k].buffer].overwritten())
-      signature_.add(k, windows_[k].plain() ? 0 : layouts_[windows_[k].layout].offset);
-  }
-  signature_.add(reinterpret_cast<uintptr_t>(context_),
+  signature_.add(reinterpret_cast<uintptr_t>(context_), donated,
                  entries_.size() << 32 | stored << 2 | (options.fusion ? 2U : 0U) | (options.sparing ? 1U : 0U));
+}
+
+KILN_INLINE Digest Walk::digest(PlanOptions options) {
+  for (size_t k = 0; k < windows_.size() && !bases_.empty(); ++k) {  // the first pass took them for floating
+    if (buffers_[windows_[k].buffer].overwritten())
+      signature_.add(k, windows_[k].plain() ? Size() : layouts_[windows_[k].layout].offset);
+  }
+  sign_decisions(options);
   return signature_.digest();
 }
 
-KILN_INLINE Graph Walk::graph() const {
+KILN_INLINE const Outline& Walk::outline(PlanOptions options) {
+  signature_.clear(), outline_.numbers.clear();
+  signature_.set_numbers_apart(&outline_.numbers);
+  for (const Entry& entry : entries_) {
+    if (entry.window >= 0) {
+      sign_window(entry);
+    } else {
+      signature_.add_operation(entry.node->operation());
+      sign_edges(entry);
+    }
+  }
+  sign_decisions(options);
+  outline_.structure = signature_.digest();
+  return outline_;
+}
+
+KILN_INLINE Value Walk::view_of_window(Graph& graph, const Entry& entry, Lifting* lifting) const {
+  Layout layout;
+  Value memory = reach_of(entry, layout);
+  if (lifting != nullptr && windows_[entry.window].plain()) {
+    lifting->lift(memory.size);
+    layout = Layout::identity(memory.size);
+  } else if (lifting != nullptr) {
+    lifting->lift(memory), lifting->lift(layout);
+  }
+  return {{.kind = Kind::view, .dtype = memory.dtype, .size = layout.size(), .detail = layout}, {graph.add(memory)}};
+}
+
+KILN_INLINE Graph Walk::graph(Lifting* lifting) const {
   Graph graph;
   std::vector<int> value_of;
   uint64_t scalars = 0;
   const int numbers =
       checks_.empty() ? -1 : graph.add({{.kind = Kind::iota, .dtype = i64, .size = std::ssize(checks_)}});
   for (const Entry& entry : entries_) {
-    const Operation& operation = entry.node->operation();
+    Operation operation = entry.node->operation();
+    if (lifting != nullptr && entry.window < 0) lifting->lift(operation);
     Value value{operation};
     if (entry.window >= 0) {
-      Layout layout;
-      const int memory = graph.add(reach_of(entry, layout));
-      value = {{.kind = Kind::view, .dtype = operation.dtype, .size = operation.size, .detail = layout}, {memory}};
+      value = view_of_window(graph, entry, lifting);
     } else if (value.kind == Kind::check) {
       // As a view, it can become a sequence when a plain loop is rolled, and each step keeps a check of its own.
       const Layout number = Layout::strided(operation.size, 0, std::ssize(graph.checks));
@@ -322,14 +365,18 @@ KILN_INLINE Graph Walk::graph() const {
     for (const Operation& result : operation.results())
       graph.outputs.push_back(graph.add({result, {value_of.back()}, 0, entry.node->serial}));
   }
-  for (const InputBuffer& input : buffers_) graph.buffers.push_back({input.donated_bytes});
+  for (const InputBuffer& input : buffers_) {
+    graph.buffers.push_back({input.donated_bytes});
+    if (lifting != nullptr && input.donated_bytes > 0) lifting->lift(graph.buffers.back().donated_bytes);
+  }
+  if (lifting != nullptr) graph.tape = lifting->tape;
   return graph;
 }
 
 KILN_INLINE void Walk::bind(Bindings& bindings) const {
   for (const InputBuffer& input : buffers_) bindings.buffers.push_back(input.buffer->get());
   for (const Memory& memory : windows_)
-    bindings.windows.push_back(memory.plain() ? 0 : layouts_[memory.layout].bounds().first);
+    bindings.windows.push_back(memory.plain() ? 0 : int64_t{layouts_[memory.layout].bounds().first});
   bindings.scalars = scalars_;
   bindings.checks = checks_;
 }

@@ -7,7 +7,8 @@
 namespace kiln::detail {
 
 struct Counters {
-  std::atomic<int64_t> launches = 0, compiles = 0, disk_hits = 0, bytes_in_use = 0, peak_bytes = 0, copies = 0;
+  std::atomic<int64_t> launches = 0, compiles = 0, disk_hits = 0, bytes_in_use = 0, peak_bytes = 0;
+  std::atomic<int64_t> copies = 0, plans = 0;
 
   /// Adds to the bytes in use.
   void use(int64_t bytes) {

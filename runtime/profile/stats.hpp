@@ -14,6 +14,7 @@ struct Stats {
   int64_t bytes_in_use;  // device memory held by arrays and running work
   int64_t peak_bytes;
   int64_t copies;  // from one buffer of a device to another, by its driver
+  int64_t plans;   // graphs that went through the compiler, since no earlier plan served them
 };
 
 KILN_INLINE Stats stats();

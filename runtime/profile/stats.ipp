@@ -7,12 +7,12 @@ namespace kiln {
 
 KILN_INLINE Stats stats() {
   const detail::Counters& now = detail::counters();
-  return {now.launches, now.compiles, now.disk_hits, now.bytes_in_use, now.peak_bytes, now.copies};
+  return {now.launches, now.compiles, now.disk_hits, now.bytes_in_use, now.peak_bytes, now.copies, now.plans};
 }
 
 KILN_INLINE void reset_stats() {
   detail::Counters& now = detail::counters();
-  now.launches = now.compiles = now.disk_hits = now.copies = 0;
+  now.launches = now.compiles = now.disk_hits = now.copies = now.plans = 0;
   now.peak_bytes = now.bytes_in_use.load();
 }
 

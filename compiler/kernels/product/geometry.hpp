@@ -15,8 +15,8 @@
 namespace kiln::detail {
 
 struct Digit {
-  int64_t size = 1;
-  int64_t stride = 0;
+  Size size = 1;
+  Size stride = 0;
   std::array<int64_t, 2> moves{};  // how far a step goes along the y and x of Matrix::borders
   bool fixed = false;              // the kernel may specialise on the size
 };
@@ -24,18 +24,19 @@ using Digits = std::vector<Digit>;  // the slowest first
 
 /// A coordinate that may leave its image. Outside it, an operand is zero and a result is dropped.
 struct Border {
-  int64_t origin = 0;
-  int64_t extent = 0;  // 0 where nothing has to be checked
+  Size origin = 0;
+  Size extent = 0;    // 0 where nothing has to be checked
   int64_t pitch = 1;  // above 1, elements lie only at its multiples, `stride` apart, and digits' strides leave them out
-  int64_t stride = 0;
+  Size stride = 0;
 };
 
 /// Where the elements of an operand or the result lie. For the result, `line` is the row and `term` the column.
 struct Matrix {
   Digits batch, line, term;
-  int64_t offset = 0;
+  Size offset = 0;
   std::array<Border, 2> borders{};
-  int64_t band_terms = 0;  // under a Band, a tile's terms start and end at multiples of this
+  Size work = 0;        // the whole product's multiply-adds
+  Size band_terms = 0;  // under a Band, a tile's terms start and end at multiples of this
 };
 
 inline bool has_borders(const Matrix& matrix) { return matrix.borders[0].extent > 0 || matrix.borders[1].extent > 0; }
@@ -54,13 +55,13 @@ inline const ProductOperand& column_operand(const Product& p) { return &row_oper
 /// Where the columns are (image, y, x) and the terms' slowest digit is a row of the window, a tile whose columns lie
 /// near the top or the bottom of an image leaves out the rows that meet only padding.
 struct Band {
-  int64_t rows, row_columns;  // of an image
-  int64_t row_step;           // how far the next of them is along b's y
-  int64_t tap_terms;          // in a row of the window; the next one is 1 back along y
+  Size rows, row_columns;  // of an image
+  int64_t row_step;        // how far the next of them is along b's y
+  Size tap_terms;          // in a row of the window; the next one is 1 back along y
 };
 
 struct Geometry {
-  int64_t batches = 1, m = 1, n = 1, k = 1;
+  Size batches = 1, m = 1, n = 1, k = 1;
   Matrix a, b, c;
   std::optional<Band> band{};
 };
@@ -72,9 +73,20 @@ KILN_INLINE Geometry geometry_of(const Product& product);
 KILN_INLINE bool runs_along_terms(const Matrix& matrix);
 
 /// The widest power of two up to `limit` such that all runs of so many terms, or lines, are adjacent and aligned.
-KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit);
+KILN_INLINE Size longest_run(const Matrix& matrix, bool along_terms, Size limit);
 
 /// The same within the alignment of `array`, and within 16 bytes.
-KILN_INLINE int widest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit);
+KILN_INLINE Size longest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit);
+
+/// A product of fewer multiply-adds takes the time of its launch, however it reads.
+inline constexpr int64_t slight_work = 1 << 22;
+
+/// Those runs, as far as a kernel relies on them.
+inline int run_width(const Matrix& matrix, bool along_terms, int limit) {
+  return safe_width(longest_run(matrix, along_terms, limit), matrix.work, slight_work);
+}
+inline int widest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit) {
+  return safe_width(longest_run(array, matrix, along_terms, limit), matrix.work, slight_work);
+}
 
 }  // namespace kiln::detail

@@ -9,13 +9,18 @@
 namespace kiln::detail {
 namespace geometry {
 
-inline int64_t count(const Digits& digits) {
-  int64_t product = 1;
+inline Size count(const Digits& digits) {
+  Size product = 1;
   for (const Digit& digit : digits) product *= digit.size;
   return product;
 }
 
-inline ProductOperand dense(const Shape& shape) { return {.shape = shape, .strides = dense_strides(shape)}; }
+inline ProductOperand dense(const Sizes& shape) {
+  ProductOperand array{shape, shape};
+  Size stride = 1;
+  for (int axis = shape.size(); axis-- > 0; stride *= shape[axis]) array.strides[axis] = stride;
+  return array;
+}
 
 inline Digit whole_axis(const ProductOperand& array, int axis) { return {array.shape[axis], array.strides[axis]}; }
 
@@ -31,24 +36,26 @@ inline Matrix matmul_matrix(const ProductOperand& array, bool transposed) {
 
 /// Starts a matrix whose batches are the groups along `axis`; gives the digit of the channels within a group.
 inline Digit split_groups(Matrix& matrix, const ProductOperand& array, int axis, int64_t groups) {
-  const int64_t channels = array.shape[axis] / groups;
+  const Size channels = array.shape[axis] / groups;
   matrix.batch = {{groups, channels * array.strides[axis]}};
   return {channels, array.strides[axis]};
 }
 
 /// One spatial axis of an array as origin + line digit * line step + term digit * term step.
 struct Walk {
-  int64_t origin = 0;
-  int64_t line_size = 1, line_step = 0;
-  int64_t term_size = 1, term_step = 0;
+  Size origin = 0;
+  Size line_size = 1;
+  int64_t line_step = 0;
+  Size term_size = 1;
+  int64_t term_step = 0;
   int64_t pitch = 1;
 };
 
 enum class Fixed { none, line, term, both };
 
 inline void add_walk(Matrix& matrix, const ProductOperand& array, int side, const Walk& walk, Fixed fixed) {
-  const int64_t stride = array.strides[2 + side], folded = walk.pitch == 1 ? stride : 0;
-  const auto digit = [&](int64_t size, int64_t step, Fixed which) {
+  const Size stride = array.strides[2 + side], folded = walk.pitch == 1 ? stride : Size();
+  const auto digit = [&](Size size, int64_t step, Fixed which) {
     Digit made{.size = size, .stride = step * folded, .fixed = fixed == which || fixed == Fixed::both};
     made.moves[side] = step;
     return made;
@@ -133,8 +140,8 @@ inline Geometry input_grad(const Convolution& conv) {
   const std::array<int64_t, 2> blocks = pixel_block(conv);
   for (const int side : {0, 1}) {
     const int64_t stride = conv.spec.stride[side], padding = conv.spec.padding[side], block = blocks[side];
-    const int64_t window = conv.weights.shape[2 + side], size = conv.input.shape[2 + side];
-    const int64_t pixels = std::min(block, size), places = ceil_div(size, block);
+    const Size window = conv.weights.shape[2 + side], size = conv.input.shape[2 + side];
+    const Size pixels = lesser(block, size), places = ceil_div(size, block);
     add_walk(g.c, conv.input, side, {0, pixels, 1, places, block}, Fixed::line);
     if (block == 1) {
       add_walk(g.a, conv.weights, side, {0, 1, 0, window, 1}, Fixed::both);
@@ -175,7 +182,7 @@ inline Geometry unsimplified(const Product& product) {
 
 inline void drop_unless_crossed(Matrix& matrix, int side) {
   Border& border = matrix.borders[side];
-  int64_t low = border.origin, high = border.origin;
+  Size low = border.origin, high = border.origin;
   for (const Digits* digits : {&matrix.line, &matrix.term}) {
     for (const Digit& digit : *digits) (digit.moves[side] < 0 ? low : high) += digit.moves[side] * (digit.size - 1);
   }
@@ -202,9 +209,9 @@ inline Digits merged(const Digits& digits) {
 }
 
 /// How many steps of the fastest digit stay within a cache line or so.
-inline int64_t locality(const Digits& digits) {
+inline Size locality(const Digits& digits) {
   if (digits.empty() || digits.back().stride == 0) return 0;
-  return std::min(digits.back().size, 32 / std::abs(digits.back().stride));
+  return lesser(digits.back().size, 32 / magnitude(digits.back().stride));
 }
 
 }  // namespace geometry
@@ -216,6 +223,7 @@ KILN_INLINE Geometry geometry_of(const Product& product) {
   g.n = geometry::count(g.b.line);
   g.k = geometry::count(g.a.term);
   for (Matrix* matrix : {&g.a, &g.b, &g.c}) {
+    matrix->work = work_of(g.batches * g.m * g.n, g.k);
     for (const int side : {0, 1}) geometry::drop_unless_crossed(*matrix, side);
     for (Digits* digits : {&matrix->batch, &matrix->line, &matrix->term}) *digits = geometry::merged(*digits);
   }
@@ -228,20 +236,20 @@ KILN_INLINE bool runs_along_terms(const Matrix& matrix) {
   return geometry::locality(matrix.term) > geometry::locality(matrix.line);
 }
 
-KILN_INLINE int run_width(const Matrix& matrix, bool along_terms, int limit) {
+KILN_INLINE Size longest_run(const Matrix& matrix, bool along_terms, Size limit) {
   const Digits& along = along_terms ? matrix.term : matrix.line;
   if (along.empty() || along.back().stride != 1 || !geometry::is_still(along.back())) return 1;
   if (matrix.borders[0].pitch > 1 || matrix.borders[1].pitch > 1) return 1;
-  int64_t bits = std::max(limit, 1) | matrix.offset | (along_terms ? matrix.band_terms : 0);
+  Size run = gcd_of(gcd_of(greater(limit, 1), 1 << 30), matrix.offset);
+  if (along_terms) run = gcd_of(run, matrix.band_terms);
   for (const Digits* digits : {&matrix.batch, &matrix.line, &matrix.term}) {
-    for (const Digit& digit : *digits) bits |= &digit == &along.back() ? digit.size : digit.stride;
+    for (const Digit& digit : *digits) run = gcd_of(run, &digit == &along.back() ? digit.size : digit.stride);
   }
-  return static_cast<int>(bits & -bits);
+  return run;
 }
 
-KILN_INLINE int widest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit) {
-  return run_width(matrix, along_terms,
-                   std::min(limit & -limit, std::min(array.alignment, 16) / size_of(array.stored)));
+KILN_INLINE Size longest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit) {
+  return longest_run(matrix, along_terms, lesser(limit & -limit, lesser(array.alignment, 16) / size_of(array.stored)));
 }
 
 }  // namespace kiln::detail

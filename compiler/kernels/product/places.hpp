@@ -59,8 +59,8 @@ struct PlaceText {
 };
 
 /// The multiplier with which QUOTIENT divides by `size`, as the bits of an int.
-inline int32_t reciprocal(int64_t size) {
-  return size > INT32_MAX ? 0 : static_cast<int32_t>(division_multiplier(static_cast<uint64_t>(size)));
+inline int64_t reciprocal(int64_t size, int64_t /*unused*/) {
+  return size < 1 || size > INT32_MAX ? 0 : static_cast<int32_t>(division_multiplier(static_cast<uint64_t>(size)));
 }
 
 /// Adds to `place` what the digits of `number` contribute.
@@ -74,14 +74,15 @@ inline void add_digits(Writer& out, PlaceText& place, const Digits& digits, cons
       number = fmt::format("FIXED_QUOTIENT({}, {})", number, digit.size);
     } else if (i > 0) {
       const std::string size = out.size(fmt::format("{}_size{}", name, i), digit.size);
-      out.size(size + "_reciprocal", reciprocal(digit.size));
+      out.size(size + "_reciprocal", formula_of(reciprocal, digit.size));
       const std::string quotient = fmt::format("QUOTIENT({}, {})", number, size);
       value = fmt::format("({} - {} * {})", number, quotient, size);
       number = quotient;
     }
     const bool literal = digit.stride == 0 || (digit.stride == 1 && i + 1 == digits.size());
-    place.add(0, value,
-              literal ? std::to_string(digit.stride) : out.size(fmt::format("{}_stride{}", name, i), digit.stride));
+    place.add(
+        0, value,
+        literal ? std::to_string(int64_t{digit.stride}) : out.size(fmt::format("{}_stride{}", name, i), digit.stride));
     for (const size_t side : {0, 1}) place.add(1 + side, value, std::to_string(digit.moves[side]));
   }
 }

@@ -11,24 +11,24 @@
 // every position in the operands and the result. Each result must be stored exactly once.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
 
 #include "../../base/dtype.hpp"
 #include "../../base/linkage.hpp"
-#include "../../base/shape.hpp"
+#include "../../base/size.hpp"
 #include "../../base/target.hpp"
 #include "../../graph/product_spec.hpp"
 
 namespace kiln::detail {
 
 struct ProductOperand {
-  Shape shape;
-  std::array<int64_t, max_rank> strides{};  // in elements: any, zero and negative ones too
-  DType stored = f32;                       // differs from the product's dtype where a cast is folded into the load
-  int alignment = 1;                        // the first element's address is a multiple of so many bytes, up to 64
+  Sizes shape;
+  Sizes strides{};     // in elements: any, zero and negative ones too
+  DType stored = f32;  // differs from the product's dtype where a cast is folded into the load
+  Size alignment = 1;  // the first element's address is a multiple of so many bytes, up to 64
 };
 
 /// A product with at least one result, and at least one term in each.
@@ -36,13 +36,13 @@ struct Product {
   ProductSpec spec;
   DType dtype = f32;  // any but boolean; f16 and bf16 accumulate in float
   ProductOperand a, b;
-  Shape result;
+  Sizes result;
   int64_t parts = 1;  // above 1, the terms are cut into so many runs, and the results are [parts, result...]
 };
 
 struct SizeArgument {
   std::string name;
-  int64_t value;
+  Size value;
 };
 
 struct ProductKernel {
@@ -53,11 +53,19 @@ struct ProductKernel {
   std::vector<SizeArgument> sizes;   // parameters of type `index`, at most `max_product_sizes`
   int store_width = 1;
   int group_size = 1;
-  int64_t groups = 1;
+  Size groups = 1;
   bool needs_sm_90a = false;
 };
 
 inline constexpr int max_product_sizes = 56;
+
+/// The multiply-adds for so many results of so many terms, or 2^62 if they are more.
+inline Size work_of(Size results, Size terms) {
+  const SizeFunction saturating = [](int64_t a, int64_t b) {
+    return static_cast<int64_t>(std::clamp(static_cast<double>(a) * static_cast<double>(b), 0.0, 0x1p62));
+  };
+  return formula_of(saturating, results, terms);
+}
 
 /// How many runs the terms should be cut into to fill the device. Above 1 the fuser adds a second kernel that sums
 /// them.

@@ -6,7 +6,8 @@
 namespace kiln::detail {
 
 KILN_INLINE int64_t product_parts(const Product& product, const Target& target) {
-  return choose_tiling(product, geometry_of(product), target, 0).parts;
+  const Geometry geometry = geometry_of(product);
+  return geometry.k <= deepest_whole ? 1 : choose_tiling(product, geometry, target, 0).parts;
 }
 
 KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target) {

@@ -1,6 +1,10 @@
 // How long a tile takes for a product: what the product asks of it, priced by its row of the table.
 #pragma once
 
+#include <array>
+#include <span>
+#include <string>
+
 #include "tiles.hpp"
 
 namespace kiln::detail {
@@ -20,25 +24,46 @@ struct TileWork {
   double adding = 0;  // the nanoseconds of a second kernel, which adds the parts
 };
 
-/// A product on a device, as work for any tile. It refers to its arguments.
+/// A product on a device, as work for any tile.
 class Workload {
  public:
-  /// How an operand lies, as far as the cost of a turn depends on it.
+  /// All of it that may differ within a family of sizes.
+  struct Numbers {
+    int64_t batches, m, n, k;
+    int64_t a_run, a_sector_run, b_run, b_sector_run;  // in bytes: within the operand's alignment, and regardless
+
+    static Numbers from(std::span<const int64_t> n) { return {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]}; }
+    int64_t tiles(const Tile& tile) const { return batches * ceil_div(m, tile.rows) * ceil_div(n, tile.columns); }
+  };
+
+  /// How an operand lies, whatever its sizes.
   struct Traits {
-    bool narrow;      // it has no runs of 16 bytes
-    bool straddling;  // it has, but they do not start on the cache's sectors of 32
+    bool has_lines, adjacent;  // the second: along the axis that it is read by
     bool along_terms, dense_lines, dense_terms;
   };
 
   KILN_INLINE Workload(const Product& product, const Geometry& geometry, const Target& target);
 
-  KILN_INLINE TileWork of(const Tiling& tiling) const;
+  /// The formulas of the Numbers, in order, and what they are now.
+  const std::array<Size, 8>& sizes() const { return sizes_; }
+  KILN_INLINE Numbers numbers() const;
+
+  /// Equal for workloads that differ only in their Numbers.
+  KILN_INLINE std::string name() const;
+
+  /// The Numbers by which a tile is chosen. The less the work, the less a tile matters, and the more sizes count as
+  /// one.
+  KILN_INLINE Numbers judged(const Numbers& numbers) const;
+
+  KILN_INLINE TileWork of(const Tiling& tiling, const Numbers& numbers) const;
+
+  ProductSpec spec;
+  DType dtype;
+  Target target;
 
  private:
-  const Product& product_;
-  const Geometry& geometry_;
-  const Target& target_;
   Traits a_, b_;
+  std::array<Size, 8> sizes_;
 };
 
 KILN_INLINE double predicted_nanoseconds(const Tile& tile, const TileWork& work);

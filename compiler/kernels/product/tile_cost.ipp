@@ -1,8 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
+#include "../../base/format.hpp"
 #include "../../base/hardware.hpp"
 #include "tile_cost.hpp"
 
@@ -12,17 +14,27 @@ namespace tile_cost {
 using enum TileKernel;
 using Traits = Workload::Traits;
 
-inline Traits traits_of(const ProductOperand& array, const Matrix& matrix) {
+// Multiply-adds that take a GPU some tens of microseconds.
+inline constexpr double modest_work = 1 << 30;
+
+inline Traits traits_of(const Matrix& matrix) {
   const bool along_terms = runs_along_terms(matrix);
-  const int bytes = size_of(array.stored);
-  const bool narrow = !matrix.line.empty() && widest_run(array, matrix, along_terms, 16) * bytes < 16;
-  return {narrow, !narrow && run_width(matrix, along_terms, 32) * bytes < 32, along_terms,
+  const Digits& along = along_terms ? matrix.term : matrix.line;
+  return {!matrix.line.empty(), !along.empty() && along.back().stride == 1 && !has_borders(matrix), along_terms,
           is_dense(matrix, matrix.line), is_dense(matrix, matrix.term)};
 }
 
+/// An operand, as far as the cost of a turn depends on it.
+struct Operand : Traits {
+  Operand(const Traits& traits, int64_t run, int64_t sector_run)
+      : Traits(traits), narrow(has_lines && run < 16), straddling(!narrow && sector_run < 32) {}
+
+  bool narrow;      // it has no runs of 16 bytes
+  bool straddling;  // it has, but they do not start on the cache's sectors of 32
+};
+
 /// What one turn asks.
-inline TileWork turn_of(const Tiling& tiling, const Product& product, const Traits& a, const Traits& b,
-                        const Target& target) {
+inline TileWork turn_of(const Tiling& tiling, const Workload& product, const Operand& a, const Operand& b) {
   const Tile& tile = tiling.tile;
   constexpr TileWork without_vectors{.scale = 16};
   if (tile.kernel == dots && !(a.dense_terms && b.dense_terms)) return without_vectors;
@@ -30,15 +42,16 @@ inline TileWork turn_of(const Tiling& tiling, const Product& product, const Trai
   const bool turned = tile.kernel == wgmma && product.dtype == f32 && !a.along_terms;
   TileWork work{.narrow_a = a.narrow || turned, .narrow_b = b.narrow};
   if (!on_tensor_cores(tile)) {
-    const bool spills = tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * hardware::sum_registers(target);
+    const bool spills =
+        tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * hardware::sum_registers(product.target);
     work.scale = work.narrow_scale = (spills ? 4 : 1) * tiling.sum_bytes / 4.0;
-  } else if (in_three_products(product)) {
+  } else if (in_three_products(product.dtype, product.spec)) {
     work.scale = 2.5;
   } else if (is_half(product.dtype)) {
     work.narrow_scale = 3;  // two bytes are too few for cp.async
   }
   if (tile.kernel == wgmma) {  // it waits for the cache, from which each row and column takes 128 bytes
-    const auto fetch = [](const Traits& operand) {
+    const auto fetch = [](const Operand& operand) {
       return operand.straddling ? hardware::straddling_fetch_nanoseconds : hardware::aligned_fetch_nanoseconds;
     };
     work.fetching = tile.rows * fetch(a) + tile.columns * fetch(b);
@@ -47,7 +60,7 @@ inline TileWork turn_of(const Tiling& tiling, const Product& product, const Trai
 }
 
 /// The part of a whole turn that remains on average, since the CPU kernels skip what lies past the ends.
-inline double used_share(const Tile& tile, const Geometry& g) {
+inline double used_share(const Tile& tile, const Workload::Numbers& g) {
   const auto used = [](int64_t size, int side, int unit) {
     return static_cast<double>(ceil_div(size, unit) * unit) / static_cast<double>(ceil_div(size, side) * side);
   };
@@ -63,17 +76,56 @@ inline double used_share(const Tile& tile, const Geometry& g) {
 }  // namespace tile_cost
 
 KILN_INLINE Workload::Workload(const Product& product, const Geometry& geometry, const Target& target)
-    : product_(product),
-      geometry_(geometry),
-      target_(target),
-      a_(tile_cost::traits_of(row_operand(product), geometry.a)),
-      b_(tile_cost::traits_of(column_operand(product), geometry.b)) {}
+    : spec(product.spec),
+      dtype(product.dtype),
+      target(target),
+      a_(tile_cost::traits_of(geometry.a)),
+      b_(tile_cost::traits_of(geometry.b)),
+      sizes_{geometry.batches, geometry.m, geometry.n, geometry.k} {
+  const auto set_runs = [&](size_t at, const ProductOperand& array, const Matrix& matrix, bool along_terms) {
+    sizes_[at] = longest_run(array, matrix, along_terms, 16) * size_of(array.stored);
+    sizes_[at + 1] = longest_run(matrix, along_terms, 32) * size_of(array.stored);
+  };
+  set_runs(4, row_operand(product), geometry.a, a_.along_terms);
+  set_runs(6, column_operand(product), geometry.b, b_.along_terms);
+}
 
-KILN_INLINE TileWork Workload::of(const Tiling& tiling) const {
+KILN_INLINE Workload::Numbers Workload::numbers() const {
+  std::array<int64_t, 8> now{};
+  std::ranges::transform(sizes_, now.begin(), hint);
+  return Numbers::from(now);
+}
+
+KILN_INLINE std::string Workload::name() const {
+  std::string name = fmt::format("{} {} {} ", dtype, static_cast<int>(spec.precision), spec.tiles);
+  for (const Traits& traits : {a_, b_}) name.append(reinterpret_cast<const char*>(&traits), sizeof traits);
+  return name;
+}
+
+KILN_INLINE Workload::Numbers Workload::judged(const Numbers& numbers) const {
+  const auto rounded = [&](int bits) {
+    Numbers coarse = numbers;
+    for (int64_t* size : {&coarse.batches, &coarse.m, &coarse.n, &coarse.k})
+      *size = int64_t{1} << (ceil_div(std::bit_width(static_cast<uint64_t>(*size - 1)), bits) * bits);
+    return coarse;
+  };
+  const auto work = [](const Numbers& of) {
+    return static_cast<double>(of.batches) * static_cast<double>(of.m) * static_cast<double>(of.n) *
+           static_cast<double>(of.k);
+  };
+  if (Numbers coarse = rounded(2); work(coarse) <= 4 * slight_work) {
+    coarse.a_run = coarse.a_sector_run = a_.adjacent ? 32 : 0;
+    coarse.b_run = coarse.b_sector_run = b_.adjacent ? 32 : 0;
+    return coarse;
+  }
+  const Numbers coarse = rounded(1);
+  return work(coarse) <= tile_cost::modest_work ? coarse : numbers;
+}
+
+KILN_INLINE TileWork Workload::of(const Tiling& tiling, const Numbers& g) const {
   const Tile& tile = tiling.tile;
-  const Geometry& g = geometry_;
-  TileWork work = tile_cost::turn_of(tiling, product_, a_, b_, target_);
-  const int64_t groups = ceil_div(tile_count(tile, g) * tiling.parts, target_.compute_units);
+  TileWork work = tile_cost::turn_of(tiling, *this, {a_, g.a_run, g.a_sector_run}, {b_, g.b_run, g.b_sector_run});
+  const int64_t groups = ceil_div(g.tiles(tile) * tiling.parts, target.compute_units);
   // A last wave that is not full is spread unevenly, so it costs much of a whole one.
   const int64_t whole_waves = groups <= tile.resident ? groups : ceil_div(groups, tile.resident) * tile.resident;
   work.groups = static_cast<double>(groups + whole_waves) / 2;
@@ -81,8 +133,8 @@ KILN_INLINE TileWork Workload::of(const Tiling& tiling) const {
   if (on_cpu(tile)) work.turns *= tile_cost::used_share(tile, g);
   if (tiling.parts == 1) return work;
   const auto partial_sums = static_cast<double>(tiling.parts * g.batches * g.m * g.n);
-  work.adding = hardware::launch_cost(target_).nanoseconds +
-                hardware::partial_sum_nanoseconds / target_.compute_units * partial_sums;
+  work.adding = hardware::launch_cost(target).nanoseconds +
+                hardware::partial_sum_nanoseconds / target.compute_units * partial_sums;
   return work;
 }
 

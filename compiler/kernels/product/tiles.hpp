@@ -41,13 +41,17 @@ inline const Tile& forced_tile(uint16_t tiles) { return tile_table()[tiles - fir
 /// Such as mma_64x64x32.
 KILN_INLINE std::string name_of(const Tile& tile);
 
-inline int64_t tile_count(const Tile& tile, const Geometry& g) {
+inline Size tile_count(const Tile& tile, const Geometry& g) {
   return g.batches * ceil_div(g.m, tile.rows) * ceil_div(g.n, tile.columns);
 }
 
-inline bool in_three_products(const Product& product) {
-  return product.dtype == f32 && product.spec.precision == Precision::tf32x3;
+inline bool in_three_products(DType dtype, const ProductSpec& spec) {
+  return dtype == f32 && spec.precision == Precision::tf32x3;
 }
+inline bool in_three_products(const Product& product) { return in_three_products(product.dtype, product.spec); }
+
+/// Sums of no more terms than this are never cut into parts.
+inline constexpr int64_t deepest_whole = 1024;
 
 /// A tile applied to a product.
 struct Tiling {
@@ -62,7 +66,8 @@ struct Tiling {
 /// The tiles that the automatic choice considers, as values of ProductSpec::tiles.
 KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target);
 
-/// The quickest of the tiles that the target and `product.spec.tiles` allow. With `parts` 0, that is chosen too.
+/// The quickest of the tiles that the target and `product.spec.tiles` allow. With `parts` 0, that is chosen too, and
+/// is all that has a guard. Otherwise the tile stands for as long as it is nearly the quickest, and adds as that does.
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target, int64_t parts);
 
 }  // namespace kiln::detail

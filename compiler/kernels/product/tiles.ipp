@@ -9,6 +9,7 @@
 
 #include "../../base/error.hpp"
 #include "../../base/hardware.hpp"
+#include "../../base/size_tape.hpp"
 #include "tile_cost.hpp"
 #include "tiles.hpp"
 
@@ -64,6 +65,9 @@ inline constexpr auto table = std::to_array<Tile>({
 });
 // clang-format on
 
+// So much slower than the quickest, a tile is still not worth another plan.
+inline constexpr double most_regret = 1.15;
+
 inline ProductFamily family_of(const Tile& tile) {
   if (on_cpu(tile)) return ProductFamily::cpu;
   return on_tensor_cores(tile) ? ProductFamily::tensor_cores : ProductFamily::portable;
@@ -100,46 +104,65 @@ inline int64_t local_bytes(const Tiling& tiling) {
   return (lines * depth + int64_t{tile.rows} * tile.columns) * bytes;
 }
 
-inline bool can_run(const Tiling& tiling, const Product& product, const Target& target) {
+inline bool can_run(const Tiling& tiling, DType dtype, const ProductSpec& spec, const Target& target) {
   const Tile& tile = tiling.tile;
   if (tiling.threads > target.max_group_size || local_bytes(tiling) > target.local_bytes) return false;
   if (!on_tensor_cores(tile)) return true;
   if (tile.kernel == mma ? target.ptx < 80 : !target.wgmma) return false;
-  if (is_half(product.dtype)) return tile.kernel == mma || tile.unit_rows % 64 == 0;
-  if (in_three_products(product)) return tile.kernel == mma;
-  return product.dtype == f32 && product.spec.precision == Precision::tf32;
+  if (is_half(dtype)) return tile.kernel == mma || tile.unit_rows % 64 == 0;
+  if (in_three_products(dtype, spec)) return tile.kernel == mma;
+  return dtype == f32 && spec.precision == Precision::tf32;
 }
 
-/// The numbers of parts worth trying: one, and those that just fill the device a few times over.
-inline std::vector<int64_t> part_counts(const Tile& tile, const Geometry& g, const Target& target) {
-  constexpr int64_t deep = 1024, shortest_part = 128;
-  std::vector<int64_t> counts{1};
-  if (g.k <= deep) return counts;
-  for (const int turns : {1, 2, 4, 8, 16}) {
-    const int64_t parts = std::min(int64_t{turns} * target.compute_units / tile_count(tile, g), g.k / shortest_part);
-    if (parts > counts.back()) counts.push_back(parts);
-  }
-  return counts;
+inline double nanoseconds(const Tiling& tiling, const Workload& workload, const Workload::Numbers& numbers) {
+  return predicted_nanoseconds(tiling.tile, workload.of(tiling, numbers)) * (tiling.parts > 1 ? split_handicap : 1);
 }
 
+/// With `parts` 0, it tries one, and the numbers that just fill the device a few times over.
 template <class Filter>
-std::optional<Tiling> quickest(const Product& product, const Geometry& g, const Target& target, int64_t parts,
-                               Filter wanted) {
-  const Workload workload(product, g, target);
+std::optional<Tiling> quickest_of(const Workload& workload, const Workload::Numbers& numbers, int64_t parts,
+                                  Filter wanted) {
+  constexpr int64_t shortest_part = 128;
   std::optional<Tiling> best;
   double least = std::numeric_limits<double>::infinity();
   for (const Tile& tile : table) {
-    Tiling tiling = apply(tile, product.dtype);
-    if (!wanted(tile) || !can_run(tiling, product, target)) continue;
-    for (const int64_t count : parts > 0 ? std::vector{parts} : part_counts(tile, g, target)) {
+    if (!wanted(tile)) continue;
+    Tiling tiling = apply(tile, workload.dtype);
+    if (!can_run(tiling, workload.dtype, workload.spec, workload.target)) continue;
+    const auto consider = [&](int64_t count) {
       tiling.parts = count;
-      const double time = predicted_nanoseconds(tile, workload.of(tiling)) * (count > 1 ? split_handicap : 1);
-      if (time >= least) continue;
-      least = time;
-      best = tiling;
+      if (const double time = nanoseconds(tiling, workload, numbers); time < least) least = time, best = tiling;
+    };
+    consider(std::max<int64_t>(parts, 1));
+    if (parts > 0 || numbers.k <= deepest_whole) continue;
+    for (const int64_t turns : {1, 2, 4, 8, 16}) {
+      const int64_t count =
+          std::min(turns * workload.target.compute_units / numbers.tiles(tile), numbers.k / shortest_part);
+      if (count > tiling.parts) consider(count);
     }
   }
   return best;
+}
+
+inline Tiling quickest(const Workload& workload, const Workload::Numbers& numbers, int64_t parts) {
+  const Target& target = workload.target;
+  const int forced = workload.spec.tiles;
+  const auto asked_for = [&](const Tile& tile) {
+    return forced == first_forced_tile + (&tile - table.data()) || forced == static_cast<int>(family_of(tile));
+  };
+  const auto native = [&](const Tile& tile) { return is_native(tile, target); };
+  if (const auto tiling = quickest_of(workload, numbers, parts, asked_for)) return *tiling;
+  if (const auto tiling = quickest_of(workload, numbers, parts, native)) return *tiling;
+  throw DeviceError(fmt::format("matmul: no tile fits work-groups of {} with {} bytes of local memory.",
+                                target.max_group_size, target.local_bytes));
+}
+
+/// Whether they add each result's terms in the same order. Slices and parts take their terms by turns. Under a Band,
+/// where a tile starts depends on its columns.
+inline bool add_alike(const Tiling& a, const Tiling& b, bool banded) {
+  const bool in_one_run = a.tile.slices == 1 && a.parts == 1 && !banded;
+  return a.tile.kernel == b.tile.kernel && a.tile.slices == b.tile.slices && (in_one_run || a.depth == b.depth) &&
+         (!banded || a.tile.columns == b.tile.columns);
 }
 
 }  // namespace tiles
@@ -152,12 +175,10 @@ KILN_INLINE std::string name_of(const Tile& tile) {
 }
 
 KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target) {
-  Product product;
-  product.dtype = dtype;
-  product.spec.precision = precision;
+  const ProductSpec spec{.precision = precision};
   std::vector<uint16_t> candidates;
   for (uint16_t number = first_forced_tile; const Tile& tile : tiles::table) {
-    if (tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype), product, target))
+    if (tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype), dtype, spec, target))
       candidates.push_back(number);
     ++number;
   }
@@ -166,16 +187,19 @@ KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precisi
 
 KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometry, const Target& target,
                                  int64_t parts) {
-  const int forced = product.spec.tiles;
-  const auto asked_for = [&](const Tile& tile) {
-    return forced == first_forced_tile + (&tile - tiles::table.data()) ||
-           forced == static_cast<int>(tiles::family_of(tile));
+  const Workload workload(product, geometry, target);
+  const Tiling chosen = tiles::quickest(workload, workload.judged(workload.numbers()), parts);
+  const bool banded = geometry.band.has_value();
+  const auto stands = [=](std::span<const int64_t> sizes) {
+    const Workload::Numbers numbers = workload.judged(Workload::Numbers::from(sizes));
+    const Tiling best = tiles::quickest(workload, numbers, parts);
+    if (parts == 0) return best.parts == chosen.parts;
+    return tiles::add_alike(chosen, best, banded) &&
+           tiles::nanoseconds(chosen, workload, numbers) <=
+               tiles::most_regret * tiles::nanoseconds(best, workload, numbers);
   };
-  const auto native = [&](const Tile& tile) { return tiles::is_native(tile, target); };
-  if (const auto tiling = tiles::quickest(product, geometry, target, parts, asked_for)) return *tiling;
-  if (const auto tiling = tiles::quickest(product, geometry, target, parts, native)) return *tiling;
-  throw DeviceError(fmt::format("matmul: no tile fits work-groups of {} with {} bytes of local memory.",
-                                target.max_group_size, target.local_bytes));
+  SizeTape::guard(workload.sizes(), fmt::format("{} {} {}", workload.name(), parts, banded), stands);
+  return chosen;
 }
 
 }  // namespace kiln::detail

@@ -80,7 +80,7 @@ class Writer {
   }
 
   /// Adds a size argument, and gives its name.
-  std::string size(std::string name, int64_t value) {
+  std::string size(std::string name, Size value) {
     kernel.sizes.push_back({name, value});
     return name;
   }
