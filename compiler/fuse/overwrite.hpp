@@ -6,7 +6,7 @@
 //   - What it reads is saved first.
 //   - The pieces are stored aside, and written a stage later.
 //   - The place gets memory of its own, and the rest of the base becomes further pieces. So it does if the base is
-//     still needed afterwards.
+//     still needed afterwards, or is one number that the pieces mostly cover.
 //
 // Where none is cheaper than a copy of the base, the reads stay as they are, and assign_buffers makes that copy.
 #pragma once

@@ -90,6 +90,7 @@ class Overwriter {
     }
     std::ranges::stable_sort(places, std::greater{}, [&](int place) { return memory(place).first; });
     for (const int place : places) settle(place);
+    std::erase_if(sections_, [](const Section& section) { return section.code.empty() && section.hero < 0; });
     std::ranges::stable_sort(sections_, std::greater{}, &Section::stage);
   }
 
@@ -99,6 +100,7 @@ class Overwriter {
     std::vector<Use> reads, stores;
     int first = -1, last = INT_MAX;  // the stages that store it
     int heirs = 0;                   // the places over it that are not yet settled
+    bool copied = false;             // for one of them
     bool kept = false;               // after the plan
   };
 
@@ -199,19 +201,29 @@ class Overwriter {
     return hazards;
   }
 
+  /// Whether it is one number, stored by a section of its own only to be overwritten.
+  bool is_mere_filling(int base) {
+    const Memory& filled = memory(base);
+    return graph_[base].kind == Kind::scalar && filled.reads.empty() && !filled.copied &&
+           sections_[filled.stores[0].section].code.size() == 2;
+  }
+
   Saving saving_for(Use read) { return read.operand ? spanned(access(read).layout) : packed(access(read).layout); }
 
   /// Costs are the elements that are moved in vain.
   void settle(int place) {
     const int base = graph_[place].inputs[0];
     if (--memory(base).heirs > 0 || memory(base).kept) {
-      fill_rest(place);
+      if (!fill_rest(place)) memory(base).copied = true;
       return;
     }
-    std::vector<Hazard> hazards = hazards_of(place);
     const Size size = graph_[place].size;
     Size covered = 0, saved = 0;
     for (const Layout& piece : graph_[place].placement().pieces) covered += piece.size();
+    if (is_mere_filling(base) && 2 * covered >= size && fill_rest(place))
+      return sections_[memory(base).stores[0].section].code.clear();
+
+    std::vector<Hazard> hazards = hazards_of(place);
     Size aside = covered;
     for (const Hazard& hazard : hazards) {
       if (!hazard.urgent || hazard.movable) continue;

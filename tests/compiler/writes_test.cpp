@@ -170,6 +170,11 @@ TEST_CASE("an interior and its edges are one launch") {
   };
   check_one_launch({written(framed)}, 0, 3 * all_bytes);
 
+  Array fresh = zeros({side, side});
+  fresh.at(range(1, -1), range(1, -1)) = source * 2;
+  fresh.at(-1) = 1;
+  check_one_launch({fresh}, all_bytes, 2 * all_bytes);
+
   const Cost steps = cost_of({written([&](Array& p) {
     for (int step = 0; step < 20; ++step) relax(p, source);
   })});
@@ -197,10 +202,12 @@ TEST_CASE("a loop that fills rows, and its gradient, move bytes in proportion to
   CHECK(forward.moved <= rows * step_bytes);
 
   const auto loss = [&](const Arrays& at) { return sum(square(filled(at[0], at[1]))); };
-  const Arrays gradients = value_and_grad(loss, {given({rows, width}, dtype), w}).grads;
-  const Cost backward = cost_of(gradients);
-  CHECK(backward.copies == 0);
-  CHECK(backward.moved <= rows * (2 * step_bytes + 40 * bytes));
+  const auto [value, gradients] = value_and_grad(loss, {given({rows, width}, dtype), w});
+  for (const Arrays& outputs : {gradients, Arrays{value}}) {  // the other is still wanted
+    const Cost backward = cost_of(outputs);
+    CHECK(backward.copies == 0);
+    CHECK(backward.moved <= rows * (2 * step_bytes + 40 * bytes));
+  }
 }
 
 TEST_CASE("every pass leaves a sound form of random writes") {

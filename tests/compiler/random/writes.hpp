@@ -23,6 +23,7 @@ class RandomWrites {
       for (uint32_t& number : expected.emplace_back(shape_.elements())) number = static_cast<uint32_t>(random_());
       results.push_back(make(expected.back(), shape_));
     }
+    if (below(6) == 0) results[0] = full(shape_, 9, u32), expected[0].assign(shape_.elements(), 9);
     for (int64_t left = 2 + below(7); left > 0; --left) write();
   }
 
