@@ -22,15 +22,30 @@ inline void refuse_placeholders(const Scratch<Node*>& roots) {
       "Return it among the outputs, and read what scan() gives.");
 }
 
+/// The nodes that a walk from `root` would come to, counted up to one more than `most`.
+inline uint32_t count_behind(Node& root, uint32_t most) {
+  const uint64_t visit = next_visit();
+  uint32_t count = 0;
+  for (Scratch<const Node*> found{&root}; !found.empty() && count <= most; ++count) {
+    const Node& node = *found.back();
+    found.pop_back();
+    if (node.evaluated()) continue;
+    for (const NodeRef& operand : node.operands()) {
+      if (std::exchange(operand->visit, visit) != visit) found.push_back(operand.get());
+    }
+  }
+  return count;
+}
+
 /// Whether enough is pending behind the node to be worth a plan. Its estimate may count nodes that were evaluated
 /// since.
 inline bool confirm_estimate(Node& node, uint32_t limit) {
   GraphLock lock(graph_mutex());
-  Walk& walk = Lane::await(lock, *node.context()).walk;
+  Lane::await(lock, *node.context());
   if (node.evaluated()) return false;
-  walk.start(std::array{&node}, *node.context());
-  if (walk.entries().size() > limit / 32) return true;
-  node.pending.store(static_cast<uint32_t>(walk.entries().size()), std::memory_order_relaxed);
+  const uint32_t count = count_behind(node, limit / 32);
+  if (count > limit / 32) return true;
+  node.pending.store(count, std::memory_order_relaxed);
   return false;
 }
 

@@ -21,15 +21,12 @@ struct UnfinishedRun;
 /// A node's value never changes, and threads share nodes. Evaluation gives a node a buffer and drops its inputs.
 struct Node final : Counted {
   /// What few nodes have.
-  struct Extras final {
+  struct Extras final : Recycled {
     Scratch<NodeRef> inputs;                    // all of them, if they are more than three
     std::shared_ptr<const Rule> rule;           // a derivative that replaces the operation's own
     std::optional<Layout> window;               // where in the buffer, unless the value is all of it
     std::shared_ptr<UnfinishedRun> unfinished;  // must be resumed before the buffer is filled
     Scratch<NodeRef> results;                   // of an evaluated routine or scan
-
-    static void* operator new(size_t bytes) { return allocate_recycled(bytes); }
-    static void operator delete(void* memory, size_t bytes) { free_recycled(memory, bytes); }
   };
 
   /// Takes over the inputs, and has their device, traces and scan body. Without any, it is on `context` if that

@@ -6,13 +6,14 @@
 #include <cstdint>
 
 #include "../../compiler/graph/signature.hpp"
+#include "../host/recycler.hpp"
 #include "sketch.hpp"
 
 namespace kiln::detail {
 
 class Context;
 
-struct Recipe {
+struct Recipe final : Recycled {
   uint64_t head;   // the operation's kind, op, dtype and number
   uint32_t hash;   // of enough to tell most recipes apart
   uint32_t users;  // nodes, and the cache

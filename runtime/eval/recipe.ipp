@@ -118,15 +118,8 @@ KILN_INLINE bool Recipes::has_detail(const Operation& operation, const Sketch& s
 KILN_INLINE Recipe& Recipes::add(const Sketch& sketch, const Shape& shape, Context& context, uint64_t head,
                                  uint32_t hash) {
   const int64_t size = shape.elements(), bytes = size * size_of(sketch.dtype);
-  std::unique_ptr<Recipe> fresh(new Recipe{head,
-                                           hash,
-                                           1,
-                                           &context,
-                                           size,
-                                           bytes,
-                                           {},
-                                           {sketch.kind, sketch.op, sketch.dtype, size, number_of(sketch)},
-                                           shape});
+  const Operation plain{sketch.kind, sketch.op, sketch.dtype, size, number_of(sketch)};
+  std::unique_ptr<Recipe> fresh(new Recipe{{}, head, hash, 1, &context, size, bytes, {}, plain, shape});
   std::visit(interning::Copier{fresh->operation, shape}, sketch.detail);
   signature_.clear();
   if (sketch.kind != Kind::buffer) signature_.add_operation(fresh->operation);  // it has no window yet

@@ -28,6 +28,12 @@ struct Recycler {
   // NOLINTEND(bugprone-sizeof-expression)
 };
 
+/// The base of a class whose objects are made with new.
+struct Recycled {
+  static void* operator new(size_t bytes) { return allocate_recycled(bytes); }
+  static void operator delete(void* memory, size_t bytes) { free_recycled(memory, bytes); }
+};
+
 template <class T>
 using Scratch = std::vector<T, Recycler<T>>;
 
