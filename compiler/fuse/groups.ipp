@@ -50,8 +50,9 @@ KILN_INLINE int Groups::find(int group) {
 }
 
 KILN_INLINE std::optional<Group> Groups::combined(const Group& a, const Group& b) const {
+  if (a.closed || b.closed || (a.hero >= 0 && b.hero >= 0)) return std::nullopt;
   const auto space = grouping::common_space(a.space, b.space);
-  if (!space || a.closed || b.closed || (a.hero >= 0 && b.hero >= 0)) return std::nullopt;
+  if (!space) return std::nullopt;
   const Group both{.stage = std::max(a.stage, b.stage),
                    .space = *space,
                    .hero = std::max(a.hero, b.hero),

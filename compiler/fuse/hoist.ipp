@@ -34,18 +34,19 @@ inline Producer last_producer(Groups& state, const std::vector<int>& loads) {
 }
 
 inline bool try_join(const Graph& graph, Groups& state, int producer, int group, const std::vector<int>& loads) {
-  const auto both = state.combined(state.groups[producer], state.groups[group]);
-  if (!both) return false;
-
   std::vector<int> in_registers;
   for (const int load : loads) {
-    const Instance& instance = state.instances[load];
-    const int definition = state.definition[instance.value];
+    const int definition = state.definition[state.instances[load].value];
     if (definition < 0 || state.find(state.instances[definition].group) != producer) continue;
-    const bool partial = graph[instance.value].kind == Kind::reduce && both->space.parts > 1;
-    if (instance.from_memory || partial) return false;
-    if (narrow(instance.layout, both->space) != narrow(state.instances[definition].layout, both->space)) return false;
+    if (state.instances[load].from_memory) return false;
     in_registers.push_back(load);
+  }
+  const auto both = state.combined(state.groups[producer], state.groups[group]);
+  if (!both) return false;
+  for (const int load : in_registers) {
+    const Instance &instance = state.instances[load], &definition = state.instances[state.definition[instance.value]];
+    if (graph[instance.value].kind == Kind::reduce && both->space.parts > 1) return false;
+    if (narrow(instance.layout, both->space) != narrow(definition.layout, both->space)) return false;
   }
   for (const int load : in_registers) state.instances[load].same_as = state.definition[state.instances[load].value];
   state.merge(producer, group);
