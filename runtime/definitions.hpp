@@ -47,6 +47,7 @@
 #include "opencl/open_queues.ipp"
 #include "opencl/program.ipp"
 #include "profile/recorder.ipp"
+#include "profile/replanning.ipp"
 #include "profile/report.ipp"
 #include "profile/session.ipp"
 #include "profile/stats.ipp"

@@ -54,6 +54,8 @@ function(kiln_add_oclgrind_test program cases)
     FAIL_REGULAR_EXPRESSION "data race|Invalid (read|write)|divergence|OCLGRIND FATAL|Unaligned")
 endfunction()
 
+include(standin/standin.cmake)
+
 add_custom_target(threads_tests)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cmake)
 list(FILTER test_files INCLUDE REGEX "\\.cpp$")
@@ -102,7 +104,6 @@ endforeach()
 
 include(docs/blocks.cmake)
 include(mpi/ranks.cmake)
-include(standin/standin.cmake)
 include(headers/alone.cmake)
 if(UNIX AND KILN_INSTALL)
   include(package/package.cmake)

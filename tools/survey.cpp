@@ -83,7 +83,7 @@ class Shapes {
 
   Product dense(const Shape& a, const Shape& b, const Shape& result) const {
     const auto operand = [&](const Shape& shape) {
-      return detail::ProductOperand{shape, detail::dense_strides(shape), series_.dtype, 16};
+      return detail::ProductOperand{shape, detail::dense_strides_of(shape), series_.dtype, 16};
     };
     return {{.precision = series_.precision}, series_.dtype, operand(a), operand(b), result};
   }
@@ -143,8 +143,13 @@ class Surveyor {
 
  private:
   Array pending(const Product& product, uint16_t tile) const {
-    return detail::product(product.spec, detail::view(numbers_[0], product.a.shape, product.a.strides),
-                           detail::view(numbers_[1], product.b.shape, product.b.strides), product.result, tile);
+    const auto operand = [](const Array& numbers, const detail::ProductOperand& lying) {
+      detail::Strides strides{};
+      std::ranges::copy(lying.strides, strides.begin());
+      return detail::view(numbers, lying.shape, strides);
+    };
+    return detail::product(product.spec, operand(numbers_[0], product.a), operand(numbers_[1], product.b),
+                           product.result, tile);
   }
 
   void build_together(const std::vector<Product>& products) const {

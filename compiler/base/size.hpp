@@ -145,8 +145,8 @@ class Sizes {
   }
 
   int size() const { return rank_; }
-  Size operator[](int axis) const { return sizes_[static_cast<size_t>(axis)]; }
-  Size& operator[](int axis) { return sizes_[static_cast<size_t>(axis)]; }
+  Size operator[](int axis) const { return begin()[axis < 0 ? axis + rank_ : axis]; }
+  Size& operator[](int axis) { return begin()[axis < 0 ? axis + rank_ : axis]; }
   const Size* begin() const { return sizes_.data(); }
   const Size* end() const { return begin() + rank_; }
   Size* begin() { return sizes_.data(); }

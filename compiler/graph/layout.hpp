@@ -93,6 +93,7 @@ class Layout {
 };
 
 KILN_INLINE Strides dense_strides(const Shape& shape);
+KILN_INLINE Sizes dense_strides_of(const Sizes& shape);
 
 /// `second` after `first`, if one layout can say that: a slice of a flattened transpose, for one, cannot.
 KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& second);

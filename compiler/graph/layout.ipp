@@ -79,6 +79,13 @@ KILN_INLINE Strides dense_strides(const Shape& shape) {
   return strides;
 }
 
+KILN_INLINE Sizes dense_strides_of(const Sizes& shape) {
+  Sizes strides = shape;
+  Size stride = 1;
+  for (int axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  return strides;
+}
+
 // Each axis of `first` is split into pieces that move along one axis of `second`. The sum of the moves is linear as
 // long as no coordinate of `second` leaves its range, since that would carry into the next.
 KILN_INLINE std::optional<Layout> compose(const Layout& first, const Layout& second) {

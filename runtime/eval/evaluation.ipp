@@ -8,6 +8,8 @@
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/fuse/order_sections.hpp"
 #include "../device/shutdown.hpp"
+#include "../profile/replanning.hpp"
+#include "../profile/stage.hpp"
 #include "../settings/settings.hpp"
 #include "evaluation.hpp"
 
@@ -33,6 +35,18 @@ inline std::vector<NodeRef> hold_if_shared(const Walk& walk) {
   if (!walk.has_guests()) return held;
   for (const Walk::Entry& entry : walk.entries()) held.push_back(NodeRef::share(*entry.node));
   return held;
+}
+
+inline PlannedGraph for_profiler(const Walk& walk, const Outline& outline) {
+  PlannedGraph graph{outline.structure.low, {}};
+  for (const Walk::Entry& entry : walk.entries()) {
+    const Node& node = *entry.node;
+    graph.values.push_back({node.evaluated()            ? "an input"
+                            : node.kind() == Kind::view ? "a view"
+                                                        : "a result",
+                            node.shape()});
+  }
+  return graph;
 }
 
 }  // namespace evaluation
@@ -135,6 +149,7 @@ KILN_INLINE void Evaluation::drop_dependants() {
 KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, const Digest& digest,
                                      std::optional<Outline> outline) {
   if (exiting()) throw Error("eval: the program is exiting, and cannot compile. Evaluate before main returns.");
+  if (outline && profiling()) note_planning(evaluation::for_profiler(lane_->walk, *outline));
   std::optional<Lifting> lifting = outline ? shared_.plans.lifting_for(outline->structure) : std::nullopt;
   const Graph graph = lane_->walk.graph(lifting ? &*lifting : nullptr);
   std::shared_ptr<const Program> program;

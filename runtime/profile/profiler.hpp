@@ -61,11 +61,12 @@ struct Profile {
       0;  // idle before each kernel's first launch: where some drivers do most of their compiling
   int64_t estimated_launches = 0;  // see profiler::Timing
   int64_t untimed_launches = 0;    // the driver gave no device time for these
+  std::string last_change;         // what set the last graph that was planned apart from one before it
 };
 
 /// What a program's time went to most.
 struct Verdict {
-  enum class Bound : uint8_t { nothing, launches, compiling, transfers, reads, device };
+  enum class Bound : uint8_t { nothing, launches, compiling, transfers, reads, device, planning };
   Bound bound;
   std::string text;  // the figures, and what to try
 };

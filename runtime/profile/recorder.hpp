@@ -9,6 +9,7 @@
 
 #include "../opencl/driver.hpp"
 #include "profiler.hpp"
+#include "replanning.hpp"
 #include "stage.hpp"
 
 namespace kiln::detail {
@@ -88,6 +89,7 @@ class ProfileRecorder {
   bool covers(int64_t moment) const { return moment >= origin_; }
 
   KILN_INLINE void add_stage(Stage stage, Interval host, int64_t own_nanoseconds, int64_t count, int64_t bytes);
+  void add_plan(PlannedGraph graph) { profile_.last_change = replanning_.add(std::move(graph)); }
   KILN_INLINE void prepare(TimedLaunch& launch, const std::string& id, const std::string& name);
   KILN_INLINE void add_launch(TimedLaunch launch, Interval host, const std::shared_ptr<ScopeCall>& call);
   KILN_INLINE void enter(ScopeCall& call, std::string_view name);
@@ -126,6 +128,7 @@ class ProfileRecorder {
   const profiler::Timing timing_;
   const int64_t origin_ = now_nanoseconds();
   Profile profile_;
+  Replanning replanning_;
   std::unordered_map<std::string, int> kernel_rows_;  // by id
   std::vector<int> kernel_names_;                     // by row, in the timeline
   std::vector<ScopeNode> scopes_{1};                  // a tree, whose root stands for no scope

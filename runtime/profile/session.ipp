@@ -87,6 +87,10 @@ KILN_INLINE void StageTimer::end() const {
                          [&](ProfileRecorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
 }
 
+KILN_INLINE void note_planning(PlannedGraph graph) {
+  session::with_recorder(now_nanoseconds(), [&](ProfileRecorder& recorder) { recorder.add_plan(std::move(graph)); });
+}
+
 KILN_INLINE void finish_all_queues() {
   StageTimer timer(Stage::wait);
   timer.set_count(0);  // the count is of the program's own reads and syncs

@@ -1,4 +1,4 @@
-// Says what binds a program. Each of five causes is charged the time that it alone can be blamed for; the dearest wins.
+// Says what binds a program. Each cause is charged the time that it alone can be blamed for; the dearest wins.
 #pragma once
 
 #include <fmt/format.h>
@@ -40,7 +40,6 @@ inline Charge for_launches(const Profile& profile) {
     time += std::max(kernel.host_time, kernel.device_time);
   }
   const int64_t all = std::max<int64_t>(1, stage(profile, Stage::launch).count);
-  time += stage(profile, Stage::fuse).time * static_cast<double>(count) / static_cast<double>(all);
   return {Verdict::Bound::launches, time, "launches",
           fmt::format("{} of {} launches run kernels of under {}", count, all, format_seconds(short_kernel)),
           fusion_enabled() ? "Give each launch more work: a larger batch, fewer calls of eval(), or scan() for a loop."
@@ -50,12 +49,21 @@ inline Charge for_launches(const Profile& profile) {
 inline Charge for_compiling(const Profile& profile) {
   const Profile::Stage &compile = stage(profile, Stage::compile), &load = stage(profile, Stage::load);
   const bool built = compile.count + load.count > 0;
-  return {Verdict::Bound::compiling,
-          stage(profile, Stage::emit).time + compile.time + load.time + (built ? profile.first_launch_time : 0),
-          "compiling", fmt::format("{} kernels were compiled, and {} loaded from disk", compile.count, load.count),
+  return {Verdict::Bound::compiling, compile.time + load.time + (built ? profile.first_launch_time : 0), "compiling",
+          fmt::format("{} kernels were compiled, and {} loaded from disk", compile.count, load.count),
           !cache_dir()        ? "The disk cache is off: set KILN_CACHE_DIR, and the next run will load them."
           : compile.count > 0 ? "The next run will load them. If it compiles again, `kiln cache diff` says why."
                               : "That is paid once in a process, so give each process more work."};
+}
+
+inline Charge for_planning(const Profile& profile) {
+  const Profile::Stage& fuse = stage(profile, Stage::fuse);
+  return {Verdict::Bound::planning, fuse.time + stage(profile, Stage::emit).time, "planning",
+          fmt::format("{} graphs were planned{}{}", fuse.count, profile.last_change.empty() ? "" : ". Of the last, ",
+                      profile.last_change),
+          profile.last_change.empty()
+              ? "That is paid once in a process, so give each process more work."
+              : "Let fewer of those occur: pad that size to a few values, or make a loop a scan()."};
 }
 
 inline Charge for_transfers(const Profile& profile) {
@@ -101,8 +109,8 @@ KILN_INLINE Verdict verdict(const Profile& profile) {
   const Verdict nothing{Verdict::Bound::nothing,
                         "Nothing ran. Arrays are lazy: eval() or a read launches their kernels."};
   if (profile.stages.empty()) return nothing;
-  std::array charges{for_launches(profile), for_compiling(profile), for_transfers(profile), for_reads(profile),
-                     for_device(profile)};
+  std::array charges{for_launches(profile),  for_compiling(profile), for_planning(profile),
+                     for_transfers(profile), for_reads(profile),     for_device(profile)};
   std::ranges::stable_sort(charges, std::greater(), &Charge::time);
   const Charge &first = charges[0], &second = charges[1];
   if (first.time <= 0) return nothing;

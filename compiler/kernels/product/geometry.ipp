@@ -15,12 +15,7 @@ inline Size count(const Digits& digits) {
   return product;
 }
 
-inline ProductOperand dense(const Sizes& shape) {
-  ProductOperand array{shape, shape};
-  Size stride = 1;
-  for (int axis = shape.size(); axis-- > 0; stride *= shape[axis]) array.strides[axis] = stride;
-  return array;
-}
+inline ProductOperand dense(const Sizes& shape) { return {shape, dense_strides_of(shape)}; }
 
 inline Digit whole_axis(const ProductOperand& array, int axis) { return {array.shape[axis], array.strides[axis]}; }
 

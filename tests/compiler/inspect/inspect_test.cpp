@@ -122,14 +122,14 @@ TEST_CASE("a broken graph is caught") {
                {{"inputs must come before", [](Graph& g) { first(g, Kind::map).inputs[0] = g.size() - 1; }},
                 {"as many operands as its row", [](Graph& g) { first(g, Kind::map).op = Op::add; }},
                 {"the dtype that its row", [](Graph& g) { first(g, Kind::map).dtype = f16; }},
-                {"the sizes of a value", [](Graph& g) { ++first(g, Kind::map).size; }},
-                {"the sizes of a value", [](Graph& g) { ++first(g, Kind::product).size; }},
-                {"the sizes of a value", [](Graph& g) { ++std::get<Space>(first(g, Kind::reduce).detail).length; }},
+                {"the sizes of a value", [](Graph& g) { first(g, Kind::map).size += 1; }},
+                {"the sizes of a value", [](Graph& g) { first(g, Kind::product).size += 1; }},
+                {"the sizes of a value", [](Graph& g) { std::get<Space>(first(g, Kind::reduce).detail).length += 1; }},
                 {"a reduction must add", [](Graph& g) { first(g, Kind::reduce).op = Op::subtract; }},
                 {"a view must stay within", [](Graph& g) { std::get<Layout>(first(g, Kind::view).detail).offset = 1; }},
                 {"hold no reshape", [](Graph& g) { first(g, Kind::view).detail = Layout::identity(48); }},
-                {"a piece must stay within", [&](Graph& g) { ++pieces(g)[1].offset; }},
-                {"pieces must be disjoint", [&](Graph& g) { --pieces(g)[1].offset; }},
+                {"a piece must stay within", [&](Graph& g) { pieces(g)[1].offset += 1; }},
+                {"pieces must be disjoint", [&](Graph& g) { pieces(g)[1].offset -= 1; }},
                 {"must cover their place", drop_piece},
                 {"on a buffer of the graph", [](Graph& g) { g.buffers.pop_back(); }},
                 {"output 0: an output must be", [](Graph& g) { g.outputs[0] = g.size(); }}});
@@ -149,11 +149,11 @@ TEST_CASE("a broken scan is caught, within its body and its phases too") {
     loop.schedule = std::make_shared<const Schedule>(schedule);
   };
   check_caught(scan_graph(), verify_graph,
-               {{"the sizes of a value", in_loop([](Loop& loop) { ++loop.length; })},
+               {{"the sizes of a value", in_loop([](Loop& loop) { loop.length += 1; })},
                 {", %2: inputs must come before", in_loop([](Loop& loop) { loop.body.values[2].inputs[0] = 2; })},
                 {"one that its input gives", [](Graph& g) { first(g, Kind::result).number = 1; }}});
   check_caught(lower_scans(scan_graph(), target, true).value(), verify_graph,
-               {{"steps of a scan must stay within", in_loop([](Loop& loop) { ++loop.length; })},
+               {{"steps of a scan must stay within", in_loop([](Loop& loop) { loop.length += 1; })},
                 {"each output must be stored", in_loop(without_stores)}});
 }
 

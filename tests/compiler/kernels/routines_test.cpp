@@ -55,7 +55,7 @@ std::vector<T> run(const Routine& routine, const Target& target, const std::vect
   };
   for (const RoutineLaunch& launch : plan.launches) {
     std::vector<Argument> arguments;
-    for (const auto [kind, value] : launch.arguments) {
+    for (const auto [kind, value, size] : launch.arguments) {
       using Of = RoutineArgument::Kind;
       switch (kind) {
         case Of::input: arguments.push_back(memory(inputs[value].buffer)); break;
@@ -63,7 +63,8 @@ std::vector<T> run(const Routine& routine, const Target& target, const std::vect
         case Of::scratch: arguments.push_back(memory(scratch[value])); break;
         case Of::reports: arguments.push_back(memory(reports)); break;
         case Of::check: arguments.push_back({1, 8}); break;
-        case Of::size: arguments.push_back({static_cast<uint64_t>(value), 8}); break;
+        case Of::size: arguments.push_back({static_cast<uint64_t>(size), 8}); break;
+        case Of::number: arguments.push_back({static_cast<uint64_t>(value), 8}); break;
       }
     }
     context.launch(*context.kernels({&launch.source, 1})[0], arguments, launch.groups, 0);

@@ -1,0 +1,11 @@
+# It counts plans and builds over thousands of sizes, so it runs on the stand-in driver, as each of its devices.
+if(NOT TARGET standin)
+  return()
+endif()
+add_dependencies(${name} standin)
+set(standing_in OCL_ICD_VENDORS=$<TARGET_FILE:standin> OCL_ICD_FILENAMES= KILN_DEVICE= STANDIN_LOG=/dev/null)
+set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT ${standing_in} STANDIN_DEVICE=h100)
+foreach(device gpu cpu)
+  kiln_add_test(${name}_${device} LABELS unsanitized COMMAND ${name})
+  set_property(TEST ${name}_${device} APPEND PROPERTY ENVIRONMENT ${standing_in} STANDIN_DEVICE=${device})
+endforeach()
