@@ -120,10 +120,7 @@ class GraphChecker {
     require_type(value, widened ? f32 : dtype, what.parts * what.result.elements());
     require(value.size > 0 && input(value, 0).size > 0, "a product must have results and terms");
     const bool multiplies = what.spec.form == ProductSpec::Form::matmul;
-    const auto rows = [](const Sizes& shape) { return shape[shape.size() - 2]; };
-    const auto columns = [](const Sizes& shape) { return shape[shape.size() - 1]; };
-    require(!multiplies || (columns(what.a) == rows(what.b) && rows(what.a) == rows(what.result) &&
-                            columns(what.b) == columns(what.result)),
+    require(!multiplies || (what.a[-1] == what.b[-2] && what.a[-2] == what.result[-2] && what.b[-1] == what.result[-1]),
             "the sides of a product's matrices must agree");
   }
 

@@ -134,12 +134,12 @@ int check_family(unsigned seed, int turns) {
 }  // namespace
 
 TEST_CASE("a plan that is used again gives the bits of a fresh one") {
-  const auto [first, end] = test::seeds(1, 3);
+  const auto [first, end] = test::chosen_seeds().value_or(std::pair{1U, 4U});
   for (const char* shapes : {test::as_it_is, test::gpu_shapes}) {
     CAPTURE(shapes);
     const DeviceScope scope(test::narrowed_device(shapes));
     int reused = 0;
-    for (auto seed = first; seed < end; ++seed) reused += check_family(static_cast<unsigned>(seed), 24);
+    for (unsigned seed = first; seed < end; ++seed) reused += check_family(seed, 24);
     CHECK(reused >= static_cast<int>(end - first));
   }
 }
