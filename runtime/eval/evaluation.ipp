@@ -46,6 +46,8 @@ inline PlannedGraph for_profiler(const Walk& walk, const Outline& outline) {
                                                         : "a result",
                             node.shape()});
   }
+  std::ranges::stable_partition(graph.values,
+                                [](const PlannedGraph::Value& value) { return value.what == "an input"; });
   return graph;
 }
 

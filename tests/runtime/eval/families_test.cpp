@@ -5,6 +5,7 @@
 #include <functional>
 #include <kiln/kiln.hpp>
 #include <map>
+#include <ops/core/bytes.hpp>
 #include <random>
 #include <runtime/eval/evaluation.hpp>
 
@@ -44,7 +45,7 @@ Array numbers(const Shape& shape) {
 
 std::vector<std::byte> bits_of(const Array& x) {
   std::vector<std::byte> bits(static_cast<size_t>(x.size()) * size_of(x.dtype()));
-  to_bytes(x, bits);
+  detail::to_bytes(x, bits);
   return bits;
 }
 
