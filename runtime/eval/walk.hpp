@@ -121,6 +121,7 @@ class Walk {
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
   KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;
+  KILN_INLINE Window window_of(const Entry& entry, std::pair<int64_t, int64_t> bounds) const;
 
   /// Adds the buffer that it is a view of.
   KILN_INLINE Value view_of_window(Graph& graph, const Entry& entry, Lifting* lifting) const;

@@ -160,8 +160,15 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
   entry.window = static_cast<int>(windows_.size());
   entry.kept = 0;
   windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
-  if (!plain) layouts_.push_back(layout != nullptr ? *layout : Layout::identity(value.size()));
-  sign_window(entry);
+  if (plain) return sign_window(entry);
+
+  // All that sign_window() would say, without building a Value: the rest follows from the axes.
+  const Layout& kept = layouts_.emplace_back(layout != nullptr ? *layout : Layout::identity(value.size()));
+  const Window window = window_of(entry, kept.bounds());
+  signature_.add(uint64_t{1} << 25 | static_cast<uint64_t>(value.dtype()) << 8 | kept.axes().size() << 1 |
+                     (window.whole ? 1U : 0U),
+                 buffer, window.alignment.word());
+  for (const Layout::Axis& axis : kept.axes()) signature_.add(axis.size.word(), axis.stride.word());
 }
 
 KILN_INLINE void Walk::sign_window(const Entry& entry) {
@@ -262,6 +269,12 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
   }
 }
 
+KILN_INLINE Window Walk::window_of(const Entry& entry, std::pair<int64_t, int64_t> bounds) const {
+  const auto [low, high] = bounds;
+  const int buffer = windows_[entry.window].buffer, bytes = size_of(entry.node->dtype());
+  return {buffer, (high - low + 1) * bytes == (*buffers_[buffer].buffer)->bytes, low * bytes % 16 == 0 ? 16 : bytes};
+}
+
 KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   const Memory& memory = windows_[entry.window];
   const DType dtype = entry.node->dtype();
@@ -270,12 +283,11 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   const int64_t last = (*input.buffer)->bytes / size_of(dtype) - 1;
   const auto [low, high] = input.overwritten() ? std::pair<Size, Size>(0, last) : layout.bounds();
   layout.offset -= low;
-  const bool whole = (high - low + 1) * size_of(dtype) == (*input.buffer)->bytes;
   return {{.kind = Kind::buffer,
            .dtype = dtype,
            .size = high - low + 1,
            .number = static_cast<uint64_t>(entry.window),
-           .detail = Window{memory.buffer, whole, low * size_of(dtype) % 16 == 0 ? 16 : size_of(dtype)}}};
+           .detail = window_of(entry, {low, high})}};
 }
 
 // The counts at the end say where the entries, and then the stored ones, stop.
