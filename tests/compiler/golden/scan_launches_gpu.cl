@@ -3,19 +3,17 @@ kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void row_max_f32(global const float* restrict x0, global float* restrict y0, int tasks, int length, int stride) {
   int group = (int)get_group_id(0);
   local ulong4 scratch[32];
-  const int me = (int)get_local_id(0), member = me % 16;
-  const int task = group * 16 + me / 16;
+  const int me = (int)get_local_id(0), member = me % 64;
+  const int task = group * 4 + me / 64;
   const bool real = task < tasks;
   const int own = real ? task : 0;
-  float4 total1 = ((float4)((float)-INFINITY));
-  for (int j = member * 4; j < length; j += 64) {
+  float total1 = (float)-INFINITY;
+  for (int j = member; j < length; j += 64) {
     const int at = own * stride + j;
-    const float4 v0 = *(global const float4*)(x0 + at);
+    const float v0 = x0[at];
     total1 = total1 > v0 || total1 != total1 ? total1 : v0;
   }
-  const float2 halves = total1.lo > total1.hi || total1.lo != total1.lo ? total1.lo : total1.hi;
-  const float halves1 = halves.lo > halves.hi || halves.lo != halves.lo ? halves.lo : halves.hi;
-  const float v1 = maximum_f32x1_of_16_apart_1(halves1, (local float*)scratch);
+  const float v1 = maximum_f32x1_of_64_apart_1(total1, (local float*)scratch);
   if (member == 0 && real) {
     y0[own] = v1;
   }
@@ -71,38 +69,34 @@ void row_max_mul_add_f32(global const float* restrict x0, global const float* re
     int length, int stride) {
   int group = (int)get_group_id(0);
   local ulong4 scratch[32];
-  const int me = (int)get_local_id(0), member = me % 16;
-  const int task = group * 16 + me / 16;
+  const int me = (int)get_local_id(0), member = me % 64;
+  const int task = group * 4 + me / 64;
   const bool real = task < tasks;
   const int own = real ? task : 0;
-  float4 total3 = ((float4)((float)-INFINITY));
+  float total3 = (float)-INFINITY;
 #pragma unroll
   for (int slot = 0; slot < 1; ++slot) {
-    const int j = member * 4 + slot * 64;
+    const int j = member + slot * 64;
     const int at = own * stride + j;
-    const float4 v2 = *(global const float4*)(x0 + at);
+    const float v2 = x0[at];
     total3 = total3 > v2 || total3 != total3 ? total3 : v2;
   }
-  const float2 halves = total3.lo > total3.hi || total3.lo != total3.lo ? total3.lo : total3.hi;
-  const float halves1 = halves.lo > halves.hi || halves.lo != halves.lo ? halves.lo : halves.hi;
-  const float v3 = maximum_f32x1_of_16_apart_1(halves1, (local float*)scratch);
-  float4 total6 = ((float4)((float)-INFINITY));
+  const float v3 = maximum_f32x1_of_64_apart_1(total3, (local float*)scratch);
+  float total6 = (float)-INFINITY;
 #pragma unroll
   for (int slot = 0; slot < 1; ++slot) {
-    const int j = member * 4 + slot * 64;
+    const int j = member + slot * 64;
     const int at1 = own * stride + j;
-    const float4 v0 = *(global const float4*)((x1 + offset) + at1);
-    const float4 v1 = *(global const float4*)((x2 + offset1) + j);
-    const float4 v4 = v1 * ((float4)(v3));
-    const float4 v5 = v0 + v4;
+    const float v0 = (x1 + offset)[at1];
+    const float v1 = (x2 + offset1)[j];
+    const float v4 = v1 * v3;
+    const float v5 = v0 + v4;
     total6 = total6 > v5 || total6 != total6 ? total6 : v5;
     if (real) {
-      *(global float4*)(y0 + at1) = v5;
+      y0[at1] = v5;
     }
   }
-  const float2 halves2 = total6.lo > total6.hi || total6.lo != total6.lo ? total6.lo : total6.hi;
-  const float halves3 = halves2.lo > halves2.hi || halves2.lo != halves2.lo ? halves2.lo : halves2.hi;
-  const float v6 = maximum_f32x1_of_16_apart_1(halves3, (local float*)scratch);
+  const float v6 = maximum_f32x1_of_64_apart_1(total6, (local float*)scratch);
   if (member == 0 && real) {
     y1[own] = v6;
   }
@@ -114,31 +108,29 @@ void row_max_mul_add_f32(global const float* restrict x0, global const float* re
     global const float* restrict x2, long offset1, global float* restrict y0, int tasks, int length, int stride) {
   int group = (int)get_group_id(0);
   local ulong4 scratch[32];
-  const int me = (int)get_local_id(0), member = me % 16;
-  const int task = group * 16 + me / 16;
+  const int me = (int)get_local_id(0), member = me % 64;
+  const int task = group * 4 + me / 64;
   const bool real = task < tasks;
   const int own = real ? task : 0;
-  float4 total3 = ((float4)((float)-INFINITY));
+  float total3 = (float)-INFINITY;
 #pragma unroll
   for (int slot = 0; slot < 1; ++slot) {
-    const int j = member * 4 + slot * 64;
+    const int j = member + slot * 64;
     const int at = own * stride + j;
-    const float4 v2 = *(global const float4*)(x0 + at);
+    const float v2 = x0[at];
     total3 = total3 > v2 || total3 != total3 ? total3 : v2;
   }
-  const float2 halves = total3.lo > total3.hi || total3.lo != total3.lo ? total3.lo : total3.hi;
-  const float halves1 = halves.lo > halves.hi || halves.lo != halves.lo ? halves.lo : halves.hi;
-  const float v3 = maximum_f32x1_of_16_apart_1(halves1, (local float*)scratch);
+  const float v3 = maximum_f32x1_of_64_apart_1(total3, (local float*)scratch);
 #pragma unroll
   for (int slot = 0; slot < 1; ++slot) {
-    const int j = member * 4 + slot * 64;
+    const int j = member + slot * 64;
     const int at1 = own * stride + j;
-    const float4 v0 = *(global const float4*)((x1 + offset) + at1);
-    const float4 v1 = *(global const float4*)((x2 + offset1) + j);
-    const float4 v4 = v1 * ((float4)(v3));
-    const float4 v5 = v0 + v4;
+    const float v0 = (x1 + offset)[at1];
+    const float v1 = (x2 + offset1)[j];
+    const float v4 = v1 * v3;
+    const float v5 = v0 + v4;
     if (real) {
-      *(global float4*)(y0 + at1) = v5;
+      y0[at1] = v5;
     }
   }
 }
