@@ -92,12 +92,16 @@ class Axes {
   /// All of them.
   Axes() = default;
   template <Integer T>
-  Axes(T axis) : named_{Int(axis).value}, all_(false) {}
+  Axes(T axis) : all_(false) {
+    name(Int(axis).value);
+  }
   Axes(std::initializer_list<Int> axes) : all_(axes.size() == 0) {
-    for (const Int axis : axes) named_.push_back(axis.value);
+    for (const Int axis : axes) name(axis.value);
   }
   /// An empty vector names none.
-  Axes(const std::vector<int>& axes) : named_(axes.begin(), axes.end()), all_(false) {}
+  Axes(const std::vector<int>& axes) : all_(false) {
+    for (const int axis : axes) name(axis);
+  }
 
   bool all() const { return all_; }
 
@@ -105,8 +109,16 @@ class Axes {
   /// range or repeated.
   KILN_INLINE std::vector<int> resolve(std::string_view op, const Shape& shape) const;
 
+  /// For Kiln's own use: the same, with no allocation.
+  KILN_INLINE Shape detail_positions(std::string_view op, const Shape& shape) const;
+
  private:
-  std::vector<int64_t> named_;
+  void name(int64_t axis) {
+    if (count_ < named_.size()) named_[count_++] = axis;
+  }
+
+  std::array<int64_t, max_rank + 1> named_{};  // of so many, one is sure to be refused
+  size_t count_ = 0;
   bool all_ = true;
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <numeric>
 #include <ostream>
+#include <span>
 
 #include "error.hpp"
 #include "format.hpp"
@@ -18,9 +18,14 @@ KILN_INLINE void Shape::throw_no_axis(int axis) const {
 }
 
 KILN_INLINE std::vector<int> Axes::resolve(std::string_view op, const Shape& shape) const {
-  std::vector<int> positions(all_ ? static_cast<size_t>(shape.size()) : 0);
-  std::iota(positions.begin(), positions.end(), 0);
-  for (const int64_t axis : named_) {
+  const Shape positions = detail_positions(op, shape);
+  return {positions.begin(), positions.end()};
+}
+
+KILN_INLINE Shape Axes::detail_positions(std::string_view op, const Shape& shape) const {
+  Shape positions;
+  for (int axis = 0; all_ && axis < shape.size(); ++axis) positions.push_back(axis);
+  for (const int64_t axis : std::span(named_).first(count_)) {
     const int position = detail::resolve_axis(op, axis, shape);
     if (std::ranges::find(positions, position) != positions.end()) {
       throw ShapeError(fmt::format("{}: axis {} of {} is named twice", op, position, shape));

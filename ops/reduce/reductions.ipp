@@ -19,7 +19,7 @@ namespace folding {
 /// Some axes of a shape, to be folded.
 struct Folded {
   Folded(std::string_view name, const Shape& shape, const Axes& axes) : from(shape) {
-    for (const int axis : axes.resolve(name, shape)) {
+    for (const int64_t axis : axes.detail_positions(name, shape)) {
       chosen[axis] = true;
       length *= shape[axis];
     }

@@ -60,7 +60,7 @@ TEST_CASE("a step in steady state allocates nothing") {
   Arrays halves(2);
   const auto step = [&] {
     const auto [low, high] = split<2>(matmul(cache(range(0, 1)), transpose(weights)), -1);
-    halves[0] = low * high + 1, halves[1] = where(low > high, low, 3);
+    halves[0] = low * high + max(low, -1, keepdims), halves[1] = where(low > high, low, 3);
     cache.at(range(1, 2)) = concat(halves, -1);
     cache.at(2) = 5;
     eval(cache);
