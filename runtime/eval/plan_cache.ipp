@@ -13,8 +13,9 @@ namespace kiln::detail {
 
 namespace plan_caching {
 
-// A family whose plans each serve few sizes is not searched for long.
-inline constexpr size_t most_plans = 32;
+// A family whose plans each serve few sizes is not searched for long. A large model's sequence lengths need some
+// hundred plans, for their tiles and alignments, and may come in any order.
+inline constexpr size_t most_plans = 256;
 
 /// Roughly.
 inline size_t bytes_of(const Plan& plan) {

@@ -1,6 +1,7 @@
 // Programs whose sizes or offsets change at each step make few plans, and few builds.
 #include <functional>
 #include <kiln/kiln.hpp>
+#include <utility>
 
 #include "../../support/catch.hpp"
 #include "../../support/paper.hpp"
@@ -111,6 +112,16 @@ TEST_CASE("the rows of a tridiagonal solver") {
                     }),
             3);
   CHECK(stats().launches == 499);
+}
+
+TEST_CASE("sequence lengths in any order keep all the plans that they need") {
+  const Array weights = given({768, 2304}, bf16);
+  const auto attend = [&](int64_t turn) {
+    const int64_t n = 1 + turn * 387 % 1000;
+    const auto [q, k, v] = split<3>(swapaxes(reshape(matmul(given({n, 768}, bf16), weights), {n, 36, 64}), 0, 1), 0);
+    eval(matmul(softmax(matmul(q, swapaxes(k, -1, -2))), v));
+  };
+  CHECK(counted(1, 400, attend).plans <= 80);
 }
 
 TEST_CASE("the verdict names the size that keeps a program planning") {
