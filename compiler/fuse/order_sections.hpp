@@ -10,6 +10,7 @@
 namespace kiln::detail {
 
 /// The most bytes that the graph's own values would hold at once, if each were stored when the program made it.
+/// It is a hint: order_sections() guards the sizes of those that are stored.
 KILN_INLINE int64_t eager_peak(const Graph& graph);
 
 struct MemoryBudget {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "../base/lifetimes.hpp"
@@ -32,6 +33,18 @@ class Sequencer {
       note_accesses(sections[k], effects_[k]);
       for (const int value : effects_[k].writes) writers_[value].push_back(k);
     }
+  }
+
+  /// Of all that is stored and whose size varies.
+  Size varying_bytes() const {
+    std::map<int64_t, std::pair<Size, int64_t>> counts;  // so that like layers make one formula
+    for (int id = 0; id < graph_.size(); ++id) {
+      const Size bytes = graph_[id].bytes();
+      if (bytes.varies() && !writers_[id].empty()) ++counts.try_emplace(bytes.word(), bytes, 0).first->second.second;
+    }
+    Size total = 0;
+    for (const auto& [word, like] : counts) total += like.first * like.second;
+    return total;
   }
 
   /// With the sections in these stages.
@@ -157,7 +170,7 @@ KILN_INLINE int64_t eager_peak(const Graph& graph) {
   for (const int id : sequencing::sorted_by(graph.values.size(), [&](int value) { return graph[value].made; })) {
     const Value& value = graph[id];
     holder[id] = value.kind == Kind::view ? holder[value.inputs[0]] : id;
-    if (!value.inputs.empty()) lifetimes[id].bytes = rough_bytes(value.bytes());
+    if (!value.inputs.empty()) lifetimes[id].bytes = hint(value.bytes());
     lifetimes[holder[id]].touch(++time);
     for (const int input : value.inputs) lifetimes[holder[input]].touch(time);
   }
@@ -167,6 +180,9 @@ KILN_INLINE int64_t eager_peak(const Graph& graph) {
 
 KILN_INLINE Ordering order_sections(const Graph& graph, std::vector<Section>& sections, MemoryBudget budget) {
   const sequencing::Sequencer sequencer(graph, sections);
+  // Values that are each too small for rough_bytes() to watch may add up.
+  const Size varying = sequencer.varying_bytes();
+  guard(varying / 4 <= std::max(hint(varying), budget.peak));
   std::vector<int> stages(sections.size());
   std::ranges::transform(sections, stages.begin(), &Section::stage);
   const int64_t before = sequencer.peak(stages);

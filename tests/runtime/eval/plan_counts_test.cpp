@@ -124,6 +124,21 @@ TEST_CASE("sequence lengths in any order keep all the plans that they need") {
   CHECK(counted(1, 400, attend).plans <= 80);
 }
 
+TEST_CASE("a plan for small values does not keep all of them alive once they have grown") {
+  Arrays weights;
+  for (int k = 0; k < 60; ++k) weights.push_back(given({8, 256}));
+  for (const int64_t rows : {17, 18, 19, 700}) {
+    const Array x = given({rows, 8});
+    Arrays largest;
+    for (const Array& w : weights) largest.push_back(max(sort(matmul(x, w), 1), 0));
+    const Array all = stack(std::exchange(largest, {}));
+    reset_stats();
+    const int64_t before = stats().peak_bytes;
+    eval(all);
+    CHECK(stats().peak_bytes - before < 32 << 20);
+  }
+}
+
 TEST_CASE("the verdict names the size that keeps a program planning") {
   // A scan's kernel is written for the sizes of its body.
   const Array input_weights = given({8, 64}), weights = given({16, 64});
