@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <climits>
 #include <cstdint>
-#include <map>
 #include <vector>
 
 namespace kiln::detail {
@@ -17,15 +16,21 @@ struct Lifetime {
   void keep() { last = INT_MAX - 1; }
 };
 
+/// It takes time for each position from the first start to the last.
 inline int64_t peak_of(const std::vector<Lifetime>& lifetimes) {
-  std::map<int, int64_t> changes;
+  Lifetime starts;
+  for (const Lifetime& lifetime : lifetimes) {
+    if (lifetime.first <= lifetime.last) starts.touch(lifetime.first);
+  }
+  if (starts.first > starts.last) return 0;
+  std::vector<int64_t> changes(static_cast<size_t>(starts.last - starts.first) + 1);
   for (const auto [bytes, first, last] : lifetimes) {
-    if (first > last || bytes == 0) continue;
-    changes[first] += bytes;
-    changes[last + 1] -= bytes;
+    if (first > last) continue;
+    changes[first - starts.first] += bytes;
+    if (last < starts.last) changes[last + 1 - starts.first] -= bytes;
   }
   int64_t alive = 0, peak = 0;
-  for (const auto& [time, change] : changes) peak = std::max(peak, alive += change);
+  for (const int64_t change : changes) peak = std::max(peak, alive += change);
   return peak;
 }
 

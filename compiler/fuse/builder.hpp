@@ -14,6 +14,9 @@ class Builder {
  public:
   Builder() { graph.simple = true; }
 
+  /// Makes room to look up so many values.
+  void expect(int values) { known_.reserve(static_cast<size_t>(values)); }
+
   /// A value equal to this one, which may be there already.
   KILN_INLINE int add(Value value);
 

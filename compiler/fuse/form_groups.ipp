@@ -33,7 +33,10 @@ class Grouper {
         launch_cost_(launch_cost(target)),
         state_(graph, target, options.most_gathered),
         facts_(graph.values.size()) {
-    for (int value = 0; value < graph.size(); ++value) estimate(value), weigh(value);
+    size_t edges = graph.outputs.size();
+    for (int value = 0; value < graph.size(); ++value)
+      estimate(value), weigh(value), edges += graph[value].inputs.size();
+    state_.instances.reserve(edges + edges / 4);  // they are large, and most edges have one
     for (const int output : graph.outputs) facts_[output].output = true;
   }
 

@@ -13,6 +13,9 @@ namespace kiln::detail {
 /// It is a hint: order_sections() guards the sizes of those that are stored.
 KILN_INLINE int64_t eager_peak(const Graph& graph);
 
+/// The same in the graph's own order.
+KILN_INLINE int64_t postponed_peak(const Graph& graph);
+
 struct MemoryBudget {
   int64_t peak;   // the order stays while it holds no more bytes
   int64_t batch;  // otherwise, sections that write so many bytes between them keep their order

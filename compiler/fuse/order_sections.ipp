@@ -161,13 +161,12 @@ class Sequencer {
   std::vector<std::vector<int>> writers_;  // by value
 };
 
-}  // namespace sequencing
-
-KILN_INLINE int64_t eager_peak(const Graph& graph) {
+/// With each value stored, in this order.
+inline int64_t stored_peak(const Graph& graph, const std::vector<int>& order) {
   std::vector<Lifetime> lifetimes(graph.values.size());
   std::vector<int> holder(graph.values.size());  // of each value's memory
   int time = 0;
-  for (const int id : sequencing::sorted_by(graph.values.size(), [&](int value) { return graph[value].made; })) {
+  for (const int id : order) {
     const Value& value = graph[id];
     holder[id] = value.kind == Kind::view ? holder[value.inputs[0]] : id;
     if (!value.inputs.empty()) lifetimes[id].bytes = hint(value.bytes());
@@ -176,6 +175,20 @@ KILN_INLINE int64_t eager_peak(const Graph& graph) {
   }
   for (const int output : graph.outputs) lifetimes[output].touch(time);
   return peak_of(lifetimes);
+}
+
+}  // namespace sequencing
+
+KILN_INLINE int64_t eager_peak(const Graph& graph) {
+  std::vector<uint64_t> made(graph.values.size());  // side by side, since values are large
+  std::ranges::transform(graph.values, made.begin(), &Value::made);
+  return sequencing::stored_peak(graph, sequencing::sorted_by(made.size(), [&](int value) { return made[value]; }));
+}
+
+KILN_INLINE int64_t postponed_peak(const Graph& graph) {
+  std::vector<int> order(graph.values.size());
+  std::iota(order.begin(), order.end(), 0);
+  return sequencing::stored_peak(graph, order);
 }
 
 KILN_INLINE Ordering order_sections(const Graph& graph, std::vector<Section>& sections, MemoryBudget budget) {
