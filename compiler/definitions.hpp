@@ -9,6 +9,7 @@
 #include "emit/arithmetic.ipp"
 #include "emit/describe.ipp"
 #include "emit/emit.ipp"
+#include "emit/excerpt.ipp"
 #include "emit/lanes.ipp"
 #include "emit/loop_kernel.ipp"
 #include "emit/loop_phase.ipp"

@@ -93,7 +93,7 @@ inline std::string formulas(Writer& out, const Section& section) {
 KILN_INLINE void describe(Writer& out, std::span<const Section> sections) {
   using describing::Code;
   constexpr size_t most_words = 4;
-  KernelSource& source = out.draft.launch.source;
+  KernelSource& source = out.draft.source;
   std::vector<std::string> words;
   std::set<std::string_view> dtypes;
   for (const Section& section : sections) {

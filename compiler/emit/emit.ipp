@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "describe.hpp"
 #include "emit.hpp"
+#include "excerpt.hpp"
 #include "loop_kernel.hpp"
 #include "map_kernel.hpp"
 #include "merge.hpp"
@@ -48,42 +50,77 @@ inline bool reads_what_it_writes(const Section& section) {
   });
 }
 
-inline Draft draft_of(const Graph& graph, const Section& section, const Target& target) {
+inline Draft draft_of(const Excerpt& excerpt, const Target& target) {
+  const Graph& graph = excerpt.graph();
+  const Section section = excerpt.section();
   Writer out(graph, target, is_wide(graph, section));
   out.no_aliases = !reads_what_it_writes(section);
   out.elements = section.space.elements();
-  if (section.hero >= 0) {
-    write_product(out, section);
+  if (const std::optional<Product>& product = excerpt.product()) {
+    write_product(out, section, *product);
   } else if (section.space.length > 1) {
     write_reduction(out, section);
   } else {
     write_map(out, section);
   }
   describe(out, {&section, 1});
-  Launch& launch = out.draft.launch;
-  launch.command.bytes = bytes_moved(graph, section);
-  launch.command.reason = section.reason;
-  for (const auto list : {&Launch::writes, &Launch::reads}) {  // a place may be read before its first piece is there
-    for (const int value : launch.*list) {
-      if (graph[value].has_base()) launch.bases.emplace_back(value, graph[value].inputs[0]);
-    }
-  }
+  out.draft.launch.command.bytes = bytes_moved(graph, section);
   return std::move(out.draft);
 }
 
+/// A routine's plan, whose launches have handed their sources over to be shared.
+struct PlannedRoutine {
+  RoutinePlan plan;
+  std::vector<std::shared_ptr<const KernelSource>> sources;
+};
+
+/// All that has been written for one plan, so that like sections find it there.
+class Library {
+ public:
+  Library(const Graph& graph, const Target& target) : target_(target), excerpt_(graph) {}
+
+  Part part_of(const Section& section) {
+    excerpt_.take(section);
+    const auto [entry, fresh] = drafts_.try_emplace(excerpt_.digest());
+    if (fresh) entry->second = draft_of(excerpt_, target_);
+    return excerpt_.bind(entry->second);
+  }
+
+  const PlannedRoutine& routine_of(const Operation& routine) {
+    Signature key;
+    key.add_operation(routine);
+    const auto [entry, fresh] = routines_.try_emplace(key.digest());
+    PlannedRoutine& planned = entry->second;
+    if (!fresh) return planned;
+    const RoutineCall& call = routine.call();
+    planned.plan = call.routine->plan(call.inputs, call.results, target_);
+    for (RoutineLaunch& launch : planned.plan.launches)
+      planned.sources.push_back(std::make_shared<const KernelSource>(std::move(launch.source)));
+    return planned;
+  }
+
+  std::vector<Launch> merged(const std::vector<Part>& parts) { return merge_parts(parts, target_, kernels_); }
+
+ private:
+  const Target& target_;
+  Excerpt excerpt_;
+  std::unordered_map<Digest, Draft, Digest::Hash> drafts_;
+  std::unordered_map<Digest, PlannedRoutine, Digest::Hash> routines_;
+  MergedKernels kernels_;
+};
+
 /// Each of a routine's launches counts as touching all its arrays.
-inline void add_routine(Graph& graph, const Section& section, const Target& target, std::vector<int> results,
+inline void add_routine(Graph& graph, const Section& section, const PlannedRoutine& planned, std::vector<int> results,
                         std::vector<Launch>& launches) {
   using From = RoutineArgument::Kind;
-  const RoutineCall call = graph[section.hero].call();
-  RoutinePlan plan = call.routine->plan(call.inputs, call.results, target);
+  const RoutinePlan& plan = planned.plan;
   Launch effects;
   for (const Access& access : section.reads) effects.reads.push_back(access.value);
   const std::vector<int> inputs = effects.reads;
   effects.command.bytes = bytes_moved(graph, section);
   for (const int result : results) effects.command.bytes += graph[result].bytes();
   effects.command.reason = section.reason;
-  if (call.routine->updates_first_input()) {
+  if (graph[section.hero].call().routine->updates_first_input()) {
     effects.bases.emplace_back(results[0], inputs[0]);
     effects.reads.erase(effects.reads.begin());
   }
@@ -91,9 +128,10 @@ inline void add_routine(Graph& graph, const Section& section, const Target& targ
   for (const Size bytes : plan.scratch_bytes)
     effects.writes.push_back(graph.add({{.kind = Kind::result, .dtype = u8, .size = bytes}}));
   if (plan.launches.empty()) launches.push_back(effects);
-  for (RoutineLaunch& own : plan.launches) {
+  for (size_t k = 0; k < plan.launches.size(); ++k) {
+    const RoutineLaunch& own = plan.launches[k];
     Launch launch = effects;
-    launch.source = std::move(own.source);
+    launch.source = planned.sources[k];
     launch.command.groups = own.groups;
     for (const auto [from, number, size] : own.arguments) {
       PlanArgument argument{.kind = PlanArgument::Kind::buffer};
@@ -130,19 +168,22 @@ inline std::map<int, std::vector<int>> results_by_hero(Graph& graph) {
 KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& sections, const Target& target,
                                      bool fusion) {
   const std::map<int, std::vector<int>> results = emitting::results_by_hero(graph);
+  emitting::Library library(graph, target);
   std::vector<Launch> launches;
-  std::vector<Draft> stage;
+  std::vector<Part> stage;
   for (size_t k = 0; k < sections.size(); ++k) {
     const Section& section = sections[k];
     if (!results.contains(section.hero)) {
-      if (!section.code.empty()) stage.push_back(emitting::draft_of(graph, section, target));
+      if (!section.code.empty()) stage.push_back(library.part_of(section));
     } else if (graph[section.hero].kind == Kind::scan) {
       launches.push_back(loop_launch(graph, graph[section.hero], results.at(section.hero), target));
     } else {
-      emitting::add_routine(graph, section, target, results.at(section.hero), launches);
+      emitting::add_routine(graph, section, library.routine_of(graph[section.hero]), results.at(section.hero),
+                            launches);
     }
     if (fusion && k + 1 < sections.size() && sections[k + 1].stage == section.stage) continue;
-    for (Draft& draft : merge_drafts(std::exchange(stage, {}), target)) launches.push_back(finish(std::move(draft)));
+    for (Launch& launch : library.merged(stage)) launches.push_back(std::move(launch));
+    stage.clear();
   }
   return launches;
 }

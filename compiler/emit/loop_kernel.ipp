@@ -71,7 +71,7 @@ class LoopWriter {
   }
 
   void locate_row() {
-    KernelSource& source = launch().source;
+    KernelSource& source = out_.draft.source;
     source.kind = "scan";
     source.group_size = shared_ ? schedule_.team : out_.target.gpu ? std::min(64, out_.target.max_group_size) : 1;
     launch().command.groups = shared_ ? schedule_.rows : ceil_div(schedule_.rows, source.group_size);

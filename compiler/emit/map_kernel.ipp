@@ -36,7 +36,7 @@ inline Size transposed_width(const Section& section) {
 /// is still one run, and as many bytes are in flight.
 inline void write_flat(Writer& out, const Section& section) {
   const Size size = section.space.elements();
-  const int threads = out.draft.launch.source.group_size;
+  const int threads = out.draft.source.group_size;
   const bool fills_device = roughly_reaches(size, hardware::filling(out.target));
   const int aligned = fills_device ? static_cast<int>(aligned_width(out.graph, section, size, 8)) : 1;
   const bool spread = fills_device && aligned == 1;
@@ -63,7 +63,7 @@ inline void locate_tile(Writer& out, Size rows, Size columns, Size tile_rows, Si
 /// A warp takes 8 rows of 4 vectors, so it uses whole 32-byte sectors whichever way an operand lies.
 inline void write_gpu_tiles(Writer& out, const Section& section, Size columns) {
   const Size rows = section.space.elements() / columns;
-  const int threads = out.draft.launch.source.group_size, width = out.divides(4, columns) ? 4 : 1;
+  const int threads = out.draft.source.group_size, width = out.divides(4, columns) ? 4 : 1;
   const int across = std::min(width == 4 ? 4 : 8, threads),
             warps_across = std::clamp(threads / hardware::warp, 1, 8 / across * (width == 4 ? 1 : 4));
   const int down = std::min(hardware::warp, threads) / across;
@@ -181,10 +181,10 @@ KILN_INLINE Size line_length(const Section& section, Size positions) {
 KILN_INLINE void write_map(Writer& out, const Section& section) {
   out.no_aliases = false;
   out.draft.mergeable = true;
-  out.draft.launch.source.kind = "map";
+  out.draft.source.kind = "map";
   mapping::offer_in_place(out, section);
   if (!out.target.gpu) return mapping::write_cpu_tiles(out, section);
-  out.draft.launch.source.group_size =
+  out.draft.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
   const Size columns = mapping::transposed_width(section);
   if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);

@@ -2,13 +2,19 @@
 // such as an optimiser's update of each parameter, share that text and only choose their arguments.
 #pragma once
 
+#include <memory>
+#include <unordered_map>
 #include <vector>
 
-#include "writer.hpp"
+#include "excerpt.hpp"
 
 namespace kiln::detail {
 
-/// As few drafts as the device's limits allow.
-KILN_INLINE std::vector<Draft> merge_drafts(std::vector<Draft> drafts, const Target& target);
+/// The kernels that have been put together so far, by how they were. It knows drafts by their addresses.
+using MergedKernels = std::unordered_map<Digest, std::shared_ptr<const KernelSource>, Digest::Hash>;
+
+/// As few launches as the device's limits allow.
+KILN_INLINE std::vector<Launch> merge_parts(const std::vector<Part>& parts, const Target& target,
+                                            MergedKernels& kernels);
 
 }  // namespace kiln::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "merge.hpp"
@@ -15,93 +16,146 @@ inline constexpr size_t max_text = 24 << 10;
 // A sum of work-groups stays within 32 bits.
 inline constexpr int64_t max_groups = 1 << 22;
 
-/// Drafts with one text.
-using Family = std::vector<const Draft*>;
-
 inline bool same_text(const Draft& a, const Draft& b) {
   const auto same = [](const Parameter& x, const Parameter& y) { return x.type == y.type && x.name == y.name; };
-  return a.body == b.body && std::ranges::equal(a.parameters, b.parameters, same);
+  return &a == &b || (a.body == b.body && std::ranges::equal(a.parameters, b.parameters, same));
 }
 
-/// Whether a parameter has one value throughout a family. Sizes are left out, for they coincide by chance.
-inline bool common(const Family& family, size_t parameter) {
-  const PlanArgument& first = family[0]->parameters[parameter].argument;
-  if (family.size() == 1) return true;
-  return first.kind != PlanArgument::Kind::constant && std::ranges::all_of(family, [&](const Draft* draft) {
-           const PlanArgument& own = draft->parameters[parameter].argument;
-           return own.kind == first.kind && always_equal(own.value, first.value) &&
-                  (own.kind == PlanArgument::Kind::scalar || own.index == first.index);
-         });
+/// Sizes are left out, for they coincide by chance.
+inline bool same_argument(const PlanArgument& a, const PlanArgument& b) {
+  return a.kind != PlanArgument::Kind::constant && a.kind == b.kind && always_equal(b.value, a.value) &&
+         (a.kind == PlanArgument::Kind::scalar || a.index == b.index);
 }
 
-class Bundle {
- public:
-  /// Takes the draft in, if the limits allow.
-  bool admit(const Draft& draft, const Target& target) {
-    if (!families_.empty()) {
-      const Draft& first = *families_[0][0];
-      const auto fits = [](const Draft& d) {
-        return d.mergeable && d.index == "int" && d.launch.command.groups <= max_groups;
-      };
-      if (!fits(first) || !fits(draft) || first.launch.source.group_size != draft.launch.source.group_size)
-        return false;
-    }
-    auto family = std::ranges::find_if(families_, [&](const Family& f) { return same_text(*f[0], draft); });
-    if (family == families_.end()) family = families_.emplace(families_.end());
-    family->push_back(&draft);
-    if (++members_ == 1 || within(target)) return true;
-    --members_;
-    family->pop_back();
-    if (family->empty()) families_.pop_back();
-    return false;
+inline bool may_share(const Part& a, const Part& b) {
+  const auto fits = [](const Part& part) {
+    return part.draft->mergeable && part.draft->index == "int" && part.launch.command.groups <= max_groups;
+  };
+  return fits(a) && fits(b) && a.draft->source.group_size == b.draft->source.group_size;
+}
+
+/// Parts with one text.
+struct Family {
+  explicit Family(const Part& first) : members{&first}, common(first.draft->parameters.size(), true) {}
+
+  const Draft& model() const { return *members[0]->draft; }
+
+  void add(const Part& part) {
+    const std::vector<PlanArgument>&first = members[0]->launch.command.arguments, &own = part.launch.command.arguments;
+    for (size_t k = 0; k < common.size(); ++k) common[k] = common[k] && same_argument(first[k], own[k]);
+    members.push_back(&part);
   }
 
-  Draft merged() const {
-    if (members_ == 1) return *families_[0][0];
-    Draft all;
-    KernelSource& source = all.launch.source;
-    const KernelSource& first = families_[0][0]->launch.source;
-    source.kind = first.kind;
-    source.group_size = first.group_size;
-    source.name = fmt::format("{}_and_{}_more", first.name, members_ - 1);
-    source.signature = fmt::format("parts: {}\n", members_);
-    all.launch.command.groups = 0;
-    all.launch.command.reason = families_[0][0]->launch.command.reason;
-    for (const Family& family : families_) add_family(all, family);
-    source.expression.pop_back();
+  size_t argument_bytes() const {
+    size_t bytes = 4 * members.size();
+    for (size_t k = 0; k < common.size(); ++k)
+      bytes += model().parameters[k].argument.size * (common[k] ? 1 : members.size());
+    return bytes;
+  }
+
+  std::vector<const Part*> members;
+  std::vector<bool> common;  // by parameter: whether it has one value throughout
+};
+
+/// The families of one launch. Each has as arguments the common ones, then for each member its own and where its
+/// work-groups end.
+class Bundle {
+ public:
+  explicit Bundle(const Part& first) : families_{Family(first)} {}
+
+  /// Takes the part in, if the limits allow.
+  bool admit(const Part& part, const Target& target) {
+    if (!may_share(first(), part)) return false;
+    const auto kin =
+        std::ranges::find_if(families_, [&](const Family& f) { return same_text(f.model(), *part.draft); });
+    Family grown = kin == families_.end() ? Family(part) : *kin;
+    if (kin != families_.end()) grown.add(part);
+    size_t text = grown.model().body.size(), bytes = grown.argument_bytes();
+    for (auto other = families_.begin(); other != families_.end(); ++other) {
+      if (other != kin) text += other->model().body.size(), bytes += other->argument_bytes();
+    }
+    if (text > max_text || std::cmp_greater(bytes, target.argument_bytes)) return false;
+    if (kin == families_.end()) {
+      families_.push_back(std::move(grown));
+    } else {
+      *kin = std::move(grown);
+    }
+    ++members_;
+    return true;
+  }
+
+  Launch launch(MergedKernels& kernels) const {
+    Launch all = members_ == 1 ? first().launch : merged_launch();
+    std::ranges::stable_sort(all.command.arguments, goes_before);
+    std::shared_ptr<const KernelSource>& source = kernels[digest()];
+    if (!source) source = finish(members_ == 1 ? *first().draft : merged_draft()).source;
+    all.source = source;
     return all;
   }
 
  private:
-  bool within(const Target& target) const {
-    size_t text = 0, bytes = 0;
+  const Part& first() const { return *families_[0].members[0]; }
+
+  /// Of all that the text depends on.
+  Digest digest() const {
+    Signature key;
     for (const Family& family : families_) {
-      text += family[0]->body.size();
-      bytes += 4 * family.size();
-      for (size_t k = 0; k < family[0]->parameters.size(); ++k) {
-        bytes += family[0]->parameters[k].argument.size * (common(family, k) ? 1 : family.size());
+      key.add(reinterpret_cast<uintptr_t>(&family.model()), family.members.size());
+      for (const bool common : family.common) key.add(common);
+    }
+    return key.digest();
+  }
+
+  Launch merged_launch() const {
+    const auto append = [](auto& to, const auto& from) { to.insert(to.end(), from.begin(), from.end()); };
+    Launch all;
+    Command& command = all.command;
+    command.groups = 0;
+    command.reason = first().launch.command.reason;
+    for (const Family& family : families_) {
+      const auto add_arguments = [&](const Part& part, bool common) {
+        for (size_t k = 0; k < family.common.size(); ++k) {
+          if (family.common[k] == common) command.arguments.push_back(part.launch.command.arguments[k]);
+        }
+      };
+      add_arguments(*family.members[0], true);
+      for (const Part* part : family.members) {
+        for (const auto list : {&Launch::reads, &Launch::writes}) append(all.*list, part->launch.*list);
+        for (const auto list : {&Launch::in_place, &Launch::bases}) append(all.*list, part->launch.*list);
+        command.groups += part->launch.command.groups;
+        command.bytes += part->launch.command.bytes;
+        add_arguments(*part, false);
+        command.arguments.push_back({.size = 4, .value = command.groups});
       }
     }
-    return text <= max_text && std::cmp_less_equal(bytes, target.argument_bytes);
+    return all;
   }
 
-  static void add_effects(Launch& all, const Launch& part) {
-    const auto append = [](auto& to, const auto& from) { to.insert(to.end(), from.begin(), from.end()); };
-    append(all.reads, part.reads);
-    append(all.writes, part.writes);
-    append(all.in_place, part.in_place);
-    append(all.bases, part.bases);
-    all.command.groups += part.command.groups;
-    all.command.bytes += part.command.bytes;
-    all.source.needs_f64 |= part.source.needs_f64;
-    for (const std::string& helper : part.source.helpers) {
-      if (std::ranges::find(all.source.helpers, helper) == all.source.helpers.end())
-        all.source.helpers.push_back(helper);
+  Draft merged_draft() const {
+    Draft all;
+    const KernelSource& leader = first().draft->source;
+    all.source.kind = leader.kind;
+    all.source.group_size = leader.group_size;
+    all.source.name = fmt::format("{}_and_{}_more", leader.name, members_ - 1);
+    all.source.signature = fmt::format("parts: {}\n", members_);
+    for (const Family& family : families_) write_family(all, family), add_source(all.source, family);
+    all.source.expression.pop_back();
+    return all;
+  }
+
+  static void add_source(KernelSource& all, const Family& family) {
+    const KernelSource& own = family.model().source;
+    const size_t count = family.members.size();
+    all.expression += own.expression + (count > 1 ? fmt::format("  ({} times)\n", count) : "\n");
+    all.signature += own.signature;
+    all.needs_f64 |= own.needs_f64;
+    for (const std::string& helper : own.helpers) {
+      if (std::ranges::find(all.helpers, helper) == all.helpers.end()) all.helpers.push_back(helper);
     }
   }
 
-  static void add_family(Draft& all, const Family& family) {
-    const Draft& model = *family[0];
+  static void write_family(Draft& all, const Family& family) {
+    const Draft& model = family.model();
     const size_t base = all.parameters.size();
     all.scratch_bytes = std::max(all.scratch_bytes, model.scratch_bytes);
     const auto add_parameter = [&](const Parameter& parameter) {
@@ -113,18 +167,17 @@ class Bundle {
     for (size_t k = 0; k < model.parameters.size(); ++k) {
       const Parameter& parameter = model.parameters[k];
       declarations += fmt::format("    {} {}{};\n", parameter.type, parameter.name,
-                                  common(family, k) ? " = " + add_parameter(parameter) : "");
+                                  family.common[k] ? " = " + add_parameter(parameter) : "");
     }
-    for (const Draft* draft : family) {
+    for (size_t member = 0; member < family.members.size(); ++member) {
       std::string assignments = start.empty() ? "" : fmt::format(" group -= {};", start);
       for (size_t k = 0; k < model.parameters.size(); ++k) {
-        if (!common(family, k))
-          assignments += fmt::format(" {} = {};", model.parameters[k].name, add_parameter(draft->parameters[k]));
+        if (!family.common[k])
+          assignments += fmt::format(" {} = {};", model.parameters[k].name, add_parameter(model.parameters[k]));
       }
-      add_effects(all.launch, draft->launch);
-      start = add_parameter({"int", "end", {.size = 4, .value = all.launch.command.groups}});
-      const std::string test = draft == family.back() ? "" : fmt::format("if (group < {}) ", start);
-      choice += fmt::format("    {}{}{{{} }}\n", draft == family[0] ? "" : "else ", test, assignments);
+      start = add_parameter({"int", "end", {.size = 4}});
+      const std::string test = member + 1 == family.members.size() ? "" : fmt::format("if (group < {}) ", start);
+      choice += fmt::format("    {}{}{{{} }}\n", member == 0 ? "" : "else ", test, assignments);
     }
     all.body += fmt::format("  {}if (group < {}) {{\n{}{}", base == 0 ? "" : "else ", start, declarations, choice);
     for (size_t at = 0; at < model.body.size();) {
@@ -136,28 +189,27 @@ class Bundle {
     // stores for work-items that should skip them. So such a branch ends with a barrier.
     if (model.scratch_bytes > 0) all.body += "    barrier(CLK_LOCAL_MEM_FENCE);\n";
     all.body += "  }\n";
-    all.launch.source.expression +=
-        model.launch.source.expression + (family.size() > 1 ? fmt::format("  ({} times)\n", family.size()) : "\n");
-    all.launch.source.signature += model.launch.source.signature;
   }
 
   std::vector<Family> families_;
-  size_t members_ = 0;
+  size_t members_ = 1;
 };
 
 }  // namespace merging
 
-KILN_INLINE std::vector<Draft> merge_drafts(std::vector<Draft> drafts, const Target& target) {
+KILN_INLINE std::vector<Launch> merge_parts(const std::vector<Part>& parts, const Target& target,
+                                            MergedKernels& kernels) {
+  std::vector<std::reference_wrapper<const Part>> order(parts.begin(), parts.end());
   std::ranges::stable_sort(
-      drafts, {}, [](const Draft& draft) { return std::pair(!draft.mergeable, draft.launch.source.group_size); });
-  std::vector<merging::Bundle> launches;
-  for (const Draft& draft : drafts) {
-    if (launches.empty() || !launches.back().admit(draft, target)) launches.emplace_back().admit(draft, target);
+      order, {}, [](const Part& part) { return std::pair(!part.draft->mergeable, part.draft->source.group_size); });
+  std::vector<merging::Bundle> bundles;
+  for (const Part& part : order) {
+    if (bundles.empty() || !bundles.back().admit(part, target)) bundles.emplace_back(part);
   }
-  std::vector<Draft> merged;
-  merged.reserve(launches.size());
-  for (const merging::Bundle& launch : launches) merged.push_back(launch.merged());
-  return merged;
+  std::vector<Launch> launches;
+  launches.reserve(bundles.size());
+  for (const merging::Bundle& bundle : bundles) launches.push_back(bundle.launch(kernels));
+  return launches;
 }
 
 }  // namespace kiln::detail

@@ -5,6 +5,6 @@
 
 namespace kiln::detail {
 
-KILN_INLINE void write_product(Writer& out, const Section& section);
+KILN_INLINE void write_product(Writer& out, const Section& section, const Product& product);
 
 }  // namespace kiln::detail

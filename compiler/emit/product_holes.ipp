@@ -31,7 +31,7 @@ inline std::string define_stores(Writer& out, const Section& section, int width)
     const std::string type = out.type(out.graph[section.hero].dtype, lanes);
     out.draft.functions += fmt::format("__attribute__((always_inline)) void {}({} i, {} result, {}) {{\n{}}}\n",
                                        function, out.index(), type, declarations, body);
-    out.draft.launch.source.symbols.push_back(function);
+    out.draft.source.symbols.push_back(function);
     macros += fmt::format("#define {}(i, v) {}(i, convert_{}(v), {})\n", macro, function, type, names);
   };
   define("store", "consume", one, 1);
@@ -51,18 +51,16 @@ inline std::string define_operand(Writer& out, char letter, const Access& access
 
 }  // namespace product_holes
 
-KILN_INLINE void write_product(Writer& out, const Section& section) {
-  const Product product = describe_product(out.graph, out.graph[section.hero]);
+KILN_INLINE void write_product(Writer& out, const Section& section, const Product& product) {
   ProductKernel kernel = product_kernel(product, out.target);
-  Launch& launch = out.draft.launch;
-  KernelSource& source = launch.source;
+  KernelSource& source = out.draft.source;
   source.name = kernel.name;
   source.kind = product.spec.form == ProductSpec::Form::matmul ? "matmul" : "convolution";
   source.signature += kernel.signature;
   source.group_size = kernel.group_size;
   source.needs_sm_90a = kernel.needs_sm_90a;
   source.needs_f64 |= product.dtype == f64;
-  launch.command.groups = kernel.groups;
+  out.draft.launch.command.groups = kernel.groups;
   for (std::string& helper : kernel.helpers) out.helper(std::move(helper));
 
   // The hand-written text has names of its own, so the emitter's get a prefix.

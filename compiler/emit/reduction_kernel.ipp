@@ -281,8 +281,8 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
   const Size task_columns = columns ? int64_t{shape.width} * shape.block : 1;
   const Size tasks = space.outer * space.parts * ceil_div(space.inner, task_columns);
   Launch& launch = out.draft.launch;
-  launch.source.kind = columns || space.parts > 1 || space.outer == 1 ? "reduce" : "row";
-  launch.source.group_size = shape.team * shape.teams;
+  out.draft.source.kind = columns || space.parts > 1 || space.outer == 1 ? "reduce" : "row";
+  out.draft.source.group_size = shape.team * shape.teams;
   out.draft.mergeable = out.target.gpu && is_small(space, out.target);
   out.note("along", columns ? "columns" : "rows");
   out.note("lanes", shape.width);

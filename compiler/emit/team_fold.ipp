@@ -103,7 +103,7 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
 }
 
 KILN_INLINE void declare_fold_scratch(Writer& out, int bytes) {
-  out.draft.scratch_bytes = std::max(out.draft.scratch_bytes, int64_t{bytes} * out.draft.launch.source.group_size);
+  out.draft.scratch_bytes = std::max(out.draft.scratch_bytes, int64_t{bytes} * out.draft.source.group_size);
 }
 
 }  // namespace kiln::detail

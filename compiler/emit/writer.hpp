@@ -22,7 +22,8 @@ struct Parameter {
 
 /// A kernel without its head. Its body may use `group`, the number of the work-group.
 struct Draft {
-  Launch launch;
+  KernelSource source;
+  Launch launch;  // without its source and arguments
   std::vector<Parameter> parameters;
   std::string functions;  // at file scope
   std::string body;
@@ -101,7 +102,7 @@ class Writer {
   /// Adds to the signature, for people.
   template <class T>
   void note(std::string_view property, const T& value) {
-    draft.launch.source.signature += fmt::format("{}: {}\n", property, value);
+    draft.source.signature += fmt::format("{}: {}\n", property, value);
   }
 
   const Graph& graph;
@@ -140,6 +141,9 @@ std::string listed(size_t count, Make make) {
 
 /// `text` with each identifier that `words` has replaced.
 KILN_INLINE std::string substitute(std::string_view text, const std::map<std::string, std::string, std::less<>>& words);
+
+/// The order of a kernel's arguments: widest first, so that no padding counts against the limit on their bytes.
+inline bool goes_before(const PlanArgument& a, const PlanArgument& b) { return a.size > b.size; }
 
 /// Writes the head.
 KILN_INLINE Launch finish(Draft draft);

@@ -130,14 +130,14 @@ KILN_INLINE std::string Writer::pointer(const Storage& storage, const Access& ac
 }
 
 KILN_INLINE void Writer::helper(std::string text) {
-  std::vector<std::string>& helpers = draft.launch.source.helpers;
+  std::vector<std::string>& helpers = draft.source.helpers;
   if (std::ranges::find(helpers, text) == helpers.end()) helpers.push_back(std::move(text));
 }
 
 KILN_INLINE std::string Writer::type(DType dtype, int width) { return stored_type(register_dtype(dtype), width); }
 
 KILN_INLINE std::string Writer::stored_type(DType dtype, int width) {
-  draft.launch.source.needs_f64 |= dtype == f64;
+  draft.source.needs_f64 |= dtype == f64;
   return vector_of(row_of(dtype).stored, width);
 }
 
@@ -157,9 +157,8 @@ KILN_INLINE std::string substitute(std::string_view text,
 }
 
 KILN_INLINE Launch finish(Draft draft) {
-  KernelSource& source = draft.launch.source;
-  // Widest first, so that no padding counts against the limit on argument bytes.
-  std::ranges::stable_sort(draft.parameters, std::greater{}, [](const Parameter& p) { return p.argument.size; });
+  KernelSource& source = draft.source;
+  std::ranges::stable_sort(draft.parameters, goes_before, &Parameter::argument);
   std::string head = fmt::format("void {}(", source.name), separator;
   size_t line_start = 0;
   for (const Parameter& parameter : draft.parameters) {
@@ -184,6 +183,7 @@ KILN_INLINE Launch finish(Draft draft) {
   if (draft.scratch_bytes > 0)
     source.text += fmt::format("  local ulong4 scratch[{}];\n", ceil_div(draft.scratch_bytes, 32));
   source.text += draft.body + "}\n";
+  draft.launch.source = std::make_shared<const KernelSource>(std::move(source));
   return std::move(draft.launch);
 }
 

@@ -25,6 +25,9 @@ KILN_INLINE Size alignment_of(const Value& value, Size offset);
 
 KILN_INLINE Product describe_product(const Graph& graph, const Value& product);
 
+/// Equal only if the sizes are the very same formulas, so that the guards on one product are those on the other.
+KILN_INLINE Digest digest_of(const Product& product);
+
 /// The product with its terms cut into runs. Those of f16 and bf16 are f32; the operands still tell the dtype.
 KILN_INLINE Value in_parts(Value product, int64_t parts);
 

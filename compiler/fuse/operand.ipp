@@ -73,6 +73,19 @@ KILN_INLINE Product describe_product(const Graph& graph, const Value& product) {
           .parts = contraction.parts};
 }
 
+KILN_INLINE Digest digest_of(const Product& product) {
+  Signature key;
+  key.add_bytes(&product.spec, sizeof(ProductSpec));
+  key.add(product.dtype, product.parts);
+  for (const ProductOperand* operand : {&product.a, &product.b}) key.add(operand->stored, operand->alignment.word());
+  for (const Sizes* sizes :
+       {&product.a.shape, &product.a.strides, &product.b.shape, &product.b.strides, &product.result}) {
+    key.add(sizes->size());
+    for (const Size size : *sizes) key.add(size.word());
+  }
+  return key.digest();
+}
+
 KILN_INLINE Value in_parts(Value product, int64_t parts) {
   Contraction contraction = product.contraction();
   contraction.parts = parts;

@@ -35,6 +35,7 @@ class Signature {
     add(size.varies() ? key_of(size) : size.word());
   }
 
+  KILN_INLINE void add_bytes(const void* data, size_t size);
   KILN_INLINE void add_layout(const Layout& layout);
 
   /// All but a scalar's `number`, which is a value in a Node and an accident of order in a Graph.
@@ -53,8 +54,6 @@ class Signature {
   void clear() { size_ = 0, numbers_ = nullptr; }
 
  private:
-  KILN_INLINE void add_bytes(const void* data, size_t size);
-
   std::vector<uint64_t> words_;  // with room to spare, since push_back() costs a call for each word
   size_t size_ = 0;
   std::vector<int64_t>* numbers_ = nullptr;

@@ -141,8 +141,9 @@ inline std::string instruction_text(const Instruction& instruction, size_t numbe
 inline std::string launches_text(const std::vector<Launch>& launches) {
   std::string text;
   for (const Launch& launch : launches) {
-    text += fmt::format("{}{} ->{}, {} x {} work-items\n", launch.source.name, names('%', launch.reads),
-                        names('%', launch.writes), launch.command.groups, launch.source.group_size);
+    const KernelSource none, &source = launch.source ? *launch.source : none;
+    text += fmt::format("{}{} ->{}, {} x {} work-items\n", source.name, names('%', launch.reads),
+                        names('%', launch.writes), launch.command.groups, source.group_size);
   }
   return text;
 }

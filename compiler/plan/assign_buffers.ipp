@@ -165,7 +165,7 @@ class Planner {
     }
     for (const int value : launch.writes) allocate(value);
 
-    if (!launch.source.text.empty()) add_kernel(launch);
+    if (launch.source) add_kernel(launch);
 
     for (const int value : launch.reads) release(value);
     for (const int value : launch.writes) release(value);
@@ -187,12 +187,19 @@ class Planner {
       if (writers.empty() || writers.back() != number) writers.push_back(number);
     }
 
-    std::string key = launch.source.text;
-    for (const std::string& helper : launch.source.helpers) key += helper;
-    const auto [entry, fresh] = kernel_of_.try_emplace(std::move(key), static_cast<int>(plan_.sources.size()));
-    if (fresh) plan_.sources.push_back(std::move(launch.source));
-    command.kernel = entry->second;
+    command.kernel = kernel_of(*launch.source);
     plan_.commands.push_back(std::move(command));
+  }
+
+  /// Sources that were written apart, as for two sizes, may still be equal.
+  int kernel_of(const KernelSource& source) {
+    const auto [known, first_use] = by_address_.try_emplace(&source);
+    if (!first_use) return known->second;
+    std::string key = source.text;
+    for (const std::string& helper : source.helpers) key += helper;
+    const auto [entry, fresh] = by_text_.try_emplace(std::move(key), static_cast<int>(plan_.sources.size()));
+    if (fresh) plan_.sources.push_back(source);
+    return known->second = entry->second;
   }
 
   /// Outputs are taken at the start, and so are the rest unless waiting saves enough to pay the host for it.
@@ -223,9 +230,10 @@ class Planner {
   bool sparing_;
   std::vector<Launch> launches_;
   std::vector<Slot> slots_;
-  std::vector<Size> bytes_;                            // by buffer
-  std::multimap<int64_t, int> spare_, varying_spare_;  // buffers, by the keys of their sizes
-  std::unordered_map<std::string, int> kernel_of_;
+  std::vector<Size> bytes_;                                  // by buffer
+  std::multimap<int64_t, int> spare_, varying_spare_;        // buffers, by the keys of their sizes
+  std::unordered_map<const KernelSource*, int> by_address_;  // kernels
+  std::unordered_map<std::string, int> by_text_;
   size_t now_ = 0;
   Plan plan_;
 };

@@ -1,6 +1,7 @@
 // The emitter's output: a kernel with its arguments, and what it does to memory.
 #pragma once
 
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -10,7 +11,7 @@
 namespace kiln::detail {
 
 struct Launch {
-  KernelSource source;
+  std::shared_ptr<const KernelSource> source;  // which like launches share; null if there is nothing to run
   Command command;
   std::vector<int> reads, writes;  // values; once for each part of a merged kernel
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "../fuse/operand.hpp"
 #include "copy.hpp"
@@ -24,9 +25,13 @@ inline int add_in_parts(Builder& built, Value product, int64_t parts) {
 
 KILN_INLINE std::optional<Graph> split_products(const Graph& graph, const Target& target) {
   std::map<int, int64_t> parts;  // by narrow product
+  std::unordered_map<Digest, int64_t, Digest::Hash> chosen;
   for (int id = 0; id < graph.size(); ++id) {
     if (graph[id].kind != Kind::product) continue;
-    if (const int64_t count = product_parts(describe_product(graph, graph[id]), target); count > 1) parts[id] = count;
+    const Product product = describe_product(graph, graph[id]);
+    int64_t& count = chosen[digest_of(product)];
+    if (count == 0) count = product_parts(product, target);
+    if (count > 1) parts[id] = count;
   }
   if (parts.empty()) return std::nullopt;
   Copy copy(graph);
