@@ -144,6 +144,7 @@ class Grouper {
       default: break;
     }
     std::vector<Instance> operands;
+    operands.reserve(value.inputs.size());
     for (const int input : value.inputs) operands.push_back(read(input, layout));
     return operands;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <iterator>
 
 #include "form_sections.hpp"
 
@@ -18,6 +19,7 @@ class Lowerer {
   /// `stored` lists the instances whose values go to buffers of their own.
   Section lower(const Group& group, const std::vector<int>& stored) {
     section_ = {group.stage, group.space, group.hero, {}, {}, group.reason};
+    code_.clear();
     if (group.hero >= 0 && graph_[group.hero].has_results()) {
       for (const int instance : group.reads) section_.reads.push_back(access_of(instance));
       note_age(group.hero);
@@ -32,6 +34,7 @@ class Lowerer {
       add({Code::store, graph_[store.place].dtype, Op::copy, {store.instance}, {store.place, store.where}});
     }
     settle_space();
+    section_.code.assign(std::make_move_iterator(code_.begin()), std::make_move_iterator(code_.end()));
     return std::move(section_);
   }
 
@@ -41,14 +44,14 @@ class Lowerer {
   void note_age(int value) { section_.made = std::max(section_.made, {graph_[value].made, value}); }
 
   int add(Instruction instruction) {
-    section_.code.push_back(std::move(instruction));
-    return static_cast<int>(section_.code.size()) - 1;
+    code_.push_back(std::move(instruction));
+    return static_cast<int>(code_.size()) - 1;
   }
 
   int add_once(Code code, DType dtype, const Access& access) {
     const auto equal = std::ranges::find_if(
-        section_.code, [&](const Instruction& other) { return other.code == code && other.access == access; });
-    if (equal != section_.code.end()) return static_cast<int>(equal - section_.code.begin());
+        code_, [&](const Instruction& other) { return other.code == code && other.access == access; });
+    if (equal != code_.end()) return static_cast<int>(equal - code_.begin());
     return add({code, dtype, Op::copy, {}, access});
   }
 
@@ -80,6 +83,7 @@ class Lowerer {
       default: break;
     }
     std::vector<int> operands;
+    operands.reserve(instance.operands.size());
     for (const int operand : instance.operands) operands.push_back(instruction(operand));
     const Code code = value.kind == Kind::reduce ? Code::reduce : Code::apply;
     return add(
@@ -96,8 +100,8 @@ class Lowerer {
       return instruction.code == Code::reduce ||
              ((reads(instruction) || instruction.code == Code::store) && instruction.access.layout.size() != elements);
     };
-    if (std::ranges::none_of(section_.code, by_rows)) section_.space = {elements};
-    for (Instruction& instruction : section_.code) {
+    if (std::ranges::none_of(code_, by_rows)) section_.space = {elements};
+    for (Instruction& instruction : code_) {
       if (reads(instruction)) instruction.access.layout = narrow(instruction.access.layout, section_.space);
     }
   }
@@ -106,6 +110,7 @@ class Lowerer {
   const Groups& state_;
   std::vector<int> instruction_of_;  // by instance
   Section section_;
+  std::vector<Instruction> code_;  // grows here, so that each section allocates its own once
 };
 
 }  // namespace lowering

@@ -11,7 +11,7 @@ namespace kiln::detail {
 
 struct Copy {
   explicit Copy(const Graph& from) : from(from), renamed(from.values.size(), -1) {
-    built.graph.values.reserve(from.values.size());
+    built.graph.values.reserve(from.values.size() + from.values.size() / 4);  // some passes add a few
   }
 
   /// A value of the old graph, with inputs of the new.
