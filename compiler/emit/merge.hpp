@@ -13,7 +13,7 @@ namespace kiln::detail {
 /// The kernels that have been put together so far, by how they were. It knows drafts by their addresses.
 using MergedKernels = std::unordered_map<Digest, std::shared_ptr<const KernelSource>, Digest::Hash>;
 
-/// As few launches as the device's limits allow.
+/// As few launches as the device's limits allow, unless a few more spare many kernels.
 KILN_INLINE std::vector<Launch> merge_parts(const std::vector<Part>& parts, const Target& target,
                                             MergedKernels& kernels);
 

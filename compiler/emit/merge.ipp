@@ -1,7 +1,8 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
+#include <string_view>
+#include <unordered_set>
 #include <utility>
 
 #include "merge.hpp"
@@ -90,6 +91,12 @@ class Bundle {
     std::shared_ptr<const KernelSource>& source = kernels[digest()];
     if (!source) source = finish(members_ == 1 ? *first().draft : merged_draft()).source;
     all.source = source;
+    return all;
+  }
+
+  std::vector<const Part*> members() const {
+    std::vector<const Part*> all;
+    for (const Family& family : families_) all.insert(all.end(), family.members.begin(), family.members.end());
     return all;
   }
 
@@ -195,16 +202,59 @@ class Bundle {
   size_t members_ = 1;
 };
 
+/// Many long parts, with more text between them than one kernel may have, would fall into ever new mixtures of a few,
+/// each of them slow to compile. So they are launched alone, and leave `parts`.
+inline std::vector<Bundle> take_long_parts(std::vector<const Part*>& parts) {
+  constexpr size_t many_parameters = 64;
+  constexpr int many_parts = 16;
+  const auto is_long = [](const Part* part) { return part->draft->parameters.size() > many_parameters; };
+  if (std::ranges::count_if(parts, is_long) <= many_parts) return {};
+  std::vector<Bundle> alone;
+  std::unordered_set<std::string_view> texts;
+  size_t text = 0;
+  for (const Part* part : parts) {
+    if (!is_long(part)) continue;
+    alone.emplace_back(*part);
+    if (text <= max_text && texts.insert(part->draft->body).second) text += part->draft->body.size();
+  }
+  if (text <= max_text) return {};
+  std::erase_if(parts, is_long);
+  return alone;
+}
+
+/// Parts with one text that fill a launch keep it to themselves. Such launches have one kernel, where each mixture
+/// would have its own. Their parts leave `parts`.
+inline std::vector<Bundle> take_full_bundles(std::vector<const Part*>& parts, const Target& target) {
+  std::vector<Bundle> full;
+  std::unordered_map<std::string_view, Bundle> open;
+  std::unordered_set<const Part*> taken;
+  for (const Part* part : parts) {
+    if (!may_share(*part, *part)) continue;
+    const auto [entry, fresh] = open.try_emplace(part->draft->body, *part);
+    if (fresh || entry->second.admit(*part, target)) continue;
+    Bundle bundle = std::exchange(entry->second, Bundle(*part));
+    const std::vector<const Part*> members = bundle.members();
+    if (members.size() == 1) continue;
+    taken.insert(members.begin(), members.end());
+    full.push_back(std::move(bundle));
+  }
+  std::erase_if(parts, [&](const Part* part) { return taken.contains(part); });
+  return full;
+}
+
 }  // namespace merging
 
 KILN_INLINE std::vector<Launch> merge_parts(const std::vector<Part>& parts, const Target& target,
                                             MergedKernels& kernels) {
-  std::vector<std::reference_wrapper<const Part>> order(parts.begin(), parts.end());
+  std::vector<const Part*> rest;
+  rest.reserve(parts.size());
+  for (const Part& part : parts) rest.push_back(&part);
   std::ranges::stable_sort(
-      order, {}, [](const Part& part) { return std::pair(!part.draft->mergeable, part.draft->source.group_size); });
-  std::vector<merging::Bundle> bundles;
-  for (const Part& part : order) {
-    if (bundles.empty() || !bundles.back().admit(part, target)) bundles.emplace_back(part);
+      rest, {}, [](const Part* part) { return std::pair(!part->draft->mergeable, part->draft->source.group_size); });
+  std::vector<merging::Bundle> bundles = merging::take_long_parts(rest);
+  for (merging::Bundle& full : merging::take_full_bundles(rest, target)) bundles.push_back(std::move(full));
+  for (const Part* part : rest) {
+    if (part == rest.front() || !bundles.back().admit(*part, target)) bundles.emplace_back(*part);
   }
   std::vector<Launch> launches;
   launches.reserve(bundles.size());
