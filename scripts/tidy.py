@@ -31,8 +31,8 @@ def sources_of(build: Path) -> Sources:
 
 
 def stands_alone(file: Path) -> bool:
-    """Whether it adds to no named namespace, and so can be put in one of its own."""
-    return not re.search(r"^namespace [\w:]+ \{", file.read_text(encoding="utf-8"), re.MULTILINE)
+    """Whether it can be put in a namespace of its own: it adds to no named one, and leaves operator new alone."""
+    return not re.search(r"^(namespace [\w:]+ \{|void\* operator new)", file.read_text(encoding="utf-8"), re.MULTILINE)
 
 
 def unit_of(file: Path) -> str:
