@@ -47,6 +47,7 @@ class Size {
 
   operator int64_t() const { return word_ >= INT64_MIN / 2 ? word_ : pinned(); }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): an operator cannot have them
 #define KILN_SIZE_OPERATOR(Result, symbol, symbolic)                                                       \
   template <class A, class B>                                                                              \
     requires WithSize<A, B>                                                                                \
@@ -54,6 +55,7 @@ class Size {
     const Size a = static_cast<Size>(left), b = static_cast<Size>(right);                                  \
     return a.word_ < INT64_MIN / 2 || b.word_ < INT64_MIN / 2 ? symbolic : Result{a.word_ symbol b.word_}; \
   }
+  // NOLINTEND(bugprone-macro-parentheses)
   KILN_SIZE_OPERATOR(Size, +, sum(a, b))
   KILN_SIZE_OPERATOR(Size, -, difference(a, b))
   KILN_SIZE_OPERATOR(Size, *, product(a, b))

@@ -32,6 +32,7 @@ KILN_INLINE Size SizeTape::first_like(Formula& formula) {
   return listening_ ? first_like_.try_emplace(formula.samples, formula).first->second : Size(formula);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is moved
 KILN_INLINE void SizeTape::guard(std::span<const Size> sizes, std::string name, Test test) {
   const auto varying = std::ranges::find_if(sizes, &Size::varies);
   if (varying == sizes.end() || !varying->formula().tape->listening_) return;
