@@ -18,7 +18,7 @@ namespace kiln::detail {
 enum class Kind : uint8_t {
   buffer,     // in device memory. In a Graph it has a Window, and `number` counts the windows
   parameter,  // of a loop's body; `number` says which
-  scalar,     // one number everywhere. `number` is its bits in a Node, and counts the scalars in a Graph
+  scalar,     // one number everywhere. `number` is its bits in a Sketch, and counts the scalars in a Graph
   iota,       // each element is its own position
   check,      // a Check's number among those of its run. Only a Node is one: a Graph has a view of an iota instead
   map,        // `op` of inputs of the same size

@@ -38,7 +38,7 @@ class Signature {
   KILN_INLINE void add_bytes(const void* data, size_t size);
   KILN_INLINE void add_layout(const Layout& layout);
 
-  /// All but a scalar's `number`, which is a value in a Node and an accident of order in a Graph.
+  /// All but a scalar's `number`, which in a Graph is an accident of order.
   KILN_INLINE void add_operation(const Operation& operation);
 
   /// Short for all of a buffer, read in order. No operation starts with such a word: their fourth byte is 0.
