@@ -49,6 +49,7 @@ KILN_INLINE std::vector<NodeRef> Blockers::find(const Walk& walk) {
   for (const int index : walk.contested()) {
     const Walk::Entry& base = walk.entries()[index];
     if (base.node->bytes() < blocking::least_bytes || base.node->traced()) continue;
+    if (base.node->context() != walk.context()) continue;  // a guest is never stored, so never overwritten
     bases.push_back(&base);
     debt_ -= base.node->bytes();
   }
@@ -58,7 +59,7 @@ KILN_INLINE std::vector<NodeRef> Blockers::find(const Walk& walk) {
   debt_ = blocking::bytes_a_node * std::ssize(census.nodes());
   blocking::Users users;
   for (Node* node : census.nodes()) {
-    if (node->context() != bases[0]->node->context() || node->evaluated() || walk.find(*node) != nullptr) continue;
+    if (node->context() != walk.context() || node->evaluated() || walk.find(*node) != nullptr) continue;
     if (node->traced() || node->refused) continue;
     for (const NodeRef& input : node->inputs()) users[input.get()].push_back(node);
   }

@@ -47,6 +47,7 @@ class Walk {
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.
   KILN_INLINE void start(std::span<Node* const> roots, Context& context);
 
+  const Context* context() const { return context_; }
   std::span<const Entry> entries() const { return entries_; }
   const Entry* find(const Node& node) const { return node.visit == visit_ ? &entries_[node.index] : nullptr; }
 
