@@ -2,10 +2,6 @@
 // pending value that the program has put aside.
 #pragma once
 
-#ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
-#endif
-
 #include <array>
 #include <atomic>
 #include <bit>
@@ -17,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "../host/sanitizer.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
@@ -35,11 +32,14 @@ class Roster {
   /// Shows a complete node to every later Census.
   static void list(Node& node) { Slab::of(node).listed[node.cell].store(true, std::memory_order_release); }
 
-  /// Under the lock, a node that holds nothing any more.
+  /// Under the lock, a node that holds nothing any more. Under AddressSanitizer every node waits for the end of the
+  /// period, or the very next one would take its cell.
   void take_back(Node& node) {
     Slab::of(node).listed[node.cell].store(false, std::memory_order_relaxed);
-    if (own_ == this || !has_owner_) return recycle(node);
+    if (!address_sanitized && (own_ == this || !has_owner_)) return recycle(node);
     node.next = std::exchange(returned_, &node);
+    mark_in_use(&node, false);
+    mark_in_use(&node.recipe, true);  // the leak checker follows no pointer in poisoned memory
   }
 
   // Hardly ever contended, and half the cost of a mutex.
@@ -91,15 +91,8 @@ class Roster {
     slab.free &= slab.free - 1;
     slab.needed = true;
     if (slab.free == 0) with_room_ = slab.next_with_room;
-    mark(slab.at(cell), true);
+    mark_in_use(slab.at(cell), true);
     return *new (slab.at(cell)) Node(recipe, cell);
-  }
-
-  /// Tells AddressSanitizer, to which a slab is one allocation.
-  static void mark([[maybe_unused]] Node* cell, [[maybe_unused]] bool in_use) {
-#ifdef __SANITIZE_ADDRESS__
-    (in_use ? __asan_unpoison_memory_region : __asan_poison_memory_region)(cell, sizeof(Node));
-#endif
   }
 
   // Under the lock.
@@ -108,7 +101,7 @@ class Roster {
     if (slab.free == 0) slab.next_with_room = std::exchange(with_room_, &slab);
     slab.free |= uint64_t{1} << node.cell;
     Recipes::release(node.recipe);
-    mark(&node, false);  // its members are empty, and need no destructor
+    mark_in_use(&node, false);  // its members are empty, and need no destructor
   }
   KILN_INLINE void recycle_returned();
   KILN_INLINE void end_period();

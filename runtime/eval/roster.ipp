@@ -14,6 +14,9 @@ namespace housing {
 // Slabs are given back when they have not been needed for so many nodes, or for twice as many as there is room for.
 inline constexpr int64_t least_period = 1 << 16;
 
+// Fixed: a period then needs a cell for each of its nodes, so one that grew with the slabs would grow without end.
+inline constexpr int64_t sanitized_period = 1 << 12;
+
 }  // namespace housing
 
 struct Roster::Registry {
@@ -71,12 +74,19 @@ KILN_INLINE Node& Roster::make_first_node(const Sketch& sketch, const Shape& sha
 KILN_INLINE void Roster::restock() {
   refuse_if_forked();
   const std::lock_guard guard(*this);
-  left_in_period_ < 0 ? end_period() : recycle_returned();
+  if (left_in_period_ < 0) {
+    end_period();
+  } else if (!address_sanitized) {
+    recycle_returned();
+  }
   if (with_room_ == nullptr) with_room_ = slabs_.emplace_back(std::make_unique<Slab>(*this)).get();
 }
 
 KILN_INLINE void Roster::recycle_returned() {
-  while (returned_ != nullptr) recycle(*std::exchange(returned_, returned_->next));
+  while (returned_ != nullptr) {
+    mark_in_use(returned_, true);
+    recycle(*std::exchange(returned_, returned_->next));
+  }
 }
 
 KILN_INLINE void Roster::end_period() {
@@ -87,7 +97,8 @@ KILN_INLINE void Roster::end_period() {
     (*slab)->needed = false;
     if ((*slab)->free != 0) (*slab)->next_with_room = std::exchange(with_room_, slab->get());
   }
-  left_in_period_ = std::max<int64_t>(housing::least_period, 2 * Slab::cells * slabs_.size());
+  left_in_period_ = address_sanitized ? housing::sanitized_period
+                                      : std::max<int64_t>(housing::least_period, 2 * Slab::cells * slabs_.size());
 }
 
 KILN_INLINE Roster::Census::Census() : no_new_rosters_(Registry::only().mutex) {

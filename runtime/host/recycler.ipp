@@ -6,16 +6,13 @@
 #include <utility>
 
 #include "recycler.hpp"
+#include "sanitizer.hpp"
 
 namespace kiln::detail {
 
 namespace recycling {
 
-#ifdef __SANITIZE_ADDRESS__
-inline constexpr size_t largest_block = 0;  // so that it sees every use after a free
-#else
-inline constexpr size_t largest_block = size_t{1} << 21;
-#endif
+inline constexpr size_t largest_block = address_sanitized ? 0 : size_t{1} << 21;
 inline constexpr size_t most_kept = 4 * largest_block;
 
 struct Block {

@@ -3,6 +3,8 @@
 #include <cstdlib>
 #include <kiln/kiln.hpp>
 #include <new>
+#include <runtime/eval/node.hpp>
+#include <runtime/host/sanitizer.hpp>
 #include <thread>
 
 #include "../../support/catch.hpp"
@@ -12,11 +14,7 @@ using namespace kiln;
 namespace {
 
 // AddressSanitizer has its own operator new, and the library then keeps no memory from it.
-#ifdef __SANITIZE_ADDRESS__
-constexpr bool counted = false;
-#else
-constexpr bool counted = true;
-#endif
+constexpr bool counted = !detail::address_sanitized;
 
 thread_local int64_t allocations = 0;
 std::atomic<int64_t> live_blocks = 0;
@@ -133,3 +131,16 @@ TEST_CASE("the memory of a large graph is given back when it is no longer needed
   for (int k = 0; k < 7'000; ++k) chain(x, 10);
   CHECK(live_blocks < before + 50);
 }
+
+#ifdef __SANITIZE_ADDRESS__
+TEST_CASE("AddressSanitizer knows of a freed node, though more have been made since") {
+  const Array x = stored(arange(3, f32));
+  int poisoned = 0;
+  for (int k = 0; k < 2; ++k) {  // a period may end in one round
+    const detail::Node* freed = (-x).detail_node().get();
+    const Array later = chain(x, 100);
+    poisoned += __asan_address_is_poisoned(freed);
+  }
+  CHECK(poisoned > 0);
+}
+#endif
