@@ -41,6 +41,7 @@
 #include "host/table.ipp"
 #include "host/text.ipp"
 #include "host/user_file.ipp"
+#include "opencl/courier.ipp"
 #include "opencl/discovery.ipp"
 #include "opencl/driver.ipp"
 #include "opencl/host_room.ipp"

@@ -12,7 +12,7 @@ namespace kiln::opencl {
 KILN_INLINE Device adopt(cl_command_queue queue) { return detail::adopt_queue(queue); }
 
 KILN_INLINE Handles handles(Device device) {
-  const detail::Queue& queue = detail::context_of(device).state().queue;
+  const detail::Queue& queue = detail::shared_queue(detail::context_of(device));
   return {queue.device, queue.context.get(), queue.commands.get()};
 }
 

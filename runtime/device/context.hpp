@@ -12,6 +12,7 @@
 #include "../../compiler/base/kernel_source.hpp"
 #include "../../compiler/base/linkage.hpp"
 #include "../../compiler/base/target.hpp"
+#include "../opencl/argument.hpp"
 
 namespace kiln::detail {
 
@@ -43,12 +44,6 @@ struct Buffer {
 };
 using BufferRef = std::shared_ptr<Buffer>;
 
-/// One kernel argument: a cl_mem or a number, in the first `size` bytes of `bits`. Host and device are little-endian.
-struct Argument {
-  uint64_t bits;
-  uint32_t size;
-};
-
 class Context {
  public:
   struct State;
@@ -76,6 +71,9 @@ class Context {
 
   /// A kernel for each source: from memory, from disk, or built, all misses as one program.
   KILN_INLINE std::vector<std::shared_ptr<Kernel>> kernels(std::span<const KernelSource> sources);
+
+  /// A run of so many launches begins. One thread at a time.
+  KILN_INLINE void expect(size_t launches);
 
   /// Enqueues `groups` work-groups. `bytes` is what the launch reads and writes, for the profiler.
   KILN_INLINE void launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes);

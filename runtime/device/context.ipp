@@ -1,5 +1,6 @@
 #pragma once
 
+#include <thread>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
@@ -51,6 +52,9 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
   auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);
   profile_if_asked();
+  // A CPU's kernels need the cores themselves.
+  const bool spare_core = state->device.is_gpu() && !state->gated && std::thread::hardware_concurrency() >= 4;
+  if (spare_core) employ_courier(*state);
   const Target& target = state->target;
   auto* opened = new Context(record, target, state.release());
   settle_before_exit();
@@ -98,6 +102,7 @@ KILN_INLINE void Context::download(const Buffer& from, int64_t offset, std::span
   }
   const StageTimer timer(Stage::download, std::ssize(to));
   State& state = this->state();
+  state.queue.courier->note_wait();
   if (is_suspect(from)) state.faults.request();
   if (profiling()) context::wait(state);  // tells the wait for the kernels from the copy
   state.pool.with_room("read", std::ssize(to),
@@ -117,6 +122,7 @@ KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<cons
 }
 
 KILN_INLINE void Context::finish() {
+  state().queue.courier->note_wait();
   state().faults.request();
   context::wait(state());
   state().faults.require_no_news();

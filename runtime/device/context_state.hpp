@@ -39,6 +39,9 @@ struct Context::State {
 
 inline cl_mem memory_of(const Buffer& buffer) { return static_cast<cl_mem>(buffer.handle); }
 
+/// Lets the queue's courier take launches.
+KILN_INLINE void employ_courier(Context::State& state);
+
 /// Makes the context of `record`.
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing);
 

@@ -56,7 +56,7 @@ KILN_INLINE void FaultLog::turn_page() {
     current_.read = mark(queue_);
   } else {
     cl_event read = nullptr;
-    check(clEnqueueReadBuffer(queue_.commands.get(), current_.memory.get(), CL_FALSE, 0,
+    check(clEnqueueReadBuffer(queue_.caught_up(), current_.memory.get(), CL_FALSE, 0,
                               current_.used * sizeof(IndexReport), current_.reports.data(), 0, nullptr, &read),
           "clEnqueueReadBuffer");
     current_.read.reset(read);

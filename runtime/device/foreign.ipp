@@ -59,6 +59,12 @@ inline std::mutex& adopting(cl_command_queue commands) {
 
 }  // namespace foreign
 
+KILN_INLINE const Queue& shared_queue(const Context& context) {
+  const Queue& queue = context.state().queue;
+  check(queue.courier->dismiss(), "an earlier launch");
+  return queue;
+}
+
 KILN_INLINE Device adopt_queue(cl_command_queue commands) {
   if (commands == nullptr) throw DeviceError("opencl::adopt: the queue is null.");
   const std::lock_guard lock(foreign::adopting(commands));
@@ -76,7 +82,9 @@ KILN_INLINE Device adopt_queue(cl_command_queue commands) {
   if (const std::string_view lack = lack_of(id); !lack.empty()) {
     throw DeviceError(fmt::format("opencl::adopt: {} cannot run Kiln's kernels: it {}.", info.name, lack));
   }
-  return open_further(info, foreign::retained(commands, id), target_narrowing());
+  const Device adopted = open_further(info, foreign::retained(commands, id), target_narrowing());
+  shared_queue(context_of(adopted));
+  return adopted;
 }
 
 KILN_INLINE BufferRef borrow(Context& context, cl_mem memory, const Shape& shape, DType dtype) {
@@ -86,7 +94,7 @@ KILN_INLINE BufferRef borrow(Context& context, cl_mem memory, const Shape& shape
   require(memory != nullptr, "is null");
   require(query<cl_mem_object_type>(clGetMemObjectInfo, memory, CL_MEM_TYPE) == CL_MEM_OBJECT_BUFFER,
           "is not a buffer. Copy an image into one with clEnqueueCopyImageToBuffer");
-  require(query<cl_context>(clGetMemObjectInfo, memory, CL_MEM_CONTEXT) == context.state().queue.context.get(),
+  require(query<cl_context>(clGetMemObjectInfo, memory, CL_MEM_CONTEXT) == shared_queue(context).context.get(),
           "belongs to another cl_context than the device. Use the device that opencl::adopt() gives for a queue of its "
           "context");
   const auto flags = query<cl_mem_flags>(clGetMemObjectInfo, memory, CL_MEM_FLAGS);

@@ -1,6 +1,7 @@
 // A device's built kernels: found in memory, else loaded from disk, else compiled.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
@@ -13,11 +14,12 @@ namespace kiln::detail {
 
 using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 
-struct Kernel {
+struct Kernel : std::enable_shared_from_this<Kernel> {
   std::string id, name;
   size_t group_size = 1;
   SharedProgram program;
   Owned<cl_kernel> handle;
+  std::atomic<bool> proven = false;  // the driver has taken a launch of it
 
   std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
   std::vector<std::optional<uint64_t>> arguments;  // that it holds

@@ -11,6 +11,7 @@
 #include "../profile/recorder.hpp"
 #include "../settings/settings.hpp"
 #include "context_state.hpp"
+#include "shutdown.hpp"
 
 namespace kiln::detail {
 namespace launching {
@@ -64,7 +65,29 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
   throw DeviceError(message);
 }
 
+/// Whether it needs no caller to tell that the driver will never take it.
+inline bool is_routine(const Kernel& kernel, int64_t groups) {
+  return kernel.proven.load(std::memory_order_relaxed) && groups < INT32_MAX;
+}
+
 }  // namespace launching
+
+KILN_INLINE void employ_courier(Context::State& state) {
+  state.queue.courier->employ([&state](Kernel* kernel, std::span<const Argument> arguments, int64_t groups) -> int {
+    if (kernel == nullptr) return state.staging.enqueue_write(arguments);
+    try {
+      launching::keep_pace(state);
+      return launching::enqueue(state, *kernel, arguments, groups, nullptr);
+    } catch (const std::exception&) {  // a wait that fails has marked the device's arrays as lost
+      return CL_OUT_OF_RESOURCES;
+    }
+  });
+}
+
+KILN_INLINE void Context::expect(size_t launches) {
+  Courier& courier = *state().queue.courier;
+  launch_thread_enabled() && !profiling() && !exiting() ? courier.expect(launches) : courier.note_wait();
+}
 
 // Nothing throws once the kernel is enqueued, so a caller that sees an error knows that no buffer was written.
 KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes) {
@@ -73,11 +96,18 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
   if (*state.queue.failures != 0) {
     for (const Argument& argument : arguments) state.pool.require_sound(argument.bits);
   }
-  launching::keep_pace(state);
   if (logs(Topic::launch)) {
     log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
                          format_bytes(bytes)));
   }
+  Courier& courier = *state.queue.courier;
+  if (courier.is_on_duty() && launching::is_routine(kernel, groups) &&
+      courier.post(kernel.shared_from_this(), arguments, groups)) {
+    ++counters().launches;
+    return;
+  }
+  if (courier.has_backlog()) state.pool.with_room("launch", bytes, [&] { state.queue.caught_up(); });
+  launching::keep_pace(state);
   LaunchTimer timer(state.profiled, kernel.id, kernel.name, groups, bytes);
   cl_int status = launching::enqueue(state, kernel, arguments, groups, timer.event());
   if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) {
@@ -85,6 +115,7 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     status = launching::enqueue(state, kernel, arguments, groups, timer.event());
   }
   if (status != CL_SUCCESS) launching::explain_refusal(state, kernel, status, bytes);
+  kernel.proven.store(true, std::memory_order_relaxed);
   ++counters().launches;
   timer.enqueued();
 }
@@ -97,8 +128,8 @@ KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t byt
   const std::string name = "(copy)";
   LaunchTimer timer(state.profiled, name, name, 0, 2 * bytes);
   state.pool.with_room("copy", bytes, [&] {
-    check(clEnqueueCopyBuffer(state.queue.commands.get(), memory_of(from), memory_of(to), 0, 0,
-                              static_cast<size_t>(bytes), 0, nullptr, timer.event()),
+    check(clEnqueueCopyBuffer(state.queue.caught_up(), memory_of(from), memory_of(to), 0, 0, static_cast<size_t>(bytes),
+                              0, nullptr, timer.event()),
           "clEnqueueCopyBuffer");
   });
   ++counters().copies;

@@ -128,11 +128,20 @@ KILN_INLINE void MemoryPool::give_back(Owned<cl_mem> memory, int64_t size) {
 
 KILN_INLINE void MemoryPool::drop_spares() {
   decltype(spares_) dropped;  // released after the lock
-  const std::lock_guard lock(mutex_);
-  dropped.swap(spares_);
-  spare_bytes_ = 0;
-  for (const auto& [size, spares] : dropped) {
-    for (const Owned<cl_mem>& memory : spares) made_.erase(memory_pool::key(memory));
+  {
+    const std::lock_guard lock(mutex_);
+    dropped.swap(spares_);
+    spare_bytes_ = 0;
+  }
+  // The driver keeps a buffer for the launches that it has, but knows nothing of the courier's.
+  const bool held_up = queue_.courier->catch_up() != CL_SUCCESS;
+  for (auto& [size, spares] : dropped) {
+    for (Owned<cl_mem>& memory : spares) {
+      const bool needed = held_up && queue_.courier->mentions(memory_pool::key(memory));
+      const std::lock_guard lock(mutex_);
+      if (!needed) made_.erase(memory_pool::key(memory));
+      if (needed) spares_[size].push_back(std::move(memory)), spare_bytes_ += size;
+    }
   }
 }
 

@@ -25,6 +25,7 @@ class Staging {
   KILN_INLINE Staging(const Queue& queue, bool shares_memory);
 
   KILN_INLINE void write(cl_mem to, std::span<const std::byte> from, size_t offset = 0);
+  KILN_INLINE cl_int enqueue_write(std::span<const Argument> what) const;  // for the courier
   KILN_INLINE void read(cl_mem from, size_t offset, std::span<std::byte> to);
 
  private:

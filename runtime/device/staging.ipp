@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <future>
@@ -78,16 +79,27 @@ KILN_INLINE void Staging::write(cl_mem to, std::span<const std::byte> from, size
     } else {
       copy_uncached(room.data(), from.data() + at, bytes);
     }
-    check(
-        clEnqueueWriteBuffer(queue_.commands.get(), to, CL_FALSE, offset + at, bytes, room.data(), 0, nullptr, nullptr),
-        "clEnqueueWriteBuffer");
+    const std::array<Argument, 4> what{{{reinterpret_cast<uintptr_t>(to), sizeof(cl_mem)},
+                                        {offset + at, 8},
+                                        {bytes, 8},
+                                        {reinterpret_cast<uintptr_t>(room.data()), 8}}};
+    if (queue_.courier->is_on_duty() && queue_.courier->post(nullptr, what, 0)) return;
+    queue_.caught_up();
+    check(enqueue_write(what), "clEnqueueWriteBuffer");
   });
+}
+
+KILN_INLINE cl_int Staging::enqueue_write(std::span<const Argument> what) const {
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  return clEnqueueWriteBuffer(queue_.commands.get(), reinterpret_cast<cl_mem>(what[0].bits), CL_FALSE, what[1].bits,
+                              what[2].bits, reinterpret_cast<const void*>(what[3].bits), 0, nullptr, nullptr);
+  // NOLINTEND(performance-no-int-to-ptr)
 }
 
 KILN_INLINE void Staging::read(cl_mem from, size_t offset, std::span<std::byte> to) {
   const auto read_into = [&](std::byte* host, size_t at, size_t bytes) {
     const cl_int status =
-        clEnqueueReadBuffer(queue_.commands.get(), from, CL_TRUE, offset + at, bytes, host, 0, nullptr, nullptr);
+        clEnqueueReadBuffer(queue_.caught_up(), from, CL_TRUE, offset + at, bytes, host, 0, nullptr, nullptr);
     if (is_shortage(status)) throw_status(status, "clEnqueueReadBuffer");  // the read's own, so nothing is lost
     check_wait(queue_, status, "clEnqueueReadBuffer");
   };
@@ -103,6 +115,7 @@ KILN_INLINE void Staging::read(cl_mem from, size_t offset, std::span<std::byte> 
 KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
   const std::lock_guard lock(mutex_);
   while (!open_.empty() && open_.back().used + bytes > chunk_bytes) {
+    queue_.caught_up();
     open_.back().released = mark(queue_);
     retired_.push_back(std::move(open_.back()));
     open_.pop_back();

@@ -104,6 +104,7 @@ KILN_INLINE void Run::resume() {
     reporting = context->state().faults.open(opened);
     inquiry = opened;
   }
+  context->expect(plan.commands.size() - next_command);
   for (; next_command < plan.commands.size(); ++next_command) {
     const Command& command = plan.commands[next_command];
     take(command.taken);

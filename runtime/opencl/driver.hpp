@@ -14,6 +14,7 @@
 
 #include "../../compiler/base/linkage.hpp"
 #include "api.hpp"
+#include "courier.hpp"
 
 namespace kiln::detail {
 
@@ -82,6 +83,13 @@ struct Queue {
   Owned<cl_context> context;
   Owned<cl_command_queue> commands;
   std::unique_ptr<std::atomic<int>> failures = std::make_unique<std::atomic<int>>(0);  // see check_wait()
+  std::unique_ptr<Courier> courier = std::make_unique<Courier>();
+
+  /// The queue, for a command that must come after all launches so far.
+  cl_command_queue caught_up() const {
+    check(courier->catch_up(), "an earlier launch");
+    return commands.get();
+  }
 };
 
 /// For a call that waits. Its error may be that of any command before it, so no result so far can be trusted.
@@ -90,10 +98,11 @@ KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call)
 
 /// Waits, and leaves an error to the next use of an array.
 inline void finish_quietly(const Queue& queue) {
+  static_cast<void>(queue.courier->catch_up());  // what is refused stays in the backlog
   if (clFinish(queue.commands.get()) != CL_SUCCESS) ++*queue.failures;
 }
 
-inline void wait_for_all(const Queue& queue) { check_wait(queue, clFinish(queue.commands.get()), "clFinish"); }
+inline void wait_for_all(const Queue& queue) { check_wait(queue, clFinish(queue.caught_up()), "clFinish"); }
 inline void wait_for(const Queue& queue, cl_event event) {
   check_wait(queue, clWaitForEvents(1, &event), "clWaitForEvents");
 }

@@ -28,6 +28,10 @@ KILN_INLINE std::optional<int64_t> memory_limit();
 KILN_INLINE void set_fusion(bool enabled);
 KILN_INLINE bool fusion_enabled();
 
+/// KILN_LAUNCH_THREAD: off, no thread of Kiln's own hands a loop's launches to a GPU's driver.
+KILN_INLINE void set_launch_thread(bool enabled);
+KILN_INLINE bool launch_thread_enabled();
+
 /// KILN_LOG: any of "launch", "compile", "source" and "passes", with commas between; written to stderr.
 KILN_INLINE void set_log(std::string_view topics);
 

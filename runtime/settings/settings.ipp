@@ -42,9 +42,9 @@ inline int64_t initial_size(const char* variable, int64_t otherwise) {
   return text ? parse_bytes(variable, *text) : otherwise;
 }
 
-inline bool initial_fusion() {
-  const std::string text = environment("KILN_FUSION").value_or("1");
-  if (text != "0" && text != "1") throw Error(fmt::format("KILN_FUSION: '{}' is neither 0 nor 1.", text));
+inline bool initial_switch(const char* name) {
+  const std::string text = environment(name).value_or("1");
+  if (text != "0" && text != "1") throw Error(fmt::format("{}: '{}' is neither 0 nor 1.", name, text));
   return text == "1";
 }
 
@@ -70,7 +70,7 @@ inline constexpr int64_t no_limit = -1;
 struct Values {
   std::atomic<int64_t> cache_limit = initial_size("KILN_CACHE_LIMIT", int64_t{1} << 30);
   std::atomic<int64_t> memory_limit = initial_size("KILN_MEMORY_LIMIT", no_limit);
-  std::atomic<bool> fusion = initial_fusion();
+  std::atomic<bool> fusion = initial_switch("KILN_FUSION"), launch_thread = initial_switch("KILN_LAUNCH_THREAD");
   std::atomic<unsigned> topics = parse_topics("KILN_LOG", environment("KILN_LOG").value_or(""));
   std::atomic<bool> strict_builds = false;
 
@@ -117,6 +117,8 @@ KILN_INLINE std::optional<int64_t> memory_limit() {
 
 KILN_INLINE void set_fusion(bool enabled) { detail::settings::values().fusion = enabled; }
 KILN_INLINE bool fusion_enabled() { return detail::settings::values().fusion; }
+KILN_INLINE void set_launch_thread(bool enabled) { detail::settings::values().launch_thread = enabled; }
+KILN_INLINE bool launch_thread_enabled() { return detail::settings::values().launch_thread; }
 
 KILN_INLINE void set_log(std::string_view topics) {
   detail::settings::values().topics = detail::settings::parse_topics("set_log", topics);
