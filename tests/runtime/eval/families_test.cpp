@@ -8,6 +8,7 @@
 #include <ops/core/bytes.hpp>
 #include <random>
 #include <runtime/eval/evaluation.hpp>
+#include <tuple>
 
 #include "../../compiler/random/census.hpp"
 #include "../../support/catch.hpp"
@@ -145,7 +146,7 @@ TEST_CASE("a plan that is used again gives the bits of a fresh one") {
   }
 }
 
-TEST_CASE("tiles that take all terms in one run give the same bits, so a family may keep any of them") {
+TEST_CASE("tiles that take their terms in one order give the same bits, so a family may keep any of them") {
   const DeviceScope scope(test::narrowed_device(current_device().is_gpu() ? test::as_it_is : test::gpu_shapes));
   const Array a = numbers({70, 300}), b = numbers({300, 90});
   for (const auto& [dtype, precision] : {std::pair{f32, Precision::f32},
@@ -154,15 +155,18 @@ TEST_CASE("tiles that take all terms in one run give the same bits, so a family 
                                          {f16, Precision::f32},
                                          {bf16, Precision::f32}}) {
     const Array x = astype(a, dtype), y = astype(b, dtype);
-    std::map<detail::TileKernel, std::vector<std::byte>> first_of;
+    std::map<std::tuple<detail::TileKernel, int, int>, std::vector<std::byte>> first_of;
     for (const uint16_t number : detail::candidate_tiles(dtype, precision, detail::current_context().target())) {
       const detail::Tile& tile = detail::forced_tile(number);
-      if (tile.slices > 1 || on_tensor_cores(tile) == (dtype == f32 && precision == Precision::f32)) continue;
+      if ((tile.slices > 1 && !current_device().is_gpu()) ||
+          on_tensor_cores(tile) == (dtype == f32 && precision == Precision::f32))
+        continue;
       CAPTURE(name_of(tile), dtype, precision);
       eval(x, y);
       const test::ForcedProducts forced(name_of(tile), precision);
       const std::vector<std::byte> bits = bits_of(matmul(x, y));
-      CHECK((bits == first_of.try_emplace(tile.kernel, bits).first->second));
+      CHECK((bits ==
+             first_of.try_emplace({tile.kernel, tile.slices, tile.slices > 1 ? tile.depth : 0}, bits).first->second));
     }
   }
 }
