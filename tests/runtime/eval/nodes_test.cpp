@@ -21,6 +21,7 @@ std::atomic<int64_t> live_blocks = 0;
 
 template <class Step>
 int64_t allocations_of(Step step) {
+  set_launch_thread(false);  // its lists grow, up to a bound, whenever the program gets further ahead
   for (int k = 0; k < 3; ++k) step();
   const int64_t before = allocations;
   step();
