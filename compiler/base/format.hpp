@@ -1,4 +1,4 @@
-// Lets fmt print shapes, sizes and dtypes.
+// Lets fmt print shapes and dtypes.
 #pragma once
 
 // When it optimises, GCC finds overruns in fmt 9 that are not there.
@@ -15,7 +15,6 @@
 
 #include "dtype.hpp"
 #include "shape.hpp"
-#include "size.hpp"
 
 template <>
 struct fmt::is_range<kiln::Shape, char> : std::false_type {};
@@ -24,13 +23,6 @@ template <>
 struct fmt::formatter<kiln::Shape> : formatter<string_view> {
   auto format(const kiln::Shape& shape, format_context& context) const {
     return formatter<string_view>::format(kiln::to_string(shape), context);
-  }
-};
-
-template <>
-struct fmt::formatter<kiln::detail::Size> : formatter<int64_t> {
-  auto format(kiln::detail::Size size, format_context& context) const {
-    return formatter<int64_t>::format(int64_t{size}, context);
   }
 };
 

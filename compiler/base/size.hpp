@@ -87,6 +87,9 @@ class Size {
   int64_t word_;  // the lowest quarter of its range holds the addresses of formulas
 };
 
+/// For fmt, which from version 10 on no longer converts.
+inline int64_t format_as(Size size) { return size; }
+
 // ---- Further formulas. Unlike std::min and its kin, they compare nothing.
 
 KILN_INLINE Size formula_of(SizeFunction function, Size a, Size b = 0);

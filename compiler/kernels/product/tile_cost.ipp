@@ -17,6 +17,16 @@ using Traits = Workload::Traits;
 // Multiply-adds that take a GPU some tens of microseconds.
 inline constexpr double modest_work = 1 << 30;
 
+inline int64_t to_power_of_four(int64_t size) {
+  return int64_t{1} << ((std::bit_width(static_cast<uint64_t>(size - 1)) + 1) / 2 * 2);
+}
+
+/// Up to a power of two. Past 1,024, where whole waves of tiles begin to count, to a quarter of the one below.
+inline int64_t to_few_digits(int64_t size) {
+  const auto power = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
+  return power <= 1024 ? power : ceil_div(size, power / 8) * (power / 8);
+}
+
 inline Traits traits_of(const Matrix& matrix) {
   const bool along_terms = runs_along_terms(matrix);
   const Digits& along = along_terms ? matrix.term : matrix.line;
@@ -103,22 +113,21 @@ KILN_INLINE std::string Workload::name() const {
 }
 
 KILN_INLINE Workload::Numbers Workload::judged(const Numbers& numbers) const {
-  const auto rounded = [&](int bits) {
+  const auto rounded = [&](int64_t (*up)(int64_t)) {
     Numbers coarse = numbers;
-    for (int64_t* size : {&coarse.batches, &coarse.m, &coarse.n, &coarse.k})
-      *size = int64_t{1} << (ceil_div(std::bit_width(static_cast<uint64_t>(*size - 1)), bits) * bits);
+    for (int64_t* size : {&coarse.batches, &coarse.m, &coarse.n, &coarse.k}) *size = up(*size);
     return coarse;
   };
   const auto work = [](const Numbers& of) {
     return static_cast<double>(of.batches) * static_cast<double>(of.m) * static_cast<double>(of.n) *
            static_cast<double>(of.k);
   };
-  if (Numbers coarse = rounded(2); work(coarse) <= 4 * slight_work) {
+  if (Numbers coarse = rounded(tile_cost::to_power_of_four); work(coarse) <= 4 * slight_work) {
     coarse.a_run = coarse.a_sector_run = a_.adjacent ? 32 : 0;
     coarse.b_run = coarse.b_sector_run = b_.adjacent ? 32 : 0;
     return coarse;
   }
-  const Numbers coarse = rounded(1);
+  const Numbers coarse = rounded(tile_cost::to_few_digits);
   return work(coarse) <= tile_cost::modest_work ? coarse : numbers;
 }
 
