@@ -21,10 +21,10 @@ inline int64_t to_power_of_four(int64_t size) {
   return int64_t{1} << ((std::bit_width(static_cast<uint64_t>(size - 1)) + 1) / 2 * 2);
 }
 
-/// Up to a power of two. Past 1,024, where whole waves of tiles begin to count, to a quarter of the one below.
+/// Up to a power of two. Past 1,024, where whole waves of tiles begin to count, to a half of the one below.
 inline int64_t to_few_digits(int64_t size) {
   const auto power = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size)));
-  return power <= 1024 ? power : ceil_div(size, power / 8) * (power / 8);
+  return power <= 1024 ? power : ceil_div(size, power / 4) * (power / 4);
 }
 
 inline Traits traits_of(const Matrix& matrix) {
