@@ -98,6 +98,7 @@ KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call)
 
 /// Waits, and leaves an error to the next use of an array.
 inline void finish_quietly(const Queue& queue) {
+  queue.courier->note_wait();
   static_cast<void>(queue.courier->catch_up());  // what is refused stays in the backlog
   if (clFinish(queue.commands.get()) != CL_SUCCESS) ++*queue.failures;
 }
