@@ -1,21 +1,34 @@
 // All that the compiler knows of a device.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace kiln::detail {
 
 struct Target {
-  bool gpu = true;                 // GPU code shapes: many small work-items. Otherwise few, with loops and wide vectors
-  bool own_math = false;           // the driver's builtins are slow, or give other bits at another vector width
-  bool f64 = true;                 // double precision exists
-  int ptx = 0;                     // the compute capability (90 for 9.0) where inline PTX passed its probe; else 0
-  bool wgmma = false;              // a program whose PTX is retargeted to sm_90a passed its probe
-  int compute_units = 132;         //
-  int max_group_size = 1024;       // work-items in a work-group
-  int vector_bytes = 16;           // the widest useful load
-  int argument_bytes = 4096;       // of all of one kernel's arguments
+  bool gpu = true;             // GPU code shapes: many small work-items. Otherwise few, with loops and wide vectors
+  bool own_math = false;       // the driver's builtins are slow, or give other bits at another vector width
+  bool f64 = true;             // double precision exists
+  bool fma = true;             // the hardware has it for f32. An emulated one is a hundred times as slow
+  bool half_builtins = false;  // vload_half and vstore_half_rte passed their probe
+  int ptx = 0;                 // the compute capability (90 for 9.0) where inline PTX passed its probe; else 0
+  bool wgmma = false;          // a program whose PTX is retargeted to sm_90a passed its probe
+  int compute_units = 132;     //
+  int max_group_size = 1024;   // work-items in a work-group
+  int vector_bytes = 16;       // the widest useful load
+  int argument_bytes = 4096;   // of all of one kernel's arguments
+  int argument_slot = 4;       // each counts for at least so many bytes. With 8, their number is bounded as OpenCL asks
   int64_t local_bytes = 48 << 10;  // local memory that one work-group may declare
+
+  /// OpenCL promises 128 arguments where they have 1,024 bytes, and never more than 255.
+  constexpr void count_arguments() {
+    argument_slot = 8;
+    argument_bytes = std::min(argument_bytes, 255 * argument_slot);
+  }
+
+  /// What an argument of `size` bytes takes of `argument_bytes`.
+  constexpr int bytes_of_argument(int size) const { return std::max(size, argument_slot); }
 
   bool operator==(const Target&) const = default;
 };

@@ -3,6 +3,7 @@
 #include "../base/convert.hpp"
 #include "../kernels/report.hpp"
 #include "arithmetic.hpp"
+#include "half_conversions.hpp"
 #include "vector_math.hpp"
 
 namespace kiln::detail {
@@ -56,6 +57,11 @@ inline std::string letter(int k) { return {static_cast<char>('a' + k)}; }
 
 inline std::string call(const std::string& function, const std::vector<Register>& operands) {
   return fmt::format("{}({})", function, listed(operands.size(), [&](int k) { return operands[k].name; }));
+}
+
+/// Null where integer arithmetic has to do.
+inline const char* half_conversions(const Target& target) {
+  return target.ptx > 0 ? halves_by_ptx : target.half_builtins ? halves_by_builtins : nullptr;
 }
 
 inline std::string indented(std::string_view body) { return "  " + replaced(body, "\n", "\n  "); }
@@ -115,9 +121,9 @@ KILN_INLINE std::string Arithmetic::by_lane(const std::string& name, DType resul
 }
 
 KILN_INLINE std::string Arithmetic::maths(std::string_view name, DType dtype, size_t arity) {
-  const bool own_everywhere = dtype != f64 && is_own_everywhere(name);
-  if (!out_.target.own_math && !own_everywhere) return std::string(name);
-  const std::vector<std::string> helpers = dtype == f64 ? std::vector<std::string>{} : own_function(name, width_);
+  const bool may_be_own = dtype != f64 && out_.target.fma;  // which Kiln's functions are made of
+  if (!out_.target.own_math && !(may_be_own && is_own_everywhere(name))) return std::string(name);
+  const std::vector<std::string> helpers = may_be_own ? own_function(name, width_) : std::vector<std::string>{};
   for (const std::string& helper : helpers) out_.helper(helper);
   if (!helpers.empty()) return fmt::format("kiln_{}{}", name, suffix(dtype));
   return by_lane(std::string(name), dtype, std::vector(arity, dtype));
@@ -256,21 +262,19 @@ KILN_INLINE std::string Arithmetic::identity(Op op, DType dtype) {
 KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
   if (value.dtype == bf16)
     return arithmetic::call(function("bf16_bits", f32, "U", "T a", arithmetic::bf16_bits), {value});
-  if (out_.target.ptx == 0)
+  const char* conversions = arithmetic::half_conversions(out_.target);
+  if (conversions == nullptr)
     return arithmetic::call(function("f16_bits", f32, "U", "T a", arithmetic::f16_bits), {value});
-  out_.helper(
-      "uint cvt_f16(float a) {\n  ushort bits;\n  asm(\"cvt.rn.f16.f32 %0, %1;\" : \"=h\"(bits) : \"f\"(a));\n  return "
-      "bits;\n}\n");
+  out_.helper(conversions);
   return arithmetic::call(by_lane("cvt_f16", u32, {f32}), {value});
 }
 
 KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
   if (bits.dtype == bf16) return fmt::format("as_{}({} << 16)", type(f32), bits.name);
-  if (out_.target.ptx == 0)
+  const char* conversions = arithmetic::half_conversions(out_.target);
+  if (conversions == nullptr)
     return arithmetic::call(function("f16_value", f32, "T", "U a", arithmetic::f16_value), {bits});
-  out_.helper(
-      "float cvt_f32(uint a) {\n  float value;\n  asm(\"cvt.f32.f16 %0, %1;\" : \"=f\"(value) : \"h\"((ushort)a));\n  "
-      "return value;\n}\n");
+  out_.helper(conversions);
   return arithmetic::call(by_lane("cvt_f32", f32, {u32}), {bits});
 }
 

@@ -128,6 +128,7 @@ class ProductWriter {
     Arithmetic arithmetic(out_, width);
     const std::vector<Register> operands{
         {arithmetic.splat({factor, sum_dtype_}), sum_dtype_}, {vector, sum_dtype_}, {sum, sum_dtype_}};
+    if (is_float(sum_dtype_) && !out_.target.fma) return out_.write("{} += {} * {};", sum, operands[0].name, vector);
     out_.write("{} = {};", sum, arithmetic.apply(Op::fma, sum_dtype_, operands));
   }
 

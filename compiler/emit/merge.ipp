@@ -47,10 +47,10 @@ struct Family {
     members.push_back(&part);
   }
 
-  size_t argument_bytes() const {
-    size_t bytes = 4 * members.size();
+  size_t argument_bytes(const Target& target) const {
+    size_t bytes = target.bytes_of_argument(4) * members.size();
     for (size_t k = 0; k < common.size(); ++k)
-      bytes += model().parameters[k].argument.size * (common[k] ? 1 : members.size());
+      bytes += target.bytes_of_argument(model().parameters[k].argument.size) * (common[k] ? 1 : members.size());
     return bytes;
   }
 
@@ -71,9 +71,9 @@ class Bundle {
         std::ranges::find_if(families_, [&](const Family& f) { return same_text(f.model(), *part.draft); });
     Family grown = kin == families_.end() ? Family(part) : *kin;
     if (kin != families_.end()) grown.add(part);
-    size_t text = grown.model().body.size(), bytes = grown.argument_bytes();
+    size_t text = grown.model().body.size(), bytes = grown.argument_bytes(target);
     for (auto other = families_.begin(); other != families_.end(); ++other) {
-      if (other != kin) text += other->model().body.size(), bytes += other->argument_bytes();
+      if (other != kin) text += other->model().body.size(), bytes += other->argument_bytes(target);
     }
     if (text > max_text || std::cmp_greater(bytes, target.argument_bytes)) return false;
     if (kin == families_.end()) {

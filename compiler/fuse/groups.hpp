@@ -72,7 +72,7 @@ class Groups {
  private:
   const Target& target_;
   int64_t most_written_;  // by groups that are combined
-  int index_bytes_ = 4;
+  int index_bytes_;       // of an argument that is a size
 };
 
 }  // namespace kiln::detail

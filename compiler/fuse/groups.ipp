@@ -14,7 +14,7 @@ namespace grouping {
 inline constexpr int max_ops = 192;
 
 // For a kernel's own sizes, and its reports of bad indices.
-inline constexpr int reserved_argument_bytes = 96;
+inline constexpr int reserved_slots = 24;
 
 /// The space in which the instances of both can live.
 inline std::optional<Space> common_space(const Space& a, const Space& b) {
@@ -32,7 +32,8 @@ KILN_INLINE Groups::Groups(const Graph& graph, const Target& target, int64_t mos
     : definition(graph.values.size(), -1),
       ready_stage(graph.values.size(), -1),
       target_(target),
-      most_written_(most_written) {
+      most_written_(most_written),
+      index_bytes_(target.bytes_of_argument(4)) {
   for (const Value& value : graph.values) {
     if (value.size > max_narrow_size) index_bytes_ = 8;
   }
@@ -78,12 +79,12 @@ KILN_INLINE void Groups::merge(int into, int from) {
 
 KILN_INLINE bool Groups::fits(const Group& group) const {
   return group.ops <= grouping::max_ops &&
-         group.argument_bytes + grouping::reserved_argument_bytes <= target_.argument_bytes;
+         group.argument_bytes + grouping::reserved_slots * target_.argument_slot <= target_.argument_bytes;
 }
 
 // A pointer and an offset; for each axis a stride, and for each but the innermost a period and its reciprocal.
 KILN_INLINE int Groups::access_bytes(const Value& value, const Layout& layout) const {
-  if (value.kind == Kind::scalar) return size_of(register_dtype(value.dtype));
+  if (value.kind == Kind::scalar) return target_.bytes_of_argument(size_of(register_dtype(value.dtype)));
   if (layout.is_identity(value.size) && !value.floating()) return 8;
   return 16 + 4 * index_bytes_ * static_cast<int>(layout.axes().size());
 }

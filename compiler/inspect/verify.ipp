@@ -12,7 +12,7 @@ namespace verifying {
 
 inline void check_limits(const Site& site, const Command& command, const KernelSource& source, const Target& target) {
   int bytes = 0;
-  for (const PlanArgument& argument : command.arguments) bytes += argument.size;
+  for (const PlanArgument& argument : command.arguments) bytes += target.bytes_of_argument(argument.size);
   site.require(bytes <= target.argument_bytes, "arguments must fit in the device's limit");
   site.require(source.group_size <= target.max_group_size, "a work-group must fit in the device's limit");
   site.require((target.f64 || !source.needs_f64) && (target.wgmma || !source.needs_sm_90a),

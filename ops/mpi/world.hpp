@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <map>
 #include <memory>
+#include <utility>
 
 #include "../../compiler/base/format.hpp"
 #include "../../runtime/device/device.hpp"
@@ -32,7 +33,7 @@ inline void check(int status) {
 
 /// Whether mpirun, mpiexec or srun started this process. One that started alone is spared MPI's daemon.
 inline bool launched() {
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
+  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK", "PMI_PORT"},
                              [](const char* name) { return environment(name).has_value(); });
 }
 
@@ -54,38 +55,62 @@ inline MPI_Datatype summand_type(DType dtype) {
   return size_of(dtype) == 4 ? MPI_UINT32_T : MPI_UINT64_T;  // a wrapping sum has the same bits, signed or not
 }
 
-/// Packs the arrays of each dtype into one bucket, lets `exchange` rewrite it on the host, and returns views of the
-/// result. So a call costs one wait and one message for each dtype, however many arrays there are.
+// Ranks must cut alike, whatever their devices. Every OpenCL device can allocate 128 MiB at once.
+inline constexpr int64_t bucket_bytes = 64 << 20;
+
+/// The places of the arrays that travel together: those of one dtype, while they fit. A larger array travels alone.
+inline std::vector<std::vector<size_t>> deal_into_buckets(const Arrays& arrays) {
+  struct Filling {
+    size_t bucket;
+    int64_t bytes;
+  };
+  std::vector<std::vector<size_t>> buckets;
+  std::map<DType, Filling> open;
+  for (size_t k = 0; k < arrays.size(); ++k) {
+    const int64_t bytes = arrays[k].size() * size_of(arrays[k].dtype());
+    Filling& filling = open.try_emplace(arrays[k].dtype(), Filling{buckets.size(), 0}).first->second;
+    if (filling.bytes > 0 && filling.bytes + bytes > bucket_bytes) filling = {buckets.size(), 0};
+    if (filling.bucket == buckets.size()) buckets.emplace_back();
+    buckets[filling.bucket].push_back(k);
+    filling.bytes += bytes;
+  }
+  return buckets;
+}
+
+/// What `exchange` makes of a flat array's bytes on the host.
+template <class Exchange>
+Array exchanged(const Array& flat, Exchange exchange) {
+  const auto size = static_cast<size_t>(flat.size() * size_of(flat.dtype()));
+  const auto memory = std::make_unique_for_overwrite<std::byte[]>(size);
+  const std::span bytes(memory.get(), size);
+  to_bytes(flat, bytes);
+  constexpr size_t longest = size_t{1} << 30;  // MPI counts in int
+  for (size_t done = 0; done < size; done += longest) {
+    exchange(bytes.subspan(done, std::min(longest, size - done)), flat.dtype());
+  }
+  return from_bytes(bytes, flat.shape(), flat.dtype());
+}
+
+/// Packs the arrays into buckets, exchanges those, and returns views of the results. So a call costs one wait and one
+/// message for each bucket, however many arrays there are.
 template <class Exchange>
 Arrays through_host(const Arrays& arrays, Exchange exchange) {
-  std::map<DType, Arrays> flat;
-  for (const Array& array : arrays) flat[array.dtype()].push_back(reshape(array, {array.size()}));
+  const std::vector<std::vector<size_t>> buckets = deal_into_buckets(arrays);
   Arrays packed;
-  for (const auto& [dtype, parts] : flat) packed.push_back(concat(parts));
+  for (const std::vector<size_t>& bucket : buckets) {
+    Arrays parts;
+    for (const size_t k : bucket) parts.push_back(reshape(arrays[k], {arrays[k].size()}));
+    packed.push_back(concat(parts));
+  }
   eval(packed);
 
-  struct Bucket {
-    Array data;
-    int64_t taken = 0;
-  };
-  std::map<DType, Bucket> buckets;
-  for (const Array& bucket : packed) {
-    const auto width = static_cast<size_t>(size_of(bucket.dtype())), size = static_cast<size_t>(bucket.size()) * width;
-    const auto memory = std::make_unique_for_overwrite<std::byte[]>(size);
-    const std::span bytes(memory.get(), size);
-    to_bytes(bucket, bytes);
-    constexpr size_t longest = size_t{1} << 30;  // MPI counts in int
-    for (size_t done = 0; done < size; done += longest) {
-      exchange(bytes.subspan(done, std::min(longest, size - done)), bucket.dtype());
+  Arrays results(arrays.size());
+  for (size_t b = 0; b < buckets.size(); ++b) {
+    const Array data = exchanged(std::exchange(packed[b], {}), exchange);
+    for (int64_t taken = 0; const size_t k : buckets[b]) {
+      results[k] = reshape(data(range(taken, taken + arrays[k].size())), arrays[k].shape());
+      taken += arrays[k].size();
     }
-    buckets[bucket.dtype()].data = from_bytes(bytes, bucket.shape(), bucket.dtype());
-  }
-
-  Arrays results;
-  for (const Array& array : arrays) {
-    auto& [data, taken] = buckets[array.dtype()];
-    results.push_back(reshape(data(range(taken, taken + array.size())), array.shape()));
-    taken += array.size();
   }
   return results;
 }
@@ -112,7 +137,8 @@ class World {
   int rank() const { return rank_; }
   int size() const { return size_; }
 
-  /// Gives the ranks on each machine one device each, in turn among those of the best kind. KILN_DEVICE overrules it.
+  /// Gives the ranks on each machine one device each, in turn among those of the best one's kind and platform: two
+  /// platforms may list the same hardware. KILN_DEVICE overrules it.
   void spread_over_devices() const {
     using detail::messages::check;
     if (size_ == 1) return;
@@ -124,9 +150,11 @@ class World {
     check(MPI_Comm_free(&machine));
     if (detail::environment("KILN_DEVICE")) return;
 
-    const DeviceKind best = find_device("").info().kind;
+    const DeviceInfo& best = find_device("").info();
     std::vector<Device> alike = devices();
-    std::erase_if(alike, [&](const Device& device) { return device.info().kind != best; });
+    std::erase_if(alike, [&](const Device& device) {
+      return device.info().kind != best.kind || device.info().platform != best.platform;
+    });
     set_device(alike[static_cast<size_t>(local_rank) % alike.size()]);
   }
 

@@ -72,6 +72,10 @@ class Context {
   /// A kernel for each source: from memory, from disk, or built, all misses as one program.
   KILN_INLINE std::vector<std::shared_ptr<Kernel>> kernels(std::span<const KernelSource> sources);
 
+  /// The most work-items in a group that the driver would run this kernel with. A large kernel may have fewer than the
+  /// device.
+  KILN_INLINE int largest_group(const Kernel& kernel) const;
+
   /// A run of so many launches begins. One thread at a time.
   KILN_INLINE void expect(size_t launches);
 

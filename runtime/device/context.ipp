@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -9,11 +10,10 @@
 #include "../opencl/open_queues.hpp"
 #include "../profile/counters.hpp"
 #include "../profile/recorder.hpp"
-#include "../settings/narrowing.hpp"
 #include "../settings/settings.hpp"
 #include "context.hpp"
 #include "context_state.hpp"
-#include "probes.hpp"
+#include "fast_paths.hpp"
 #include "shutdown.hpp"
 
 namespace kiln::detail {
@@ -40,8 +40,8 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
     : device(device),
       queue(std::move(opened)),
       builder(queue),
-      waking(wake_compiler(queue, builder, device)),
-      target(narrowed(probed_target(queue, builder, device), narrowing)),
+      waking(wake_compiler(queue, builder, device.info())),
+      target(probed_target(queue, device.info(), narrowing)),
       profiled{device.name(), target.gpu},
       pool(queue, device.info()),
       staging(queue, device.info().kind == DeviceKind::cpu),
@@ -119,6 +119,13 @@ KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<cons
     state().pool.trim();
     return state().kernels.get(sources);
   }
+}
+
+// NVIDIA states 256 for kernels that run with 1024.
+KILN_INLINE int Context::largest_group(const Kernel& kernel) const {
+  if (compute_capability(record_.id) != 0) return target_.max_group_size;
+  return static_cast<int>(
+      std::clamp<size_t>(largest_group_of(kernel.handle.get(), record_.id), 1, target_.max_group_size));
 }
 
 KILN_INLINE void Context::finish() {

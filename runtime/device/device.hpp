@@ -45,7 +45,8 @@ class Device {
 KILN_INLINE std::vector<Device> devices();
 
 /// The device that an index, "gpu", "cpu" or part of a name selects; the best one where several match, so that ""
-/// selects the best of all. Throws DeviceError, with the list of devices or with what to install.
+/// selects the best of all. One that fails the self-test gives way to the next. Throws DeviceError, with the list of
+/// devices or with what to install.
 KILN_INLINE Device find_device(std::string_view selector);
 
 /// Where this thread makes new arrays: at first the device that KILN_DEVICE selects.

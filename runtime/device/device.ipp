@@ -13,6 +13,7 @@
 #include "../settings/settings.hpp"
 #include "context_state.hpp"
 #include "device.hpp"
+#include "self_test.hpp"
 
 namespace kiln::detail::device_choice {
 
@@ -51,7 +52,9 @@ inline Device select(std::string_view what, std::string_view selector) {
     throw DeviceError(fmt::format("{}: no device matches '{}'. Give gpu, cpu, an index or part of a name:{}", what,
                                   selector, listing));
   }
-  return *std::ranges::min_element(all, {}, [](Device device) { return device.info().kind; });
+  std::ranges::stable_sort(all, {}, [](Device device) { return device.info().kind; });
+  // The last is tested when it is opened, which is also what tells the user if all fail.
+  return *std::find_if(all.begin(), all.end() - 1, [](Device device) { return !fails_self_test(device.record()); });
 }
 
 }  // namespace kiln::detail::device_choice
@@ -63,7 +66,8 @@ KILN_INLINE const DeviceInfo& Device::info() const { return record_->info; }
 KILN_INLINE DeviceFeatures Device::features() const {
   const detail::Target& target = detail::context_of(*this).target();
   std::vector paths{fmt::format("{} kernels with {}-byte vectors", target.gpu ? "GPU" : "CPU", target.vector_bytes)};
-  if (target.own_math) paths.emplace_back("Kiln's vector math");
+  if (target.own_math && target.fma) paths.emplace_back("Kiln's vector math");
+  if (target.half_builtins) paths.emplace_back("f16 conversions by the device");
   if (target.ptx > 0) paths.push_back(fmt::format("inline PTX for sm_{}", target.ptx));
   if (target.ptx >= 80) paths.emplace_back("tensor cores by mma.sync");
   if (target.wgmma) paths.emplace_back("tensor cores by wgmma");

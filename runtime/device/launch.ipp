@@ -51,11 +51,9 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
                                 0, nullptr, event);
 }
 
-// A kernel's own work-group limit is consulted only after a refusal: NVIDIA states 256 for kernels that run with 1024.
 [[noreturn]] inline void explain_refusal(Context::State& state, const Kernel& kernel, cl_int status, int64_t bytes) {
   if (is_shortage(status)) state.pool.refuse(fmt::format("launch {} over {}", kernel.name, format_bytes(bytes)));
-  const auto most =
-      query<size_t>(clGetKernelWorkGroupInfo, kernel.handle.get(), state.queue.device, CL_KERNEL_WORK_GROUP_SIZE);
+  const size_t most = largest_group_of(kernel.handle.get(), state.queue.device);
   std::string message =
       fmt::format("cannot launch {} on {}: {}.", kernel.name, state.device.name(), status_name(status));
   if (kernel.group_size > most && (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_OUT_OF_RESOURCES)) {

@@ -5,13 +5,10 @@
 
 #include <mutex>
 #include <shared_mutex>
-#include <string_view>
 
 #include "../../compiler/base/linkage.hpp"
 
 namespace kiln::detail {
-
-inline bool is_pocl(std::string_view platform) { return platform == "Portable Computing Language"; }
 
 /// Shared around each launch on a PoCL device.
 KILN_INLINE std::shared_mutex& pocl_gate();

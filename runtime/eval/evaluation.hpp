@@ -71,10 +71,11 @@ class Evaluation {
   GraphLock& lock_;
   Scratch<Node*> roots_;
   const Replacement* replacement_;
-  Context* context_ = nullptr;       // of the last walk
-  Lane* lane_ = nullptr;             //
-  std::vector<NodeRef> dependants_;  // among the roots, though nobody asked for them
-  bool replaces_ = false;            // the last walk is of the last device
+  Context* context_ = nullptr;         // of the last walk
+  Lane* lane_ = nullptr;               //
+  std::vector<NodeRef> dependants_;    // among the roots, though nobody asked for them
+  std::optional<int> smaller_groups_;  // for the next plan, since the driver could not run the last
+  bool replaces_ = false;              // the last walk is of the last device
   bool cut_short_ = false;
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <exception>
 #include <unordered_set>
 #include <utility>
@@ -154,14 +155,18 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
   if (outline && profiling()) note_planning(evaluation::for_profiler(lane_->walk, *outline));
   std::optional<Lifting> lifting = outline ? shared_.plans.lifting_for(outline->structure) : std::nullopt;
   const Graph graph = lane_->walk.graph(lifting ? &*lifting : nullptr);
+  Target target = context.target();
+  if (smaller_groups_)
+    target.max_group_size = static_cast<int>(std::bit_floor(static_cast<unsigned>(*smaller_groups_)));
   std::shared_ptr<const Program> program;
   {
     const Unlocked unlocked(lock_);
-    Plan plan = timed_plan(graph, context, options);
+    Plan plan = timed_plan(graph, target, options);
     if (options.sparing) rehearse(plan, {}, context);  // its many kernels would make a refusal slow
     program = build_program(std::move(plan), context);
   }
-  shared_.plans.insert(digest, outline ? &*outline : nullptr, std::move(program));
+  smaller_groups_ = program->smaller_groups;
+  if (!smaller_groups_) shared_.plans.insert(digest, outline ? &*outline : nullptr, std::move(program));
 }
 
 KILN_INLINE void Evaluation::run(Context& context, const SizedProgram& sized) {

@@ -18,6 +18,7 @@ namespace kiln::detail {
 struct Program {
   Plan plan;  // without its sources
   std::vector<std::shared_ptr<Kernel>> kernels;
+  std::optional<int> smaller_groups{};  // if the driver cannot run some kernel in its work-groups, the size that it can
 };
 
 /// A program for one graph.
@@ -27,7 +28,7 @@ struct SizedProgram {
 };
 
 /// These may take long.
-KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options);
+KILN_INLINE Plan timed_plan(const Graph& graph, const Target& target, PlanOptions options);
 KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context);
 
 /// What it gives is good until its next call.

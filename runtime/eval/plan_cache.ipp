@@ -24,17 +24,24 @@ inline size_t bytes_of(const Plan& plan) {
 
 }  // namespace plan_caching
 
-KILN_INLINE Plan timed_plan(const Graph& graph, const Context& context, PlanOptions options) {
+KILN_INLINE Plan timed_plan(const Graph& graph, const Target& target, PlanOptions options) {
   ++counters().plans;
   std::optional<StageTimer> timer(std::in_place, Stage::fuse);
-  return watched_plan(graph, context.target(), options, [&](std::string_view pass) {
+  return watched_plan(graph, target, options, [&](std::string_view pass) {
     if (pass == "emit") timer.emplace(Stage::emit);
   });
 }
 
 KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context) {
   Program program{std::move(plan), {}};
-  program.kernels = context.kernels(std::exchange(program.plan.sources, {}));
+  const std::vector<KernelSource> sources = std::exchange(program.plan.sources, {});
+  program.kernels = context.kernels(sources);
+  for (size_t k = 0; k < sources.size(); ++k) {
+    if (sources[k].group_size == 1 || sources[k].kind == "custom") continue;  // whose groups are the user's choice
+    const int largest = context.largest_group(*program.kernels[k]);
+    if (largest < sources[k].group_size)
+      program.smaller_groups = std::min(largest, program.smaller_groups.value_or(largest));
+  }
   return std::make_shared<const Program>(std::move(program));
 }
 

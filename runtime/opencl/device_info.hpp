@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace kiln {
 
@@ -15,5 +16,9 @@ struct DeviceInfo {
   std::string name, platform, driver;
   int64_t memory_bytes, largest_allocation_bytes;
 };
+
+namespace detail {
+inline bool is_pocl(std::string_view platform) { return platform == "Portable Computing Language"; }
+}  // namespace detail
 
 }  // namespace kiln

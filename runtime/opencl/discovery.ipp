@@ -40,6 +40,22 @@ inline size_t largest_group(cl_device_id device) {
   return std::min({sizes.at(0), property<size_t>(device, CL_DEVICE_MAX_WORK_GROUP_SIZE), size_t{1024}});
 }
 
+inline bool has_extension(cl_device_id device, std::string_view name) {
+  return query_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS).find(name) != std::string::npos;
+}
+
+inline std::string platform_of(cl_device_id device) {
+  return query_text(clGetPlatformInfo, property<cl_platform_id>(device, CL_DEVICE_PLATFORM), CL_PLATFORM_NAME);
+}
+
+/// Those that each run work-groups of their own. Intel's GPUs state their vector engines, of which a core has several.
+inline int cores_of(cl_device_id device, bool gpu) {
+  constexpr cl_device_info engines_in_core_intel = 0x4254;
+  const auto units = property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS);
+  if (!gpu || !has_extension(device, "cl_intel_device_attribute_query")) return static_cast<int>(units);
+  return static_cast<int>(std::max(units / std::max(property<cl_uint>(device, engines_in_core_intel), 1U), 1U));
+}
+
 }  // namespace discovery
 
 KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
@@ -69,17 +85,16 @@ KILN_INLINE std::string_view lack_of(cl_device_id device) {
   if (!property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE)) return "has no compiler";
   if (!property<cl_bool>(device, CL_DEVICE_ENDIAN_LITTLE)) return "is big-endian";
   const bool full = text(CL_DEVICE_PROFILE) == "FULL_PROFILE";
-  if (!full && text(CL_DEVICE_EXTENSIONS).find("cles_khr_int64") == std::string::npos) return "has no 64-bit integers";
+  if (!full && !discovery::has_extension(device, "cles_khr_int64")) return "has no 64-bit integers";
   return {};
 }
 
 KILN_INLINE DeviceInfo describe_device(cl_device_id device, int index) {
   using discovery::property;
-  const auto platform = property<cl_platform_id>(device, CL_DEVICE_PLATFORM);
   return {.index = index,
           .kind = discovery::kind_of(device),
           .name = query_text(clGetDeviceInfo, device, CL_DEVICE_NAME),
-          .platform = query_text(clGetPlatformInfo, platform, CL_PLATFORM_NAME),
+          .platform = discovery::platform_of(device),
           .driver = query_text(clGetDeviceInfo, device, CL_DRIVER_VERSION),
           .memory_bytes = static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE)),
           .largest_allocation_bytes = static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE))};
@@ -89,22 +104,26 @@ KILN_INLINE Target stated_target(cl_device_id device) {
   using discovery::property;
   const auto type = property<cl_device_type>(device, CL_DEVICE_TYPE);
   const auto lanes = static_cast<int>(property<cl_uint>(device, CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT));
+  const std::string platform = discovery::platform_of(device);
   Target target;
   target.gpu = type != CL_DEVICE_TYPE_CPU && type != (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT);
   target.own_math = (type & CL_DEVICE_TYPE_CPU) != 0;
   target.f64 = property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
-  target.compute_units = static_cast<int>(property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS));
+  // Intel's runtime for CPUs has it, and does not say so.
+  target.fma = (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_FMA) != 0 ||
+               platform.starts_with("Intel");
+  target.compute_units = discovery::cores_of(device, target.gpu);
   target.max_group_size = static_cast<int>(discovery::largest_group(device));
   target.vector_bytes = target.gpu ? 16 : std::clamp(4 * lanes, 16, 64);
   target.argument_bytes =
       static_cast<int>(std::min<size_t>(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), 4096));
+  if (!is_pocl(platform) && compute_capability(device) == 0) target.count_arguments();  // those two take any number
   target.local_bytes = static_cast<int64_t>(property<cl_ulong>(device, CL_DEVICE_LOCAL_MEM_SIZE));
   return target;
 }
 
 KILN_INLINE int compute_capability(cl_device_id device) {
-  const std::string extensions = query_text(clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS);
-  if (extensions.find("cl_nv_device_attribute_query") == std::string::npos) return 0;
+  if (!discovery::has_extension(device, "cl_nv_device_attribute_query")) return 0;
   constexpr cl_device_info major_nv = 0x4000, minor_nv = 0x4001;
   using discovery::property;
   return static_cast<int>(10 * property<cl_uint>(device, major_nv) + property<cl_uint>(device, minor_nv));

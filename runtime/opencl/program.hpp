@@ -5,12 +5,18 @@
 #include <string>
 #include <vector>
 
+#include "../../compiler/base/error.hpp"
 #include "../../compiler/base/kernel_source.hpp"
 #include "driver.hpp"
 
 namespace kiln::detail {
 
 using Sources = std::span<const KernelSource* const>;
+
+/// The driver turned down the program itself, so trying again would not help.
+struct BuildError : DeviceError {
+  using DeviceError::DeviceError;
+};
 
 KILN_INLINE std::string program_text(Sources sources);
 KILN_INLINE std::string program_text(const KernelSource& source);
@@ -22,6 +28,10 @@ KILN_INLINE std::string function_name(Sources sources, size_t index);
 KILN_INLINE std::string retarget_to_sm_90a(std::string ptx);
 
 KILN_INLINE std::string binary_of(cl_program program);
+
+inline size_t largest_group_of(cl_kernel kernel, cl_device_id device) {
+  return query<size_t>(clGetKernelWorkGroupInfo, kernel, device, CL_KERNEL_WORK_GROUP_SIZE);
+}
 
 /// A device's OpenCL C compiler.
 class ProgramBuilder {

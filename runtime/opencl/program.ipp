@@ -78,8 +78,7 @@ KILN_INLINE std::string function_name(Sources sources, size_t index) {
 KILN_INLINE std::string retarget_to_sm_90a(std::string ptx) {
   constexpr std::string_view target = program::sm_90, prefix = "//sm_90a ";
   const size_t found = ptx.find(target);
-  if (found == std::string::npos)
-    throw DeviceError("the driver's binary is not PTX for sm_90, so it cannot hold wgmma");
+  if (found == std::string::npos) throw BuildError("the driver's binary is not PTX for sm_90, so it cannot hold wgmma");
   if (ptx[found + target.size()] != 'a') ptx.insert(found + target.size(), 1, 'a');
   for (size_t at = 0; (at = ptx.find(prefix, at)) != std::string::npos;) {
     ptx.replace(at, prefix.size(), prefix.size(), ' ');
@@ -164,8 +163,11 @@ KILN_INLINE std::string ProgramBuilder::log_of(cl_program program) const {
 KILN_INLINE void ProgramBuilder::compile(cl_program program, std::string_view source) const {
   const cl_int status = clBuildProgram(program, 1, &queue_.device, options_.c_str(), nullptr, nullptr);
   if (status == CL_SUCCESS) return;
-  throw DeviceError(fmt::format("a kernel failed to build, with {}. The compiler said:\n{}\n\nThe source:\n{}",
-                                status_name(status), log_of(program), source));
+  const std::string message =
+      fmt::format("a kernel failed to build, with {}. The compiler said:\n{}\n\nThe source:\n{}", status_name(status),
+                  log_of(program), source);
+  if (status == CL_BUILD_PROGRAM_FAILURE || status == CL_INVALID_BINARY) throw BuildError(message);
+  throw DeviceError(message);
 }
 
 }  // namespace kiln::detail

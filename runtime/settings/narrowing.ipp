@@ -27,6 +27,8 @@ inline void apply_item(Target& target, std::string_view item) {
     target.vector_bytes = target.gpu ? 16 : 64;
   } else if (key == "f64") {
     lower(target.f64, key, value, 0);
+  } else if (key == "fma") {
+    lower(target.fma, key, value, 0);
   } else if (key == "ptx") {
     lower(target.ptx, key, value, 0);
   } else if (key == "wgmma") {
@@ -39,6 +41,7 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.local_bytes, key, value, 1024);
   } else if (key == "arguments") {
     lower(target.argument_bytes, key, value, 256);
+    target.count_arguments();
   } else {
     throw Error(fmt::format(
         "KILN_TARGET: cannot read '{}'. Write shapes=gpu, shapes=cpu, or a number for f64, ptx, wgmma, units, group, "

@@ -46,6 +46,9 @@ KILN_INLINE void log_line(std::string_view line);
 
 KILN_INLINE std::string target_narrowing();
 
+/// KILN_SELF_TEST: off, a device that would fail is used all the same.
+KILN_INLINE bool self_test_enabled();
+
 /// Makes a warning in a kernel fail its build, on the devices opened from now on, and has every plan verified. For
 /// tests.
 KILN_INLINE void set_strict_builds(bool strict);

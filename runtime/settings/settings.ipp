@@ -31,7 +31,7 @@ inline std::optional<std::filesystem::path> initial_cache_dir() {
 #elif defined(__APPLE__)
   if (const auto home = environment("HOME")) return path(*home) / "Library/Caches/kiln";
 #else
-  if (const auto caches = environment("XDG_CACHE_HOME")) return path(*caches) / "kiln";
+  if (const path caches = environment("XDG_CACHE_HOME").value_or(""); caches.is_absolute()) return caches / "kiln";
   if (const auto home = environment("HOME")) return path(*home) / ".cache/kiln";
 #endif
   return std::nullopt;
@@ -73,6 +73,7 @@ struct Values {
   std::atomic<bool> fusion = initial_switch("KILN_FUSION"), launch_thread = initial_switch("KILN_LAUNCH_THREAD");
   std::atomic<unsigned> topics = parse_topics("KILN_LOG", environment("KILN_LOG").value_or(""));
   std::atomic<bool> strict_builds = false;
+  const bool self_test = initial_switch("KILN_SELF_TEST");
 
   std::mutex mutex;  // over the rest
   std::optional<std::filesystem::path> cache_dir = initial_cache_dir();
@@ -140,6 +141,8 @@ KILN_INLINE std::string target_narrowing() {
   const std::lock_guard lock(settings::values().mutex);
   return settings::values().narrowing;
 }
+
+KILN_INLINE bool self_test_enabled() { return settings::values().self_test; }
 
 KILN_INLINE void set_strict_builds(bool strict) { settings::values().strict_builds = strict; }
 KILN_INLINE bool strict_builds() { return settings::values().strict_builds; }

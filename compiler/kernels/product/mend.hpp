@@ -22,7 +22,7 @@ if (<any>(total != total)) {
     for (index t = first_term; t < end_term && again == again; ++t) {
       const Place a_across = A_TERM(t), b_across = B_TERM(t);
       const Place in_a = JOIN(of_row, a_across), in_b = JOIN(of_column, b_across);
-      if (A_HAS(in_a) && B_HAS(in_b)) again = fma(A_LOAD(A_AT(in_a)), B_LOAD(B_AT(in_b)), again);
+      if (A_HAS(in_a) && B_HAS(in_b)) again = MULTIPLY_ADD(A_LOAD(A_AT(in_a)), B_LOAD(B_AT(in_b)), again);
     }
     total = total != total && (Sums)(<lanes>) == (Sums)((Sum)w) ? (Sums)again : total;
   }

@@ -156,7 +156,8 @@ inline void write_prelude(Writer& out) {
       {{"ROWS", tile.rows}, {"COLUMNS", tile.columns}, {"DEPTH", out.tiling.depth}, {"THREADS", out.tiling.threads}});
   out.write(fmt::format("typedef {} Sum;\n", sum_type(out.product.dtype)));
   out.write("typedef struct { index at, y, x; } Place;\n");
-  out.define("MULTIPLY_ADD(x, y, z)", is_float(out.product.dtype) ? "fma(x, y, z)" : "((x) * (y) + (z))");
+  out.define("MULTIPLY_ADD(x, y, z)",
+             is_float(out.product.dtype) && out.target.fma ? "fma(x, y, z)" : "((x) * (y) + (z))");
   out.define("JOIN(p, q)", "((Place){(p).at + (q).at, (p).y + (q).y, (p).x + (q).x})");
   out.define("BELOW(i, d)", "(sizeof(index) == 4 ? (uint)(i) < (uint)(d) : (ulong)(i) < (ulong)(d))");
   out.define("FIXED_QUOTIENT(i, d)", "(index)(sizeof(index) == 4 ? (uint)(i) / (uint)d : (ulong)(i) / d)");

@@ -1,0 +1,110 @@
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+
+#include "../../compiler/base/error.hpp"
+#include "../../compiler/emit/half_conversions.hpp"
+#include "../opencl/discovery.hpp"
+#include "../settings/narrowing.hpp"
+#include "fast_paths.hpp"
+#include "self_test.hpp"
+
+namespace kiln::detail {
+namespace fast_paths {
+
+inline constexpr const char* shuffle = R"(
+  asm volatile("shfl.sync.bfly.b32 %0, %1, 1, 31, 0xffffffff;" : "=r"(answer) : "r"(id));)";
+
+// Zeros go from `out` through local memory into both factors, so the sums stay as they were.
+inline constexpr const char* mma = R"(
+  local uint4 memory[128] __attribute__((aligned(128)));
+  const uint place = (uint)(size_t)(memory + id);
+  asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
+               :: "r"(place), "l"((ulong)(out + 128)), "r"(id & 1) : "memory");
+  asm volatile("cp.async.wait_all;" ::: "memory");
+  barrier(CLK_LOCAL_MEM_FENCE);
+  uint f[4];
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(place) : "memory");
+  float d[4] = {(float)(id ^ 1), 0, 0, 0};
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+               : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
+               : "r"(f[0]), "r"(f[1]), "r"(f[2]), "r"(f[3]), "r"(f[0]), "r"(f[1]));
+  answer = (int)d[0];)";
+
+inline constexpr const char* warpgroup = R"(
+  asm volatile("//sm_90a wgmma.fence.sync.aligned;");
+  asm volatile("//sm_90a wgmma.commit_group.sync.aligned;");
+  asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;");
+  asm volatile("mov.b32 %0, 0;\n//sm_90a xor.b32 %0, %1, 1;" : "=&r"(answer) : "r"(id));)";
+
+inline std::string local_memory(int64_t bytes) {
+  return fmt::format(R"(
+  volatile local int cells[{0}];
+  for (int i = id; i < {0}; i += {1}) cells[i] = id;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  answer = cells[{0} - {1} + (id ^ 1)];)",
+                     bytes / 4, Probe::most_items);
+}
+
+// Ties go to even, among normal and subnormal numbers and at the edge of the range.
+inline constexpr const char* halves = R"(
+  const float one = (float)(out[id] + 1);
+  const bool stores = cvt_f16(one * 0x1.002p0f) == 0x3c00 && cvt_f16(one * 0x1.006p0f) == 0x3c02 &&
+                      cvt_f16(one * 0x1.8p-24f) == 2 && cvt_f16(one * -0x1p-25f) == 0x8000 &&
+                      cvt_f16(one * 65519.0f) == 0x7bff && cvt_f16(one * 65520.0f) == 0x7c00 &&
+                      (cvt_f16(one * NAN) & 0x7fff) > 0x7c00;
+  const bool loads = cvt_f32(out[id] + 1) == 0x1p-24f && cvt_f32(out[id] + 0xfc00) == -INFINITY &&
+                     isnan(cvt_f32(out[id] + 0x7c01));
+  answer = stores && loads ? id ^ 1 : -1;)";
+
+/// Only a failed build or a wrong answer is remembered. After any other error, the next opening tries again.
+inline bool passes(const Probe& probe, const Queue& queue, const DeviceInfo& device) {
+  if (const std::optional<int> known = probe.recall(device)) return *known == Probe::passed;
+  try {
+    return probe.remember(device, probe.run(queue)) == Probe::passed;
+  } catch (const BuildError&) {
+    probe.remember(device, Probe::failed);
+  } catch (const DeviceError&) {
+  }
+  return false;
+}
+
+inline void add_nvidias(Target& target, int capability, const Queue& queue, const DeviceInfo& device) {
+  const auto has = [&](const Probe& probe) { return passes(probe, queue, device); };
+  if (has({shuffle})) target.ptx = capability < 80 || has(mma_probe()) ? capability : 75;
+  target.wgmma = target.ptx == 90 && has({.body = warpgroup, .needs_sm_90a = true});
+  for (const int64_t kib : {224, 200, 96}) {
+    if (kib << 10 > target.local_bytes && has({local_memory(kib << 10)})) target.local_bytes = kib << 10;
+  }
+}
+
+}  // namespace fast_paths
+
+KILN_INLINE Probe mma_probe() { return {fast_paths::mma}; }
+
+KILN_INLINE std::shared_future<void> wake_compiler(const Queue& queue, const ProgramBuilder& builder,
+                                                   const DeviceInfo& device) {
+  if (compute_capability(queue.device) == 0 || !Probe{fast_paths::shuffle}.recall(device)) return {};
+  return std::async(std::launch::async | std::launch::deferred, [&builder] {
+    KernelSource source;
+    source.text = "kernel void wake() {}";
+    builder.build(std::array<const KernelSource*, 1>{&source});  // nobody asks for its error
+  });
+}
+
+KILN_INLINE Target probed_target(const Queue& queue, const DeviceInfo& device, std::string_view narrowing) {
+  using namespace fast_paths;
+  require_self_test(queue, device);
+  Target target = stated_target(queue.device);
+  if (const int capability = compute_capability(queue.device)) add_nvidias(target, capability, queue, device);
+  target = narrowed(target, narrowing);
+  // A CPU converts whole vectors by integer arithmetic, and NVIDIA's GPUs by PTX.
+  target.half_builtins = target.gpu && target.ptx == 0 && passes({halves, halves_by_builtins}, queue, device);
+  return target;
+}
+
+}  // namespace kiln::detail
