@@ -3,12 +3,18 @@
 
 #include <compiler/kernels/product/product.hpp>
 #include <optional>
+#include <runtime/device/device.hpp>
 #include <string>
 #include <vector>
 
 namespace kiln::tool {
 
 void list_devices(bool json);
+void print_device(Device device, bool is_default);  // what is known before it is opened
+void print_limits(const DeviceFeatures& features);
+
+/// Examines the device that `selector` gives, or with none all.
+void doctor(const std::string& selector);
 
 struct ListOptions {
   std::string sort = "used", name, kind, device;

@@ -41,18 +41,12 @@ Json as_json(Device device, bool is_default) {
   return object;
 }
 
-void print(Device device, bool is_default) {
-  const DeviceInfo& info = device.info();
-  fmt::print("{}: {}{}\n", info.index, info.name, is_default ? "  (default)" : "");
-  fmt::print("   {}, {}, driver {}\n", kind_of(info), info.platform, info.driver);
-  fmt::print("   memory: {}, at most {} in one array\n", format_bytes(info.memory_bytes),
-             format_bytes(info.largest_allocation_bytes));
+void print_listed(Device device, bool is_default) {
+  print_device(device, is_default);
   try {
     const DeviceFeatures features = device.features();
-    fmt::print("   limits: {} compute units, work-groups of {}, {} of local memory, {} of arguments\n",
-               features.compute_units, features.max_group_size, format_bytes(features.local_bytes),
-               format_bytes(features.argument_bytes));
-    fmt::print("   f64: {}\n   tuned paths: {}\n", features.f64 ? "yes" : "no", fmt::join(features.tuned_paths, ", "));
+    print_limits(features);
+    fmt::print("   tuned paths: {}\n", fmt::join(features.tuned_paths, ", "));
   } catch (const DeviceError& error) {
     fmt::print("   cannot be opened: {}\n", error.what());
   }
@@ -60,11 +54,26 @@ void print(Device device, bool is_default) {
 
 }  // namespace
 
+void print_device(Device device, bool is_default) {
+  const DeviceInfo& info = device.info();
+  fmt::print("{}: {}{}\n", info.index, info.name, is_default ? "  (default)" : "");
+  fmt::print("   {}, {}, driver {}\n", kind_of(info), info.platform, info.driver);
+  fmt::print("   memory: {}, at most {} in one array\n", format_bytes(info.memory_bytes),
+             format_bytes(info.largest_allocation_bytes));
+}
+
+void print_limits(const DeviceFeatures& features) {
+  fmt::print("   limits: {} compute units, work-groups of {}, {} of local memory, {} of arguments\n",
+             features.compute_units, features.max_group_size, format_bytes(features.local_bytes),
+             format_bytes(features.argument_bytes));
+  fmt::print("   f64: {}\n", features.f64 ? "yes" : "no");
+}
+
 void list_devices(bool json) {
   const Device chosen = current_device();  // with none, its error says what to install
   Json all = Json::array();
   for (const Device device : devices()) {
-    json ? all.push_back(as_json(device, device == chosen)) : print(device, device == chosen);
+    json ? all.push_back(as_json(device, device == chosen)) : print_listed(device, device == chosen);
   }
   if (json) print_json(all);
 }

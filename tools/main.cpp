@@ -118,6 +118,11 @@ void add_commands(CLI::App& app, Arguments& given) {
     list_devices(given.json);
   });
 
+  CLI::App* check =
+      app.add_subcommand("doctor", "Check each device against the host, and print a report for a bug tracker");
+  check->add_option("--device", given.device, "Only this one, named as in KILN_DEVICE");
+  check->callback([&] { doctor(given.device); });
+
   CLI::App* cache = app.add_subcommand("cache", "The kernels in KILN_CACHE_DIR")->require_subcommand(1);
   add_inspection(*cache, given);
   add_upkeep(*cache, given);

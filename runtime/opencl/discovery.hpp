@@ -20,6 +20,13 @@ struct DeviceRecord {
   std::mutex opening{};                     // its own, since opening waits for the probes
 };
 
+/// A driver, with all its devices, usable or not.
+struct Platform {
+  cl_platform_id id;
+  std::vector<cl_device_id> devices;
+};
+
+KILN_INLINE std::vector<Platform> list_platforms();
 KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices();
 KILN_INLINE DeviceInfo describe_device(cl_device_id device, int index);
 

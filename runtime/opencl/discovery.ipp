@@ -48,7 +48,7 @@ inline std::string platform_of(cl_device_id device) {
   return query_text(clGetPlatformInfo, property<cl_platform_id>(device, CL_DEVICE_PLATFORM), CL_PLATFORM_NAME);
 }
 
-/// Those that each run work-groups of their own. Intel's GPUs state their vector engines, of which a core has several.
+/// Those that each run work-groups of their own. Intel's GPUs state their vector engines, 8 or 16 to a core.
 inline int cores_of(cl_device_id device, bool gpu) {
   constexpr cl_device_info engines_in_core_intel = 0x4254;
   const auto units = property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS);
@@ -58,12 +58,20 @@ inline int cores_of(cl_device_id device, bool gpu) {
 
 }  // namespace discovery
 
-KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
+KILN_INLINE std::vector<Platform> list_platforms() {
   watch_for_forks();
+  std::vector<Platform> platforms;
+  for (cl_platform_id id : discovery::list<cl_platform_id>(clGetPlatformIDs)) {
+    platforms.push_back({id, discovery::list<cl_device_id>(clGetDeviceIDs, id, CL_DEVICE_TYPE_ALL)});
+  }
+  return platforms;
+}
+
+KILN_INLINE std::vector<std::unique_ptr<DeviceRecord>> discover_devices() {
   std::vector<std::unique_ptr<DeviceRecord>> records;
   std::exception_ptr failure;  // of a device that does not answer, which must not hide those that do
-  for (cl_platform_id platform : discovery::list<cl_platform_id>(clGetPlatformIDs)) {
-    for (cl_device_id device : discovery::list<cl_device_id>(clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
+  for (const Platform& platform : list_platforms()) {
+    for (cl_device_id device : platform.devices) {
       try {
         if (!lack_of(device).empty()) continue;
         records.emplace_back(new DeviceRecord{device, describe_device(device, static_cast<int>(records.size()))});

@@ -22,7 +22,10 @@ void lower(T& limit, std::string_view key, std::string_view text, int64_t least)
 inline void apply_item(Target& target, std::string_view item) {
   const size_t equals = item.find('=');
   const std::string_view key = item.substr(0, equals), value = item.substr(equals + 1);
-  if (item == "shapes=gpu" || item == "shapes=cpu") {
+  if (const auto* const named = std::ranges::find(named_targets, item, &NamedTarget::name);
+      named != named_targets.end()) {
+    target = narrowed(target, fmt::format("shapes=gpu,ptx=0,{}", named->narrowing));
+  } else if (item == "shapes=gpu" || item == "shapes=cpu") {
     target.gpu = value == "gpu";
     target.vector_bytes = target.gpu ? 16 : 64;
   } else if (key == "f64") {
@@ -43,10 +46,13 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.argument_bytes, key, value, 256);
     target.count_arguments();
   } else {
-    throw Error(fmt::format(
-        "KILN_TARGET: cannot read '{}'. Write shapes=gpu, shapes=cpu, or a number for f64, ptx, wgmma, units, group, "
-        "local or arguments, as in group=64,local=16K.",
-        item));
+    std::string names;
+    for (const NamedTarget& known : named_targets) names += fmt::format("{}, ", known.name);
+    throw Error(
+        fmt::format("KILN_TARGET: cannot read '{}'. Write {}shapes=gpu, shapes=cpu, or a number for f64, fma, ptx, "
+                    "wgmma, units, group, "
+                    "local or arguments, as in group=64,local=16K.",
+                    item, names));
   }
 }
 

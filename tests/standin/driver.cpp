@@ -84,7 +84,7 @@ cl_int device_info(cl_device_id, cl_device_info name, size_t room, void* value, 
     case CL_DEVICE_COMPILER_AVAILABLE:
     case CL_DEVICE_ENDIAN_LITTLE: return reply(cl_bool{CL_TRUE});
     case CL_DEVICE_HOST_UNIFIED_MEMORY: return reply(cl_bool{device.type == CL_DEVICE_TYPE_CPU});
-    case CL_DEVICE_SINGLE_FP_CONFIG: return reply(cl_device_fp_config{CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT});
+    case CL_DEVICE_SINGLE_FP_CONFIG: return reply(cl_device_fp_config{CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT | CL_FP_FMA});
     case CL_DEVICE_DOUBLE_FP_CONFIG: return reply(cl_device_fp_config{CL_FP_FMA});
     case CL_DEVICE_MAX_COMPUTE_UNITS: return reply(device.units);
     case CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT: return reply(device.float_lanes);
