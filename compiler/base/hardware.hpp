@@ -4,6 +4,7 @@
 // only how work is cut up. An "estimate" is a number for which no measurement is on record.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "target.hpp"
@@ -34,7 +35,10 @@ constexpr int64_t filling(const Target& target) { return int64_t{filling_items} 
 inline constexpr int portable_spare_registers = 32;
 
 /// The 32-bit registers that a product's sums can take before some spill to memory. Estimates.
-constexpr int sum_registers(const Target& target) { return target.ptx > 0 ? 128 : 64; }
+constexpr int sum_registers(const Target& target) { return std::min(target.sum_registers, target.ptx > 0 ? 128 : 64); }
+
+/// The same on Intel's GPUs, from Gen9 to Arc. Their compiler spills a tile with twice as many.
+inline constexpr int intel_sum_registers = 32;
 
 /// The 32-bit words that it reads in a cycle from local memory, one from each bank, and from the cache, an estimate.
 inline constexpr int local_words_a_cycle = 32, cache_words_a_cycle = 12;

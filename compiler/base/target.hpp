@@ -16,6 +16,7 @@ struct Target {
   bool wgmma = false;          // a program whose PTX is retargeted to sm_90a passed its probe
   int compute_units = 132;     //
   int max_group_size = 1024;   // work-items in a work-group
+  int sum_registers = 128;     // of 32 bits: the most that a work-item has for the sums of a product
   int vector_bytes = 16;       // the widest useful load
   int argument_bytes = 4096;   // of all of one kernel's arguments
   int argument_slot = 4;       // each counts for at least so many bytes. With 8, their number is bounded as OpenCL asks

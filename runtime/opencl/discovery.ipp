@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/hardware.hpp"
 #include "../host/fork.hpp"
 #include "discovery.hpp"
 
@@ -122,6 +123,7 @@ KILN_INLINE Target stated_target(cl_device_id device) {
                platform.starts_with("Intel");
   target.compute_units = discovery::cores_of(device, target.gpu);
   target.max_group_size = static_cast<int>(discovery::largest_group(device));
+  if (target.gpu && platform.starts_with("Intel")) target.sum_registers = hardware::intel_sum_registers;
   target.vector_bytes = target.gpu ? 16 : std::clamp(4 * lanes, 16, 64);
   target.argument_bytes =
       static_cast<int>(std::min<size_t>(property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE), 4096));

@@ -17,8 +17,8 @@ struct NamedTarget {
 inline constexpr std::array<NamedTarget, 6> named_targets{{
     {"radeon_vii", "units=60,group=256,local=64K,arguments=1024"},   // waves of 64
     {"radeon_6800", "units=36,group=256,local=64K,arguments=1024"},  // waves of 32
-    {"iris_xe", "units=6,group=512,local=64K,arguments=2048,f64=0"},
-    {"arc_a770", "units=32,group=1024,local=64K,arguments=2048,f64=0"},
+    {"iris_xe", "units=6,group=512,local=64K,arguments=2048,f64=0,sums=32"},
+    {"arc_a770", "units=32,group=1024,local=64K,arguments=2048,f64=0,sums=32"},
     {"apple_m1", "units=8,group=256,local=32K,arguments=4096,f64=0"},
     {"mali_g610", "units=4,group=1024,local=32K,arguments=1024,f64=0"},
 }};

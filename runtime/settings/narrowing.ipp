@@ -40,6 +40,8 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.compute_units, key, value, 1);
   } else if (key == "group") {
     lower(target.max_group_size, key, value, 1);
+  } else if (key == "sums") {
+    lower(target.sum_registers, key, value, 1);
   } else if (key == "local") {
     lower(target.local_bytes, key, value, 1024);
   } else if (key == "arguments") {
@@ -51,7 +53,7 @@ inline void apply_item(Target& target, std::string_view item) {
     throw Error(
         fmt::format("KILN_TARGET: cannot read '{}'. Write {}shapes=gpu, shapes=cpu, or a number for f64, fma, ptx, "
                     "wgmma, units, group, "
-                    "local or arguments, as in group=64,local=16K.",
+                    "sums, local or arguments, as in group=64,local=16K.",
                     item, names));
   }
 }

@@ -214,6 +214,7 @@ TEST_CASE("no kernel passes a lesser device's limits, or mentions double") {
     int bytes = 0;
     for (const detail::PlanArgument& argument : command.arguments) bytes += argument.size;
     CHECK(bytes <= paper::least.argument_bytes);
+    CHECK(command.arguments.size() <= 128);
     CHECK(source.group_size <= paper::least.max_group_size);
     CHECK_FALSE(source.needs_f64);
     CHECK_FALSE(contains(std::accumulate(source.helpers.begin(), source.helpers.end(), source.text), "double"));

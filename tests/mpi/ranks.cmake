@@ -23,6 +23,8 @@ function(add_mpi_test scene)
 endfunction()
 
 add_mpi_test(collectives)
+add_mpi_test(buckets)
+set_property(TEST mpi_buckets APPEND PROPERTY ENVIRONMENT POCL_MEMORY_LIMIT=1)
 add_mpi_test(training)
 add_mpi_test(one_throws "rank 1: the disk is on fire")
 add_mpi_test(one_leaves "the ranks disagree")

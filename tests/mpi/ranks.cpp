@@ -27,6 +27,16 @@ void collectives(const mpi::World& world) {
   require(mine.to_vector<int>()[0] == rank, "argument afterwards");
 }
 
+/// More than a device with little memory can allocate at once.
+void buckets(const mpi::World& world) {
+  constexpr int64_t count = 25 << 20;
+  const Arrays sums = world.all_reduce(
+      Arrays{full({count}, 1.0F), array({5}), full({count}, 2.0F), full({count}, 3.0F), array({4.0F})});
+  const std::array expected{2.0F, 10.0F, 4.0F, 6.0F, 8.0F};
+  for (size_t k = 0; k < sums.size(); ++k)
+    require(sums[k](0).item<float>() == expected[k] && sums[k](-1).item<float>() == expected[k], "sum");
+}
+
 void training(const mpi::World& world) {
   random::seed(1);
   const Array x = random::normal({16, 4}), labels = argmax(x, -1);
@@ -93,7 +103,7 @@ void shapes_differ(const mpi::World& world) { world.all_reduce(zeros({world.rank
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)(const mpi::World&)> scenes{
-      {"collectives", collectives}, {"training", training},     {"timing", timing},
+      {"collectives", collectives}, {"buckets", buckets},       {"training", training},          {"timing", timing},
       {"one_throws", one_throws},   {"one_leaves", one_leaves}, {"shapes_differ", shapes_differ}};
   mpi::run([&](const mpi::World& world) {
     require(argc == 2 && scenes.contains(argv[1]) && world.size() == 2, "use: mpirun -n 2 mpi_ranks SCENE");

@@ -121,14 +121,28 @@ TEST_CASE("with no OpenCL device, the first array says what to install") {
 TEST_CASE("a variable that makes no sense is an error that names it") {
   for (const std::string setting :
        {"KILN_DEVICE=abacus", "KILN_DEVICE=99", "KILN_CACHE_LIMIT=lots", "KILN_MEMORY_LIMIT=-1", "KILN_FUSION=maybe",
-        "KILN_LOG=everything", "KILN_TARGET=group", "KILN_PROFILE=off", "KILN_PROFILE=/no/such/folder/trace.json",
-        "KILN_MEMORY_LIMIT=1K"}) {
+        "KILN_LOG=everything", "KILN_SELF_TEST=no", "KILN_TARGET=group", "KILN_PROFILE=off",
+        "KILN_PROFILE=/no/such/folder/trace.json", "KILN_MEMORY_LIMIT=1K"}) {
     CAPTURE(setting);
     const Outcome outcome = run({setting, KILN_CHILD, "compute"});
     CHECK(outcome.status == 1);
     CHECK(contains(outcome.err, setting.substr(0, setting.find('='))));
   }
 }
+
+#ifdef __linux__
+TEST_CASE("a relative XDG_CACHE_HOME is ignored") {
+  const ScratchFolder home;
+  const std::vector<std::string> words{"KILN_CACHE_DIR=",
+                                       "XDG_CACHE_HOME=relative",
+                                       "HOME=" + home.path.string(),
+                                       "POCL_CACHE_DIR=" + home.path.string(),
+                                       KILN_CHILD,
+                                       "compute"};
+  REQUIRE(run(words).status == 0);
+  CHECK(std::filesystem::exists(home.path / ".cache/kiln"));
+}
+#endif
 
 TEST_CASE("KILN_LOG=passes prints the form after each pass that changed it") {
   const std::string log = run({"KILN_LOG=passes", KILN_CHILD, "compute"}).err;
@@ -164,6 +178,21 @@ TEST_CASE("kiln devices marks the default, or says what to install") {
   const Outcome none = run_without_drivers({KILN_COMMAND, "devices"});
   CHECK(none.status == 1);
   CHECK(contains(none.err, "pocl-opencl-icd"));
+#endif
+}
+
+TEST_CASE("kiln doctor runs each family, and names no path") {
+  const ScratchFolder folder;
+  const Outcome report = run({cache_in(folder), KILN_COMMAND, "doctor", "--device", current_device().name()});
+  CHECK(report.status == 0);
+  for (const char* part :
+       {"kernel cache: on", "self-test: passed", "inline PTX: o", "sorts: right", "many arrays: right"})
+    CHECK(contains(report.out, part));
+  CHECK_FALSE(contains(report.out, folder.path.string()));
+#ifdef __linux__
+  const Outcome none = run_without_drivers({KILN_COMMAND, "doctor"});
+  CHECK(none.status == 1);
+  CHECK(contains(none.out, "What to install"));
 #endif
 }
 

@@ -6,9 +6,11 @@
 
 #include <cstring>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <runtime/opencl/driver.hpp>
 #include <set>
+#include <string>
 #include <string_view>
 
 namespace kiln::test {
@@ -18,8 +20,24 @@ struct Shim {
   std::function<cl_int(std::string_view call)> intercept;
   static constexpr cl_int swallow = 1;  // reports success, and does nothing
 
-  bool is_nvidia = false;  // claims NVIDIA's extension, and compute capability 9.0
-  bool has_twins = false;  // each platform lists its first device twice
+  /// Sees each launch first, and may refuse it in the same way.
+  std::function<cl_int(cl_kernel kernel, size_t group_size)> inspect_launch;
+
+  std::map<cl_uint, std::string> stated;  // answers in place of the driver's, by the name of the query
+  bool has_twins = false;                 // each platform lists its first device twice
+
+  template <class T>
+  void state(cl_uint name, const T& value) {
+    stated[name].assign(reinterpret_cast<const char*>(&value), sizeof value);
+  }
+
+  bool answers(cl_uint name, void* value, size_t* needed) const {
+    const auto found = stated.find(name);
+    if (found == stated.end()) return false;
+    if (needed != nullptr) *needed = found->second.size();
+    if (value != nullptr) std::memcpy(value, found->second.data(), found->second.size());
+    return true;
+  }
 
   std::mutex mutex;
   std::multiset<const void*> buffers, programs, kernels, events;  // pinned buffers aside, which are kept for good
@@ -43,6 +61,14 @@ inline Shim& shim() {
   static auto* const shim = new Shim;
   return *shim;
 }
+
+/// Intercepts the driver's calls until the end of the scope.
+struct Interception {
+  explicit Interception(std::function<cl_int(std::string_view)> intercept) { shim().intercept = std::move(intercept); }
+  Interception(const Interception&) = delete;
+  Interception& operator=(const Interception&) = delete;
+  ~Interception() { shim().intercept = nullptr; }
+};
 
 template <auto entry>
 auto* real(const char* name) {
@@ -81,6 +107,8 @@ auto pass_maker(const char* name, cl_int* status, Arguments... arguments) {
 #define PASS(entry, ...) kiln::test::pass<entry>(#entry, __VA_ARGS__)
 #define PASS_COMMAND(entry, ...) kiln::test::pass_command<entry>(#entry, event, __VA_ARGS__)
 #define PASS_MAKER(entry, ...) kiln::test::pass_maker<entry>(#entry, status, __VA_ARGS__)
+#define ANSWER(entry, ...) \
+  (kiln::test::shim().answers(name, value, needed) ? CL_SUCCESS : PASS(entry, __VA_ARGS__, name, size, value, needed))
 #define RELEASE(entry, Handle, alive)                          \
   cl_int entry(Handle handle) {                                \
     kiln::test::shim().gone(kiln::test::shim().alive, handle); \
@@ -101,17 +129,15 @@ cl_int clGetDeviceIDs(cl_platform_id platform, cl_device_type type, cl_uint coun
   return status;
 }
 
+cl_int clGetPlatformInfo(cl_platform_id platform, cl_platform_info name, size_t size, void* value, size_t* needed) {
+  return ANSWER(clGetPlatformInfo, platform);
+}
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t size, void* value, size_t* needed) {
-  const auto answer = [&](const auto& data) {
-    if (needed != nullptr) *needed = sizeof data;
-    if (value != nullptr) std::memcpy(value, &data, sizeof data);
-    return CL_SUCCESS;
-  };
-  if (kiln::test::shim().is_nvidia) {
-    if (name == CL_DEVICE_EXTENSIONS) return answer("cl_nv_device_attribute_query");
-    if (name == 0x4000 || name == 0x4001) return answer(cl_uint{name == 0x4000 ? 9U : 0U});
-  }
-  return PASS(clGetDeviceInfo, device, name, size, value, needed);
+  return ANSWER(clGetDeviceInfo, device);
+}
+cl_int clGetKernelWorkGroupInfo(cl_kernel kernel, cl_device_id device, cl_kernel_work_group_info name, size_t size,
+                                void* value, size_t* needed) {
+  return ANSWER(clGetKernelWorkGroupInfo, kernel, device);
 }
 
 cl_context clCreateContext(const cl_context_properties* properties, cl_uint count, const cl_device_id* devices,
@@ -149,7 +175,7 @@ cl_int clBuildProgram(cl_program program, cl_uint count, const cl_device_id* dev
 }
 cl_int clGetProgramBuildInfo(cl_program program, cl_device_id device, cl_program_build_info name, size_t size,
                              void* value, size_t* needed) {
-  return PASS(clGetProgramBuildInfo, program, device, name, size, value, needed);
+  return ANSWER(clGetProgramBuildInfo, program, device);
 }
 cl_int clGetProgramInfo(cl_program program, cl_program_info name, size_t size, void* value, size_t* needed) {
   return PASS(clGetProgramInfo, program, name, size, value, needed);
@@ -170,6 +196,8 @@ cl_int clWaitForEvents(cl_uint count, const cl_event* events) { return PASS(clWa
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint rank, const size_t* offset,
                               const size_t* items, const size_t* group, cl_uint count, const cl_event* after,
                               cl_event* event) {
+  const auto& inspect = kiln::test::shim().inspect_launch;
+  if (const cl_int status = inspect ? inspect(kernel, *group) : CL_SUCCESS; status != CL_SUCCESS) return status;
   return PASS_COMMAND(clEnqueueNDRangeKernel, queue, kernel, rank, offset, items, group, count, after);
 }
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem memory, cl_bool blocks, size_t offset, size_t size,

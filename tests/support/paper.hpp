@@ -17,8 +17,12 @@ namespace paper {
 inline constexpr detail::Target cpu{
     .gpu = false, .own_math = true, .compute_units = 8, .vector_bytes = 64, .argument_bytes = 1024};
 inline constexpr detail::Target gpu{};  // with no vendor's path
-inline constexpr detail::Target least{
-    .f64 = false, .compute_units = 8, .max_group_size = 64, .argument_bytes = 1024, .local_bytes = 16 << 10};
+inline constexpr detail::Target least{.f64 = false,
+                                      .compute_units = 8,
+                                      .max_group_size = 64,
+                                      .argument_bytes = 1024,
+                                      .argument_slot = 8,
+                                      .local_bytes = 16 << 10};
 inline constexpr detail::Target a100{.ptx = 80, .compute_units = 108, .local_bytes = 96 << 10};
 inline constexpr detail::Target h100{.ptx = 90, .wgmma = true, .local_bytes = 224 << 10};  // as the probes find it
 

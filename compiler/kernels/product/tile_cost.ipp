@@ -69,6 +69,12 @@ inline TileWork turn_of(const Tiling& tiling, const Workload& product, const Ope
   return work;
 }
 
+/// The table's number is for NVIDIA's compute units. Another has just the local memory that one work-group may take.
+inline int64_t resident_groups(const Tiling& tiling, const Target& target) {
+  if (target.ptx > 0 || tiling.tile.resident == 1) return tiling.tile.resident;
+  return std::clamp<int64_t>(target.local_bytes / local_bytes(tiling), 1, tiling.tile.resident);
+}
+
 /// The part of a whole turn that remains on average, since the CPU kernels skip what lies past the ends.
 inline double used_share(const Tile& tile, const Workload::Numbers& g) {
   const auto used = [](int64_t size, int side, int unit) {
@@ -135,8 +141,9 @@ KILN_INLINE TileWork Workload::of(const Tiling& tiling, const Numbers& g) const 
   const Tile& tile = tiling.tile;
   TileWork work = tile_cost::turn_of(tiling, *this, {a_, g.a_run, g.a_sector_run}, {b_, g.b_run, g.b_sector_run});
   const int64_t groups = ceil_div(g.tiles(tile) * tiling.parts, target.compute_units);
+  const int64_t resident = tile_cost::resident_groups(tiling, target);
   // A last wave that is not full is spread unevenly, so it costs much of a whole one.
-  const int64_t whole_waves = groups <= tile.resident ? groups : ceil_div(groups, tile.resident) * tile.resident;
+  const int64_t whole_waves = groups <= resident ? groups : ceil_div(groups, resident) * resident;
   work.groups = static_cast<double>(groups + whole_waves) / 2;
   work.turns = static_cast<double>(ceil_div(ceil_div(g.k, tiling.parts), tiling.depth));
   if (on_cpu(tile)) work.turns *= tile_cost::used_share(tile, g);

@@ -63,6 +63,9 @@ struct Tiling {
   int sum_bytes = 4;      // of an accumulator
 };
 
+/// At most what the kernel declares, whichever way the operands lie.
+KILN_INLINE int64_t local_bytes(const Tiling& tiling);
+
 /// The tiles that the automatic choice considers, as values of ProductSpec::tiles.
 KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target);
 

@@ -88,22 +88,6 @@ inline Tiling apply(const Tile& tile, DType dtype) {
   return tiling;
 }
 
-/// At most what the kernel declares, whichever way the operands lie.
-inline int64_t local_bytes(const Tiling& tiling) {
-  const Tile& tile = tiling.tile;
-  const int64_t lines = tile.rows + tile.columns, bytes = tiling.element_bytes, depth = tiling.depth;
-  switch (tile.kernel) {
-    case direct: return int64_t{tile.slices} * (tile.columns + 4) * bytes;
-    case staged: return tile.stages * depth * (lines + 8) * bytes;
-    case mma: return tile.stages * std::max(lines * (depth * bytes + 16), depth * (lines + 16) * bytes);
-    case wgmma: return tile.stages * depth * (lines + 8) * bytes + 1024;
-    case dots:
-    case sweep: return 0;
-    case panels: break;
-  }
-  return (lines * depth + int64_t{tile.rows} * tile.columns) * bytes;
-}
-
 inline bool can_run(const Tiling& tiling, DType dtype, const ProductSpec& spec, const Target& target) {
   const Tile& tile = tiling.tile;
   if (tiling.threads > target.max_group_size || local_bytes(tiling) > target.local_bytes) return false;
@@ -172,6 +156,22 @@ KILN_INLINE std::span<const Tile> tile_table() { return tiles::table; }
 KILN_INLINE std::string name_of(const Tile& tile) {
   constexpr std::array kernels{"direct", "staged", "mma", "wgmma", "panels", "dots", "sweep"};
   return fmt::format("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
+}
+
+KILN_INLINE int64_t local_bytes(const Tiling& tiling) {
+  using enum TileKernel;
+  const Tile& tile = tiling.tile;
+  const int64_t lines = tile.rows + tile.columns, bytes = tiling.element_bytes, depth = tiling.depth;
+  switch (tile.kernel) {
+    case direct: return int64_t{tile.slices} * (tile.columns + 4) * bytes;
+    case staged: return tile.stages * depth * (lines + 8) * bytes;
+    case mma: return tile.stages * std::max(lines * (depth * bytes + 16), depth * (lines + 16) * bytes);
+    case wgmma: return tile.stages * depth * (lines + 8) * bytes + 1024;
+    case dots:
+    case sweep: return 0;
+    case panels: break;
+  }
+  return (lines * depth + int64_t{tile.rows} * tile.columns) * bytes;
 }
 
 KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target) {

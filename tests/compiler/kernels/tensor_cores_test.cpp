@@ -3,6 +3,7 @@
 #include <compiler/kernels/product/tiles.hpp>
 #include <kiln/kiln.hpp>
 #include <map>
+#include <runtime/device/fast_paths.hpp>
 #include <set>
 
 #include "../../support/assembler.hpp"
@@ -172,6 +173,12 @@ TEST_CASE("a kernel that spills, or keeps an array in memory, is caught", "[ptxa
   KernelSource indexed = generate({"mma_64x64x32", "f16", "plain"});
   indexed.text = detail::replaced(indexed.text, "MMA(sums[r][c]", "MMA(sums[r][(c + stage) % 4]");
   CHECK(assembler.assemble(indexed, paper::h100).stack_bytes > 0);
+}
+
+TEST_CASE("the probe for mma.sync assembles", "[ptxas]") {
+  if (!assembler.installed()) return skip(no_assembler);
+  for (const Target& target : {paper::h100, ampere})
+    CHECK(assembler.assemble(detail::mma_probe().source(), target).stack_bytes == 0);
 }
 
 TEST_CASE("a wgmma that is serialised is caught", "[ptxas]") {

@@ -17,14 +17,6 @@ namespace {
 
 using Floats = std::vector<float>;
 
-/// Intercepts the driver's calls until the end of the scope.
-struct Interception {
-  explicit Interception(std::function<cl_int(std::string_view)> intercept) { shim().intercept = std::move(intercept); }
-  Interception(const Interception&) = delete;
-  Interception& operator=(const Interception&) = delete;
-  ~Interception() { shim().intercept = nullptr; }
-};
-
 /// A device that takes as long as it must to answer one call.
 struct Stall {
   std::string_view call{};
@@ -316,23 +308,6 @@ TEST_CASE("an array beyond the largest allocation is refused") {
   const Array huge = ones({current_device().info().largest_allocation_bytes + 1}, u8);
   CHECK(contains(message_of<OutOfMemory>([&] { eval(huge); }), "largest single allocation"));
   CHECK(huge(-1).item<int>() == 1);
-}
-
-TEST_CASE("a vendor path that fails its probe gives way to the portable one") {
-  const auto outer = cache_dir();
-  set_cache_dir(std::nullopt);
-  const Device device = [] {
-    const Interception interception(
-        [](std::string_view call) { return call == "clBuildProgram" ? CL_BUILD_PROGRAM_FAILURE : CL_SUCCESS; });
-    shim().is_nvidia = true;
-    return detail::open_narrowed(current_device(), "");
-  }();
-  shim().is_nvidia = false;
-  set_cache_dir(outer);
-  const DeviceScope scope(device);
-  CHECK(detail::current_context().target().ptx == 0);
-  CHECK_FALSE(detail::current_context().target().wgmma);
-  CHECK(a_fresh_step_works());
 }
 
 TEST_CASE("one thread's compile does not stall another's cached launch", "[threads]") {
