@@ -77,14 +77,14 @@ def kernels_of(build: Path, target: str, *words: str) -> list[Kernel]:
     """What the kiln command builds, in that order. The stand-in computes nothing, so `doctor` is bound to fail."""
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "log")
-        driver = {"OCL_ICD_VENDORS": str(build / "tests/libstandin.so"), "STANDIN_DEVICE": "h100"}
+        driver = {"OCL_ICD_VENDORS": str(build / "tests/libstandin.so"), "STANDIN_DEVICE": "large"}
         variables = os.environ | driver | {"STANDIN_LOG": str(log), "KILN_TARGET": target, "KILN_CACHE_DIR": scratch}
         subprocess.run([build / "bin/kiln", *words], env=variables, capture_output=True, check=False)
         fields = log.read_text().split("\0")
     kernels = []
     for event, options, text in zip(fields[0::3], fields[1::3], fields[2::3], strict=False):
         name = re.findall(r"^kernel .*?void (\w+)\(", text, re.MULTILINE | re.DOTALL)
-        if event == "build" and name[0] not in ("probe", "wake"):
+        if event == "build" and name[0] != "probe":
             kernels.append(Kernel(name[0], options, text))
     return kernels
 

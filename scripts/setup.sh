@@ -29,6 +29,17 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Unpacks the package of an OpenCL driver into build/drivers, where no other program finds it, and installs what it needs.
+# shellcheck disable=SC2034
+driver_libraries=$root/build/drivers/usr/lib/x86_64-linux-gnu
+unpack_driver() {
+  local needs
+  mapfile -t needs < <(apt-cache depends --important "$1" | awk '$1 == "Depends:" && $2 !~ /^</ { print $2 }')
+  install_packages "${needs[@]}"
+  mkdir -p "$root/build/drivers"
+  (cd "$root/build/drivers" && rm -f "$1"_*.deb && apt-get download -qq "$1" && dpkg-deb --extract "$1"_*.deb .)
+}
+
 # Installs these from PyPI into build/python.
 install_python_packages() {
   if [[ ! -x $root/build/python/bin/pip ]]; then

@@ -33,8 +33,9 @@ std::vector<std::string> drivers_for_hardware(const std::filesystem::path& pci_d
   return {drivers.begin(), drivers.end()};
 }
 
-std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Target& used, int capability) {
+std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Target& used, Claims claims) {
   using detail::Target;
+  const auto [capability, sub_groups] = claims;
   std::vector<FastPath> paths;
   const auto add = [&](const char* name, bool (*has)(const Target&), const char* otherwise) {
     paths.push_back({name, has(used) ? "" : has(whole) ? "KILN_TARGET turns it off" : otherwise});
@@ -48,6 +49,11 @@ std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Targ
   add(
       "f16 conversions by the device", [](const Target& t) { return t.half_builtins || t.ptx > 0; },
       used.gpu ? failed : "it is for GPUs");
+  add(
+      "folds by sub-groups", [](const Target& t) { return t.sub_groups || t.ptx > 0; },
+      !used.gpu    ? "it is for GPUs"
+      : sub_groups ? failed
+                   : "the driver states none");
   add(
       "inline PTX", [](const Target& t) { return t.ptx > 0; }, capability > 0 ? failed : nvidias);
   add(

@@ -16,8 +16,14 @@ struct FastPath {
   std::string why_off;  // empty if it is on
 };
 
-/// `whole` is the target before KILN_TARGET, `used` that after it, and `capability` is NVIDIA's, or 0.
-std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Target& used, int capability);
+/// What a driver says that it has, before any probe.
+struct Claims {
+  int capability = 0;  // NVIDIA's
+  bool sub_groups = false;
+};
+
+/// `whole` is the target before KILN_TARGET, and `used` that after it.
+std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Target& used, Claims claims);
 
 /// An error's message as it may be published: without a kernel's source, and without paths, which may hold a user's
 /// name.

@@ -41,7 +41,7 @@ struct TuneOptions {
   DType dtype = f32;
   Precision precision = Precision::f32;
   int stride = 1, padding = 0;
-  bool forget = false;
+  bool maps_and_rows = false, forget = false;
 };
 void tune(const TuneOptions& options, bool json);
 

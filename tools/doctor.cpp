@@ -54,8 +54,9 @@ void print_drivers() {
 
 void print_fast_paths(Device device) {
   const detail::Context::State& state = detail::context_of(device).state();
+  const Claims claims{detail::compute_capability(state.queue.device), detail::states_sub_groups(state.queue.device)};
   const detail::Target whole = detail::probed_target(state.queue, device.info(), "");
-  for (const auto& [name, why_off] : fast_paths(whole, state.target, detail::compute_capability(state.queue.device))) {
+  for (const auto& [name, why_off] : fast_paths(whole, state.target, claims)) {
     fmt::print("   {}: {}{}\n", name, why_off.empty() ? "on" : "off, as ", why_off);
   }
 }

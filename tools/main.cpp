@@ -87,7 +87,7 @@ void add_tune(CLI::App& app, Arguments& given) {
   }
   TuneOptions& options = given.tune;
   CLI::App* command =
-      add_listing(app, "tune", "Time the tiles for products, and keep the quickest in the cache", given);
+      add_listing(app, "tune", "Time tiles for products, and shapes for maps and rows, and keep the quickest", given);
   CLI::Option* sizes = command->add_option(
       "SIZE", options.sizes, "MxNxK, BxMxNxK, or a convolution's NxCxHxW:OxIxHxW; by default three squares");
   const auto choose = [&options, kinds](const std::string& name) {
@@ -98,11 +98,15 @@ void add_tune(CLI::App& app, Arguments& given) {
   command->add_option("--stride", options.stride, "Of the convolutions");
   command->add_option("--padding", options.padding, "Of the convolutions");
   command->add_option("--device", options.device, "As KILN_DEVICE");
-  command->add_flag("--forget", options.forget, "Remove the device's tuned tiles instead")->excludes(sizes);
+  command->add_flag("--maps-and-rows", options.maps_and_rows, "Only a GPU's vectors for maps, and its teams for rows")
+      ->excludes(sizes);
+  command->add_flag("--forget", options.forget, "Remove what was tuned for the device instead")
+      ->excludes(sizes, "--maps-and-rows");
 
   CLI::Option* survey =
       command->add_option("--survey", given.survey.file, "Keep nothing, but write the times of many shapes to FILE");
-  survey->type_name("FILE")->excludes(sizes, "--dtype", "--stride", "--padding", "--forget", "--json");
+  survey->type_name("FILE")->excludes(sizes, "--dtype", "--stride", "--padding", "--maps-and-rows", "--forget",
+                                      "--json");
   command->add_option("--shapes", given.survey.shapes, "In each series of the survey")
       ->needs(survey)
       ->check(CLI::Range(1, 1000))

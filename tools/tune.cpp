@@ -1,6 +1,5 @@
 // kiln tune
 #include <algorithm>
-#include <chrono>
 #include <compiler/kernels/product/tiles.hpp>
 #include <kiln/kiln.hpp>
 #include <ops/core/primitives.hpp>
@@ -10,6 +9,8 @@
 
 #include "commands.hpp"
 #include "json.hpp"
+#include "timing.hpp"
+#include "tune_shapes.hpp"
 
 namespace kiln::tool {
 namespace {
@@ -64,42 +65,21 @@ std::vector<Problem> parse_problems(const std::string& text, const TuneOptions& 
           {text + " weight gradient", as(Form::weight_grad), x, y, w}};
 }
 
-/// Of one call: the best of three batches. A tile that is hopeless against `to_beat` gets one call.
-double seconds_of(const std::function<Array()>& multiply, double to_beat) {
-  const auto batch = [&](int calls) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int call = 0; call < calls; ++call) eval(multiply());
-    kiln::sync();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / calls;
-  };
-  batch(1);  // compiles
-  const double once = batch(1);
-  if (once > 1e-3 && once > 2 * to_beat) return once;
-  const int calls = static_cast<int>(std::clamp(5e-3 / once, 1.0, 200.0));
-  return std::min({batch(calls), batch(calls), batch(calls)});
-}
-
-struct Finding {
-  detail::TunedTile winner;
-  double seconds = 0, table_seconds = 0;
-  Json by_tile = Json::object();
-};
-
 Finding measure(const Problem& problem, DType dtype) {
   const Array a = astype(random::normal(problem.a), dtype), b = astype(random::normal(problem.b), dtype);
   eval(a, b);
   const auto time_with = [&](uint16_t tiles, double to_beat) {
     return seconds_of([&] { return detail::product(problem.spec, a, b, problem.result, tiles); }, to_beat);
   };
-  Finding finding{{detail::product_size(problem.spec, dtype, problem.a, problem.b, problem.result), {}}};
-  finding.table_seconds = time_with(0, std::numeric_limits<double>::infinity());
+  Finding finding;
+  finding.untuned_seconds = time_with(0, std::numeric_limits<double>::infinity());
   for (const uint16_t tiles :
        detail::candidate_tiles(dtype, problem.spec.precision, detail::current_context().target())) {
     const std::string tile = name_of(detail::forced_tile(tiles));
-    const double seconds = time_with(tiles, finding.table_seconds);
-    finding.by_tile[tile] = seconds;
-    if (!finding.winner.tile.empty() && seconds >= finding.seconds) continue;
-    finding.winner.tile = tile;
+    const double seconds = time_with(tiles, finding.untuned_seconds);
+    finding.candidates[tile] = seconds;
+    if (!finding.winner.empty() && seconds >= finding.seconds) continue;
+    finding.winner = tile;
     finding.seconds = seconds;
   }
   return finding;
@@ -118,21 +98,35 @@ void tune(const TuneOptions& options, bool json) {
   if (options.forget) return;
 
   std::vector<std::string> sizes = options.sizes;
-  if (sizes.empty()) sizes = {"256x256x256", "1024x1024x1024", device.is_gpu() ? "4096x4096x4096" : "64x64x64"};
+  if (sizes.empty() && !options.maps_and_rows)
+    sizes = {"256x256x256", "1024x1024x1024", device.is_gpu() ? "4096x4096x4096" : "64x64x64"};
   std::vector<Problem> problems;
   for (const std::string& size : sizes) std::ranges::move(parse_problems(size, options), std::back_inserter(problems));
 
   Json all = Json::array();
-  detail::Table table{"<product", "<tile", "time", "untuned"};
+  detail::Table table{"<problem", "<choice", "time", "untuned"};
+  const auto report = [&](const std::string& problem, const Finding& finding) {
+    table.add({problem, finding.winner, detail::format_seconds(finding.seconds),
+               detail::format_seconds(finding.untuned_seconds)});
+    all.push_back({{"product", problem},
+                   {"tile", finding.winner},
+                   {"seconds", finding.seconds},
+                   {"untuned_seconds", finding.untuned_seconds},
+                   {"candidates", finding.candidates}});
+  };
+  if (options.maps_and_rows || (options.sizes.empty() && device.is_gpu())) {
+    require_stored(detail::store_tuned_shapes(device.info(), ""));
+    const Finding maps = tune_maps(device), rows = tune_rows(device);
+    require_stored(detail::store_tuned_shapes(device.info(), fmt::format("{},{}", maps.winner, rows.winner)));
+    report("maps", maps);
+    report("rows", rows);
+  }
   for (const Problem& problem : problems) {
-    const auto [winner, seconds, table_seconds, by_tile] = measure(problem, options.dtype);
+    const Finding finding = measure(problem, options.dtype);
+    const detail::TunedTile winner{
+        detail::product_size(problem.spec, options.dtype, problem.a, problem.b, problem.result), finding.winner};
     require_stored(detail::store_tuning(device, {&winner, 1}));
-    table.add({problem.name, winner.tile, detail::format_seconds(seconds), detail::format_seconds(table_seconds)});
-    all.push_back({{"product", problem.name},
-                   {"tile", winner.tile},
-                   {"seconds", seconds},
-                   {"untuned_seconds", table_seconds},
-                   {"candidates", by_tile}});
+    report(problem.name, finding);
   }
   json ? print_json(all) : fmt::print("{}\n{}", device.name(), table.text());
 }

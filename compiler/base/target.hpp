@@ -12,12 +12,15 @@ struct Target {
   bool f64 = true;             // double precision exists
   bool fma = true;             // the hardware has it for f32. An emulated one is a hundred times as slow
   bool half_builtins = false;  // vload_half and vstore_half_rte passed their probe
+  bool sub_groups = false;     // so did shuffles within a sub-group
   int ptx = 0;                 // the compute capability (90 for 9.0) where inline PTX passed its probe; else 0
   bool wgmma = false;          // a program whose PTX is retargeted to sm_90a passed its probe
   int compute_units = 132;     //
   int max_group_size = 1024;   // work-items in a work-group
   int sum_registers = 128;     // of 32 bits: the most that a work-item has for the sums of a product
   int vector_bytes = 16;       // the widest useful load
+  int map_lanes = 8;           // the most elements in a vector of a GPU's map. `kiln tune` may lower this, and the next
+  int row_team = 1024;         // the most work-items that share a row
   int argument_bytes = 4096;   // of all of one kernel's arguments
   int argument_slot = 4;       // each counts for at least so many bytes. With 8, their number is bounded as OpenCL asks
   int64_t local_bytes = 48 << 10;  // local memory that one work-group may declare

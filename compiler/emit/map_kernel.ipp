@@ -38,7 +38,8 @@ inline void write_flat(Writer& out, const Section& section) {
   const Size size = section.space.elements();
   const int threads = out.draft.source.group_size;
   const bool fills_device = roughly_reaches(size, hardware::filling(out.target));
-  const int aligned = fills_device ? static_cast<int>(aligned_width(out.graph, section, size, 8)) : 1;
+  const int aligned =
+      fills_device ? static_cast<int>(aligned_width(out.graph, section, size, out.target.map_lanes)) : 1;
   const bool spread = fills_device && aligned == 1;
   Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
   out.note("lanes", fmt::format("{}{}", lanes.width, spread ? ", a work-group apart" : ""));

@@ -4,6 +4,7 @@
 
 #include "../base/convert.hpp"
 #include "../base/hardware.hpp"
+#include "shuffles.hpp"
 #include "team_fold.hpp"
 
 namespace kiln::detail {
@@ -28,11 +29,7 @@ inline constexpr std::string_view through_memory = R"(T NAME(T a, local T* scrat
 }
 )";
 
-inline constexpr std::string_view shuffle = R"(uint shuffle_xor(uint word, int gap) {
-  asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(word) : "r"(gap));
-  return word;
-}
-ulong shuffle_xor_long(ulong words, int gap) {
+inline constexpr std::string_view long_shuffle = R"(ulong shuffle_xor_long(ulong words, int gap) {
   return upsample(shuffle_xor((uint)(words >> 32), gap), shuffle_xor((uint)words, gap));
 }
 )";
@@ -55,6 +52,30 @@ inline constexpr std::string_view across_warps = R"(T NAME(T a, local T* scratch
   a = scratch[me / TEAM * warps + me % warps];
   barrier(CLK_LOCAL_MEM_FENCE);
   return OF_WARPS(a);
+}
+)";
+
+// The tree joins neighbours first, so the size of a sub-group changes no bit. Each trip through memory is a level of
+// it, after which member m holds partial result m % `left`.
+inline constexpr std::string_view in_sub_groups = R"(T NAME(T a, local T* scratch) {
+  const int me = (int)get_local_id(0), member = me % TEAM;
+  for (int left = TEAM; left > 1; left /= 2) {
+    const int lanes = min(left, shuffle_lanes());
+    for (int gap = 1; gap < lanes; gap *= 2) {
+      const T b = SHUFFLED;
+      a = FOLDED;
+    }
+    if (left == lanes) break;
+    if (member < left && member % lanes == 0) scratch[me - member + member / lanes] = a;
+    left /= lanes;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const volatile local T* pair = scratch + me - member + 2 * member % left;
+    a = pair[0];
+    const T b = pair[1];
+    a = FOLDED;
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  return a;
 }
 )";
 
@@ -93,8 +114,10 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
     declare_fold_scratch(out, bytes);
     return fmt::format("{}({}, (local {}*)scratch)", function, value.name, type);
   };
-  if (out.target.ptx == 0 || spacing > 1 || bytes > 8) return with_scratch(define(team_folding::through_memory, team));
-  out.helper(std::string(team_folding::shuffle));
+  const bool shuffles = out.target.ptx > 0 || out.target.sub_groups;
+  if (!shuffles || spacing > 1 || bytes > 8) return with_scratch(define(team_folding::through_memory, team));
+  out.helper((out.target.ptx > 0 ? shuffle_by_ptx : shuffle_by_sub_groups) + std::string(team_folding::long_shuffle));
+  if (out.target.ptx == 0) return with_scratch(define(team_folding::in_sub_groups, team));
   const std::string in_warp = define(team_folding::within_a_warp, std::min(team, hardware::warp));
   if (team <= hardware::warp) return fmt::format("{}({})", in_warp, value.name);
   const std::string of_warps = define(team_folding::within_a_warp, team / hardware::warp);

@@ -68,6 +68,7 @@ KILN_INLINE DeviceFeatures Device::features() const {
   std::vector paths{fmt::format("{} kernels with {}-byte vectors", target.gpu ? "GPU" : "CPU", target.vector_bytes)};
   if (target.own_math && target.fma) paths.emplace_back("Kiln's vector math");
   if (target.half_builtins) paths.emplace_back("f16 conversions by the device");
+  if (target.sub_groups) paths.emplace_back("folds by sub-groups");
   if (target.ptx > 0) paths.push_back(fmt::format("inline PTX for sm_{}", target.ptx));
   if (target.ptx >= 80) paths.emplace_back("tensor cores by mma.sync");
   if (target.wgmma) paths.emplace_back("tensor cores by wgmma");

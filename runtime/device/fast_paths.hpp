@@ -11,7 +11,8 @@
 
 namespace kiln::detail {
 
-/// What the device states and what it passes, narrowed as by KILN_TARGET. Throws if it fails the self-test.
+/// What the device states and what it passes, narrowed by `kiln tune` and as by KILN_TARGET. Throws if it fails the
+/// self-test.
 KILN_INLINE Target probed_target(const Queue& queue, const DeviceInfo& device, std::string_view narrowing);
 
 /// It uses the newest instructions of the tiles for mma.sync, which an old driver's PTX lacks.

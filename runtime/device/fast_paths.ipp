@@ -6,10 +6,12 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/emit/half_conversions.hpp"
+#include "../../compiler/emit/shuffles.hpp"
 #include "../opencl/discovery.hpp"
 #include "../settings/narrowing.hpp"
 #include "fast_paths.hpp"
 #include "self_test.hpp"
+#include "tuning.hpp"
 
 namespace kiln::detail {
 namespace fast_paths {
@@ -61,6 +63,15 @@ inline constexpr const char* halves = R"(
                      isnan(cvt_f32(out[id] + 0x7c01));
   answer = stores && loads ? id ^ 1 : -1;)";
 
+// Sub-groups must be runs of neighbouring work-items, of a power of two.
+inline constexpr const char* sub_groups = R"(
+  const int lanes = min(shuffle_lanes(), (int)get_local_size(0));
+  answer = lanes > 1 && popcount(lanes) == 1 ? id ^ 1 : -1;
+  for (int gap = 1; gap < lanes; gap *= 2) {
+    if (shuffle_xor((uint)(id + out[id]), gap) != (uint)(id ^ gap)) answer = -1;
+  }
+)";
+
 /// Only a failed build or a wrong answer is remembered. After any other error, the next opening tries again.
 inline bool passes(const Probe& probe, const Queue& queue, const DeviceInfo& device) {
   if (const std::optional<int> known = probe.recall(device)) return *known == Probe::passed;
@@ -101,9 +112,10 @@ KILN_INLINE Target probed_target(const Queue& queue, const DeviceInfo& device, s
   require_self_test(queue, device);
   Target target = stated_target(queue.device);
   if (const int capability = compute_capability(queue.device)) add_nvidias(target, capability, queue, device);
-  target = narrowed(target, narrowing);
-  // A CPU converts whole vectors by integer arithmetic, and NVIDIA's GPUs by PTX.
-  target.half_builtins = target.gpu && target.ptx == 0 && passes({halves, halves_by_builtins}, queue, device);
+  target = narrowed(narrowed(target, tuned_shapes(device)), narrowing);
+  if (!target.gpu || target.ptx > 0) return target;  // vectors, or PTX, do what the next two would
+  target.half_builtins = passes({halves, halves_by_builtins}, queue, device);
+  target.sub_groups = states_sub_groups(queue.device) && passes({sub_groups, shuffle_by_sub_groups}, queue, device);
   return target;
 }
 

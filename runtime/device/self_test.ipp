@@ -21,7 +21,9 @@ struct Check {
 inline constexpr std::array<Check, 7> checks{{
     {"does not compute what a kernel says", "right = zero == 0;"},
     {"gets 64-bit integers wrong", R"(const ulong wide = (ulong)(zero + 0x7654321) * 0x123456789UL;
-    right = wide == 0x86a1c974e1833a9UL && wide / (zero + 0x7654321) == 0x123456789UL;)"},
+    right = wide == 0x86a1c974e1833a9UL && wide / (zero + 0x7654321) == 0x123456789UL;
+    const long below = zero - 3, three = out[id + 384] + 3;
+    right = right && (below < 0 ? below + three : below) == 0;)"},
     {"has no NaN or no infinity", R"(const float none = (float)zero, nan = none / none;
     right = nan != nan && !(nan < 1.0f) && 1.0f / none > FLT_MAX;)"},
     {"does not share local memory across a barrier", R"(cells[id] = id + zero;

@@ -1,4 +1,4 @@
-// What overrides the table of tiles for a product: the user's choice, or what `kiln tune` measured on the device.
+// What overrides the compiler's choice of a tile or a shape: the user's, or what `kiln tune` measured on the device.
 #pragma once
 
 #include <array>
@@ -46,7 +46,11 @@ struct TunedTile {
 /// Adds these to the device's winners, in this process and in the cache. Says whether they could be stored there.
 KILN_INLINE bool store_tuning(Device device, std::span<const TunedTile> winners);
 
-/// Leaves every choice on the device to the table again.
+/// The limits on maps and rows that were quickest, in the words of KILN_TARGET. They hold from the next opening on.
+KILN_INLINE std::string tuned_shapes(const DeviceInfo& device);
+KILN_INLINE bool store_tuned_shapes(const DeviceInfo& device, std::string_view narrowing);
+
+/// Leaves every choice on the device to the compiler again.
 KILN_INLINE bool forget_tuning(Device device);
 
 }  // namespace detail

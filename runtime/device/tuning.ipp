@@ -20,7 +20,7 @@
 
 namespace kiln::detail::tuning {
 
-inline constexpr std::string_view setting = "tiles.v1";
+inline constexpr std::string_view setting = "tiles.v1", shapes_setting = "shapes.v1";
 
 inline std::optional<uint16_t> tile_named(std::string_view name) {
   const std::span<const Tile> table = tile_table();
@@ -154,7 +154,17 @@ KILN_INLINE bool store_tuning(Device device, std::span<const TunedTile> winners)
   return tuning::replace_winners(device, text);
 }
 
-KILN_INLINE bool forget_tuning(Device device) { return tuning::replace_winners(device, ""); }
+KILN_INLINE std::string tuned_shapes(const DeviceInfo& device) {
+  return device_setting(device, tuning::shapes_setting).value_or("");
+}
+
+KILN_INLINE bool store_tuned_shapes(const DeviceInfo& device, std::string_view narrowing) {
+  return set_device_setting(device, tuning::shapes_setting, narrowing);
+}
+
+KILN_INLINE bool forget_tuning(Device device) {
+  return tuning::replace_winners(device, "") && store_tuned_shapes(device.info(), "");
+}
 
 }  // namespace detail
 }  // namespace kiln

@@ -36,6 +36,8 @@ KILN_INLINE std::string_view lack_of(cl_device_id device);
 /// The limits that the driver states, with no vendor path.
 KILN_INLINE Target stated_target(cl_device_id device);
 
+KILN_INLINE bool states_sub_groups(cl_device_id device);
+
 /// Such as 90 for 9.0; 0 on a device that is not NVIDIA's.
 KILN_INLINE int compute_capability(cl_device_id device);
 

@@ -132,6 +132,10 @@ KILN_INLINE Target stated_target(cl_device_id device) {
   return target;
 }
 
+KILN_INLINE bool states_sub_groups(cl_device_id device) {
+  return discovery::has_extension(device, "cl_khr_subgroup") || discovery::has_extension(device, "cl_intel_subgroups");
+}
+
 KILN_INLINE int compute_capability(cl_device_id device) {
   if (!discovery::has_extension(device, "cl_nv_device_attribute_query")) return 0;
   constexpr cl_device_info major_nv = 0x4000, minor_nv = 0x4001;

@@ -25,6 +25,7 @@ inline void apply_item(Target& target, std::string_view item) {
   if (const auto* const named = std::ranges::find(named_targets, item, &NamedTarget::name);
       named != named_targets.end()) {
     target = narrowed(target, fmt::format("shapes=gpu,ptx=0,{}", named->narrowing));
+    target.count_arguments();
   } else if (item == "shapes=gpu" || item == "shapes=cpu") {
     target.gpu = value == "gpu";
     target.vector_bytes = target.gpu ? 16 : 64;
@@ -40,20 +41,23 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.compute_units, key, value, 1);
   } else if (key == "group") {
     lower(target.max_group_size, key, value, 1);
+  } else if (key == "lanes") {
+    lower(target.map_lanes, key, value, 1);
+  } else if (key == "team") {
+    lower(target.row_team, key, value, 1);
   } else if (key == "sums") {
     lower(target.sum_registers, key, value, 1);
   } else if (key == "local") {
     lower(target.local_bytes, key, value, 1024);
   } else if (key == "arguments") {
     lower(target.argument_bytes, key, value, 256);
-    target.count_arguments();
   } else {
     std::string names;
     for (const NamedTarget& known : named_targets) names += fmt::format("{}, ", known.name);
     throw Error(
         fmt::format("KILN_TARGET: cannot read '{}'. Write {}shapes=gpu, shapes=cpu, or a number for f64, fma, ptx, "
                     "wgmma, units, group, "
-                    "sums, local or arguments, as in group=64,local=16K.",
+                    "lanes, team, sums, local or arguments, as in group=64,local=16K.",
                     item, names));
   }
 }
@@ -62,7 +66,8 @@ inline void apply_item(Target& target, std::string_view item) {
 
 KILN_INLINE Target narrowed(Target target, std::string_view narrowing) {
   for (const std::string& item : split_list(narrowing)) narrowing::apply_item(target, item);
-  target.max_group_size = static_cast<int>(std::bit_floor(static_cast<unsigned>(target.max_group_size)));
+  for (int* limit : {&target.max_group_size, &target.map_lanes})
+    *limit = static_cast<int>(std::bit_floor(static_cast<unsigned>(*limit)));
   target.wgmma = target.wgmma && target.ptx == 90;
   return target;
 }

@@ -30,7 +30,7 @@ const Model& model() {
   static const Model* const chosen = [] {
     const char* key = std::getenv("STANDIN_DEVICE");
     const auto* found = std::ranges::find(models, key != nullptr ? key : "", &Model::key);
-    if (found == models.end()) give_up("STANDIN_DEVICE is none of cpu, gpu and h100");
+    if (found == models.end()) give_up("STANDIN_DEVICE is none of cpu, gpu, large and h100");
     return found;
   }();
   return *chosen;
@@ -77,6 +77,7 @@ cl_int device_info(cl_device_id, cl_device_info name, size_t room, void* value, 
     case CL_DRIVER_VERSION: return reply.text("stand-in");
     case CL_DEVICE_PROFILE: return reply.text("FULL_PROFILE");
     case CL_DEVICE_EXTENSIONS:
+      if (device.key == "large") return reply.text("cl_khr_fp64 cl_khr_subgroups");
       return reply.text(device.capability > 0 ? "cl_khr_fp64 cl_nv_device_attribute_query" : "cl_khr_fp64");
     case CL_DEVICE_PLATFORM: return reply(the<cl_platform_id>());
     case CL_DEVICE_TYPE: return reply(device.type);

@@ -53,6 +53,10 @@ struct Enforced {
   }
 };
 
+std::string mistake_in(std::string_view family) {
+  return tool::first_mistake(*std::ranges::find(tool::kernel_families(), family, &tool::Family::name));
+}
+
 }  // namespace
 
 TEST_CASE("each named target gets right answers from kernels within its limits") {
@@ -83,10 +87,10 @@ TEST_CASE("a kernel that the driver allows smaller work-groups is planned again,
 
 TEST_CASE("without fma, functions and products are right") {
   const DeviceScope scope(narrowed_device("fma=0"));
-  for (const tool::Family& family : tool::kernel_families()) {
-    if (family.name == "functions" || family.name == "products" || family.name == "loops") {
-      CAPTURE(family.name);
-      CHECK(tool::first_mistake(family).empty());
-    }
-  }
+  for (const char* name : {"functions", "products", "loops"}) CHECK(mistake_in(name).empty());
+}
+
+TEST_CASE("within the limits that kiln tune may set, maps and rows are right") {
+  const DeviceScope scope(narrowed_device("shapes=gpu,units=1,lanes=2,team=32"));
+  for (const char* name : {"f16", "rows", "reductions"}) CHECK(mistake_in(name).empty());
 }

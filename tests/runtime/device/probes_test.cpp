@@ -104,6 +104,17 @@ TEST_CASE("f16 is converted by the device only if that passed its probe") {
   CHECK_FALSE(detail::context_of(unsound.open("shapes=gpu,ptx=0")).target().half_builtins);
 }
 
+TEST_CASE("the limits that kiln tune stored hold from the next opening, until they are forgotten") {
+  const ScratchCache scratch;
+  const NewDriver driver;
+  REQUIRE(detail::store_tuned_shapes(driver.record.info, "lanes=2,team=64"));
+  const Device tuned = driver.open("team=32");
+  CHECK(detail::context_of(tuned).target().map_lanes == 2);
+  CHECK(detail::context_of(tuned).target().row_team == 32);
+  REQUIRE(detail::forget_tuning(tuned));
+  CHECK(detail::context_of(driver.open()).target().map_lanes == 8);
+}
+
 TEST_CASE("an Arc's engines are counted in cores, and its arguments as OpenCL asks") {
   const NewDriver driver;
   shim().state(CL_PLATFORM_NAME, "Intel(R) OpenCL Graphics");
