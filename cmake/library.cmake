@@ -28,6 +28,10 @@ target_link_libraries(kiln_headers INTERFACE OpenCL::OpenCL fmt::fmt nlohmann_js
 if(MINGW OR MSVC)  # all of the definitions make more sections than a plain Windows object file holds
   target_compile_options(kiln_headers INTERFACE $<$<COMPILE_LANGUAGE:CXX>:$<IF:$<BOOL:${MSVC}>,/bigobj,-Wa$<COMMA>-mbig-obj>>)
 endif()
+if(MINGW)  # with nothing inlined, their names also pass the 10 MB that binutils 2.40 can write
+  set(header_only $<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<IN_LIST:KILN_COMPILED,$<TARGET_PROPERTY:COMPILE_DEFINITIONS>>>>)
+  target_compile_options(kiln_headers INTERFACE $<${header_only}:$<$<CONFIG:Debug>:-Og>$<$<CONFIG:>:-O2>>)
+endif()
 
 # A translation unit for each file of definitions, or a few large ones.
 set(units)
