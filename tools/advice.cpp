@@ -1,9 +1,10 @@
 #include "advice.hpp"
 
-#include <algorithm>
+#include <compiler/base/source_text.hpp>
 #include <fstream>
 #include <map>
 #include <regex>
+#include <runtime/settings/settings.hpp>
 #include <set>
 
 namespace kiln::tool {
@@ -69,7 +70,11 @@ std::string publishable(const std::string& message) {
   constexpr size_t longest = 2000;
   // From the first word with a slash to the line's last, since a path may hold blanks.
   const std::regex paths(R"(\S*[/\\](.*[/\\])?\S*)");
-  return std::regex_replace(message.substr(0, std::min(message.find("\n\nThe source:"), longest)), paths, "(a path)");
+  std::string text = message.substr(0, message.find("\n\nThe source:"));
+  for (const char* variable : {"HOME", "USERPROFILE"}) {  // its last word would outlast the pattern
+    if (const auto home = detail::environment(variable)) text = detail::replaced(text, *home, "/");
+  }
+  return std::regex_replace(text.substr(0, longest), paths, "(a path)");
 }
 
 }  // namespace kiln::tool

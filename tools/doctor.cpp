@@ -5,9 +5,11 @@
 #include <compiler/base/version.hpp>
 #include <cstdio>
 #include <kiln/kiln.hpp>
+#include <optional>
 #include <runtime/cache/folder.hpp>
 #include <runtime/device/context_state.hpp>
 #include <runtime/device/fast_paths.hpp>
+#include <runtime/device/self_test.hpp>
 #include <runtime/host/text.hpp>
 #include <runtime/opencl/discovery.hpp>
 
@@ -77,10 +79,20 @@ bool passes(const Family& family) {
 
 enum class Health : uint8_t { sound, refused, faulty };
 
-Health examine(Device device) {
-  fmt::print("\n");
-  print_device(device, device == current_device());
+std::optional<Device> default_device() {
   try {
+    return current_device();
+  } catch (const Error& error) {
+    fmt::print("\nThere is no default device: {}\n", publishable(error.what()));
+    return std::nullopt;
+  }
+}
+
+Health examine(Device device, bool is_default) {
+  fmt::print("\n");
+  print_device(device, is_default);
+  try {
+    if (detail::fails_self_test(device.record())) detail::take_self_test(device.record());  // it may have been mended
     print_limits(device.features());
     fmt::print("   self-test: {}\n", detail::self_test_enabled() ? "passed" : "off");
     print_fast_paths(device);
@@ -108,12 +120,12 @@ void print_what_to_install(bool has_usable_device) {
 }  // namespace
 
 void doctor(const std::string& selector) {
-  if (!selector.empty()) set_device(selector);
   print_setup();
   print_drivers();
+  const std::optional<Device> chosen = default_device();
   bool has_usable = false, has_faulty = false;
-  for (const Device device : selector.empty() ? devices() : std::vector{current_device()}) {
-    const Health health = examine(device);
+  for (const Device device : selector.empty() ? devices() : std::vector{find_device(selector)}) {
+    const Health health = examine(device, device == chosen);
     has_usable |= health != Health::refused;
     has_faulty |= health == Health::faulty;
   }

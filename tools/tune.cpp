@@ -114,19 +114,18 @@ void tune(const TuneOptions& options, bool json) {
                    {"untuned_seconds", finding.untuned_seconds},
                    {"candidates", finding.candidates}});
   };
-  if (options.maps_and_rows || (options.sizes.empty() && device.is_gpu())) {
-    require_stored(detail::store_tuned_shapes(device.info(), ""));
-    const Finding maps = tune_maps(device), rows = tune_rows(device);
-    require_stored(detail::store_tuned_shapes(device.info(), fmt::format("{},{}", maps.winner, rows.winner)));
-    report("maps", maps);
-    report("rows", rows);
-  }
   for (const Problem& problem : problems) {
     const Finding finding = measure(problem, options.dtype);
     const detail::TunedTile winner{
         detail::product_size(problem.spec, options.dtype, problem.a, problem.b, problem.result), finding.winner};
     require_stored(detail::store_tuning(device, {&winner, 1}));
     report(problem.name, finding);
+  }
+  if (options.maps_and_rows || (options.sizes.empty() && device.is_gpu())) {
+    const auto [maps, rows] = tune_shapes(device);
+    require_stored(detail::store_tuned_shapes(device.info(), fmt::format("{},{}", maps.winner, rows.winner)));
+    report("maps", maps);
+    report("rows", rows);
   }
   json ? print_json(all) : fmt::print("{}\n{}", device.name(), table.text());
 }

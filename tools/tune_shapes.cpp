@@ -4,11 +4,12 @@
 
 #include <cmath>
 #include <runtime/device/context_state.hpp>
+#include <runtime/opencl/discovery.hpp>
 
 namespace kiln::tool {
 namespace {
 
-// A limit holds for every kernel of the device, so it must be a clear gain, and a loss nowhere.
+// A limit holds for every program on the device, so it must be a clear gain, and a loss nowhere.
 constexpr double clear_gain = 0.95, clear_loss = 1.05;
 
 /// Well past a GPU's caches.
@@ -42,16 +43,23 @@ double geometric_mean(const std::vector<double>& seconds) {
   return std::exp(logs / static_cast<double>(seconds.size()));
 }
 
+/// It shares the device's OpenCL context, since each of those takes a GPU's memory for good.
+Device with_limit(Device device, const std::string& item) {
+  cl_context context = detail::context_of(device).state().queue.context.get();
+  detail::check(clRetainContext(context), "clRetainContext");
+  detail::Queue queue{device.record().id, detail::Owned<cl_context>(context), nullptr};
+  queue.commands = detail::create_commands(context, queue.device);
+  return detail::open_further(device.info(), std::move(queue), fmt::format("{},{}", detail::target_narrowing(), item));
+}
+
 /// The first of `limits` is the untuned one.
 Finding quickest_limit(Device device, std::string_view key, std::initializer_list<int> limits,
                        std::vector<double> (*time)(int64_t elements)) {
-  if (!detail::context_of(device).target().gpu)
-    throw Error("tune: maps and rows are tuned only on a GPU. A CPU's have one shape.");
   Finding finding;
   std::vector<double> untuned;
   for (const int limit : limits) {
     const std::string item = fmt::format("{}={}", key, limit);
-    const DeviceScope scope(detail::open_narrowed(device, item));
+    const DeviceScope scope(with_limit(device, item));
     const std::vector<double> seconds = time(elements_for(device));
     detail::current_context().state().pool.trim();  // the device stays open
     const double mean = geometric_mean(seconds);
@@ -71,8 +79,15 @@ Finding quickest_limit(Device device, std::string_view key, std::initializer_lis
 
 }  // namespace
 
-Finding tune_maps(Device device) { return quickest_limit(device, "lanes", {8, 4, 2, 1}, time_maps); }
-
-Finding tune_rows(Device device) { return quickest_limit(device, "team", {1024, 128, 64, 32}, time_rows); }
+TunedShapes tune_shapes(Device device) {
+  if (!detail::context_of(device).target().gpu)
+    throw Error("tune: maps and rows are tuned only on a GPU. A CPU's have one shape.");
+  const auto folder = cache_dir();
+  set_cache_dir(std::nullopt);  // or the limits that were tuned before would bound the candidates
+  TunedShapes found{quickest_limit(device, "lanes", {8, 4, 2, 1}, time_maps),
+                    quickest_limit(device, "team", {1024, 128, 64, 32}, time_rows)};
+  set_cache_dir(folder);
+  return found;
+}
 
 }  // namespace kiln::tool

@@ -5,10 +5,11 @@
 
 namespace kiln::tool {
 
-/// The width of a map's vectors.
-Finding tune_maps(Device device);
+struct TunedShapes {
+  Finding maps;  // the width of their vectors
+  Finding rows;  // the size of their teams
+};
 
-/// The size of a row's team.
-Finding tune_rows(Device device);
+TunedShapes tune_shapes(Device device);
 
 }  // namespace kiln::tool

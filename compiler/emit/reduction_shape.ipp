@@ -103,7 +103,9 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
 
   const bool many_groups = small || space.results() >= int64_t{4} * target.compute_units;
   const int64_t most = many_groups && (one_pass || vectors <= 8192) ? 256 : hardware::group_items;
-  shape.team = power_of_two(vectors / each, std::min({largest, most, int64_t{target.row_team}}));
+  // `kiln tune` times many whole rows. Few rows, or parts of them, need their large teams to fill the device.
+  const bool tuned = target.row_team < most && many_groups && !small && space.parts == 1;
+  shape.team = power_of_two(vectors / each, std::min(largest, tuned ? target.row_team : most));
   shape.teams = power_of_two((small ? 256 : 128) / shape.team, largest / shape.team);
   if (!one_pass) keep_row(shape, section, row_words(shape.team * shape.teams, target));
   return shape;

@@ -65,16 +65,21 @@ KILN_INLINE void require_self_test(const Queue& queue, const DeviceInfo& device)
   const auto& checks = self_test::checks;
   throw DeviceError(fmt::format(
       "{} ({}, driver {}) fails Kiln's self-test: it {}, so results would be wrong. Choose another device with "
-      "KILN_DEVICE, or install another driver, such as PoCL for the CPU (pocl-opencl-icd).",
+      "KILN_DEVICE, or install another driver, such as PoCL for the CPU (pocl-opencl-icd). `kiln doctor` runs the test "
+      "again.",
       device.name, device.platform, device.driver, checks[outcome <= std::ssize(checks) ? outcome - 1 : 0].fault));
+}
+
+KILN_INLINE int take_self_test(const DeviceRecord& device) {
+  const Probe probe = self_test::probe();
+  return probe.remember(device.info, probe.run(open_queue(device.id)));
 }
 
 KILN_INLINE bool fails_self_test(const DeviceRecord& device) {
   if (!self_test_enabled()) return false;
-  const Probe probe = self_test::probe();
   try {
-    const std::optional<int> known = probe.recall(device.info);
-    return (known ? *known : probe.remember(device.info, probe.run(open_queue(device.id)))) != Probe::passed;
+    const std::optional<int> known = self_test::probe().recall(device.info);
+    return (known ? *known : take_self_test(device)) != Probe::passed;
   } catch (const Error&) {  // opening the device tries again, and then throws
     return false;
   }

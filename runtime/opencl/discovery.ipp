@@ -49,6 +49,15 @@ inline std::string platform_of(cl_device_id device) {
   return query_text(clGetPlatformInfo, property<cl_platform_id>(device, CL_DEVICE_PLATFORM), CL_PLATFORM_NAME);
 }
 
+/// Intel's runtime for CPUs has it, and so has every 64-bit ARM core, though neither's driver says so.
+inline bool has_fma(cl_device_id device, std::string_view platform) {
+#ifdef __aarch64__
+  if (is_pocl(platform)) return true;
+#endif
+  return (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_FMA) != 0 ||
+         platform.starts_with("Intel");
+}
+
 /// Those that each run work-groups of their own. Intel's GPUs state their vector engines, 8 or 16 to a core.
 inline int cores_of(cl_device_id device, bool gpu) {
   constexpr cl_device_info engines_in_core_intel = 0x4254;
@@ -118,9 +127,7 @@ KILN_INLINE Target stated_target(cl_device_id device) {
   target.gpu = type != CL_DEVICE_TYPE_CPU && type != (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_DEFAULT);
   target.own_math = (type & CL_DEVICE_TYPE_CPU) != 0;
   target.f64 = property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0;
-  // Intel's runtime for CPUs has it, and does not say so.
-  target.fma = (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_FMA) != 0 ||
-               platform.starts_with("Intel");
+  target.fma = discovery::has_fma(device, platform);
   target.compute_units = discovery::cores_of(device, target.gpu);
   target.max_group_size = static_cast<int>(discovery::largest_group(device));
   if (target.gpu && platform.starts_with("Intel")) target.sum_registers = hardware::intel_sum_registers;

@@ -166,8 +166,8 @@ KILN_INLINE void ProgramBuilder::compile(cl_program program, std::string_view so
   const std::string message =
       fmt::format("a kernel failed to build, with {}. The compiler said:\n{}\n\nThe source:\n{}", status_name(status),
                   log_of(program), source);
-  if (status == CL_BUILD_PROGRAM_FAILURE || status == CL_INVALID_BINARY) throw BuildError(message);
-  throw DeviceError(message);
+  if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) throw DeviceError(message);
+  throw BuildError(message);  // NVIDIA's driver has codes of its own for this
 }
 
 }  // namespace kiln::detail

@@ -85,7 +85,9 @@ TEST_CASE("a limit on the address space gives OutOfMemory, and work goes on") {
   if (current_device().is_gpu()) return skip("a GPU's memory is its own");
   const char* how = GENERATE("fill", "cramped");
   const ScratchFolder cold;
-  const Outcome outcome = run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), KILN_CHILD, how});
+  // As when the cache holds the self-test's outcome, the first build comes after the limit.
+  const Outcome outcome =
+      run({cache_in(cold), "POCL_CACHE_DIR=" + cold.path.string(), "KILN_SELF_TEST=0", KILN_CHILD, how});
   CAPTURE(how, outcome.out, outcome.err);
   CHECK(outcome.status == 0);
   CHECK(contains(outcome.out, "ulimit"));
@@ -190,10 +192,29 @@ TEST_CASE("kiln doctor runs each family, and names no path") {
     CHECK(contains(report.out, part));
   CHECK_FALSE(contains(report.out, folder.path.string()));
 #ifdef __linux__
-  const Outcome none = run_without_drivers({KILN_COMMAND, "doctor"});
+  const Outcome none = run_without_drivers({"KILN_DEVICE=/home/alice/x", KILN_COMMAND, "doctor"});
   CHECK(none.status == 1);
   CHECK(contains(none.out, "What to install"));
+  CHECK_FALSE(contains(none.out + none.err, "alice"));
 #endif
+}
+
+TEST_CASE("a refusal holds for later processes, until kiln doctor finds the device sound") {
+  const ScratchFolder folder;
+  const auto compute = [&](const char* self_test) {
+    return run({cache_in(folder), fmt::format("KILN_DEVICE={}", current_device().info().index), self_test, KILN_CHILD,
+                "compute"});
+  };
+  REQUIRE(compute("KILN_SELF_TEST=1").status == 0);
+  const detail::CacheFolder cache(folder.path);
+  for (const detail::CacheFile& file : cache.files()) {
+    if (file.kind == "setting") REQUIRE(cache.write(file.id, file.kind, "2"));
+  }
+  CHECK(contains(compute("KILN_SELF_TEST=1").err, "it gets 64-bit integers wrong"));
+  CHECK(compute("KILN_SELF_TEST=0").status == 0);
+  const Outcome report = run({cache_in(folder), KILN_COMMAND, "doctor", "--device", current_device().name()});
+  CHECK(report.status == 0);
+  CHECK(compute("KILN_SELF_TEST=1").status == 0);
 }
 
 TEST_CASE("kiln cache shows and looks after what a program built") {

@@ -51,13 +51,11 @@ detail::Target stated() { return detail::stated_target(current_device().record()
 
 }  // namespace
 
-TEST_CASE("a device takes the self-test once, and the cache remembers") {
-  const ScratchCache scratch;
+TEST_CASE("a device takes the self-test once") {
   const NewDriver driver;
   CHECK(driver.builds_to_open() >= 1);
   CHECK(driver.builds_to_open() == 0);
   CHECK_FALSE(detail::fails_self_test(driver.record));
-  CHECK_FALSE(detail::CacheFolder(scratch.path).files().empty());
 }
 
 TEST_CASE("a device that answers wrongly is refused, with the reason") {
