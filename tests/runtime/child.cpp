@@ -1,7 +1,9 @@
 // The program that process_test.cpp runs. Its first argument says what it does; status 0 says that all was right.
+#ifndef _WIN32
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <cmath>
 #include <fstream>
@@ -74,6 +76,8 @@ void leave_work_to_a_worker() {
   }).detach();
   queued.wait();
 }
+
+#ifndef _WIN32
 
 int exit_in_a_forked_child() {
   leave_work_queued();
@@ -157,6 +161,8 @@ int build_without_room() {
   return throws<OutOfMemory>([&] { eval(one + 1); }) && one.item<float>() == 1 ? 0 : 2;
 }
 
+#endif
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -169,10 +175,16 @@ int main(int argc, char** argv) try {
   if (what == "comma" || what == "compute") return compute();
   if (what == "thread") std::thread(leave_work_queued).join();
   if (what == "worker") leave_work_to_a_worker();
+  if (what == "echo") {
+    fmt::print("{}|", fmt::join(words.begin() + 1, words.end(), "|"));
+    return argc;
+  }
+#ifndef _WIN32
   if (what == "fork") return exit_in_a_forked_child();
   if (what == "forks") return use_in_forked_children();
   if (what == "fill") return fill_the_address_space();
   if (what == "cramped") return build_without_room();
+#endif
   if (what == "return" || what == "exit") leave_work_queued();
   if (what == "exit") std::exit(0);
   return 0;

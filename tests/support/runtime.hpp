@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <chrono>
 #include <filesystem>
 #include <fstream>
 #include <random>
@@ -12,6 +13,7 @@
 #include <runtime/profile/stats.hpp>
 #include <runtime/settings/settings.hpp>
 #include <sstream>
+#include <thread>
 #include <vector>
 
 namespace kiln::test {
@@ -69,6 +71,13 @@ inline std::string contents_of(const std::filesystem::path& file) {
 
 inline void overwrite(const std::filesystem::path& file, const std::string& contents) {
   std::ofstream(file, std::ios::binary) << contents;
+}
+
+/// After this, files get later dates than before. MinGW's <filesystem> has only whole seconds.
+inline void let_dates_advance() {
+#ifdef __MINGW32__
+  std::this_thread::sleep_for(std::chrono::milliseconds(1100));
+#endif
 }
 
 /// An empty folder, until the end of the scope.

@@ -52,6 +52,7 @@ TEST_CASE("a model in shards loads by its index or its folder") {
 
 TEST_CASE("a folder may hold its model in other ways") {
   const Model model;
+#ifndef _WIN32
   SECTION("as links into a store of downloads") {
     const Folder snapshot;
     for (const std::string& name : {first, second, index_name}) {
@@ -61,6 +62,7 @@ TEST_CASE("a folder may hold its model in other ways") {
     CHECK(same_values(load_safetensors(snapshot.path), model.state));
     return;
   }
+#endif
   SECTION("as a whole series with no index") { fs::remove(model / index_name); }
   SECTION("with an index from Windows") {
     model.write(index_name, "\xef\xbb\xbf" + index_with("./" + first, second) + "\r\n");

@@ -31,7 +31,9 @@ struct LimitedCache : ScratchCache {
       overwrite(file, "");
       fs::resize_file(file, static_cast<uintmax_t>(bytes));
     }
+#ifndef __MINGW32__                                                        // which cannot date a folder
     fs::last_write_time(folder.path(), fs::file_time_type::clock::now());  // the system's own date may be too coarse
+#endif
   }
 
   int64_t outer_limit = cache_limit();
@@ -70,11 +72,13 @@ TEST_CASE("a compile does not list the folder, even when that is at its limit") 
 TEST_CASE("the limit counts what others have put in the folder") {
   const LimitedCache cache(4 * mib);
   compile(1);
+  let_dates_advance();
   SECTION("another Kiln") {
     for (int i = 0; i < 5; ++i)
       CacheFolder(cache.path).write(digest({std::to_string(i)}), "program", std::string(mib, 'x'));
   }
   SECTION("another program") { cache.plant(5, mib); }
+  let_dates_advance();
   compile(2);
   CHECK(cache::usage().bytes <= 4 * mib);
   CHECK(cache::usage().kernels == 1);
