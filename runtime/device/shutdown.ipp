@@ -28,10 +28,14 @@ inline void at_exit() {
   exited = true;
 }
 
+// Windows ends a thread under the loader's lock, where a wait for another thread may never end. Nor is there a need:
+// a driver is a DLL, whose statics outlast the program's exit handlers.
 inline bool settle_at_end_of_thread() noexcept {
+#ifndef _WIN32
   [[maybe_unused]] static thread_local const struct Guard {
     ~Guard() { settle(); }
   } guard;
+#endif
   return true;
 }
 

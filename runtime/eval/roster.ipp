@@ -1,10 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <optional>
+#include <memory>
 #include <utility>
 
 #include "../host/fork.hpp"
+#include "../host/thread_end.hpp"
 #include "roster.hpp"
 
 namespace kiln::detail {
@@ -32,7 +33,7 @@ struct Roster::Registry {
 
 /// A thread's hold on a roster.
 struct Roster::Tenancy {
-  Tenancy() {
+  static void begin() {
     refuse_if_forked();
     Registry& registry = Registry::only();
     const std::lock_guard lock(registry.mutex);
@@ -43,11 +44,9 @@ struct Roster::Tenancy {
       if (!std::exchange(roster.has_owner_, true)) own_ = &roster;
     }
   }
-  Tenancy(const Tenancy&) = delete;
-  Tenancy& operator=(const Tenancy&) = delete;
 
-  ~Tenancy() {
-    Roster& roster = *std::exchange(own_, nullptr);
+  static void end(Roster& roster) {
+    own_ = nullptr;
     ended = true;
     if (forked) return;
     const std::lock_guard guard(roster);
@@ -62,12 +61,10 @@ struct Roster::Tenancy {
 
 // The destructor of a global, or of a thread's variable, may make nodes after the thread's tenancy has ended.
 KILN_INLINE Node& Roster::make_first_node(const Sketch& sketch, const Shape& shape, Context& context) {
-  std::optional<Tenancy> brief;
-  if (Tenancy::ended) {
-    brief.emplace();
-  } else {
-    thread_local const Tenancy lasting;
-  }
+  Tenancy::begin();
+  const auto end = [](Roster* roster) { Tenancy::end(*roster); };
+  const std::unique_ptr<Roster, decltype(end)> brief(Tenancy::ended ? own_ : nullptr, end);
+  if (!brief) call_at_thread_end<Tenancy::end>(*own_);
   return own_->make(sketch, shape, context);
 }
 

@@ -7,12 +7,14 @@
 
 #include "recycler.hpp"
 #include "sanitizer.hpp"
+#include "thread_end.hpp"
 
 namespace kiln::detail {
 
 namespace recycling {
 
-inline constexpr size_t largest_block = address_sanitized ? 0 : size_t{1} << 21;
+// A thread keeps nothing where it could not free it at its end.
+inline constexpr size_t largest_block = address_sanitized || !thread_locals_reach_the_end ? 0 : size_t{1} << 21;
 inline constexpr size_t most_kept = 4 * largest_block;
 
 struct Block {

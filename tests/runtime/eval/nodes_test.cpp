@@ -5,6 +5,7 @@
 #include <new>
 #include <runtime/eval/node.hpp>
 #include <runtime/host/sanitizer.hpp>
+#include <runtime/host/thread_end.hpp>
 #include <thread>
 
 #include "../../support/catch.hpp"
@@ -13,8 +14,8 @@ using namespace kiln;
 
 namespace {
 
-// AddressSanitizer has its own operator new, and the library then keeps no memory from it.
-constexpr bool counted = !detail::address_sanitized;
+// AddressSanitizer has its own operator new, and the library then keeps no memory from it. Nor does MinGW's build.
+constexpr bool counted = !detail::address_sanitized && detail::thread_locals_reach_the_end;
 
 thread_local int64_t allocations = 0;
 std::atomic<int64_t> live_blocks = 0;
@@ -111,13 +112,15 @@ TEST_CASE("nodes outlive their threads, and those that others free are used agai
   const int64_t before = replace(3);
   CHECK(replace(30) < before + 100);
 
-  // It is destroyed after the thread's hold on its nodes, which starts later.
+  // It is destroyed after the thread's hold on its nodes, which starts later. With MinGW a member would be gone by
+  // then.
+  static Array* result = nullptr;
+  result = &latest;
   struct Farewell {
-    Array& result;
-    ~Farewell() { result = result + 1; }
+    ~Farewell() { *result = *result + 1; }
   };
   std::thread([&] {
-    thread_local const Farewell farewell{latest};
+    thread_local const Farewell farewell;
     latest = x - 1;
   }).join();
   CHECK(latest.to_vector<float>() == std::vector<float>{0, 1, 2});
