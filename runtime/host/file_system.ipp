@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <system_error>
@@ -13,6 +15,7 @@
 #ifdef _WIN32
 #include <io.h>
 #include <share.h>
+#include <sys/utime.h>
 #else
 #include <sys/file.h>
 #include <unistd.h>
@@ -44,7 +47,8 @@ KILN_INLINE void write_all(int descriptor, std::string_view bytes) {
 
 #ifdef _WIN32
 
-// Windows removes no file that is open, so to have it open is to hold it.
+// Windows removes no file that is open, so to have it open is to hold it. It renames none either, so a save must close
+// its file just before that, and a file counts as held for a minute after its last change.
 
 KILN_INLINE int64_t seek(int descriptor, int64_t offset, int whence) { return _lseeki64(descriptor, offset, whence); }
 
@@ -58,24 +62,32 @@ KILN_INLINE int create_and_hold(const std::filesystem::path& file, bool) {
   return descriptor;
 }
 
-KILN_INLINE void remove_unless_held(const std::filesystem::path& file) { _wunlink(file.c_str()); }
+KILN_INLINE void remove_unless_held(const std::filesystem::path& file) {
+  std::error_code gone;
+  const auto changed = std::filesystem::last_write_time(file, gone);
+  if (!gone && changed + std::chrono::minutes(1) < std::filesystem::file_time_type::clock::now())
+    _wunlink(file.c_str());
+}
 
 KILN_INLINE void copy_rights(const std::filesystem::path&, int) {}  // a new file has those that its folder passes on
 
 KILN_INLINE void remove_held(int descriptor, const std::filesystem::path& file) {
   _close(descriptor);
-  remove_unless_held(file);
+  _wunlink(file.c_str());
 }
 
 KILN_INLINE void rename_held(int& descriptor, const std::filesystem::path& from, const std::filesystem::path& to) {
   if (_commit(descriptor) != 0) throw_last_failure();
+  static auto* const renaming = new std::mutex;  // a rename has its file open, which would fail another over it
+  const std::lock_guard lock(*renaming);
+  _futime(descriptor, nullptr);  // the flush may have been long
   _close(std::exchange(descriptor, -1));
-  try {
-    std::filesystem::rename(from, to);
-  } catch (const std::filesystem::filesystem_error&) {
-    remove_unless_held(from);
-    throw;
-  }
+  std::error_code error;
+  std::filesystem::rename(from, to, error);
+  if (!error) return;
+  _wunlink(from.c_str());
+  const bool denied = error == std::errc::permission_denied;
+  throw FileError(error.message() + (denied ? ": Windows replaces no file that a program has open" : ""));
 }
 
 #else

@@ -44,4 +44,13 @@ TEST_CASE("a reader keeps the file that it checked, though a save replaces it") 
   save_safetensors(folder / "x", {{"another", array({7.0F})}});
   CHECK(reader.load("a", i64).to_vector<int>() == std::vector{1, 2});
 }
+#else
+TEST_CASE("a reader keeps the file that it checked, and a save over it is refused meanwhile") {
+  const Folder folder;
+  save_safetensors(folder / "x", {{"a", array({1, 2})}});
+  detail::SafetensorsReader reader(folder / "x");
+  CHECK(contains(message_of<FileError>([&] { save_safetensors(folder / "x", {}); }), "has open"));
+  CHECK(reader.load("a", i64).to_vector<int>() == std::vector{1, 2});
+  CHECK(std::distance(std::filesystem::directory_iterator(folder.path), {}) == 1);
+}
 #endif

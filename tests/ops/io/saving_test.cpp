@@ -1,4 +1,5 @@
 // What a save does to the file that it replaces, and what it leaves when it is cut off.
+#include <array>
 #include <future>
 #include <kiln/kiln.hpp>
 #include <runtime/host/user_file.hpp>
@@ -56,14 +57,19 @@ int64_t files_in(const Folder& folder) { return std::distance(fs::directory_iter
 TEST_CASE("no save replaces a read-only file, directly or through a link") {
   const Folder folder;
   fs::permissions(folder.write("old", "precious"), fs::perms::owner_read | fs::perms::group_read);
+#ifdef _WIN32  // where links need a privilege
+  const std::array names{"old"};
+#else
+  const std::array names{"old", "link"};
   fs::create_symlink("old", folder / "link");
+#endif
   for (const Save& save : every_save()) {
-    for (const char* name : {"old", "link"}) {
+    for (const char* name : names) {
       CHECK(contains(message_of<FileError>([&] { save(folder / name); }), "read-only"));
     }
   }
   CHECK(folder.read("old") == "precious");
-  CHECK(files_in(folder) == 2);
+  CHECK(files_in(folder) == std::ssize(names));
 }
 
 TEST_CASE("saves of one file by many threads all succeed, and one of them stands", "[threads]") {
@@ -81,7 +87,11 @@ TEST_CASE("saves of one file by many threads all succeed, and one of them stands
 
 TEST_CASE("a save leaves alone one that is under way") {
   const Folder folder;
+#ifdef _WIN32  // whose limit is on the whole path
+  const std::string name(258 - folder.path.native().size(), 'n');
+#else
   const std::string name(250, 'n');  // with no room for a suffix
+#endif
   save_text(folder / name, "outer", [&] {
     save_text(folder / name, "inner");
     CHECK(folder.read(name) == "inner");
@@ -89,6 +99,20 @@ TEST_CASE("a save leaves alone one that is under way") {
   CHECK(folder.read(name) == "outer");
   CHECK(files_in(folder) == 1);
 }
+
+#ifdef _WIN32
+TEST_CASE("a save clears a closed partial file only when its own save cannot be about to rename it") {
+  const Folder folder;
+  fs::path partial;
+  save_text(folder / "x", "old", [&] { partial = fs::directory_iterator(folder.path)->path(); });
+  overwrite(partial, "another's");
+  save_text(folder / "x", "new");
+  CHECK(contents_of(partial) == "another's");
+  fs::last_write_time(partial, fs::file_time_type::clock::now() - std::chrono::minutes(2));
+  save_text(folder / "x", "newer");
+  CHECK(files_in(folder) == 1);
+}
+#endif
 
 #ifdef __linux__
 
