@@ -1,6 +1,20 @@
 // Kiln: lazy arrays that fuse into few OpenCL kernels. This is the one header that programs include.
 #pragma once
 
+// <windows.h> makes macros of these names.
+#ifdef _WIN32
+#pragma push_macro("min")
+#pragma push_macro("max")
+#pragma push_macro("near")
+#pragma push_macro("far")
+#pragma push_macro("small")
+#undef min
+#undef max
+#undef near
+#undef far
+#undef small
+#endif
+
 #include "compiler/base/error.hpp"
 #include "compiler/base/format.hpp"
 #include "compiler/base/version.hpp"
@@ -64,4 +78,12 @@
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
+#endif
+
+#ifdef _WIN32
+#pragma pop_macro("min")
+#pragma pop_macro("max")
+#pragma pop_macro("near")
+#pragma pop_macro("far")
+#pragma pop_macro("small")
 #endif
