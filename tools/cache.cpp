@@ -2,6 +2,7 @@
 #include <fmt/chrono.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <kiln/kiln.hpp>
 #include <ostream>
 #include <runtime/cache_admin/disk_cache.hpp>
@@ -11,6 +12,11 @@
 #include <runtime/host/user_file.hpp>
 #include <runtime/settings/settings.hpp>
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
 #include "commands.hpp"
 #include "json.hpp"
 
@@ -18,7 +24,7 @@ namespace kiln::tool {
 namespace {
 
 using cache::Entry;
-using detail::format_bytes, detail::format_seconds, detail::printable;
+using detail::format_bytes, detail::format_seconds, detail::path_from_text, detail::printable, detail::text_of;
 
 using Entries = std::vector<Entry>;
 
@@ -128,13 +134,17 @@ void show_kernel(const std::string& id, bool json) {
 
 void write_binary(const std::string& id, const std::string& file) {
   const std::string binary = cache::binary(cache::find(id));
-  if (file.empty() || file == "-") return fmt::print("{}", binary);
-  detail::write_output(file, [&](std::ostream& out) { out << binary; });
+  if (!file.empty() && file != "-")
+    return detail::write_output(path_from_text(file), [&](std::ostream& out) { out << binary; });
+#ifdef _WIN32
+  _setmode(_fileno(stdout), _O_BINARY);
+#endif
+  fmt::print("{}", binary);
 }
 
 void show_usage(bool json) {
   const cache::Usage usage = cache::usage();
-  const std::string path = cache_dir().value_or("").string();
+  const std::string path = text_of(cache_dir().value_or(""));
   std::map<std::string, int64_t> by_device;
   int64_t loads = 0;
   double compiling = 0, saved = 0;
@@ -164,14 +174,14 @@ void show_usage(bool json) {
 
 void show_path() {
   const auto folder = cache_dir();
-  fmt::print("{}\n", folder ? folder->string() : "off");
+  fmt::print("{}\n", folder ? text_of(*folder) : "off");
 }
 
 void verify_cache(bool json) {
   const std::vector<cache::Damage> damage = cache::verify();
   Json all = Json::array();
   for (const auto& [file, what] : damage) {
-    json ? all.push_back({{"file", file.string()}, {"what", what}}) : fmt::print("{} {}\n", file.string(), what);
+    json ? all.push_back({{"file", text_of(file)}, {"what", what}}) : fmt::print("{} {}\n", text_of(file), what);
   }
   if (json) print_json(all);
   if (!damage.empty()) {
@@ -190,11 +200,13 @@ void prune_cache(const std::optional<std::string>& size, std::optional<double> u
 
 void clear_cache() { print_removed(cache::clear()); }
 
-void export_cache(const std::string& file) { fmt::print("Exported {} kernels.\n", cache::export_to(file)); }
+void export_cache(const std::string& file) {
+  fmt::print("Exported {} kernels.\n", cache::export_to(path_from_text(file)));
+}
 
 void import_cache(const std::string& file, const std::string& device) {
   if (!device.empty()) set_device(device);
-  const cache::Imported imported = cache::import_from(file);
+  const cache::Imported imported = cache::import_from(path_from_text(file));
   fmt::print("Copied {} kernels, and built {} from their source.\n", imported.copied, imported.built);
   if (imported.skipped > 0) fmt::print("{} do not build on {}.\n", imported.skipped, current_device().name());
 }

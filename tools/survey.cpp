@@ -6,6 +6,7 @@
 #include <ops/core/primitives.hpp>
 #include <random>
 #include <runtime/eval/evaluate.hpp>
+#include <runtime/host/text.hpp>
 #include <runtime/host/user_file.hpp>
 #include <runtime/profile/stage.hpp>
 
@@ -227,7 +228,7 @@ Json table_as_json() {
 
 void survey_tiles(const SurveyOptions& options, const std::string& device) {
   const int64_t start = detail::now_nanoseconds();
-  detail::check_output(options.file);
+  detail::check_output(detail::path_from_text(options.file));
   if (!device.empty()) set_device(device);
   const DeviceInfo info = current_device().info();
   const Target& target = detail::current_context().target();
@@ -252,7 +253,7 @@ void survey_tiles(const SurveyOptions& options, const std::string& device) {
     }
     std::fflush(stdout);
     // Each time, so that a run which is cut short leaves what it has.
-    detail::write_file(options.file, [&](std::ostream& out) { out << survey << '\n'; });
+    detail::write_file(detail::path_from_text(options.file), [&](std::ostream& out) { out << survey << '\n'; });
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../../runtime/host/text.hpp"
 #include "../../runtime/host/user_file.hpp"
 #include "shards.hpp"
 #include "stored_array.hpp"
@@ -18,14 +19,12 @@ inline constexpr int64_t max_index_bytes = 100'000'000;  // as for a header
 inline constexpr int max_depth = 32;
 inline constexpr std::string_view file_suffix = ".safetensors", index_suffix = ".safetensors.index.json";
 
-inline fs::path path_of(std::string_view name) { return std::u8string(name.begin(), name.end()); }
-
 /// An index comes with a download, and must not lead to the user's other files.
 inline fs::path shard_path(const std::string& name) {
   constexpr size_t longest = 1024;
   const bool plain = !name.empty() && name.size() <= longest &&
                      std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == '\\' || c == ':'; });
-  const fs::path path = plain ? path_of(name) : fs::path();
+  const fs::path path = plain ? path_from_text(name) : fs::path();
   if (!plain || path.has_root_path() || std::find(path.begin(), path.end(), "..") != path.end()) {
     throw FileError(fmt::format("the shard {} is not a file within the index's folder", excerpt(name)));
   }
@@ -48,8 +47,7 @@ inline std::vector<std::string> names_ending(const fs::path& folder, std::string
   std::vector<std::string> names;
   with_path("load", folder, [&] {
     for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      const std::u8string text = entry.path().filename().u8string();
-      std::string name(text.begin(), text.end());
+      std::string name = text_of(entry.path().filename());
       if (name.ends_with(suffix) && !name.starts_with('.')) names.push_back(std::move(name));
     }
   });
@@ -75,10 +73,10 @@ inline std::vector<Shard> in_folder(const fs::path& folder) {
   const auto indexes = names_ending(folder, index_suffix), files = names_ending(folder, file_suffix);
   if (indexes.size() > 1) throw_ambiguous(folder, indexes[0], indexes[1]);
   if (indexes.size() == 1) {
-    std::vector<Shard> shards = indexed(folder / path_of(indexes[0]));
+    std::vector<Shard> shards = indexed(folder / path_from_text(indexes[0]));
     // A model that is saved again as one file leaves its old index and shards behind.
     const std::string whole = indexes[0].substr(0, indexes[0].size() - index_suffix.size()).append(file_suffix);
-    if (std::ranges::count(files, whole) > std::ranges::count(shards, folder / path_of(whole), &Shard::path)) {
+    if (std::ranges::count(files, whole) > std::ranges::count(shards, folder / path_from_text(whole), &Shard::path)) {
       throw_ambiguous(folder, indexes[0], whole);
     }
     return shards;
@@ -97,7 +95,7 @@ inline std::vector<Shard> in_folder(const fs::path& folder) {
   }
   std::vector<Shard> shards;
   shards.reserve(files.size());
-  for (const std::string& file : files) shards.push_back({folder / path_of(file), std::nullopt});
+  for (const std::string& file : files) shards.push_back({folder / path_from_text(file), std::nullopt});
   return shards;
 }
 

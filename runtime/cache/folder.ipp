@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "../host/digest.hpp"
+#include "../host/text.hpp"
 #include "../settings/settings.hpp"
 #include "folder.hpp"
 #include "tally.hpp"
@@ -20,8 +21,7 @@ inline std::string seal_line(std::string_view kind, std::string_view payload) {
 }
 
 inline std::optional<CacheFile> own_file(const std::filesystem::directory_entry& entry) {
-  const std::u8string letters = entry.path().filename().u8string();
-  const std::string name(letters.begin(), letters.end());
+  const std::string name = text_of(entry.path().filename());
   const std::string id = name.substr(0, name.find('.')), kind = name.substr(name.rfind('.') + 1);
   const bool whole = (kind == "kernel" || kind == "program" || kind == "setting") && name == id + '.' + kind;
   if (!is_digest(id) || !(whole || kind == "partial")) return std::nullopt;

@@ -125,7 +125,7 @@ KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
 
   const auto folder = CacheFolder::open();
   const auto require_written = [&](bool written) {
-    if (!written) throw FileError(fmt::format("cannot write to the cache in '{}'.", destination.string()));
+    if (!written) throw FileError(fmt::format("cannot write to the cache in '{}'.", text_of(destination)));
   };
   require_written(folder.has_value());
   Imported imported;

@@ -7,6 +7,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../cache/tally.hpp"
+#include "../host/text.hpp"
 #include "../opencl/program.hpp"
 #include "disk_cache.hpp"
 #include "survey.hpp"
@@ -48,7 +49,7 @@ cache::Usage remove_if(const std::vector<CacheFile>& files, Doomed doomed) {
     if (!doomed(file)) continue;
     std::error_code error;
     if (std::filesystem::remove(file.path, error)) count(removed, file);
-    if (error) throw FileError(fmt::format("cannot remove '{}': {}.", file.path.string(), error.message()));
+    if (error) throw FileError(fmt::format("cannot remove '{}': {}.", text_of(file.path), error.message()));
   }
   return removed;
 }

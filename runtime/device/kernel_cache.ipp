@@ -28,7 +28,7 @@ inline void announce(const KernelSource& source, std::string_view id, std::strin
 
 inline void store(const CacheFolder& folder, const std::string& program, std::vector<CacheEntry> entries) {
   const std::string id = digest({program});
-  if (!folder.write(id, "program", program)) throw FileError(fmt::format("cannot write to {}", folder.path().string()));
+  if (!folder.write(id, "program", program)) throw FileError(fmt::format("cannot write to {}", text_of(folder.path())));
   for (CacheEntry& entry : entries) {
     entry.program = id;
     write_entry(folder, entry);

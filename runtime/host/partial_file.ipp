@@ -10,6 +10,7 @@
 #include "digest.hpp"
 #include "file_system.hpp"
 #include "partial_file.hpp"
+#include "text.hpp"
 
 namespace kiln::detail {
 namespace partial_file {
@@ -25,9 +26,7 @@ inline fs::path behind_links(fs::path path) {
 }
 
 inline fs::path slot_path(const fs::path& target, int slot) {
-  const std::u8string name = target.filename().u8string();
-  return target.parent_path() /
-         fmt::format(".kiln-{:.16}-{}.partial", digest({std::string(name.begin(), name.end())}), slot);
+  return target.parent_path() / fmt::format(".kiln-{:.16}-{}.partial", digest({text_of(target.filename())}), slot);
 }
 
 /// A save takes the lowest free slot, so a long run of free ones has none in use behind it.

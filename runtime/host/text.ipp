@@ -61,6 +61,15 @@ KILN_INLINE std::string lower_case(std::string_view text) {
   return lower;
 }
 
+KILN_INLINE std::filesystem::path path_from_text(std::string_view text) {
+  return std::u8string(text.begin(), text.end());
+}
+
+KILN_INLINE std::string text_of(const std::filesystem::path& path) {
+  const std::u8string letters = path.u8string();
+  return {letters.begin(), letters.end()};
+}
+
 KILN_INLINE std::string printable(std::string_view text) {
   std::string shown;
   for (const char letter : text) {

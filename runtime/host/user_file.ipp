@@ -9,13 +9,13 @@
 #include "../../compiler/base/error.hpp"
 #include "file_system.hpp"
 #include "partial_file.hpp"
+#include "text.hpp"
 #include "user_file.hpp"
 
 namespace kiln::detail {
 
 KILN_INLINE void throw_file_error(std::string_view verb, const std::filesystem::path& path, std::string_view cause) {
-  const std::u8string name = path.u8string();
-  throw FileError(fmt::format("cannot {} \"{}\": {}", verb, std::string(name.begin(), name.end()), cause));
+  throw FileError(fmt::format("cannot {} \"{}\": {}", verb, text_of(path), cause));
 }
 
 KILN_INLINE void with_path(std::string_view verb, const std::filesystem::path& path,

@@ -9,6 +9,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../host/fork.hpp"
+#include "../host/text.hpp"
 #include "../host/user_file.hpp"
 #include "../opencl/open_queues.hpp"
 #include "../settings/settings.hpp"
@@ -60,7 +61,8 @@ inline void report_at_exit(std::string_view what, std::string_view destination) 
   if (destination != "0" && destination != "1") {
     // The program may change its directory, and should not learn only at its end that the file cannot be written.
     try {
-      with_path("save", destination, [&] { file = std::filesystem::absolute(destination); });
+      file = path_from_text(destination);
+      with_path("save", file, [&] { file = std::filesystem::absolute(file); });
       check_output(file);
     } catch (const FileError& fault) {
       throw FileError(fmt::format("{} takes 1, or a file for the trace: {}", what, fault.what()));

@@ -54,7 +54,7 @@ KILN_INLINE bool self_test_enabled();
 KILN_INLINE void set_strict_builds(bool strict);
 KILN_INLINE bool strict_builds();
 
-/// The value of an environment variable; an empty one counts as unset.
+/// The value of an environment variable, on Windows in UTF-8; an empty one counts as unset.
 KILN_INLINE std::optional<std::string> environment(const char* name);
 
 }  // namespace detail

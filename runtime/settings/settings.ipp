@@ -24,15 +24,16 @@ inline std::optional<std::filesystem::path> anchored(const std::optional<std::fi
 }
 
 inline std::optional<std::filesystem::path> initial_cache_dir() {
-  using std::filesystem::path;
-  if (const auto named = environment("KILN_CACHE_DIR")) return *named == "off" ? std::nullopt : anchored(*named);
+  if (const auto named = environment("KILN_CACHE_DIR"))
+    return *named == "off" ? std::nullopt : anchored(path_from_text(*named));
 #if defined(_WIN32)
-  if (const auto local = environment("LOCALAPPDATA")) return path(*local) / "kiln";
+  if (const auto local = environment("LOCALAPPDATA")) return path_from_text(*local) / "kiln";
 #elif defined(__APPLE__)
-  if (const auto home = environment("HOME")) return path(*home) / "Library/Caches/kiln";
+  if (const auto home = environment("HOME")) return path_from_text(*home) / "Library/Caches/kiln";
 #else
-  if (const path caches = environment("XDG_CACHE_HOME").value_or(""); caches.is_absolute()) return caches / "kiln";
-  if (const auto home = environment("HOME")) return path(*home) / ".cache/kiln";
+  if (const auto caches = path_from_text(environment("XDG_CACHE_HOME").value_or("")); caches.is_absolute())
+    return caches / "kiln";
+  if (const auto home = environment("HOME")) return path_from_text(*home) / ".cache/kiln";
 #endif
   return std::nullopt;
 }
@@ -148,9 +149,15 @@ KILN_INLINE void set_strict_builds(bool strict) { settings::values().strict_buil
 KILN_INLINE bool strict_builds() { return settings::values().strict_builds; }
 
 KILN_INLINE std::optional<std::string> environment(const char* name) {
+#ifdef _WIN32  // whose getenv() loses what the user's code page lacks
+  const wchar_t* value = _wgetenv(path_from_text(name).c_str());
+  if (value == nullptr || *value == L'\0') return std::nullopt;
+  return text_of(value);
+#else
   const char* value = std::getenv(name);
   if (value == nullptr || *value == '\0') return std::nullopt;
   return value;
+#endif
 }
 
 }  // namespace detail

@@ -3,6 +3,7 @@
 #include <kiln/kiln.hpp>
 #include <nlohmann/json.hpp>
 #include <runtime/cache_admin/survey.hpp>
+#include <runtime/host/text.hpp>
 #include <thread>
 
 #include "../support/catch.hpp"
@@ -68,6 +69,7 @@ TEST_CASE("a global array and queued work do not spoil the exit") {
   CHECK(outcome.out + outcome.err == "");
 }
 
+#ifndef _WIN32
 TEST_CASE("the child of a fork exits without waiting for its parent's work") {
   if (current_device().info().platform.starts_with("Intel")) return skip("the exit handler of Intel's driver waits");
   CHECK(run({KILN_CHILD, "fork"}).status == 0);
@@ -78,6 +80,7 @@ TEST_CASE("the child of a fork is refused once a driver has started") {
   CHECK(outcome.status == 0);
   CHECK(contains(outcome.out, "in the child of a fork()"));
 }
+#endif
 
 // A sanitizer cannot live under such a limit.
 #if defined(__linux__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
@@ -145,6 +148,20 @@ TEST_CASE("a relative XDG_CACHE_HOME is ignored") {
   CHECK(std::filesystem::exists(home.path / ".cache/kiln"));
 }
 #endif
+
+TEST_CASE("the environment may name folders in any script") {
+  const ScratchFolder scratch;
+  const auto folder = scratch.path / u8"Zoë 模型";
+  std::filesystem::create_directory(folder);
+  const std::string name = detail::text_of(folder);
+  CHECK(run({"KILN_CACHE_DIR=" + name, "KILN_PROFILE=" + name + "/trace", KILN_CHILD, "compute"}).status == 0);
+  CHECK_FALSE(detail::CacheFolder(folder).files().empty());
+  CHECK(contains(contents_of(folder / "trace"), "traceEvents"));
+#ifdef _WIN32
+  CHECK(run({"KILN_CACHE_DIR=", "LOCALAPPDATA=" + name, KILN_CHILD, "compute"}).status == 0);
+  CHECK_FALSE(detail::CacheFolder(folder / "kiln").files().empty());
+#endif
+}
 
 TEST_CASE("KILN_LOG=passes prints the form after each pass that changed it") {
   const std::string log = run({"KILN_LOG=passes", KILN_CHILD, "compute"}).err;
@@ -241,8 +258,9 @@ TEST_CASE("kiln cache shows and looks after what a program built") {
   CHECK(contains(cache({"stats"}).out, "2 kernels in 1 programs"));
   CHECK(cache({"path"}).out == folder.path.string() + '\n');
 
-  const std::string archive = (folder.path / "warm").string();
+  const std::string archive = detail::text_of(folder.path / u8"wärme 热");
   CHECK(cache({"export", archive}).status == 0);
+  CHECK(std::filesystem::exists(detail::path_from_text(archive)));
   CHECK(cache({"verify"}).status == 0);
   overwrite(detail::CacheFolder(folder.path).path_of(first, "kernel"), "");
   CHECK(cache({"verify"}).status == 1);
@@ -263,9 +281,18 @@ TEST_CASE("kiln cache shows and looks after what a program built") {
 
 TEST_CASE("kiln profile passes on the program's arguments and status") {
   CHECK(contains(run({KILN_COMMAND, "profile", "--", KILN_CHILD, "compute"}).err, "Bound by"));
+  const ScratchFolder folder;
+  const auto trace = folder.path / u8"Zoë 模型";
+  CHECK(run({KILN_COMMAND, "profile", "--trace", detail::text_of(trace), "--", KILN_CHILD, "compute"}).status == 0);
+  CHECK(contains(contents_of(trace), "traceEvents"));
+  const Outcome echo = run({KILN_COMMAND, "profile", "--", KILN_CHILD, "echo", "a b", "", "c\\d"});
+  CHECK(echo.out == "a b||c\\d|");
+  CHECK(echo.status == 5);
+#ifndef _WIN32
   CHECK(run({KILN_COMMAND, "profile", "--", "printf", "%s|", "[a,b]", "--help", "$HOME; x"}).out ==
         "[a,b]|--help|$HOME; x|");
   CHECK(run({KILN_COMMAND, "profile", "--", "sh", "-c", "exit 7"}).status == 7);
+#endif
   CHECK(contains(run({KILN_COMMAND, "profile", "--", "no such program"}).err, "cannot run 'no such program'"));
 }
 

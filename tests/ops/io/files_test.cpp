@@ -176,6 +176,18 @@ TEST_CASE("a failed save leaves the old file whole, and nothing else") {
   CHECK(std::distance(fs::directory_iterator(folder.path), {}) == 1);
 }
 
+TEST_CASE("a file may be named in any script, and an error spells the name") {
+  const Folder folder;
+  const fs::path path = folder.path / u8"Zoë 模型";
+  CHECK(contains(message_of<FileError>([&] { load_npy(path); }), "Zoë 模型"));
+  for (const int value : {1, 2}) {
+    save_npy(path, array({value}));
+    CHECK(load_npy(path).item<int>() == value);
+  }
+  CHECK(fs::directory_iterator(folder.path)->path() == path);
+}
+
+#ifndef _WIN32  // where links need a privilege, and permissions are the folder's
 TEST_CASE("a save follows a link and keeps permissions") {
   const Folder folder;
   const auto private_file = fs::perms::owner_read | fs::perms::owner_write;
@@ -186,6 +198,7 @@ TEST_CASE("a save follows a link and keeps permissions") {
   CHECK(folder.read("real") == numpy_file("vector"));
   CHECK(fs::status(folder / "real").permissions() == private_file);
 }
+#endif
 
 TEST_CASE("files for tests/fixtures/read_back.py", "[.export]") {
   const nn::StateDict typed = Fixture("files").under("typed");
