@@ -10,7 +10,7 @@ struct Target {
   bool gpu = true;             // GPU code shapes: many small work-items. Otherwise few, with loops and wide vectors
   bool own_math = false;       // the driver's builtins are slow, or give other bits at another vector width
   bool f64 = true;             // double precision exists
-  bool fma = true;             // the hardware has it for f32. An emulated one is a hundred times as slow
+  bool fma = true;             // the hardware has it for f32. An emulated one is many times as slow
   bool half_builtins = false;  // vload_half and vstore_half_rte passed their probe
   bool sub_groups = false;     // so did shuffles within a sub-group
   int ptx = 0;                 // the compute capability (90 for 9.0) where inline PTX passed its probe; else 0

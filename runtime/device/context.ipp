@@ -39,6 +39,7 @@ inline void wait(const Context::State& state) {
 KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view narrowing)
     : device(device),
       queue(std::move(opened)),
+      understates_groups(compute_capability(queue.device) != 0),
       builder(queue),
       waking(wake_compiler(queue, builder, device.info())),
       target(probed_target(queue, device.info(), narrowing)),
@@ -121,9 +122,8 @@ KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<cons
   }
 }
 
-// NVIDIA states 256 for kernels that run with 1024.
 KILN_INLINE int Context::largest_group(const Kernel& kernel) const {
-  if (compute_capability(record_.id) != 0) return target_.max_group_size;
+  if (state().understates_groups) return target_.max_group_size;
   return static_cast<int>(
       std::clamp<size_t>(largest_group_of(kernel.handle.get(), record_.id), 1, target_.max_group_size));
 }

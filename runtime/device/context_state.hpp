@@ -23,6 +23,7 @@ struct Context::State {
   const Device device;
   const bool gated = is_pocl(device.info().platform);  // see pocl_gate.hpp
   const Queue queue;
+  const bool understates_groups;  // NVIDIA states 256 work-items for kernels that run with 1024
   const ProgramBuilder builder;
   const std::shared_future<void> waking;  // see wake_compiler()
   const Target target;
