@@ -60,6 +60,6 @@ function(kiln_add_page page)
   endif()
 endfunction()
 
-foreach(page README docs/tutorial docs/custom docs/interop docs/networks docs/files)
+foreach(page README docs/tutorial docs/custom docs/interop docs/networks docs/training docs/files)
   kiln_add_page(${PROJECT_SOURCE_DIR}/${page}.md)
 endforeach()
