@@ -1,5 +1,5 @@
-# find_package(kiln CONFIG) gives kiln::kiln (header-only) and kiln::compiled; and kiln::npz where libzip is found,
-# which `COMPONENTS npz` insists on.
+# find_package(kiln CONFIG) gives kiln::kiln (header-only) and kiln::compiled; and each optional part whose
+# dependency is found. `COMPONENTS npz`, for one, insists on that part.
 
 include(CMakeFindDependencyMacro)
 find_dependency(OpenCL)
@@ -19,10 +19,12 @@ if(NOT TARGET kiln::kiln)
   target_include_directories(kiln::kiln INTERFACE ${KILN_XXHASH_INCLUDE_DIR})
 endif()
 
-include(${CMAKE_CURRENT_LIST_DIR}/npz.cmake)
-if(NOT kiln_npz_FOUND AND kiln_FIND_REQUIRED_npz)
-  set(kiln_FOUND FALSE)
-  set(kiln_NOT_FOUND_MESSAGE "${kiln_npz_ADVICE}")
-elseif(NOT kiln_npz_FOUND AND NOT kiln_FIND_QUIETLY)
-  message(STATUS "${kiln_npz_ADVICE} All else works without it.")
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/optional.cmake)
+foreach(kiln_part IN LISTS kiln_optional_parts)
+  if(NOT kiln_${kiln_part}_FOUND AND kiln_FIND_REQUIRED_${kiln_part})
+    set(kiln_FOUND FALSE)
+    string(APPEND kiln_NOT_FOUND_MESSAGE "${kiln_${kiln_part}_ADVICE}\n")
+  elseif(NOT kiln_${kiln_part}_FOUND AND NOT kiln_FIND_QUIETLY)
+    message(STATUS "${kiln_${kiln_part}_ADVICE} All else works without it.")
+  endif()
+endforeach()

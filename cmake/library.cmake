@@ -1,4 +1,4 @@
-# The targets kiln::kiln (header-only) and kiln::compiled (the same sources, built once), and the optional kiln::npz.
+# The targets kiln::kiln (header-only) and kiln::compiled (the same sources, built once), and the optional parts.
 
 find_package(OpenCL REQUIRED)
 find_package(fmt 9 REQUIRED)
@@ -56,9 +56,11 @@ if(NOT PROJECT_IS_TOP_LEVEL AND NOT KILN_INSTALL)
   set_target_properties(kiln_compiled PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
-include(${CMAKE_CURRENT_LIST_DIR}/npz.cmake)
-if(NOT kiln_npz_FOUND AND PROJECT_IS_TOP_LEVEL)
-  message(NOTICE "${kiln_npz_ADVICE} All else is built without it.")
-elseif(NOT kiln_npz_FOUND)
-  message(STATUS "${kiln_npz_ADVICE} All else is built without it.")
-endif()
+include(${CMAKE_CURRENT_LIST_DIR}/optional.cmake)
+foreach(part IN LISTS kiln_optional_parts)
+  if(NOT kiln_${part}_FOUND AND PROJECT_IS_TOP_LEVEL)
+    message(NOTICE "${kiln_${part}_ADVICE} All else is built without it.")
+  elseif(NOT kiln_${part}_FOUND)
+    message(STATUS "${kiln_${part}_ADVICE} All else is built without it.")
+  endif()
+endforeach()

@@ -4,6 +4,7 @@
 # Cases tagged [oclgrind] run on that simulator too.
 # Cases tagged [tensor_cores] or [ptxas] need those, and so are a test of their own, which CTest can show as skipped.
 # A program with a line that starts "// Needs no device" runs with every OpenCL driver hidden.
+# A program that includes an optional part links it, and is skipped where that is missing.
 # A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
 
 find_package(Catch2 REQUIRED)
@@ -40,6 +41,22 @@ function(kiln_skip_test name lacking)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION Skipped)
 endfunction()
 
+# Builds `source`, with the optional parts that its `text` includes. If one of those is missing, a skipped test stands in.
+function(kiln_add_test_program name source text)
+  set(libraries kiln::compiled)
+  foreach(part IN LISTS kiln_optional_parts)
+    if(text MATCHES "#include <kiln/${part}.hpp>")
+      if(NOT kiln_${part}_FOUND)
+        kiln_skip_test(${name} ${kiln_${part}_NEEDS})
+        return()
+      endif()
+      list(APPEND libraries kiln::${part})
+    endif()
+  endforeach()
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${libraries})
+endfunction()
+
 # Runs a program's `cases` once more on a simulated device, with any further arguments as its environment. Oclgrind
 # reports races and stray accesses, but exits with 0; and it cannot run an inlined function with restrict parameters.
 find_program(KILN_OCLGRIND oclgrind)
@@ -59,10 +76,6 @@ include(standin/standin.cmake)
 add_custom_target(threads_tests)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cmake)
 list(FILTER test_files INCLUDE REGEX "\\.cpp$")
-if(NOT TARGET kiln::npz)
-  list(FILTER test_files EXCLUDE REGEX "/npz_test\\.cpp$")
-  kiln_skip_test(ops_npz_npz_test libzip)
-endif()
 if(NOT TARGET kiln_diagnosis)
   list(FILTER test_files EXCLUDE REGEX "^tools/")
 endif()
@@ -72,8 +85,12 @@ endif()
 foreach(file IN LISTS test_files)
   string(REGEX REPLACE "\\.cpp$" "" stem ${file})
   string(REPLACE "/" "_" name ${stem})
-  add_executable(${name} ${file})
-  target_link_libraries(${name} PRIVATE kiln::compiled kiln_test_main)
+  file(READ ${file} text)
+  kiln_add_test_program(${name} ${file} "${text}")
+  if(NOT TARGET ${name})
+    continue()
+  endif()
+  target_link_libraries(${name} PRIVATE kiln_test_main)
   kiln_add_test(${name} COMMAND ${name} "~[large]~[tensor_cores]~[ptxas]")
   foreach(need tensor_cores ptxas)
     file(STRINGS ${file} needed REGEX "\\[${need}\\]")

@@ -1,6 +1,6 @@
 # The target headers_alone compiles each header of the project as the first and only include of a file.
 # scripts/alone.py checks the same files in less time, and takes their flags from here.
-# It needs all that any header does: MPI, zlib, libzip and CLI11 too.
+# It needs all that any header does: MPI, zlib, CLI11 and the optional parts' dependencies too.
 
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/*.hpp)
 foreach(folder IN LISTS library_folders ITEMS bench examples tests tools)
@@ -15,5 +15,7 @@ foreach(header IN LISTS headers)
   file(CONFIGURE OUTPUT ${unit} CONTENT "#include <${header}>\n")
   target_sources(headers_alone PRIVATE ${unit})
 endforeach()
-target_link_libraries(headers_alone PRIVATE kiln::compiled Catch2::Catch2 $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>
-                      $<TARGET_NAME_IF_EXISTS:kiln::npz>)
+target_link_libraries(headers_alone PRIVATE kiln::compiled Catch2::Catch2 $<TARGET_NAME_IF_EXISTS:MPI::MPI_CXX>)
+foreach(part IN LISTS kiln_optional_parts)
+  target_link_libraries(headers_alone PRIVATE $<TARGET_NAME_IF_EXISTS:kiln::${part}>)
+endforeach()
