@@ -12,6 +12,7 @@
 #include "make_plan.hpp"
 #include "plan/assign_buffers.hpp"
 #include "rewrite/fold_by_rows.hpp"
+#include "rewrite/form_chains.hpp"
 #include "rewrite/lower_scans.hpp"
 #include "rewrite/merge_writes.hpp"
 #include "rewrite/postpone.hpp"
@@ -53,6 +54,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("lower_scans", lower_scans, target, options.fusion);
   passes.run("simplify", simplify);
   if (options.fusion) passes.run("merge_writes", merge_writes);
+  if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);
   passes.run("split_products", split_products, target);

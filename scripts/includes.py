@@ -8,7 +8,7 @@ from pathlib import Path
 
 FOLDERS = """
     compiler/base compiler/graph compiler/kernels compiler/kernels/product compiler/fuse compiler/loop
-    compiler/rewrite compiler/plan compiler/emit compiler/inspect compiler
+    compiler/chain compiler/rewrite compiler/plan compiler/emit compiler/inspect compiler
 
     runtime/host runtime/settings runtime/opencl runtime/profile runtime/cache runtime/device
     runtime/cache_admin runtime/eval runtime

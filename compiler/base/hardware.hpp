@@ -50,6 +50,9 @@ inline constexpr int multiply_turn_cycles = 6, load_turn_cycles = 40;
 /// made to suit the times of wgmma's tiles.
 inline constexpr double aligned_fetch_nanoseconds = 1.35, straddling_fetch_nanoseconds = 2.2;
 
+/// The multiply-adds of f16 or bf16 that its tensor cores reach in a cycle: two thirds of the data sheets' peak.
+constexpr int tensor_multiply_adds(const Target& target) { return target.wgmma ? 1400 : 700; }
+
 // ---- A CPU's core
 
 /// Its prefetcher stops at the end of a page, which has so many bytes on x86-64.
@@ -72,6 +75,15 @@ inline constexpr int least_cpu_share = 2048, most_cpu_share = 1 << 17;
 
 /// The f32 multiply-adds of a compute unit in a cycle: a warp's in each partition, or one vector's.
 constexpr int lanes(bool gpu) { return gpu ? partitions * warp : 16; }
+
+/// A compute unit's share of the bytes that memory moves in a cycle, from a copy on an H100 and on two cores of a Xeon.
+constexpr int memory_bytes_a_cycle(bool gpu) { return gpu ? 13 : 4; }
+
+/// Its share of the bytes that stay in a cache from one kernel to the next. Estimates.
+constexpr int cached_bytes(bool gpu) { return gpu ? 128 << 10 : 1 << 20; }
+
+/// Its share of an array so large that not to store it is worth some time. An estimate.
+inline constexpr int burdensome_bytes = 4 << 20;
 
 /// The nanoseconds in which a compute unit writes a partial sum, reads it again and adds it. An estimate.
 inline constexpr double partial_sum_nanoseconds = 0.2;

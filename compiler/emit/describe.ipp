@@ -53,6 +53,7 @@ inline std::string formulas(Writer& out, const Section& section) {
   }
   std::vector<std::string> bare, enclosed;
   std::string text;
+  auto read = section.reads.begin();
   for (const Instruction& instruction : section.code) {
     const std::vector<int>& operands = instruction.operands;
     const std::string arguments = listed(operands.size(), [&](int k) { return bare[operands[k]]; });
@@ -66,7 +67,8 @@ inline std::string formulas(Writer& out, const Section& section) {
         formula = fmt::format("{}[{}]", out.storage(instruction.access.value, false).pointer, arguments);
         break;
       case Code::product:
-        formula = fmt::format("product({}, {})", array_name(out, section.reads[0]), array_name(out, section.reads[1]));
+        formula = operands.empty() ? array_name(out, *read++) : arguments;
+        formula = fmt::format("product({}, {})", formula, array_name(out, *read++));
         break;
       case Code::store: text += fmt::format("{} = {}\n", array_name(out, instruction.access, true), arguments); break;
       default:

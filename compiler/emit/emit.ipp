@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "chain_kernel.hpp"
 #include "describe.hpp"
 #include "emit.hpp"
 #include "excerpt.hpp"
@@ -151,7 +152,7 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
   }
 }
 
-/// The result values of each routine and scan. Those that nothing uses are added, for they are written all the same.
+/// The result values of each routine, scan and chain. Those that nothing uses are added, for they are written all the same.
 inline std::map<int, std::vector<int>> results_by_hero(Graph& graph) {
   std::map<int, std::vector<int>> results;
   const int count = graph.size();
@@ -177,6 +178,9 @@ KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& s
       if (!section.code.empty()) stage.push_back(library.part_of(section));
     } else if (graph[section.hero].kind == Kind::scan) {
       launches.push_back(loop_launch(graph, graph[section.hero], results.at(section.hero), target));
+    } else if (graph[section.hero].kind == Kind::chain) {
+      for (Launch& launch : chain_launches(graph, section.hero, results.at(section.hero), target))
+        launches.push_back(std::move(launch));
     } else {
       emitting::add_routine(graph, section, library.routine_of(graph[section.hero]), results.at(section.hero),
                             launches);

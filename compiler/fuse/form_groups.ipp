@@ -95,7 +95,8 @@ class Grouper {
       case Kind::view: return start_group(id, facts_[id].output ? "an output" : "a view that strides cannot express");
       case Kind::place: return place_pieces(id);
       case Kind::routine:
-      case Kind::scan: return place_opaque(id);
+      case Kind::scan:
+      case Kind::chain: return place_opaque(id);
       case Kind::result: {
         share_loads(id);
         int& stage = state_.ready_stage[value.inputs[0]];
@@ -284,6 +285,7 @@ class Grouper {
     state_.groups[group].closed = true;
     std::span<const int> inputs = graph_[id].inputs;
     if (graph_[id].kind == Kind::routine) inputs = inputs.first(graph_[id].call().inputs.size());  // not its check
+    if (graph_[id].kind == Kind::chain) inputs = inputs.first(graph_[id].chain().arrays);
     for (const int input : inputs) state_.groups[group].reads.push_back(whole_buffer(input, group));
   }
 

@@ -29,7 +29,8 @@ enum class Kind : uint8_t {
   product,    // a Contraction of two inputs
   routine,    // a RoutineCall; its results are values of their own
   scan,       // a Loop; likewise
-  result,     // result `number` of a routine or a scan
+  chain,      // a ChainCall; likewise. Only the compiler makes one
+  result,     // result `number` of one of those three
 };
 
 /// Where a graph's input starts in a buffer. But for a whole buffer, that is known only when the plan runs, so that
@@ -71,6 +72,13 @@ struct Snippet {
 };
 
 struct Loop;
+struct Chain;
+
+struct ChainCall {
+  std::shared_ptr<const Chain> chain;
+  int arrays;  // so many inputs are read from memory, and the rest are scalars
+  std::vector<ArrayType> results;
+};
 
 /// What a value is, apart from its inputs. It has a size but no shape: a reshape computes nothing.
 struct Operation {
@@ -80,7 +88,7 @@ struct Operation {
   Size size = 1;
   uint64_t number = 0;
   std::variant<std::monostate, Window, Layout, Space, Placement, Check, std::shared_ptr<const Contraction>,
-               std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>>
+               std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>, std::shared_ptr<const ChainCall>>
       detail{};
 
   const Window& window() const { return std::get<Window>(detail); }
@@ -92,14 +100,15 @@ struct Operation {
   const RoutineCall& call() const { return *std::get<std::shared_ptr<const RoutineCall>>(detail); }
   const Snippet& snippet() const { return *std::get<std::shared_ptr<const Snippet>>(detail); }
   const Loop& loop() const { return *std::get<std::shared_ptr<const Loop>>(detail); }
+  const ChainCall& chain() const { return *std::get<std::shared_ptr<const ChainCall>>(detail); }
 
   Size bytes() const { return size * size_of(dtype); }
   /// Of a Graph's value: a buffer whose window starts at a place that is known only when the plan runs.
   bool floating() const { return kind == Kind::buffer && !window().whole; }
   bool has_base() const { return kind == Kind::place && placement().has_base; }
-  bool has_results() const { return kind == Kind::routine || kind == Kind::scan; }
+  bool has_results() const { return kind >= Kind::routine && kind < Kind::result; }
 
-  /// The result values of a routine or a scan.
+  /// The result values of a routine, a scan or a chain.
   KILN_INLINE std::vector<Operation> results() const;
 };
 

@@ -10,8 +10,8 @@ KILN_INLINE std::vector<Operation> Operation::results() const {
   const auto add = [&](DType type, Size elements) {
     all.push_back({.kind = Kind::result, .dtype = type, .size = elements, .number = all.size()});
   };
-  if (kind == Kind::routine) {
-    for (const ArrayType& type : call().results) add(type.dtype, type.shape.elements());
+  if (kind != Kind::scan) {
+    for (const ArrayType& type : kind == Kind::chain ? chain().results : call().results) add(type.dtype, type.shape.elements());
     return all;
   }
   const Loop& scan = loop();

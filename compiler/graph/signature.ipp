@@ -30,6 +30,7 @@ KILN_INLINE void Signature::add_operation(const Operation& operation) {
     case Kind::iota:
     case Kind::check:
     case Kind::reduce:
+    case Kind::chain:  // never taken for another
     case Kind::gather: break;
     case Kind::map:
       if (operation.op == Op::custom) add_bytes(operation.snippet().body.data(), operation.snippet().body.size());

@@ -6,6 +6,7 @@
 
 #include "../base/format.hpp"
 #include "../base/source_text.hpp"
+#include "../chain/chain.hpp"
 #include "../loop/schedule.hpp"
 #include "../plan/explain.hpp"
 #include "../plan/launch.hpp"
@@ -83,6 +84,12 @@ inline std::string operation_text(const Value& value) {
       return fmt::format("scan{}, {} steps{}, {} carried", inputs, loop.length, loop.reverse ? " in reverse" : "",
                          loop.carries);
     }
+    case Kind::chain: {
+      const Chain& chain = *value.chain().chain;
+      return fmt::format("chain{} over {}x{}x{} in tiles of {}x{}{}{}", inputs, chain.extent.batches, chain.extent.rows,
+                         chain.extent.columns, chain.tile.rows, chain.tile.columns, chain.online ? ", online" : "",
+                         chain.survey ? ", masked" : "");
+    }
     case Kind::result: return fmt::format("result {} of{}", value.number, inputs);
   }
   return {};
@@ -132,10 +139,16 @@ inline std::string instruction_text(const Instruction& instruction, size_t numbe
     case Code::apply: return fmt::format("{}{}{}", head, op, operands);
     case Code::gather: return fmt::format("{}gather {} at{}", head, access, operands);
     case Code::reduce: return fmt::format("{}reduce {}{}", head, op, operands);
-    case Code::product: return head + "product";
+    case Code::product: return head + "product" + operands;
     case Code::store: return fmt::format("store{} to {}", operands, access);
   }
   return {};
+}
+
+inline std::string code_text(const std::vector<Instruction>& code) {
+  std::string lines;
+  for (size_t k = 0; k < code.size(); ++k) lines += instruction_text(code[k], k) + "\n";
+  return lines;
 }
 
 inline std::string launches_text(const std::vector<Launch>& launches) {
@@ -163,6 +176,7 @@ KILN_INLINE std::string print(const Graph& graph) {
     const std::string type = value.has_results() ? "" : fmt::format("{}[{}] ", value.dtype, value.size);
     text += fmt::format("%{} = {}{}\n", id, type, printing::operation_text(value));
     if (value.kind == Kind::scan) text += printing::indented(printing::body_text(value.loop()));
+    if (value.kind == Kind::chain) text += printing::indented(printing::code_text(value.chain().chain->code));
   }
   return text + "outputs" + printing::names('%', graph.outputs) + "\n";
 }
@@ -192,7 +206,7 @@ KILN_INLINE std::string print(std::span<const Section> sections) {
     const Section& section = sections[number];
     std::string lines;
     for (const Access& access : section.reads) lines += "read " + printing::access_text(access) + "\n";
-    for (size_t k = 0; k < section.code.size(); ++k) lines += printing::instruction_text(section.code[k], k) + "\n";
+    lines += printing::code_text(section.code);
     text += printing::heading("section", number, section) + printing::indented(lines);
   }
   return text;

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "../chain/chain.hpp"
 #include "../loop/schedule.hpp"
 #include "site.hpp"
 #include "verify.hpp"
@@ -64,6 +65,7 @@ class GraphChecker {
       case Kind::product: return check_product(value);
       case Kind::routine: return check_routine(value);
       case Kind::scan: return value.loop().schedule ? check_scheduled(value) : check_scan(value);
+      case Kind::chain: return check_chain(value);
       case Kind::result: return check_result(value);
     }
   }
@@ -167,6 +169,31 @@ class GraphChecker {
       const Layout steps = repeated(Layout::strided(body.graph[inside].size, 1, start), loop.length, stride);
       require_type(input(value, k), body.graph[inside].dtype, input(value, k).size);
       require(stays_within(steps, input(value, k).size), "the steps of a scan must stay within its inputs");
+    }
+  }
+
+  void check_chain(const Value& value) const {
+    using Code = Instruction::Code;
+    const auto& [chain, arrays, results] = value.chain();
+    require(!chain->sources.empty() && chain->sinks.size() == results.size(),
+            "a chain must have a source, and a result for each sink");
+    const auto check_read = [&](const Access& access, DType dtype) {
+      require(access.value >= 0 && access.value < value.chain().arrays && input(value, access.value).dtype == dtype &&
+                  stays_within(access.layout, input(value, access.value).size),
+              "a chain must read within its arrays");
+    };
+    const auto check_operand = [&](const Chain::Operand& operand, Size lines) {
+      Access all = operand.batch;
+      all.layout.append({lines, operand.line_stride}), all.layout.append({operand.terms, operand.term_stride});
+      check_read(all, operand.dtype);
+    };
+    for (const Chain::Operand& operand : chain->row_operands) check_operand(operand, chain->extent.rows);
+    for (const Chain::Operand& operand : chain->column_operands) check_operand(operand, chain->extent.columns);
+    for (const Instruction& step : chain->code) {
+      if (step.code == Code::load) check_read(step.access, step.dtype);
+      require(step.code != Code::scalar || (step.access.value >= arrays && is_index(step.access.value, value.inputs) &&
+                                            input(value, step.access.value).kind == Kind::scalar),
+              "a chain's scalars must follow its arrays");
     }
   }
 

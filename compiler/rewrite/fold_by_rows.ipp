@@ -59,7 +59,7 @@ KILN_INLINE std::optional<Graph> fold_by_rows(const Graph& graph, const Target& 
       value.inputs = {copy.built.intern(std::move(each_row))};  // the program may have it too
       value.detail = row_folding::across(value.space(), rows);
     }
-    const bool scheduled = value.kind == Kind::scan;  // and so has no digest to be told apart by
+    const bool scheduled = value.kind == Kind::scan || value.kind == Kind::chain;  // with no digest to be told apart by
     copy.renamed[id] = scheduled ? copy.built.add_distinct(std::move(value)) : copy.built.intern(std::move(value));
   }
   return copy.finish();

@@ -42,6 +42,7 @@ class Walk {
     bool wanted = false;  // its value may be asked for again
     bool alive = false;   // it outlives the evaluation
     bool stored = false;
+    bool dear = false;  // it is stored if a lazy value needs it
   };
 
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.

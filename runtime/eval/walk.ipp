@@ -6,6 +6,7 @@
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/chain/middles.hpp"
 #include "run.hpp"
 #include "walk.hpp"
 
@@ -22,9 +23,11 @@ inline bool is_probe(const Node& view) {
   return source.kind() != Kind::iota && source.size() >= 4096 && view.size() <= source.size() / 256;
 }
 
-/// Whether such a value is stored if a lazy one needs it.
-inline bool is_dear(Kind kind) {
-  return kind == Kind::place || kind == Kind::reduce || kind == Kind::product || kind == Kind::result;
+/// A product that is much larger than its operands is not, for a chain may never have to store it.
+inline bool is_dear(const Node& node, const Context& context) {
+  const Kind kind = node.kind();
+  if (kind == Kind::product) return !may_start_chain(node.operation(), context.target());
+  return kind == Kind::place || kind == Kind::reduce || kind == Kind::result;
 }
 
 /// Whether leaving it lazy would store much more than itself, as a running total of products would.
@@ -110,7 +113,8 @@ KILN_INLINE void Walk::add_pending(Node& node) {
   if (kind == Kind::scalar) add_scalar(entry);
   if (kind == Kind::check) checks_.push_back(node.operation().check());
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
-  if (walking::is_dear(kind)) entry.kept = static_cast<float>(node.bytes());
+  entry.dear = walking::is_dear(node, *context_);
+  if (entry.dear) entry.kept = static_cast<float>(node.bytes());
   signature_.add(node.recipe->digest.low, node.recipe->digest.high);
   sign_edges(entry);
 }
@@ -212,7 +216,7 @@ KILN_INLINE void Walk::find_blockers() {
     if (entry.window >= 0) {
       const InputBuffer& input = buffers_[windows_[entry.window].buffer];
       if (input.base && !holder_of(*entry.node).buffer) entry.blocks = static_cast<float>((*input.buffer)->bytes);
-    } else if (!walking::is_dear(entry.node->kind()) && !entry.node->operation().has_results()) {
+    } else if (!entry.dear && !entry.node->operation().has_results()) {
       for (const NodeRef& input : entry.node->operands())
         entry.blocks = std::max(entry.blocks, entries_[input->index].blocks);
     }
@@ -228,6 +232,9 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
   if (entry.window >= 0) return false;
   if (entry.root) return true;
   switch (node.kind()) {
+    case Kind::product:
+      if (entry.dear) return entry.alive;
+      [[fallthrough]];
     case Kind::map:
     case Kind::gather: return entry.wanted && (node.computed_before || walking::keeps_much(entry, sparing));
     case Kind::scalar:

@@ -24,7 +24,8 @@ KILN_INLINE std::string program_text(const KernelSource& source);
 /// What the function of `sources[index]` is called in their program.
 KILN_INLINE std::string function_name(Sources sources, size_t index);
 
-/// PTX for sm_90 as PTX for sm_90a, with the instructions that were hidden behind "//sm_90a " laid bare.
+/// PTX for sm_90 as PTX for sm_90a, with the instructions that were hidden behind "//sm_90a " laid bare. A
+/// line "//maxnreg N" in a kernel becomes the directive that limits its registers, which OpenCL C cannot say.
 KILN_INLINE std::string retarget_to_sm_90a(std::string ptx);
 
 KILN_INLINE std::string binary_of(cl_program program);

@@ -83,6 +83,11 @@ KILN_INLINE std::string retarget_to_sm_90a(std::string ptx) {
   for (size_t at = 0; (at = ptx.find(prefix, at)) != std::string::npos;) {
     ptx.replace(at, prefix.size(), prefix.size(), ' ');
   }
+  for (size_t at = 0; (at = ptx.find("//maxnreg", at)) != std::string::npos; at = ptx.find('\n', at)) {
+    const std::string directive = " ." + ptx.substr(at + 2, ptx.find('\n', at) - at - 2);
+    ptx.insert(ptx.find(')', ptx.rfind(".entry", at)) + 1, directive);
+    at += directive.size();
+  }
   return ptx;
 }
 

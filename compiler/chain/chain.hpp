@@ -1,0 +1,138 @@
+// A chain of products: one kernel that goes over a matrix too large to be worth storing, a tile at a time.
+//
+//   sources                  code                        sinks
+//   s = a . b^T   ------>   element-wise, with   ------>  a fold along each row, or
+//   (few terms)             masks and biases              a product with a narrow matrix
+//
+// A work-group keeps some rows, and sweeps along the columns. A sweep down the program's columns is the same chain with
+// its operands exchanged, so "row" and "column" here are the sweep's.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "../base/linkage.hpp"
+#include "../fuse/section.hpp"
+
+namespace kiln::detail {
+
+struct Extent {
+  Size batches = 1, rows = 1, columns = 1;
+
+  Size elements() const { return batches * rows * columns; }
+  Extent turned() const { return {batches, columns, rows}; }
+  bool operator==(const Extent&) const = default;
+
+  /// Reads the matrices column by column.
+  Layout by_columns() const { return strided(rows * columns, 1, columns); }
+
+  /// Over [batches, columns, rows], as all of a chain's layouts are: a vector's lanes are rows.
+  KILN_INLINE Layout strided(Size batch, Size column, Size row) const;
+};
+
+/// How a chain's kernel shares out a tile.
+struct ChainTile {
+  enum class Unit : uint8_t { portable, mma, wgmma };
+  Unit unit;
+  int rows, columns;
+  int team;             // the work-items that share a row
+  int own_rows, width;  // each has so many vectors of so many rows
+  int resident = 1;     // the work-groups that are meant to fit a compute unit together
+
+  bool on_tensor_cores() const { return unit != Unit::portable; }
+  int threads() const { return rows / (own_rows * width) * team; }
+};
+
+struct Chain {
+  /// A batch of narrow matrices, with a line for each row or for each column.
+  struct Operand {
+    Access batch;  // of each matrix's first element
+    Size line_stride, term_stride;
+    int terms;
+    DType dtype;
+    bool aligned;  // each line is adjacent pieces of 16 bytes
+    bool operator==(const Operand&) const = default;
+  };
+
+  /// `step` is a product instruction with no operand.
+  struct Source {
+    int step, row_operand, column_operand;
+  };
+
+  /// `total` is a reduce instruction or, with a `factor`, a product instruction. Its operand is the term.
+  struct Sink {
+    int total;
+    int factor = -1;        // a column operand
+    bool rescaled = false;  // its terms are in proportion to exp(-shift)
+    int scale = -1;         // of a row's finished total, if it is rescaled
+    int store = -1;
+  };
+
+  /// Sums of exp(x - max(x)) need no sweep for the maximum first. They are taken against a shift that follows the
+  /// maximum so far, and shrink when that moves: Milakov and Gimelshein's online softmax.
+  struct Online {
+    int maximum;  // the sink
+    int shift;    // the step
+  };
+
+  /// What the masks make of whole tiles. A small kernel finds that out beforehand.
+  struct Survey {
+    /// A boolean is `truth`, or a float is 0.
+    struct Assumption {
+      int step;
+      bool truth;
+    };
+    std::vector<Instruction> code;  // the chain's, and then more
+    int dead = -1;                  // where this holds, an element adds nothing to any sink
+    int open = -1;                  // where this holds, so do the assumptions
+    std::vector<Assumption> assumptions{};
+    Size period = 1, repeats = 1;  // batch b has the masks of number b % period / repeats
+  };
+
+  Extent extent;
+  bool turned = false;       // its rows are the program's columns
+  bool approximate = false;  // it may multiply by reciprocals, and use the hardware's own functions on f16 and bf16
+  std::vector<Instruction> code{};  // an Access names an input of the chain, or for a store a result
+  std::vector<Operand> row_operands{}, column_operands{};
+  std::vector<Source> sources{};
+  std::vector<Sink> sinks{};
+  std::optional<Online> online{};
+  std::optional<Survey> survey{};
+  ChainTile tile{};
+
+  int term_of(const Sink& sink) const { return code[sink.total].operands[0]; }
+  Size jobs(const ChainTile& with) const { return extent.batches * ceil_div(extent.rows, with.rows); }
+};
+
+/// A layout of a chain, as the sum of a map of each coordinate. That of the batch holds the offset.
+struct Coordinates {
+  Layout batch, column, row;
+};
+KILN_INLINE std::optional<Coordinates> coordinates_of(const Layout& layout, const Extent& extent);
+
+/// What a step follows from.
+struct Reach {
+  bool rows = false, columns = false, memory = false, products = false;
+
+  bool everywhere() const { return rows && columns; }
+};
+KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, const Extent& extent);
+
+/// By step, whether one of `roots` needs it, without looking behind those that are `given`.
+KILN_INLINE std::vector<bool> cone_of(const std::vector<Instruction>& code, const std::vector<int>& roots,
+                                      const std::vector<int>& given = {});
+
+/// A step that is read from memory for a row or for a column alone, and so is worth keeping at hand.
+struct Held {
+  int step;
+  bool inverted;  // the elements are divided by it, and it is kept as its reciprocal
+  bool by_column;
+  bool operator==(const Held&) const = default;
+};
+KILN_INLINE std::vector<Held> held_by(const Chain& chain);
+
+/// Whether the step is a division that the kernel may do as a multiplication by what changes more seldom.
+KILN_INLINE bool multiplies_instead(const Chain& chain, const std::vector<Reach>& reaches, int step);
+
+}  // namespace kiln::detail

@@ -1,0 +1,179 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "../base/convert.hpp"
+#include "../base/hardware.hpp"
+#include "tiles.hpp"
+
+namespace kiln::detail {
+
+namespace chain_tiling {
+
+using Unit = ChainTile::Unit;
+
+// On an H200, several small work-groups that take turns are as quick as one whose warps have roles, and need no
+// barriers of their own: while one takes exponentials, another multiplies.
+inline constexpr auto tensor_tiles = std::to_array<ChainTile>({
+    {Unit::mma, 128, 128, 4, 2, 1, 2},
+    {Unit::mma, 128, 64, 4, 2, 1, 2},
+    {Unit::mma, 64, 64, 4, 2, 1, 3},
+    {Unit::mma, 64, 64, 4, 2, 1, 2},
+    {Unit::mma, 128, 64, 4, 2, 1, 1},
+    {Unit::mma, 64, 64, 4, 2, 1, 1},
+    {Unit::mma, 64, 32, 4, 2, 1, 1},
+});
+
+inline constexpr auto portable_tiles = std::to_array<ChainTile>({
+    {Unit::portable, 64, 64, 16, 1, 8, 2},
+    {Unit::portable, 64, 32, 8, 1, 4, 2},
+    {Unit::portable, 64, 32, 8, 1, 4},
+    {Unit::portable, 32, 32, 8, 1, 4},
+    {Unit::portable, 32, 16, 8, 1, 4},
+    {Unit::portable, 16, 16, 16, 1, 4},
+});
+
+// A work-item's registers for addresses, counters and the values in hand.
+inline constexpr int other_registers = 28;
+
+inline bool suits_tensor_cores(const Chain& chain, const Target& target) {
+  const DType dtype = chain.row_operands[0].dtype;
+  const auto alike = [&](const Chain::Operand& operand) { return operand.dtype == dtype; };
+  return target.ptx >= 80 && is_half(dtype) && std::ranges::all_of(chain.row_operands, alike) &&
+         std::ranges::all_of(chain.column_operands, alike);
+}
+
+inline int product_sinks(const Chain& chain) {
+  return static_cast<int>(std::ranges::count_if(chain.sinks, [](const Chain::Sink& sink) { return sink.factor >= 0; }));
+}
+
+inline int64_t local_bytes(const Chain& chain, const ChainTile& tile, const std::vector<Held>& held) {
+  const bool tensor = tile.on_tensor_cores();
+  int64_t bytes = tensor ? 1024 : tile.team == 1 ? 0 : 8 * tile.width * tile.threads();  // to align; to fold
+  for (const Chain::Operand& operand : chain.row_operands)
+    bytes += tile.rows * (tensor ? line_bytes(operand.terms, tile) : 4 * padded_terms(operand.terms, tile));
+  for (const Chain::Operand& operand : chain.column_operands)
+    bytes += (tensor ? 2 : 1) * tile.columns * line_bytes(operand.terms, tile);
+  if (tensor) return bytes + 16 * tile.columns * std::ranges::count(held, true, &Held::by_column);
+  return bytes + (tile.team == 1 ? 0 : 4 * product_sinks(chain) * tile.columns * (tile.rows + tile.width));
+}
+
+inline int registers(const Chain& chain, const ChainTile& tile, const std::vector<Held>& held) {
+  const int matrices = std::max(static_cast<int>(chain.sources.size()), product_sinks(chain));
+  int in_a_row = matrices * tile.columns / tile.team + static_cast<int>(std::ranges::count(held, false, &Held::by_column));
+  for (const Chain::Sink& sink : chain.sinks)
+    in_a_row += sink.factor < 0 ? 1 : own_features(chain.column_operands[sink.factor].terms, tile);
+  return in_a_row * tile.own_rows * tile.width;
+}
+
+inline bool fits(const Chain& chain, const ChainTile& tile, const std::vector<Held>& held, const Target& target) {
+  if (tile.threads() > target.max_group_size || tile.resident * local_bytes(chain, tile, held) > target.local_bytes)
+    return false;
+  if (!target.gpu) return true;
+  const int most = target.ptx > 0 ? register_limit(tile) - other_registers : 2 * hardware::sum_registers(target);
+  return registers(chain, tile, held) <= most;
+}
+
+/// A compute unit's multiply-adds in a cycle, as the ordinary products' kernels reach them.
+inline double product_rate(DType dtype, Precision precision, const Target& target) {
+  const double plain = 0.75 * (target.gpu ? 1 : 2) * hardware::lanes(target.gpu);
+  if (target.ptx < 80 || (dtype == f32 && precision == Precision::f32)) return plain;
+  return hardware::tensor_multiply_adds(target) / (is_half(dtype) ? 1.0 : precision == Precision::tf32 ? 2 : 6);
+}
+
+inline double chain_rate(const ChainTile& tile, const Target& target) {
+  if (tile.on_tensor_cores()) return hardware::tensor_multiply_adds(target);
+  const int unit = tile.own_rows * tile.width * std::min(tile.columns / tile.team, 4);  // each load serves more of a larger one
+  return product_rate(f32, Precision::f32, target) * (target.gpu ? unit / (unit + 12.0) : 1);
+}
+
+/// In sixteenths of a cycle of one compute unit, so that sizes can be multiplied by it.
+inline Size cost_of(Size elements, double cycles_each) { return work_of(elements, std::max<int64_t>(static_cast<int64_t>(1024 * cycles_each), 1)) / 64; }
+
+inline double code_cycles(const std::vector<Instruction>& code, const Target& target) {
+  double additions = 0;
+  for (const Instruction& step : code) additions += step.code == Instruction::Code::apply ? row_of(step.op).cost : 0;
+  return additions / 2 / hardware::lanes(target.gpu);
+}
+
+inline Size chain_cost(const Chain& chain, const Target& target) {
+  const ChainTile& tile = chain.tile;
+  int terms = 0;
+  for (const Chain::Source& source : chain.sources) terms += padded_terms(chain.row_operands[source.row_operand].terms, tile);
+  for (const Chain::Sink& sink : chain.sinks)
+    terms += sink.factor < 0 ? 0 : tile.team * own_features(chain.column_operands[sink.factor].terms, tile);
+  double cycles = terms / chain_rate(tile, target) + code_cycles(chain.code, target);
+  const std::vector<Reach> reaches = reaches_of(chain.code, chain.extent);
+  for (size_t id = 0; id < chain.code.size(); ++id) {  // a work-item's elements are scattered
+    if (chain.code[id].code == Instruction::Code::load && reaches[id].everywhere()) cycles += target.gpu ? 0.25 : 1;
+  }
+  if (chain.survey && chain.survey->dead >= 0) cycles *= 0.6;  // as if it were causal
+  const Size jobs = greater(chain.jobs(tile), target.compute_units);
+  return cost_of(jobs * tile.rows * ceil_div(chain.extent.columns, tile.columns) * tile.columns, cycles);
+}
+
+}  // namespace chain_tiling
+
+KILN_INLINE int register_limit(const ChainTile& tile) {
+  using namespace hardware;
+  return std::min(unit_registers / (tile.resident * tile.threads()) / register_granule * register_granule, item_registers);
+}
+
+KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target& target) {
+  using namespace chain_tiling;
+  const std::vector<Held> held = held_by(chain);
+  std::vector<ChainTile> tiles(portable_tiles.begin(), portable_tiles.end());
+  if (!target.gpu) {  // those with vectors under 64 bytes have half as many registers, too
+    const int width = std::clamp(target.vector_bytes / 4, 4, 16), own_rows = width < 16 ? 2 : 4;
+    tiles = {{Unit::portable, own_rows * width, 32, 1, own_rows, width}, {Unit::portable, width, 8, 1, 1, width}};
+  } else if (suits_tensor_cores(chain, target)) {
+    tiles.assign(tensor_tiles.begin(), tensor_tiles.end());
+    for (ChainTile& tile : tiles) tile.unit = target.wgmma ? Unit::wgmma : Unit::mma;
+    if (chain.jobs(tiles[0]) < target.compute_units) std::erase_if(tiles, [](const ChainTile& tile) { return tile.rows > 64; });
+  }
+  if (const char* forced = getenv("CHAIN")) {  // TUNING
+    ChainTile t = tiles[0];
+    int sources = 0, sinks = 0;
+    for (int used = 0; sscanf(forced, "%d,%d:%d,%d,%d%n", &sources, &sinks, &t.rows, &t.columns, &t.resident, &used) == 5; forced += used)
+      if (sources == std::ssize(chain.sources) && sinks == product_sinks(chain)) return t;
+  }  // TUNING
+  const auto tile = std::ranges::find_if(tiles, [&](const ChainTile& each) { return fits(chain, each, held, target); });
+  return tile == tiles.end() ? std::nullopt : std::optional(*tile);
+}
+
+KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const std::vector<LoweredSweep>& sweeps,
+                                const Target& target) {
+  using namespace chain_tiling;
+  if (getenv("ALWAYS")) return true;  // TUNING
+  const Size elements = middle.outlets[0].extent.elements();
+  const int64_t launch = 16 * hardware::launch_cost(target).cycles * target.compute_units;
+
+  // Stored, each product is written and read, and so is each term of a product.
+  double cycles = 0;
+  int bytes = 0, kernels = 1;
+  const auto add_product = [&](const Value& product, Size terms) {
+    const DType dtype = graph[product.inputs[0]].dtype;
+    cycles += static_cast<double>(int64_t{terms}) / product_rate(dtype, product.contraction().spec.precision, target);
+    bytes += 2 * size_of(dtype), ++kernels;
+  };
+  for (const int id : middle.values) {
+    if (graph[id].kind == Kind::product) add_product(graph[id], graph[id].contraction().a[-1]);
+  }
+  for (const Outlet& outlet : middle.outlets) {
+    const Value& value = graph[outlet.value];
+    if (outlet.factor >= 0) add_product(value, value.contraction().result[outlet.factor == 0 ? -2 : -1]);
+  }
+  const Size share = elements * size_of(graph[middle.values[0]].dtype) / target.compute_units;
+  const double bytes_a_cycle = hardware::memory_bytes_a_cycle(target.gpu) * (share < hardware::cached_bytes(target.gpu) ? 3 : 1);
+  double code = 0;
+  for (const LoweredSweep& sweep : sweeps) code = std::max(code, code_cycles(sweep.chain.code, target));
+  const Size stored = cost_of(elements, cycles + code + bytes / bytes_a_cycle) + kernels * launch;
+
+  Size chained = 0;
+  for (const LoweredSweep& sweep : sweeps) chained += chain_cost(sweep.chain, target) + (sweep.chain.survey ? 2 : 1) * launch;
+  return chained / (share >= hardware::burdensome_bytes ? 2 : 1) <= stored;
+}
+
+}  // namespace kiln::detail

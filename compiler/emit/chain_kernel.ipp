@@ -1,0 +1,466 @@
+#pragma once
+
+#include <algorithm>
+#include <functional>
+
+#include "../base/convert.hpp"
+#include "chain_kernel.hpp"
+#include "chain_unit.hpp"
+#include "describe.hpp"
+#include "scope.hpp"
+#include "team_fold.hpp"
+
+namespace kiln::detail {
+
+namespace chain_writing {
+
+using Code = Instruction::Code;
+
+// Jobs go band by band, so that a band's operands stay in the cache. Masks mostly let later rows see more, and the
+// heaviest jobs of a band come first.
+inline constexpr std::string_view locate_text = R"(const int thread = (int)get_local_id(0) & (THREADS - 1), member = thread % TEAM;
+const index first_batch = group / (BAND * {row_tiles}) * BAND, band = min({batches} - first_batch, (index)BAND);
+const index job = group - first_batch * {row_tiles}, batch = first_batch + job % band;
+const index row_tile = {row_tile}, first_row = row_tile * ROWS;
+)";
+
+// The shift lags behind the maximum by up to 5, which f16 has room for, and so seldom moves after the first tile.
+inline constexpr std::string_view follow_text = R"(EACH(r, OWN_ROWS) {{
+  if ({moves}) {{
+    const Rows moved = fmin(fmax(shift[r], {greatest}), (Rows)FLT_MAX), gap = shift[r] - moved, shrink = {shrink};
+    shift[r] = moved;
+{rescale}  }}
+}}
+)";
+
+inline constexpr std::string_view ptx_functions = R"(float rough_exp(float a) {
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(a) : "f"(a * M_LOG2E_F));
+  return a;
+}
+float rough_tanh(float a) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(a));
+  return a;
+}
+float greater_or_nan(float a, float b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+int in_any_lane(int holds) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; vote.sync.any.pred p, p, -1; selp.b32 %0, 1, 0, p; }" : "+r"(holds));
+  return holds;
+}
+)";
+
+class ChainWriter {
+ public:
+  ChainWriter(const Graph& graph, const BoundChain& chain, const Target& target)
+      : chain_(chain),
+        tile_(chain.tile),
+        tensor_(tile_.on_tensor_cores()),
+        section_{.space = {}, .reads = {}, .code = chain.code, .reason = {}},
+        reaches_(reaches_of(chain.code, chain.extent)),
+        held_(held_by(chain)),
+        out_(graph, target, chain.wide),
+        arithmetic_(out_, tile_.width),
+        rows_(out_.size("rows", chain.extent.rows)),
+        columns_(out_.size("columns", chain.extent.columns)) {
+    // Elsewhere a work-item has rows enough for each column that it loads.
+    if (!tensor_) std::erase_if(held_, std::mem_fn(&Held::by_column));
+    out_.elements = chain.extent.elements();
+    out_.draft.source.group_size = tile_.threads();
+    if (tensor_) out_.helper(std::string(ptx_functions));
+  }
+
+  Launch write() && {
+    locate_job();
+    UnitRequest request{chain_, operands(chain_.row_operands, "of_rows"), operands(chain_.column_operands, "of_columns"), rows_, columns_};
+    UnitText unit = tensor_ ? tensor_unit(out_, request) : portable_unit(out_, request);
+    unit.macros.emplace_back("EACH(i, n)", R"(_Pragma("unroll") for (int i = 0; i < (n); ++i))");
+    for (const auto& [head, text] : unit.macros) out_.write("#define {} {}", head, text);
+    out_.lines(unit.start);
+    start_rows();
+    write_steps(unit);
+    finish_rows();
+    for (const auto& [head, text] : unit.macros) out_.write("#undef {}", head.substr(0, head.find('(')));
+    return described();
+  }
+
+ private:
+  // ---- Where a work-item is
+
+  void locate_job() {
+    out_.write("enum {{ ROWS = {}, COLUMNS = {}, THREADS = {}, TEAM = {}, OWN_ROWS = {}, WIDTH = {} }};", tile_.rows,
+               tile_.columns, tile_.threads(), tile_.team, tile_.own_rows, tile_.width);
+    out_.write("enum {{ OWN_COLUMNS = COLUMNS / TEAM, BAND = {} }};", out_.target.gpu ? 16 : 1);
+    out_.write("typedef {} index;", out_.index());
+    out_.write("typedef {} Rows;", out_.type(f32, tile_.width));
+    const std::string row_tiles = out_.size("row_tiles", chain_.row_tiles());
+    // A CPU's driver gives each core a run of work-groups, so there the heavy and the light take turns.
+    const std::string rank = out_.target.gpu ? "job / band" : fmt::format("(job % 2 == 0 ? job / 2 : {} - 1 - job / 2)", row_tiles);
+    out_.lines(fmt::format(locate_text, fmt::arg("row_tiles", row_tiles),
+                           fmt::arg("batches", out_.size("batches", chain_.extent.batches)),
+                           fmt::arg("row_tile", chain_.turned ? rank : fmt::format("{} - 1 - {}", row_tiles, rank))));
+    out_.size("tiles", chain_.column_tiles());
+    out_.write("index tile = 0;");
+    if (!chain_.survey) return;
+    out_.write("global const uchar* const states = {} + (batch % {} / {} * {} + row_tile) * tiles;",
+               out_.storage(chain_.states, false).pointer, out_.size("mask_period", chain_.survey->period),
+               out_.size("repeats", chain_.survey->repeats), row_tiles);
+    // PoCL miscompiles some barriers in a loop that may run no step, so even a row of dead tiles takes its last.
+    out_.write("while (tile < tiles - 1 && !(states[tile] & {})) ++tile;", +tile_is_live);
+  }
+
+  std::vector<OperandText> operands(const std::vector<Chain::Operand>& list, std::string_view stem) {
+    std::vector<OperandText> texts;
+    for (const Chain::Operand& operand : list) {
+      const auto& [value, batches] = operand.batch;
+      const std::string name = fmt::format("{}{}", stem, texts.size());
+      const std::string start = out_.pointer(out_.storage(value, false), {value, Layout()});
+      const std::string at = LaneMemory(out_, {{{"batch", chain_.extent.batches}}}).iota(batches);
+      out_.write("global const {}* const {} = {} + {};", out_.stored_type(operand.dtype), name, start, at);
+      texts.push_back({operand, name, out_.size("stride", operand.line_stride),
+                       operand.term_stride == 1 ? "1" : out_.size("stride", operand.term_stride)});
+    }
+    return texts;
+  }
+
+  Lanes lanes_at(std::string column, Size columns, std::string row = "row") const {
+    const std::string room = tile_.width > 1 ? fmt::format("{} - {}", rows_, row) : "";
+    return {{{"batch", chain_.extent.batches}, {std::move(column), columns}, {std::move(row), chain_.extent.rows}},
+            tile_.width, 1, room};
+  }
+
+  /// Opens a loop over the work-item's rows. Those past the end stand for the last.
+  Scope each_row(std::string column) {
+    out_.open("EACH(r, OWN_ROWS)");
+    out_.write("const index row = min(first_row + ROW(r), {} - 1);", rows_);
+    return {out_, section_, lanes_at(std::move(column), chain_.extent.columns)};
+  }
+
+  // ---- The chain's code
+
+  DType dtype_of(int step) const { return chain_.code[step].dtype; }
+  std::string type_of(int step) { return out_.type(dtype_of(step), tile_.width); }
+  bool is_rough() const { return tensor_ && chain_.approximate; }
+
+  std::string folded(const Instruction& fold, const std::string& a, const std::string& b) {
+    if (tensor_ && fold.op == Op::maximum && register_dtype(fold.dtype) == f32) return fmt::format("greater_or_nan({}, {})", a, b);
+    return arithmetic_.apply(fold.op, fold.dtype, {{a, fold.dtype}, {b, fold.dtype}});
+  }
+
+  std::string identity_of(const Chain::Sink& sink) {
+    return arithmetic_.identity(chain_.code[sink.total].op, dtype_of(sink.total));
+  }
+
+  std::string value_of(Scope& scope, const Held& held) {
+    return (held.inverted ? "1.0f / " : "") + scope.value(held.step);
+  }
+
+  std::string held_name(size_t k) const {
+    return fmt::format(fmt::runtime(held_[k].by_column ? "held{}[stage][c / 4][member][c % 4]" : "held{}[r]"), k);
+  }
+
+  /// The text of a step that is not computed as in any other kernel; else empty.
+  std::string special(Scope& scope, int id) {
+    const Instruction& step = chain_.code[id];
+    if (step.code == Code::product) {
+      const auto source = std::ranges::find(chain_.sources, id, &Chain::Source::step);
+      return arithmetic_.fit({fmt::format("source{}[c][r]", source - chain_.sources.begin()), step.dtype});
+    }
+    if (multiplies_instead(chain_, reaches_, id)) {
+      const Held divisor{step.operands[1], true, reaches_[step.operands[1]].columns};
+      const auto held = std::ranges::find(held_, divisor);
+      const std::string reciprocal = held == held_.end() ? value_of(scope, divisor) : held_name(held - held_.begin());
+      return arithmetic_.fit({fmt::format("{} * ({})", scope.value(step.operands[0]), reciprocal), step.dtype});
+    }
+    if (is_rough() && (step.op == Op::exp || step.op == Op::tanh) && step.dtype != f64)
+      return arithmetic_.fit({fmt::format("rough_{}({})", row_of(step.op).name, scope.value(step.operands[0])), step.dtype});
+    return {};
+  }
+
+  /// Writes the steps that `roots` need for one element, but for those that are `given` by name.
+  void compute(Scope& scope, const std::vector<int>& roots, std::vector<std::pair<int, std::string>> given) {
+    for (size_t k = 0; k < held_.size(); ++k) {
+      if (!held_[k].inverted) given.emplace_back(held_[k].step, held_name(k));
+    }
+    std::vector<int> known;
+    for (const auto& [id, name] : given) known.push_back(id), scope.bind(id, name);
+    const std::vector<bool> needed = cone_of(chain_.code, roots, known);
+    for (int id = 0; id < std::ssize(chain_.code); ++id) {
+      if (!needed[id]) continue;
+      const bool is_given = std::ranges::count(known, id) > 0;
+      if (const std::string text = is_given || !reaches_[id].everywhere() ? "" : special(scope, id); !text.empty()) {
+        out_.write("const {} v{} = {};", type_of(id), id, text);
+        scope.bind(id, fmt::format("v{}", id));
+      }
+      assume(scope, id);
+    }
+  }
+
+  /// In a tile that is `whole` the compiler then drops the mask.
+  void assume(Scope& scope, int id) {
+    if (!chain_.survey) return;
+    const auto& assumptions = chain_.survey->assumptions;
+    const auto assumption = std::ranges::find(assumptions, id, &Chain::Survey::Assumption::step);
+    if (assumption == assumptions.end()) return;
+    const std::string known = dtype_of(id) != boolean ? "-0.0f" : assumption->truth ? "1" : "0";
+    const std::string looked_up = scope.value(id);
+    out_.write("const {} mask{} = whole ? {} : {};", type_of(id), id, arithmetic_.splat({known, dtype_of(id)}), looked_up);
+    scope.bind(id, fmt::format("mask{}", id));
+  }
+
+  /// The sink's term, or past the last column what adds nothing.
+  std::string term_of(Scope& scope, const Chain::Sink& sink) {
+    const std::string term = scope.value(chain_.term_of(sink)), name = out_.fresh("kept");
+    out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), name, term, identity_of(sink));
+    return name;
+  }
+
+  /// The loop is compiled twice: for tiles with no mask and no edge in them, and for the others.
+  template <class Body>
+  void each_element(Body body) {
+    out_.open("EACH(whole, 2) if (whole == is_whole)");
+    out_.target.gpu ? out_.open("EACH(c, OWN_COLUMNS)") : out_.open("for (int c = 0; c < OWN_COLUMNS; ++c)");
+    out_.write("const bool inside = whole || first_column + COLUMN(c) < {};", columns_);
+    out_.write("const index column = inside ? first_column + COLUMN(c) : first_column;");
+    Scope scope = each_row("column");
+    body(scope);
+    out_.close(), out_.close(), out_.close();
+  }
+
+  // ---- The sweep
+
+  void start_rows() {
+    for (size_t k = 0; k < held_.size(); ++k) {
+      const std::string type = type_of(held_[k].step);
+      held_[k].by_column ? out_.write("local {} held{}[2][OWN_COLUMNS / 4][TEAM][4] __attribute__((aligned(16)));", type, k)
+                         : out_.write("{} held{}[OWN_ROWS];", type, k);
+    }
+    for (size_t k = 0; k < chain_.sinks.size(); ++k) {
+      const Chain::Sink& sink = chain_.sinks[k];
+      out_.write("{} total{}[{}][OWN_ROWS];", type_of(sink.total), k, features_of(sink));
+      out_.write("{} EACH(r, OWN_ROWS) total{}[f][r] = {};", each_feature(sink), k, identity_of(sink));
+    }
+    if (chain_.online) out_.lines("Rows shift[OWN_ROWS];\nEACH(r, OWN_ROWS) shift[r] = -FLT_MAX;");
+    if (std::ranges::count(held_, false, &Held::by_column) > 0) {
+      Scope scope = each_row("0");
+      for (size_t k = 0; k < held_.size(); ++k) {
+        if (!held_[k].by_column) out_.write("held{}[r] = {};", k, value_of(scope, held_[k]));
+      }
+      out_.close();
+    }
+    hold_columns("tile", "0");
+  }
+
+  int features_of(const Chain::Sink& sink) const {
+    return sink.factor < 0 ? 1 : own_features(chain_.column_operands[sink.factor].terms, tile_);
+  }
+  std::string each_feature(const Chain::Sink& sink) const {
+    return fmt::format(fmt::runtime(out_.target.gpu ? "EACH(f, {})" : "for (int f = 0; f < {}; ++f)"), features_of(sink));
+  }
+
+  /// Each column's values are worked out once, and laid down so that a work-item reads four of its own at a time.
+  void hold_columns(std::string_view tile, std::string_view stage) {
+    if (std::ranges::count(held_, true, &Held::by_column) == 0) return;
+    out_.open("if (thread < COLUMNS && {} < tiles)", tile);
+    out_.write("const index column = min({} * COLUMNS + thread, {} - 1);", tile, columns_);
+    Scope scope(out_, section_, lanes_at("column", chain_.extent.columns, "0"));
+    for (const Held& held : held_) {
+      if (held.by_column) scope.value(held.step);  // all loads are under way before any is waited for
+    }
+    for (size_t k = 0; k < held_.size(); ++k) {
+      if (!held_[k].by_column) continue;
+      out_.write("held{}[{}][thread / 16][thread / 2 % 4][thread / 8 % 2 * 2 + thread % 2] = {};", k, stage, value_of(scope, held_[k]));
+    }
+    out_.close();
+  }
+
+  void write_steps(const UnitText& unit) {
+    if (tensor_) out_.write("int stage = 0;");
+    out_.write("#pragma unroll 1");
+    out_.open("do");
+    out_.write("const index first_column = tile * COLUMNS;");
+    out_.write("const int is_whole = first_column + COLUMNS <= {}{};", columns_,
+               chain_.survey ? fmt::format(" && !(states[tile] & {})", +tile_is_masked) : "");
+    out_.write("index next_tile = tile + 1;");
+    if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
+    for (size_t k = 0; k < chain_.sources.size(); ++k) out_.write("Rows source{}[OWN_COLUMNS][OWN_ROWS];", k);
+    out_.lines(unit.start_sources);
+    hold_columns("next_tile", "1 - stage");
+    out_.lines(unit.finish_sources);
+    if (chain_.online) follow_maximum();
+    write_terms();
+    out_.lines(unit.sinks);
+    out_.write("tile = next_tile{};", tensor_ ? ", stage = 1 - stage" : "");
+    out_.close(" while (tile < tiles);");
+  }
+
+  void follow_maximum() {
+    const Chain::Sink& maximum = chain_.sinks[chain_.online->maximum];
+    const Instruction& fold = chain_.code[maximum.total];
+    const std::string top = fmt::format("total{}[0][r]", chain_.online->maximum);
+    out_.write("Rows exponent[OWN_COLUMNS][OWN_ROWS];");
+    each_element([&](Scope& scope) {
+      compute(scope, {chain_.term_of(maximum)}, {});
+      const std::string term = term_of(scope, maximum);
+      out_.write("exponent[c][r] = {}, {} = {};", term, top, folded(fold, top, term));
+    });
+    std::string rescale;
+    for (size_t k = 0; k < chain_.sinks.size(); ++k) {
+      if (chain_.sinks[k].rescaled) rescale += fmt::format("    {} total{}[f][r] *= shrink;\n", each_feature(chain_.sinks[k]), k);
+    }
+    const std::string ahead = fmt::format("({} > shift[r] + 5.0f)", top);
+    const std::string moves = tensor_ ? "in_any_lane" + ahead : tile_.team == 1 ? "any" + ahead : "true";
+    out_.lines(fmt::format(follow_text, fmt::arg("moves", moves), fmt::arg("rescale", rescale),
+                           fmt::arg("greatest", fold_team(out_, Op::maximum, {top, f32}, tile_.width, tile_.team, 1)),
+                           fmt::arg("shrink", is_rough() ? "rough_exp(gap)" : arithmetic_.apply(Op::exp, f32, {{"gap", f32}}))));
+  }
+
+  /// A fold takes each tile by itself first, so that a long sum does not stall.
+  void write_terms() {
+    std::vector<size_t> sinks;
+    std::vector<int> terms;
+    std::vector<std::pair<int, std::string>> given;
+    for (size_t k = 0; k < chain_.sinks.size(); ++k) {
+      const Chain::Sink& sink = chain_.sinks[k];
+      if (chain_.online && std::cmp_equal(k, chain_.online->maximum)) {
+        given = {{chain_.term_of(sink), "exponent[c][r]"}, {chain_.online->shift, "shift[r]"}};
+        continue;
+      }
+      sinks.push_back(k), terms.push_back(chain_.term_of(sink));
+      out_.write("{} term{}[{}][OWN_ROWS];", type_of(sink.total), k, sink.factor < 0 ? "1" : "OWN_COLUMNS");
+      if (sink.factor < 0) out_.write("EACH(r, OWN_ROWS) term{}[0][r] = {};", k, identity_of(sink));
+    }
+    each_element([&](Scope& scope) {
+      compute(scope, terms, given);
+      for (const size_t k : sinks) {
+        const Chain::Sink& sink = chain_.sinks[k];
+        const std::string term = term_of(scope, sink), part = fmt::format("term{}[0][r]", k);
+        sink.factor < 0 ? out_.write("{} = {};", part, folded(chain_.code[sink.total], part, term))
+                        : out_.write("term{}[c][r] = {};", k, term);
+      }
+    });
+    for (const size_t k : sinks) {
+      if (chain_.sinks[k].factor >= 0) continue;
+      const std::string total = fmt::format("total{}[0][r]", k);
+      out_.write("EACH(r, OWN_ROWS) {} = {};", total,
+                 folded(chain_.code[chain_.sinks[k].total], total, fmt::format("term{}[0][r]", k)));
+    }
+  }
+
+  void finish_rows() {
+    Scope scope = each_row("0");
+    if (chain_.online) scope.bind(chain_.online->shift, "shift[r]");
+    for (size_t k = 0; k < chain_.sinks.size(); ++k) {
+      if (chain_.sinks[k].factor >= 0) continue;
+      const int id = chain_.sinks[k].total;
+      const Register own{fmt::format("total{}[0][r]", k), dtype_of(id)};
+      out_.write("const {} v{} = {};", type_of(id), id, fold_team(out_, chain_.code[id].op, own, tile_.width, tile_.team, 1));
+      scope.bind(id, fmt::format("v{}", id));
+    }
+    for (size_t k = 0; k < chain_.sinks.size(); ++k) {
+      const Chain::Sink& sink = chain_.sinks[k];
+      const Instruction& store = chain_.code[sink.store];
+      const int needed = sink.factor < 0 ? store.operands[0] : sink.scale;
+      const std::string value = needed < 0 ? "1.0f" : scope.value(needed);
+      out_.open("if (first_row + ROW(r) < {}{})", rows_, sink.factor < 0 ? " && member == 0" : "");
+      if (sink.factor < 0) {
+        LaneMemory(out_, lanes_at("0", 1)).store(store.access, arithmetic_.pack({value, store.dtype}));
+      } else {
+        store_features(k, value);
+      }
+      out_.close();
+    }
+    out_.close();
+  }
+
+  void store_features(size_t k, const std::string& scale) {
+    const Chain::Sink& sink = chain_.sinks[k];
+    const Instruction& store = chain_.code[sink.store];
+    const int features = chain_.column_operands[sink.factor].terms;
+    const bool pairs = tensor_ && features % 2 == 0;  // of neighbouring features
+    out_.open("{} if ({}FEATURE(f) < {})", each_feature(sink), pairs ? "f % 2 == 0 && " : "", features);
+    out_.write("const index feature = FEATURE(f);");
+    const int width = pairs ? 2 : tile_.width;
+    out_.write("const {0} finished = ({0})({1}) * {2};", out_.type(f32, width),
+               listed(pairs ? 2 : 1, [&](int next) { return fmt::format("total{}[f | {}][r]", k, next); }), scale);
+    const std::string packed = Arithmetic(out_, width).pack({"finished", store.dtype});
+    if (pairs) {
+      const Lanes lanes{{{"batch", chain_.extent.batches}, {"row", chain_.extent.rows}, {"feature", features}}, 2};
+      LaneMemory(out_, lanes).store({store.access.value, Layout::identity(store.access.layout.size())}, packed);
+    } else {
+      LaneMemory(out_, lanes_at("feature", features)).store(store.access, packed);
+    }
+    out_.close();
+  }
+
+  Launch described() {
+    constexpr std::array units{"portable", "mma", "wgmma"};
+    KernelSource& source = out_.draft.source;
+    source.kind = "chain";
+    source.name = fmt::format("chain_{}_{}x{}", units[static_cast<size_t>(tile_.unit)], tile_.rows, tile_.columns);
+    for (int id = 0; id < std::ssize(chain_.code); ++id) {  // in the order in which the products take them
+      if (const auto made = std::ranges::find(chain_.sources, id, &Chain::Source::step); made != chain_.sources.end()) {
+        section_.reads.push_back(chain_.row_operands[made->row_operand].batch);
+        section_.reads.push_back(chain_.column_operands[made->column_operand].batch);
+      } else if (chain_.code[id].code == Code::product) {
+        section_.reads.push_back(chain_.column_operands[std::ranges::find(chain_.sinks, id, &Chain::Sink::total)->factor].batch);
+      }
+    }
+    describe(out_, {&section_, 1});
+    Launch& launch = out_.draft.launch;
+    launch.command.groups = chain_.jobs(tile_);
+    launch.command.reason = "a chain, whose middle is never stored";
+    for (const auto* values : {&launch.reads, &launch.writes}) {
+      for (const int value : *values) launch.command.bytes += out_.graph[value].bytes();
+    }
+    return finish(std::move(out_.draft));
+  }
+
+  const BoundChain& chain_;
+  const ChainTile& tile_;
+  bool tensor_;
+  Section section_;
+  std::vector<Reach> reaches_;
+  std::vector<Held> held_;
+  Writer out_;
+  Arithmetic arithmetic_;
+  std::string rows_, columns_;
+};
+
+inline BoundChain bound(const Graph& graph, const Value& call, const std::vector<int>& results) {
+  BoundChain chain{*call.chain().chain};
+  const auto bind = [&](Access& access, const std::vector<int>& values) {
+    access.value = values[access.value];
+    chain.wide |= graph[access.value].kind != Kind::scalar && graph[access.value].size > max_narrow_size;
+  };
+  const auto bind_code = [&](std::vector<Instruction>& code) {
+    for (Instruction& step : code) {
+      if (step.access.value >= 0) bind(step.access, step.code == Code::store ? results : call.inputs);
+      if (step.code == Code::iota) chain.wide |= step.access.layout.bounds().second > max_narrow_size;
+    }
+  };
+  bind_code(chain.code);
+  if (chain.survey) bind_code(chain.survey->code);
+  for (Chain::Operand& operand : chain.row_operands) bind(operand.batch, call.inputs);
+  for (Chain::Operand& operand : chain.column_operands) bind(operand.batch, call.inputs);
+  chain.wide |= greater(chain.extent.columns, chain.jobs(chain.tile) * chain.column_tiles()) > max_narrow_size;
+  return chain;
+}
+
+}  // namespace chain_writing
+
+KILN_INLINE std::vector<Launch> chain_launches(Graph& graph, int chain, const std::vector<int>& results,
+                                               const Target& target) {
+  BoundChain bound = chain_writing::bound(graph, graph[chain], results);
+  std::vector<Launch> launches;
+  if (bound.survey) {
+    const Size tiles = bound.masks() * bound.row_tiles() * bound.column_tiles();
+    bound.states = graph.add({{.kind = Kind::result, .dtype = u8, .size = tiles}});
+    launches.push_back(survey_launch(graph, bound, target));
+  }
+  launches.push_back(chain_writing::ChainWriter(graph, bound, target).write());
+  return launches;
+}
+
+}  // namespace kiln::detail
