@@ -69,13 +69,6 @@ struct Chain {
     int store = -1;
   };
 
-  /// Sums of exp(x - max(x)) need no sweep for the maximum first. They are taken against a shift that follows the
-  /// maximum so far, and shrink when that moves: Milakov and Gimelshein's online softmax.
-  struct Online {
-    int maximum;  // the sink
-    int shift;    // the step
-  };
-
   /// What the masks make of whole tiles. A small kernel finds that out beforehand.
   struct Survey {
     /// A boolean is `truth`, or a float is 0.
@@ -97,7 +90,11 @@ struct Chain {
   std::vector<Operand> row_operands{}, column_operands{};
   std::vector<Source> sources{};
   std::vector<Sink> sinks{};
-  std::optional<Online> online{};
+
+  /// Sums of exp(x - max(x)) need no sweep for the maximum first. They are taken against this step, which follows the
+  /// maximum so far, and shrink when it moves: Milakov and Gimelshein's online softmax. Sink 0 is then that maximum.
+  std::optional<int> shift{};
+
   std::optional<Survey> survey{};
   ChainTile tile{};
 

@@ -162,7 +162,7 @@ class Lowerer {
   /// What takes a total against the running shift to the program's own.
   int scale_of(const Rescaling& rescaling) {
     const int shift = step(rescaling.shift.value, rescaling.shift.layout);
-    int scale = apply(Op::exp, {apply(Op::subtract, {chain_.online->shift, shift})});
+    int scale = apply(Op::exp, {apply(Op::subtract, {*chain_.shift, shift})});
     for (const Rescaling::Factor& factor : rescaling.factors)
       scale = apply(graph_[factor.map].op, {scale, step(factor.by.value, factor.by.layout)});
     return scale;
@@ -194,9 +194,9 @@ class Lowerer {
     sink.store = add({Code::store, dtype, Op::copy, {finished}, result});
     made_.results.push_back({{stored.elements()}, dtype});
     chain_.sinks.push_back(sink);
-    if (!sweep_.online() || chain_.online) return;
-    chain_.online = {0, add({Code::reduce, f32, Op::maximum, {term}})};
-    power_ = apply(Op::exp, {apply(Op::subtract, {term, chain_.online->shift})});
+    if (!sweep_.online() || chain_.shift) return;
+    chain_.shift = add({Code::reduce, f32, Op::maximum, {term}});
+    power_ = apply(Op::exp, {apply(Op::subtract, {term, *chain_.shift})});
   }
 
   const Setting& setting_;

@@ -78,7 +78,7 @@ inline bool fits(const Chain& chain, const ChainTile& tile, const std::vector<He
 
 /// A compute unit's multiply-adds in a cycle, as the ordinary products' kernels reach them.
 inline double product_rate(DType dtype, Precision precision, const Target& target) {
-  const double plain = 0.75 * (target.gpu ? 1 : 2) * hardware::lanes(target.gpu);
+  const double plain = 0.75 * (target.gpu ? hardware::lanes(true) : target.vector_bytes / 2);  // a core has two pipes
   if (target.ptx < 80 || (dtype == f32 && precision == Precision::f32)) return plain;
   return hardware::tensor_multiply_adds(target) / (is_half(dtype) ? 1.0 : precision == Precision::tf32 ? 2 : 6);
 }
@@ -146,7 +146,6 @@ KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target
 KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const std::vector<LoweredSweep>& sweeps,
                                 const Target& target) {
   using namespace chain_tiling;
-  if (getenv("ALWAYS")) return true;  // TUNING
   const Size elements = middle.outlets[0].extent.elements();
   const int64_t launch = 16 * hardware::launch_cost(target).cycles * target.compute_units;
 
@@ -173,6 +172,8 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
 
   Size chained = 0;
   for (const LoweredSweep& sweep : sweeps) chained += chain_cost(sweep.chain, target) + (sweep.chain.survey ? 2 : 1) * launch;
+  if (getenv("COSTS")) printf("chained %.0f stored %.0f us; ", hint(chained) / 16.0 / target.compute_units / (target.gpu ? 1700 : 3000), hint(stored) / 16.0 / target.compute_units / (target.gpu ? 1700 : 3000));  // TUNING
+  if (getenv("ALWAYS")) return atoi(getenv("ALWAYS"));  // TUNING
   return chained / (share >= hardware::burdensome_bytes ? 2 : 1) <= stored;
 }
 

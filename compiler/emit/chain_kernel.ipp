@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 
 #include "../base/convert.hpp"
 #include "chain_kernel.hpp"
@@ -15,6 +16,7 @@ namespace kiln::detail {
 namespace chain_writing {
 
 using Code = Instruction::Code;
+using Names = std::map<int, std::string>;  // of steps
 
 // Jobs go band by band, so that a band's operands stay in the cache. Masks mostly let later rows see more, and the
 // heaviest jobs of a band come first.
@@ -178,54 +180,63 @@ class ChainWriter {
     return {};
   }
 
-  /// Writes the steps that `roots` need for one element, but for those that are `given` by name.
-  void compute(Scope& scope, const std::vector<int>& roots, std::vector<std::pair<int, std::string>> given) {
-    for (size_t k = 0; k < held_.size(); ++k) {
-      if (!held_[k].inverted) given.emplace_back(held_[k].step, held_name(k));
-    }
+  /// By step, whether `roots` need it computed.
+  std::vector<bool> steps_for(const std::vector<int>& roots, const Names& given) const {
     std::vector<int> known;
-    for (const auto& [id, name] : given) known.push_back(id), scope.bind(id, name);
-    const std::vector<bool> needed = cone_of(chain_.code, roots, known);
-    for (int id = 0; id < std::ssize(chain_.code); ++id) {
-      if (!needed[id]) continue;
-      const bool is_given = std::ranges::count(known, id) > 0;
-      if (const std::string text = is_given || !reaches_[id].everywhere() ? "" : special(scope, id); !text.empty()) {
-        out_.write("const {} v{} = {};", type_of(id), id, text);
-        scope.bind(id, fmt::format("v{}", id));
-      }
-      assume(scope, id);
-    }
+    for (const auto& [id, name] : given) known.push_back(id);
+    std::vector<bool> needed = cone_of(chain_.code, roots, known);
+    for (const int id : known) needed[id] = false;
+    return needed;
   }
 
-  /// In a tile that is `whole` the compiler then drops the mask.
-  void assume(Scope& scope, int id) {
-    if (!chain_.survey) return;
-    const auto& assumptions = chain_.survey->assumptions;
-    const auto assumption = std::ranges::find(assumptions, id, &Chain::Survey::Assumption::step);
-    if (assumption == assumptions.end()) return;
-    const std::string known = dtype_of(id) != boolean ? "-0.0f" : assumption->truth ? "1" : "0";
-    const std::string looked_up = scope.value(id);
-    out_.write("const {} mask{} = whole ? {} : {};", type_of(id), id, arithmetic_.splat({known, dtype_of(id)}), looked_up);
-    scope.bind(id, fmt::format("mask{}", id));
-  }
-
-  /// The sink's term, or past the last column what adds nothing.
-  std::string term_of(Scope& scope, const Chain::Sink& sink) {
-    const std::string term = scope.value(chain_.term_of(sink)), name = out_.fresh("kept");
-    out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), name, term, identity_of(sink));
-    return name;
-  }
-
-  /// The loop is compiled twice: for tiles with no mask and no edge in them, and for the others.
-  template <class Body>
-  void each_element(Body body) {
-    out_.open("EACH(whole, 2) if (whole == is_whole)");
+  /// Hands each sink's term to `take`, for each of the work-item's elements. Past the last column it adds nothing.
+  template <class Take>
+  void write_elements(const std::vector<size_t>& sinks, const Names& given, bool ragged, Take take) {
+    const std::vector<bool> needed = steps_for(terms_of(sinks), given);
+    bool loads = false;
+    for (size_t id = 0; id < needed.size(); ++id) loads |= needed[id] && chain_.code[id].code == Code::load;
     out_.target.gpu ? out_.open("EACH(c, OWN_COLUMNS)") : out_.open("for (int c = 0; c < OWN_COLUMNS; ++c)");
-    out_.write("const bool inside = whole || first_column + COLUMN(c) < {};", columns_);
-    out_.write("const index column = inside ? first_column + COLUMN(c) : first_column;");
+    if (ragged) out_.write("const bool inside = COLUMN_GAP(c) < columns_left;");
+    out_.write("const index column = {}own_column + COLUMN_GAP(c);", ragged && loads ? "!inside ? first_column : " : "");
     Scope scope = each_row("column");
-    body(scope);
-    out_.close(), out_.close(), out_.close();
+    for (const auto& [id, name] : given) scope.bind(id, name);
+    for (int id = 0; id < std::ssize(needed); ++id) {
+      const std::string text = needed[id] && reaches_[id].everywhere() ? special(scope, id) : "";
+      if (text.empty()) continue;
+      out_.write("const {} v{} = {};", type_of(id), id, text);
+      scope.bind(id, fmt::format("v{}", id));
+    }
+    for (const size_t k : sinks) {
+      const Chain::Sink& sink = chain_.sinks[k];
+      std::string term = scope.value(chain_.term_of(sink));
+      if (ragged) out_.write("const {} kept{} = inside ? {} : {};", type_of(sink.total), k, term, identity_of(sink));
+      take(k, ragged ? fmt::format("kept{}", k) : term);
+    }
+    out_.close(), out_.close();
+  }
+
+  /// The same twice: for tiles with no mask and no edge in them, and for the others.
+  template <class Take>
+  void each_element(const std::vector<size_t>& sinks, Names given, Take take) {
+    for (size_t k = 0; k < held_.size(); ++k) {
+      if (!held_[k].inverted) given.emplace(held_[k].step, held_name(k));
+    }
+    const std::vector<bool> needed = steps_for(terms_of(sinks), given);
+    Names if_open = given;
+    for (const auto [id, truth] : chain_.survey ? chain_.survey->assumptions : std::vector<Chain::Survey::Assumption>()) {
+      if (needed[id]) if_open[id] = arithmetic_.splat({dtype_of(id) != boolean ? "(-0.0f)" : truth ? "1" : "0", dtype_of(id)});
+    }
+    out_.open("if (first_column + COLUMNS <= {}{})", columns_, if_open.size() > given.size() ? " && is_open" : "");
+    write_elements(sinks, if_open, false, take);
+    out_.close(), out_.open("else");
+    write_elements(sinks, given, true, take);
+    out_.close();
+  }
+
+  std::vector<int> terms_of(const std::vector<size_t>& sinks) const {
+    std::vector<int> terms;
+    for (const size_t k : sinks) terms.push_back(chain_.term_of(chain_.sinks[k]));
+    return terms;
   }
 
   // ---- The sweep
@@ -241,7 +252,7 @@ class ChainWriter {
       out_.write("{} total{}[{}][OWN_ROWS];", type_of(sink.total), k, features_of(sink));
       out_.write("{} EACH(r, OWN_ROWS) total{}[f][r] = {};", each_feature(sink), k, identity_of(sink));
     }
-    if (chain_.online) out_.lines("Rows shift[OWN_ROWS];\nEACH(r, OWN_ROWS) shift[r] = -FLT_MAX;");
+    if (chain_.shift) out_.lines("Rows shift[OWN_ROWS];\nEACH(r, OWN_ROWS) shift[r] = -FLT_MAX;");
     if (std::ranges::count(held_, false, &Held::by_column) > 0) {
       Scope scope = each_row("0");
       for (size_t k = 0; k < held_.size(); ++k) {
@@ -280,15 +291,18 @@ class ChainWriter {
     out_.write("#pragma unroll 1");
     out_.open("do");
     out_.write("const index first_column = tile * COLUMNS;");
-    out_.write("const int is_whole = first_column + COLUMNS <= {}{};", columns_,
-               chain_.survey ? fmt::format(" && !(states[tile] & {})", +tile_is_masked) : "");
+    if (chain_.survey) out_.write("const bool is_open = !(states[tile] & {});", +tile_is_masked);
     out_.write("index next_tile = tile + 1;");
     if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
     for (size_t k = 0; k < chain_.sources.size(); ++k) out_.write("Rows source{}[OWN_COLUMNS][OWN_ROWS];", k);
     out_.lines(unit.start_sources);
     hold_columns("next_tile", "1 - stage");
     out_.lines(unit.finish_sources);
-    if (chain_.online) follow_maximum();
+    out_.write("index own_column = first_column + FIRST_COLUMN;");
+    // Or the compiler works out each column's place in the tile beforehand, and keeps them all in registers.
+    if (tensor_) out_.write(R"(asm volatile("" : "+{}"(own_column));)", chain_.wide ? 'l' : 'r');
+    out_.write("const index columns_left = {} - own_column;", columns_);
+    if (chain_.shift) follow_maximum();
     write_terms();
     out_.lines(unit.sinks);
     out_.write("tile = next_tile{};", tensor_ ? ", stage = 1 - stage" : "");
@@ -296,13 +310,10 @@ class ChainWriter {
   }
 
   void follow_maximum() {
-    const Chain::Sink& maximum = chain_.sinks[chain_.online->maximum];
-    const Instruction& fold = chain_.code[maximum.total];
-    const std::string top = fmt::format("total{}[0][r]", chain_.online->maximum);
+    const Instruction& fold = chain_.code[chain_.sinks[0].total];
+    const std::string top = "total0[0][r]";
     out_.write("Rows exponent[OWN_COLUMNS][OWN_ROWS];");
-    each_element([&](Scope& scope) {
-      compute(scope, {chain_.term_of(maximum)}, {});
-      const std::string term = term_of(scope, maximum);
+    each_element({0}, {}, [&](size_t /*sink*/, const std::string& term) {
       out_.write("exponent[c][r] = {}, {} = {};", term, top, folded(fold, top, term));
     });
     std::string rescale;
@@ -319,26 +330,21 @@ class ChainWriter {
   /// A fold takes each tile by itself first, so that a long sum does not stall.
   void write_terms() {
     std::vector<size_t> sinks;
-    std::vector<int> terms;
-    std::vector<std::pair<int, std::string>> given;
+    Names given;
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       const Chain::Sink& sink = chain_.sinks[k];
-      if (chain_.online && std::cmp_equal(k, chain_.online->maximum)) {
-        given = {{chain_.term_of(sink), "exponent[c][r]"}, {chain_.online->shift, "shift[r]"}};
+      if (chain_.shift && k == 0) {
+        given = {{chain_.term_of(sink), "exponent[c][r]"}, {*chain_.shift, "shift[r]"}};
         continue;
       }
-      sinks.push_back(k), terms.push_back(chain_.term_of(sink));
+      sinks.push_back(k);
       out_.write("{} term{}[{}][OWN_ROWS];", type_of(sink.total), k, sink.factor < 0 ? "1" : "OWN_COLUMNS");
       if (sink.factor < 0) out_.write("EACH(r, OWN_ROWS) term{}[0][r] = {};", k, identity_of(sink));
     }
-    each_element([&](Scope& scope) {
-      compute(scope, terms, given);
-      for (const size_t k : sinks) {
-        const Chain::Sink& sink = chain_.sinks[k];
-        const std::string term = term_of(scope, sink), part = fmt::format("term{}[0][r]", k);
-        sink.factor < 0 ? out_.write("{} = {};", part, folded(chain_.code[sink.total], part, term))
-                        : out_.write("term{}[c][r] = {};", k, term);
-      }
+    each_element(sinks, given, [&](size_t k, const std::string& term) {
+      if (chain_.sinks[k].factor >= 0) return out_.write("term{}[c][r] = {};", k, term);
+      const std::string part = fmt::format("term{}[0][r]", k);
+      out_.write("{} = {};", part, folded(chain_.code[chain_.sinks[k].total], part, term));
     });
     for (const size_t k : sinks) {
       if (chain_.sinks[k].factor >= 0) continue;
@@ -350,7 +356,7 @@ class ChainWriter {
 
   void finish_rows() {
     Scope scope = each_row("0");
-    if (chain_.online) scope.bind(chain_.online->shift, "shift[r]");
+    if (chain_.shift) scope.bind(*chain_.shift, "shift[r]");
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].factor >= 0) continue;
       const int id = chain_.sinks[k].total;

@@ -24,9 +24,9 @@ for (int place = thread; place < ROWS * {padded}; place += THREADS) {{
 }}
 )";
 
-inline constexpr std::string_view fetch_columns_text = R"(#pragma unroll 4
-for (int place = thread; place < COLUMNS * {runs}; place += THREADS) {{
-  const int own = {own}, term = {term} * {width};
+inline constexpr std::string_view fetch_columns_text = R"(for (int turn = 0; turn * THREADS < COLUMNS * {runs}; ++turn) {{
+  const int place = turn * THREADS + thread, own = {own}, term = {term} * {width};
+  if (COLUMNS * {runs} % THREADS != 0 && place >= COLUMNS * {runs}) break;
   const index line = first_column + own;
   ((local {type}*){name}_tile[own])[term / {width}] = line < {columns} && term < {terms} ? {element} : ({type})0;
 }}
@@ -87,7 +87,9 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
   UnitText text;
   text.macros = {{"VECTOR(r)", "(thread / TEAM * OWN_ROWS + (r))"},
                  {"ROW(r)", "(VECTOR(r) * WIDTH)"},
-                 {"COLUMN(c)", "((c) * TEAM + member)"},
+                 {"FIRST_COLUMN", "member"},
+                 {"COLUMN_GAP(c)", "((c) * TEAM)"},
+                 {"COLUMN(c)", "(FIRST_COLUMN + COLUMN_GAP(c))"},
                  {"FEATURE(f)", "(((f) / 4 * TEAM + member) * 4 + (f) % 4)"},
                  {"MULTIPLY_ADD(a, b, c)", out.target.fma ? "fma(a, b, c)" : "((a) * (b) + (c))"}};
   for (const OperandText& from : request.row_operands) {

@@ -28,8 +28,8 @@ KILN_INLINE Launch survey_launch(const Graph& graph, const BoundChain& chain, co
   out.write("const {0} first_column = group % {1} * COLUMNS, first_row = group / {1} % {2} * ROWS;", out.index(), tiles, row_tiles);
   out.write("const {} batch = group / {} / {} * {};", out.index(), tiles, row_tiles, out.size("repeats", survey.repeats));
   out.write("{} state = {};", out.type(i32, width), survey.dead < 0 ? tile_is_live : 0);
-  if (target.gpu) out.write("#pragma unroll 4");
-  out.open("for (int place = (int)get_local_id(0); place < ROWS / WIDTH * COLUMNS; place += THREADS)");
+  out.open("for (int turn = 0; turn < ROWS / WIDTH * COLUMNS / THREADS; ++turn)");
+  out.write("const int place = turn * THREADS + (int)get_local_id(0);");
   out.write("const {} column = min(first_column + place % COLUMNS, {} - 1);", out.index(), columns);
   out.write("const {} row = min(first_row + place / COLUMNS * WIDTH, {} - 1);", out.index(), rows);
   const Section section{.space = {}, .reads = {}, .code = survey.code, .reason = {}};

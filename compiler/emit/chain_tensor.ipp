@@ -14,26 +14,28 @@ namespace kiln::detail {
 
 namespace tensor_chain {
 
-inline constexpr std::string_view fetch_text = R"(EACH(turn, {turns}) {{
-  const int piece = thread % {span}, own = turn * (THREADS / {span}) + thread / {span};
-  const index line = {first} + own;
-  if (piece < {pieces} && own < {lines}) {{
-    const uint to = PIECE({tile}, {lines}, own, piece);
-{move}  }}
+// Each address is one that the work-item works out for the tile, plus a constant. Else the compiler keeps them all in
+// registers from step to step.
+inline constexpr std::string_view fetch_text = R"(if (thread % {span} < {pieces}) {{
+  const int piece = thread % {span}, own = thread / {span};
+  const index left = {count} - ({first} + own);
+  global const ushort* from = {name} + ({first} + own) * {line_stride} + 8 * piece * {term_stride};
+  EACH(turn, {turns}) {{
+    const int down = turn * (THREADS / {span});
+    const uint to = PIECE({tile}, {lines}, own + down % 8, piece) + down / 8 * 1024;
+    if (THREADS / {span} > {lines} && own >= {lines}) break;
+{move}    from += THREADS / {span} * {line_stride};
+  }}
 }}
 )";
 
 inline constexpr std::string_view copy_text =
     R"(    asm volatile("{{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }}"
-                 :: "r"(to), "l"((ulong)({name} + 8 * piece + line * {line_stride})),
-                    "r"((int)(line < {count} && 8 * piece < {terms})) : "memory");
+                 :: "r"(to), "l"((ulong)from), "r"((int)(down < left && 8 * piece < {terms})) : "memory");
 )";
 
 inline constexpr std::string_view gather_text = R"(    uint pairs[4] = {{0}};
-    EACH(t, 8) {{
-      if (line < {count} && 8 * piece + t < {terms})
-        pairs[t / 2] |= (uint){name}[line * {line_stride} + (8 * piece + t) * {term_stride}] << t % 2 * 16;
-    }}
+    EACH(t, 8) if (down < left && 8 * piece + t < {terms}) pairs[t / 2] |= (uint)from[t * {term_stride}] << t % 2 * 16;
     asm volatile("st.shared.v4.b32 [%0], {{%1, %2, %3, %4}};"
                  :: "r"(to), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
 )";
@@ -88,8 +90,9 @@ class TensorUnit {
       : request_(request), chain_(request.chain), tile_(chain_.tile), type_(name_of(chain_.row_operands[0].dtype)) {
     text_.macros = {
         {"ROW(r)", "(thread / 32 * 16 + thread % 32 / 4 + 8 * (r))"},
-        {"COLUMN(c)", "((c) / 2 * 8 + member * 2 + (c) % 2)"},
-        {"FEATURE(f)", "COLUMN(f)"},
+        {"FIRST_COLUMN", "(member * 2)"},
+        {"COLUMN_GAP(c)", "((c) / 2 * 8 + (c) % 2)"},
+        {"FEATURE(f)", "(FIRST_COLUMN + COLUMN_GAP(f))"},
         {"PIECE(tile, lines, line, piece)", "((tile) + (((piece) >> 3) * (lines) + (line)) * 128 + (((piece) ^ (line)) & 7) * 16)"}};
   }
 
@@ -119,13 +122,11 @@ class TensorUnit {
   std::string fetch(const OperandText& from, std::string_view tile, int lines, std::string_view first,
                     std::string_view count) const {
     const int pieces = 2 * steps_of(from), span = static_cast<int>(std::bit_ceil(static_cast<unsigned>(pieces)));
-    const std::string move =
-        fmt::format(fmt::runtime(from.operand.aligned ? copy_text : gather_text), fmt::arg("name", from.name),
-                    fmt::arg("line_stride", from.line_stride), fmt::arg("term_stride", from.term_stride),
-                    fmt::arg("count", count), fmt::arg("terms", from.operand.terms));
+    const std::string move = fmt::format(fmt::runtime(from.operand.aligned ? copy_text : gather_text), fmt::arg("terms", from.operand.terms), fmt::arg("term_stride", from.term_stride));
     return fmt::format(fetch_text, fmt::arg("turns", ceil_div(lines * span, tile_.threads())), fmt::arg("span", span),
                        fmt::arg("pieces", pieces), fmt::arg("lines", lines), fmt::arg("first", first),
-                       fmt::arg("tile", tile), fmt::arg("move", move));
+                       fmt::arg("tile", tile), fmt::arg("move", move), fmt::arg("name", from.name), fmt::arg("term_stride", from.term_stride),
+                       fmt::arg("line_stride", from.line_stride), fmt::arg("count", count));
   }
 
   std::string fetch_columns(std::string_view tile, std::string_view stage) const {
@@ -172,13 +173,13 @@ class TensorUnit {
     }
   }
 
-  /// A macro for the instruction that adds to the `columns` of d. `operands` counts its `inputs` as {0}, {1}, ...
+  /// A macro for the instruction that adds to the `columns` of d, whose constraint is `way`. `operands` counts its `inputs` as {0}, {1}, ...
   void define_wgmma(std::string head, int columns, std::string_view operands, std::string_view inputs) {
     const int count = columns / 2;
     std::string slots, sums;
     for (int i = 0; i < count; ++i) {
       slots += fmt::format("{}%{}", i == 0 ? "" : i % 16 == 0 ? ", \" \\\n  \"" : ", ", i);
-      sums += fmt::format("{}\"+f\"(d[{}][{}])", i == 0 ? "" : i % 8 == 0 ? ", \\\n    " : ", ", i / 4 * 2 + i % 2, i / 2 % 2);
+      sums += fmt::format("{}way(d[{}][{}])", i == 0 ? "" : i % 8 == 0 ? ", \\\n    " : ", ", i / 4 * 2 + i % 2, i / 2 % 2);
     }
     const std::string rest = fmt::format(fmt::runtime(operands), count, count + 1, count + 2, count + 3, count + 4);
     text_.macros.emplace_back(
@@ -192,7 +193,7 @@ class TensorUnit {
     // The fields: the address, the bytes to the next panel, 1024 bytes to the next 8 lines, and the way of shuffling.
     text_.macros.emplace_back("DESCRIPTOR(tile, bytes)",
                               "upsample(1u << 30 | 1024 >> 4, (COLUMNS * 128 >> 4 << 16 | (tile) >> 4) + ((bytes) >> 4))");
-    define_wgmma("WGMMA(d, a, b, adds)", tile_.columns, "%{0}, %{1}, %{2}, 1, 1, 0, 0", R"("l"(a), "l"(b), "n"(adds))");
+    define_wgmma("WGMMA(way, d, a, b, adds)", tile_.columns, "%{0}, %{1}, %{2}, 1, 1, 0, 0", R"("l"(a), "l"(b), "n"(adds))");
     text_.start += fmt::format("asm volatile(\"//maxnreg {}\");\n", register_limit(tile_));
     text_.start +=
         "uint first_line = thread / 128 * 64;  // a shuffle tells the assembler that a warp agrees on it\n"
@@ -204,7 +205,7 @@ class TensorUnit {
       const OperandText& columns = request_.column_operands[chain_.sources[k].column_operand];
       for (int t = 0; t < steps_of(rows); ++t) {
         text_.start_sources += fmt::format(
-            "WGMMA(source{}, DESCRIPTOR({} + first_line * 128, {}), DESCRIPTOR({}, {}), {:d});\n", k, tile_of(rows),
+            "WGMMA(\"{}f\", source{}, DESCRIPTOR({} + first_line * 128, {}), DESCRIPTOR({}, {}), {:d});\n", t > 0 ? '+' : '=', k, tile_of(rows),
             t / 4 * tile_.rows * 128 + t % 4 * 32, tile_of(columns, "stage"), t / 4 * tile_.columns * 128 + t % 4 * 32, t > 0);
       }
       text_.finish_sources += pin(fmt::format("source{}", k), tile_.columns / 4);
@@ -215,11 +216,11 @@ class TensorUnit {
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].factor < 0) continue;
       const OperandText& factor = request_.column_operands[chain_.sinks[k].factor];
-      define_wgmma(fmt::format("WGMMA{}(d, a, b)", k), 16 * steps_of(factor), "{{%{0}, %{1}, %{2}, %{3}}}, %{4}, 1, 1, 1, 1",
+      define_wgmma(fmt::format("WGMMA{}(way, d, a, b)", k), 16 * steps_of(factor), "{{%{0}, %{1}, %{2}, %{3}}}, %{4}, 1, 1, 1, 1",
                    R"("r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]), "r"(a[1][1]), "l"(b))");
       text_.sinks += pin(fmt::format("packed{}", k), tile_.columns / 8, 'r');
       totals += pin(fmt::format("total{}", k), 4 * steps_of(factor));
-      products += fmt::format("EACH(t, COLUMNS / 16) WGMMA{0}(total{0}, (packed{0} + 2 * t), DESCRIPTOR({1}, t * 16 * 128));\n",
+      products += fmt::format("EACH(t, COLUMNS / 16) WGMMA{0}(\"+f\", total{0}, (packed{0} + 2 * t), DESCRIPTOR({1}, t * 16 * 128));\n",
                               k, tile_of(factor, "stage"));
     }
     if (products.empty()) return;

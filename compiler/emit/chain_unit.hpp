@@ -1,7 +1,8 @@
 // What a chain's kernel asks of the hand-written code that fetches its operands and multiplies them.
 //
 // A work-item has OWN_ROWS vectors of rows, OWN_COLUMNS of each tile's columns, and a share of each sink's results. The
-// unit says which, by the macros ROW(r), COLUMN(c) and FEATURE(f). The two sides meet in arrays of the type `Rows`:
+// unit says which, by the macros ROW(r), FIRST_COLUMN + COLUMN_GAP(c), and FEATURE(f). The two sides meet in arrays
+// of the type `Rows`:
 //
 //   sourceK[c][r]   the unit's products, for the tile that starts at `first_column`
 //   termK[c][r]     what the chain's code makes of those, for sink K

@@ -87,7 +87,7 @@ inline std::string operation_text(const Value& value) {
     case Kind::chain: {
       const Chain& chain = *value.chain().chain;
       return fmt::format("chain{} over {}x{}x{} in tiles of {}x{}{}{}", inputs, chain.extent.batches, chain.extent.rows,
-                         chain.extent.columns, chain.tile.rows, chain.tile.columns, chain.online ? ", online" : "",
+                         chain.extent.columns, chain.tile.rows, chain.tile.columns, chain.shift ? ", online" : "",
                          chain.survey ? ", masked" : "");
     }
     case Kind::result: return fmt::format("result {} of{}", value.number, inputs);

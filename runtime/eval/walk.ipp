@@ -6,7 +6,7 @@
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
-#include "../../compiler/chain/middles.hpp"
+#include "../../compiler/graph/chain_source.hpp"
 #include "run.hpp"
 #include "walk.hpp"
 

@@ -17,6 +17,9 @@ namespace {
 
 constexpr const char* small_gpu = "shapes=gpu,units=1,group=256,local=24K";
 
+/// On which a middle of 4 MiB is chained even where that takes longer.
+Device one_unit() { return narrowed_device(current_device().is_gpu() ? "units=1" : cpu_shapes); }
+
 Array normal(const Shape& shape, DType dtype = f32, double deviation = 1) {
   static std::mt19937 bits;
   std::vector<float> values(shape.elements());
@@ -62,7 +65,7 @@ size_t check_against_f64(const ChainProgram& program, const Arrays& inputs) {
 }
 
 /// No side is a multiple of a tile's.
-Arrays heads(DType dtype, int64_t features = 16, int64_t queries = 150, int64_t keys = 203) {
+Arrays heads(DType dtype, int64_t features = 16, int64_t queries = 500, int64_t keys = 603) {
   return {normal({2, 2, queries, features}, dtype), normal({2, 2, keys, features}, dtype),
           normal({2, 2, keys, features}, dtype)};
 }
@@ -72,7 +75,7 @@ struct RandomChain {
   explicit RandomChain(unsigned seed) : bits(seed) {
     const DType dtype = std::array{f32, bf16, f16}[below(3)];
     const int64_t features = std::array{1, 5, 8, 24, 64, 80}[below(6)], width = below(2) == 0 ? features : 1 + below(40);
-    const auto length = [&] { return below(12) == 0 ? 1 : 2 * features + 100 + below(150); };
+    const auto length = [&] { return below(12) == 0 ? 1 : 730 + below(100); };
     const int64_t queries = length(), keys = length(), key_heads = 1 + below(2);
     transposed = below(4) == 0, shifted = below(4) == 0, mask = below(7), bias = below(4), activation = below(6);
     inputs = {normal({2, 2, queries, features + (shifted ? 1 : 0)}, dtype),
@@ -130,9 +133,9 @@ TEST_CASE("causal attention and its gradients are four chains") {
 }
 
 TEST_CASE("seeded random chains") {
-  const DeviceScope device(narrowed_device(cpu_shapes));
+  const DeviceScope device(one_unit());
   const char* const asked = std::getenv("KILN_TEST_CHAINS");
-  const unsigned count = asked != nullptr ? std::stoi(asked) : 6;
+  const unsigned count = asked != nullptr ? std::stoi(asked) : 4;
   unsigned chained = 0;
   for (unsigned seed = 1; seed <= count; ++seed) {
     const RandomChain chain(seed);
@@ -144,8 +147,8 @@ TEST_CASE("seeded random chains") {
 }
 
 TEST_CASE("a wholly masked row is NaN, as it is unfused, and a masked key's NaN reaches no row that skips its tile") {
-  const DeviceScope device(narrowed_device(cpu_shapes));
-  CHECK(check_against_f64(causal_attention, heads(f32, 16, 203, 150)) == 1);
+  const DeviceScope device(one_unit());
+  CHECK(check_against_f64(causal_attention, heads(f32, 16, 603, 500)) == 1);
 
   Arrays x = heads(f32, 16, 300, 300);
   x[2].at(_, _, -1) = NAN;
@@ -156,7 +159,7 @@ TEST_CASE("a wholly masked row is NaN, as it is unfused, and a masked key's NaN 
 }
 
 TEST_CASE("scores that keep growing, and masks of the lowest number, stay in range") {
-  const DeviceScope device(narrowed_device(cpu_shapes));
+  const DeviceScope device(one_unit());
   const auto program = [](const Arrays& x) {
     const Array s = scores_of(x[0], x[1]) + astype(arange(x[1].shape()[2]), x[0].dtype()) * 3;
     return Arrays{matmul(softmax(where(lag_of(s) < 100, s, std::numeric_limits<float>::lowest())), x[2])};
@@ -165,7 +168,7 @@ TEST_CASE("scores that keep growing, and masks of the lowest number, stay in ran
 }
 
 TEST_CASE("the nearest point is found with no table of distances, and its distance is the one in that table") {
-  const DeviceScope device(narrowed_device(cpu_shapes));
+  const DeviceScope device(one_unit());
   const DType dtype = current_device().is_gpu() ? GENERATE(f32, bf16) : f32;
   const Array points = normal({700, 8}, dtype), centres = normal({300, 8}, dtype);
   const Array distances = sum(centres * centres, 1) - 2 * matmul(points, transpose(centres));
@@ -189,7 +192,7 @@ TEST_CASE("a chain's work-items neither race nor stray", "[oclgrind]") {
 }
 
 TEST_CASE("chains on tensor cores", "[tensor_cores]") {
-  const std::string narrowing = GENERATE("units=4", "units=4,wgmma=0");
+  const std::string narrowing = GENERATE("units=1", "units=1,wgmma=0");
   const DeviceScope device(narrowed_device(narrowing));
   if (detail::current_context().target().ptx < 80) return skip("it needs tensor cores");
   for (const auto& [dtype, features] : {std::pair(bf16, 64), {f16, 128}, {bf16, 80}, {f16, 20}, {bf16, 256}}) {
