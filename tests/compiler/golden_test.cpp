@@ -3,6 +3,7 @@
 #include <kiln/kiln.hpp>
 
 #include "../support/catch.hpp"
+#include "../support/chains.hpp"
 #include "../support/devices.hpp"
 #include "../support/paper.hpp"
 #include "../support/runtime.hpp"
@@ -75,6 +76,14 @@ TEST_CASE("a convolution reads as it did") {
   const detail::Plan plan = plan_for({conv2d(given({2, 8, 16, 16}), given({32, 8, 3, 3}), {.padding = 1})});
   CHECK(plan.sources.at(0).name == "conv_staged_32x64x16_f32");
   check_golden("convolution_gpu", plan);
+}
+
+TEST_CASE("a chain and the survey of its mask read as they did") {
+  for (const auto& [name, target] : {std::pair("chain_wgmma", paper::h100), std::pair("chain_cpu", paper::cpu)}) {
+    const OnPaper device(target);
+    const auto head = [&] { return given({32, 1024, 64}, bf16); };
+    check_golden(name, plan_for(causal_attention({head(), head(), head()})), 2);
+  }
 }
 
 TEST_CASE("a sort reads as it did") {

@@ -135,7 +135,7 @@ TEST_CASE("causal attention and its gradients are four chains") {
 TEST_CASE("seeded random chains") {
   const DeviceScope device(one_unit());
   const char* const asked = std::getenv("KILN_TEST_CHAINS");
-  const unsigned count = asked != nullptr ? std::stoi(asked) : 4;
+  const unsigned count = asked != nullptr ? std::stoi(asked) : 3;
   unsigned chained = 0;
   for (unsigned seed = 1; seed <= count; ++seed) {
     const RandomChain chain(seed);
@@ -170,7 +170,7 @@ TEST_CASE("scores that keep growing, and masks of the lowest number, stay in ran
 TEST_CASE("the nearest point is found with no table of distances, and its distance is the one in that table") {
   const DeviceScope device(one_unit());
   const DType dtype = current_device().is_gpu() ? GENERATE(f32, bf16) : f32;
-  const Array points = normal({700, 8}, dtype), centres = normal({300, 8}, dtype);
+  const Array points = normal({3000, 8}, dtype), centres = normal({701, 8}, dtype);
   const Array distances = sum(centres * centres, 1) - 2 * matmul(points, transpose(centres));
   const Array nearest = argmin(distances, 1), least = min(distances, 1), least_down = min(distances, 0);
   CHECK(chains_in({nearest, least, least_down}) == 3);

@@ -8,6 +8,7 @@
 
 #include "../../support/assembler.hpp"
 #include "../../support/catch.hpp"
+#include "../../support/chains.hpp"
 #include "../../support/devices.hpp"
 #include "../../support/paper.hpp"
 
@@ -179,6 +180,23 @@ TEST_CASE("the probe for mma.sync assembles", "[ptxas]") {
   if (!assembler.installed()) return skip(no_assembler);
   for (const Target& target : {paper::h100, ampere})
     CHECK(assembler.assemble(detail::mma_probe().source(), target).stack_bytes == 0);
+}
+
+TEST_CASE("chains assemble with no serialised wgmma, and spill at most a few addresses", "[ptxas]") {
+  if (!assembler.installed()) return skip(no_assembler);
+  for (const Target& target : {paper::h100, ampere}) {
+    const OnPaper device(target);
+    const auto head = [] { return given({64, 2048, 64}, bf16); };
+    const ChainProgram program = target.wgmma ? with_gradients(causal_attention) : causal_attention;
+    std::vector<KernelSource> chains = plan_for(program({head(), head(), head()})).sources;
+    std::erase_if(chains, [](const KernelSource& source) { return source.kind != "chain"; });
+    CHECK(chains.size() == (target.wgmma ? 4 : 1));
+    for (const KernelSource& source : chains) {
+      const Assembly assembly = assembler.assemble(source, target);
+      INFO(assembly.log);
+      CHECK((assembly.stack_bytes <= 96 && !assembly.serialised));
+    }
+  }
 }
 
 TEST_CASE("a wgmma that is serialised is caught", "[ptxas]") {

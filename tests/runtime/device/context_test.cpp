@@ -124,6 +124,8 @@ TEST_CASE("a failed build shows the log and the source of the one kernel at faul
 
 TEST_CASE("PTX is retargeted to sm_90a") {
   CHECK(retarget_to_sm_90a(".target sm_90, x\n//sm_90a a;\n// b\n") == ".target sm_90a, x\n         a;\n// b\n");
+  CHECK(retarget_to_sm_90a(".target sm_90\n.entry a(x)\n{\n}\n.entry b(y)\n{\n//maxnreg 96\n}\n") ==
+        ".target sm_90a\n.entry a(x)\n{\n}\n.entry b(y) .maxnreg 96\n{\n//maxnreg 96\n}\n");
   CHECK_THROWS_AS(retarget_to_sm_90a(".target sm_80"), DeviceError);
 }
 
