@@ -186,6 +186,8 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   const DType dtype = operands[0].dtype;
   switch (op) {
     case Op::cast: return cast(operands[0], result);
+    case Op::bitcast:
+      return unpack({fmt::format("as_{}({})", out_.stored_type(result, width_), pack(operands[0])), result});
     case Op::where:
       return fmt::format("{} ? {} : {}", to_condition(operands[0].name, result), operands[1].name, operands[2].name);
     case Op::custom: return custom(*snippet, result, operands);

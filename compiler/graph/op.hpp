@@ -10,12 +10,12 @@ namespace kiln::detail {
 
 // clang-format off
 enum class Op : uint8_t {
-  copy, cast, where, check_index, wrap_index, philox, custom,
+  copy, cast, bitcast, where, check_index, wrap_index, philox, custom,
   add, subtract, multiply, divide, floor_divide, remainder, pow, fma, maximum, minimum,
   negative, abs, sign, floor, ceil, trunc, round,
   equal, not_equal, less, less_equal, isnan, isinf, isfinite, signbit,
   bitwise_and, bitwise_or, bitwise_xor, bitwise_invert, left_shift, right_shift,
-  sqrt, rsqrt, exp, expm1, log, log1p, log2, log10, logaddexp, sigmoid, erf, erfc,
+  sqrt, rsqrt, exp, expm1, log, log1p, log2, log10, logaddexp, sigmoid, erf, erfc, lgamma,
   sin, cos, cospi, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh,
   hypot, copysign, nextafter, logb, ldexp, absorb,
 };
@@ -49,9 +49,10 @@ struct OpRow {
 // Signed overflow is undefined in OpenCL C, so signed arithmetic goes through U.
 // clang-format off
 inline constexpr auto op_table = std::to_array<OpRow>({
-    // The emitter writes these seven itself. An index is checked against a bound, under the number of a check.
+    // The emitter writes these eight itself. An index is checked against a bound, under the number of a check.
     {Op::copy, "copy", 1, Domain::any, 0, "a", "", "", ""},
     {Op::cast, "cast", 1, Domain::any, 1, "", "", "", ""},
+    {Op::bitcast, "bitcast", 1, Domain::numbers, 1, "", "", "", ""},
     {Op::where, "where", 3, Domain::any, 1, "", "", "", ""},
     {Op::check_index, "check", 3, Domain::integers, 2, "", "", "", ""},
     {Op::wrap_index, "wrap", 3, Domain::integers, 2, "", "", "", ""},
@@ -123,6 +124,7 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::sigmoid, "sigmoid", 1, Domain::floats, 16, "(T)1 / ((T)1 + $exp(-a))", "", "", ""},
     {Op::erf, "erf", 1, Domain::floats, 25, "$erf(a)", "", "", ""},
     {Op::erfc, "erfc", 1, Domain::floats, 30, "$erfc(a)", "", "", ""},
+    {Op::lgamma, "lgamma", 1, Domain::floats, 80, "$lgamma(a)", "", "", ""},
 
     {Op::sin, "sin", 1, Domain::floats, 30, "$sin(a)", "", "", ""},
     {Op::cos, "cos", 1, Domain::floats, 30, "$cos(a)", "", "", ""},

@@ -80,6 +80,7 @@ template <class DTypeOf>
 void check_apply(const Site& site, Op op, DType result, int operands, DTypeOf dtype_of) {
   if (op == Op::custom) return;
   site.require(operands == row_of(op).arity, "an operation must have as many operands as its row says");
+  if (op == Op::bitcast) return site.require(size_of(result) == size_of(dtype_of(0)), "a bitcast must keep the size");
   if (op == Op::cast || op == Op::philox || op == Op::check_index || op == Op::wrap_index) return;
   const int first = op == Op::where ? 1 : 0;
   site.require(first == 0 || dtype_of(0) == boolean, "a condition must be boolean");

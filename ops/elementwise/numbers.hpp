@@ -1,12 +1,22 @@
 // How well a dtype holds a C++ number, or the elements of an array.
 #pragma once
 
+#include <cfloat>
 #include <compare>
 #include <cstdint>
 
 #include "../core/array.hpp"
 
 namespace kiln::detail {
+
+/// Of a float's significand, or of an integer's magnitude.
+constexpr int digits_of(DType dtype) {
+  const int bits = 8 * size_of(dtype);
+  if (!is_float(dtype)) return is_signed_integer(dtype) ? bits - 1 : bits;
+  return dtype == f16 ? 11 : dtype == bf16 ? 8 : dtype == f32 ? 24 : 53;
+}
+
+constexpr double least_normal_of(DType dtype) { return dtype == f16 ? 0x1p-14 : dtype == f64 ? DBL_MIN : FLT_MIN; }
 
 /// From the best to the worst.
 enum class Fit : uint8_t {

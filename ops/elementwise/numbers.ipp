@@ -14,15 +14,6 @@ namespace kiln::detail {
 
 namespace fitting {
 
-/// Of a float's significand, or of an integer's magnitude.
-constexpr int digits_of(DType dtype) {
-  const int bits = 8 * size_of(dtype);
-  if (!is_float(dtype)) return is_signed_integer(dtype) ? bits - 1 : bits;
-  return dtype == f16 ? 11 : dtype == bf16 ? 8 : dtype == f32 ? 24 : 53;
-}
-
-constexpr double least_normal(DType dtype) { return dtype == f16 ? 0x1p-14 : dtype == f64 ? DBL_MIN : FLT_MIN; }
-
 inline Constant constant_of(DType dtype, uint64_t bits) {
   Constant number(0);
   number.dtype = is_float(dtype) ? f64 : is_signed_integer(dtype) ? i64 : u64;
@@ -70,8 +61,7 @@ KILN_INLINE Fit fit_of(Constant number, DType dtype) {
     return static_cast<float>(value) == value ? Fit::exact : Fit::rounded;
   const Constant nearby = neighbour(number, dtype);
   if (std::is_eq(compare(nearby, number)) || (is_float(dtype) && std::isnan(value))) return Fit::exact;
-  if (!is_float(dtype) || size < fitting::least_normal(dtype) || std::isinf(as_double(nearby)))
-    return Fit::out_of_range;
+  if (!is_float(dtype) || size < least_normal_of(dtype) || std::isinf(as_double(nearby))) return Fit::out_of_range;
   return number.dtype == f64 ? Fit::rounded : Fit::too_many_digits;
 }
 

@@ -8,6 +8,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "../elementwise/special.hpp"
 #include "../reduce/reductions.hpp"
 #include "derivatives.hpp"
 
@@ -33,6 +34,7 @@ inline Array unary(Op op, const Array& a, const Array& y, const Array& g) {
     case Op::sigmoid: return g * (y * (1 - y));
     case Op::erf: return g * exp(-(a * a)) * (2 * inv_sqrtpi);
     case Op::erfc: return g * exp(-(a * a)) * (-2 * inv_sqrtpi);
+    case Op::lgamma: return g * digamma(a);
     case Op::sin: return g * cos(a);
     case Op::cos: return -(g * sin(a));
     case Op::cospi: return g * sin(a * pi) * -pi;

@@ -12,6 +12,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "../elementwise/special.hpp"
 #include "../grad/grad.hpp"
 #include "../indexing/indexing.hpp"
 #include "../product/matmul.hpp"
@@ -232,7 +233,7 @@ KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
   const Array scaled = near * (-1 / sqrt2);
   const Array step = approximate == Approximate::tanh
                          ? sigmoid(2 * sqrt2 * inv_sqrtpi * (near + 0.044715 * near * near * near))
-                         : 0.5 * detail::apply(detail::Op::erfc, {&scaled});
+                         : 0.5 * erfc(scaled);
   return detail::rounded_like(z * step, x);
 }
 
