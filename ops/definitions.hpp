@@ -28,6 +28,7 @@
 #include "indexing/concat.ipp"
 #include "indexing/indexing.ipp"
 #include "indexing/scatter.ipp"
+#include "indexing/scatter_derivative.ipp"
 #include "indexing/subscript.ipp"
 #include "interop/custom.ipp"
 #include "interop/interop.ipp"

@@ -1,4 +1,4 @@
-// Running sums and products.
+// Running sums, products and extremes.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,10 @@
 
 namespace kiln::detail {
 
-enum class Cumulative : uint8_t { sum, product };
+enum class Cumulative : uint8_t { sum, product, maximum, minimum };
 
 /// From [outer, n, inner], the running totals along the middle axis, from its end if `reverse`. The result has the
-/// input's shape; its dtype is the input's for floats, and i64 or u64 for the others.
+/// input's shape; its dtype is the input's, but i64 or u64 for the sums and products of what is not a float.
 KILN_INLINE std::shared_ptr<const Routine> cumulative_routine(Cumulative op, bool reverse);
 
 }  // namespace kiln::detail

@@ -1,11 +1,9 @@
 // Lines too few to fill the device are cut into chunks. One launch then finds each chunk's total, and a second, of the
 // same kernel, starts each chunk from the totals before it.
-//
-// That regroups the terms, so a float total carries more numbers, which make the grouping immaterial: for a sum what
-// rounding lost, and for a product its exponent, lest a partial product overflow where the running one does not.
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 
@@ -13,45 +11,10 @@
 #include "../base/hardware.hpp"
 #include "cumulative.hpp"
 #include "routine_source.hpp"
+#include "totals.hpp"
 
 namespace kiln::detail {
 namespace cumulating {
-
-inline constexpr std::string_view integer_total = R"(
-typedef ulong Total;
-Total total_of(VALUE x) { return x; }
-Total combine(Total a, Total b) { return a OP b; }
-VALUE value_of(Total t) { return t; }
-Total settle(Total t) { return t; })";
-
-// Once the sum has overflowed `lost` is NaN, and `shrunk`, the sum of the terms times 2^-48, stands in for both.
-inline constexpr std::string_view float_sum = R"(
-typedef struct { VALUE sum, lost, shrunk; } Total;
-Total total_of(VALUE x) { return (Total){x, -0.0f, x * 0x1p-48f}; }
-Total combine(Total a, Total b) {
-  const VALUE sum = a.sum + b.sum, from_b = sum - a.sum;
-  return (Total){sum, a.lost + (b.lost + ((a.sum - (sum - from_b)) + (b.sum - from_b))), a.shrunk + b.shrunk};
-}
-VALUE value_of(Total t) { return isfinite(t.sum) ? t.sum + (fabs(t.lost) > 0 ? t.lost : -0.0f) : t.shrunk * 0x1p48f; }
-Total settle(Total t) {
-  const VALUE value = value_of(t), lost = isfinite(t.sum) ? t.lost - (value - t.sum) : -0.0f;
-  return (Total){value, lost, isfinite(value) ? value * 0x1p-48f : t.shrunk};
-})";
-
-inline constexpr std::string_view float_product = R"(
-typedef struct { VALUE fraction, exponent; } Total;
-Total scaled(VALUE x, VALUE exponent) {  // with its fraction kept where the product of two cannot overflow
-  if (fabs(x) > 0x1p-40f && fabs(x) < 0x1p40f) return (Total){x, exponent};
-  int more;
-  const VALUE fraction = frexp(x, &more);
-  return (Total){fraction, exponent + more};
-}
-Total total_of(VALUE x) { return scaled(x, 0); }
-Total combine(Total a, Total b) { return scaled(a.fraction * b.fraction, a.exponent + b.exponent); }
-VALUE value_of(Total t) {
-  return t.exponent == 0 ? t.fraction : ldexp(t.fraction, (int)clamp(t.exponent, (VALUE)-2000, (VALUE)2000));
-}
-Total settle(Total t) { return t; })";
 
 // A task walks one chunk of SPAN adjacent lines.
 inline constexpr std::string_view serial_kernel = R"((
@@ -177,9 +140,18 @@ inline Dealing dealing_for(Size outer, Size n, Size inner, const Target& target)
   return {.span = span, .length = chunks < 3 ? n : ceil_div(n, chunks)};
 }
 
+struct Fold {
+  std::string_view name;
+  Op op;
+};
+
+/// In the order of Cumulative.
+inline constexpr std::array<Fold, 4> folds{
+    {{"cumsum", Op::add}, {"cumprod", Op::multiply}, {"cummax", Op::maximum}, {"cummin", Op::minimum}}};
+
 class RunningTotal final : public Routine {
  public:
-  RunningTotal(Cumulative op, bool reverse) : sum_(op == Cumulative::sum), reverse_(reverse) {}
+  RunningTotal(Cumulative op, bool reverse) : fold_(folds[static_cast<size_t>(op)]), reverse_(reverse) {}
 
   std::string key() const override { return fmt::format("{}{}", name(), reverse_ ? " reversed" : ""); }
 
@@ -191,7 +163,8 @@ class RunningTotal final : public Routine {
     const Dealing dealing = dealing_for(outer, n, inner, target);
     const Size chunks = ceil_div(n, dealing.length), walks = outer * chunks * ceil_div(inner, dealing.span);
     RoutinePlan plan;
-    const RoutineArgument totals = add_scratch(plan, chunks > 1 ? outer * chunks * inner * 24 : Size());
+    const RoutineArgument totals =
+        add_scratch(plan, chunks > 1 ? outer * chunks * inner * totals_of(dtype).bytes() : Size());
     for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
       std::vector arguments{input_argument(0), result_argument(0), totals};
       for (const Size size : {Size(only_totals), n, inner, Size(reverse_ ? 1 : 0), chunks, dealing.length}) {
@@ -203,18 +176,17 @@ class RunningTotal final : public Routine {
   }
 
  private:
-  std::string_view name() const { return sum_ ? "cumsum" : "cumprod"; }
+  std::string_view name() const { return fold_.name; }
+
+  Totals totals_of(DType dtype) const {
+    const bool widens = !is_float(dtype) && (fold_.op == Op::add || fold_.op == Op::multiply);
+    return {.op = fold_.op, .dtype = widens ? u64 : dtype, .compensated = true};
+  }
 
   RoutineSource source_for(DType dtype, const Target& target) const {
-    const bool real = is_float(dtype);
+    const Totals totals = totals_of(dtype);
     RoutineSource source("cumulative", fmt::format("{}(input)", name()), target);
-    source.define_element("INPUT", dtype).define_element("RESULT", real ? dtype : u64);
-    source.define("VALUE", real ? row_of(dtype).computed : "ulong").define("OP", sum_ ? "+" : "*");
-    source.define("IDENTITY", !sum_ ? "1" : real ? "-0.0f" : "0");
-    source.declare(!real  ? integer_total
-                   : sum_ ? float_sum
-                          : float_product,
-                   {"Total", "scaled", "total_of", "combine", "value_of", "settle"});
+    totals.declare_in(source.define_element("INPUT", dtype).define_element("RESULT", totals.dtype));
     return source;
   }
 
@@ -232,7 +204,8 @@ class RunningTotal final : public Routine {
                        ceil_div(walks * dealing.team, group_size(target)));
   }
 
-  bool sum_, reverse_;
+  Fold fold_;
+  bool reverse_;
 };
 
 }  // namespace cumulating

@@ -1,6 +1,6 @@
 // Each place in the base has one writer, so there are no atomics. Where a column's updates are few, or the device is a
 // CPU, one task applies them in order. Otherwise the indices are sorted, and the task at the end of each run of equal
-// indices writes for the run. It adds a long run through a tree of block sums, as one queries a segment tree:
+// indices writes for the run. It folds a long run through a tree of block totals, as one queries a segment tree:
 //
 //   level 2                     [===============]
 //   level 1             [===]   [   |   |   |   ]   [===]
@@ -8,12 +8,14 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 
 #include "../base/format.hpp"
 #include "merge_sort.hpp"
 #include "report.hpp"
 #include "scatter.hpp"
+#include "totals.hpp"
 
 namespace kiln::detail {
 namespace scattering {
@@ -50,8 +52,9 @@ inline constexpr std::string_view serial_kernel = R"((
         ELEMENT_STORE(base, to + c, old + term);
         const VALUE error = term - (ELEMENT_LOAD(base, to + c) - old);
         lost[to + c] = error - error == 0 ? error : 0;
-#elif ADD
-        ELEMENT_STORE(base, to + c, ELEMENT_LOAD(base, to + c) + ELEMENT_LOAD(updates, from + c));
+#elif FOLDS
+        const Total total = combine(total_of(ELEMENT_LOAD(base, to + c)), total_of(ELEMENT_LOAD(updates, from + c)));
+        ELEMENT_STORE(base, to + c, value_of(total));
 #else
         base[to + c] = updates[from + c];
 #endif
@@ -75,35 +78,37 @@ Column column_of(global const ITEM* items, global const ELEMENT* updates, long o
   return result;
 }
 
-VALUE sum_of_updates(Column column, long begin, long end) {
-  VALUE sum = ZERO;
-  for (long j = begin; j < end; ++j) sum += ELEMENT_LOAD(column.updates, POSITION(column.items[j]) * column.inner);
-  return sum;
+Total of_updates(Column column, long begin, long end) {
+  Total total = total_of(IDENTITY);
+  for (long j = begin; j < end; ++j) {
+    total = combine(total, total_of(ELEMENT_LOAD(column.updates, POSITION(column.items[j]) * column.inner)));
+  }
+  return total;
 }
 
-VALUE sum_of_blocks(global const VALUE* blocks, long inner, long begin, long end) {
-  VALUE sum = ZERO;
-  for (long j = begin; j < end; ++j) sum += blocks[j * inner];
-  return sum;
+Total of_blocks(global const Total* blocks, long inner, long begin, long end) {
+  Total total = total_of(IDENTITY);
+  for (long j = begin; j < end; ++j) total = combine(total, blocks[j * inner]);
+  return total;
 })";
 
 // Only a block within one run is ever read.
 inline constexpr std::string_view level_kernel = R"((
-    global const ITEM* items, global const ELEMENT* updates, global VALUE* tree, long m, long inner, long index_outer,
+    global const ITEM* items, global const ELEMENT* updates, global Total* tree, long m, long inner, long index_outer,
     long index_inner, long covered, long level_start, long lower_start) {
   const long blocks = m / covered, lower_blocks = m / (covered / FAN);
   FOR_EACH_TASK(task) {
     const long c = task % inner, block = task / inner % blocks, outer = task / inner / blocks;
     const Column column = column_of(items, updates, outer, c, m, inner, index_outer, index_inner);
     if (KEY(column.items[block * covered]) != KEY(column.items[(block + 1) * covered - 1])) continue;
-    global const VALUE* lower = tree + lower_start + outer * lower_blocks * inner + c;
-    tree[level_start + task] = covered == FAN ? sum_of_updates(column, block * FAN, (block + 1) * FAN)
-                                              : sum_of_blocks(lower, inner, block * FAN, (block + 1) * FAN);
+    global const Total* lower = tree + lower_start + outer * lower_blocks * inner + c;
+    tree[level_start + task] = covered == FAN ? of_updates(column, block * FAN, (block + 1) * FAN)
+                                              : of_blocks(lower, inner, block * FAN, (block + 1) * FAN);
   }
 })";
 
 inline constexpr std::string_view runs_kernel = R"((
-    global ELEMENT* base, global const ITEM* items, global const ELEMENT* updates, global const VALUE* tree,
+    global ELEMENT* base, global const ITEM* items, global const ELEMENT* updates, global const Total* tree,
     global const long* indices, global long* reports, long check, long n, long m, long inner, long index_outer,
     long index_inner, long levels) {
   FOR_EACH_TASK(task) {
@@ -117,28 +122,28 @@ inline constexpr std::string_view runs_kernel = R"((
       continue;
     }
     const long to = (outer * n + index) * inner + c;
-#if ADD
+#if FOLDS
     long begin = j, end = j + 1, step = 1;
     for (; step <= begin && KEY(column.items[begin - step]) == index; step *= 2) begin -= step;
     for (step /= 2; step > 0; step /= 2) {
       if (step <= begin && KEY(column.items[begin - step]) == index) begin -= step;
     }
-    VALUE sum = ZERO;
+    Total total = total_of(IDENTITY);
     for (long level = 0, blocks = m, level_start = 0; begin < end; ++level, blocks /= FAN) {
       // The whole blocks in [left, right) are left to the level above.
       const long left = level < levels ? min((begin + FAN - 1) / FAN * FAN, end) : end;
       const long right = max(end / FAN * FAN, left);
       if (level == 0) {
-        sum += sum_of_updates(column, begin, left) + sum_of_updates(column, right, end);
+        total = combine(total, combine(of_updates(column, begin, left), of_updates(column, right, end)));
       } else {
-        global const VALUE* sums = tree + level_start + outer * blocks * inner + c;
-        sum += sum_of_blocks(sums, inner, begin, left) + sum_of_blocks(sums, inner, right, end);
+        global const Total* row = tree + level_start + outer * blocks * inner + c;
+        total = combine(total, combine(of_blocks(row, inner, begin, left), of_blocks(row, inner, right, end)));
         level_start += tasks / m * blocks;
       }
       begin = left / FAN;
       end = right / FAN;
     }
-    ELEMENT_STORE(base, to, ELEMENT_LOAD(base, to) + sum);
+    ELEMENT_STORE(base, to, value_of(combine(total_of(ELEMENT_LOAD(base, to)), total)));
 #else
     base[to] = column.updates[POSITION(column.items[j]) * inner];
 #endif
@@ -148,20 +153,33 @@ inline constexpr std::string_view runs_kernel = R"((
 /// The children of a block in the tree, and the most updates that one task applies on a GPU.
 inline constexpr int64_t fan = 32;
 
+struct Mode {
+  std::string_view name, expression;
+  Op op;
+};
+
+/// In the order of ScatterMode.
+inline constexpr std::array<Mode, 5> modes{{
+    {"scatter", "base[indices] = updates", Op::copy},
+    {"scatter_add", "base[indices] += updates", Op::add},
+    {"scatter_prod", "base[indices] *= updates", Op::multiply},
+    {"scatter_max", "base[indices] = maximum(base[indices], updates)", Op::maximum},
+    {"scatter_min", "base[indices] = minimum(base[indices], updates)", Op::minimum},
+}};
+
 struct Job {
-  bool add;
+  Mode mode;
   DType dtype;  // unsigned where only the width matters, which makes fewer kernels and lets integers wrap
   Size outer, n, m, inner, index_outer, index_inner;
 
-  DType value() const { return is_half(dtype) ? f32 : dtype == boolean ? u64 : dtype; }
-  std::string name(std::string_view method) const {
-    return fmt::format("scatter{}_{}_{}", add ? "_add" : "", method, dtype);
-  }
+  bool folds() const { return mode.op != Op::copy; }
+  Totals totals() const { return {folds() ? mode.op : Op::add, dtype}; }  // an assignment combines nothing
+  std::string name(std::string_view method) const { return fmt::format("{}_{}_{}", mode.name, method, dtype); }
 };
 
 inline RoutineSource source_for(const Job& job, const Target& target) {
-  RoutineSource source("scatter", job.add ? "base[indices] += updates" : "base[indices] = updates", target);
-  source.define_element("ELEMENT", job.dtype).define("VALUE", row_of(job.value()).stored).define("ADD", job.add);
+  RoutineSource source("scatter", job.mode.expression, target);
+  job.totals().declare_in(source.define_element("ELEMENT", job.dtype).define("FOLDS", job.folds()));
   return source.declare(report_function, {"report_index"});
 }
 
@@ -174,7 +192,7 @@ inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& t
   for (const Size size : {job.n, job.m, job.inner, job.index_outer, job.index_inner, span}) {
     arguments.push_back(size_argument(size));
   }
-  if (compensated) arguments.push_back(add_scratch(plan, job.outer * job.n * job.inner * size_of(job.value())));
+  if (compensated) arguments.push_back(add_scratch(plan, job.outer * job.n * job.inner * job.totals().bytes()));
   plan.launches.push_back(source_for(job, target)
                               .define("COMPENSATED", compensated)
                               .launch_tasks(job.name(compensated ? "compensated" : "serial"), serial_kernel, arguments,
@@ -198,16 +216,16 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
   const RoutineArgument items = add_sort(plan, sort, target);
   RoutineSource source = source_for(job, target);
   define_items(source, sort);
-  source.define("FAN", fan).define("ZERO", is_float(job.dtype) ? "-0.0f" : "0");
-  source.declare(tree_functions, {"Column", "column_of", "sum_of_updates", "sum_of_blocks"});
+  source.define("FAN", fan);
+  source.declare(tree_functions, {"Column", "column_of", "of_updates", "of_blocks"});
 
   const Size columns = job.outer * job.inner;
   const RoutineArgument tree =
-      add_scratch(plan, job.add ? columns * (job.m / (fan - 1)) * size_of(job.value()) : Size());
+      add_scratch(plan, job.folds() ? columns * (job.m / (fan - 1)) * job.totals().bytes() : Size());
   const RoutineArgument updates = input_argument(2), m = size_argument(job.m), inner = size_argument(job.inner);
   const RoutineArgument index_outer = size_argument(job.index_outer), index_inner = size_argument(job.index_inner);
   int64_t levels = 0;
-  for (Size covered = fan, start = 0, lower_start = 0; job.add && job.m > 4 * covered; covered *= fan, ++levels) {
+  for (Size covered = fan, start = 0, lower_start = 0; job.folds() && job.m > 4 * covered; covered *= fan, ++levels) {
     const Size sums = columns * (job.m / covered);
     plan.launches.push_back(
         source.launch_tasks(job.name("level"), level_kernel,
@@ -227,9 +245,9 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
 
 class Scatter final : public Routine {
  public:
-  explicit Scatter(ScatterMode mode) : add_(mode == ScatterMode::add) {}
+  explicit Scatter(ScatterMode mode) : mode_(modes[static_cast<size_t>(mode)]) {}
 
-  std::string key() const override { return add_ ? "scatter_add" : "scatter"; }
+  std::string key() const override { return std::string(mode_.name); }
   bool updates_first_input() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
@@ -237,17 +255,21 @@ class Scatter final : public Routine {
     const auto& [base, dtype] = inputs[0];
     const Sizes& indices = inputs[1].shape;
     if (inputs[2].shape.elements() == 0) return {};
-    const DType kept = add_ && !is_integer(dtype) ? dtype : integer_of(size_of(dtype), false);
-    const Job job{add_, kept, base[0], base[1], indices[1], base[2], indices[0], indices[2]};
-    const int64_t few = add_ && is_half(dtype) ? 1 : fan;  // each is rounded as it is added
-    if (job.m <= few || (!target.gpu && !is_float(job.dtype))) return serial_plan(job, false, target);
+    const Op op = mode_.op;
+    const bool arithmetic = op == Op::add || op == Op::multiply, rounds = arithmetic && is_float(dtype);
+    const bool only_width = op == Op::copy || (arithmetic && is_integer(dtype));
+    const DType kept = only_width ? integer_of(size_of(dtype), false) : dtype;
+    const Job job{mode_, kept, base[0], base[1], indices[1], base[2], indices[0], indices[2]};
+    // In the base, a total would be rounded to 16 bits after each update, and a product might overflow on its way.
+    const int64_t few = rounds && (is_half(dtype) || op == Op::multiply) ? 1 : fan;
+    if (job.m <= few || (!target.gpu && !rounds)) return serial_plan(job, false, target);
     // Compensation costs memory and time in proportion to the base, so it is not for a few updates to a large one.
-    if (!target.gpu && job.n <= 16 * job.m) return serial_plan(job, true, target);
+    if (!target.gpu && op == Op::add && job.n <= 16 * job.m) return serial_plan(job, true, target);
     return sorted_plan(job, target);
   }
 
  private:
-  bool add_;
+  Mode mode_;
 };
 
 }  // namespace scattering

@@ -19,6 +19,13 @@ KILN_INLINE Array expand_dims(const Array& x, int axis = 0);
 KILN_INLINE Array moveaxis(const Array& x, const Axes& from, const Axes& to);
 KILN_INLINE Array flip(const Array& x, const Axes& axes = {});
 
+/// The array API standard's name for transpose().
+KILN_INLINE Array permute_dims(const Array& x, const Axes& order);
+
+/// The shape to which all of these broadcast, and each array in that shape.
+KILN_INLINE Shape broadcast_shapes(const std::vector<Shape>& shapes);
+KILN_INLINE Arrays broadcast_arrays(const Arrays& arrays);
+
 /// The slices along `axis`, without that axis.
 KILN_INLINE Arrays unstack(const Array& x, int axis = 0);
 

@@ -136,6 +136,23 @@ KILN_INLINE Array flip(const Array& x, const Axes& axes) {
   return x(indices);
 }
 
+KILN_INLINE Array permute_dims(const Array& x, const Axes& order) { return transpose(x, order); }
+
+KILN_INLINE Shape broadcast_shapes(const std::vector<Shape>& shapes) {
+  Shape common;
+  for (const Shape& shape : shapes) common = detail::broadcast_shapes("broadcast_shapes", common, shape);
+  detail::check_shape("broadcast_shapes", common);
+  return common;
+}
+
+KILN_INLINE Arrays broadcast_arrays(const Arrays& arrays) {
+  Shape common;
+  for (const Array& x : arrays) common = detail::broadcast_shapes("broadcast_arrays", common, x.shape());
+  Arrays results;
+  for (const Array& x : arrays) results.push_back(detail::broadcast("broadcast_arrays", x, common));
+  return results;
+}
+
 KILN_INLINE Arrays unstack(const Array& x, int axis) {
   const int at = detail::resolve_axis("unstack", axis, x.shape());
   if (x.shape()[at] == 0) return {};

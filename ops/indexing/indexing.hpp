@@ -40,7 +40,7 @@ KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Ne
 /// From `x` [outer, n, inner] and i64 `indices` [1 or outer, m, 1 or inner], the result [outer, m, inner].
 KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indices);
 
-/// Its counterpart: `base` with `updates` [outer, m, inner], of its dtype, assigned or added. Both have gradients.
+/// Its counterpart: `base` with `updates` [outer, m, inner], of its dtype, assigned or folded in. Both have gradients.
 KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
                                 const Array& updates);
 

@@ -9,6 +9,7 @@
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/numbers.hpp"
 #include "indexing.hpp"
+#include "scatter_derivative.hpp"
 
 namespace kiln {
 
@@ -21,32 +22,15 @@ inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]},
 
 /// Calls of the very same routine share a recipe. These are never destroyed, since globals may outlive them.
 inline std::shared_ptr<const Routine> scatter(ScatterMode mode) {
-  static const auto& both = *new std::array{scatter_routine(ScatterMode::assign), scatter_routine(ScatterMode::add)};
-  return both[mode == ScatterMode::add ? 1 : 0];
+  using enum ScatterMode;
+  static const auto& each = *new std::array{scatter_routine(assign), scatter_routine(add), scatter_routine(multiply),
+                                            scatter_routine(maximum), scatter_routine(minimum)};
+  return each[static_cast<size_t>(mode)];
 }
 
 inline Arrays gather_derivative(const char* op, const Backward& back) {
   if (back.wanted[0]) back.sums[0]->add_scatter({op, shape_of(back.inputs[0]), back.inputs[1], back.cotangent()});
   return {};
-}
-
-/// Of several updates for one place, only the last has any effect.
-inline Arrays assign_derivative(const char* op, const Backward& back) {
-  const Array &indices = back.inputs[1], &updates = back.inputs[2];
-  Arrays grads(3);
-  if (back.wanted[0])
-    grads[0] = scatter_along(op, ScatterMode::assign, back.cotangent(), indices, constant_like(updates, 0));
-  if (!back.wanted[2]) return grads;
-  const Shape& each = shape_of(indices);
-  const Array turns = middle_positions(each);
-  const Array last = scatter_along(op, ScatterMode::assign,
-                                   scalar(0, i64, {each[0], shape_of(back.inputs[0])[1], each[2]}), indices, turns);
-  grads[2] = where(gather_along(op, last, indices) == turns, gather_along(op, back.cotangent(), indices), 0);
-  return grads;
-}
-
-inline Arrays add_derivative(const char* op, const Backward& back) {
-  return {back.cotangent(), Array(), back.wanted[2] ? gather_along(op, back.cotangent(), back.inputs[1]) : Array()};
 }
 
 }  // namespace gathering
@@ -92,8 +76,8 @@ KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& b
   const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
   const Array result =
       call_for_one(gathering::scatter(mode), std::array{base, indices, updates, check}, {shape_of(base), base.dtype()});
-  const auto derivative = mode == ScatterMode::add ? gathering::add_derivative : gathering::assign_derivative;
-  return with_derivative(result, {base, indices, updates}, [=](const Backward& back) { return derivative(op, back); });
+  return with_derivative(result, {base, indices, updates},
+                         [=](const Backward& back) { return scatter_derivative(op, mode, back); });
 }
 
 KILN_INLINE Array true_positions(const Array& mask) {

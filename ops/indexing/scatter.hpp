@@ -12,6 +12,11 @@ KILN_INLINE Array scatter(const Array& x, const Array& indices, const Array& upd
 /// The same, adding every update to its place.
 KILN_INLINE Array scatter_add(const Array& x, const Array& indices, const Array& updates, int axis = -1);
 
+// The same by other folds, in which the element of `x` takes part. NaN wins, and equal extremes share the gradient.
+KILN_INLINE Array scatter_prod(const Array& x, const Array& indices, const Array& updates, int axis = -1);
+KILN_INLINE Array scatter_max(const Array& x, const Array& indices, const Array& updates, int axis = -1);
+KILN_INLINE Array scatter_min(const Array& x, const Array& indices, const Array& updates, int axis = -1);
+
 /// The counterpart of take(): adds whole slices. Unlike x.at(indices) += updates, it counts a repeated index each time.
 KILN_INLINE Array index_add(const Array& x, const Array& indices, const Array& updates, int axis = 0);
 

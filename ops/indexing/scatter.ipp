@@ -45,6 +45,18 @@ KILN_INLINE Array scatter_add(const Array& x, const Array& indices, const Array&
   return detail::putting::along_axis("scatter_add", detail::ScatterMode::add, x, indices, updates, axis);
 }
 
+KILN_INLINE Array scatter_prod(const Array& x, const Array& indices, const Array& updates, int axis) {
+  return detail::putting::along_axis("scatter_prod", detail::ScatterMode::multiply, x, indices, updates, axis);
+}
+
+KILN_INLINE Array scatter_max(const Array& x, const Array& indices, const Array& updates, int axis) {
+  return detail::putting::along_axis("scatter_max", detail::ScatterMode::maximum, x, indices, updates, axis);
+}
+
+KILN_INLINE Array scatter_min(const Array& x, const Array& indices, const Array& updates, int axis) {
+  return detail::putting::along_axis("scatter_min", detail::ScatterMode::minimum, x, indices, updates, axis);
+}
+
 KILN_INLINE Array index_add(const Array& x, const Array& indices, const Array& updates, int axis) {
   using namespace detail;
   const Shape from = x.shape();

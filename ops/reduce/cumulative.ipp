@@ -9,6 +9,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "../indexing/concat.hpp"
 #include "cumulative.hpp"
 #include "reductions.hpp"
 
@@ -40,11 +41,22 @@ inline Arrays product_derivative(const Backward& back) {
   return {sums.value()};
 }
 
+/// Each result is a copy of the latest element that was itself an extreme.
+inline Arrays extreme_derivative(const Backward& back) {
+  const Array& x = back.inputs[0];
+  const Array places = iota({shape_of(x)[1], 1}, i64);
+  const Array sources = running(Cumulative::maximum, where(x == back.output() || isnan(x), places, 0), false);
+  back.sums[0]->add_scatter({"value_and_grad", shape_of(x), sources, back.cotangent()});
+  return {};
+}
+
 /// Along the middle of [outer, n, inner].
 inline Array running(Cumulative op, const Array& x, bool reverse) {
-  const DType dtype = is_float(x.dtype()) ? x.dtype() : is_unsigned_integer(x.dtype()) ? u64 : i64;
+  const bool extreme = op == Cumulative::maximum || op == Cumulative::minimum;
+  const DType dtype = extreme || is_float(x.dtype()) ? x.dtype() : is_unsigned_integer(x.dtype()) ? u64 : i64;
   if (x.size() == 0) return astype(x, dtype);
   const Array totals = call(cumulative_routine(op, reverse), {x}, {{shape_of(x), dtype}})[0];
+  if (extreme) return with_derivative(totals, {x}, extreme_derivative);
   if (op == Cumulative::product) return with_derivative(totals, {x}, product_derivative);
   return with_derivative(totals, {x},
                          [=](const Backward& back) { return Arrays{running(op, back.cotangent(), !reverse)}; });
@@ -55,6 +67,17 @@ inline Array running_along(std::string_view name, Cumulative op, const Array& x,
   return reshaped(running(op, reshaped(x, around(shape, resolve_axis(name, axis.value_or(0), shape))), false), shape);
 }
 
+inline Array as_standard(std::string_view name, Cumulative op, const Array& x, std::optional<int> axis,
+                         CumulativeOptions options) {
+  if (!axis && x.ndim() != 1) throw ShapeError(fmt::format("{}: {} is not a vector. Name an axis.", name, x.shape()));
+  const int along = axis.value_or(0);
+  const Array totals = running_along(name, op, x, along);
+  if (!options.include_initial) return totals;
+  Shape slice = x.shape();
+  slice[along] = 1;
+  return concat({conform(name, op == Cumulative::sum ? 0 : 1, totals.dtype(), slice, &totals), totals}, along);
+}
+
 }  // namespace detail::running_totals
 
 KILN_INLINE Array cumsum(const Array& x, std::optional<int> axis) {
@@ -63,6 +86,22 @@ KILN_INLINE Array cumsum(const Array& x, std::optional<int> axis) {
 
 KILN_INLINE Array cumprod(const Array& x, std::optional<int> axis) {
   return detail::running_totals::running_along("cumprod", detail::Cumulative::product, x, axis);
+}
+
+KILN_INLINE Array cummax(const Array& x, std::optional<int> axis) {
+  return detail::running_totals::running_along("cummax", detail::Cumulative::maximum, x, axis);
+}
+
+KILN_INLINE Array cummin(const Array& x, std::optional<int> axis) {
+  return detail::running_totals::running_along("cummin", detail::Cumulative::minimum, x, axis);
+}
+
+KILN_INLINE Array cumulative_sum(const Array& x, std::optional<int> axis, CumulativeOptions options) {
+  return detail::running_totals::as_standard("cumulative_sum", detail::Cumulative::sum, x, axis, options);
+}
+
+KILN_INLINE Array cumulative_prod(const Array& x, std::optional<int> axis, CumulativeOptions options) {
+  return detail::running_totals::as_standard("cumulative_prod", detail::Cumulative::product, x, axis, options);
 }
 
 KILN_INLINE Array diff(const Array& x, Int times, int axis) {

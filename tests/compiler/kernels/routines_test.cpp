@@ -95,6 +95,22 @@ struct Scattering {
   int64_t outer, n, m, inner, index_outer, index_inner;
 };
 
+/// NaN wins.
+template <class T>
+T extreme(bool largest, T a, T b) {
+  return a != a || (largest ? a > b : a < b) ? a : b;
+}
+
+template <class T>
+T folded(ScatterMode mode, T place, T update) {
+  switch (mode) {
+    case ScatterMode::assign: return update;
+    case ScatterMode::add: return static_cast<T>(place + update);
+    case ScatterMode::multiply: return static_cast<T>(place * update);
+    default: return extreme(mode == ScatterMode::maximum, place, update);
+  }
+}
+
 template <class T>
 void check_scatter(ScatterMode mode, const Target& target, const Scattering& job) {
   const auto [outer, n, m, inner, index_outer, index_inner] = job;
@@ -107,7 +123,7 @@ void check_scatter(ScatterMode mode, const Target& target, const Scattering& job
     const int64_t c = k % inner, j = k / inner % m, o = k / inner / m;
     const int64_t index = indices[(o % index_outer * m + j) * index_inner + c % index_inner];
     T& place = expected[(o * n + (index + n) % n) * inner + c];
-    place = mode == ScatterMode::add ? static_cast<T>(place + updates[k]) : updates[k];
+    place = folded(mode, place, updates[k]);
   }
   const std::vector<Input> inputs{{base, base_shape}, {indices, index_shape}, {updates, update_shape}};
   CHECK(first_difference(run<T>(*scatter_routine(mode), target, inputs, base_shape), expected) == -1);
@@ -123,7 +139,10 @@ void check_cumulative(Cumulative op, const Target& target, const Shape& shape, c
       long double total = op == Cumulative::sum ? 0 : 1;
       for (int64_t j = 0; j < n; ++j) {
         const int64_t k = (line / inner * n + (reverse ? n - 1 - j : j)) * inner + line % inner;
-        total = op == Cumulative::sum ? total + values[k] : total * values[k];
+        const long double term = values[k];
+        total = op == Cumulative::sum       ? total + term
+                : op == Cumulative::product ? total * term
+                                            : extreme(op == Cumulative::maximum, j == 0 ? term : total, term);
         expected[k] = static_cast<Result>(total);
       }
     }
@@ -172,6 +191,24 @@ TEST_CASE("a scatter assigns the last update for a place, or adds them all") {
     check_scatter<float>(ScatterMode::add, target, job);
   }
   check_scatter<int8_t>(ScatterMode::add, target, {1, 2, 5000, 1, 1, 1});
+}
+
+TEST_CASE("a scatter finds extremes and products") {
+  const Target target = GENERATE(gpu, cpu);
+  for (const Scattering& job : {Scattering{3, 7, 20, 70, 1, 1}, Scattering{2, 2, 9000, 2, 2, 1}}) {
+    check_scatter<float>(ScatterMode::maximum, target, job);
+    check_scatter<int8_t>(ScatterMode::minimum, target, job);
+  }
+  check_scatter<int16_t>(ScatterMode::multiply, target, {3, 7, 20, 70, 1, 1});
+
+  // The product overflows only where its value does.
+  std::vector<float> factors(5001, -1);
+  factors[3] = factors[4] = 0x1p120F;
+  factors[2000] = factors[4999] = 0x1p-110F;
+  const Shape list{1, factors.size(), 1};
+  const std::vector<Input> inputs{
+      {std::vector<float>{3}, {1, 1, 1}}, {std::vector<int64_t>(factors.size()), list}, {factors, list}};
+  CHECK(run<float>(*scatter_routine(ScatterMode::multiply), target, inputs, {1, 1, 1})[0] == -0x3p20F);
 }
 
 TEST_CASE("a scatter reports an index out of range, and writes nothing for it") {
@@ -224,6 +261,16 @@ TEST_CASE("a running product overflows only where its value does") {
   values[69000] = 0x1p-120F;
   check_cumulative(Cumulative::product, target, {1, values.size(), 1}, values);
   check_cumulative(Cumulative::product, target, {3, 20, 1}, draw<float>({3, 20}, -2, 3));
+}
+
+TEST_CASE("running extremes agree with a loop, and keep a NaN") {
+  const Target target = GENERATE(gpu, cpu);
+  for (const Shape& shape : std::vector<Shape>{{1, 70001, 1}, {2, 40, 300}}) {
+    auto values = draw<float>(shape, -1000000, -5);
+    values[values.size() / 3] = nan_value;
+    check_cumulative(Cumulative::maximum, target, shape, values);
+    check_cumulative(Cumulative::minimum, target, shape, draw<uint16_t>(shape, 9, 65536));
+  }
 }
 
 TEST_CASE("argsort is stable in both directions, with NaNs above all numbers") {

@@ -224,6 +224,52 @@ TEST_CASE("discrete random choices") {
   CHECK(ints(random::permutation(arange(100))) == order);
 }
 
+TEST_CASE("running extremes keep the dtype, and the latest of equals gets the gradient") {
+  const Array x = array({1.F, 3.F, 3.F, 2.F, NAN, 5.F});
+  CHECK(difference(cummax(x), {{6}, f32, {1, 3, 3, 3, not_a_number, not_a_number}}) == "");
+  CHECK(floats(value_and_grad([](const Arrays& a) { return sum(cummax(a[0])); }, {x}).grads[0]) ==
+        Floats{1, 1, 2, 0, 2, 0});
+  CHECK(difference(cummin(transpose(array({4, -2, 3, 7}, {2, 2}, i8)), 1), {{2, 2}, i8, {4, 3, -2, -2}}) == "");
+  CHECK(difference(cummax(array({false, true, false})), {{3}, boolean, {0, 1, 1}}) == "");
+  CHECK(difference(cummax(zeros({2, 0}, u8), 1), {{2, 0}, u8}) == "");
+}
+
+TEST_CASE("scatters by maximum, minimum and product") {
+  const Array x = array({2.F, 5.F, -1.F}), places = array({0, -3, 1, 0}), updates = array({2.F, -4.F, 3.F, 2.F});
+  CHECK(floats(scatter_min(x, places, flip(updates))) == Floats{2, -4, -1});
+  CHECK(floats(scatter_prod(x, places, updates)) == Floats{-32, 15, -1});
+  CHECK(floats(scatter_prod(x, zeros({0}, i32), 2)) == floats(x));
+  const auto grads = [&](Array (*f)(const Array&, const Array&, const Array&, int), const Array& values) {
+    return floats(
+        concat(value_and_grad([&](const Arrays& a) { return sum(3 * f(a[0], places, a[1], 0)); }, {x, values}).grads));
+  };
+  CHECK(grads(scatter_max, updates) == Floats{1, 3, 3, 1, 0, 0, 1});
+  CHECK(grads(scatter_max, array({9.F, NAN, 6.F, 0.F})) == Floats{0, 0, 3, 0, 3, 3, 0});
+  CHECK(grads(scatter_prod, array({2.F, 0.F, INFINITY, 2.F})) == Floats{0, INFINITY, 3, 0, 24, 15, 0});
+  CHECK(contains(message_of<ShapeError>([&] { floats(scatter_min(x, places + 2, updates)); }), "scatter_min"));
+}
+
+TEST_CASE("scatter_prod has two derivatives at zeros too", "[large]") {
+  if (!current_device().features().f64) return skip("the device has no f64");
+  const Mapping products = [](const Array& a) {
+    return scatter_prod(a(range(0, 3)), array({0, 0, 1, 1, 2}), a(range(3, _)));
+  };
+  const Array with_zeros = array({0.5, 0.0, 2.0, 0.0, -1.5, 1.5, 0.0, 0.7});
+  CHECK(gradient_error(products, with_zeros) < 1e-7);
+  CHECK(gradient_error([&](const Array& a) { return weighted_gradient(products, a); }, with_zeros) < 1e-7);
+}
+
+TEST_CASE("the array API standard's names for broadcasting and running totals") {
+  const Array x = array({1, 2, 3, 4}, {2, 2});
+  CHECK(ints(cumulative_sum(x, -1, {.include_initial = true})) == Ints{0, 1, 3, 0, 3, 7});
+  CHECK(ints(cumulative_prod(zeros({0}, i32), {}, {.include_initial = true})) == Ints{1});
+  CHECK(message_of<ShapeError>([&] { cumulative_sum(x); }) == "cumulative_sum: [2, 2] is not a vector. Name an axis.");
+  CHECK(permute_dims(zeros({2, 3, 4}), {-1, 0, 1}).shape() == Shape{4, 2, 3});
+  CHECK(broadcast_shapes({{2, 1}, {0}, {4, 1, 1}}) == Shape{4, 2, 0});
+  CHECK(ints(concat(broadcast_arrays({x(0), x(_, range(0, 1))}))) == Ints{1, 2, 1, 2, 1, 1, 3, 3});
+  CHECK(contains(message_of<ShapeError>([&] { broadcast_arrays({x, zeros({3})}); }), "broadcast_arrays: cannot"));
+}
+
 TEST_CASE("gradients agree with finite differences") {
   if (!current_device().features().f64) return skip("the device has no f64");
   const Array x = array({0.3, -1.2, 0.8, 2.0, -0.5, 1.1}, {2, 3}), places = array({1, 1, 0, 2}, {2, 2});
@@ -245,6 +291,8 @@ TEST_CASE("gradients agree with finite differences") {
       {"sort", [](const Array& a) { return sort(a); }},
       {"scatter", [&](const Array& a) { return scatter(a, places, a(_, range(0, 2))); }},
       {"scatter_add", [&](const Array& a) { return scatter_add(a, places, a(_, range(0, 2))); }},
+      {"scatter_max", [&](const Array& a) { return scatter_max(a, places, -a(_, range(0, 2))); }},
+      {"cummin", [](const Array& a) { return cummin(a, 1); }},
   };
   for (const auto& [name, f] : functions) {
     INFO(name);
