@@ -20,6 +20,7 @@
 #include "compiler/base/version.hpp"
 #include "ops/arrange/makers.hpp"
 #include "ops/arrange/rearrange.hpp"
+#include "ops/calculus/resample.hpp"
 #include "ops/calculus/samples.hpp"
 #include "ops/core/array.hpp"
 #include "ops/core/creation.hpp"

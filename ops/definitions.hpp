@@ -3,6 +3,7 @@
 
 #include "arrange/makers.ipp"
 #include "arrange/rearrange.ipp"
+#include "calculus/resample.ipp"
 #include "calculus/samples.ipp"
 #include "core/array.ipp"
 #include "core/bytes.ipp"

@@ -18,6 +18,15 @@ struct Size2 {
   int64_t height, width;
 };
 
+struct Size3 {
+  constexpr Size3(int64_t all) : depth(all), height(all), width(all) {}
+  constexpr Size3(int64_t planes, int64_t rows, int64_t columns) : depth(planes), height(rows), width(columns) {}
+  template <std::floating_point T>
+  Size3(T) = delete;
+
+  int64_t depth, height, width;
+};
+
 struct Conv2dOptions {
   Size2 stride = 1, padding = 0, dilation = 1;
   int64_t groups = 1;
@@ -32,6 +41,15 @@ struct Conv1dOptions {
 
 /// Signals [n, c, length], or one [c, length], by weights [o, c / groups, k].
 KILN_INLINE Array conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options = {});
+
+struct Conv3dOptions {
+  Size3 stride = 1, padding = 0, dilation = 1;
+  int64_t groups = 1;
+};
+
+/// Volumes [n, c, d, h, w], or one [c, d, h, w], by weights [o, c / groups, kd, kh, kw]. It is conv2d() of a copy of
+/// the input, in which the kd planes of each window are further channels.
+KILN_INLINE Array conv3d(const Array& ncdhw, const Array& oidhw, const Conv3dOptions& options = {});
 
 struct ConvTranspose2dOptions {
   Size2 stride = 1, padding = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include <vector>
 
 #include "../../compiler/base/format.hpp"
 #include "../core/primitives.hpp"
@@ -17,7 +18,7 @@ namespace detail::convolving {
 
 inline constexpr int64_t max_step = 1 << 20;  // of a stride, a padding or a dilation
 
-/// A call as the user wrote it, checked, and seen as one on a batch of two-dimensional images.
+/// A call as the user wrote it, checked, and seen as one on a batch of images or volumes.
 class Call {
  public:
   Call(std::string_view op, const Array& input, const Array& weights, int rank, const Conv2dOptions& options)
@@ -37,13 +38,16 @@ class Call {
       images = spliced(images, 2, 2, {1});
       filters = spliced(filters, 2, 2, {1});
     }
-    if (filters[2] == 0 || filters[3] == 0) refuse("the window is empty.");
+    if (std::count(filters.begin() + 2, filters.end(), 0) > 0) refuse("the window is empty.");
     if (filters[0] % spec.groups != 0)
       refuse("the weights' first size, {}, does not divide into {} groups.", filters[0], spec.groups);
   }
 
   ProductSpec spec;
-  Shape images, filters;  // with four axes
+  Shape images, filters;  // with four axes, or five for volumes
+
+  Array given_images() const { return reshaped(given_input_, images); }
+  Array given_filters() const { return reshaped(given_weights_, filters); }
 
   template <class... Values>
   [[noreturn]] void refuse(fmt::format_string<Values...> reason, Values&&... values) const {
@@ -51,12 +55,14 @@ class Call {
                                  given_input_.shape(), fmt::format(reason, std::forward<Values>(values)...)));
   }
 
+  int32_t step(std::string_view name, int64_t size, int64_t least) const {
+    if (size < least || size > max_step)
+      refuse("the {} is {}, but must be from {} to {}.", name, size, least, max_step);
+    return static_cast<int32_t>(size);
+  }
+
   std::array<int32_t, 2> steps(std::string_view name, Size2 size, int64_t least) const {
-    for (const int64_t step : {size.height, size.width}) {
-      if (step < least || step > max_step)
-        refuse("the {} is {}, but must be from {} to {}.", name, step, least, max_step);
-    }
-    return {static_cast<int32_t>(size.height), static_cast<int32_t>(size.width)};
+    return {step(name, size.height, least), step(name, size.width, least)};
   }
 
   /// The pixels from the first of `count` to the last, `step` apart.
@@ -65,20 +71,53 @@ class Call {
     return (count - 1) * step + 1;
   }
 
-  std::string_view extent(int side) const { return rank_ == 1 ? "long" : side == 0 ? "high" : "wide"; }
+  /// The axis of `side` is the last but one for 0, the last for 1, and that before them for -1.
+  std::string_view extent(int side) const {
+    return rank_ == 1 ? "long" : side < 0 ? "deep" : side == 0 ? "high" : "wide";
+  }
 
-  Array result(ProductSpec::Form form, Shape shape) {
-    const DType dtype = promote(op_, given_input_.dtype(), given_weights_.dtype());
+  /// How many places the window has along an axis.
+  int64_t places(int side, int64_t stride, int64_t padding, int64_t dilation) const {
+    const int64_t window = span(filters[side - 2], dilation), padded = images[side - 2] + 2 * padding;
+    if (window > padded) {
+      refuse("the window is {} {}{}, but the padded input only {}.", window, extent(side),
+             dilation == 1 ? "" : " with its dilation", padded);
+    }
+    return (padded - window) / stride + 1;
+  }
+
+  /// Of a convolution, as [n, o, height, width].
+  Shape planes() const {
+    if (images[1] % spec.groups != 0 || images[1] / spec.groups != filters[1]) {
+      refuse("the input has {} channels, but the weights take {}{}.", images[1], filters[1],
+             spec.groups == 1 ? "" : fmt::format(" in each of {} groups", spec.groups));
+    }
+    Shape shape{images[0], filters[0]};
+    for (const int side : {0, 1})
+      shape.push_back(places(side, spec.stride[side], spec.padding[side], spec.dilation[side]));
+    return shape;
+  }
+
+  /// Of operands with four axes, which have the elements of those given.
+  Array multiplied(ProductSpec::Form form, const Array& input, const Array& weights, const Shape& shape) {
+    const DType dtype = promote(op_, input.dtype(), weights.dtype());
     if (dtype == boolean) throw TypeError(fmt::format("{}: booleans have no sum. Cast them to a number first.", op_));
     check_shape(op_, shape);
     spec.form = form;
     const DType working = working_dtype(given_input_, given_weights_, dtype);
     spec.precision = dtype == f32 ? matmul_precision() : Precision::f32;
-    const Array whole = product(spec, reshaped(astype(given_input_, working), images),
-                                reshaped(astype(given_weights_, working), filters), shape);
-    if (rank_ == 1) shape = spliced(shape, 2, 3, {});
-    return reshaped(spec.unrounded != 0 ? whole : astype(whole, dtype),
-                    given_input_.ndim() == rank_ + 2 ? shape : sub_shape(shape, 1, shape.size()));
+    const Array whole = product(spec, astype(input, working), astype(weights, working), shape);
+    return spec.unrounded != 0 ? whole : astype(whole, dtype);
+  }
+
+  /// With as many axes as the input was given.
+  Array as_given(const Array& batch) const {
+    const Shape shape = rank_ == 1 ? spliced(batch.shape(), 2, 3, {}) : batch.shape();
+    return reshaped(batch, given_input_.ndim() == rank_ + 2 ? shape : sub_shape(shape, 1, shape.size()));
+  }
+
+  Array result(ProductSpec::Form form, const Shape& shape) {
+    return as_given(multiplied(form, given_images(), given_filters(), shape));
   }
 
  private:
@@ -87,23 +126,32 @@ class Call {
   int rank_;  // of a window
 };
 
-inline Array convolved(Call call) {
-  const ProductSpec& spec = call.spec;
-  if (call.images[1] % spec.groups != 0 || call.images[1] / spec.groups != call.filters[1]) {
-    call.refuse("the input has {} channels, but the weights take {}{}.", call.images[1], call.filters[1],
-                spec.groups == 1 ? "" : fmt::format(" in each of {} groups", spec.groups));
+inline Array convolved(Call call) { return call.result(ProductSpec::Form::convolution, call.planes()); }
+
+/// How a window of `taps` planes slides through a volume, to `count` places.
+struct Depth {
+  int64_t taps, stride, padding, dilation, count;
+};
+
+/// From volumes [n, c, d, h, w], the images [n * count, c * taps, h, w] of the planes that each window meets.
+inline Array planes_as_channels(const Array& volumes, const Depth& depth) {
+  const Shape& from = shape_of(volumes);
+  const auto [taps, stride, padding, dilation, count] = depth;
+  const Shape stacked{from[0], count, from[1], taps, from[3] * from[4]};
+  check_shape("conv3d", stacked);
+  const Shape images{from[0] * count, from[1] * taps, from[3], from[4]};
+  const Strides in = dense_strides(from), out = dense_strides(stacked);
+  Arrays pieces;
+  std::vector<Layout> layouts;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const int64_t origin = tap * dilation - padding, first = ceil_div(std::max<int64_t>(-origin, 0), stride);
+    const int64_t end = std::min(count, ceil_div(from[2] - origin, stride));
+    if (first >= end) continue;
+    const Shape piece{from[0], end - first, from[1], stacked[4]};
+    pieces.push_back(view(volumes, piece, Strides{in[0], stride * in[2], in[1], 1}, (origin + first * stride) * in[2]));
+    layouts.push_back(Layout::of(piece, {out[0], out[1], out[2], 1}, first * out[1] + tap * out[3]));
   }
-  Shape shape{call.images[0], call.filters[0]};
-  for (const int side : {0, 1}) {
-    const int64_t window = call.span(call.filters[2 + side], spec.dilation[side]);
-    const int64_t padded = call.images[2 + side] + 2 * int64_t{spec.padding[side]};
-    if (window > padded) {
-      call.refuse("the window is {} {}{}, but the padded input only {}.", window, call.extent(side),
-                  spec.dilation[side] == 1 ? "" : " with its dilation", padded);
-    }
-    shape.push_back((padded - window) / spec.stride[side] + 1);
-  }
-  return call.result(ProductSpec::Form::convolution, shape);
+  return place(images, padding == 0 ? Array() : scalar(0, volumes.dtype(), images, &volumes), pieces, layouts);
 }
 
 }  // namespace detail::convolving
@@ -121,6 +169,24 @@ KILN_INLINE Array detail::unrounded_conv2d(const Array& nchw, const Array& oihw,
 KILN_INLINE Array conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
   const Conv2dOptions wide{{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
   return detail::convolving::convolved({"conv1d", ncl, oil, 1, wide});
+}
+
+KILN_INLINE Array conv3d(const Array& ncdhw, const Array& oidhw, const Conv3dOptions& options) {
+  using namespace detail;
+  const auto& [stride, padding, dilation, groups] = options;
+  const auto flat = [](Size3 size) { return Size2{size.height, size.width}; };
+  convolving::Call call("conv3d", ncdhw, oidhw, 3, {flat(stride), flat(padding), flat(dilation), groups});
+  const Shape planes = call.planes(), &filters = call.filters;
+  const int64_t count = call.places(-1, call.step("stride", stride.depth, 1), call.step("padding", padding.depth, 0),
+                                    call.step("dilation", dilation.depth, 1));
+  const Shape by_depth = spliced(planes, 1, 1, {count});
+  check_shape("conv3d", by_depth);
+  const Array images = convolving::planes_as_channels(call.given_images(),
+                                                      {filters[2], stride.depth, padding.depth, dilation.depth, count});
+  const Array weights = reshaped(call.given_filters(), spliced(filters, 1, 3, {filters[1] * filters[2]}));
+  const Array sums =
+      call.multiplied(ProductSpec::Form::convolution, images, weights, spliced(planes, 0, 1, {planes[0] * count}));
+  return call.as_given(swapaxes(reshaped(sums, by_depth), 1, 2));
 }
 
 KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <string>
 #include <string_view>
 
 #include "../../compiler/base/convert.hpp"
@@ -22,57 +23,70 @@ namespace detail::pooling {
 
 /// How the window slides along one axis.
 struct Slide {
-  int64_t size, window, stride, padding;
-  int64_t count = 0;  // of windows
+  int64_t window = 1, stride = 1, padding = 0, dilation = 1;
+  bool ceil_mode = false;
+  int64_t size = 1, count = 1;  // of the axis, and of the windows
 
-  int64_t padded() const { return std::max(padding + size, (count - 1) * stride + window); }
+  int64_t span() const { return (window - 1) * dilation + 1; }
+  int64_t padded() const { return std::max(padding + size, (count - 1) * stride + span()); }
 
-  /// The padded axis is cut into blocks of `stride` pixels, each of which the same `overlap` windows may cover.
-  int64_t blocks() const { return std::max(ceil_div(padding + size, stride), count); }
-  int64_t overlap() const { return ceil_div(window, stride); }
+  /// The padded axis is cut into blocks of pixels, each of which the same `overlap` windows may cover. Those start
+  /// `dilation` blocks apart, and a window starts in every `pitch`-th block.
+  int64_t block() const { return dilation == 1 ? stride : 1; }
+  int64_t pitch() const { return stride / block(); }
+  int64_t blocks() const { return std::max(ceil_div(padding + size, block()), (count - 1) * pitch() + 1); }
+  int64_t overlap() const { return ceil_div(window, block()); }
 };
 
+using Slides = Scratch<Slide>;
+
+/// Over images [planes, y.size, x.size].
 struct Pool {
-  Shape input;
   int64_t planes;
   Slide y, x;
 
-  Shape result() const { return spliced(input, input.size() - 2, input.size(), {y.count, x.count}); }
+  Shape result() const { return {planes, y.count, x.count}; }
 };
 
-inline Pool checked_pool(std::string_view op, const Shape& input, Size2 window, const Pool2dOptions& options) {
+/// Gives the slides of the last axes of `input` their sizes and counts, and returns the shape of the result.
+inline Shape fit(std::string_view op, const Shape& input, Slides& slides) {
   const auto refuse = [&](std::string_view reason) {
-    throw ShapeError(fmt::format("{}: cannot pool {} by {} x {}: {}", op, input, window.height, window.width, reason));
+    std::string window;
+    for (const Slide& slide : slides) window += fmt::format("{}{}", window.empty() ? "" : " x ", slide.window);
+    throw ShapeError(fmt::format("{}: cannot pool {} by {}: {}", op, input, window, reason));
   };
-  const auto counted = [&](Slide slide) {
+  const int first = input.size() - static_cast<int>(slides.size());
+  if (first < 0)
+    refuse(
+        std::array{"a signal needs an axis.", "images need two axes.", "volumes need three axes."}[slides.size() - 1]);
+  Shape result = sub_shape(input, 0, first), padded{result.elements()}, pairs = padded;
+  for (Slide& slide : slides) {
+    slide.size = input[result.size()];
     if (slide.window < 1 || slide.window > INT32_MAX) refuse("a window's sides must be from 1 to 2^31 - 1.");
     if (slide.stride < 1) refuse(fmt::format("the stride is {}, but must be at least 1.", slide.stride));
+    if (slide.dilation < 1 || slide.dilation > INT32_MAX)
+      refuse(fmt::format("the dilation is {}, but must be from 1 to 2^31 - 1.", slide.dilation));
     if (slide.padding < 0 || slide.padding > slide.window / 2) {
       refuse(fmt::format("the padding is {}, but must be from 0 to half the window.", slide.padding));
     }
     if (slide.size == 0) refuse("the images are empty.");
-    const int64_t room = slide.size + 2 * slide.padding - slide.window;
-    if (options.ceil_mode ? room <= -slide.stride : room < 0) refuse("the window is larger than the padded input.");
+    const int64_t room = slide.size + 2 * slide.padding - slide.span();
+    if (slide.ceil_mode ? room <= -slide.stride : room < 0) refuse("the window is larger than the padded input.");
     slide.count = room <= 0 ? 1 : room / slide.stride + 1;
     // A window that hangs over must still start within the image.
-    const bool hangs_over = options.ceil_mode && room > 0 && room % slide.stride != 0;
+    const bool hangs_over = slide.ceil_mode && room > 0 && room % slide.stride != 0;
     if (hangs_over && slide.count <= (slide.padding + slide.size - 1) / slide.stride) ++slide.count;
     if (slide.count == 1) slide.stride = slide.window;
-    return slide;
-  };
-  if (input.size() < 2) refuse("images need two axes.");
-  const Size2 stride = options.stride.value_or(window);
-  const Pool pool{input, sub_shape(input, 0, input.size() - 2).elements(),
-                  counted({input[-2], window.height, stride.height, options.padding.height}),
-                  counted({input[-1], window.width, stride.width, options.padding.width})};
-  check_shape(op, {pool.planes, pool.y.count, pool.x.count, window.height, window.width});
-  return pool;
+    result.push_back(slide.count), padded.push_back(slide.padded());
+    pairs.push_back(slide.count), pairs.push_back(slide.window);
+  }
+  check_shape(op, pairs), check_shape(op, padded);
+  return result;
 }
 
-/// `images` [planes, height, width] within a frame of `fill`, whose bits are given.
-inline Array framed(const Array& images, const Shape& frame, int64_t top, int64_t left, uint64_t fill) {
+/// `images` at the layout `inside` of a frame of `fill`, whose bits are given.
+inline Array framed(const Array& images, const Shape& frame, const Layout& inside, uint64_t fill) {
   if (images.shape() == frame) return images;
-  const Layout inside = Layout::of(images.shape(), dense_strides(frame), top * frame[2] + left);
   return place(frame, scalar(fill, images.dtype(), frame, &images), {&images, 1}, {&inside, 1});
 }
 
@@ -86,10 +100,12 @@ class Windows {
   Axes within() const { return across_ ? Axes{0, 1} : Axes{3, 4}; }
 
   Array pixels(const Array& images, uint64_t fill) const {
-    const auto& [input, planes, y, x] = pool_;
-    const Array padded = framed(reshaped(images, {planes, y.size, x.size}), {planes, y.padded(), x.padded()}, y.padding,
-                                x.padding, fill);
-    return spread(padded, {y.padded() * x.padded(), y.stride * x.padded(), x.stride, x.padded(), 1});
+    const auto& [planes, y, x] = pool_;
+    const int64_t row = x.padded(), plane = y.padded() * row;
+    const Shape shape{planes, y.size, x.size};
+    const Array padded = framed(reshaped(images, shape), {planes, y.padded(), row},
+                                Layout::of(shape, {plane, row, 1}, y.padding * row + x.padding), fill);
+    return spread(padded, {plane, y.stride * row, x.stride, y.dilation * row, x.dilation});
   }
 
   Array of_window(const Array& by_window) const {
@@ -100,12 +116,12 @@ class Windows {
   Array place(DType dtype) const {
     return spread(iota({pool_.y.window, pool_.x.window}, dtype), {0, 0, 0, pool_.x.window, 1});
   }
-  Array y() const { return spread(iota({pool_.y.padded()}, i64), {0, pool_.y.stride, 0, 1, 0}); }
-  Array x() const { return spread(iota({pool_.x.padded()}, i64), {0, 0, pool_.x.stride, 0, 1}); }
+  Array y() const { return spread(iota({pool_.y.padded()}, i64), {0, pool_.y.stride, 0, pool_.y.dilation, 0}); }
+  Array x() const { return spread(iota({pool_.x.padded()}, i64), {0, 0, pool_.x.stride, 0, pool_.x.dilation}); }
 
  private:
   Array spread(const Array& source, Strides strides) const {
-    const auto& [input, planes, y, x] = pool_;
+    const auto& [planes, y, x] = pool_;
     if (!across_) return view(source, {planes, y.count, x.count, y.window, x.window}, strides);
     std::rotate(strides.begin(), strides.begin() + 3, strides.begin() + 5);
     return view(source, {y.window, x.window, planes, y.count, x.count}, strides);
@@ -115,9 +131,9 @@ class Windows {
   bool across_;
 };
 
-/// Holds any place within a window, or a stride past it.
+/// Holds any place within a window, or a block past it.
 inline DType index_type(const Pool& pool) {
-  return pool.y.window + pool.y.stride <= max_narrow_size / (pool.x.window + pool.x.stride) ? i32 : i64;
+  return pool.y.window + pool.y.block() <= max_narrow_size / (pool.x.window + pool.x.block()) ? i32 : i64;
 }
 
 /// Pairs each pixel with the windows that may cover it, the one that starts in its own block first:
@@ -125,34 +141,36 @@ inline DType index_type(const Pool& pool) {
 class Cover {
  public:
   explicit Cover(const Pool& pool)
-      : pool_(pool), shape_{pool.planes,   pool.y.blocks(),  pool.y.stride,   pool.x.blocks(),
-                            pool.x.stride, pool.y.overlap(), pool.x.overlap()} {}
+      : pool_(pool), shape_{pool.planes,    pool.y.blocks(),  pool.y.block(),  pool.x.blocks(),
+                            pool.x.block(), pool.y.overlap(), pool.x.overlap()} {}
 
   /// The value that each pair's window has in `by_window`; zero where there is no such window.
   Array of_window(const Array& by_window) const {
-    const auto& [input, planes, y, x] = pool_;
-    const int64_t top = y.overlap() - 1, left = x.overlap() - 1, height = top + y.blocks(), width = left + x.blocks();
-    const Array padded = framed(reshaped(by_window, {planes, y.count, x.count}), {planes, height, width}, top, left, 0);
-    return view(padded, shape_, Strides{height * width, width, 0, 1, 0, -width, -1}, top * width + left);
+    const auto& [planes, y, x] = pool_;
+    const int64_t top = (y.overlap() - 1) * y.dilation, left = (x.overlap() - 1) * x.dilation;
+    const int64_t width = left + x.blocks(), plane = (top + y.blocks()) * width, origin = top * width + left;
+    const Array padded = framed(reshaped(by_window, pool_.result()), {planes, top + y.blocks(), width},
+                                Layout::of(pool_.result(), {plane, y.pitch() * width, x.pitch()}, origin), 0);
+    return view(padded, shape_, Strides{plane, width, 0, 1, 0, -y.dilation * width, -x.dilation}, origin);
   }
 
   /// Where the pixel lies within the window; perhaps past its end.
-  Array y(DType dtype) const { return offsets(pool_.y, dtype, {0, 0, 1, 0, 0, pool_.y.stride, 0}); }
-  Array x(DType dtype) const { return offsets(pool_.x, dtype, {0, 0, 0, 0, 1, 0, pool_.x.stride}); }
+  Array y(DType dtype) const { return offsets(pool_.y, dtype, {0, 0, 1, 0, 0, pool_.y.block(), 0}); }
+  Array x(DType dtype) const { return offsets(pool_.x, dtype, {0, 0, 0, 0, 1, 0, pool_.x.block()}); }
 
   /// For each pixel, the sum of its pairs' `shares`.
   Array total(Array shares) const {
-    const auto& [input, planes, down, across] = pool_;
-    if (down.window % down.stride != 0) shares = where(y(index_type(pool_)) < down.window, shares, 0);
-    if (across.window % across.stride != 0) shares = where(x(index_type(pool_)) < across.window, shares, 0);
-    const int64_t height = down.blocks() * down.stride, width = across.blocks() * across.stride;
+    const auto& [planes, down, across] = pool_;
+    if (down.window % down.block() != 0) shares = where(y(index_type(pool_)) < down.window, shares, 0);
+    if (across.window % across.block() != 0) shares = where(x(index_type(pool_)) < across.window, shares, 0);
+    const int64_t height = down.blocks() * down.block(), width = across.blocks() * across.block();
     return view(sum(shares, {5, 6}), {planes, down.size, across.size}, Strides{height * width, width, 1},
                 down.padding * width + across.padding);
   }
 
  private:
   Array offsets(const Slide& slide, DType dtype, const Strides& strides) const {
-    return view(iota({slide.overlap() * slide.stride}, dtype), shape_, strides);
+    return view(iota({slide.overlap() * slide.block()}, dtype), shape_, strides);
   }
 
   const Pool& pool_;
@@ -164,12 +182,12 @@ inline uint64_t lowest(DType dtype) {
   return dtype == boolean ? 0 : convert_bits(f64, Constant(-std::numeric_limits<double>::infinity()).bits, dtype);
 }
 
-inline Array max_gradient(const Pool& pool, const Array& images, const Array& maxima, const Array& gradient) {
+inline Array max_gradient(const Pool& pool, const Array& images, const Array& largest, const Array& gradient) {
   const int64_t area = pool.y.window * pool.x.window;
   const DType number = index_type(pool);
   const Windows windows(pool, images);
   const Array values = windows.pixels(images, lowest(images.dtype()));
-  Array hit = values == windows.of_window(maxima) || isnan(values);
+  Array hit = values == windows.of_window(largest) || isnan(values);
   // Padding ties with a window of -infinity, and comes first where it lies above or to the left.
   if (pool.y.padding > 0) hit = hit && windows.y() >= pool.y.padding;
   if (pool.x.padding > 0) hit = hit && windows.x() >= pool.x.padding;
@@ -179,49 +197,105 @@ inline Array max_gradient(const Pool& pool, const Array& images, const Array& ma
       where(cover.of_window(first) == cover.y(number) * pool.x.window + cover.x(number), cover.of_window(gradient), 0));
 }
 
-/// How many pixels of the padded image each window has.
-inline Array areas(const Pool& pool, DType dtype) {
-  const auto end = [](const Slide& slide) { return slide.size + 2 * slide.padding; };
-  if (pool.y.padded() <= end(pool.y) && pool.x.padded() <= end(pool.x)) return pool.y.window * pool.x.window;
-  const auto pixels = [&](const Slide& slide, const Shape& shape) {
-    return minimum(end(slide) - iota(shape, i64) * slide.stride, slide.window);
-  };
-  return astype(pixels(pool.y, {pool.y.count, 1}) * pixels(pool.x, {pool.x.count}), dtype);
-}
-
-}  // namespace detail::pooling
-
-KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
-  using namespace detail::pooling;
-  const Pool pool = checked_pool("max_pool2d", x.shape(), window, options);
+inline Array maxima(const Pool& pool, const Array& x) {
   const Windows windows(pool, x);
-  const Array maxima = detail::reshaped(max(windows.pixels(x, lowest(x.dtype())), windows.within()), pool.result());
-  return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& back) {
+  const Array largest = max(windows.pixels(x, lowest(x.dtype())), windows.within());
+  return with_derivative(largest, {x}, [pool](const Backward& back) {
     back.sums[0]->add(max_gradient(pool, back.inputs[0], back.output(), back.cotangent()), true);
     return Arrays();
   });
 }
 
-KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
-  using namespace detail::pooling;
-  const Pool pool = checked_pool("avg_pool2d", x.shape(), window, options);
-  const Array images = detail::wide_float(x);
+/// How many pixels of the padded image each window has.
+inline Array areas(const Pool& pool, DType dtype) {
+  const auto end = [](const Slide& slide) { return slide.size + 2 * slide.padding; };
+  if (pool.y.padded() <= end(pool.y) && pool.x.padded() <= end(pool.x)) return pool.y.window * pool.x.window;
+  const auto pixels = [&](const Slide& slide, const Shape& shape) {
+    const Array room = end(slide) - iota(shape, i64) * slide.stride;
+    return minimum(slide.dilation == 1 ? room : floor_divide(room - 1, slide.dilation) + 1, slide.window);
+  };
+  return astype(pixels(pool.y, {pool.y.count, 1}) * pixels(pool.x, {pool.x.count}), dtype);
+}
+
+/// As f32 or f64.
+inline Array means(const Pool& pool, const Array& x) {
   const Windows windows(pool, x);
-  const auto by_window = [&](const Array& totals) { return detail::reshaped(totals, pool.result()); };
-  if (!is_float(x.dtype())) {
-    return by_window(detail::integer_total("avg_pool2d", windows.pixels(x, 0), windows.within(), Dims::drop)) /
-           areas(pool, f32);
-  }
-  const Array pixels = windows.pixels(images, 0);
-  const double shrink = detail::headroom(pool.y.window * pool.x.window);
-  const Array means =
-      detail::averaged(by_window(sum(pixels, windows.within())), by_window(sum(pixels * shrink, windows.within())),
-                       shrink, areas(pool, images.dtype()));
-  const auto derivative = [pool](const detail::Backward& back) {
+  if (!is_float(x.dtype()))
+    return integer_total("avg_pool", windows.pixels(x, 0), windows.within(), Dims::drop) / areas(pool, f32);
+  const Array images = wide_float(x), pixels = windows.pixels(images, 0);
+  const double shrink = headroom(pool.y.window * pool.x.window);
+  const Array value = averaged(sum(pixels, windows.within()), sum(pixels * shrink, windows.within()), shrink,
+                               areas(pool, images.dtype()));
+  return with_derivative(value, {images}, [pool](const Backward& back) {
     const Cover cover(pool);
     return Arrays{cover.total(cover.of_window(back.cotangent() / areas(pool, back.cotangent().dtype())))};
+  });
+}
+
+/// A signal is an image of one row. A volume is pooled plane by plane, and then in depth.
+inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&), const Array& x, Slides slides) {
+  const size_t rank = slides.size();
+  const Shape shape = fit(op, x.shape(), slides);
+  const int64_t outer = sub_shape(shape, 0, shape.size() - static_cast<int>(rank)).elements();
+  slides.insert(slides.begin(), 3 - rank, Slide());
+  const Slide &depth = slides[0], &down = slides[1], &across = slides[2];
+  const int64_t plane = down.count * across.count;
+  Array result = pool({outer * depth.size, down, across}, x);
+  if (rank == 3) result = pool({outer, depth, {.size = plane, .count = plane}}, result);
+  return rounded_like(reshaped(result, shape), x);
+}
+
+inline Slides slides_of(Int window, const Pool1dOptions& options) {
+  return {
+      Slide{window.value, options.stride.value_or(window.value), options.padding, options.dilation, options.ceil_mode}};
+}
+
+inline Slides slides_of(Size2 window, const Pool2dOptions& options) {
+  const auto along = [&](int64_t Size2::*side) {
+    return Slide{window.*side, options.stride.value_or(window).*side, options.padding.*side, options.dilation.*side,
+                 options.ceil_mode};
   };
-  return detail::rounded_like(detail::with_derivative(means, {images}, derivative), x);
+  return {along(&Size2::height), along(&Size2::width)};
+}
+
+inline Slides slides_of(Size3 window, const Pool3dOptions& options) {
+  const auto along = [&](int64_t Size3::*side) {
+    return Slide{window.*side, options.stride.value_or(window).*side, options.padding.*side, options.dilation.*side,
+                 options.ceil_mode};
+  };
+  return {along(&Size3::depth), along(&Size3::height), along(&Size3::width)};
+}
+
+}  // namespace detail::pooling
+
+KILN_INLINE Array max_pool1d(const Array& x, Int window, const Pool1dOptions& options) {
+  using namespace detail::pooling;
+  return pooled("max_pool1d", maxima, x, slides_of(window, options));
+}
+
+KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
+  using namespace detail::pooling;
+  return pooled("max_pool2d", maxima, x, slides_of(window, options));
+}
+
+KILN_INLINE Array max_pool3d(const Array& x, Size3 window, const Pool3dOptions& options) {
+  using namespace detail::pooling;
+  return pooled("max_pool3d", maxima, x, slides_of(window, options));
+}
+
+KILN_INLINE Array avg_pool1d(const Array& x, Int window, const Pool1dOptions& options) {
+  using namespace detail::pooling;
+  return pooled("avg_pool1d", means, x, slides_of(window, options));
+}
+
+KILN_INLINE Array avg_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
+  using namespace detail::pooling;
+  return pooled("avg_pool2d", means, x, slides_of(window, options));
+}
+
+KILN_INLINE Array avg_pool3d(const Array& x, Size3 window, const Pool3dOptions& options) {
+  using namespace detail::pooling;
+  return pooled("avg_pool3d", means, x, slides_of(window, options));
 }
 
 }  // namespace kiln
