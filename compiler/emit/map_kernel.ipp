@@ -5,6 +5,7 @@
 #include <map>
 
 #include "../base/hardware.hpp"
+#include "in_place.hpp"
 #include "map_kernel.hpp"
 #include "scope.hpp"
 
@@ -144,29 +145,6 @@ inline void write_cpu_tiles(Writer& out, const Section& section) {
   if (rows > 1) out.close();
 }
 
-/// An output may take the buffer of an input that the kernel reads only where it writes.
-inline void offer_in_place(Writer& out, const Section& section) {
-  using Code = Instruction::Code;
-  const auto buffer_of = [&](const Access& access) {
-    const Value& value = out.graph[access.value];
-    return value.kind == Kind::buffer ? -1 - value.window().buffer : access.value;
-  };
-  for (const Instruction& store : section.code) {
-    if (store.code != Code::store || out.graph[store.access.value].kind == Kind::place) continue;
-    for (const Instruction& load : section.code) {
-      if (load.code != Code::load || load.dtype != store.dtype || load.access.layout != store.access.layout) continue;
-      const Value& source = out.graph[load.access.value];
-      const auto conflicts = [&](const Instruction& other) {
-        const bool reads = other.code == Code::load || other.code == Code::gather;
-        return reads && &other != &load && buffer_of(other.access) == buffer_of(load.access);
-      };
-      if (!source.floating() && std::ranges::none_of(section.code, conflicts)) {
-        out.draft.launch.in_place.emplace_back(store.access.value, load.access.value);
-      }
-    }
-  }
-}
-
 }  // namespace mapping
 
 KILN_INLINE Size line_length(const Section& section, Size positions) {
@@ -183,7 +161,7 @@ KILN_INLINE void write_map(Writer& out, const Section& section) {
   out.no_aliases = false;
   out.draft.mergeable = true;
   out.draft.source.kind = "map";
-  mapping::offer_in_place(out, section);
+  out.draft.launch.in_place = in_place_pairs(out.graph, section);
   if (!out.target.gpu) return mapping::write_cpu_tiles(out, section);
   out.draft.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));

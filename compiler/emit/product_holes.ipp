@@ -4,6 +4,7 @@
 
 #include "../base/convert.hpp"
 #include "../fuse/operand.hpp"
+#include "in_place.hpp"
 #include "product_holes.hpp"
 #include "scope.hpp"
 
@@ -62,6 +63,12 @@ KILN_INLINE void write_product(Writer& out, const Section& section, const Produc
   source.needs_f64 |= product.dtype == f64;
   out.draft.launch.command.groups = kernel.groups;
   for (std::string& helper : kernel.helpers) out.helper(std::move(helper));
+
+  // An epilogue that updates weights overwrites them. The plan's own values pass their buffers on anyway, so kernels
+  // that load only those keep their restrict.
+  auto& in_place = out.draft.launch.in_place = in_place_pairs(out.graph, section);
+  std::erase_if(in_place, [&](const auto& pair) { return out.graph[pair.second].kind != Kind::buffer; });
+  if (!in_place.empty()) out.no_aliases = false;
 
   // The hand-written text has names of its own, so the emitter's get a prefix.
   out.prefix = "io_";
