@@ -53,10 +53,11 @@ class Grouper {
  private:
   struct Facts {
     bool output = false;
-    int cost = load_cost;  // of one element, back to what is in memory anyway
-    int reduction = -1;    // a reduction that it follows from, element for element
-    Size held = 0;         // the bytes of other kernels' results that it keeps alive until it is computed
-    bool urgent = false;   // those are so many that it is stored at once
+    int cost = load_cost;    // of one element, back to what is in memory anyway
+    int reduction = -1;      // a reduction that it follows from, element for element
+    Size held = 0;           // the bytes of other kernels' results that it keeps alive until it is computed
+    bool unrounded = false;  // it follows, element for element, from the f32 sums of a product of f16 or bf16
+    bool urgent = false;     // those are so many that it is stored at once
     std::vector<int> uses;
   };
 
@@ -67,12 +68,25 @@ class Grouper {
     if (value.kind == Kind::view) facts.cost = facts_[value.inputs[0]].cost;
     if (value.kind == Kind::gather) facts.cost = 2 * load_cost + facts_[value.inputs[1]].cost;
     if (value.kind == Kind::reduce && value.space().parts == 1) facts.reduction = id;
+    if (value.kind == Kind::product) facts.unrounded = value.contraction().spec.unrounded != 0;
     if (value.kind != Kind::map) return;
     facts.cost = row_of(value.op).cost;
     for (const int input : value.inputs) {
       facts.cost = std::min(facts.cost + facts_[input].cost, 1 << 20);
       facts.reduction = std::max(facts.reduction, facts_[input].reduction);
+      facts.unrounded |= facts_[input].unrounded && !is_half(value.dtype);
     }
+    // Whatever a value of 16 bits has cost, it is better stored than its wide form.
+    if (value.op == Op::cast && is_half(graph_[value.inputs[0]].dtype) && facts.reduction < 0)
+      facts.cost = std::min(facts.cost, load_cost + row_of(Op::cast).cost);
+  }
+
+  /// Whether the value rounds the sums of a product for a kernel that goes by rows, and so cannot have that product.
+  bool rounds_for_rows(int id) {
+    const Value& value = graph_[id];
+    const auto by_rows = [&](int use) { return state_.group_of(use).space.length > 1; };
+    return value.kind == Kind::map && is_half(value.dtype) && facts_[value.inputs[0]].unrounded &&
+           facts_[id].reduction < 0 && std::ranges::any_of(facts_[id].uses, by_rows);
   }
 
   void weigh(int id) {
@@ -105,6 +119,7 @@ class Grouper {
       default: break;
     }
     if (facts_[id].urgent) return start_group(id, "left for later, it would keep much memory alive");
+    if (rounds_for_rows(id)) return start_group(id, "it is narrower than the sums that it rounds");
     if (fusion_ && value.kind != Kind::reduce && value.kind != Kind::product && !needed_whole(id)) {
       const bool one_stage = std::ranges::all_of(
           facts_[id].uses, [&, first = earliest_use(id)](int use) { return state_.group_of(use).stage == first; });
