@@ -63,7 +63,10 @@ class Planner {
 
   void note_uses(const Launch& launch) {
     for (const int value : launch.reads) slot(value).last_use = now_;
-    for (const int value : launch.writes) slot(value).last_use = now_;
+    for (const int value : launch.writes) {
+      slot(value).last_use = now_;
+      if (const Size bytes = graph_[value].bytes(); !bytes.varies()) writes_by_size_[bytes].push_back(now_);
+    }
     for (const auto& [value, base] : launch.bases) {
       if (!std::exchange(slot(value).started, true)) slot(base).last_use = now_;
     }
@@ -93,11 +96,19 @@ class Planner {
     return spare == varying_spare_.end() ? -1 : varying_spare_.extract(spare).mapped();
   }
 
+  /// Whether a buffer that is much larger than the value would be missed before the value is done with it.
+  bool is_missed(int64_t bytes, int value) {
+    if (bytes < slack_bytes / 8 || bytes < 2 * graph_[value].bytes()) return false;
+    const std::vector<size_t>& writes = writes_by_size_[bytes];
+    const auto next = std::ranges::lower_bound(writes, now_);
+    return next != writes.end() && *next <= slot(value).last_use;
+  }
+
   /// The next larger spare buffer, or else the next smaller one, which has not been allocated yet and so can grow.
   std::multimap<int64_t, int>::iterator spare_for(int value) {
     const int64_t bytes = graph_[value].bytes(), leeway = sparing_ ? 1 : 4;
     const auto larger = spare_.lower_bound(bytes);
-    if (larger != spare_.end() && suits(larger->second, value) &&
+    if (larger != spare_.end() && suits(larger->second, value) && !is_missed(larger->first, value) &&
         larger->first <= (donated(larger->second) ? 4 : leeway) * bytes) {
       return larger;
     }
@@ -232,6 +243,7 @@ class Planner {
   std::vector<Slot> slots_;
   std::vector<Size> bytes_;                                  // by buffer
   std::multimap<int64_t, int> spare_, varying_spare_;        // buffers, by the keys of their sizes
+  std::map<int64_t, std::vector<size_t>> writes_by_size_;    // launches, in order
   std::unordered_map<const KernelSource*, int> by_address_;  // kernels
   std::unordered_map<std::string, int> by_text_;
   size_t now_ = 0;
