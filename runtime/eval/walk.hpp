@@ -97,7 +97,8 @@ class Walk {
     const BufferRef* buffer;
     long owners = 0;  // nodes of the walk
     bool needed = false;
-    bool base = false;  // of a place
+    bool base = false;      // of a place
+    bool replaced = false;  // by the roots, as a weight is by a step
     int64_t donated_bytes = 0;
 
     /// If so, the plan depends on where each window lies: it must know which of them the writes reach.

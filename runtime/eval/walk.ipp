@@ -16,6 +16,9 @@ namespace walking {
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
 
+// A smaller array that a step replaces is not worth a search for what would keep it.
+inline constexpr int64_t least_replaced = 256 << 10;
+
 /// A sliver of a large value, which left lazy would keep all of that value in memory.
 inline bool is_probe(const Node& view) {
   const Node& source = *view.inputs()[0].get();
@@ -25,6 +28,12 @@ inline bool is_probe(const Node& view) {
 /// Whether such a value is stored if a lazy one needs it.
 inline bool is_dear(Kind kind) {
   return kind == Kind::place || kind == Kind::reduce || kind == Kind::product || kind == Kind::result;
+}
+
+/// A dear value under a rule that no gradient can ask for any more. It has that value's buffer, and left lazy would
+/// keep all the rule's inputs.
+inline bool is_spent_alias(const Node& view) {
+  return view.inputs().size() > 1 && !view.traced() && is_dear(view.inputs()[0]->kind());
 }
 
 /// Whether leaving it lazy would store much more than itself, as a running total of products would.
@@ -211,7 +220,8 @@ KILN_INLINE void Walk::find_blockers() {
   for (Entry& entry : entries_) {
     if (entry.window >= 0) {
       const InputBuffer& input = buffers_[windows_[entry.window].buffer];
-      if (input.base && !holder_of(*entry.node).buffer) entry.blocks = static_cast<float>((*input.buffer)->bytes);
+      if (input.replaced || (input.base && !holder_of(*entry.node).buffer))
+        entry.blocks = static_cast<float>((*input.buffer)->bytes);
     } else if (!walking::is_dear(entry.node->kind()) && !entry.node->operation().has_results()) {
       for (const NodeRef& input : entry.node->operands())
         entry.blocks = std::max(entry.blocks, entries_[input->index].blocks);
@@ -233,7 +243,7 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
     case Kind::scalar:
     case Kind::check:
     case Kind::iota: return false;
-    case Kind::view: return entry.wanted && walking::is_probe(node);
+    case Kind::view: return entry.wanted && (walking::is_probe(node) || walking::is_spent_alias(node));
     case Kind::place:
     case Kind::result: return entry.wanted;
     default: return entry.alive;
@@ -242,10 +252,15 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
 
 KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
   spilt_bytes_ = 0;
+  bool replaces = false;
   for (const Node* node : dropped) {
-    if (node->visit == visit_) ++entries_[node->index].edges;
+    if (node->visit != visit_) continue;
+    Entry& entry = entries_[node->index];
+    ++entry.edges;
+    if (entry.window >= 0 && windows_[entry.window].plain() && node->bytes() >= walking::least_replaced)
+      replaces = buffers_[windows_[entry.window].buffer].replaced = true;
   }
-  if (!bases_.empty()) find_blockers();
+  if (!bases_.empty() || replaces) find_blockers();
   for (size_t k = entries_.size(); k-- > 0;) {
     Entry& entry = entries_[k];
     const Node& node = *entry.node;
