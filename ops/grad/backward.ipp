@@ -92,6 +92,7 @@ class Reverser {
     if (sum.empty()) return;
     if (node.kind() == Kind::view && !node.rule()) {
       if (pass_scatters(node, sum, sums_[sources[0]]) || pass_products(node, sum, sums_[sources[0]])) return;
+      if (moves_rows(node) && sum.pass_slices(node.operation().layout(), sums_[sources[0]])) return;
     }
     const Borrowed output(node);
     const Gradient cotangent = sum.gradient(*output);
@@ -106,6 +107,12 @@ class Reverser {
     for (size_t k = 0; k < sources.size(); ++k) {
       if (sources[k] != none) add_gradient(*output, k, cotangent, sums_[sources[k]]);
     }
+  }
+
+  /// Slices go through such a view, as attention's heads are, and are written straight to where they come from.
+  static bool moves_rows(const Node& node) {
+    const Layout& layout = node.operation().layout();
+    return layout.axes().size() > 1 && layout.innermost().stride == 1 && layout.permutes(node.inputs()[0]->size());
   }
 
   /// Scatters go through a reshape, to meet those of the table's other uses.

@@ -50,6 +50,9 @@ class Cotangent final : public TermSink {
   KILN_INLINE Scratch<ProductTerm> take_products();
   Scratch<ScatterTerm> take_scatters() { return std::exchange(scatters_, {}); }
 
+  /// If this is the sum for a view through `layout` and has only slices, hands them to that of the view's source.
+  KILN_INLINE bool pass_slices(const Layout& layout, Cotangent& source);
+
   bool empty() const { return only_products() && products_.empty(); }
   bool only_products() const { return !dense_.value.has_value() && viewed_.empty() && scatters_.empty(); }
 

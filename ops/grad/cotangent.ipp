@@ -61,8 +61,8 @@ struct Runs {
     steps.reserve(layout.axes().size());
     for (const auto [size, stride] : layout.axes()) steps.push_back({size, std::abs(stride)});
     std::ranges::sort(steps, {}, &Layout::Axis::stride);
-    if (!steps.empty() && steps[0].stride == 1) {
-      length = steps[0].size;
+    while (!steps.empty() && steps[0].stride == length) {
+      length *= steps[0].size;
       steps.erase(steps.begin());
     }
     int64_t span = 0;
@@ -230,6 +230,15 @@ KILN_INLINE void Cotangent::add(Array term, bool gaps) {
 KILN_INLINE Scratch<ProductTerm> Cotangent::take_products() {
   std::ranges::reverse(products_);
   return std::exchange(products_, {});
+}
+
+KILN_INLINE bool Cotangent::pass_slices(const Layout& layout, Cotangent& source) {
+  const auto composes = [&](const Viewed& slice) { return compose(slice.layout, layout).has_value(); };
+  if (dense_.value.has_value() || !products_.empty() || !scatters_.empty() || viewed_.size() < 2) return false;
+  if (!std::ranges::all_of(viewed_, composes)) return false;
+  for (Viewed& slice : std::exchange(viewed_, {}))
+    source.add_through({std::move(slice.term), slice.gaps}, *compose(slice.layout, layout));
+  return true;
 }
 
 // Each scatter adds in place to the sum so far, so there is one table however many terms there are.
