@@ -14,10 +14,12 @@
 #include "../elementwise/range.hpp"
 #include "../grad/grad.hpp"
 #include "../indexing/indexing.hpp"
+#include "../product/autocast.hpp"
 #include "../product/matmul.hpp"
 #include "../random/random.hpp"
 #include "../reduce/reductions.hpp"
 #include "../reduce/statistics.hpp"
+#include "../scan/recompute.hpp"
 #include "functional.hpp"
 
 namespace kiln::detail {
@@ -84,6 +86,29 @@ struct Standardised : Deviations {
   Array value;
 };
 
+/// gelu(x) is x times a step from 0 to 1. Neither step is written as 1 plus a function that tends to -1, which would
+/// lose the left tail. Beyond 40 both are flat.
+struct Gelu {
+  Gelu(const Array& x, nn::Approximate approximate) : by_tanh(approximate == nn::Approximate::tanh) {
+    const Array wide = wide_float(x);
+    raised = where(wide < -40, -40, wide);
+    near = where(raised > 40, 40, raised);
+    const Array scaled = near * (-1 / std::numbers::sqrt2);
+    step = by_tanh ? sigmoid(steepness * (near + cubic * near * near * near)) : 0.5 * apply(Op::erfc, {&scaled});
+  }
+
+  Array value() const { return raised * step; }
+  Array slope() const {
+    const Array squared = near * near;
+    return step + near * (by_tanh ? step * (1 - step) * (steepness + 3 * cubic * steepness * squared)
+                                  : exp(-0.5 * squared) * (steepness / 4));
+  }
+
+  static constexpr double steepness = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi, cubic = 0.044715;
+  bool by_tanh;
+  Array raised, near, step;
+};
+
 }  // namespace functional
 
 KILN_INLINE Array unrounded_linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
@@ -102,7 +127,7 @@ KILN_INLINE Array linear(const Array& x, const Array& weight, const std::optiona
     return matmul(x, transpose(weight));
   }
   const Array y = detail::unrounded_linear(x, weight, bias);
-  return astype(y, detail::common_dtype("linear", std::array{&x, &weight, &*bias}));
+  return astype(y, detail::autocast_dtype(detail::common_dtype("linear", std::array{&x, &weight, &*bias})));
 }
 
 KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::optional<int64_t> padding_index) {
@@ -224,16 +249,15 @@ KILN_INLINE Array log_sigmoid(const Array& x) {
   return detail::rounded_like(where(negative, z, 0) - log1p(exp(where(negative, z, -z))), x);
 }
 
+// The gradient starts again from x, so that none of the values in between is stored for it.
 KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
-  using namespace std::numbers;
-  // Neither step is written as 1 plus a function that tends to -1, which would lose the left tail. Beyond 40 both are
-  // flat.
-  const Array wide = detail::wide_float(x), z = where(wide < -40, -40, wide), near = where(z > 40, 40, z);
-  const Array scaled = near * (-1 / sqrt2);
-  const Array step = approximate == Approximate::tanh
-                         ? sigmoid(2 * sqrt2 * inv_sqrtpi * (near + 0.044715 * near * near * near))
-                         : 0.5 * detail::apply(detail::Op::erfc, {&scaled});
-  return detail::rounded_like(z * step, x);
+  using namespace detail;
+  const Array y = rounded_like(functional::Gelu(x, approximate).value(), x);
+  return with_derivative(y, {x}, [approximate](const Backward& back) {
+    const Array& g = back.cotangent();
+    return Arrays{
+        rounded_like(weighted(widened(g), functional::Gelu(after(g, back.inputs[0]), approximate).slope()), g)};
+  });
 }
 
 KILN_INLINE Array sum_of(const Arrays& inputs) { return detail::functional::fold("sum_of", inputs, std::plus{}); }

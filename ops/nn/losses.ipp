@@ -10,7 +10,9 @@
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
 #include "../indexing/indexing.hpp"
+#include "../product/autocast.hpp"
 #include "../reduce/reductions.hpp"
+#include "../scan/recompute.hpp"
 #include "functional.hpp"
 #include "losses.hpp"
 
@@ -19,6 +21,9 @@ namespace kiln::detail::losses {
 inline Array reduced(const Array& each, nn::Reduction reduction) {
   return reduction == nn::Reduction::mean ? mean(each) : reduction == nn::Reduction::sum ? sum(each) : each;
 }
+
+/// Under Autocast the input has 16 bits only for the sake of the products, and the loss keeps its digits.
+inline DType result_dtype(const Array& input) { return autocasting() && is_half(input.dtype()) ? f32 : input.dtype(); }
 
 /// Applies `loss` to the input and the target, in f32 or the wider of their dtypes.
 template <class Loss>
@@ -29,7 +34,7 @@ Array pointwise_loss(std::string_view op, const Array& input, const Array& targe
         fmt::format("{}: the input is {} and the target {}; they must be alike", op, input.shape(), target.shape()));
   }
   const DType dtype = input.dtype() == f64 || target.dtype() == f64 ? f64 : f32;
-  return astype(loss(astype(input, dtype), astype(target, dtype)), input.dtype());
+  return astype(loss(astype(input, dtype), astype(target, dtype)), result_dtype(input));
 }
 
 /// One square may overflow where their mean does not.
@@ -76,9 +81,53 @@ inline Array soft_loss(const Array& log_p, const Array& target, const nn::ClassL
   return reduced(-sum(weighted(share, log_p), -1), options.reduction);
 }
 
+/// Minus the logarithms of probabilities, from those logarithms.
+struct GivenSurprise {
+  /// Selecting, unlike multiplying, leaves a masked class at minus infinity harmless.
+  Array of(const Array& chosen, const Array& /*labels*/) const { return -sum(where(chosen, scores, 0), -1); }
+  Array mean_by(const std::optional<Array>& weight) const {
+    return -mean(weight ? weighted(*weight, scores) : scores, -1);
+  }
+
+  Array scores;
+};
+
+/// The same from logits, which may be the largest array of a step. The gradients start again from them and from two
+/// numbers a row, so nothing else of their size is stored, however the kernels are cut.
+struct SoftmaxSurprise {
+  explicit SoftmaxSurprise(const Array& logits)
+      : scores(logits),
+        largest(max(stop_gradient(logits), -1, keepdims)),
+        log_total(log1p(sum_beyond_one(exp(logits - largest), -1))) {}
+
+  Array of(const Array& chosen, const Array& labels) const {
+    const Array value = log_total - (sum(where(chosen, scores, 0), -1, keepdims) - largest);
+    const auto derivative = [](const Backward& back) {
+      const Array is_label = arange(back.inputs[0].shape()[-1], i64) == astype(back.inputs[3], i64)(ellipsis, newaxis);
+      // The label's probability less 1 is taken from the loss, since it may be close to 0.
+      return Arrays{weighted(back.cotangent(), where(is_label, expm1(-back.output()), probabilities(back)))};
+    };
+    return reshape(with_derivative(value, {scores, largest, log_total, labels}, derivative), labels.shape());
+  }
+
+  Array mean_by(const std::optional<Array>& weight) const {
+    const auto derivative = [](const Backward& back) {
+      return Arrays{weighted(back.cotangent(), probabilities(back))};
+    };
+    const Array each = with_derivative(log_total, {scores, largest, log_total}, derivative) - (scores - largest);
+    return mean(weight ? weighted(*weight, each) : each, -1);
+  }
+
+  static Array probabilities(const Backward& back) {
+    return exp(after(back.cotangent(), back.inputs[0]) - back.inputs[1] - back.inputs[2]);
+  }
+
+  Array scores, largest, log_total;
+};
+
 /// Against labels, whose mean is over the weights of the labels that count.
-inline Array label_loss(const char* op, const Array& log_p, const Array& target, const nn::ClassLossOptions& options) {
-  const int64_t classes = log_p.shape()[-1];
+template <class Surprise>
+Array label_loss(const char* op, const Surprise& surprise, const Array& target, const nn::ClassLossOptions& options) {
   const bool is_signed = is_signed_integer(target.dtype());
   Array labels = target;
   std::optional<Array> counted;
@@ -88,25 +137,23 @@ inline Array label_loss(const char* op, const Array& log_p, const Array& target,
     labels = where(*counted, labels, 0);
   }
 
-  // Selecting, unlike multiplying, leaves a masked class at minus infinity harmless.
-  const Array chosen = one_hot_for(op, labels, classes, Negatives::refuse);
-  const Array scores = options.weight ? weighted(*options.weight, log_p) : log_p;
-  Array each = -sum(where(chosen, scores, 0), -1);
+  Array each = surprise.of(one_hot_for(op, labels, surprise.scores.shape()[-1], Negatives::refuse), labels);
+  const Array weights =
+      options.weight ? take_for(op, widened(*options.weight), labels, 0) : ones(labels.shape(), each.dtype());
+  if (options.weight) each = weighted(weights, each);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
-    each = weighted(1 - smoothing, each) - smoothing * mean(scores, -1);
+    each = weighted(1 - smoothing, each) + smoothing * surprise.mean_by(options.weight);
   }
   if (counted) each = where(*counted, each, 0);
   if (options.reduction != nn::Reduction::mean || (!counted && !options.weight))
     return reduced(each, options.reduction);
-
-  const Array weights =
-      options.weight ? take_for(op, widened(*options.weight), labels, 0) : ones(labels.shape(), each.dtype());
   return mean(each) / (sum(counted ? where(*counted, weights, 0) : weights) / each.size());
 }
 
-template <class ToLogProbabilities>
-Array class_loss(const char* op, const Array& input, const Array& target, const nn::ClassLossOptions& options,
-                 ToLogProbabilities to_log_probabilities) {
+enum class Scores { log_probabilities, logits };
+
+inline Array class_loss(const char* op, Scores kind, const Array& input, const Array& target,
+                        const nn::ClassLossOptions& options) {
   const Array scores = classes_last(op, widened(input));
   const Shape shape = scores.shape();
   check_probability(op, options.label_smoothing);
@@ -120,10 +167,12 @@ Array class_loss(const char* op, const Array& input, const Array& target, const 
     throw ShapeError(fmt::format("{}: the input {} needs integer labels of {} or probabilities of {}, not {} of {}", op,
                                  input.shape(), samples, input.shape(), target.dtype(), target.shape()));
   }
-  const Array& log_p = to_log_probabilities(scores);
-  const Array loss =
-      soft ? soft_loss(log_p, classes_last(op, target), options) : label_loss(op, log_p, target, options);
-  return rounded_like(loss, input);
+  const auto log_p = [&] { return kind == Scores::logits ? log_softmax(scores) : scores; };
+  const Array loss = soft ? soft_loss(log_p(), classes_last(op, target), options)
+                     : kind == Scores::logits && is_float(scores.dtype()) && scores.size() > 0
+                         ? label_loss(op, SoftmaxSurprise(scores), target, options)
+                         : label_loss(op, GivenSurprise{log_p()}, target, options);
+  return is_half(input.dtype()) ? astype(loss, result_dtype(input)) : loss;
 }
 
 }  // namespace kiln::detail::losses
@@ -151,12 +200,13 @@ KILN_INLINE Array binary_cross_entropy_with_logits(const Array& logits, const Ar
 }
 
 KILN_INLINE Array nll_loss(const Array& log_probabilities, const Array& target, const ClassLossOptions& options) {
-  return detail::losses::class_loss("nll_loss", log_probabilities, target, options, std::identity{});
+  using namespace detail::losses;
+  return class_loss("nll_loss", Scores::log_probabilities, log_probabilities, target, options);
 }
 
 KILN_INLINE Array cross_entropy(const Array& logits, const Array& target, const ClassLossOptions& options) {
-  return detail::losses::class_loss("cross_entropy", logits, target, options,
-                                    [](const Array& x) { return log_softmax(x); });
+  using namespace detail::losses;
+  return class_loss("cross_entropy", Scores::logits, logits, target, options);
 }
 
 }  // namespace kiln::nn

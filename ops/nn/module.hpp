@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -21,6 +22,9 @@ class Module;
 
 /// Arrays by their dotted names, such as "encoder.0.weight".
 using StateDict = std::map<std::string, Array>;
+
+/// Picks parameters, by their dotted names or by what they are.
+using ParameterFilter = std::function<bool(const std::string& name, const Array& parameter)>;
 
 /// One named part of a module: a parameter, a buffer or another module.
 struct Member {
@@ -65,6 +69,17 @@ class Module {
   KILN_INLINE Arrays parameters() const;
   KILN_INLINE Arrays buffers() const;
 
+  /// parameters(), each with the first of its dotted names.
+  KILN_INLINE std::vector<std::pair<std::string, Array>> named_parameters() const;
+
+  /// A frozen parameter is a constant to nn::value_and_grad, and optimisers leave it alone. These act on all
+  /// parameters, or on those that `which` picks, of which there must be some.
+  KILN_INLINE void freeze(const ParameterFilter& which = {});
+  KILN_INLINE void unfreeze(const ParameterFilter& which = {});
+
+  /// In the order of parameters().
+  KILN_INLINE std::vector<bool> frozen() const;
+
   /// Replaces the parameters, in the order of parameters(), by arrays of the same shapes.
   KILN_INLINE void set_parameters(const Arrays& values);
 
@@ -94,9 +109,11 @@ class Module {
  private:
   friend class detail::Tether;
   friend detail::BufferUndo& buffer_undo(Module& module) { return module.undo_; }
+  friend std::set<std::string>& frozen_members(Module& module) { return module.frozen_; }
 
   detail::Mooring mooring_;
   detail::BufferUndo undo_;
+  std::set<std::string> frozen_;  // the names of its own arrays
   bool training_ = true;
 };
 
@@ -111,8 +128,8 @@ class ParameterList : public Module {
   Arrays values_;
 };
 
-/// Calls `loss`, which uses `module`, and differentiates it with respect to module.parameters(). A loss that uses none
-/// of them is an error.
+/// Calls `loss`, which uses `module`, and differentiates it with respect to module.parameters(). Those that are frozen
+/// get zeros, which take no memory. A loss that uses none of the others is an error.
 KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss);
 
 /// The state dict as a safetensors file. A load also takes the index or the folder of a model in shards. It reuses the
@@ -128,7 +145,14 @@ namespace kiln::detail {
 struct ModuleFields {
   KILN_INLINE explicit ModuleFields(nn::Module& module);
   std::vector<Array*> parameters, buffers;
+  std::vector<bool> frozen;  // by parameter: under any of its names
 };
+
+/// By parameter, whether `filter` picks it under any of its names. Throws, naming `op`, if it picks none.
+KILN_INLINE std::vector<bool> picked(std::string_view op, nn::Module& module, const nn::ParameterFilter& filter);
+
+/// By parameter.
+KILN_INLINE void set_frozen(nn::Module& module, const std::vector<bool>& frozen);
 
 /// Calls `pass`, whose changes to the module's buffers are taken back if it proves too large. `buffers` lists them all.
 KILN_INLINE Array forward_pass(nn::Module& module, const std::function<std::vector<Array*>()>& buffers,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "../../compiler/base/format.hpp"
@@ -20,14 +21,32 @@ inline void recover_buffers(nn::Module& module) {
   if (buffer_undo(module).in_doubt()) buffer_undo(module).recover(ModuleFields(module).buffers);
 }
 
-/// Calls `visit` with each member that is an array, and the path of the module that holds it.
+/// Calls `visit` with each member that is an array, after the module that holds it and that module's path.
 template <class Visit>
 void each_array(nn::Module& module, const std::string& prefix, const Visit& visit) {
   recover_buffers(module);
   for (const nn::Member& member : module.members()) {
     if (member.module) each_array(*member.module, prefix + member.name + '.', visit);
-    if (member.array) visit(prefix, member);
+    if (member.array) visit(module, prefix, member);
   }
+}
+
+/// The same for each name of each parameter, whose place in parameters() comes first.
+template <class Visit>
+void each_parameter(nn::Module& module, const Visit& visit) {
+  std::unordered_map<const Array*, size_t> places;
+  for (const Array* parameter : ModuleFields(module).parameters) places.emplace(parameter, places.size());
+  each_array(module, "", [&](nn::Module& holder, const std::string& prefix, const nn::Member& member) {
+    if (const auto place = places.find(member.array); place != places.end())
+      visit(place->second, holder, prefix, member);
+  });
+}
+
+inline void set_picked(std::string_view op, nn::Module& module, const nn::ParameterFilter& filter, bool frozen) {
+  const std::vector<bool> chosen = picked(op, module, filter);
+  std::vector<bool> all = module.frozen();
+  for (size_t k = 0; k < all.size(); ++k) all[k] = chosen[k] ? frozen : all[k];
+  set_frozen(module, all);
 }
 
 /// members() only lists, so it serves readers too, and users write it once.
@@ -57,9 +76,34 @@ inline size_t count_listed(nn::Module& module, const std::vector<Array*>& fields
 }  // namespace module_walk
 
 KILN_INLINE ModuleFields::ModuleFields(nn::Module& module) {
-  std::unordered_set<const Array*> seen;
-  module_walk::each_array(module, "", [&](const std::string&, const nn::Member& member) {
+  std::unordered_set<const Array*> seen, held;
+  module_walk::each_array(module, "", [&](nn::Module& holder, const std::string&, const nn::Member& member) {
     if (seen.insert(member.array).second) (member.trained ? parameters : buffers).push_back(member.array);
+    if (frozen_members(holder).contains(member.name)) held.insert(member.array);
+  });
+  frozen.reserve(parameters.size());
+  for (const Array* parameter : parameters) frozen.push_back(held.contains(parameter));
+}
+
+KILN_INLINE std::vector<bool> picked(std::string_view op, nn::Module& module, const nn::ParameterFilter& filter) {
+  std::vector<bool> chosen(module.parameters().size(), !filter);
+  if (!filter) return chosen;
+  std::string example;
+  module_walk::each_parameter(module, [&](size_t k, nn::Module&, const std::string& prefix, const nn::Member& member) {
+    example = prefix + member.name;
+    if (filter(example, *member.array)) chosen[k] = true;
+  });
+  if (std::ranges::count(chosen, true) == 0) {
+    throw Error(fmt::format("{}: the filter picks none of the module's {} parameters{}", op, chosen.size(),
+                            chosen.empty() ? "" : fmt::format(", which have names such as {:?}", example)));
+  }
+  return chosen;
+}
+
+KILN_INLINE void set_frozen(nn::Module& module, const std::vector<bool>& frozen) {
+  module_walk::each_parameter(module, [&](size_t k, nn::Module& holder, const std::string&, const nn::Member& member) {
+    if (frozen[k]) frozen_members(holder).insert(member.name);
+    if (!frozen[k]) frozen_members(holder).erase(member.name);
   });
 }
 
@@ -82,7 +126,7 @@ KILN_INLINE Array forward_pass(nn::Module& module, const std::function<std::vect
 KILN_INLINE NamedFields::NamedFields(nn::Module& module, const std::function<bool(const std::string&)>& is_given)
     : values(module.state_dict()) {
   std::unordered_set<const Array*> given;
-  module_walk::each_array(module, "", [&](const std::string& prefix, const nn::Member& member) {
+  module_walk::each_array(module, "", [&](nn::Module&, const std::string& prefix, const nn::Member& member) {
     if (is_given(in_order.emplace_back(prefix + member.name, member.array).first)) given.insert(member.array);
   });
   std::erase_if(in_order, [&](const auto& named) {
@@ -98,6 +142,7 @@ KILN_INLINE Module& Module::operator=(const Module& other) {
   if (this == &other) return *this;
   mooring_.overwritten();
   other.mooring_.copied_to(mooring_);
+  frozen_ = other.frozen_;
   training_ = other.training_;
   return *this;
 }
@@ -106,6 +151,7 @@ KILN_INLINE Module& Module::operator=(Module&& other) noexcept {
   if (this == &other) return *this;
   mooring_.overwritten();
   other.mooring_.moved_to(mooring_, *this);
+  frozen_ = std::move(other.frozen_);
   training_ = other.training_;
   return *this;
 }
@@ -118,6 +164,27 @@ KILN_INLINE Arrays Module::parameters() const {
 KILN_INLINE Arrays Module::buffers() const {
   using namespace detail::module_walk;
   return values_of(detail::ModuleFields(listable(*this)).buffers);
+}
+
+KILN_INLINE std::vector<std::pair<std::string, Array>> Module::named_parameters() const {
+  using namespace detail::module_walk;
+  std::vector<std::pair<std::string, Array>> named;
+  each_parameter(listable(*this), [&](size_t k, Module&, const std::string& prefix, const Member& member) {
+    if (k == named.size()) named.emplace_back(prefix + member.name, *member.array);
+  });
+  return named;
+}
+
+KILN_INLINE void Module::freeze(const ParameterFilter& which) {
+  detail::module_walk::set_picked("freeze", *this, which, true);
+}
+
+KILN_INLINE void Module::unfreeze(const ParameterFilter& which) {
+  detail::module_walk::set_picked("unfreeze", *this, which, false);
+}
+
+KILN_INLINE std::vector<bool> Module::frozen() const {
+  return detail::ModuleFields(detail::module_walk::listable(*this)).frozen;
 }
 
 KILN_INLINE void Module::set_parameters(const Arrays& values) {
@@ -137,7 +204,7 @@ KILN_INLINE void Module::set_parameters(const Arrays& values) {
 KILN_INLINE StateDict Module::state_dict() const {
   using namespace detail::module_walk;
   StateDict state;
-  each_array(listable(*this), "", [&](const std::string& prefix, const Member& member) {
+  each_array(listable(*this), "", [&](Module&, const std::string& prefix, const Member& member) {
     if (!state.emplace(prefix + member.name, *member.array).second) {
       throw Error(fmt::format("state_dict: two members are named {:?}", prefix + member.name));
     }
@@ -153,7 +220,7 @@ KILN_INLINE void Module::load_state_dict(const StateDict& state) {
 
 KILN_INLINE void Module::to(DType dtype) {
   if (!is_float(dtype)) throw TypeError(fmt::format("Module::to: parameters must be floating-point, not {}", dtype));
-  detail::module_walk::each_array(*this, "", [&](const std::string&, const Member& member) {
+  detail::module_walk::each_array(*this, "", [&](Module&, const std::string&, const Member& member) {
     if (is_float(member.array->dtype())) *member.array = astype(*member.array, dtype);
   });
 }
@@ -174,6 +241,15 @@ KILN_INLINE Members ParameterList::members() {
 KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Array()>& loss) {
   using namespace detail::module_walk;
   const detail::ModuleFields members(module);
+  const Arrays all = values_of(members.parameters);
+  std::vector<Array*> trained;
+  for (size_t k = 0; k < all.size(); ++k) {
+    if (!members.frozen[k]) trained.push_back(members.parameters[k]);
+  }
+  if (trained.empty() && !all.empty())
+    throw Error(
+        "nn::value_and_grad: all of the module's parameters are frozen. Unfreeze those that are to be trained.");
+
   // Gradients flow only through a function's arguments, so those stand in for the parameters during the call.
   struct Loan {
     Module& module;
@@ -183,7 +259,7 @@ KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Arra
       // A loss that adds or replaces layers may have freed the fields. The stand-ins then stay, with the same values.
       if (count_listed(module, fields) == fields.size()) assign(fields, originals);
     }
-  } loan{module, members.parameters};
+  } loan{module, trained};
 
   bool used = loan.fields.empty();
   const auto on_arguments = [&](const Arrays& arguments) {
@@ -199,9 +275,15 @@ KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Arra
   // A gradient that is taken within the loss leaves its own trace on the value, and then only the gradients tell.
   if (!used && std::ranges::all_of(result.grads, [](const Array& grad) { return detail::is_constant(grad, 0); })) {
     throw Error(
-        "nn::value_and_grad: the loss uses none of the module's parameters. Does it use a copy, such as a Sequential "
-        "or a lambda holds? Give the module that the loss calls, and call it within the loss.");
+        "nn::value_and_grad: the loss uses none of the module's parameters, but for any that are frozen. Does it use a "
+        "copy, such as a Sequential or a lambda holds? Give the module that the loss calls, and call it within the "
+        "loss.");
   }
+  Arrays grads;
+  grads.reserve(all.size());
+  for (size_t k = 0, next = 0; k < all.size(); ++k)
+    grads.push_back(members.frozen[k] ? detail::constant_like(all[k], 0) : std::move(result.grads[next++]));
+  result.grads = std::move(grads);
   return result;
 }
 

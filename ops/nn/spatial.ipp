@@ -5,6 +5,7 @@
 #include "../../compiler/base/format.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "../product/autocast.hpp"
 #include "spatial.hpp"
 
 namespace kiln::nn {
@@ -24,7 +25,8 @@ KILN_INLINE Conv2d::Conv2d(int64_t inputs, int64_t outputs, Size2 window, Conv2d
 KILN_INLINE Array Conv2d::forward(const Array& x) {
   if (!bias) return conv2d(x, weight, geometry_);
   const Array y = detail::unrounded_conv2d(x, weight, geometry_) + detail::along_channels(detail::widened(*bias), 4);
-  return astype(y, detail::common_dtype("Conv2d", std::array<const Array*, 3>{&x, &weight, &*bias}));
+  return astype(
+      y, detail::autocast_dtype(detail::common_dtype("Conv2d", std::array<const Array*, 3>{&x, &weight, &*bias})));
 }
 
 KILN_INLINE MaxPool2d::MaxPool2d(Size2 window, Pool2dOptions options)

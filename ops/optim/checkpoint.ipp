@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "../../compiler/base/format.hpp"
 #include "../../runtime/host/user_file.hpp"
@@ -32,6 +35,16 @@ inline nn::StateDict exact_rate(double rate) {
   return {{"lr_bits", array(std::vector{std::bit_cast<uint64_t>(rate)}, Shape{})}};
 }
 
+inline nn::StateDict run_state(const optim::Optimizer& optimizer) {
+  const std::vector<bool> frozen = optimizer.module().frozen();
+  return {{"steps", array(std::vector{optimizer.steps()}, Shape{})},
+          {"frozen", array(std::vector<uint8_t>(frozen.begin(), frozen.end()))}};
+}
+
+inline nn::StateDict scaler_state(const optim::GradScaler& scaler) {
+  return {{"scale", scaler.scale}, {"growth_tracker", scaler.growth_tracker}};
+}
+
 /// Takes the optimiser's rule out of the notes.
 inline Metadata extract_rule(Metadata& notes) {
   Metadata rule;
@@ -55,20 +68,22 @@ inline std::string difference(const Metadata& saved, const Metadata& own) {
   if (!text.empty()) return text;
   Metadata either = saved;
   either.insert(own.begin(), own.end());
+  constexpr int most_named = 8;
+  int count = 0;
   for (const auto& option : either) {
-    if (const std::string more = described(option.first); !more.empty()) text += (text.empty() ? "" : "; ") + more;
+    const std::string more = described(option.first);
+    if (!more.empty() && ++count <= most_named) text += (text.empty() ? "" : "; ") + more;
   }
-  return text;
+  return count > most_named ? fmt::format("{}; and {} more differ", text, count - most_named) : text;
 }
 
-inline int64_t steps_in(StateFile& file) {
-  const auto& entries = file.contents().entries();
-  const auto count = entries.find(std::string("optimizer.") + optimizer_state::count_key);
-  const bool counted = count != entries.end() && count->second.shape.elements() == 1;
-  const auto keys =
-      std::ranges::count_if(entries, [](const auto& item) { return item.first.starts_with("optimizer."); });
-  return optimizer_state::steps_behind(static_cast<size_t>(keys),
-                                       counted ? std::optional(file.numbers<int64_t>(count->first)[0]) : std::nullopt);
+/// The shapes of the arrays whose keys begin with `prefix`, by the rest of their keys.
+inline std::map<std::string, Shape> part_of(const StateFile& file, const std::string& prefix) {
+  std::map<std::string, Shape> shapes;
+  for (const auto& [key, stored] : file.contents().entries()) {
+    if (key.starts_with(prefix)) shapes.emplace(key.substr(prefix.size()), stored.shape);
+  }
+  return shapes;
 }
 
 }  // namespace kiln::detail::checkpoint
@@ -82,8 +97,12 @@ KILN_INLINE void save_checkpoint(const std::filesystem::path& path, const Optimi
   add_part(whole, "optimizer.", optimizer.state_dict());
   add_part(whole, "schedule.", exact_rate(optimizer.lr));
   add_part(whole, "random.", random_state());
+  add_part(whole, "run.", run_state(optimizer));
+  if (optimizer.scaler) add_part(whole, "scaler.", scaler_state(*optimizer.scaler));
   extract_rule(notes);  // they may be all the metadata of another checkpoint
-  for (const auto& [key, value] : optimizer.describe_rule()) notes[std::string(rule_prefix) + key] = value;
+  Metadata rule = optimizer.describe_rule();
+  rule.merge(optimizer.describe_groups());
+  for (const auto& [key, value] : rule) notes[std::string(rule_prefix) + key] = value;
   notes[detail::checkpoint_key] = std::string(version);
   save_safetensors(path, whole, notes);
 }
@@ -100,11 +119,13 @@ KILN_INLINE Metadata load_checkpoint(const std::filesystem::path& path, Optimize
         fmt::format("it is a checkpoint of version {:?}, and this Kiln reads version {}", found.mapped(), version));
   }
 
-  const std::string other_rule = difference(extract_rule(notes), optimizer.describe_rule());
-  const int64_t steps = steps_in(file);
-  Arrays slots = optimizer.initial_state();
+  Metadata rule = optimizer.describe_rule();
+  rule.merge(optimizer.describe_groups());
+  const std::string other_rule = difference(extract_rule(notes), rule);
+  const auto count = [&](const std::string& key) { return file.numbers<int64_t>("optimizer." + key)[0]; };
+  Optimizer::State state = optimizer.blank_for({part_of(file, "optimizer."), count});
   file.plan("model.", optimizer.module());
-  file.require(other_rule.empty() ? "the optimiser's state" : other_rule, "optimizer.", optimizer.named(slots, steps));
+  file.require(other_rule.empty() ? "the optimiser's state" : other_rule, "optimizer.", optimizer.named(state));
   if (!other_rule.empty()) {
     detail::throw_file_error("load", path,
                              other_rule +
@@ -114,10 +135,28 @@ KILN_INLINE Metadata load_checkpoint(const std::filesystem::path& path, Optimize
   file.require("the random state", "random.", random_state());
   file.require("the schedule", "schedule.", exact_rate(0));
   const auto stream = file.numbers<uint64_t>("random.state"), rate = file.numbers<uint64_t>("schedule.lr_bits");
-  for (size_t i = 0; steps > 0 && i < slots.size(); ++i) file.plan("optimizer." + optimizer.key_of_slot(i), slots[i]);
+  for (const auto& [key, field] : optimizer.fields_of(state)) file.plan("optimizer." + key, *field);
 
-  file.commit(&optimizer.state_);
-  optimizer.state_ = std::move(slots);
+  // These parts are optional.
+  int64_t steps = std::ranges::max(state.steps);
+  std::vector<bool> frozen = optimizer.module().frozen();
+  if (!part_of(file, "run.").empty()) {
+    file.require("the run's state", "run.", run_state(optimizer));
+    steps = file.numbers<int64_t>("run.steps")[0];
+    const auto flags = file.numbers<uint8_t>("run.frozen");
+    frozen.assign(flags.begin(), flags.end());
+  }
+  std::optional<GradScaler> scaler = optimizer.scaler;
+  if (scaler && !part_of(file, "scaler.").empty()) {
+    file.require("the scaler's state", "scaler.", scaler_state(*scaler));
+    file.plan("scaler.scale", scaler->scale);
+    file.plan("scaler.growth_tracker", scaler->growth_tracker);
+  }
+
+  file.commit(&optimizer.state_.arrays);
+  detail::set_frozen(optimizer.module(), frozen);
+  optimizer.state_ = std::move(state);
+  optimizer.scaler = std::move(scaler);
   optimizer.steps_ = steps;
   optimizer.lr = std::bit_cast<double>(rate[0]);
   random::set_state({stream[0], stream[1]});

@@ -41,10 +41,10 @@ KILN_INLINE std::vector<double> fit(Optimizer& optimizer,
     int64_t done = 0;
     for (const Array& batch : batches) {
       optimizer.module().train();  // at each step, since `progress` may validate
-      const auto [value, grads] =
-          nn::value_and_grad(optimizer.module(), [&] { return loss(take(inputs, batch, 0), take(targets, batch, 0)); });
+      auto [value, grads] =
+          optimizer.value_and_grad([&] { return loss(take(inputs, batch, 0), take(targets, batch, 0)); });
       total = total + astype(value, widest) * (static_cast<double>(batch.size()) / static_cast<double>(samples));
-      optimizer.step(grads, {value, total});
+      optimizer.step(std::move(grads), {value, total});
       if (options.progress) options.progress({epoch, ++done, std::ssize(batches), value});
     }
     history.push_back(total.item<double>());

@@ -1,120 +1,191 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <utility>
+
 #include "../../compiler/base/format.hpp"
-#include "../../runtime/device/device.hpp"
 #include "../../runtime/eval/evaluate.hpp"
 #include "../core/creation.hpp"
 #include "../core/primitives.hpp"
 #include "../core/run.hpp"
 #include "../elementwise/elementwise.hpp"
-#include "../nn/functional.hpp"
-#include "../nn/state_fit.hpp"
+#include "../elementwise/range.hpp"
+#include "../reduce/reductions.hpp"
 #include "optimizer.hpp"
+#include "settings.hpp"
 
-namespace kiln::detail::optimizer_state {
+namespace kiln::detail::stepping {
 
-inline std::string key_of(size_t parameter, std::string_view name) {
-  return fmt::format("state.{}.{}", parameter, name);
+/// Whether the gradients of all the parameters that are trained are finite.
+inline Array all_finite(const Arrays& grads, const std::vector<bool>& frozen) {
+  Array finite = array(true, boolean);
+  for (size_t k = 0; k < grads.size(); ++k) {
+    if (!frozen[k]) finite = finite && all(isfinite(grads[k]));
+  }
+  return finite;
 }
 
-/// PyTorch counts steps in f32, which serves while the count is exact in it.
-inline Array step_count(int64_t steps) {
-  return steps <= 1 << 24 ? array(std::vector{static_cast<float>(steps)}, Shape{}) : array(std::vector{steps}, Shape{});
-}
+/// Keeps the counts of skipped steps. Parameters with one history share an array.
+class SkipCounter {
+ public:
+  void start(Array& count) {
+    if (count.has_value()) return;
+    if (!zero_.has_value()) zero_ = array(std::vector<int64_t>{0}, Shape{});
+    count = zero_;
+  }
 
-KILN_INLINE int64_t steps_behind(size_t keys, std::optional<int64_t> count) {
-  return keys > 1 ? std::max<int64_t>(count.value_or(1), 1) : 0;
-}
+  void advance(Array& count, const Array& finite) {
+    Array& next = advanced_[&node_of(count)];
+    if (!next.has_value()) next = where(finite, count, count + 1);
+    count = next;
+  }
 
-}  // namespace kiln::detail::optimizer_state
+ private:
+  Array zero_;
+  std::map<const Node*, Array> advanced_;
+};
+
+}  // namespace kiln::detail::stepping
 
 namespace kiln::optim {
 
 KILN_INLINE Optimizer::Optimizer(nn::Module& module, double lr, std::vector<Slot> slots, bool saves_step)
-    : lr(lr), tether_(module), slots_(std::move(slots)), saves_step_(saves_step), state_(initial_state()) {
-  const Arrays parameters = module.parameters();
-  if (parameters.empty()) throw Error("the optimiser's module has no parameters. Does its members() list them?");
-  eval(parameters, module.buffers(), state_);  // so that the first step has the plan of all the others
-}
-
-KILN_INLINE Arrays Optimizer::initial_state() const {
-  Arrays state;
-  for (const Array& parameter : module().parameters()) {
-    const DType dtype = detail::widened(parameter).dtype();  // eps and a gradient's square vanish in f16
-    for (const Slot& slot : slots_) state.push_back(full(parameter.shape(), slot.initial, dtype));
+    : lr(lr),
+      tether_(module),
+      slots_(std::move(slots)),
+      saves_step_(saves_step),
+      state_(module.parameters().size(), slots_.size()),
+      options_(state_.steps.size()) {
+  const detail::ModuleFields fields(module);
+  if (options_.empty()) throw Error("the optimiser's module has no parameters. Does its members() list them?");
+  for (size_t k = 0; k < options_.size(); ++k) {
+    if (!fields.frozen[k]) start(state_, k, *fields.parameters[k]);
   }
-  return state;
+  Arrays kept = state_.arrays;
+  std::erase_if(kept, [](const Array& array) { return !array.has_value(); });
+  eval(module.parameters(), module.buffers(), kept);  // so that the first step has the plan of all the others
 }
 
-KILN_INLINE std::string Optimizer::key_of_slot(size_t index) const {
-  return detail::optimizer_state::key_of(index / slots_.size(), slots_[index % slots_.size()].name);
+KILN_INLINE Arrays Optimizer::parameters() const {
+  Arrays all = module().parameters();
+  if (all.size() != options_.size())
+    throw ShapeError("the module has gained or lost parameters since the optimiser was made");
+  return all;
 }
 
-KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
-  const detail::ModuleFields fields(module());
-  const size_t count = fields.parameters.size();
+KILN_INLINE void Optimizer::add_param_group(const nn::ParameterFilter& holds, const GroupOptions& options) {
+  detail::check_settings("add_param_group", {{"lr_scale", options.lr_scale.value_or(1)},
+                                             {"weight_decay", options.weight_decay.value_or(0)}});
+  const size_t count = parameters().size();
+  const std::vector<bool> held = detail::picked("add_param_group", module(), holds);
+  for (size_t k = 0; k < count; ++k) {
+    if (held[k] && options.lr_scale) options_[k].lr_scale = options.lr_scale;
+    if (held[k] && options.weight_decay) options_[k].weight_decay = options.weight_decay;
+  }
+}
+
+KILN_INLINE ValueAndGrad Optimizer::value_and_grad(const std::function<Array()>& loss) const {
+  return scaler ? scaler->value_and_grad(module(), loss) : nn::value_and_grad(module(), loss);
+}
+
+KILN_INLINE void Optimizer::check_step(const std::vector<Array*>& parameters, const Arrays& grads) {
+  const size_t count = parameters.size();
   if (grads.size() != count) throw ShapeError(fmt::format("step: {} gradients for {} parameters", grads.size(), count));
-  if (state_.size() != count * slots_.size()) {
+  if (options_.size() != count) {
     throw ShapeError("step: the module has gained or lost parameters since the optimiser was made");
   }
-
-  Arrays results, state = state_;
-  results.reserve(count + state.size() + fields.buffers.size() + also.size());
-  for (size_t i = 0; i < count; ++i) {
-    Array parameter = detail::widened(*fields.parameters[i]);
-    if (grads[i].shape() != parameter.shape()) {
-      throw ShapeError(
-          fmt::format("step: parameter {} is {}, but its gradient is {}", i, parameter.shape(), grads[i].shape()));
-    }
-    const std::span slots = std::span(state).subspan(i * slots_.size(), slots_.size());
-    if (!slots.empty() && slots[0].shape() != parameter.shape()) {
+  for (size_t k = 0; k < count; ++k) {
+    const Shape shape = parameters[k]->shape();
+    if (grads[k].shape() != shape)
+      throw ShapeError(fmt::format("step: parameter {} is {}, but its gradient is {}", k, shape, grads[k].shape()));
+    if (const Array& kept = state_.of(k)[0]; kept.has_value() && kept.shape() != shape) {
       throw ShapeError(fmt::format("step: parameter {} is {}, but was {} when the optimiser was made. Make a new one.",
-                                   i, parameter.shape(), slots[0].shape()));
+                                   k, shape, kept.shape()));
     }
-    update(parameter, astype(grads[i], parameter.dtype()), slots, steps_ + 1);
-    results.push_back(astype(parameter, fields.parameters[i]->dtype()));
   }
-  results.insert(results.end(), state.begin(), state.end());
-  for (const Array* buffer : fields.buffers) results.push_back(*buffer);
-  results.insert(results.end(), also.begin(), also.end());
+}
 
+KILN_INLINE void Optimizer::start(State& state, size_t k, const Array& parameter) const {
+  const bool half = detail::is_half(parameter.dtype());
+  const DType dtype = half ? f32 : parameter.dtype();  // eps and a gradient's square vanish in f16
+  for (size_t j = 0; j < slots_.size(); ++j) {
+    if (Array& slot = state.slots(k)[j]; !slot.has_value()) slot = full(parameter.shape(), slots_[j].initial, dtype);
+  }
+  if (half != state.master(k).has_value()) state.master(k) = half ? zeros(parameter.shape()) : Array();
+}
+
+// An element of the master counts only while it rounds to the parameter's. So whatever else writes to the parameter,
+// such as a load, has its way.
+KILN_INLINE Array Optimizer::stepped(State& state, size_t k, const Array& parameter, const Array& grad, double rate) {
+  Array &master = state.master(k), value = detail::widened(parameter);
+  if (master.has_value()) value = where(astype(master, parameter.dtype()) == parameter, master, value);
+
+  struct Restore {
+    Optimizer& optimizer;
+    double lr;
+    ~Restore() { optimizer.lr = lr, optimizer.turn_ = {}; }
+  } const restore{*this, std::exchange(lr, rate * options_[k].lr_scale.value_or(1))};
+  turn_ = {options_[k].weight_decay, state.skipped(k).has_value() ? &state.skipped(k) : nullptr, value.dtype()};
+  update(value, astype(grad, value.dtype()), state.slots(k), ++state.steps[k]);
+  if (master.has_value()) master = value;
+  return astype(value, parameter.dtype());
+}
+
+KILN_INLINE void Optimizer::step(Arrays grads, const Arrays& also) {
+  const detail::ModuleFields fields(module());
+  check_step(fields.parameters, grads);
+  const double rate = schedule ? schedule(steps_) : lr;
+  if (schedule) detail::check_settings("step", {{"the schedule's rate", rate}});
+
+  State state = state_;
+  Arrays values(grads.size()), results = also;
+  results.reserve(also.size() + values.size() + state.arrays.size() + fields.buffers.size());
   detail::Replacement replacement;
-  for (const Array* parameter : fields.parameters) replacement.old.push_back(&detail::node_of(*parameter));
-  for (const Array& slot : state_) replacement.old.push_back(&detail::node_of(slot));
+  const auto replace = [&](const Array& old, const Array& next) {
+    if (old.has_value()) replacement.old.push_back(&detail::node_of(old));
+    if (next.has_value()) results.push_back(next);
+  };
+  std::optional<GradScaler> next_scaler;
+  {
+    const Array finite = scaler ? detail::stepping::all_finite(grads, fields.frozen) : Array();
+    detail::stepping::SkipCounter skips;
+    for (size_t k = 0; k < values.size(); ++k) {
+      if (fields.frozen[k] && state.steps[k] == 0) std::ranges::fill(state.of(k), Array());
+      if (fields.frozen[k]) continue;
+      const Array& parameter = *fields.parameters[k];
+      const std::span kept = state.of(k);
+      start(state, k, parameter);
+      if (scaler) skips.start(state.skipped(k));
+      const Arrays before = scaler ? Arrays(kept.begin(), kept.end() - 1) : Arrays();
+      values[k] = stepped(state, k, parameter, grads[k], rate);
+      if (scaler) {
+        values[k] = where(finite, values[k], parameter);
+        for (size_t j = 0; j < before.size(); ++j) {
+          if (before[j].has_value()) kept[j] = where(finite, kept[j], before[j]);
+        }
+        skips.advance(state.skipped(k), finite);
+      }
+      replace(parameter, values[k]);
+      for (size_t j = 0; j < kept.size(); ++j) replace(state_.of(k)[j], kept[j]);
+    }
+    if (scaler) next_scaler = scaler->updated(finite);
+  }
+  if (next_scaler) results.insert(results.end(), {next_scaler->scale, next_scaler->growth_tracker});
+  for (const Array* buffer : fields.buffers) results.push_back(*buffer);
+  grads.clear();
+
   replacement.commit = [&] {
-    for (size_t i = 0; i < count; ++i) *fields.parameters[i] = results[i];
+    for (size_t k = 0; k < values.size(); ++k) {
+      if (values[k].has_value()) *fields.parameters[k] = values[k];
+    }
     state_ = std::move(state);
+    scaler = std::move(next_scaler);
+    lr = rate;
     ++steps_;
   };
   detail::evaluate(detail::roots_of({results}), &replacement);
-}
-
-KILN_INLINE nn::StateDict Optimizer::named(const Arrays& state, int64_t steps) const {
-  using namespace detail::optimizer_state;
-  nn::StateDict dict{{rate_key, array(std::vector{lr}, Shape{}, current_device().features().f64 ? f64 : f32)}};
-  if (steps == 0) return dict;  // as in PyTorch, whose state begins with the first step
-  for (size_t i = 0; i < state.size(); ++i) dict[key_of_slot(i)] = state[i];
-  if (!saves_step_) return dict;
-  const Array count = step_count(steps);
-  for (size_t i = module().parameters().size(); i-- > 0;) dict[key_of(i, "step")] = count;
-  return dict;
-}
-
-KILN_INLINE nn::StateDict Optimizer::state_dict() const { return named(state_, steps_); }
-
-KILN_INLINE void Optimizer::load_state_dict(const nn::StateDict& state) {
-  using namespace detail::optimizer_state;
-  const auto count = state.find(count_key);
-  const bool counted = count != state.end() && count->second.size() == 1;
-  const int64_t steps =
-      steps_behind(state.size(), counted ? std::optional(count->second.item<int64_t>()) : std::nullopt);
-  Arrays slots = initial_state();
-  const nn::StateDict fitted = detail::fit_state("the optimiser's state", state, named(slots, steps));
-  for (size_t i = 0; steps > 0 && i < slots.size(); ++i) slots[i] = fitted.at(key_of_slot(i));
-  eval(slots);
-  lr = state.at(rate_key).item<double>();
-  state_ = std::move(slots);
-  steps_ = steps;
 }
 
 }  // namespace kiln::optim

@@ -62,6 +62,9 @@ class Adam : public Optimizer {
  protected:
   KILN_INLINE void update(Array& p, Array g, std::span<Array> slots, int64_t t) const override;
 
+  /// The update without any weight decay.
+  KILN_INLINE void descend(Array& p, const Array& g, std::span<Array> slots, int64_t t) const;
+
  private:
   AdamOptions options_;
 };

@@ -12,26 +12,21 @@
 #include "../reduce/reductions.hpp"
 #include "../reduce/statistics.hpp"
 #include "rules.hpp"
+#include "settings.hpp"
 
 namespace kiln::detail::rules {
-
-struct Setting {
-  std::string_view name;
-  double value;
-  double limit = std::numeric_limits<double>::infinity();
-};
-
-inline void check(std::string_view op, std::initializer_list<Setting> settings) {
-  for (const auto& [name, value, limit] : settings) {
-    if (!(value >= 0 && value < limit)) {
-      throw Error(fmt::format("{}: {} must lie in [0, {}), and {} does not", op, name, limit, value));
-    }
-  }
-}
 
 inline Array decayed(const Array& g, const Array& p, double weight_decay) {
   return weight_decay == 0 ? g : g + weight_decay * p;
 }
+
+/// 0 at the first step, and 1 at the others.
+inline double past_first(double t) { return std::min(t - 1, 1.0); }
+inline Array past_first(const Array& t) { return minimum(t - 1, 1); }
+
+/// 1 - memory^t: how much of an average that started at 0 is made of what it has followed.
+inline double filled_share(double memory, double t) { return 1 - std::pow(memory, t); }
+inline Array filled_share(double memory, const Array& t) { return -expm1(t * std::log(memory)); }
 
 inline void follow(Array& average, const Array& latest, double memory) {
   average = memory * average + (1 - memory) * latest;
@@ -74,14 +69,16 @@ inline Array joint_norm(const Arrays& arrays, DType dtype) {
   const auto has_f64 = [](const Array& x) { return node_of(typed(x)).context()->target().f64; };
   const bool by_squares = dtype == f32 && current_context().target().f64 && std::ranges::all_of(arrays, has_f64);
   Array total = zeros({}, by_squares ? f64 : f32);
-  for (const Array& x : arrays)
+  for (const Array& x : arrays) {
+    if (is_constant(x, 0)) continue;  // as that of a frozen parameter is
     total = by_squares ? total + sum(square(astype(x, f64))) : hypot(total, norm(widened(x)));
+  }
   return by_squares ? sqrt(total) : total;
 }
 
-inline Metadata description(std::string_view rule, std::initializer_list<Setting> options) {
+inline Metadata description(std::string_view rule, std::initializer_list<NumberSetting> options) {
   Metadata text{{"rule", std::string(rule)}};
-  for (const Setting& option : options) text.emplace(option.name, fmt::to_string(option.value));
+  for (const NumberSetting& option : options) text.emplace(option.name, fmt::to_string(option.value));
   return text;
 }
 
@@ -92,7 +89,7 @@ namespace kiln::optim {
 KILN_INLINE SGD::SGD(nn::Module& module, SGDOptions options)
     : Optimizer(module, options.lr, std::vector<Slot>(options.momentum != 0 ? 1 : 0, {"momentum_buffer"}), false),
       options_(options) {
-  detail::rules::check("SGD", {{"lr", lr}, {"momentum", options.momentum}, {"weight_decay", options.weight_decay}});
+  detail::check_settings("SGD", {{"lr", lr}, {"momentum", options.momentum}, {"weight_decay", options.weight_decay}});
   if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
     throw Error("SGD: nesterov needs a momentum, and no dampening");
   }
@@ -106,10 +103,11 @@ KILN_INLINE Metadata SGD::describe_rule() const {
 }
 
 KILN_INLINE void SGD::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
-  g = detail::rules::decayed(g, p, options_.weight_decay);
+  g = detail::rules::decayed(g, p, weight_decay_or(options_.weight_decay));
   if (options_.momentum != 0) {
     Array& velocity = slots[0];
-    const Array push = options_.dampening == 0 ? g : (t == 1 ? 1 : 1 - options_.dampening) * g;
+    const auto share = [&](const auto& step) { return 1 - options_.dampening * detail::rules::past_first(step); };
+    const Array push = options_.dampening == 0 ? g : of_step(t, share) * g;
     velocity = options_.momentum * velocity + push;
     g = options_.nesterov ? g + options_.momentum * velocity : velocity;
   }
@@ -118,11 +116,11 @@ KILN_INLINE void SGD::update(Array& p, Array g, std::span<Array> slots, int64_t 
 
 KILN_INLINE RMSprop::RMSprop(nn::Module& module, RMSpropOptions options)
     : Optimizer(module, options.lr, slots_for(options)), options_(options) {
-  detail::rules::check("RMSprop", {{"lr", lr},
-                                   {"alpha", options.alpha, 1},
-                                   {"eps", options.eps},
-                                   {"weight_decay", options.weight_decay},
-                                   {"momentum", options.momentum}});
+  detail::check_settings("RMSprop", {{"lr", lr},
+                                     {"alpha", options.alpha, 1},
+                                     {"eps", options.eps},
+                                     {"weight_decay", options.weight_decay},
+                                     {"momentum", options.momentum}});
 }
 
 KILN_INLINE auto RMSprop::slots_for(const RMSpropOptions& options) -> std::vector<Slot> {
@@ -142,7 +140,7 @@ KILN_INLINE Metadata RMSprop::describe_rule() const {
 
 KILN_INLINE void RMSprop::update(Array& p, Array g, std::span<Array> slots, int64_t) const {
   using namespace detail::rules;
-  g = decayed(g, p, options_.weight_decay);
+  g = decayed(g, p, weight_decay_or(options_.weight_decay));
   const Array root = add_square(slots[0], options_.alpha, 1 - options_.alpha, g, options_.eps);
   if (options_.centered) follow(slots[1], g, options_.alpha);
   Array move = normalised(g, options_.centered ? deviation(root, slots[1]) : root, options_.eps);
@@ -152,11 +150,11 @@ KILN_INLINE void RMSprop::update(Array& p, Array g, std::span<Array> slots, int6
 
 KILN_INLINE Adagrad::Adagrad(nn::Module& module, AdagradOptions options)
     : Optimizer(module, options.lr, {{"sum", options.initial_accumulator_value}}), options_(options) {
-  detail::rules::check("Adagrad", {{"lr", lr},
-                                   {"lr_decay", options.lr_decay},
-                                   {"weight_decay", options.weight_decay},
-                                   {"initial_accumulator_value", options.initial_accumulator_value},
-                                   {"eps", options.eps}});
+  detail::check_settings("Adagrad", {{"lr", lr},
+                                     {"lr_decay", options.lr_decay},
+                                     {"weight_decay", options.weight_decay},
+                                     {"initial_accumulator_value", options.initial_accumulator_value},
+                                     {"eps", options.eps}});
 }
 
 KILN_INLINE Metadata Adagrad::describe_rule() const {
@@ -168,18 +166,19 @@ KILN_INLINE Metadata Adagrad::describe_rule() const {
 
 KILN_INLINE void Adagrad::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
   using namespace detail::rules;
-  g = decayed(g, p, options_.weight_decay);
+  g = decayed(g, p, weight_decay_or(options_.weight_decay));
   const Array root = add_square(slots[0], 1, 1, g, options_.eps);
-  p = p - lr / (1 + static_cast<double>(t - 1) * options_.lr_decay) * normalised(g, root, options_.eps);
+  const auto rate = [&](const auto& step) { return lr / (1 + (step - 1) * options_.lr_decay); };
+  p = p - of_step(t, rate) * normalised(g, root, options_.eps);
 }
 
 KILN_INLINE Adam::Adam(nn::Module& module, AdamOptions options)
     : Optimizer(module, options.lr, {{"exp_avg"}, {"exp_avg_sq"}}), options_(options) {
-  detail::rules::check("Adam", {{"lr", lr},
-                                {"beta1", options.beta1, 1},
-                                {"beta2", options.beta2, 1},
-                                {"eps", options.eps},
-                                {"weight_decay", options.weight_decay}});
+  detail::check_settings("Adam", {{"lr", lr},
+                                  {"beta1", options.beta1, 1},
+                                  {"beta2", options.beta2, 1},
+                                  {"eps", options.eps},
+                                  {"weight_decay", options.weight_decay}});
 }
 
 KILN_INLINE Metadata Adam::describe_rule() const {
@@ -190,18 +189,26 @@ KILN_INLINE Metadata Adam::describe_rule() const {
 }
 
 KILN_INLINE void Adam::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
+  descend(p, detail::rules::decayed(g, p, weight_decay_or(options_.weight_decay)), slots, t);
+}
+
+KILN_INLINE void Adam::descend(Array& p, const Array& g, std::span<Array> slots, int64_t t) const {
   using namespace detail::rules;
   Array &m = slots[0], &v = slots[1];
-  g = decayed(g, p, options_.weight_decay);
   follow(m, g, options_.beta1);
   const Array root = add_square(v, options_.beta2, 1 - options_.beta2, g, options_.eps);
-  const double m_bias = 1 - std::pow(options_.beta1, t), root_bias = std::sqrt(1 - std::pow(options_.beta2, t));
-  p = p - lr * root_bias / m_bias * normalised(m, root, options_.eps * root_bias);
+  const auto root_bias = [&](const auto& step) {
+    using std::sqrt;
+    return sqrt(filled_share(options_.beta2, step));
+  };
+  const auto rate = [&](const auto& step) { return lr * root_bias(step) / filled_share(options_.beta1, step); };
+  const auto floor = [&](const auto& step) { return options_.eps * root_bias(step) + least_normal(m); };
+  p = p - of_step(t, rate) * (m / (root + of_step(t, floor)));
 }
 
 KILN_INLINE AdamW::AdamW(nn::Module& module, AdamWOptions options)
     : Adam(module, {options.lr, options.beta1, options.beta2, options.eps}), weight_decay_(options.weight_decay) {
-  detail::rules::check("AdamW", {{"weight_decay", options.weight_decay}});
+  detail::check_settings("AdamW", {{"weight_decay", options.weight_decay}});
 }
 
 KILN_INLINE Metadata AdamW::describe_rule() const {
@@ -211,8 +218,8 @@ KILN_INLINE Metadata AdamW::describe_rule() const {
 }
 
 KILN_INLINE void AdamW::update(Array& p, Array g, std::span<Array> slots, int64_t t) const {
-  p = p * (1 - lr * weight_decay_);
-  Adam::update(p, std::move(g), slots, t);
+  p = p * (1 - lr * weight_decay_or(weight_decay_));
+  descend(p, g, slots, t);
 }
 
 KILN_INLINE void clip_grad_value(Arrays& grads, double limit) {

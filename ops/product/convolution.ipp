@@ -9,6 +9,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/numbers.hpp"
+#include "autocast.hpp"
 #include "convolution.hpp"
 #include "matmul.hpp"
 
@@ -21,7 +22,7 @@ inline constexpr int64_t max_step = 1 << 20;  // of a stride, a padding or a dil
 class Call {
  public:
   Call(std::string_view op, const Array& input, const Array& weights, int rank, const Conv2dOptions& options)
-      : op_(op), given_input_(input), given_weights_(weights), rank_(rank) {
+      : op_(op), given_input_(autocast(input, weights)), given_weights_(autocast(weights, input)), rank_(rank) {
     if (weights.ndim() != rank + 2) refuse("the weights need {} axes.", rank + 2);
     if (input.ndim() != rank + 2 && input.ndim() != rank + 1)
       refuse("the input needs {} axes, or {} with no batch.", rank + 2, rank + 1);
@@ -83,7 +84,7 @@ class Call {
 
  private:
   std::string_view op_;
-  const Array &given_input_, &given_weights_;
+  Array given_input_, given_weights_;
   int rank_;  // of a window
 };
 

@@ -8,6 +8,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/numbers.hpp"
+#include "autocast.hpp"
 #include "matmul.hpp"
 
 namespace kiln {
@@ -53,6 +54,11 @@ KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& 
 }
 
 KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded) {
+  if (autocasting()) {
+    const Array x = autocast(a, b), y = autocast(b, a);
+    const Autocast done(f32);
+    return matrix_product(x, y, unrounded);
+  }
   const Shape &left = shape_of(a), &right = shape_of(b);
   if (left.size() == 0 || right.size() == 0)
     multiplying::refuse(left, right, "each needs an axis. Use * for a number.");

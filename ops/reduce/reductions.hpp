@@ -32,6 +32,9 @@ KILN_INLINE Array integer_distance(const Array& high, const Array& low);
 /// averaged(), with the gradient of total / count.
 KILN_INLINE Array mean_of_total(const Array& total, const Array& shrunk, double shrink, int64_t count);
 
+/// The sum of `powers`, of which the largest is 1, less 1. It keeps the axes.
+KILN_INLINE Array sum_beyond_one(const Array& powers, const Axes& axes);
+
 // What exponentials and means of `x` are computed in, f32 or f64, and their result as it is given back.
 KILN_INLINE Array wide_float(const Array& x);
 KILN_INLINE Array rounded_like(const Array& result, const Array& x);

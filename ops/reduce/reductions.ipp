@@ -100,13 +100,6 @@ inline Array below_largest(std::string_view name, const Array& x, int axis) {
   return wide - max(stop_gradient(wide), axis, keepdims);
 }
 
-/// The sum of `powers`, of which the largest is 1, less 1. The ones are counted apart, lest the others be lost beside
-/// them.
-inline Array sum_beyond_one(const Array& powers, const Axes& axes) {
-  const Array ones = astype(powers == 1, powers.dtype());
-  return sum(powers - ones, axes, keepdims) + (sum(ones, axes, keepdims) - 1);
-}
-
 /// g - softmax * sum(g). For an element that outweighs all the others those two nearly cancel, so there it is made of
 /// the others' terms.
 inline Array log_softmax_gradient(const Array& g, const Array& powers, const Array& beyond, int axis) {
@@ -166,6 +159,12 @@ KILN_INLINE Array integer_total(std::string_view name, const Array& x, const Axe
 KILN_INLINE Array integer_distance(const Array& high, const Array& low) {
   const DType bits = integer_of(size_of(high.dtype()), false);
   return astype(astype(high, bits) - astype(low, bits), f32);
+}
+
+// The ones are counted apart, lest the others be lost beside them.
+KILN_INLINE Array sum_beyond_one(const Array& powers, const Axes& axes) {
+  const Array ones = astype(powers == 1, powers.dtype());
+  return sum(powers - ones, axes, keepdims) + (sum(ones, axes, keepdims) - 1);
 }
 
 // The gradient does not ask which sum was used, so it need not wait for them.
@@ -229,7 +228,7 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
   const Array wide = wide_float(x);
   const Array largest = fold("logsumexp", Op::maximum, stop_gradient(wide), axes, keepdims);
-  const Array beyond = folding::sum_beyond_one(exp(wide - where(isfinite(largest), largest, 0)), axes);
+  const Array beyond = sum_beyond_one(exp(wide - where(isfinite(largest), largest, 0)), axes);
   // A row that is all masked keeps a gradient of 0.
   const Array total = log1p(where(largest == -INFINITY, 0, beyond)) + largest;
   return rounded_like(with_dims(total, x.shape(), axes, dims), x);
@@ -247,7 +246,7 @@ KILN_INLINE Array softmax(const Array& x, int axis) {
 KILN_INLINE Array log_softmax(const Array& x, int axis) {
   using namespace detail;
   const Array shifted = folding::below_largest("log_softmax", x, axis), powers = exp(shifted);
-  const Array beyond = folding::sum_beyond_one(powers, axis);
+  const Array beyond = sum_beyond_one(powers, axis);
   const Array y = with_derivative(shifted - log1p(beyond), {shifted, powers, beyond}, [axis](const Backward& back) {
     return Arrays{folding::log_softmax_gradient(back.cotangent(), back.inputs[1], back.inputs[2], axis)};
   });
