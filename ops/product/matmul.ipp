@@ -8,6 +8,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/numbers.hpp"
+#include "../indexing/concat.hpp"
 #include "autocast.hpp"
 #include "matmul.hpp"
 
@@ -36,6 +37,21 @@ inline Array weights_for_input_grad(const ProductSpec& spec, const Array& output
     return weights;
   const Array turned = transpose(weights, {1, 2, 0, 3});
   return transpose(map(Op::copy, turned.dtype(), {&turned, 1}), {2, 0, 1, 3});
+}
+
+/// a [m, k] by b [k, n]. The gradient's two products read rows as long as the result's, and tensor cores fetch those
+/// about three times as slowly if they do not start on 4 bytes, as with a vocabulary of 50,257. So a large product gets
+/// further columns of zeros, which no one sees.
+inline Array in_aligned_rows(const ProductSpec& spec, const Array& a, const Array& b) {
+  constexpr int64_t least_rows = 1024, least_weights = 1 << 22, alignment = 64;
+  const int64_t m = shape_of(a)[0], k = shape_of(a)[1], n = shape_of(b)[1];
+  const bool slow = is_half(a.dtype()) && n % 2 != 0 && node_of(a).context()->target().ptx > 0;
+  const bool large = m >= least_rows && n >= 16 * alignment && b.size() >= least_weights;
+  if (!slow || !large || spec.unrounded != 0 || !(node_of(a).traced() || node_of(b).traced()))
+    return product(spec, a, b, {m, n});
+  const int64_t padded = (n + alignment - 1) / alignment * alignment;
+  const Array columns = concat({transpose(b), scalar(0, b.dtype(), {padded - n, k}, &b)});
+  return view(product(spec, a, transpose(columns), {m, padded}), {m, n}, Strides{padded, 1});
 }
 
 }  // namespace multiplying
@@ -95,7 +111,7 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
   // One matrix on the right takes the whole batch as its rows.
   if (right_batch.elements() == 1) {
     const int64_t rows = batch.elements() * m;
-    return reshaped(product(spec, reshaped(x, {rows, k}), reshaped(y, {k, n}), {rows, n}), shape);
+    return reshaped(multiplying::in_aligned_rows(spec, reshaped(x, {rows, k}), reshaped(y, {k, n})), shape);
   }
   const auto batched = [&](const Array& operand, const Shape& own, int64_t rows, int64_t columns) {
     return broadcast_to(reshaped(operand, matrices(own, rows, columns)), matrices(batch, rows, columns));
