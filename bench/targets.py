@@ -238,13 +238,15 @@ NEARBY_SECTION = Section(
 
 # ---- Models
 
-# workload: its must and its aim. A masked decoder has those of the sliced one, and the same peers.
+# workload: its must and its aim. A masked decoder has those of the sliced one, and the same peers. So it is with
+# `gpt2_train_mixed`, since PyTorch's `gpt2_train` runs under autocast.
 MODELS = {
     "attention_forward": (1.2, 0.9),
     "attention_both": (1.6, 1),
     "attention_capped": (1, 0.6),
     "attention_window": (1.3, 0.8),
     "gpt2_train": (1.35, 0.95),
+    "gpt2_train_mixed": (1.35, 0.95),
     "resnet18_train": (1.15, 0.9),
     "resnet50_infer": (1.25, 0.9),
     "topk_sample": (1, 0.4),
@@ -254,13 +256,20 @@ MODELS = {
         for form in ("", "_masked")
     },
 }
-PEAKS = {"attention_forward": 300, "attention_both": 400, "gpt2_train": 9000, "resnet18_train": 3500}
+PEAKS = {
+    "attention_forward": 300,
+    "attention_both": 400,
+    "gpt2_train": 9000,
+    "gpt2_train_mixed": 9000,
+    "resnet18_train": 3500,
+}
 LARGE_NETWORKS = ("gpt2_train", "resnet18_train", "resnet50_infer")
 
 
 def model_target(name: str) -> Target:
     flex = name in ("attention_capped", "attention_window")  # FlexAttention is fused only when compiled
-    peers = of(name, COMPILED) if flex else of(name.removesuffix("_masked"), EAGER, EAGER_GRAPH, COMPILED)
+    shared = name.removesuffix("_masked").removesuffix("_mixed")
+    peers = of(name, COMPILED) if flex else of(shared, EAGER, EAGER_GRAPH, COMPILED)
     return target(name, peers, *MODELS[name], others=(EAGER,) if name.endswith("_masked") else ())
 
 

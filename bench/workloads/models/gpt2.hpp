@@ -8,7 +8,7 @@
 
 namespace bench::models {
 
-/// Products run in bf16, whatever the dtype of the weights.
+/// Products run in bf16, whatever the dtype of the weights, unless the casts are left to Autocast.
 struct Gpt2 : nn::Module {
   struct Block : nn::Module {
     explicit Block(int64_t n) : norm1(n), norm2(n), qkv(n, 3 * n), out(n, n), up(n, 4 * n), down(4 * n, n) {}
@@ -32,8 +32,10 @@ struct Gpt2 : nn::Module {
     return all;
   }
 
-  static Array dense(const nn::Linear& layer, const Array& x) {
-    return nn::linear(astype(x, bf16), astype(layer.weight, bf16), astype(*layer.bias, bf16));
+  Array low(const Array& x) const { return casts ? astype(x, bf16) : x; }
+
+  Array dense(const nn::Linear& layer, const Array& x) const {
+    return nn::linear(low(x), low(layer.weight), low(*layer.bias));
   }
 
   Array mix(size_t i, const Array& x, const Attend& attend) {
@@ -54,9 +56,10 @@ struct Gpt2 : nn::Module {
       x = x + mix(i, blocks[i].norm1(x), attend);
       x = x + mlp(i, blocks[i].norm2(x));
     }
-    return nn::linear(astype(norm(x), bf16), astype(words, bf16));
+    return nn::linear(low(norm(x)), low(words));
   }
 
+  bool casts = true;
   int64_t kv_heads, width = 64 * kv_heads;
   Array words, places;
   nn::LayerNorm norm{width};

@@ -23,7 +23,8 @@ Group models_group() {
   add("attention_both", models::attention_both);
   add("attention_capped", models::attention_capped);
   add("attention_window", models::attention_window);
-  add("gpt2_train", models::gpt2_train);
+  add("gpt2_train", [](const Bench& bench) { models::gpt2_train(bench, false); });
+  add("gpt2_train_mixed", [](const Bench& bench) { models::gpt2_train(bench, true); });
   add("resnet18_train", models::resnet18_train);
   add("resnet50_infer", models::resnet50_infer);
   add("topk_sample", models::topk_sample);

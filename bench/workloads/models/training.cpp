@@ -85,16 +85,18 @@ void record(const Bench& bench, const Training& training, const MakeNet& make_ne
 
 }  // namespace
 
-void gpt2_train(const Bench& bench) {
+void gpt2_train(const Bench& bench, bool mixed) {
   const int64_t batch = bench.size(8, 2), length = bench.size(1024, 16);
   const auto make_net = [&] { return Gpt2(bench, length); };
   Gpt2 net = from_seed(make_net);
+  net.casts = !mixed;
   optim::AdamW adam(net, {.lr = 3e-4});
   const int64_t vocabulary = net.words.shape()[0];
   const Array tokens = below(vocabulary, {batch, length}), next = below(vocabulary, {batch * length});
   const auto loss = [&] {
-    const Array logits = net.logits(tokens, range(0, length), causal);
-    return nn::cross_entropy(astype(reshape(logits, {-1, vocabulary}), f32), next);
+    const Autocast products(mixed ? bf16 : f32);
+    const Array logits = reshape(net.logits(tokens, range(0, length), causal), {-1, vocabulary});
+    return nn::cross_entropy(mixed ? logits : astype(logits, f32), next);
   };
   const auto change = [](double w, double g) { return -3e-4 * (0.01 * w + g / (std::abs(g) + 1e-8)); };
   record(bench, {adam, loss, vocabulary, {"exp_avg", 0.1, change}}, make_net);

@@ -11,8 +11,8 @@ void attention_both(const Bench& bench);
 void attention_capped(const Bench& bench);
 void attention_window(const Bench& bench);
 
-// training.cpp
-void gpt2_train(const Bench& bench);
+// training.cpp. If `mixed`, the model has no casts of its own, and runs under Autocast.
+void gpt2_train(const Bench& bench, bool mixed);
 void resnet18_train(const Bench& bench);
 
 // inference.cpp
