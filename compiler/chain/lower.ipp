@@ -30,7 +30,7 @@ inline Rounding rounding_of(const Graph& graph, const Middle& middle, const std:
         return Rounding::exact;
     }
   }
-  const auto sees_bits = [&](int id) { return graph[id].op == Op::custom || graph[id].op == Op::nextafter; };
+  const auto sees_bits = [&](int id) { return graph[id].op == Op::custom || graph[id].op == Op::bitcast || graph[id].op == Op::nextafter; };
   const bool wide = std::ranges::any_of(sweeps, &Sweep::online) && std::ranges::none_of(middle.values, sees_bits);
   return wide ? Rounding::wide : Rounding::approximate;
 }

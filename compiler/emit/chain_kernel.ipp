@@ -39,6 +39,10 @@ inline constexpr std::string_view ptx_functions = R"(float rough_exp(float a) {
   asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(a) : "f"(a * M_LOG2E_F));
   return a;
 }
+float rough_sigmoid(float a) {
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(a) : "f"(1 + rough_exp(-a)));
+  return a;
+}
 float rough_tanh(float a) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(a));
   return a;
@@ -175,7 +179,7 @@ class ChainWriter {
       const std::string reciprocal = held == held_.end() ? value_of(scope, divisor) : held_name(held - held_.begin());
       return arithmetic_.fit({fmt::format("{} * ({})", scope.value(step.operands[0]), reciprocal), step.dtype});
     }
-    if (is_rough() && (step.op == Op::exp || step.op == Op::tanh) && step.dtype != f64)
+    if (is_rough() && (step.op == Op::exp || step.op == Op::sigmoid || step.op == Op::tanh) && step.dtype != f64)
       return arithmetic_.fit({fmt::format("rough_{}({})", row_of(step.op).name, scope.value(step.operands[0])), step.dtype});
     return {};
   }
