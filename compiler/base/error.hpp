@@ -19,6 +19,11 @@ struct TypeError : Error {
   using Error::Error;
 };
 
+/// A matrix that is singular, or not positive definite, or whose decomposition does not converge.
+struct LinAlgError : Error {
+  using Error::Error;
+};
+
 /// The device has no room. Every array stays usable afterwards.
 struct OutOfMemory : Error {
   using Error::Error;

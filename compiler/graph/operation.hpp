@@ -46,11 +46,13 @@ struct Placement {
   std::vector<Layout> pieces;
 };
 
-/// What an operation demands of an array of indices, or of integers that it stores in another dtype.
+/// What an operation demands of an array of indices, of integers that it stores in another dtype, or of `bound`
+/// matrices.
 struct Check {
   const char* operation;
   int64_t bound;
-  DType from = i64, to = i64;  // the same for indices
+  DType from = i64, to = i64;    // differ only for such integers
+  const char* defect = nullptr;  // of a matrix whose place is reported, such as "is singular"
 };
 
 struct Contraction {

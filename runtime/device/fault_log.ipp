@@ -128,7 +128,13 @@ KILN_INLINE void FaultLog::raise(Fault fault) {
   // A gradient checks the same indices again.
   std::erase_if(
       news_, [&](const Fault& other) { return other.index == fault.index && other.check.bound == fault.check.bound; });
-  if (const Check& check = fault.check; check.from != check.to) {
+  const Check& check = fault.check;
+  if (check.defect != nullptr) {
+    throw LinAlgError(
+        fmt::format("{}: matrix {} of the batch {}. What is computed from the batch cannot be read or saved.",
+                    check.operation, fault.index, check.defect));
+  }
+  if (check.from != check.to) {
     throw TypeError(fmt::format(
         "{}: {} cannot hold {}. What is computed from it cannot be read or saved. Use a wider type, or cast with "
         "astype().",
@@ -137,7 +143,7 @@ KILN_INLINE void FaultLog::raise(Fault fault) {
   }
   throw ShapeError(fmt::format(
       "{}: index {} is out of range for an axis of size {}. What is computed from it cannot be read or saved.",
-      fault.check.operation, fault.index, fault.check.bound));
+      check.operation, fault.index, check.bound));
 }
 
 }  // namespace kiln::detail

@@ -54,7 +54,7 @@ struct Matcher {
   bool operator()(const Check* check) const {
     const Check& other = known.check();
     return other.operation == check->operation && other.bound == check->bound && other.from == check->from &&
-           other.to == check->to;
+           other.to == check->to && other.defect == check->defect;
   }
   bool operator()(const Sketch::Pieces* pieces) const {
     const Placement& other = known.placement();
