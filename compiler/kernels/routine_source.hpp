@@ -21,6 +21,10 @@ inline constexpr RoutineArgument check_argument{RoutineArgument::Kind::check};
 /// Adds a scratch buffer to `plan`.
 KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes);
 
+/// The work-items that share a task with use for `wanted` of them: a power of two, and 1 on a CPU.
+KILN_INLINE int team_size(Size wanted, const Target& target);
+KILN_INLINE int teams_in_group(int team, const Target& target);
+
 /// The setting of one kernel: its macros, and functions of its own.
 class RoutineSource {
  public:
@@ -46,6 +50,15 @@ class RoutineSource {
   /// neighbouring work-items on a GPU, and to one work-item on a CPU.
   KILN_INLINE RoutineLaunch launch_tasks(std::string_view name, std::string_view text,
                                          std::vector<RoutineArgument> arguments, Size tasks) const;
+
+  /// The same, with a team of TEAM work-items for each task: as many as team_size() gives. A work-item is member LANE
+  /// of team TEAM_NUMBER, of the TEAMS in its group. SYNC() is a barrier, so all teams of a group must come to it:
+  /// those that have nothing to do get a task from `tasks` on.
+  KILN_INLINE RoutineLaunch launch_teams(std::string_view name, std::string_view text,
+                                         std::vector<RoutineArgument> arguments, Size tasks, int team) const;
+
+  /// Defines VALUE, the type in a register, and MULTIPLY_ADD(a, b, c) of it.
+  KILN_INLINE RoutineSource& define_arithmetic(DType dtype);
 
  private:
   KernelSource source_;

@@ -15,6 +15,14 @@ KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes) {
   return {RoutineArgument::Kind::scratch, std::ssize(plan.scratch_bytes) - 1};
 }
 
+KILN_INLINE int team_size(Size wanted, const Target& target) {
+  return target.gpu ? static_cast<int>(lesser(power_above(wanted), power_below(target.max_group_size))) : 1;
+}
+
+KILN_INLINE int teams_in_group(int team, const Target& target) {
+  return std::max(team_size(2 * hardware::warp, target) / team, 1);
+}
+
 KILN_INLINE RoutineSource::RoutineSource(std::string_view kind, std::string_view expression, const Target& target)
     : target_(target) {
   source_.kind = kind;
@@ -52,6 +60,13 @@ KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix
       .define(fmt::format("{}_STORE(p, i, v)", prefix), store);
 }
 
+KILN_INLINE RoutineSource& RoutineSource::define_arithmetic(DType dtype) {
+  source_.needs_f64 |= dtype == f64;
+  source_.signature += fmt::format("VALUE: {}\n", name_of(dtype));
+  return define("VALUE", row_of(dtype).stored)
+      .define("MULTIPLY_ADD(a, b, c)", is_float(dtype) && target_.fma ? "fma(a, b, c)" : "((a) * (b) + (c))");
+}
+
 KILN_INLINE RoutineSource& RoutineSource::declare(std::string_view text, const std::vector<std::string>& symbols) {
   source_.text += fmt::format("{}\n", text);
   source_.symbols.insert(source_.symbols.end(), symbols.begin(), symbols.end());
@@ -83,6 +98,24 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std
   arguments.insert(arguments.begin(), size_argument(tasks));
   return looped.launch_groups(name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
                               lesser(ceil_div(tasks, group_size), most_groups));
+}
+
+KILN_INLINE RoutineLaunch RoutineSource::launch_teams(std::string_view name, std::string_view text,
+                                                      std::vector<RoutineArgument> arguments, Size tasks,
+                                                      int team) const {
+  const int teams = teams_in_group(team, target_);
+  RoutineSource shared = *this;
+  shared.define("TEAM", team).define("TEAMS", teams);
+  shared.define("LANE", "((int)get_local_id(0) % TEAM)").define("TEAM_NUMBER", "((int)get_local_id(0) / TEAM)");
+  shared.define("SYNC()", team > 1 ? "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)" : "");
+  if (!target_.gpu) return shared.launch_tasks(name, text, std::move(arguments), tasks);
+  shared.define("FOR_EACH_TASK(t)",
+                "for (long turn = get_group_id(0) * TEAMS, t = turn + TEAM_NUMBER; turn < tasks; "
+                "\\\n    turn += get_num_groups(0) * TEAMS, t = turn + TEAM_NUMBER)");
+  arguments.insert(arguments.begin(), size_argument(tasks));
+  return shared.launch_groups(
+      name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), team * teams,
+      lesser(ceil_div(tasks, teams), int64_t{target_.compute_units} * hardware::most_groups_a_unit));
 }
 
 }  // namespace kiln::detail
