@@ -55,6 +55,7 @@
 #include "ops/scan/scan.hpp"
 #include "ops/sort/sets.hpp"
 #include "ops/sort/sorting.hpp"
+#include "ops/sparse/csr.hpp"
 #include "ops/statistics/covariance.hpp"
 #include "ops/statistics/histogram.hpp"
 #include "ops/statistics/nan.hpp"

@@ -55,6 +55,7 @@
 #include "kernels/routine_source.ipp"
 #include "kernels/scatter.ipp"
 #include "kernels/sort.ipp"
+#include "kernels/sparse.ipp"
 #include "loop/body.ipp"
 #include "loop/rows.ipp"
 #include "loop/schedule.ipp"

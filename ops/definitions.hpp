@@ -70,6 +70,7 @@
 #include "scan/scan.ipp"
 #include "sort/sets.ipp"
 #include "sort/sorting.ipp"
+#include "sparse/csr.ipp"
 #include "statistics/covariance.ipp"
 #include "statistics/histogram.ipp"
 #include "statistics/nan.ipp"

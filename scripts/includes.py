@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FOLDERS = """
-    compiler/base compiler/graph compiler/kernels compiler/kernels/product compiler/fuse compiler/loop
-    compiler/rewrite compiler/plan compiler/emit compiler/inspect compiler
+    compiler/base compiler/graph compiler/kernels compiler/kernels/product compiler/kernels/linalg
+    compiler/fuse compiler/loop compiler/rewrite compiler/plan compiler/emit compiler/inspect compiler
 
     runtime/host runtime/settings runtime/opencl runtime/profile runtime/cache runtime/device
     runtime/cache_admin runtime/eval runtime
 
     ops/core ops/elementwise ops/indexing ops/reduce ops/sort ops/arrange ops/product ops/random ops/interop
-    ops/statistics ops/calculus ops/grad ops/scan ops/io ops/npz ops/nn ops/optim ops/mpi ops
+    ops/statistics ops/calculus ops/grad ops/scan ops/io ops/npz ops/nn ops/optim ops/mpi
+    ops/sparse ops/linalg ops
 """.split()
 
 
