@@ -46,4 +46,5 @@ function(kiln_optional_part part)
 endfunction()
 
 # A new part also needs tests/package/consumer/NAME.cpp, and its package in scripts/setup.sh and docs/install.md.
+kiln_optional_part(linalg NEEDS LAPACKE PACKAGE liblapacke-dev HEADER lapacke.h LIBRARY lapacke MODULE lapacke)
 kiln_optional_part(npz NEEDS libzip PACKAGE libzip-dev HEADER zip.h LIBRARY zip libzip MODULE "libzip >= 1.6")
