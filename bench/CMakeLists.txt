@@ -17,6 +17,7 @@ add_executable(kiln_bench main.cpp ${workloads}
   harness/supervisor.cpp harness/table.cpp harness/worker.cpp)
 target_link_libraries(kiln_bench PRIVATE kiln::compiled kiln_bench_timing CLI11::CLI11 ${CMAKE_DL_LIBS})
 set_source_files_properties(workloads/host_layers.cpp PROPERTIES COMPILE_OPTIONS -O3)
+target_link_libraries(kiln_bench PRIVATE $<TARGET_NAME_IF_EXISTS:kiln::linalg>)
 
 add_subdirectory(peers)
 

@@ -275,6 +275,16 @@ MODEL_SECTIONS = [
     ),
 ]
 
+# ---- Solvers
+
+# workload: its must and its aim
+SOLVERS = {
+    f"{function}_{size}": bounds
+    for size, bounds in {"16384_of_32": (1, 0.5), "1_of_4096": (3, 1)}.items()
+    for function in ("cholesky", "solve")
+}
+SOLVER_SECTION = Section("Solvers", [target(name, EAGER, *bounds) for name, bounds in SOLVERS.items()])
+
 # ---- Simulations
 
 # workload: its must with an eval in each turn, and its must and its aim with none
@@ -314,7 +324,7 @@ SCIENCE_SECTIONS = [
 
 
 def sections(gpu: bool) -> list[Section]:
-    return [*ON_GPU, NEARBY_SECTION, *MODEL_SECTIONS, *SCIENCE_SECTIONS] if gpu else ON_CPU
+    return [*ON_GPU, NEARBY_SECTION, *MODEL_SECTIONS, *SCIENCE_SECTIONS, SOLVER_SECTION] if gpu else ON_CPU
 
 
 def every(gpu: bool) -> list[Target]:

@@ -12,8 +12,8 @@ import torch._inductor.config
 from torch import nn
 from torch.nn import functional
 
-from ..targets import CELL, COMPILED, CUDNN, MODELS, Source
-from . import runner, torch_models, torch_nearby
+from ..targets import CELL, COMPILED, CUDNN, MODELS, SOLVERS, Source
+from . import runner, torch_models, torch_nearby, torch_solvers
 from .formulas import BATCH, HIDDEN, STEPS, VOCABULARY, Tensor, formulas
 from .runner import Case
 from .torch_data import DEVICE
@@ -171,6 +171,9 @@ def case_for(source: Source) -> Case:
     gc.collect()
     allow_tf32(True)
     torch.backends.cuda.enable_cudnn_sdp(True)
+    if workload in SOLVERS:
+        torch.set_default_device(None)
+        return torch_solvers.case(workload)
     if workload in MODELS or workload in torch_nearby.WORKLOADS:
         torch.set_default_device(None)  # a default device slows each eager call
         return suite_case(source)

@@ -15,6 +15,7 @@ Group unaligned_group();
 Group small_group();
 Group first_group();
 Group gemm_group();
+Group solvers_group();
 Group conv_group();
 Group recurrent_group();
 Group big_lstm_group();
@@ -28,9 +29,9 @@ Group science_group();
 /// First results come first, so that their processes have the device to themselves. Small work follows the bare launch
 /// that it is held against, because a shared host's speed drifts within seconds.
 inline std::vector<Group> all_groups() {
-  return {first_group(),  bare_group(),   small_group(),     streaming_group(), rows_group(), unaligned_group(),
-          gemm_group(),   conv_group(),   recurrent_group(), big_lstm_group(),  nets_group(), graphs_group(),
-          upload_group(), nearby_group(), models_group(),    science_group()};
+  return {first_group(),  bare_group(),   small_group(),     streaming_group(), rows_group(),   unaligned_group(),
+          gemm_group(),   conv_group(),   recurrent_group(), big_lstm_group(),  nets_group(),   graphs_group(),
+          upload_group(), nearby_group(), models_group(),    science_group(),   solvers_group()};
 }
 
 }  // namespace bench
