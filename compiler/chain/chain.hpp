@@ -44,6 +44,13 @@ struct ChainTile {
   int threads() const { return rows / (own_rows * width) * team; }
 };
 
+/// How far a chain may stray from the unfused program's steps. Each allows what those before it do.
+enum class Liberty : uint8_t {
+  none,
+  approximate,  // it may multiply by reciprocals, and use the hardware's own functions on tensor cores
+  reassociate,  // one element may get other bits in one tile or sweep than in another
+};
+
 struct Chain {
   /// A batch of narrow matrices, with a line for each row or for each column.
   struct Operand {
@@ -83,9 +90,17 @@ struct Chain {
     Size period = 1, repeats = 1;  // batch b has the masks of number b % period / repeats
   };
 
+  /// What the code comes to in a tile that is open, and within the edges.
+  struct Shortcut {
+    std::vector<Instruction> code;  // the chain's, and then more
+    std::vector<int> terms{};       // by sink
+    int kept = -1;                  // with a shift, the step from which the other terms go on once that has moved
+    bool gambles = false;           // it holds only if no total comes out as NaN
+  };
+
   Extent extent;
   bool turned = false;       // its rows are the program's columns
-  bool approximate = false;  // it may multiply by reciprocals, and use the hardware's own functions on f16 and bf16
+  Liberty liberty = Liberty::none;
   std::vector<Instruction> code{};  // an Access names an input of the chain, or for a store a result
   std::vector<Operand> row_operands{}, column_operands{};
   std::vector<Source> sources{};
@@ -96,6 +111,7 @@ struct Chain {
   std::optional<int> shift{};
 
   std::optional<Survey> survey{};
+  Shortcut shortcut{};
   ChainTile tile{};
 
   int term_of(const Sink& sink) const { return code[sink.total].operands[0]; }
@@ -114,22 +130,19 @@ struct Reach {
 
   bool everywhere() const { return rows && columns; }
 };
+KILN_INLINE Reach reach_of(const Instruction& step, const std::vector<Reach>& earlier, const Extent& extent);
 KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, const Extent& extent);
 
 /// By step, whether one of `roots` needs it, without looking behind those that are `given`.
 KILN_INLINE std::vector<bool> cone_of(const std::vector<Instruction>& code, const std::vector<int>& roots,
                                       const std::vector<int>& given = {});
 
-/// A step that is read from memory for a row or for a column alone, and so is worth keeping at hand.
+/// A step of the code or of its shortcut that is read from memory for a row or for a column alone, and so is worth keeping at hand.
 struct Held {
   int step;
-  bool inverted;  // the elements are divided by it, and it is kept as its reciprocal
   bool by_column;
   bool operator==(const Held&) const = default;
 };
 KILN_INLINE std::vector<Held> held_by(const Chain& chain);
-
-/// Whether the step is a division that the kernel may do as a multiplication by what changes more seldom.
-KILN_INLINE bool multiplies_instead(const Chain& chain, const std::vector<Reach>& reaches, int step);
 
 }  // namespace kiln::detail

@@ -20,23 +20,26 @@ KILN_INLINE std::optional<Coordinates> coordinates_of(const Layout& layout, cons
   return Coordinates{columns->outer, columns->inner, rows->inner};
 }
 
-KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, const Extent& extent) {
+KILN_INLINE Reach reach_of(const Instruction& step, const std::vector<Reach>& earlier, const Extent& extent) {
   using Code = Instruction::Code;
-  std::vector<Reach> reaches;
-  for (const Instruction& step : code) {
-    Reach reach;
-    if (step.code == Code::load || step.code == Code::iota) {
-      const Coordinates maps = coordinates_of(step.access.layout, extent).value();
-      reach = {.rows = !maps.row.uniform(), .columns = !maps.column.uniform(), .memory = step.code == Code::load};
-    }
-    if (step.code == Code::product) reach = {.rows = true, .columns = true, .products = true};
-    for (const int operand : step.operands) {
-      const Reach& from = reaches[operand];
-      reach = {reach.rows || from.rows, reach.columns || from.columns, reach.memory || from.memory,
-               reach.products || from.products};
-    }
-    reaches.push_back(reach);
+  if (step.code == Code::load || step.code == Code::iota) {
+    const Coordinates maps = coordinates_of(step.access.layout, extent).value();
+    return {.rows = !maps.row.uniform(), .columns = !maps.column.uniform(), .memory = step.code == Code::load};
   }
+  if (step.code == Code::product || step.code == Code::reduce)
+    return {.rows = true, .columns = step.code == Code::product, .products = true};
+  Reach reach;
+  for (const int operand : step.operands) {
+    const Reach& from = earlier[operand];
+    reach = {reach.rows || from.rows, reach.columns || from.columns, reach.memory || from.memory,
+             reach.products || from.products};
+  }
+  return reach;
+}
+
+KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, const Extent& extent) {
+  std::vector<Reach> reaches;
+  for (const Instruction& step : code) reaches.push_back(reach_of(step, reaches, extent));
   return reaches;
 }
 
@@ -51,25 +54,19 @@ KILN_INLINE std::vector<bool> cone_of(const std::vector<Instruction>& code, cons
   return needed;
 }
 
-KILN_INLINE bool multiplies_instead(const Chain& chain, const std::vector<Reach>& reaches, int step) {
-  const Instruction& division = chain.code[step];
-  return chain.approximate && division.op == Op::divide && division.dtype != f64 && reaches[step].everywhere() &&
-         !reaches[division.operands[1]].everywhere();
-}
-
 KILN_INLINE std::vector<Held> held_by(const Chain& chain) {
-  const std::vector<Reach> reaches = reaches_of(chain.code, chain.extent);
-  std::vector<int> terms;
+  const std::vector<Instruction>& code = chain.shortcut.code;
+  const std::vector<Reach> reaches = reaches_of(code, chain.extent);
+  const auto changes = [&](int id) { return reaches[id].everywhere() || reaches[id].products; };
+  std::vector<int> terms = chain.shortcut.terms;
   for (const Chain::Sink& sink : chain.sinks) terms.push_back(chain.term_of(sink));
-  const std::vector<bool> in_loop = cone_of(chain.code, terms);
+  const std::vector<bool> in_loop = cone_of(code, terms);
   std::vector<Held> all;
-  for (int id = 0; id < std::ssize(chain.code); ++id) {
-    if (!in_loop[id] || !reaches[id].everywhere()) continue;
-    const std::vector<int>& operands = chain.code[id].operands;
-    for (size_t k = 0; k < operands.size(); ++k) {
-      const Reach& reach = reaches[operands[k]];
-      const Held held{operands[k], k == 1 && multiplies_instead(chain, reaches, id), reach.columns};
-      if (reach.memory && !reach.everywhere() && std::ranges::count(all, held) == 0) all.push_back(held);
+  for (int id = 0; id < std::ssize(code); ++id) {
+    if (!in_loop[id] || !changes(id)) continue;
+    for (const int operand : code[id].operands) {
+      const Held held{operand, reaches[operand].columns};
+      if (reaches[operand].memory && !changes(operand) && std::ranges::count(all, held) == 0) all.push_back(held);
     }
   }
   return all;

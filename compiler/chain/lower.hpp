@@ -17,7 +17,7 @@ struct LoweredSweep {
   std::vector<ArrayType> results{};  // a maximum that is wider than the program's is an input of later sweeps as it is
 };
 
-/// The chains have no tile yet. Nothing, if one would be too much for a kernel.
+/// The chains have no shortcut and no tile yet. Nothing, if one would be too much for a kernel.
 KILN_INLINE std::optional<std::vector<LoweredSweep>> lower_sweeps(const Graph& graph, const Middle& middle,
                                                                   const std::vector<Sweep>& sweeps,
                                                                   const std::vector<bool>& light, const Target& target);

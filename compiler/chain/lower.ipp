@@ -57,7 +57,10 @@ class Lowerer {
   Lowerer(const Setting& setting, const Sweep& sweep)
       : setting_(setting), graph_(setting.graph), sweep_(sweep), made_{{.extent = sweep.first().extent}} {
     chain_.turned = sweep.first().turned;
-    chain_.approximate = setting.rounding != Rounding::exact;
+    // A comparison for equality, as in the gradient of a maximum, needs the same bits in every sweep.
+    const auto equates = [&](int id) { return graph_[id].op == Op::equal || graph_[id].op == Op::not_equal; };
+    if (setting.rounding != Rounding::exact)
+      chain_.liberty = std::ranges::any_of(setting.middle.values, equates) ? Liberty::approximate : Liberty::reassociate;
   }
 
   std::optional<LoweredSweep> run() && {
@@ -156,6 +159,11 @@ class Lowerer {
     const DType from = chain_.code[operands[0]].dtype;
     if (value.op == Op::copy || (value.op == Op::cast && dtype == f32 && (from == f32 || is_half(from))))
       return operands[0];
+    if (value.op == Op::divide && dtype != f64 && chain_.liberty != Liberty::none && !failed_) {
+      const std::vector<Reach> reaches = reaches_of(chain_.code, chain_.extent);
+      if (reaches[operands[0]].everywhere() && !reaches[operands[1]].everywhere())
+        return add({Code::apply, dtype, Op::multiply, {operands[0], apply(Op::reciprocal, {operands[1]})}});
+    }
     return add({Code::apply, dtype, value.op, std::move(operands), {}, value.op == Op::custom ? &value.snippet() : nullptr});
   }
 

@@ -27,6 +27,8 @@ inline int line_bytes(int terms, const ChainTile& tile) {
   return 4 * (own_features(terms, tile) * tile.team + (tile.team > 1 ? 4 : 0));  // askew, to meet all banks
 }
 
+KILN_INLINE bool suits_tensor_cores(const Chain& chain, const Target& target);
+
 /// The registers that a work-item may have, if `resident` work-groups are to fit.
 KILN_INLINE int register_limit(const ChainTile& tile);
 

@@ -38,13 +38,6 @@ inline constexpr auto portable_tiles = std::to_array<ChainTile>({
 // A work-item's registers for addresses, counters and the values in hand.
 inline constexpr int other_registers = 28;
 
-inline bool suits_tensor_cores(const Chain& chain, const Target& target) {
-  const DType dtype = chain.row_operands[0].dtype;
-  const auto alike = [&](const Chain::Operand& operand) { return operand.dtype == dtype; };
-  return target.ptx >= 80 && is_half(dtype) && std::ranges::all_of(chain.row_operands, alike) &&
-         std::ranges::all_of(chain.column_operands, alike);
-}
-
 inline int product_sinks(const Chain& chain) {
   return static_cast<int>(std::ranges::count_if(chain.sinks, [](const Chain::Sink& sink) { return sink.factor >= 0; }));
 }
@@ -115,6 +108,13 @@ inline Size chain_cost(const Chain& chain, const Target& target) {
 }
 
 }  // namespace chain_tiling
+
+KILN_INLINE bool suits_tensor_cores(const Chain& chain, const Target& target) {
+  const DType dtype = chain.row_operands[0].dtype;
+  const auto alike = [&](const Chain::Operand& operand) { return operand.dtype == dtype; };
+  return target.ptx >= 80 && is_half(dtype) && std::ranges::all_of(chain.row_operands, alike) &&
+         std::ranges::all_of(chain.column_operands, alike);
+}
 
 KILN_INLINE int register_limit(const ChainTile& tile) {
   using namespace hardware;

@@ -51,6 +51,10 @@ float greater_or_nan(float a, float b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+int in_any_item(int holds) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; bar.red.or.pred p, 0, p; selp.b32 %0, 1, 0, p; }" : "+r"(holds) :: "memory");
+  return holds;
+}
 int in_any_lane(int holds) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; vote.sync.any.pred p, p, -1; selp.b32 %0, 1, 0, p; }" : "+r"(holds));
   return holds;
@@ -63,8 +67,8 @@ class ChainWriter {
       : chain_(chain),
         tile_(chain.tile),
         tensor_(tile_.on_tensor_cores()),
-        section_{.space = {}, .reads = {}, .code = chain.code, .reason = {}},
-        reaches_(reaches_of(chain.code, chain.extent)),
+        section_{.space = {}, .reads = {}, .code = chain.shortcut.code, .reason = {}},
+        reaches_(reaches_of(chain.shortcut.code, chain.extent)),
         held_(held_by(chain)),
         out_(graph, target, chain.wide),
         arithmetic_(out_, tile_.width),
@@ -84,8 +88,8 @@ class ChainWriter {
     unit.macros.emplace_back("EACH(i, n)", R"(_Pragma("unroll") for (int i = 0; i < (n); ++i))");
     for (const auto& [head, text] : unit.macros) out_.write("#define {} {}", head, text);
     out_.lines(unit.start);
-    start_rows();
-    write_steps(unit);
+    hold_rows();
+    write_sweeps(unit);
     finish_rows();
     for (const auto& [head, text] : unit.macros) out_.write("#undef {}", head.substr(0, head.find('(')));
     return described();
@@ -107,13 +111,10 @@ class ChainWriter {
                            fmt::arg("batches", out_.size("batches", chain_.extent.batches)),
                            fmt::arg("row_tile", chain_.turned ? rank : fmt::format("{} - 1 - {}", row_tiles, rank))));
     out_.size("tiles", chain_.column_tiles());
-    out_.write("index tile = 0;");
     if (!chain_.survey) return;
     out_.write("global const uchar* const states = {} + (batch % {} / {} * {} + row_tile) * tiles;",
                out_.storage(chain_.states, false).pointer, out_.size("mask_period", chain_.survey->period),
                out_.size("repeats", chain_.survey->repeats), row_tiles);
-    // PoCL miscompiles some barriers in a loop that may run no step, so even a row of dead tiles takes its last.
-    out_.write("while (tile < tiles - 1 && !(states[tile] & {})) ++tile;", +tile_is_live);
   }
 
   std::vector<OperandText> operands(const std::vector<Chain::Operand>& list, std::string_view stem) {
@@ -145,9 +146,9 @@ class ChainWriter {
 
   // ---- The chain's code
 
-  DType dtype_of(int step) const { return chain_.code[step].dtype; }
+  DType dtype_of(int step) const { return section_.code[step].dtype; }
   std::string type_of(int step) { return out_.type(dtype_of(step), tile_.width); }
-  bool is_rough() const { return tensor_ && chain_.approximate; }
+  bool is_rough() const { return tensor_ && chain_.liberty != Liberty::none; }
 
   std::string folded(const Instruction& fold, const std::string& a, const std::string& b) {
     if (tensor_ && fold.op == Op::maximum && register_dtype(fold.dtype) == f32) return fmt::format("greater_or_nan({}, {})", a, b);
@@ -158,50 +159,48 @@ class ChainWriter {
     return arithmetic_.identity(chain_.code[sink.total].op, dtype_of(sink.total));
   }
 
-  std::string value_of(Scope& scope, const Held& held) {
-    return (held.inverted ? "1.0f / " : "") + scope.value(held.step);
-  }
-
   std::string held_name(size_t k) const {
     return fmt::format(fmt::runtime(held_[k].by_column ? "held{}[stage][c / 4][member][c % 4]" : "held{}[r]"), k);
   }
 
   /// The text of a step that is not computed as in any other kernel; else empty.
   std::string special(Scope& scope, int id) {
-    const Instruction& step = chain_.code[id];
+    const Instruction& step = section_.code[id];
     if (step.code == Code::product) {
       const auto source = std::ranges::find(chain_.sources, id, &Chain::Source::step);
       return arithmetic_.fit({fmt::format("source{}[c][r]", source - chain_.sources.begin()), step.dtype});
-    }
-    if (multiplies_instead(chain_, reaches_, id)) {
-      const Held divisor{step.operands[1], true, reaches_[step.operands[1]].columns};
-      const auto held = std::ranges::find(held_, divisor);
-      const std::string reciprocal = held == held_.end() ? value_of(scope, divisor) : held_name(held - held_.begin());
-      return arithmetic_.fit({fmt::format("{} * ({})", scope.value(step.operands[0]), reciprocal), step.dtype});
     }
     if (is_rough() && (step.op == Op::exp || step.op == Op::sigmoid || step.op == Op::tanh) && step.dtype != f64)
       return arithmetic_.fit({fmt::format("rough_{}({})", row_of(step.op).name, scope.value(step.operands[0])), step.dtype});
     return {};
   }
 
-  /// By step, whether `roots` need it computed.
-  std::vector<bool> steps_for(const std::vector<int>& roots, const Names& given) const {
-    std::vector<int> known;
-    for (const auto& [id, name] : given) known.push_back(id);
-    std::vector<bool> needed = cone_of(chain_.code, roots, known);
-    for (const int id : known) needed[id] = false;
-    return needed;
+  /// What is at hand for an element's terms. Those that come after the maximum go on from what that has kept.
+  Names given_for(bool maximum, bool whole) const {
+    Names given;
+    for (size_t k = 0; k < held_.size(); ++k) given.emplace(held_[k].step, held_name(k));
+    if (!chain_.shift || maximum) return given;
+    given.emplace(*chain_.shift, "shift[r]");
+    given.emplace(whole ? chain_.shortcut.kept : chain_.term_of(chain_.sinks[0]), "exponent[c][r]");
+    return given;
   }
 
   /// Hands each sink's term to `take`, for each of the work-item's elements. Past the last column it adds nothing.
   template <class Take>
-  void write_elements(const std::vector<size_t>& sinks, const Names& given, bool ragged, Take take) {
-    const std::vector<bool> needed = steps_for(terms_of(sinks), given);
+  void write_elements(const std::vector<size_t>& sinks, bool whole, Take take) {
+    const bool maximum = chain_.shift && sinks[0] == 0;
+    const Names given = given_for(maximum, whole);
+    std::vector<int> terms, known;
+    for (const size_t k : sinks) terms.push_back(whole ? chain_.shortcut.terms[k] : chain_.term_of(chain_.sinks[k]));
+    for (const auto& [id, name] : given) known.push_back(id);
+    std::vector<bool> needed = cone_of(section_.code, terms, known);
+    for (const int id : known) needed[id] = false;
     bool loads = false;
-    for (size_t id = 0; id < needed.size(); ++id) loads |= needed[id] && chain_.code[id].code == Code::load;
+    for (size_t id = 0; id < needed.size(); ++id) loads |= needed[id] && section_.code[id].code == Code::load;
+
     out_.target.gpu ? out_.open("EACH(c, OWN_COLUMNS)") : out_.open("for (int c = 0; c < OWN_COLUMNS; ++c)");
-    if (ragged) out_.write("const bool inside = COLUMN_GAP(c) < columns_left;");
-    out_.write("const index column = {}own_column + COLUMN_GAP(c);", ragged && loads ? "!inside ? first_column : " : "");
+    if (!whole) out_.write("const bool inside = COLUMN_GAP(c) < columns_left;");
+    out_.write("const index column = {}own_column + COLUMN_GAP(c);", !whole && loads ? "!inside ? first_column : " : "");
     Scope scope = each_row("column");
     for (const auto& [id, name] : given) scope.bind(id, name);
     for (int id = 0; id < std::ssize(needed); ++id) {
@@ -210,61 +209,68 @@ class ChainWriter {
       out_.write("const {} v{} = {};", type_of(id), id, text);
       scope.bind(id, fmt::format("v{}", id));
     }
-    for (const size_t k : sinks) {
-      const Chain::Sink& sink = chain_.sinks[k];
-      std::string term = scope.value(chain_.term_of(sink));
-      if (ragged) out_.write("const {} kept{} = inside ? {} : {};", type_of(sink.total), k, term, identity_of(sink));
-      take(k, ragged ? fmt::format("kept{}", k) : term);
+    for (size_t n = 0; n < sinks.size(); ++n) {
+      const Chain::Sink& sink = chain_.sinks[sinks[n]];
+      const std::string term = scope.value(terms[n]), kept = whole ? term : fmt::format("kept{}", sinks[n]);
+      if (!whole) out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), kept, term, identity_of(sink));
+      take(sinks[n], kept);
+      if (maximum) out_.write("exponent[c][r] = {};", whole ? scope.value(chain_.shortcut.kept) : kept);
     }
     out_.close(), out_.close();
   }
 
-  /// The same twice: for tiles with no mask and no edge in them, and for the others.
   template <class Take>
-  void each_element(const std::vector<size_t>& sinks, Names given, Take take) {
-    for (size_t k = 0; k < held_.size(); ++k) {
-      if (!held_[k].inverted) given.emplace(held_[k].step, held_name(k));
-    }
-    const std::vector<bool> needed = steps_for(terms_of(sinks), given);
-    Names if_open = given;
-    for (const auto [id, truth] : chain_.survey ? chain_.survey->assumptions : std::vector<Chain::Survey::Assumption>()) {
-      if (needed[id]) if_open[id] = arithmetic_.splat({dtype_of(id) != boolean ? "(-0.0f)" : truth ? "1" : "0", dtype_of(id)});
-    }
-    out_.open("if (first_column + COLUMNS <= {}{})", columns_, if_open.size() > given.size() ? " && is_open" : "");
-    write_elements(sinks, if_open, false, take);
+  void each_element(const std::vector<size_t>& sinks, Take take) {
+    out_.open("if (whole)");
+    write_elements(sinks, true, take);
     out_.close(), out_.open("else");
-    write_elements(sinks, given, true, take);
+    write_elements(sinks, false, take);
     out_.close();
-  }
-
-  std::vector<int> terms_of(const std::vector<size_t>& sinks) const {
-    std::vector<int> terms;
-    for (const size_t k : sinks) terms.push_back(chain_.term_of(chain_.sinks[k]));
-    return terms;
   }
 
   // ---- The sweep
 
-  void start_rows() {
+  void hold_rows() {
     for (size_t k = 0; k < held_.size(); ++k) {
       const std::string type = type_of(held_[k].step);
       held_[k].by_column ? out_.write("local {} held{}[2][OWN_COLUMNS / 4][TEAM][4] __attribute__((aligned(16)));", type, k)
                          : out_.write("{} held{}[OWN_ROWS];", type, k);
     }
-    for (size_t k = 0; k < chain_.sinks.size(); ++k) {
-      const Chain::Sink& sink = chain_.sinks[k];
+    if (std::ranges::count(held_, false, &Held::by_column) == 0) return;
+    Scope scope = each_row("0");
+    for (size_t k = 0; k < held_.size(); ++k) {
+      if (!held_[k].by_column) out_.write("held{}[r] = {};", k, scope.value(held_[k].step));
+    }
+    out_.close();
+  }
+
+  /// One, or a second without the shortcut if its gamble is lost.
+  void write_sweeps(const UnitText& unit) {
+    const auto each_total = [&](auto write) {
+      for (size_t k = 0; k < chain_.sinks.size(); ++k) write(chain_.sinks[k], k);
+    };
+    each_total([&](const Chain::Sink& sink, size_t k) {
       out_.write("{} total{}[{}][OWN_ROWS];", type_of(sink.total), k, features_of(sink));
-      out_.write("{} EACH(r, OWN_ROWS) total{}[f][r] = {};", each_feature(sink), k, identity_of(sink));
-    }
-    if (chain_.shift) out_.lines("Rows shift[OWN_ROWS];\nEACH(r, OWN_ROWS) shift[r] = -FLT_MAX;");
-    if (std::ranges::count(held_, false, &Held::by_column) > 0) {
-      Scope scope = each_row("0");
-      for (size_t k = 0; k < held_.size(); ++k) {
-        if (!held_[k].by_column) out_.write("held{}[r] = {};", k, value_of(scope, held_[k]));
-      }
-      out_.close();
-    }
+    });
+    if (chain_.shift) out_.write("Rows shift[OWN_ROWS];");
+    if (chain_.shortcut.gambles) out_.write("#pragma unroll 1"), out_.open("for (int careful = 0; careful < 2; ++careful)");
+    out_.write("index tile = 0;");
+    // PoCL miscompiles some barriers in a loop that may run no step, so even a row of dead tiles takes its last.
+    if (chain_.survey) out_.write("while (tile < tiles - 1 && !(states[tile] & {})) ++tile;", +tile_is_live);
+    out_.lines(unit.start_sweep);
     hold_columns("tile", "0");
+    each_total([&](const Chain::Sink& sink, size_t k) {
+      out_.write("{} EACH(r, OWN_ROWS) total{}[f][r] = {};", each_feature(sink), k, identity_of(sink));
+    });
+    if (chain_.shift) out_.write("EACH(r, OWN_ROWS) shift[r] = -FLT_MAX;");
+    write_steps(unit);
+    if (!chain_.shortcut.gambles) return;
+    out_.write("float witness = 0;  // a term that is NaN spoils all the totals of its row");
+    each_total([&](const Chain::Sink& sink, size_t k) {
+      if (chain_.code[sink.total].op == Op::add) out_.write("EACH(r, OWN_ROWS) witness += total{}[0][r];", k);
+    });
+    out_.write("if (!in_any_item(witness != witness)) break;");
+    out_.close();
   }
 
   int features_of(const Chain::Sink& sink) const {
@@ -285,7 +291,7 @@ class ChainWriter {
     }
     for (size_t k = 0; k < held_.size(); ++k) {
       if (!held_[k].by_column) continue;
-      out_.write("held{}[{}][thread / 16][thread / 2 % 4][thread / 8 % 2 * 2 + thread % 2] = {};", k, stage, value_of(scope, held_[k]));
+      out_.write("held{}[{}][thread / 16][thread / 2 % 4][thread / 8 % 2 * 2 + thread % 2] = {};", k, stage, scope.value(held_[k].step));
     }
     out_.close();
   }
@@ -295,7 +301,8 @@ class ChainWriter {
     out_.write("#pragma unroll 1");
     out_.open("do");
     out_.write("const index first_column = tile * COLUMNS;");
-    if (chain_.survey) out_.write("const bool is_open = !(states[tile] & {});", +tile_is_masked);
+    out_.write("const bool whole = first_column + COLUMNS <= {}{}{};", columns_, chain_.shortcut.gambles ? " && !careful" : "",
+               chain_.survey ? fmt::format(" && !(states[tile] & {})", +tile_is_masked) : "");
     out_.write("index next_tile = tile + 1;");
     if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
     for (size_t k = 0; k < chain_.sources.size(); ++k) out_.write("Rows source{}[OWN_COLUMNS][OWN_ROWS];", k);
@@ -317,8 +324,8 @@ class ChainWriter {
     const Instruction& fold = chain_.code[chain_.sinks[0].total];
     const std::string top = "total0[0][r]";
     out_.write("Rows exponent[OWN_COLUMNS][OWN_ROWS];");
-    each_element({0}, {}, [&](size_t /*sink*/, const std::string& term) {
-      out_.write("exponent[c][r] = {}, {} = {};", term, top, folded(fold, top, term));
+    each_element({0}, [&](size_t /*sink*/, const std::string& term) {
+      out_.write("{} = {};", top, folded(fold, top, term));
     });
     std::string rescale;
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
@@ -334,18 +341,14 @@ class ChainWriter {
   /// A fold takes each tile by itself first, so that a long sum does not stall.
   void write_terms() {
     std::vector<size_t> sinks;
-    Names given;
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       const Chain::Sink& sink = chain_.sinks[k];
-      if (chain_.shift && k == 0) {
-        given = {{chain_.term_of(sink), "exponent[c][r]"}, {*chain_.shift, "shift[r]"}};
-        continue;
-      }
+      if (chain_.shift && k == 0) continue;
       sinks.push_back(k);
       out_.write("{} term{}[{}][OWN_ROWS];", type_of(sink.total), k, sink.factor < 0 ? "1" : "OWN_COLUMNS");
       if (sink.factor < 0) out_.write("EACH(r, OWN_ROWS) term{}[0][r] = {};", k, identity_of(sink));
     }
-    each_element(sinks, given, [&](size_t k, const std::string& term) {
+    each_element(sinks, [&](size_t k, const std::string& term) {
       if (chain_.sinks[k].factor >= 0) return out_.write("term{}[c][r] = {};", k, term);
       const std::string part = fmt::format("term{}[0][r]", k);
       out_.write("{} = {};", part, folded(chain_.code[chain_.sinks[k].total], part, term));
@@ -394,7 +397,13 @@ class ChainWriter {
     const int width = pairs ? 2 : tile_.width;
     out_.write("const {0} finished = ({0})({1}) * {2};", out_.type(f32, width),
                listed(pairs ? 2 : 1, [&](int next) { return fmt::format("total{}[f | {}][r]", k, next); }), scale);
-    const std::string packed = Arithmetic(out_, width).pack({"finished", store.dtype});
+    std::string packed = "as_ushort2(pair)";
+    if (pairs && is_half(store.dtype)) {
+      out_.write("uint pair;");
+      out_.write(R"(asm("cvt.rn.{}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(finished.y), "f"(finished.x));)", name_of(store.dtype));
+    } else {
+      packed = Arithmetic(out_, width).pack({"finished", store.dtype});
+    }
     if (pairs) {
       const Lanes lanes{{{"batch", chain_.extent.batches}, {"row", chain_.extent.rows}, {"feature", features}}, 2};
       LaneMemory(out_, lanes).store({store.access.value, Layout::identity(store.access.layout.size())}, packed);
@@ -417,6 +426,7 @@ class ChainWriter {
         section_.reads.push_back(chain_.column_operands[std::ranges::find(chain_.sinks, id, &Chain::Sink::total)->factor].batch);
       }
     }
+    section_.code.resize(chain_.code.size());
     describe(out_, {&section_, 1});
     Launch& launch = out_.draft.launch;
     launch.command.groups = chain_.jobs(tile_);
@@ -450,7 +460,7 @@ inline BoundChain bound(const Graph& graph, const Value& call, const std::vector
       if (step.code == Code::iota) chain.wide |= step.access.layout.bounds().second > max_narrow_size;
     }
   };
-  bind_code(chain.code);
+  bind_code(chain.code), bind_code(chain.shortcut.code);
   if (chain.survey) bind_code(chain.survey->code);
   for (Chain::Operand& operand : chain.row_operands) bind(operand.batch, call.inputs);
   for (Chain::Operand& operand : chain.column_operands) bind(operand.batch, call.inputs);

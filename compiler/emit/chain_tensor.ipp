@@ -151,8 +151,9 @@ class TensorUnit {
     for (const OperandText& from : request_.column_operands) place(from, tile_.columns);
     text_.start = fmt::format(
         "enum {{ STAGE_BYTES = {} }};\nlocal uint4 memory[{}];\n"
-        "const uint base = ((uint)(size_t)memory + 1023) & ~1023u{};\n{}{}",
-        bytes - of_rows, (2 * bytes - of_rows + 1024) / 16, places, fetches, fetch_columns("tile", "0"));
+        "const uint base = ((uint)(size_t)memory + 1023) & ~1023u{};\n{}",
+        bytes - of_rows, (2 * bytes - of_rows + 1024) / 16, places, fetches);
+    text_.start_sweep = fetch_columns("tile", "0");
   }
 
   void multiply_by_warps() {

@@ -32,7 +32,8 @@ struct UnitRequest {
 
 struct UnitText {
   std::vector<std::pair<std::string, std::string>> macros;
-  std::string start;          // of a job, whose first tile is `tile`
+  std::string start;          // of a job
+  std::string start_sweep;    // whose first tile is `tile`
   std::string start_sources;  // of a step. The next is `next_tile`, if that is below `tiles`
   std::string finish_sources;
   std::string sinks;

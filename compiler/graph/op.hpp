@@ -15,7 +15,7 @@ enum class Op : uint8_t {
   negative, abs, sign, floor, ceil, trunc, round,
   equal, not_equal, less, less_equal, isnan, isinf, isfinite, signbit,
   bitwise_and, bitwise_or, bitwise_xor, bitwise_invert, left_shift, right_shift,
-  sqrt, rsqrt, exp, expm1, log, log1p, log2, log10, logaddexp, sigmoid, erf, erfc, lgamma,
+  reciprocal, sqrt, rsqrt, exp, expm1, log, log1p, log2, log10, logaddexp, sigmoid, erf, erfc, lgamma,
   sin, cos, cospi, tan, asin, acos, atan, atan2, sinh, cosh, tanh, asinh, acosh, atanh,
   hypot, copysign, nextafter, logb, ldexp, absorb,
 };
@@ -111,6 +111,7 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::right_shift, "right_shift", 2, Domain::integers, 1, "", "a >> to_T(min(to_U(b), (U)(BITS - 1)))",
      "b < (T)BITS ? a >> b : (T)0", ""},
 
+    {Op::reciprocal, "reciprocal", 1, Domain::floats, 6, "(T)1 / a", "", "", ""},  // only chains have it
     {Op::sqrt, "sqrt", 1, Domain::floats, 6, "sqrt(a)", "", "", ""},
     {Op::rsqrt, "rsqrt", 1, Domain::floats, 10, "(T)1 / sqrt(a)", "", "", ""},
     {Op::exp, "exp", 1, Domain::floats, 10, "$exp(a)", "", "", ""},

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "../chain/shortcuts.hpp"
 #include "../chain/tiles.hpp"
 #include "copy.hpp"
 #include "form_chains.hpp"
@@ -19,6 +20,7 @@ inline std::optional<std::vector<LoweredSweep>> chains_of(const Graph& graph, co
   auto lowered = lower_sweeps(graph, middle, sweeps, light, target);
   if (!lowered) return std::nullopt;
   for (LoweredSweep& sweep : *lowered) {
+    sweep.chain.shortcut = shortcut_of(sweep.chain, suits_tensor_cores(sweep.chain, target));
     const std::optional<ChainTile> tile = chain_tile(sweep.chain, target);
     if (!tile) return std::nullopt;
     sweep.chain.tile = *tile;

@@ -42,7 +42,10 @@ class Walk {
     bool wanted = false;  // its value may be asked for again
     bool alive = false;   // it outlives the evaluation
     bool stored = false;
-    bool dear = false;  // it is stored if a lazy value needs it
+    bool dear = false;    // it is stored if a lazy value needs it
+    bool middle = false;  // it follows, element by element, from a product that may start a chain
+    bool folds = false;   // it reads such a middle
+    bool feeds = false;   // such a middle follows from it
   };
 
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.

@@ -100,17 +100,18 @@ inline Walk::Entry& Walk::add_entry(Node& node) {
   // An input that only a gradient needs may come later in the walk than its user. It counts as held from outside, since
   // decide() reaches it first.
   float kept = 0;
+  bool folds = false;
   for (const NodeRef& input : node.inputs()) {
     if (input->visit != visit_) continue;
     Entry& source = entries_[input->index];
     ++source.edges;
-    kept += source.kept;
+    kept += source.kept, folds |= source.middle;
   }
   node.visit = visit_;
   node.index = static_cast<int32_t>(entries_.size());
   Entry& entry = entries_.emplace_back();
   entry.node = &node;
-  entry.kept = kept;
+  entry.kept = kept, entry.folds = folds;
   return entry;
 }
 
@@ -123,6 +124,7 @@ KILN_INLINE void Walk::add_pending(Node& node) {
   if (kind == Kind::check) checks_.push_back(node.operation().check());
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   entry.dear = walking::is_dear(node, *context_);
+  entry.middle = !entry.dear && (kind == Kind::product || (entry.folds && (kind == Kind::map || kind == Kind::view)));
   if (entry.dear) entry.kept = static_cast<float>(node.bytes());
   signature_.add(node.recipe->digest.low, node.recipe->digest.high);
   sign_edges(entry);
@@ -242,8 +244,9 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
   if (entry.window >= 0) return false;
   if (entry.root) return true;
   switch (node.kind()) {
+    case Kind::reduce:  // the statistics of a middle's rows are found again with it, so that the two agree
     case Kind::product:
-      if (entry.dear) return entry.alive;
+      if (entry.dear && !(node.kind() == Kind::reduce && entry.folds && entry.feeds)) return entry.alive;
       [[fallthrough]];
     case Kind::map:
     case Kind::gather: return entry.wanted && (node.computed_before || walking::keeps_much(entry, sparing));
@@ -277,6 +280,9 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     has_guests_ |= node.context() != context_;
     if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
     if (entry.window >= 0 && !entry.stored) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
+    if (entry.middle || (entry.feeds && !entry.dear && entry.window < 0)) {
+      for (const NodeRef& input : node.operands()) entries_[input->index].feeds = true;
+    }
     if (!entry.alive || (entry.stored && !node.traced())) continue;
     for (const NodeRef& input : node.inputs()) {
       if (input->visit != visit_) continue;

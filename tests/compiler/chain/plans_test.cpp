@@ -50,13 +50,14 @@ TEST_CASE("attention is one sweep on each kind of device, and its gradients thre
   for (const auto& [target, unit] : {std::pair(paper::h100, Unit::wgmma), std::pair(paper::a100, Unit::mma),
                                      std::pair(paper::gpu, Unit::portable), std::pair(paper::cpu, Unit::portable)}) {
     const OnPaper device(target);
-    const std::vector<Chain> forward = chained(attention(heads()));
+    const std::vector<Chain> forward = chained(causal_attention(heads()));
     REQUIRE(forward.size() == 1);
     CHECK(forward[0].tile.unit == unit);
-    CHECK((forward[0].shift && !forward[0].survey && !rounds(forward[0])));
+    CHECK((forward[0].shift && !rounds(forward[0])));
 
-    const std::vector<Chain> both = chained(with_gradients(causal_attention)(heads()));
+    const std::vector<Chain> both = chained(with_gradients(causal_attention)(heads(unit == Unit::portable ? f32 : bf16)));
     REQUIRE(both.size() == 4);
+    CHECK(both[3].shortcut.gambles == (unit != Unit::portable));
     CHECK(std::ranges::count(both, true, &Chain::turned) == 1);
     for (const Chain& chain : both) CHECK((chain.survey && chain.survey->dead >= 0 && chain.survey->open >= 0));
   }
@@ -108,10 +109,11 @@ TEST_CASE("an extreme that may be compared with its terms has their very bits") 
   const OnPaper device(paper::h100);
   const Arrays x = heads();
   const Array scores = scores_of(x[0], x[1]);
-  const auto is_exact = [](const Chain& chain) { return rounds(chain) && !chain.approximate; };
+  const auto is_exact = [](const Chain& chain) { return rounds(chain) && chain.liberty == detail::Liberty::none; };
   CHECK(is_exact(chained({min(scores, -1) + 1}).at(0)));
-  const Array top = max(scores, -1, keepdims);
-  CHECK(is_exact(chained({matmul(exp(scores - top), x[2])}).at(0)));
+  const Array top = max(scores, -1, keepdims), mixed = matmul(exp(scores - top), x[2]);
+  CHECK(is_exact(chained({mixed, top}).at(0)));
+  CHECK(!rounds(chained({mixed}).at(0)));  // `top` stays lazy, and would be found again with its terms
 }
 
 TEST_CASE("a middle is stored if it is needed, is small, or would leave the device idle") {
