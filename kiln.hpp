@@ -59,6 +59,8 @@
 #include "ops/statistics/histogram.hpp"
 #include "ops/statistics/nan.hpp"
 #include "ops/statistics/quantile.hpp"
+#include "ops/transform/jacobian.hpp"
+#include "ops/transform/vmap.hpp"
 #include "runtime/cache_admin/disk_cache.hpp"
 #include "runtime/device/device.hpp"
 #include "runtime/device/tuning.hpp"

@@ -58,6 +58,13 @@ class Routine {
   /// when nothing else needs that input.
   virtual bool updates_first_input() const { return false; }
 
+  /// Whether the first axis of every input and result counts independent rows, of which it takes any number. vmap()
+  /// then makes one call for all its slices, and not one for each.
+  virtual bool works_on_rows() const { return false; }
+
+  /// Whether this input of such a routine may instead have one row, which serves all.
+  virtual bool shares_one_row(size_t /*input*/) const { return false; }
+
   virtual RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                            const Target& target) const = 0;
 };

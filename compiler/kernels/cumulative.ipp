@@ -182,6 +182,7 @@ class RunningTotal final : public Routine {
   RunningTotal(Cumulative op, bool reverse) : sum_(op == Cumulative::sum), reverse_(reverse) {}
 
   std::string key() const override { return fmt::format("{}{}", name(), reverse_ ? " reversed" : ""); }
+  bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {

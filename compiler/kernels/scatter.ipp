@@ -231,6 +231,8 @@ class Scatter final : public Routine {
 
   std::string key() const override { return add_ ? "scatter_add" : "scatter"; }
   bool updates_first_input() const override { return true; }
+  bool works_on_rows() const override { return true; }
+  bool shares_one_row(size_t input) const override { return input == 1; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {

@@ -13,7 +13,7 @@ namespace kiln::detail {
 /// From [rows, n], the positions that sort each row, as i64 [rows, n]. Equal elements keep their order.
 KILN_INLINE std::shared_ptr<const Routine> argsort_routine(Order order);
 
-/// From ascending [rows, n] and values [rows, m] of one dtype, where each value belongs in its row, as i64 [rows, m].
+/// From ascending [1 or rows, n] and values [rows, m] of one dtype, where each belongs in its row, as i64 [rows, m].
 KILN_INLINE std::shared_ptr<const Routine> searchsorted_routine(Side side);
 
 }  // namespace kiln::detail

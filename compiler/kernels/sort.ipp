@@ -27,6 +27,7 @@ class Argsort final : public Routine {
   explicit Argsort(Order order) : order_(order) {}
 
   std::string key() const override { return order_ == Order::ascending ? "argsort" : "argsort descending"; }
+  bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {
@@ -73,6 +74,8 @@ class Searchsorted final : public Routine {
   explicit Searchsorted(Side side) : side_(side) {}
 
   std::string key() const override { return side_ == Side::left ? "searchsorted" : "searchsorted right"; }
+  bool works_on_rows() const override { return true; }
+  bool shares_one_row(size_t input) const override { return input == 0; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {
@@ -83,7 +86,7 @@ class Searchsorted final : public Routine {
     return {{source.launch_tasks(
                 fmt::format("searchsorted_{}", dtype), search_kernel,
                 {input_argument(0), input_argument(1), result_argument(0), size_argument(inputs[0].shape[1]),
-                 size_argument(shape[1]), size_argument(side_ == Side::right)},
+                 size_argument(shape.elements() / inputs[0].shape[0]), size_argument(side_ == Side::right)},
                 shape.elements())},
             {}};
   }

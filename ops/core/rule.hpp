@@ -48,8 +48,13 @@ struct Backward {
 /// no value. It must take arrays only from its argument, since a scan's body is replayed on other inputs.
 using Derivative = std::function<Arrays(const Backward&)>;
 
+struct Batched;
+
 struct Rule {
   Derivative derivative;
+
+  /// The results for all the slices of vmap(), each as [count, size]. A scan must have this, and a routine may.
+  std::function<Arrays(const Batched& inputs)> batching{};
 };
 
 /// `value`, whose gradient flows to `inputs` by `derivative`, and not into what `value` was computed from.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string_view>
 
 #include "../core/array.hpp"
 #include "../core/rule.hpp"
@@ -17,5 +18,13 @@ struct ValueAndGrad {
 /// only through its arguments, which must be float and not weak: a captured array is a constant, even the same array.
 /// An unused argument gets zeros.
 KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at);
+
+namespace detail {
+
+/// What value_and_grad() demands of the arguments and of the value, with `op` named in the errors.
+KILN_INLINE void check_arguments(std::string_view op, const Arrays& at);
+KILN_INLINE Array one_float(std::string_view op, const Array& value);
+
+}  // namespace detail
 
 }  // namespace kiln

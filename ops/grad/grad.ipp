@@ -7,26 +7,31 @@
 
 namespace kiln {
 
-KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at) {
+KILN_INLINE void detail::check_arguments(std::string_view op, const Arrays& at) {
   for (size_t k = 0; k < at.size(); ++k) {
     if (at[k].detail_weak())
-      throw TypeError(
-          fmt::format("value_and_grad: argument {} is a weak number. Give it a dtype, as in array(0.5, f32).", k));
+      throw TypeError(fmt::format("{}: argument {} is a weak number. Give it a dtype, as in array(0.5, f32).", op, k));
     if (!is_float(at[k].dtype()))
-      throw TypeError(
-          fmt::format("value_and_grad: argument {} is {}, but only floats have gradients.", k, at[k].dtype()));
+      throw TypeError(fmt::format("{}: argument {} is {}, but only floats have gradients.", op, k, at[k].dtype()));
   }
+}
+
+KILN_INLINE Array detail::one_float(std::string_view op, const Array& value) {
+  if (value.size() != 1) {
+    throw ShapeError(fmt::format("{}: the function must give one number, but gave {}. Reduce it, as with sum().", op,
+                                 value.shape()));
+  }
+  if (!is_float(value.dtype()))
+    throw TypeError(fmt::format("{}: the function must give a float, but gave {}.", op, value.dtype()));
+  return typed(value);
+}
+
+KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at) {
+  detail::check_arguments("value_and_grad", at);
   detail::Tape tape;
   Arrays arguments;
   for (const Array& argument : at) arguments.push_back(tape.watch(argument));
-  ValueAndGrad result{detail::typed(scalar_function(arguments)), {}};
-  if (result.value.size() != 1) {
-    throw ShapeError(
-        fmt::format("value_and_grad: the function must give one number, but gave {}. Reduce it, as with sum().",
-                    result.value.shape()));
-  }
-  if (!is_float(result.value.dtype()))
-    throw TypeError(fmt::format("value_and_grad: the function must give a float, but gave {}.", result.value.dtype()));
+  ValueAndGrad result{detail::one_float("value_and_grad", scalar_function(arguments)), {}};
   detail::Scratch<detail::Cotangent> sums = tape.backward({result.value}, {detail::constant_like(result.value, 1)});
   for (size_t k = 0; k < at.size(); ++k)
     result.grads.push_back(sums[k].empty() ? detail::constant_like(at[k], 0) : sums[k].total(at[k]));

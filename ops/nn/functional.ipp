@@ -170,7 +170,7 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
           fmt::format("batch_norm: training needs two or more values a channel, and the input is {}", x.shape()));
     }
     if (detail::node_of(x).body != 0) {
-      throw Error("batch_norm: a scan's body cannot update running statistics. Use a plain loop, or layer_norm.");
+      throw Error("batch_norm: scan and vmap cannot update running statistics. Use a plain loop, or layer_norm.");
     }
     const Standardised batch("batch_norm", wide, others, options.eps);
     const auto follow = [&](Array& average, const Array& share) {

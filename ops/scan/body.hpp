@@ -7,6 +7,7 @@
 
 #include "../../runtime/eval/node.hpp"
 #include "../core/array.hpp"
+#include "../core/rule.hpp"
 
 namespace kiln::detail {
 
@@ -32,11 +33,26 @@ struct Body {
 
   /// An array for each entry.
   KILN_INLINE Arrays replay(const Arrays& arguments) const;
+  KILN_INLINE Arrays outputs_for(const Arrays& arguments) const;
 
   KILN_INLINE std::vector<Shape> result_shapes() const;
 };
 
-/// The results of running `body` on its carries, sequences and captures.
+/// A body with its carries, sequences and captures.
+struct ClosedLoop {
+  Body body;
+  Arrays inputs;
+
+  KILN_INLINE bool traced() const;
+};
+
+/// The results of running `body` on those.
 KILN_INLINE Arrays run_loop(const std::shared_ptr<const Body>& body, const Arrays& inputs);
+
+/// The same, and after them what a gradient needs, if one may be asked for.
+KILN_INLINE Arrays run_saving(ClosedLoop loop);
+
+/// The same with another rule than that of a scan.
+KILN_INLINE Arrays loop_results(const Body& body, const Arrays& inputs, Rule rule);
 
 }  // namespace kiln::detail

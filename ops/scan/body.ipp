@@ -4,6 +4,7 @@
 
 #include "../../compiler/graph/graph.hpp"
 #include "../core/primitives.hpp"
+#include "batched.hpp"
 #include "body.hpp"
 #include "derivative.hpp"
 
@@ -44,6 +45,13 @@ KILN_INLINE Arrays Body::replay(const Arrays& arguments) const {
   return values;
 }
 
+KILN_INLINE Arrays Body::outputs_for(const Arrays& arguments) const {
+  const Arrays values = replay(arguments);
+  Arrays chosen;
+  for (const int output : outputs) chosen.push_back(values[output]);
+  return chosen;
+}
+
 // The caller gives the stacked results their shapes: a step of the highest rank has no room for another axis.
 KILN_INLINE std::vector<Shape> Body::result_shapes() const {
   std::vector<Shape> shapes;
@@ -54,10 +62,25 @@ KILN_INLINE std::vector<Shape> Body::result_shapes() const {
   return shapes;
 }
 
+KILN_INLINE bool ClosedLoop::traced() const {
+  return std::ranges::any_of(inputs, [](const Array& input) { return node_of(input).traced(); });
+}
+
 KILN_INLINE Arrays run_loop(const std::shared_ptr<const Body>& body, const Arrays& inputs) {
-  auto rule = std::make_shared<const Rule>(Rule{[body](const Backward& back) { return scan_derivative(body, back); }});
-  const Operation scan{.kind = Kind::scan, .detail = closing::loop_of(*body)};
-  return results_of(make_node(Sketch::of(scan), {}, inputs, std::move(rule)), body->result_shapes());
+  return loop_results(*body, inputs,
+                      {[body](const Backward& back) { return scan_derivative(body, back); },
+                       [body](const Batched& slices) { return batched_loop(*body, slices, run_saving); }});
+}
+
+KILN_INLINE Arrays run_saving(ClosedLoop loop) {
+  if (loop.traced()) loop.body.save_for_gradient();
+  return run_loop(std::make_shared<const Body>(std::move(loop.body)), loop.inputs);
+}
+
+KILN_INLINE Arrays loop_results(const Body& body, const Arrays& inputs, Rule rule) {
+  const Operation scan{.kind = Kind::scan, .detail = closing::loop_of(body)};
+  return results_of(make_node(Sketch::of(scan), {}, inputs, std::make_shared<const Rule>(std::move(rule))),
+                    body.result_shapes());
 }
 
 }  // namespace kiln::detail

@@ -6,6 +6,7 @@
 
 #include "../../runtime/eval/node.hpp"
 #include "../core/open_body.hpp"
+#include "body.hpp"
 #include "scan.hpp"
 
 namespace kiln::detail {
@@ -15,7 +16,7 @@ class Recorder {
   Recorder(int64_t length, bool reverse) : length_(length), reverse_(reverse) {}
 
   /// With the dtype and device of `like`.
-  KILN_INLINE Array placeholder(const Array& like, const Shape& shape) const;
+  Array placeholder(const Array& like, const Shape& shape) const { return body_.placeholder(like, shape); }
 
   KILN_INLINE Array carry(const Array& start);
   KILN_INLINE Array sequence(const Array& all);
@@ -25,6 +26,9 @@ class Recorder {
 
   /// Makes the scan. With `may_save`, it is ready for a gradient that may be asked of it.
   KILN_INLINE ScanResult finish(const ScanResult& step, bool may_save);
+
+  /// The body that gives these outputs, just as it was recorded.
+  ClosedLoop close(const Arrays& outputs) const { return close_listed(collect(outputs)); }
 
  private:
   struct Binding {
@@ -45,6 +49,8 @@ class Recorder {
 
   /// The nodes behind `outputs`, down to what is bound or comes from outside.
   KILN_INLINE Listing collect(const Arrays& outputs) const;
+
+  KILN_INLINE ClosedLoop close_listed(Listing list) const;
 
   /// Says whether it lifted any.
   KILN_INLINE bool lift_products(const Listing& list);

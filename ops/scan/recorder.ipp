@@ -6,6 +6,7 @@
 #include "../../runtime/eval/walk.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
+#include "../transform/batch.hpp"
 #include "body.hpp"
 #include "recorder.hpp"
 
@@ -19,31 +20,11 @@ bool has_batched_form(const Node& node, Varies varies) {
   if (node.rule()) return false;
   switch (node.kind()) {
     case Kind::map:
-    case Kind::reduce: return true;
-    case Kind::view: return node.operation().layout().axes().size() < max_rank;
+    case Kind::reduce:
+    case Kind::view: return can_batch(node.operation());
     case Kind::product: return node.operation().contraction().a.size() == 2 && !varies(node.inputs()[1]);
     default: return false;
   }
-}
-
-/// The node for all `length` steps, as [length, size], from its inputs in that form; a product's weights as they are.
-inline Array batched(const Node& node, const Arrays& inputs, int64_t length) {
-  const Operation& operation = node.operation();
-  const Shape shape{length, operation.size};
-  if (node.kind() == Kind::map) return make_node(Sketch::of(operation), shape, inputs);
-  if (node.kind() == Kind::reduce) {
-    return reduce(operation.op, inputs[0],
-                  {length * operation.space().outer, operation.space().length, operation.space().inner}, shape);
-  }
-  if (node.kind() == Kind::view) {
-    return view(inputs[0], shape, repeated(operation.layout(), length, node.inputs()[0]->size()));
-  }
-  const Contraction& what = operation.contraction();
-  ProductSpec spec = what.spec;
-  spec.tiles = 0;
-  const int64_t rows = length * what.a[0];
-  return reshaped(product(spec, reshaped(inputs[0], {rows, what.a[1]}), reshaped(inputs[1], what.b), {rows, what.b[1]}),
-                  shape);
 }
 
 inline bool is_reshape(const Node& node) {
@@ -51,13 +32,6 @@ inline bool is_reshape(const Node& node) {
 }
 
 }  // namespace recording
-
-KILN_INLINE Array Recorder::placeholder(const Array& like, const Shape& shape) const {
-  NodeRef node = start_node({.kind = Kind::parameter, .dtype = like.dtype()}, shape, {}, node_of(like).context());
-  node->loose = node_of(like).loose.load();
-  node->body = body_.id();
-  return finish_node(std::move(node));
-}
 
 KILN_INLINE Array Recorder::carry(const Array& start) {
   carries_.push_back({placeholder(start, shape_of(start)), start});
@@ -149,42 +123,16 @@ KILN_INLINE bool Recorder::lift_products(const Listing& list) {
       whole[k] = reshaped(*items[k].outside, {length_, node.size()});
       continue;
     }
-    Arrays inputs;
-    for (const NodeRef& input : node.inputs()) {
-      const bool weights = node.kind() == Kind::product && !inputs.empty();
-      inputs.push_back(varies(input) ? whole[items[k].inputs[inputs.size()]]
-                       : weights     ? Array(input)
-                                     : view(Array(input), {length_, input->size()}, Strides{0, 1}));
-    }
-    whole[k] = recording::batched(node, inputs, length_);
+    Batched inputs{length_};
+    for (const NodeRef& input : node.inputs())
+      inputs.add(varies(input) ? whole[items[k].inputs[inputs.arrays.size()]] : Array(input), !varies(input));
+    whole[k] = batched(node.operation(), inputs);
     if (node.kind() == Kind::product) bind(array_of(node), whole[k]);
   }
   return true;
 }
 
-KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
-  Arrays outputs = step.carry;
-  std::vector<Shape> stacked_shapes;
-  for (const Array& output : step.outputs) {
-    stacked_shapes.push_back(spliced(shape_of(output), 0, 0, {length_}));
-    check_shape("scan", stacked_shapes.back());
-    Array source = typed(output);
-    while (node_of(source).body == body_.id() && !sequences_.contains(&node_of(source)) &&
-           recording::is_reshape(node_of(source))) {
-      source = Array(node_of(source).inputs()[0]);
-    }
-    outputs.push_back(source);
-  }
-  ScanResult result;
-  if (length_ == 0) {
-    for (const Binding& carried : carries_) result.carry.push_back(carried.outside);
-    for (const Array& output : step.outputs)
-      result.outputs.push_back(scalar(0, output.dtype(), stacked_shapes[result.outputs.size()], &output));
-    return result;
-  }
-  Listing list = collect(outputs);
-  if (lift_products(list)) list = collect(outputs);
-
+KILN_INLINE ClosedLoop Recorder::close_listed(Listing list) const {
   Body body{.entries = {}, .outputs = {}, .length = length_, .reverse = reverse_, .saved = {}};
   body.entries.reserve(list.items.size());
   Arrays inputs;
@@ -212,21 +160,48 @@ KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
   body.sequences = add_steps(Role::sequence);
   body.parameters = body.carries + body.sequences + add_steps(Role::captured);
   add_steps(Role::computed);
+  for (const int output : list.outputs) body.outputs.push_back(entry_of[output]);
+  return {std::move(body), std::move(inputs)};
+}
+
+KILN_INLINE ScanResult Recorder::finish(const ScanResult& step, bool may_save) {
+  Arrays outputs = step.carry;
+  std::vector<Shape> stacked_shapes;
+  for (const Array& output : step.outputs) {
+    stacked_shapes.push_back(spliced(shape_of(output), 0, 0, {length_}));
+    check_shape("scan", stacked_shapes.back());
+    Array source = typed(output);
+    while (node_of(source).body == body_.id() && !sequences_.contains(&node_of(source)) &&
+           recording::is_reshape(node_of(source))) {
+      source = Array(node_of(source).inputs()[0]);
+    }
+    outputs.push_back(source);
+  }
+  ScanResult result;
+  if (length_ == 0) {
+    for (const Binding& carried : carries_) result.carry.push_back(carried.outside);
+    for (const Array& output : step.outputs)
+      result.outputs.push_back(scalar(0, output.dtype(), stacked_shapes[result.outputs.size()], &output));
+    return result;
+  }
+  Listing list = collect(outputs);
+  if (lift_products(list)) list = collect(outputs);
+
+  ClosedLoop loop = close_listed(std::move(list));
+  Body& body = loop.body;
 
   // An output that is given twice is stacked once, and one that is a sequence is stacked already.
   std::vector<size_t> result_of;
-  for (const int output : list.outputs) {
-    const int source = entry_of[output];
+  for (const int source : std::exchange(body.outputs, {})) {
+    const bool is_sequence = source >= body.carries && source < body.carries + body.sequences;
     const bool is_carry = result_of.size() < carries_.size();
     const auto earlier =
         is_carry ? body.outputs.end() : std::find(body.outputs.begin() + body.carries, body.outputs.end(), source);
     result_of.push_back(static_cast<size_t>(earlier - body.outputs.begin()));
-    if (earlier == body.outputs.end() && (is_carry || list.items[output].role != Role::sequence))
-      body.outputs.push_back(source);
+    if (earlier == body.outputs.end() && (is_carry || !is_sequence)) body.outputs.push_back(source);
   }
-  if (may_save && std::ranges::any_of(inputs, [](const Array& input) { return node_of(input).traced(); }))
-    body.save_for_gradient();
-  const Arrays results = run_loop(std::make_shared<const Body>(std::move(body)), inputs);
+  const Arrays results =
+      may_save ? run_saving(std::move(loop)) : run_loop(std::make_shared<const Body>(std::move(body)), loop.inputs);
 
   result.carry.assign(results.begin(), results.begin() + std::ssize(carries_));
   for (size_t k = carries_.size(); k < outputs.size(); ++k) {

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 
 #include "../core/array.hpp"
 
@@ -23,5 +24,12 @@ struct ScanOptions {
 /// drawn anew at each step.
 KILN_INLINE ScanResult scan(const std::function<ScanResult(const Arrays& carry, const Arrays& step_inputs)>& body,
                             const Arrays& carry, const Arrays& inputs, ScanOptions options = {});
+
+namespace detail {
+
+/// Throws, naming `op`, unless a body has kept the shapes and dtypes of its carry. Gives them to weak numbers.
+KILN_INLINE void check_carry(std::string_view op, const Arrays& before, Arrays& after);
+
+}  // namespace detail
 
 }  // namespace kiln

@@ -25,28 +25,27 @@ inline int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
   return *length;
 }
 
-inline void check_carry(const Arrays& before, Arrays& after) {
+}  // namespace detail::scanning
+
+KILN_INLINE void detail::check_carry(std::string_view op, const Arrays& before, Arrays& after) {
   if (after.size() != before.size()) {
-    throw ShapeError(fmt::format("scan: the body must keep its carry, but it took {} arrays and gave {}.",
+    throw ShapeError(fmt::format("{}: the body must keep its carry, but it took {} arrays and gave {}.", op,
                                  before.size(), after.size()));
   }
   for (size_t k = 0; k < before.size(); ++k) {
     const Array& old = before[k];
     if (after[k].detail_weak())
-      after[k] =
-          conform("scan", after[k], common_dtype("scan", std::array<const Array*, 2>{&old, &after[k]}), old.shape());
+      after[k] = conform(op, after[k], common_dtype(op, std::array<const Array*, 2>{&old, &after[k]}), old.shape());
     if (after[k].shape() != old.shape()) {
-      throw ShapeError(fmt::format("scan: the body must keep its carry's shape, but it changed carry {} from {} to {}.",
-                                   k, old.shape(), after[k].shape()));
+      throw ShapeError(fmt::format("{}: the body must keep its carry's shape, but it changed carry {} from {} to {}.",
+                                   op, k, old.shape(), after[k].shape()));
     }
     if (after[k].dtype() != old.dtype()) {
-      throw TypeError(fmt::format("scan: the body must keep its carry's dtype, but it changed carry {} from {} to {}.",
-                                  k, old.dtype(), after[k].dtype()));
+      throw TypeError(fmt::format("{}: the body must keep its carry's dtype, but it changed carry {} from {} to {}.",
+                                  op, k, old.dtype(), after[k].dtype()));
     }
   }
 }
-
-}  // namespace detail::scanning
 
 KILN_INLINE ScanResult scan(const std::function<ScanResult(const Arrays&, const Arrays&)>& body, const Arrays& carry,
                             const Arrays& inputs, ScanOptions options) {
@@ -67,7 +66,7 @@ KILN_INLINE ScanResult scan(const std::function<ScanResult(const Arrays&, const 
     loop.bind(first_draw,
               (options.reverse ? length - 1 - steps : steps) * draws + detail::reserve_draws(draws * length));
   }
-  detail::scanning::check_carry(carried, step.carry);
+  detail::check_carry("scan", carried, step.carry);
   return loop.finish(step, true);
 }
 

@@ -18,8 +18,8 @@ namespace evaluating {
 inline void refuse_placeholders(const Scratch<Node*>& roots) {
   if (std::ranges::none_of(roots, [](const Node* node) { return node->body != 0; })) return;
   throw Error(
-      "scan: an array that depends on the body's placeholders has no value, so it cannot be read or evaluated. "
-      "Return it among the outputs, and read what scan() gives.");
+      "scan, while_loop or vmap: an array that depends on the body's placeholders has no value, so it cannot be read "
+      "or evaluated. Return it among the outputs, and read what the call gives.");
 }
 
 /// The nodes that a walk from `root` would come to, counted up to one more than `most`.
