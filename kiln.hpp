@@ -53,6 +53,7 @@
 #include "ops/reduce/reductions.hpp"
 #include "ops/reduce/statistics.hpp"
 #include "ops/scan/scan.hpp"
+#include "ops/scan/while_loop.hpp"
 #include "ops/sort/sets.hpp"
 #include "ops/sort/sorting.hpp"
 #include "ops/statistics/covariance.hpp"

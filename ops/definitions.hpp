@@ -69,6 +69,7 @@
 #include "scan/derivative.ipp"
 #include "scan/recorder.ipp"
 #include "scan/scan.ipp"
+#include "scan/while_loop.ipp"
 #include "sort/sets.ipp"
 #include "sort/sorting.ipp"
 #include "statistics/covariance.ipp"
