@@ -154,6 +154,7 @@ class RunningTotal final : public Routine {
   RunningTotal(Cumulative op, bool reverse) : fold_(folds[static_cast<size_t>(op)]), reverse_(reverse) {}
 
   std::string key() const override { return fmt::format("{}{}", name(), reverse_ ? " reversed" : ""); }
+  bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {
