@@ -26,6 +26,7 @@
 #include "ops/core/run.hpp"
 #include "ops/core/transfer.hpp"
 #include "ops/core/views.hpp"
+#include "ops/elementwise/complex.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/grad/grad.hpp"
 #include "ops/indexing/concat.hpp"

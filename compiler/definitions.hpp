@@ -63,6 +63,7 @@
 #include "plan/assign_buffers.ipp"
 #include "plan/explain.ipp"
 #include "rewrite/fold_by_rows.ipp"
+#include "rewrite/lower_complex.ipp"
 #include "rewrite/lower_scans.ipp"
 #include "rewrite/merge_writes.ipp"
 #include "rewrite/pattern.ipp"

@@ -12,6 +12,7 @@
 #include "make_plan.hpp"
 #include "plan/assign_buffers.hpp"
 #include "rewrite/fold_by_rows.hpp"
+#include "rewrite/lower_complex.hpp"
 #include "rewrite/lower_scans.hpp"
 #include "rewrite/merge_writes.hpp"
 #include "rewrite/postpone.hpp"
@@ -109,6 +110,7 @@ KILN_INLINE Plan make_plan(const Graph& graph, const Target& target, PlanOptions
   observer.show({.graph = &graph});
 
   planning::Rewriting first(graph, observer);
+  first.run("lower_complex", lower_complex);
   first.run("postpone", postpone, slack_bytes);
   planning::Fused fused = planning::fuse_within_memory(first.graph(), target, options, observer);
 

@@ -11,17 +11,18 @@
 namespace kiln::detail {
 
 /// Integers wrap; a float saturates as an integer, where NaN becomes 0; floats round to nearest, ties to even. Gives
-/// whether all were within the range of `to`: nothing wrapped, saturated, or became infinite.
+/// whether all were within the range of `to`: nothing wrapped, saturated, or became infinite. Both dtypes are real.
 KILN_INLINE bool convert(DType from, const void* source, DType to, void* target, size_t count);
 
-/// The same, but throws TypeError, naming `op`, for an element that is not.
+/// The same, but throws TypeError, naming `op`, for an element that is not. This takes complex numbers too, but
+/// never drops their imaginary parts.
 KILN_INLINE void convert_within_range(std::string_view op, DType from, const void* source, DType to, void* target,
                                       size_t count);
 
-/// One element, in the low bytes of a word, as it would lie in memory.
+/// One element, in the low bytes of a word, as it would lie in memory. Of a complex `to`, the real part.
 inline uint64_t convert_bits(DType from, uint64_t bits, DType to) {
   uint64_t result = 0;
-  convert(from, &bits, to, &result, 1);
+  convert(from, &bits, part_of(to), &result, 1);
   return result;
 }
 

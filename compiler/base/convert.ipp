@@ -116,6 +116,16 @@ void with_type(DType type, Visit visit) {
     case bf16: return visit(BrainFloat{});
     case f32: return visit(float{});
     case f64: return visit(double{});
+    case complex64:
+    case complex128: return require_real("a conversion", type);
+  }
+}
+
+/// In place, and so from the last.
+inline void add_imaginary_zeros(std::byte* reals, size_t width, size_t count) {
+  for (size_t k = count; k-- > 0;) {
+    std::memmove(reals + 2 * k * width, reals + k * width, width);
+    std::memset(reals + (2 * k + 1) * width, 0, width);
   }
 }
 
@@ -149,6 +159,13 @@ KILN_INLINE bool convert(DType from, const void* source, DType to, void* target,
 
 KILN_INLINE void convert_within_range(std::string_view op, DType from, const void* source, DType to, void* target,
                                       size_t count) {
+  if (is_complex(from) && !is_complex(to))
+    throw TypeError(fmt::format("{}: {} cannot hold a complex number. Take real(), imag() or abs().", op, to));
+  if (is_complex(from)) return convert_within_range(op, part_of(from), source, part_of(to), target, 2 * count);
+  if (is_complex(to)) {
+    convert_within_range(op, from, source, part_of(to), target, count);
+    return conversion::add_imaginary_zeros(static_cast<std::byte*>(target), size_of(part_of(to)), count);
+  }
   if (convert(from, source, to, target, count)) return;
   for (const auto* element = static_cast<const std::byte*>(source);; element += size_of(from)) {
     uint64_t bits = 0, result = 0;

@@ -11,9 +11,14 @@ namespace kiln {
 
 KILN_INLINE std::ostream& operator<<(std::ostream& out, DType type) { return out << name_of(type); }
 
+KILN_INLINE void detail::require_real(std::string_view op, DType type) {
+  if (is_complex(type)) throw TypeError(fmt::format("{}: not defined for {}. Take real(), imag() or abs().", op, type));
+}
+
 KILN_INLINE DType detail::promote(std::string_view op, DType a, DType b) {
   if (a == b) return a;
   const auto [low, high] = std::minmax(a, b);
+  if (low == f64 && high == complex64) return complex128;
   if (low == f16 && high == bf16) return f32;
   if (!is_signed_integer(low) || !is_unsigned_integer(high)) return high;
   if (high == u64) {

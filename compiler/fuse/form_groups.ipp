@@ -272,7 +272,18 @@ class Grouper {
       state_.groups[group].pieces.push_back({add_use(instance), id, where});
       state_.groups[group].argument_bytes += state_.access_bytes(value, where);
       if (placement.has_base && k == 0) state_.groups[group].reads.push_back(whole_buffer(value.inputs[0], group));
+      if (k > 0 && alternate(placement.pieces[k - 1], where)) merge_if_possible(state_.find(group - 1), group);
     }
+  }
+
+  /// As the parts of complex numbers do. Written apart, each would move all of the memory.
+  static bool alternate(const Layout& first, const Layout& second) {
+    return first.innermost().stride == 2 && second.offset == first.offset + 1 &&
+           std::ranges::equal(first.axes(), second.axes());
+  }
+
+  void merge_if_possible(int into, int from) {
+    if (state_.combined(state_.groups[into], state_.groups[from])) state_.merge(into, from);
   }
 
   /// A use of all of a value, from the start of a buffer.

@@ -11,6 +11,7 @@ namespace kiln::detail {
 // clang-format off
 enum class Op : uint8_t {
   copy, cast, where, check_index, wrap_index, philox, custom,
+  to_complex, real, imag,
   add, subtract, multiply, divide, floor_divide, remainder, pow, fma, maximum, minimum,
   negative, abs, sign, floor, ceil, trunc, round,
   equal, not_equal, less, less_equal, isnan, isinf, isfinite, signbit,
@@ -57,6 +58,11 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::wrap_index, "wrap", 3, Domain::integers, 2, "", "", "", ""},
     {Op::philox, "philox", 3, Domain::integers, 60, "", "", "", ""},
     {Op::custom, "custom", 0, Domain::any, 20, "", "", "", ""},
+
+    // No kernel has these three: see rewrite/lower_complex.hpp.
+    {Op::to_complex, "to_complex", 2, Domain::floats, 0, "", "", "", ""},
+    {Op::real, "real", 1, Domain::any, 0, "", "", "", ""},
+    {Op::imag, "imag", 1, Domain::any, 0, "", "", "", ""},
 
     {Op::add, "add", 2, Domain::any, 1, "a + b", "to_T(to_U(a) + to_U(b))", "a + b", "a | b"},
     {Op::subtract, "subtract", 2, Domain::numbers, 1, "a - b", "to_T(to_U(a) - to_U(b))", "a - b", ""},

@@ -58,6 +58,9 @@ class Routine {
   /// when nothing else needs that input.
   virtual bool updates_first_input() const { return false; }
 
+  /// Whether it may be given complex arrays. plan() then sees reals, each element's two parts side by side.
+  virtual bool takes_complex() const { return false; }
+
   virtual RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                            const Target& target) const = 0;
 };

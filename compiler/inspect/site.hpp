@@ -81,6 +81,13 @@ void check_apply(const Site& site, Op op, DType result, int operands, DTypeOf dt
   if (op == Op::custom) return;
   site.require(operands == row_of(op).arity, "an operation must have as many operands as its row says");
   if (op == Op::cast || op == Op::philox || op == Op::check_index || op == Op::wrap_index) return;
+  if (op == Op::to_complex || op == Op::real || op == Op::imag) {
+    for (int k = 0; k < operands; ++k) {
+      site.require(op == Op::to_complex ? dtype_of(k) == part_of(result) : part_of(dtype_of(k)) == result,
+                   "a complex number and its parts must agree");
+    }
+    return;
+  }
   const int first = op == Op::where ? 1 : 0;
   site.require(first == 0 || dtype_of(0) == boolean, "a condition must be boolean");
   for (int k = first; k < operands; ++k) site.require(dtype_of(k) == dtype_of(first), "operands must have one dtype");

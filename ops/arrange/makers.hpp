@@ -18,7 +18,7 @@ KILN_INLINE Array real_steps(double start, double stop, double step, double coun
 }  // namespace detail
 
 // With the shape of `like` and, unless one is given, its dtype.
-template <Number T>
+template <detail::HostElement T>
 Array full_like(const Array& like, T value, std::optional<DType> dtype = {}) {
   return detail::filled_like("full_like", like, detail::Constant(value), dtype);
 }

@@ -14,8 +14,7 @@ namespace kiln {
 namespace detail {
 
 KILN_INLINE Array filled_like(std::string_view op, const Array& like, Constant value, std::optional<DType> dtype) {
-  const DType type = dtype.value_or(like.dtype());
-  return scalar(bits_as(op, value, type), type, like.shape(), &like);
+  return number_as(op, value, dtype.value_or(like.dtype()), like.shape(), &like);
 }
 
 // The arithmetic is unsigned, since stop - start may not fit in 63 bits.

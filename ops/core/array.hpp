@@ -26,7 +26,7 @@ using Arrays = std::vector<Array>;
 
 namespace detail {
 
-/// A C++ number, as the widest dtype of its kind: boolean, i64, u64 or f64.
+/// A C++ number, as the widest dtype of its kind: boolean, i64, u64, f64 or complex128.
 struct Constant {
   template <Number T>
   explicit Constant(T value) {
@@ -36,7 +36,13 @@ struct Constant {
     std::memcpy(&bits, &wide, sizeof bits);
     dtype = std::same_as<T, bool> ? boolean : dtype_of<Wide>;
   }
-  uint64_t bits = 0;
+  template <ComplexNumber T>
+  explicit Constant(T value) : Constant(value.real()) {
+    imaginary = value.imag();
+    dtype = complex128;
+  }
+  uint64_t bits = 0;  // of a complex number, those of the real part
+  double imaginary = 0;
   DType dtype;
 };
 
@@ -44,7 +50,7 @@ struct Constant {
 KILN_INLINE size_t start_read(const Array& array);
 
 /// What a T on the host is, beside an array of `dtype`. A plain char is a byte, whatever its sign on this platform.
-template <Number T>
+template <HostElement T>
 constexpr DType host_dtype(DType dtype) {
   return std::same_as<T, char> && (dtype == i8 || dtype == u8) ? dtype : dtype_of<T>;
 }
@@ -63,7 +69,7 @@ class Array {
   Array() = default;
 
   /// A weak number, which keeps its full value until it meets a typed array.
-  template <Number T>
+  template <detail::HostElement T>
   Array(T weak) : weak_(std::in_place, weak) {}
 
   Array(const Array&) = default;
@@ -92,6 +98,10 @@ class Array {
   KILN_INLINE int64_t size() const;
   KILN_INLINE int ndim() const;
 
+  /// Of an array that is not complex, the array itself and zeros.
+  KILN_INLINE Array real() const;
+  KILN_INLINE Array imag() const;
+
   /// As NumPy's: a(_, 0) is a[:, 0], and a(range(1, -1)) is a[1:-1].
   template <std::convertible_to<Index>... I>
   Array operator()(I... indices) const;
@@ -103,13 +113,13 @@ class Array {
   KILN_INLINE Region at(const std::vector<Index>& indices) &;
 
   // These evaluate, wait, and convert. An element outside the range of T throws TypeError.
-  template <Number T>
+  template <detail::HostElement T>
   T item() const {
     detail::require_one_element("item", *this);
     return elements<T>("item")[0];
   }
 
-  template <Number T>
+  template <detail::HostElement T>
   std::vector<T> to_vector() const {
     return elements<T>("to_vector");
   }
@@ -121,13 +131,14 @@ class Array {
 
   // For Kiln's own use.
   explicit Array(detail::NodeRef node) : node_(std::move(node)) {}
+  explicit Array(detail::Constant weak) : weak_(weak) {}
   const detail::NodeRef& detail_node() const { return node_; }
   const std::optional<detail::Constant>& detail_weak() const { return weak_; }
 
  private:
   KILN_INLINE Array subscript(std::span<const Index> indices) const;
 
-  template <Number T>
+  template <detail::HostElement T>
   std::vector<T> elements(const char* op) const {
     using Stored =
         std::conditional_t<std::same_as<T, bool>, uint8_t, std::conditional_t<std::same_as<T, long double>, double, T>>;

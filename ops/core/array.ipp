@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <bit>
+
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
 #include "../../runtime/eval/evaluate.hpp"
@@ -16,7 +19,18 @@ KILN_INLINE int Array::ndim() const { return detail::shape_of(*this).size(); }
 
 KILN_INLINE DType Array::dtype() const {
   if (!weak_) return detail::node_of(*this).dtype();
-  return weak_->dtype == boolean ? boolean : weak_->dtype == f64 ? f32 : i32;
+  return weak_->dtype == boolean ? boolean : weak_->dtype == f64 ? f32 : weak_->dtype == complex128 ? complex64 : i32;
+}
+
+KILN_INLINE Array Array::real() const {
+  if (!is_complex(dtype())) return *this;
+  return weak_ ? Array(std::bit_cast<double>(weak_->bits))
+               : detail::map(detail::Op::real, detail::part_of(dtype()), {this, 1});
+}
+
+KILN_INLINE Array Array::imag() const {
+  if (!is_complex(dtype())) return weak_ ? Array(0) : detail::constant_like(*this, 0);
+  return weak_ ? Array(weak_->imaginary) : detail::map(detail::Op::imag, detail::part_of(dtype()), {this, 1});
 }
 
 namespace detail {
@@ -39,8 +53,10 @@ KILN_INLINE size_t start_read(const Array& array) {
 }
 
 KILN_INLINE void read(const char* op, const Array& array, DType dtype, void* target) {
-  if (const auto& weak = array.detail_weak())
-    return convert_within_range(op, weak->dtype, &weak->bits, dtype, target, 1);
+  if (const auto& weak = array.detail_weak()) {
+    const std::array parts{weak->bits, std::bit_cast<uint64_t>(weak->imaginary)};
+    return convert_within_range(op, weak->dtype, parts.data(), dtype, target, 1);
+  }
   const auto count = static_cast<size_t>(array.size());
   if (dtype == array.dtype() && dtype != boolean)
     return to_bytes(array, {static_cast<std::byte*>(target), count * size_of(dtype)});

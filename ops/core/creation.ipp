@@ -20,7 +20,7 @@ KILN_INLINE Array upload(const void* values, size_t count, DType given, const Sh
 
 KILN_INLINE Array filled(std::string_view op, const Shape& shape, Constant value, DType dtype) {
   check_shape(op, shape);
-  return scalar(bits_as(op, value, dtype), dtype, shape);
+  return number_as(op, value, dtype, shape);
 }
 
 }  // namespace detail

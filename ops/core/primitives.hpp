@@ -51,7 +51,7 @@ inline const Shape& shape_of(const Array& array) {
 /// The array itself, or a weak number in its default dtype.
 KILN_INLINE Array typed(const Array& array);
 
-/// The bits of `number` as a `dtype`. Throws TypeError, naming `op`, if it is outside the range of that.
+/// The bits of a real `number` as a `dtype`, or its real part. Throws TypeError, naming `op`, outside its range.
 KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype);
 
 /// The same for the usual numbers and dtypes, where nothing is lost but by the rounding of a fraction.
@@ -88,8 +88,12 @@ KILN_INLINE Array finish_node(NodeRef&& node);
 /// The start of a view of all of `value`, as it is. Its further inputs are for a rule.
 KILN_INLINE NodeRef start_alias(const Array& value, std::span<const Array> further = {});
 
-/// On the device of `like`, if that is given.
+/// On the device of `like`, if that is given. For a complex dtype, `bits` are those of the real part.
 KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const Array* like = nullptr);
+
+/// The same of any number, which bits_as() checks.
+KILN_INLINE Array number_as(std::string_view op, Constant number, DType dtype, const Shape& shape,
+                            const Array* like = nullptr);
 KILN_INLINE Array constant_like(const Array& like, double value);
 
 /// The last input of an operation that checks indices. If one is out of range, all that follows from it is spoilt.
@@ -100,6 +104,10 @@ KILN_INLINE Array iota(const Shape& shape, DType dtype);
 
 /// Of operands with one shape.
 KILN_INLINE Array map(Op op, DType result, std::span<const Array> operands);
+
+/// Of f32 or f64 with one shape. But for this, a complex value is only ever moved, chosen or cast: all arithmetic is
+/// composed on its parts.
+KILN_INLINE Array from_parts(const Array& real, const Array& imaginary);
 
 /// Element k of the result is element layout(k) of `source`. Any layout within the source has a gradient.
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& layout);
@@ -119,7 +127,7 @@ KILN_INLINE Array gather(const Array& source, const Array& positions);
 /// products.
 KILN_INLINE Array reduce(Op op, const Array& source, const Space& space, const Shape& shape);
 
-/// Of operands with one dtype. Unless `tiles` is given, the spec gets those that are forced or tuned.
+/// Of operands with one dtype, or its parts'. Unless `tiles` is given, the spec gets those that are forced or tuned.
 KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape,
                           std::optional<uint16_t> tiles = {});
 

@@ -37,6 +37,13 @@ inline Array routine_node(std::shared_ptr<const Routine> routine, std::span<cons
   for (const Array& input : inputs) {
     if (input.detail_weak() || node_of(input).kind() != Kind::check) types.push_back({shape_of(input), input.dtype()});
   }
+  for (const auto arrays : {std::span<const ArrayType>(types), results}) {
+    for (const ArrayType& type : arrays) {
+      if (!is_complex(type.dtype) || routine->takes_complex()) continue;
+      const std::string key = routine->key();  // which starts with its name
+      require_real(key.substr(0, key.find(' ')), type.dtype);
+    }
+  }
   const Sketch::Call call{std::move(routine), types, results};
   return make_node({.kind = Kind::routine, .detail = &call}, {}, inputs, std::move(rule));
 }
@@ -50,19 +57,19 @@ KILN_INLINE void throw_no_value() {
 KILN_INLINE Array typed(const Array& array) {
   const auto& weak = array.detail_weak();
   const DType dtype = array.dtype();
-  return weak ? scalar(bits_as("array", *weak, dtype), dtype, {}) : array;
+  return weak ? number_as("array", *weak, dtype, {}) : array;
 }
 
 KILN_INLINE uint64_t bits_as(std::string_view op, Constant number, DType dtype) {
   if (const auto plain = plain_bits(number, dtype)) return *plain;
   uint64_t bits = 0;
-  convert_within_range(op, number.dtype, &number.bits, dtype, &bits, 1);
+  convert_within_range(op, number.dtype, &number.bits, part_of(dtype), &bits, 1);
   return bits;
 }
 
 KILN_INLINE bool is_constant(const Array& array, double value) {
   const auto& weak = array.detail_weak();
-  if (!weak && node_of(array).kind() != Kind::scalar) return false;
+  if ((!weak && node_of(array).kind() != Kind::scalar) || is_complex(array.dtype())) return false;
   if (!weak && array.dtype() == f32) {  // the usual case, in short
     const double held = std::bit_cast<float>(static_cast<uint32_t>(node_of(array).bits));
     return std::bit_cast<uint64_t>(held) == std::bit_cast<uint64_t>(value);
@@ -107,7 +114,15 @@ KILN_INLINE Array make_node(const Sketch& sketch, const Shape& shape, std::span<
 }
 
 KILN_INLINE Array scalar(uint64_t bits, DType dtype, const Shape& shape, const Array* like) {
+  if (is_complex(dtype))
+    return from_parts(scalar(bits, part_of(dtype), shape, like), scalar(0, part_of(dtype), shape, like));
   return making::leaf({.kind = Kind::scalar, .dtype = dtype, .number = bits}, shape, like);
+}
+
+KILN_INLINE Array number_as(std::string_view op, Constant number, DType dtype, const Shape& shape, const Array* like) {
+  if (!is_complex(number.dtype) || !is_complex(dtype)) return scalar(bits_as(op, number, dtype), dtype, shape, like);
+  const auto part = [&](double value) { return number_as(op, Constant(value), part_of(dtype), shape, like); };
+  return from_parts(part(std::bit_cast<double>(number.bits)), part(number.imaginary));
 }
 
 KILN_INLINE Array check_node(const Check& check, const Shape& shape, const Array& like) {
@@ -119,11 +134,16 @@ KILN_INLINE Array constant_like(const Array& like, double value) {
 }
 
 KILN_INLINE Array iota(const Shape& shape, DType dtype) {
+  if (is_complex(dtype)) return from_parts(iota(shape, part_of(dtype)), scalar(0, part_of(dtype), shape));
   return make_node({.kind = Kind::iota, .dtype = dtype}, shape);
 }
 
 KILN_INLINE Array map(Op op, DType result, std::span<const Array> operands) {
   return finish_node(making::start({.kind = Kind::map, .op = op, .dtype = result}, shape_of(operands[0]), operands));
+}
+
+KILN_INLINE Array from_parts(const Array& real, const Array& imaginary) {
+  return map(Op::to_complex, complex_of(real.dtype()), std::array{real, imaginary});
 }
 
 KILN_INLINE Array view(const Array& source, const Shape& shape, const Layout& layout) {

@@ -11,9 +11,9 @@ namespace detail {
 
 KILN_INLINE Array with_derivative(const Array& value, std::span<const Array> inputs, Derivative derivative) {
   const auto may_flow = [](const Array& input) {
-    return !input.detail_weak() && is_float(input.dtype()) && (node_of(input).traced() || node_of(input).body != 0);
+    return !input.detail_weak() && is_inexact(input.dtype()) && (node_of(input).traced() || node_of(input).body != 0);
   };
-  if (!is_float(value.dtype()) || (!may_flow(value) && std::ranges::none_of(inputs, may_flow))) return value;
+  if (!is_inexact(value.dtype()) || (!may_flow(value) && std::ranges::none_of(inputs, may_flow))) return value;
   NodeRef node = start_alias(value, inputs);
   if (node->size() > 0) {
     node->traces.slots = 0;  // no gradient flows to the value

@@ -20,7 +20,7 @@ KILN_INLINE void copy_to(const Array& array, DType dtype, void* target, size_t c
 }
 
 /// As to_vector(), into memory with room for exactly the array's elements.
-template <Number T, size_t N>
+template <detail::HostElement T, size_t N>
   requires(!std::is_const_v<T> && !std::same_as<T, long double>)
 void copy_to(const Array& array, std::span<T, N> target) {
   detail::copy_to(array, detail::host_dtype<T>(array.dtype()), target.data(), target.size());

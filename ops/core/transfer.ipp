@@ -55,7 +55,7 @@ KILN_INLINE Array to_device(const Array& array, Device device) {
   Context& context = context_of(device);
   if (node_of(value).context() == &context) return value;
   const Array copy = transfer::copied(value, context);
-  const bool may_flow = is_float(value.dtype()) && value.size() > 0 && node_of(value).traced();
+  const bool may_flow = is_inexact(value.dtype()) && value.size() > 0 && node_of(value).traced();
   return may_flow ? transfer::with_way_back(copy, value) : copy;
 }
 

@@ -10,6 +10,7 @@
 namespace kiln::detail {
 
 KILN_INLINE DType float_result(std::string_view op, std::initializer_list<const Array*> operands) {
+  for (const Array* operand : operands) require_real(op, operand->dtype());
   std::vector<const Array*> floats(operands);
   std::erase_if(floats, [](const Array* operand) { return !is_float(operand->dtype()); });
   return floats.empty() ? f32 : common_dtype(op, floats);

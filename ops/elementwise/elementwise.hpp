@@ -22,6 +22,7 @@ KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, 
 }  // namespace detail
 
 /// Integers wrap. A float saturates as an integer, and NaN becomes 0. A float is rounded once, to an infinity too.
+/// A complex number becomes only another, or a boolean.
 KILN_INLINE Array astype(const Array& x, DType dtype);
 
 /// A condition that is not boolean holds where it is not zero. Beside f16, -1e9 is minus infinity where it is chosen.

@@ -8,6 +8,7 @@
 #include "../../compiler/base/format.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
+#include "complex.hpp"
 #include "elementwise.hpp"
 #include "mixed.hpp"
 #include "numbers.hpp"
@@ -18,11 +19,12 @@ namespace detail {
 
 namespace applying {
 
-/// Booleans, integers, floats.
-inline int kind_of(DType dtype) { return dtype == boolean ? 0 : is_float(dtype) ? 2 : 1; }
+/// Booleans, integers, floats, complex numbers.
+inline int kind_of(DType dtype) { return is_complex(dtype) ? 3 : is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
 inline bool is_within(Domain domain, DType dtype) {
   if (is_float(dtype)) return domain != Domain::bits && domain != Domain::integers;
+  if (is_complex(dtype)) return false;
   return domain != Domain::floats && (dtype != boolean || (domain != Domain::numbers && domain != Domain::integers));
 }
 
@@ -122,7 +124,9 @@ inline Array as_result(const Array& operand, DType dtype) {
 inline Array of_any(Op op, std::span<const Array* const> operands, std::string_view name) {
   const OpRow& row = row_of(op);
   if (name.empty()) name = row.name;
-  const DType dtype = within_domain(name, row.domain, common_dtype(name, operands));
+  const DType common = common_dtype(name, operands);
+  if (is_complex(common)) return apply_complex(op, name, operands, common, common_shape(name, operands));
+  const DType dtype = within_domain(name, row.domain, common);
   const Shape shape = common_shape(name, operands);
   if (Array mixed = apply_mixed(op, name, operands, dtype); mixed.has_value()) return mixed;
   const Array* like = first_typed(operands);
@@ -147,13 +151,15 @@ KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const
       strong = !strong || strong == dtype ? dtype : promote(op, *strong, dtype);
     }
   }
+  if (strong && is_complex(weak)) return complex_of(*strong);
   return strong && applying::kind_of(*strong) >= applying::kind_of(weak) ? *strong : weak;
 }
 
 KILN_INLINE Array conform(std::string_view op, const Array& value, DType dtype, const Shape& shape, const Array* like) {
-  if (const auto& weak = value.detail_weak()) return scalar(bits_as(op, *weak, dtype), dtype, shape, like);
+  if (const auto& weak = value.detail_weak()) return number_as(op, *weak, dtype, shape, like);
   const Node& node = node_of(value);
   if (node.dtype() == dtype && node.shape() == shape) return value;
+  if (dtype != boolean && !is_complex(dtype)) require_real(op, node.dtype());
   return broadcast(op, astype(value, dtype), shape);
 }
 
@@ -169,6 +175,7 @@ KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std
 }  // namespace detail
 
 KILN_INLINE Array astype(const Array& x, DType dtype) {
+  if (is_complex(dtype) || is_complex(x.dtype())) return detail::cast_complex(x, dtype);
   if (const auto& weak = x.detail_weak())
     return detail::scalar(detail::convert_bits(weak->dtype, weak->bits, dtype), dtype, {});
   const detail::Node& node = detail::node_of(x);
@@ -192,6 +199,7 @@ KILN_INLINE Array where(const Array& condition, const Array& if_true, const Arra
 // Not by maximum and minimum, which would halve the gradient at a bound. A NaN bound wins, as there.
 KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
   const std::array operands{&x, &low, &high};
+  for (const Array* operand : operands) detail::require_real("clip", operand->dtype());
   const Array value = detail::conform("clip", x, detail::common_dtype("clip", operands),
                                       detail::applying::common_shape("clip", operands));
   // A float bound is rounded as the result would be, to an infinity too. An integer one must fit.

@@ -42,6 +42,7 @@ inline int64_t lost_in_double(Constant number) {
 
 KILN_INLINE double as_double(Constant number) {
   if (number.dtype == f64) return std::bit_cast<double>(number.bits);
+  require_real("a real parameter", number.dtype);
   return number.dtype == i64 ? static_cast<double>(static_cast<int64_t>(number.bits))
                              : static_cast<double>(number.bits);
 }

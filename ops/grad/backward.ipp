@@ -53,7 +53,7 @@ class Reverser {
 
   bool unvisited(const Node& node) const {
     return node.visit != visit_ && node.traces.latest >= trace_ &&
-           (is_float(node.dtype()) || node.operation().has_results());
+           (is_inexact(node.dtype()) || node.operation().has_results());
   }
   int entry_of(const Node& node) const { return node.visit == visit_ ? node.index : none; }
 

@@ -97,6 +97,9 @@ inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
     case Op::negative: return {-g, gaps};
     case Op::subtract: return {k == 0 ? g : -g, gaps};
     case Op::absorb: return k == 0 ? Gradient() : cotangent;
+    case Op::to_complex: return {k == 0 ? g.real() : g.imag(), gaps};
+    case Op::real: return {from_parts(g, constant_like(g, 0)), true};
+    case Op::imag: return {from_parts(constant_like(g, 0), g), true};
     case Op::cast: {
       const DType from = input_of(y, 0).dtype();
       return {is_half(from) && g.dtype() == f32 ? g : astype(g, from), gaps};

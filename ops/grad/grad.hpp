@@ -14,8 +14,8 @@ struct ValueAndGrad {
 };
 
 /// Calls the function once, at once. What it makes may be read, evaluated or kept, inside or afterwards. Gradients flow
-/// only through its arguments, which must be float and not weak: a captured array is a constant, even the same array.
-/// An unused argument gets zeros.
+/// only through its arguments, which must be float or complex, and not weak: a captured array is a constant, even the
+/// same array. An unused argument gets zeros.
 KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at);
 
 }  // namespace kiln

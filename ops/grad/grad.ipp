@@ -12,7 +12,7 @@ KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)
     if (at[k].detail_weak())
       throw TypeError(
           fmt::format("value_and_grad: argument {} is a weak number. Give it a dtype, as in array(0.5, f32).", k));
-    if (!is_float(at[k].dtype()))
+    if (!detail::is_inexact(at[k].dtype()))
       throw TypeError(
           fmt::format("value_and_grad: argument {} is {}, but only floats have gradients.", k, at[k].dtype()));
   }

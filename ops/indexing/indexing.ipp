@@ -60,9 +60,13 @@ KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t 
 }
 
 KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value) {
-  if (is_float(value.dtype()) && !is_float(target.dtype())) {
+  if (is_float(value.dtype()) && !is_inexact(target.dtype())) {
     throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Cast with astype() first.", op, value.dtype(),
                                 target.dtype()));
+  }
+  if (is_complex(value.dtype()) && !is_complex(target.dtype())) {
+    throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Take real(), imag() or abs().", op,
+                                value.dtype(), target.dtype()));
   }
   while (value.ndim() > shape.size() && value.shape()[0] == 1)
     value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
@@ -89,6 +93,10 @@ KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indi
 KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
                                 const Array& updates) {
   if (updates.size() == 0) return base;
+  if (is_complex(base.dtype()) && (mode == ScatterMode::assign || mode == ScatterMode::add)) {
+    return from_parts(scatter_along(op, mode, base.real(), indices, updates.real()),
+                      scatter_along(op, mode, base.imag(), indices, updates.imag()));
+  }
   const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
   const Array result =
       call_for_one(gathering::scatter(mode), std::array{base, indices, updates, check}, {shape_of(base), base.dtype()});

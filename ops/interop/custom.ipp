@@ -88,6 +88,7 @@ KILN_INLINE Array CustomOp::operator()(const Arrays& operands) const {
     if (!operand.detail_weak()) like = &operand;
   }
   const DType common = dtype ? *dtype : common_dtype(name, all);
+  for (const DType type : {common, result.value_or(common)}) require_real(name, type);
   Arrays inputs;
   for (const Array& operand : operands) {
     // The code sees f16 and bf16 as floats, so a number or an integer need not pass through 16 bits.
@@ -120,8 +121,10 @@ KILN_INLINE Arrays CustomKernel::operator()(const Arrays& arrays, const Launch& 
   std::vector<ArrayType> types;
   for (const auto& [shape, dtype] : launch.outputs) {
     check_shape(name, shape);
+    require_real(name, dtype);
     types.push_back({shape, dtype});
   }
+  for (const Array& array : arrays) require_real(name, array.dtype());
   Arrays results = call(custom_routine(std::move(kernel)), arrays, types, rule_of(*this, types));
 
   const Context& device = *node_of(results[0]).context();

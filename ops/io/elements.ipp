@@ -1,13 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <ostream>
 #include <vector>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../runtime/eval/evaluate.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
@@ -16,7 +15,7 @@
 namespace kiln::detail {
 
 KILN_INLINE void read_pieces(std::istream& in, const StoredArray& stored, const TakePiece& take) {
-  const int width = stored.width();
+  const int width = is_complex(stored.dtype) ? stored.width() / 2 : stored.width();  // each part has its own byte order
   const auto table = stored.float8 ? stored.float8->widened() : std::array<uint16_t, 256>{};
   std::vector<uint16_t> wide;
   for (int64_t done = 0; done < stored.bytes(); done += piece_bytes) {
@@ -38,8 +37,10 @@ KILN_INLINE void read_pieces(std::istream& in, const StoredArray& stored, const 
 
 KILN_INLINE Arrival::Arrival(const StoredArray& stored, DType dtype)
     : stored_(stored), dtype_(dtype), context_(&current_context()) {
-  if (dtype == f64 && !context_->target().f64)
-    throw FileError(fmt::format("it holds f64, which {} lacks. Save it as f32.", context_->name()));
+  if (part_of(dtype) == f64 && !context_->target().f64) {
+    throw FileError(fmt::format("it holds {}, which {} lacks. Save it as {}.", dtype, context_->name(),
+                                dtype == f64 ? f32 : complex64));
+  }
   if (stored.bytes() > 0) buffer_ = make_room(*context_, stored.shape.elements() * size_of(dtype));
 }
 

@@ -14,8 +14,8 @@ inline constexpr std::string_view signature = "\x93NUMPY";
 inline constexpr uint64_t max_header_bytes = 1 << 20;
 
 /// In the order of DType. NumPy has no bf16.
-inline constexpr std::array<std::string_view, 13> type_codes{"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                                             "u4", "u8", "f2", "",   "f4", "f8"};
+inline constexpr std::array<std::string_view, 15> type_codes{"b1", "i1", "i2", "i4", "i8", "u1", "u2", "u4",
+                                                             "u8", "f2", "",   "f4", "f8", "c8", "c16"};
 
 /// As much of Python's literal syntax as a header of plain numbers uses.
 class Literal {
@@ -96,8 +96,10 @@ inline void read_type(Literal& literal, StoredArray& stored) {
                     excerpt(descr), code == "V2" ? "bfloat16" : "a float8"));
   }
   if (code.empty() || row == std::ssize(type_codes)) {
-    throw FileError(fmt::format(
-        "its dtype {} is unsupported: Kiln reads booleans, integers, and floats of 16 to 64 bits", excerpt(descr)));
+    throw FileError(
+        fmt::format("its dtype {} is unsupported: Kiln reads booleans, integers, floats of 16 to 64 bits, and "
+                    "complex64 and complex128",
+                    excerpt(descr)));
   }
   stored.dtype = static_cast<DType>(row);
   stored.byte_order = descr[0] == '>' ? std::endian::big : descr[0] == '<' ? std::endian::little : std::endian::native;

@@ -32,7 +32,10 @@ class Printer {
     }
     const std::string format = fmt::format("{{:{}}}", spec);
     const auto& weak = array.detail_weak();
-    switch (weak && fit_of(*weak, array.dtype()) == Fit::out_of_range ? weak->dtype : array.dtype()) {
+    const bool whole = weak && (is_complex(weak->dtype) || fit_of(*weak, array.dtype()) == Fit::out_of_range);
+    switch (whole ? weak->dtype : array.dtype()) {
+      case complex64: add_complex_words<float>(shown, format); break;
+      case complex128: add_complex_words<double>(shown, format); break;
       case boolean: add_words<bool>(shown, format); break;
       case u64: add_words<uint64_t>(shown, format); break;
       case f64: add_words<double>(shown, format); break;
@@ -54,10 +57,24 @@ class Printer {
 
   template <class T>
   void add_words(const Array& shown, const std::string& format) {
-    for (const T value : shown.to_vector<T>()) {
-      words_.push_back(fmt::format(fmt::runtime(format), value));
-      if (shape_.size() > 1) width_ = std::max(width_, words_.back().size());
+    for (const T value : shown.to_vector<T>()) add_word(fmt::format(fmt::runtime(format), value));
+  }
+
+  /// As NumPy's, such as 1-2j.
+  template <class T>
+  void add_complex_words(const Array& shown, const std::string& format) {
+    std::vector<T> parts(2 * start_read(shown));
+    read("print", shown, complex_of(dtype_of<T>), parts.data());
+    for (size_t k = 0; k < parts.size(); k += 2) {
+      std::string imaginary = fmt::format(fmt::runtime(format), parts[k + 1]);
+      imaginary.erase(0, imaginary.find_first_not_of(" +"));
+      add_word(fmt::format(fmt::runtime(format), parts[k]) + (imaginary.starts_with('-') ? "" : "+") + imaginary + 'j');
     }
+  }
+
+  void add_word(std::string word) {
+    if (shape_.size() > 1) width_ = std::max(width_, word.size());
+    words_.push_back(std::move(word));
   }
 
   void write(int axis) {

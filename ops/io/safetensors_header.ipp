@@ -158,6 +158,10 @@ KILN_INLINE std::string safetensors_header(const SafetensorsHeader& header) {
   Json json = Json::object();
   for (const auto& [name, stored] : header.arrays) {
     if (name == metadata_key) throw FileError(fmt::format("the format reserves the name {}", metadata_key));
+    if (is_complex(stored.dtype)) {
+      throw FileError(
+          fmt::format("{} is {}. Save its real() and imag(), or use save_npy.", excerpt(name), stored.dtype));
+    }
     json[name] = {{"dtype", type_names[static_cast<size_t>(stored.dtype)]},
                   {"shape", std::vector(stored.shape.begin(), stored.shape.end())},
                   {"data_offsets", {stored.offset, stored.offset + stored.bytes()}}};

@@ -41,6 +41,7 @@ inline bool launched() {
 inline Array summand(const Array& array) {
   const DType dtype = array.dtype();
   if (dtype == boolean) throw TypeError("all_reduce: cannot add booleans. Cast them with astype.");
+  require_real("all_reduce", dtype);
   return stop_gradient(size_of(dtype) >= 4 ? array : astype(array, is_float(dtype) ? f32 : i32));
 }
 

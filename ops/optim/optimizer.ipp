@@ -66,6 +66,7 @@ KILN_INLINE void Optimizer::step(const Arrays& grads, const Arrays& also) {
       throw ShapeError(
           fmt::format("step: parameter {} is {}, but its gradient is {}", i, parameter.shape(), grads[i].shape()));
     }
+    detail::require_real("step", parameter.dtype());
     const std::span slots = std::span(state).subspan(i * slots_.size(), slots_.size());
     if (!slots.empty() && slots[0].shape() != parameter.shape()) {
       throw ShapeError(fmt::format("step: parameter {} is {}, but was {} when the optimiser was made. Make a new one.",

@@ -6,6 +6,7 @@
 #include "../../runtime/device/tuning.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
+#include "../elementwise/complex.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/numbers.hpp"
 #include "matmul.hpp"
@@ -41,6 +42,8 @@ inline Array weights_for_input_grad(const ProductSpec& spec, const Array& output
 
 KILN_INLINE Array product(const ProductSpec& spec, const Array& a, const Array& b, const Shape& shape,
                           std::optional<uint16_t> tiles) {
+  if (is_complex(a.dtype()) || is_complex(b.dtype()))
+    return bilinear(a, b, [&](const Array& x, const Array& y) { return product(spec, x, y, shape, tiles); });
   const DType dtype = spec.unrounded != 0 ? f32 : a.dtype();
   if (a.size() == 0 || b.size() == 0) return scalar(0, dtype, shape, &a);
   const bool turned = spec.form == ProductSpec::Form::input_grad;
@@ -83,9 +86,9 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
   if (right.size() > 1) shape.push_back(n);
   check_shape("matmul", shape);
 
-  const ProductSpec spec{.precision = dtype == f32 ? matmul_precision() : Precision::f32,
+  const ProductSpec spec{.precision = part_of(dtype) == f32 ? matmul_precision() : Precision::f32,
                          .unrounded = unrounded && is_half(dtype)};
-  const Array x = astype(a, dtype), y = astype(b, dtype);
+  const Array x = as_factor(a, dtype), y = as_factor(b, dtype);
   // One matrix on the right takes the whole batch as its rows.
   if (right_batch.elements() == 1) {
     const int64_t rows = batch.elements() * m;

@@ -194,6 +194,7 @@ inline Array areas(const Pool& pool, DType dtype) {
 KILN_INLINE Array max_pool2d(const Array& x, Size2 window, const Pool2dOptions& options) {
   using namespace detail::pooling;
   const Pool pool = checked_pool("max_pool2d", x.shape(), window, options);
+  detail::require_real("max_pool2d", x.dtype());
   const Windows windows(pool, x);
   const Array maxima = detail::reshaped(max(windows.pixels(x, lowest(x.dtype())), windows.within()), pool.result());
   return detail::with_derivative(maxima, {x}, [pool](const detail::Backward& back) {

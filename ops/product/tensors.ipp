@@ -9,6 +9,7 @@
 #include "../arrange/rearrange.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
+#include "../elementwise/complex.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../reduce/reductions.hpp"
 #include "labelled.hpp"
@@ -126,7 +127,7 @@ KILN_INLINE Array vecdot(const Array& a, const Array& b, int axis) {
   const auto labelled = [](const Array& x, int at) {
     return Labelled{x, tensors::last_labels(x.ndim() - 1).insert(at, "*")};
   };
-  return sum_of_products("vecdot", {labelled(a, vectors.in_a), labelled(b, vectors.in_b)},
+  return sum_of_products("vecdot", {labelled(conj(a), vectors.in_a), labelled(b, vectors.in_b)},
                          tensors::last_labels(std::max(a.ndim(), b.ndim()) - 1));
 }
 

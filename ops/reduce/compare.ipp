@@ -25,12 +25,22 @@ inline Array allowed_at(const Array& y, DType dtype, Tolerance tolerance) {
   return tolerance.atol + tolerance.rtol * abs(astype(y, dtype == f64 ? f64 : f32));
 }
 
+inline Array within(const Array& a, const Array& b, const Array& allowed, Tolerance tolerance) {
+  const Array apart = abs(a - b), close = a == b || (isfinite(apart) && apart <= allowed);
+  return tolerance.equal_nan ? close || (a != a && b != b) : close;
+}
+
 }  // namespace detail::closeness
 
 KILN_INLINE Array isclose(const Array& x, const Array& y, Tolerance tolerance) {
   using namespace detail::closeness;
   const DType dtype = detail::common_dtype("isclose", std::array{&x, &y});
   const Shape shape = detail::broadcast_shapes("isclose", x.shape(), y.shape());
+  if (is_complex(dtype)) {
+    const Array a = detail::conform("isclose", x, dtype, shape, &y),
+                b = detail::conform("isclose", y, dtype, shape, &x);
+    return within(a, b, allowed_at(abs(b), detail::part_of(dtype), tolerance), tolerance);
+  }
   const Array allowed = allowed_at(y, dtype, tolerance);
   if (dtype == boolean) return detail::wide_float(x != y) <= allowed;
   if (is_integer(dtype)) {  // subtracted as such, since f32 cannot tell large ones apart
@@ -38,9 +48,7 @@ KILN_INLINE Array isclose(const Array& x, const Array& y, Tolerance tolerance) {
                 b = detail::conform("isclose", y, dtype, shape, &x);
     return astype(maximum(a, b), u64) - astype(minimum(a, b), u64) <= allowed;
   }
-  const Array a = compared(x, y, dtype), b = compared(y, x, dtype), apart = abs(a - b);
-  const Array close = a == b || (isfinite(apart) && apart <= allowed);
-  return tolerance.equal_nan ? close || (a != a && b != b) : close;
+  return within(compared(x, y, dtype), compared(y, x, dtype), allowed, tolerance);
 }
 
 KILN_INLINE bool allclose(const Array& x, const Array& y, Tolerance tolerance) {

@@ -9,6 +9,7 @@
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "complex_products.hpp"
 #include "cumulative.hpp"
 #include "reductions.hpp"
 
@@ -42,7 +43,10 @@ inline Arrays product_derivative(const Backward& back) {
 
 /// Along the middle of [outer, n, inner].
 inline Array running(Cumulative op, const Array& x, bool reverse) {
-  const DType dtype = is_float(x.dtype()) ? x.dtype() : is_unsigned_integer(x.dtype()) ? u64 : i64;
+  if (is_complex(x.dtype()) && op == Cumulative::sum)
+    return from_parts(running(op, x.real(), reverse), running(op, x.imag(), reverse));
+  if (is_complex(x.dtype()) && op == Cumulative::product) return complex_running_product(x);
+  const DType dtype = is_inexact(x.dtype()) ? x.dtype() : is_unsigned_integer(x.dtype()) ? u64 : i64;
   if (x.size() == 0) return astype(x, dtype);
   const Array totals = call(cumulative_routine(op, reverse), {x}, {{shape_of(x), dtype}})[0];
   if (op == Cumulative::product) return with_derivative(totals, {x}, product_derivative);

@@ -8,6 +8,7 @@
 #include "../core/rule.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "complex_products.hpp"
 #include "reductions.hpp"
 
 namespace kiln {
@@ -79,11 +80,12 @@ struct Folded {
 inline Array wide_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
   const DType dtype = x.dtype();
   if (is_half(dtype)) return astype(fold(name, op, astype(x, f32), axes, dims), dtype);
-  return fold(name, op, astype(x, is_float(dtype) ? dtype : is_unsigned_integer(dtype) ? u64 : i64), axes, dims);
+  return fold(name, op, astype(x, is_inexact(dtype) ? dtype : is_unsigned_integer(dtype) ? u64 : i64), axes, dims);
 }
 
 inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
   const Folded folded(name, x.shape(), axes);
+  require_real(name, x.dtype());
   const Array values = stop_gradient(x);
   Array hit = values == fold(name, op, values, axes, keepdims);
   if (is_float(x.dtype())) hit = hit | isnan(values);
@@ -94,6 +96,7 @@ inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& 
 /// Shifting by a constant changes no softmax, so the largest element needs no gradient.
 inline Array below_largest(std::string_view name, const Array& x, int axis) {
   resolve_axis(name, axis, x.shape());
+  require_real(name, x.dtype());
   if (x.size() == 0) return wide_float(x);
   if (is_integer(x.dtype())) return 0 - integer_distance(max(x, axis, keepdims), x);
   const Array wide = wide_float(x);
@@ -175,6 +178,9 @@ KILN_INLINE Array mean_of_total(const Array& total, const Array& shrunk, double 
 }
 
 KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
+  if (is_complex(x.dtype()) && op == Op::add)
+    return from_parts(fold(name, op, x.real(), axes, dims), fold(name, op, x.imag(), axes, dims));
+  require_real(name, x.dtype());
   const folding::Folded folded(name, shape_of(x), axes);
   const Shape shape = folded.result(dims);
   if (folded.length == 0 && (name == "min" || name == "max" || name.starts_with("arg"))) {
@@ -193,8 +199,10 @@ KILN_INLINE Array sum(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array prod(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
-  if (!is_float(x.dtype()) || x.size() == 0) return folding::wide_fold("prod", Op::multiply, x, axes, dims);
   const folding::Folded folded("prod", x.shape(), axes);
+  if (is_complex(x.dtype()) && x.size() == 0) return number_as("prod", Constant(1), x.dtype(), folded.result(dims), &x);
+  if (is_complex(x.dtype())) return reshaped(complex_product(folded.lines(typed(x))), folded.result(dims));
+  if (!is_float(x.dtype()) || x.size() == 0) return folding::wide_fold("prod", Op::multiply, x, axes, dims);
   const Array factors = folded.lines(wide_float(x));
   const Array products = with_derivative(product_along(factors).value(), {factors}, folding::product_derivative);
   return rounded_like(reshaped(products, folded.result(dims)), x);
@@ -202,6 +210,7 @@ KILN_INLINE Array prod(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array mean(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
+  if (is_complex(x.dtype())) return from_parts(mean(x.real(), axes, dims), mean(x.imag(), axes, dims));
   const int64_t count = fold_length("mean", x.shape(), axes);
   if (!is_float(x.dtype())) return integer_total("mean", x, axes, dims) / count;
   const auto total = [&](const Array& terms) { return fold("mean", Op::add, terms, axes, dims); };
@@ -227,6 +236,7 @@ KILN_INLINE Array argmax(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
+  require_real("logsumexp", x.dtype());
   const Array wide = wide_float(x);
   const Array largest = fold("logsumexp", Op::maximum, stop_gradient(wide), axes, keepdims);
   const Array beyond = folding::sum_beyond_one(exp(wide - where(isfinite(largest), largest, 0)), axes);

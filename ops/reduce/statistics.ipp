@@ -53,6 +53,7 @@ inline Array power_norm(const Array& x, const Axes& axes, double order) {
 }  // namespace detail::statistics
 
 KILN_INLINE Array detail::spread_alike(std::string_view op, const Array& x, const Axes& axes) {
+  require_real(op, x.dtype());
   if (!is_integer(x.dtype()) || size_of(x.dtype()) < 4) return wide_float(x);
   return integer_distance(x, fold(op, Op::minimum, x, axes, keepdims));
 }
@@ -72,6 +73,7 @@ KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, 
 
 KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail;
+  if (is_complex(x.dtype())) return var(x.real(), axes, dims, correction) + var(x.imag(), axes, dims, correction);
   const Array wide = spread_alike("var", x, axes);
   const Deviations deviations("var", wide, axes);
   const Array& scale = deviations.scale;
@@ -86,6 +88,8 @@ KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correc
 
 KILN_INLINE Array std(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail;
+  if (is_complex(x.dtype()))
+    return hypot(kiln::std(x.real(), axes, dims, correction), kiln::std(x.imag(), axes, dims, correction));
   const Deviations deviations("std", spread_alike("std", x, axes), axes);
   const Array root =
       statistics::power(deviations.squares / statistics::degrees_of_freedom(deviations, correction), 0.5);
@@ -95,7 +99,7 @@ KILN_INLINE Array std(const Array& x, const Axes& axes, Dims dims, double correc
 KILN_INLINE Array norm(const Array& x, const Axes& axes, Dims dims, double order) {
   using namespace detail;
   if (std::isnan(order)) throw Error("norm: the order cannot be NaN.");
-  const Array wide = wide_float(x);
+  const Array wide = wide_float(is_complex(x.dtype()) ? abs(x) : x);
   const auto over_axes = [&](Op op, const Array& terms) { return fold("norm", op, terms, axes, keepdims); };
   const auto wide_norm = [&] {
     if (order == -INFINITY) return min(abs(wide), axes, keepdims);

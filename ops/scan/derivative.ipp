@@ -65,7 +65,7 @@ class Reversal {
       Array argument = back_.inputs[k];
       if (k < body_.carries + body_.sequences)
         argument = slice_of(is_carry ? results_[body_.saved.at(k)] : argument, k);
-      if (is_float(argument.dtype()) && (is_carry || back_.wanted[k])) {
+      if (is_inexact(argument.dtype()) && (is_carry || back_.wanted[k])) {
         argument = tape.watch(argument);
         watched_.push_back(k);
       }
@@ -79,7 +79,7 @@ class Reversal {
     for (size_t k = 0; k < body_.outputs.size(); ++k) {
       const Array& output = outputs.emplace_back(values[body_.outputs[k]]);
       const Array given = k < back_.cotangents.size() ? back_.cotangents[k] : Array();
-      if (std::cmp_less(k, body_.carries) && is_float(output.dtype())) {
+      if (std::cmp_less(k, body_.carries) && is_inexact(output.dtype())) {
         cotangents.push_back(loop_.carry(given.has_value() ? given : constant_like(back_.inputs[k], 0)));
       } else {
         cotangents.push_back(given.has_value() ? slice_of(given, body_.outputs[k]) : Array());

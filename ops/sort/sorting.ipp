@@ -14,6 +14,7 @@ namespace kiln {
 namespace detail::sorting {
 
 inline Array sorting_positions(std::string_view op, const Array& x, int axis, Order order) {
+  require_real(op, x.dtype());
   const Array rows = swapaxes(x, resolve_axis(op, axis, x.shape()), -1);
   if (x.size() == 0) return scalar(0, i64, x.shape(), &x);
   const Shape flat{x.size() / rows.shape()[-1], rows.shape()[-1]};
@@ -51,6 +52,7 @@ KILN_INLINE Array searchsorted(const Array& sorted, const Array& values, Side si
         fmt::format("searchsorted: values of {} do not fit {}: all axes but the last must agree.", shape, from));
   }
   const DType dtype = detail::common_dtype("searchsorted", std::array{&sorted, &values});
+  detail::require_real("searchsorted", dtype);
   if (sorted.size() == 0 || values.size() == 0) return detail::scalar(0, i64, shape, &sorted);
   const Shape flat{rows.elements(), values.size() / rows.elements()};
   const auto search = [&](const Array& keys, Side from_side) {

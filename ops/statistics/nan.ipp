@@ -18,7 +18,7 @@ namespace detail::skipping {
 /// `x` with `filler` for each NaN. An error in the axes names `op`.
 inline Array filled_in(std::string_view op, const Array& x, const Axes& axes, double filler) {
   fold_length(op, x.shape(), axes);
-  return is_float(x.dtype()) ? where(isnan(x), filler, x) : x;
+  return is_inexact(x.dtype()) ? where(isnan(x), filler, x) : x;
 }
 
 /// How many are not NaN, as floats like `wide`.
@@ -77,6 +77,7 @@ KILN_INLINE Array nanprod(const Array& x, const Axes& axes, Dims dims) {
 KILN_INLINE Array nanmean(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
   const double shrink = headroom(fold_length("nanmean", x.shape(), axes));
+  if (is_complex(x.dtype())) return nansum(x, axes, dims) / count_nonzero(!isnan(x), axes, dims);
   if (!is_float(x.dtype())) return mean(x, axes, dims);
   const Array wide = wide_float(x), terms = skipping::filled_in("nanmean", wide, axes, 0);
   const Array total = sum(terms, axes, dims), count = skipping::count_of(wide, axes, dims);

@@ -62,7 +62,7 @@ KILN_INLINE NodeRef Node::make(const Sketch& sketch, const Shape& shape, std::sp
     if (&input == inputs.data() || sketch.kind != Kind::view) estimate.add(*input.get());
   }
   if (context == nullptr) context = &current_context();
-  if (sketch.dtype == f64 && !context->target().f64) linking::throw_no_f64(*context);
+  if (part_of(sketch.dtype) == f64 && !context->target().f64) linking::throw_no_f64(*context);
 
   Node& node = Roster::make_node(sketch, shape, *context);
   NodeRef made(&node);

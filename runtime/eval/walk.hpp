@@ -17,7 +17,7 @@ namespace kiln::detail {
 struct Bindings {
   std::vector<Buffer*> buffers;
   std::vector<uint64_t> scalars;  // in their register types
-  std::vector<int64_t> windows;   // where each starts, in elements
+  std::vector<int64_t> windows;   // where each starts, in real elements
   std::vector<Check> checks;
   std::vector<int64_t> sizes;  // the values of the plan's formulas
 };
@@ -80,6 +80,7 @@ class Walk {
   struct Memory {
     int buffer;
     int layout;  // its place in `layouts_`, unless it is plain
+    int reals;   // in an element
 
     /// All of the buffer, in order, as most are.
     bool plain() const { return layout < 0; }

@@ -159,7 +159,7 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
       value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size()));
   entry.window = static_cast<int>(windows_.size());
   entry.kept = 0;
-  windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size())});
+  windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size()), is_complex(value.dtype()) ? 2 : 1});
   if (plain) return sign_window(entry);
 
   // All that sign_window() would say, without building a Value: the rest follows from the axes.
@@ -388,7 +388,7 @@ KILN_INLINE Graph Walk::graph(Lifting* lifting) const {
 KILN_INLINE void Walk::bind(Bindings& bindings) const {
   for (const InputBuffer& input : buffers_) bindings.buffers.push_back(input.buffer->get());
   for (const Memory& memory : windows_)
-    bindings.windows.push_back(memory.plain() ? 0 : int64_t{layouts_[memory.layout].bounds().first});
+    bindings.windows.push_back(memory.plain() ? 0 : memory.reals * int64_t{layouts_[memory.layout].bounds().first});
   bindings.scalars = scalars_;
   bindings.checks = checks_;
 }

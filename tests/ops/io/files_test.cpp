@@ -104,7 +104,7 @@ TEST_CASE("a bad .npy file is refused with its cause") {
       {"", "it is empty"},
       {"1,2,3\n", R"(not a .npy file: it begins with "1,2,3\x0a")"},
       {"PK\x03\x04....", "numpy.savez"},
-      {numpy_file("complex"), R"(dtype "<c8" is unsupported)"},
+      {npy_with("{'descr': '<c32'}"), R"(dtype "<c32" is unsupported)"},
       {numpy_file("objects"), R"(dtype "|O" is unsupported)"},
       {numpy_file("structured"), "structured"},
       {"\x93NUMPY" + little_endian(4, 8), "version 4"},
