@@ -22,7 +22,7 @@ inline Array is_infinite(const Cartesian& z) { return isinf(z.x) | isinf(z.y); }
 /// Where x is infinite and y has no sine, the size of a result is still known.
 inline Array has_no_direction(const Cartesian& z) { return isinf(z.x) & !isfinite(z.y); }
 
-/// A factor of 0 wins over an infinity or a NaN.
+/// A factor of 0 wins over an infinity or a NaN. That of `b` keeps its sign.
 inline Array vanishing(const Array& a, const Array& b) { return absorbed(a, where(b == 0, copysign(1, a), a) * b); }
 
 /// A large exponential is applied in two halves, since its product with a sine may be finite.

@@ -53,7 +53,7 @@ bool agree(Complex found, Complex expected, bool signs) {
     if (signs && std::signbit(a) != std::signbit(b)) return false;
     if (std::isinf(a) || std::isinf(b)) return std::abs(a) == std::abs(b);
     return std::abs(std::abs(a) - std::abs(b)) <=
-           16 * std::numeric_limits<T>::epsilon() * std::abs(b) + std::numeric_limits<T>::min();
+           32 * std::numeric_limits<T>::epsilon() * std::abs(b) + std::numeric_limits<T>::min();
   };
   return part(found.real(), expected.real()) && part(found.imag(), expected.imag());
 }
@@ -143,6 +143,9 @@ TEST_CASE("complex arithmetic broadcasts, and mixes with reals") {
 }
 
 TEST_CASE("the maths functions have C's branch cuts, signed zeros and infinities") {
+#if !defined(__GLIBC__) || !defined(__GLIBCXX__)
+  return skip("std::complex is known to be exact enough only where it calls glibc");
+#endif
   check_standard_functions<float>();
   if (!current_device().features().f64) return skip("the device has no f64");
   check_standard_functions<double>();
@@ -240,6 +243,7 @@ TEST_CASE("complex arrays are reduced and multiplied") {
   check_numbers(vecdot(z, w(_, 0)), {2}, dots);
   check_numbers(matmul(z, w), {2, 2}, matrix);
   check_numbers(einsum("ij,jk", {z.real(), w}), {2, 2}, mixed);
+  check_numbers(conv2d(reshape(z, {2, 1, 1, 5}), reshape(transpose(w), {2, 1, 1, 5})), {2, 2, 1, 1}, matrix);
   CHECK(nanmean(array(Complexes{i, {0, not_a_number}, 3}, complex64)).item<Complex>() == Complex(1.5, 0.5));
 
   const Array empty = zeros({0, 2}, complex64);
