@@ -47,3 +47,4 @@ endfunction()
 
 # A new part also needs tests/package/consumer/NAME.cpp, and its package in scripts/setup.sh and docs/install.md.
 kiln_optional_part(npz NEEDS libzip PACKAGE libzip-dev HEADER zip.h LIBRARY zip libzip MODULE "libzip >= 1.6")
+kiln_optional_part(fft NEEDS VkFFT PACKAGE libvkfft-dev HEADER vkFFT.h SUBFOLDER vkFFT)

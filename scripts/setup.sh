@@ -6,7 +6,7 @@ cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
 # Everything but the device, by Debian's and Ubuntu's names.
 build_packages=(g++ cmake ninja-build ocl-icd-opencl-dev libfmt-dev libxxhash-dev nlohmann-json3-dev libcli11-dev
-  libzip-dev catch2 git pkg-config)
+  libzip-dev libvkfft-dev catch2 git pkg-config)
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
@@ -55,7 +55,7 @@ prepare() {
     cat <<TEXT
 This system has no apt, so nothing is installed. Kiln needs a C++20 compiler, CMake 3.21, the OpenCL headers and
 loader, an OpenCL driver (PoCL for a CPU), fmt 9, xxHash, nlohmann-json, CLI11 and Catch2; and for
-.npz files, libzip.
+.npz files, libzip. FFTs need VkFFT.
 TEXT
     return
   fi
