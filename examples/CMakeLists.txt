@@ -19,6 +19,9 @@ target_compile_definitions(char_rnn PRIVATE KILN_SOURCE_DIR="${PROJECT_SOURCE_DI
 
 if(PNG_FOUND)
   add_example(waves waves.cpp PNG::PNG)
+  if(TARGET kiln::fft)
+    add_example(turbulence turbulence.cpp PNG::PNG kiln::fft)
+  endif()
 endif()
 
 if(ZLIB_FOUND)

@@ -1,10 +1,8 @@
 // The wave equation on a grid: ripples pass through two slits and interfere. Writes the last moment as a PNG picture.
-#include <png.h>
-
 #include <cmath>
 
-#include "../runtime/host/user_file.hpp"
 #include "common.hpp"
+#include "picture.hpp"
 
 using namespace kiln;
 
@@ -42,21 +40,6 @@ Array paint(const Array& u, const Array& wall) {
   return astype(where(wall(ellipsis, newaxis), 255, colour), u8);
 }
 
-void write_png(const std::string& path, const Array& rgb) {
-  png_image image{};
-  image.version = PNG_IMAGE_VERSION;
-  image.height = static_cast<png_uint_32>(rgb.shape()[0]);
-  image.width = static_cast<png_uint_32>(rgb.shape()[1]);
-  image.format = PNG_FORMAT_RGB;
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
-  std::string png(size, '\0');
-  if (png_image_write_to_memory(&image, png.data(), &size, 0, rgb.to_vector<uint8_t>().data(), 0, nullptr) == 0) {
-    throw FileError(fmt::format("cannot save \"{}\": {}", path, image.message));
-  }
-  png.resize(size);
-  detail::write_output(path, [&](std::ostream& out) { out << png; });  // whole or not at all
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -75,7 +58,7 @@ int main(int argc, char** argv) {
     const example::Stopwatch watch;
     const int64_t steps = std::llround(2 * time * static_cast<double>(size));
     const auto [u, wall] = simulate(size, steps);
-    write_png(output, paint(u, wall));
+    example::write_png(output, paint(u, wall));
     fmt::print("{} steps on {} x {} cells in {} launches and {:.2f} s; wrote {}\n", steps, size, size, stats().launches,
                watch.seconds(), output);
   });

@@ -102,6 +102,27 @@ TEST_CASE("waves writes a picture, at two launches a step or fewer") {
 TEST_CASE("waves") { skip("it is not built without libpng"); }
 #endif
 
+#ifdef TURBULENCE
+TEST_CASE("turbulence keeps its energy and enstrophy without viscosity, and writes pictures") {
+  const Folder folder;
+  const Words program{TURBULENCE, "--size", "32", "--time", "1", "--pictures", "2", "--output", folder / "flow"};
+  const std::string ideal = output_of(program + Words{"--viscosity", "0"});
+  const std::string start = ideal.substr(0, ideal.find("flow_0.png"));
+  for (const char* label : {"energy = ", "enstrophy = "})
+    CHECK(std::abs(figure(ideal, label) / figure(start, label) - 1) < 2e-3);
+  CHECK(folder.read("flow_2.png").starts_with("\x89PNG"));
+  CHECK((folder.read("flow_2.png") != folder.read("flow_0.png")));
+
+  // The energy falls at 2 * viscosity * enstrophy, of which the latter falls too.
+  const std::string viscous = output_of(program + Words{"--viscosity", "0.001"});
+  const double lost = figure(start, "energy = ") - figure(viscous, "energy = ");
+  CHECK(lost < 0.002 * figure(start, "enstrophy = "));
+  CHECK(lost > 0.002 * figure(viscous, "enstrophy = "));
+}
+#else
+TEST_CASE("turbulence") { skip("it is not built without libpng and VkFFT"); }
+#endif
+
 #ifdef CONVNET
 TEST_CASE("convnet learns from IDX files, gzipped or not, and refuses bad ones") {
   constexpr char count = 40;
