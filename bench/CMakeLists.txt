@@ -16,6 +16,9 @@ add_executable(kiln_bench main.cpp ${workloads}
   harness/bench.cpp harness/check.cpp harness/child.cpp harness/fresh.cpp harness/openblas.cpp
   harness/supervisor.cpp harness/table.cpp harness/worker.cpp)
 target_link_libraries(kiln_bench PRIVATE kiln::compiled kiln_bench_timing CLI11::CLI11 ${CMAKE_DL_LIBS})
+if(TARGET kiln::fft)
+  target_link_libraries(kiln_bench PRIVATE kiln::fft)
+endif()
 set_source_files_properties(workloads/host_layers.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 add_subdirectory(peers)

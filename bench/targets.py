@@ -312,9 +312,16 @@ SCIENCE_SECTIONS = [
     ),
 ]
 
+# ---- Fourier transforms
+
+FFT_SECTION = Section(
+    "Fourier transforms, against cuFFT",
+    [target(name, of(name, EAGER), 1.25, 1) for name in ("fft_rows_1024", "fft_rows_1009", "fft_4096x4096")],
+)
+
 
 def sections(gpu: bool) -> list[Section]:
-    return [*ON_GPU, NEARBY_SECTION, *MODEL_SECTIONS, *SCIENCE_SECTIONS] if gpu else ON_CPU
+    return [*ON_GPU, NEARBY_SECTION, *MODEL_SECTIONS, *SCIENCE_SECTIONS, FFT_SECTION] if gpu else ON_CPU
 
 
 def every(gpu: bool) -> list[Target]:

@@ -13,7 +13,7 @@ from torch import nn
 from torch.nn import functional
 
 from ..targets import CELL, COMPILED, CUDNN, MODELS, Source
-from . import runner, torch_models, torch_nearby
+from . import runner, torch_fft, torch_models, torch_nearby
 from .formulas import BATCH, HIDDEN, STEPS, VOCABULARY, Tensor, formulas
 from .runner import Case
 from .torch_data import DEVICE
@@ -174,6 +174,9 @@ def case_for(source: Source) -> Case:
     if workload in MODELS or workload in torch_nearby.WORKLOADS:
         torch.set_default_device(None)  # a default device slows each eager call
         return suite_case(source)
+    if workload in torch_fft.WORKLOADS:
+        torch.set_default_device(None)
+        return torch_fft.case(workload)
     torch.set_default_device(DEVICE)
     if workload in FORMULAS:
         return formula(workload, by)
