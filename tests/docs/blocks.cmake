@@ -54,6 +54,6 @@ function(kiln_add_page page)
   endif()
 endfunction()
 
-foreach(page README docs/tutorial docs/custom docs/interop docs/networks docs/training docs/files)
+foreach(page README docs/tutorial docs/custom docs/interop docs/networks docs/training docs/files docs/fft)
   kiln_add_page(${PROJECT_SOURCE_DIR}/${page}.md)
 endforeach()
