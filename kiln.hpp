@@ -27,6 +27,7 @@
 #include "ops/core/run.hpp"
 #include "ops/core/transfer.hpp"
 #include "ops/core/views.hpp"
+#include "ops/elementwise/complex.hpp"
 #include "ops/elementwise/dtypes.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/elementwise/special.hpp"

@@ -48,3 +48,4 @@ endfunction()
 # A new part also needs tests/package/consumer/NAME.cpp, and its package in scripts/setup.sh and docs/install.md.
 kiln_optional_part(linalg NEEDS LAPACKE PACKAGE liblapacke-dev HEADER lapacke.h LIBRARY lapacke MODULE lapacke)
 kiln_optional_part(npz NEEDS libzip PACKAGE libzip-dev HEADER zip.h LIBRARY zip libzip MODULE "libzip >= 1.6")
+kiln_optional_part(fft NEEDS VkFFT PACKAGE libvkfft-dev HEADER vkFFT.h SUBFOLDER vkFFT)

@@ -77,6 +77,7 @@
 #include "plan/explain.ipp"
 #include "rewrite/fold_by_rows.ipp"
 #include "rewrite/form_chains.ipp"
+#include "rewrite/lower_complex.ipp"
 #include "rewrite/lower_scans.ipp"
 #include "rewrite/merge_writes.ipp"
 #include "rewrite/pattern.ipp"

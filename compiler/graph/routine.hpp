@@ -65,6 +65,9 @@ class Routine {
   /// Whether this input of such a routine may instead have one row, which serves all.
   virtual bool shares_one_row(size_t /*input*/) const { return false; }
 
+  /// Whether it may be given complex arrays. plan() then sees reals, each element's two parts side by side.
+  virtual bool takes_complex() const { return false; }
+
   virtual RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                            const Target& target) const = 0;
 };

@@ -47,7 +47,7 @@ KILN_INLINE DType result_type(const Arrays& arrays_and_numbers) {
 KILN_INLINE bool can_cast(DType from, DType to) {
   if (from == boolean || to == boolean) return from == boolean;
   if (!is_integer(from)) return result_type(from, to) == to;
-  return is_integer(to) ? !detail::narrows(from, to) : detail::digits_of(from) <= detail::digits_of(to);
+  return is_integer(to) ? !detail::narrows(from, to) : detail::digits_of(from) <= detail::digits_of(detail::part_of(to));
 }
 
 KILN_INLINE bool isdtype(DType dtype, std::string_view kind) {
@@ -56,7 +56,7 @@ KILN_INLINE bool isdtype(DType dtype, std::string_view kind) {
   if (kind == "unsigned integer") return is_unsigned_integer(dtype);
   if (kind == "integral") return is_integer(dtype);
   if (kind == "real floating") return is_float(dtype);
-  if (kind == "complex floating") return dtype != boolean && !is_integer(dtype) && !is_float(dtype);
+  if (kind == "complex floating") return is_complex(dtype);
   if (kind == "numeric") return dtype != boolean;
   throw TypeError(fmt::format(R"(isdtype: {:?} is no kind of dtype. Use "bool", "signed integer", "unsigned integer", )"
                               R"("integral", "real floating", "complex floating" or "numeric".)",
@@ -64,6 +64,7 @@ KILN_INLINE bool isdtype(DType dtype, std::string_view kind) {
 }
 
 KILN_INLINE FloatInfo finfo(DType dtype) {
+  dtype = detail::part_of(dtype);
   if (!is_float(dtype)) throw TypeError(fmt::format("finfo: {} is not a float.", dtype));
   const double eps = std::ldexp(2.0, -detail::digits_of(dtype)), least = detail::least_normal_of(dtype);
   const double most = (2 - eps) * (2 / least);

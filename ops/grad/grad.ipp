@@ -11,7 +11,7 @@ KILN_INLINE void detail::check_arguments(std::string_view op, const Arrays& at) 
   for (size_t k = 0; k < at.size(); ++k) {
     if (at[k].detail_weak())
       throw TypeError(fmt::format("{}: argument {} is a weak number. Give it a dtype, as in array(0.5, f32).", op, k));
-    if (!is_float(at[k].dtype()))
+    if (!is_inexact(at[k].dtype()))
       throw TypeError(fmt::format("{}: argument {} is {}, but only floats have gradients.", op, k, at[k].dtype()));
   }
 }

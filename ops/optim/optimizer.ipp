@@ -97,6 +97,7 @@ KILN_INLINE void Optimizer::check_step(const std::vector<Array*>& parameters, co
     throw ShapeError("step: the module has gained or lost parameters since the optimiser was made");
   }
   for (size_t k = 0; k < count; ++k) {
+    detail::require_real("step", parameters[k]->dtype());
     const Shape shape = parameters[k]->shape();
     if (grads[k].shape() != shape)
       throw ShapeError(fmt::format("step: parameter {} is {}, but its gradient is {}", k, shape, grads[k].shape()));

@@ -198,6 +198,7 @@ inline Array max_gradient(const Pool& pool, const Array& images, const Array& la
 }
 
 inline Array maxima(const Pool& pool, const Array& x) {
+  require_real("max_pool", x.dtype());
   const Windows windows(pool, x);
   const Array largest = max(windows.pixels(x, lowest(x.dtype())), windows.within());
   return with_derivative(largest, {x}, [pool](const Backward& back) {

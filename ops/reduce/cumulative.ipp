@@ -10,6 +10,7 @@
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
 #include "../indexing/concat.hpp"
+#include "complex_products.hpp"
 #include "cumulative.hpp"
 #include "reductions.hpp"
 
@@ -52,8 +53,11 @@ inline Arrays extreme_derivative(const Backward& back) {
 
 /// Along the middle of [outer, n, inner].
 inline Array running(Cumulative op, const Array& x, bool reverse) {
+  if (is_complex(x.dtype()) && op == Cumulative::sum)
+    return from_parts(running(op, x.real(), reverse), running(op, x.imag(), reverse));
+  if (is_complex(x.dtype()) && op == Cumulative::product) return complex_running_product(x);
   const bool extreme = op == Cumulative::maximum || op == Cumulative::minimum;
-  const DType dtype = extreme || is_float(x.dtype()) ? x.dtype() : is_unsigned_integer(x.dtype()) ? u64 : i64;
+  const DType dtype = extreme || is_inexact(x.dtype()) ? x.dtype() : is_unsigned_integer(x.dtype()) ? u64 : i64;
   if (x.size() == 0) return astype(x, dtype);
   const Array totals = call(cumulative_routine(op, reverse), {x}, {{shape_of(x), dtype}})[0];
   if (extreme) return with_derivative(totals, {x}, extreme_derivative);
