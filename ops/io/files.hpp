@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../core/array.hpp"
+#include "named_arrays.hpp"
 
 namespace kiln {
 
@@ -21,11 +22,10 @@ KILN_INLINE void save_safetensors(const std::filesystem::path& path, const std::
                                   const Metadata& metadata = {});
 
 /// `path` is a file, the index of a model in shards, or a folder that holds one model. Floats of 8 bits become bf16.
-KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path);
+KILN_INLINE NamedArrays load_safetensors(const std::filesystem::path& path);
 
 /// Only the arrays of these names, each of which must be there.
-KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path,
-                                                          const std::vector<std::string>& names);
+KILN_INLINE NamedArrays load_safetensors(const std::filesystem::path& path, const std::vector<std::string>& names);
 
 /// Reads only the headers.
 KILN_INLINE Metadata load_safetensors_metadata(const std::filesystem::path& path);

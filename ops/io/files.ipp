@@ -47,12 +47,11 @@ KILN_INLINE void save_safetensors(const std::filesystem::path& path, const std::
   });
 }
 
-KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path) {
+KILN_INLINE NamedArrays load_safetensors(const std::filesystem::path& path) {
   return detail::SafetensorsReader(path).load_all();
 }
 
-KILN_INLINE std::map<std::string, Array> load_safetensors(const std::filesystem::path& path,
-                                                          const std::vector<std::string>& names) {
+KILN_INLINE NamedArrays load_safetensors(const std::filesystem::path& path, const std::vector<std::string>& names) {
   return detail::SafetensorsReader(path, names).load_all();
 }
 

@@ -7,6 +7,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "elements.hpp"
+#include "named_arrays.hpp"
 #include "safetensors_header.hpp"
 #include "safetensors_reader.hpp"
 #include "shards.hpp"
@@ -17,12 +18,17 @@ KILN_INLINE void SafetensorsReader::open(const std::filesystem::path& path, cons
   const auto asked = names ? std::set(names->begin(), names->end()) : std::set<std::string>();
   const auto is_wanted = [&](const std::string& name) { return !names || asked.contains(name); };
 
+  std::vector<std::string> offered;
   for (const Shard& shard : shards_of(path)) {
-    if (shard.names && !asked.empty() && std::ranges::none_of(*shard.names, is_wanted)) continue;
+    if (shard.names && !asked.empty() && std::ranges::none_of(*shard.names, is_wanted)) {
+      offered.insert(offered.end(), shard.names->begin(), shard.names->end());
+      continue;
+    }
     files_.emplace_back(shard.path).read([&](std::istream& in, int64_t size) {
       SafetensorsHeader header = read_safetensors_header(in, size);
       metadata_.merge(header.metadata);
       const auto enter = [&](const std::string& name) {
+        offered.push_back(name);
         if (!is_wanted(name)) return;
         if (!header.arrays.contains(name))
           throw FileError(fmt::format("it lacks the array {}, which the index puts in it", excerpt(name)));
@@ -40,7 +46,8 @@ KILN_INLINE void SafetensorsReader::open(const std::filesystem::path& path, cons
     });
   }
   for (const std::string& name : asked) {
-    if (!entries_.contains(name)) throw_file_error("load", path, fmt::format("it has no array {}", excerpt(name)));
+    if (!entries_.contains(name))
+      throw_file_error("load", path, fmt::format("it has no array {}{}", excerpt(name), nearest_names(name, offered)));
   }
 }
 

@@ -26,6 +26,13 @@ struct NormOptions {
 /// Normalises over the trailing axes, which must have the shape `normalized`.
 KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const NormOptions& options = {});
 
+/// Divides by the root of the mean square over the same axes. `eps` is by default that of f32, or of f64 for f64.
+KILN_INLINE Array rms_norm(const Array& x, const Shape& normalized, const std::optional<Array>& weight = {},
+                           std::optional<double> eps = {});
+
+/// Normalises each of so many groups of channels (axis 1), in each sample. The weight and the bias are by channel.
+KILN_INLINE Array group_norm(const Array& x, int64_t groups, const NormOptions& options = {});
+
 struct RunningStats {
   Array mean, var;
 };
@@ -45,6 +52,7 @@ enum class Approximate { none, tanh };
 
 KILN_INLINE Array relu(const Array& x);
 KILN_INLINE Array gelu(const Array& x, Approximate approximate = Approximate::none);
+KILN_INLINE Array silu(const Array& x);
 KILN_INLINE Array log_sigmoid(const Array& x);
 KILN_INLINE Array hard_tanh(const Array& x, double low = -1, double high = 1);
 

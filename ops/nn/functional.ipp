@@ -55,6 +55,19 @@ inline void check_linear(const Array& x, const Array& weight, const std::optiona
   check_part("linear", "bias", bias, {weight.shape()[0]});
 }
 
+/// The last axes of `x`, which must be floats and end in `normalized`.
+inline std::vector<int> normalized_axes(std::string_view op, const Array& x, const Shape& normalized) {
+  const Shape shape = x.shape();
+  const int leading = shape.size() - normalized.size();
+  if (leading < 0 || !std::equal(normalized.begin(), normalized.end(), shape.begin() + leading)) {
+    throw ShapeError(fmt::format("{}: the input {} does not end in {}", op, shape, normalized));
+  }
+  check_float(op, x);
+  std::vector<int> axes(static_cast<size_t>(normalized.size()));
+  std::iota(axes.begin(), axes.end(), leading);
+  return axes;
+}
+
 template <class Combine>
 Array fold(std::string_view op, const Arrays& inputs, Combine combine) {
   if (inputs.empty()) throw ShapeError(fmt::format("{}: needs at least one input", op));
@@ -129,20 +142,48 @@ KILN_INLINE Array dropout(const Array& x, double p, bool training) {
 
 KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const NormOptions& options) {
   using namespace detail::functional;
-  const Shape shape = x.shape();
-  const int leading = shape.size() - normalized.size();
-  if (leading < 0 || !std::equal(normalized.begin(), normalized.end(), shape.begin() + leading)) {
-    throw ShapeError(fmt::format("layer_norm: the input {} does not end in {}", shape, normalized));
-  }
-  detail::check_float("layer_norm", x);
+  const std::vector<int> axes = normalized_axes("layer_norm", x, normalized);
   check_part("layer_norm", "weight", options.weight, normalized);
   check_part("layer_norm", "bias", options.bias, normalized);
-  std::vector<int> axes(static_cast<size_t>(normalized.size()));
-  std::iota(axes.begin(), axes.end(), leading);
 
   Array y = Standardised("layer_norm", detail::widened(x), axes, options.eps).value;
   if (options.weight) y = y * *options.weight;
   if (options.bias) y = y + *options.bias;
+  return astype(y, x.dtype());
+}
+
+KILN_INLINE Array rms_norm(const Array& x, const Shape& normalized, const std::optional<Array>& weight,
+                           std::optional<double> eps) {
+  using namespace detail::functional;
+  const std::vector<int> axes = normalized_axes("rms_norm", x, normalized);
+  check_part("rms_norm", "weight", weight, normalized);
+  if (eps && !(*eps >= 0)) throw Error(fmt::format("rms_norm: eps must be 0 or more, not {}", *eps));
+  const double floor = std::sqrt(eps.value_or(x.dtype() == f64 ? 0x1p-52 : 0x1p-23));
+  const auto count = static_cast<double>(std::max<int64_t>(normalized.elements(), 1));
+
+  // By norm() and hypot(), no square leaves the range.
+  const Array wide = detail::widened(x), inverse = 1 / hypot(norm(wide, axes, keepdims) / std::sqrt(count), floor);
+  const Array y = detail::with_derivative(wide * inverse, {wide, inverse}, [axes, count](const detail::Backward& back) {
+    const Array &g = back.cotangent(), &unit = back.output();
+    return Arrays{(g - unit * (sum(g * unit, axes, keepdims) / count)) * back.inputs[1]};
+  });
+  return astype(weight ? y * *weight : y, x.dtype());
+}
+
+KILN_INLINE Array group_norm(const Array& x, int64_t groups, const NormOptions& options) {
+  using namespace detail::functional;
+  const Shape shape = x.shape();
+  if (shape.size() < 2 || groups < 1 || shape[1] % groups != 0) {
+    throw ShapeError(fmt::format("group_norm: axis 1 of the input {} does not divide into {} groups", shape, groups));
+  }
+  detail::check_float("group_norm", x);
+  check_part("group_norm", "weight", options.weight, {shape[1]});
+  check_part("group_norm", "bias", options.bias, {shape[1]});
+
+  const Shape rows{shape[0], groups, detail::sub_shape(shape, 1, shape.size()).elements() / groups};
+  Array y = reshape(Standardised("group_norm", reshape(detail::widened(x), rows), -1, options.eps).value, shape);
+  if (options.weight) y = y * detail::along_channels(*options.weight, shape.size());
+  if (options.bias) y = y + detail::along_channels(*options.bias, shape.size());
   return astype(y, x.dtype());
 }
 
@@ -217,6 +258,11 @@ KILN_INLINE Array hard_tanh(const Array& x, double low, double high) {
   if (!(low <= high)) throw Error(fmt::format("hard_tanh: the lower bound {} is above the upper, {}", low, high));
   const DType dtype = is_float(x.dtype()) ? x.dtype() : f32;  // a bound beyond its range holds nothing back
   return where(x <= low, astype(low, dtype), where(x >= high, astype(high, dtype), x));
+}
+
+KILN_INLINE Array silu(const Array& x) {
+  const Array z = detail::wide_float(x);
+  return detail::rounded_like(z * sigmoid(z), x);
 }
 
 KILN_INLINE Array log_sigmoid(const Array& x) {

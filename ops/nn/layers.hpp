@@ -66,6 +66,42 @@ class LayerNorm : public Layer {
   double eps_;
 };
 
+struct RMSNormOptions {
+  std::optional<double> eps{};
+  bool affine = true;
+};
+
+class RMSNorm : public Layer {
+ public:
+  KILN_INLINE explicit RMSNorm(const Shape& normalized, RMSNormOptions options = {});
+  template <Integer T>
+  explicit RMSNorm(T features, RMSNormOptions options = {}) : RMSNorm(Shape{features}, options) {}
+  Members members() override { return {{"weight", weight}}; }
+  Array forward(const Array& x) override { return rms_norm(x, normalized_, weight, eps_); }
+
+  std::optional<Array> weight;
+
+ private:
+  Shape normalized_;
+  std::optional<double> eps_;
+};
+
+using GroupNormOptions = LayerNormOptions;
+
+/// For inputs of [N, C, ...].
+class GroupNorm : public Layer {
+ public:
+  KILN_INLINE GroupNorm(int64_t groups, int64_t channels, GroupNormOptions options = {});
+  Members members() override { return {{"weight", weight}, {"bias", bias}}; }
+  Array forward(const Array& x) override { return group_norm(x, groups_, {weight, bias, eps_}); }
+
+  std::optional<Array> weight, bias;
+
+ private:
+  int64_t groups_;
+  double eps_;
+};
+
 struct BatchNormOptions {
   double eps = 1e-5, momentum = 0.1;
   bool affine = true;
@@ -111,6 +147,7 @@ struct Tanh       : Lambda { KILN_INLINE Tanh(); };
 struct Sigmoid    : Lambda { KILN_INLINE Sigmoid(); };
 struct ReLU       : Lambda { KILN_INLINE ReLU(); };
 struct GELU       : Lambda { KILN_INLINE explicit GELU(Approximate approximate = Approximate::none); };
+struct SiLU       : Lambda { KILN_INLINE SiLU(); };
 struct Exp        : Lambda { KILN_INLINE Exp(); };
 struct Sqrt       : Lambda { KILN_INLINE Sqrt(); };
 struct Square     : Lambda { KILN_INLINE Square(); };

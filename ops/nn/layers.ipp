@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "../../compiler/base/format.hpp"
 #include "../core/creation.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../random/random.hpp"
@@ -31,6 +32,19 @@ KILN_INLINE LayerNorm::LayerNorm(const Shape& normalized, LayerNormOptions optio
     : normalized_(normalized), eps_(options.eps) {
   if (options.affine) weight = ones(normalized);
   if (options.affine && options.bias) bias = zeros(normalized);
+}
+
+KILN_INLINE RMSNorm::RMSNorm(const Shape& normalized, RMSNormOptions options)
+    : normalized_(normalized), eps_(options.eps) {
+  if (options.affine) weight = ones(normalized);
+}
+
+KILN_INLINE GroupNorm::GroupNorm(int64_t groups, int64_t channels, GroupNormOptions options)
+    : groups_(groups), eps_(options.eps) {
+  if (groups < 1 || channels % groups != 0)
+    throw ShapeError(fmt::format("GroupNorm: cannot divide {} channels into {} groups", channels, groups));
+  if (options.affine) weight = ones({channels});
+  if (options.affine && options.bias) bias = zeros({channels});
 }
 
 KILN_INLINE BatchNorm::BatchNorm(int64_t channels, BatchNormOptions options)
@@ -64,6 +78,7 @@ KILN_INLINE Tanh::Tanh() : Lambda([](const Array& x) { return tanh(x); }) {}
 KILN_INLINE Sigmoid::Sigmoid() : Lambda([](const Array& x) { return sigmoid(x); }) {}
 KILN_INLINE ReLU::ReLU() : Lambda(relu) {}
 KILN_INLINE GELU::GELU(Approximate approximate) : Lambda([=](const Array& x) { return gelu(x, approximate); }) {}
+KILN_INLINE SiLU::SiLU() : Lambda(silu) {}
 KILN_INLINE Exp::Exp() : Lambda([](const Array& x) { return exp(x); }) {}
 KILN_INLINE Sqrt::Sqrt() : Lambda([](const Array& x) { return sqrt(x); }) {}
 KILN_INLINE Square::Square() : Lambda([](const Array& x) { return square(x); }) {}

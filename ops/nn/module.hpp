@@ -12,7 +12,9 @@
 
 #include "../core/array.hpp"
 #include "../grad/grad.hpp"
+#include "../io/named_arrays.hpp"
 #include "buffer_undo.hpp"
+#include "load_options.hpp"
 #include "tether.hpp"
 
 namespace kiln::nn {
@@ -20,7 +22,7 @@ namespace kiln::nn {
 class Module;
 
 /// Arrays by their dotted names, such as "encoder.0.weight".
-using StateDict = std::map<std::string, Array>;
+using StateDict = NamedArrays;
 
 /// One named part of a module: a parameter, a buffer or another module.
 struct Member {
@@ -73,7 +75,7 @@ class Module {
 
   /// Takes every parameter and buffer from `state`, in the dtype that the module has for it. If a key is missing, left
   /// over or of another shape, or a number is too large for that dtype, throws and changes nothing.
-  KILN_INLINE void load_state_dict(const StateDict& state);
+  KILN_INLINE LoadResult load_state_dict(const StateDict& state, const LoadOptions& options = {});
 
   /// Casts the floating-point parameters and buffers.
   KILN_INLINE void to(DType dtype);
@@ -118,7 +120,7 @@ KILN_INLINE ValueAndGrad value_and_grad(Module& module, const std::function<Arra
 /// The state dict as a safetensors file. A load also takes the index or the folder of a model in shards. It reuses the
 /// module's memory, and changes nothing if it fails.
 KILN_INLINE void save(const std::filesystem::path& path, const Module& module);
-KILN_INLINE void load(const std::filesystem::path& path, Module& module);
+KILN_INLINE LoadResult load(const std::filesystem::path& path, Module& module, const LoadOptions& options = {});
 
 }  // namespace kiln::nn
 

@@ -145,10 +145,12 @@ KILN_INLINE StateDict Module::state_dict() const {
   return state;
 }
 
-KILN_INLINE void Module::load_state_dict(const StateDict& state) {
-  const detail::NamedFields fields(*this, [&](const std::string& key) { return state.contains(key); });
-  const StateDict fitted = detail::fit_state("the module's state", state, fields.values);
-  for (const auto& [key, field] : fields.in_order) *field = fitted.at(key);
+KILN_INLINE LoadResult Module::load_state_dict(const StateDict& state, const LoadOptions& options) {
+  const detail::StateMatch match(detail::types_of(state), *this, options);
+  std::map<Array*, Array> fitted;
+  for (const auto& [key, field] : match.sources) fitted[field] = detail::fit_array(key, state.at(key), field->dtype());
+  for (const auto& [field, value] : fitted) *field = value;
+  return match.unmatched;
 }
 
 KILN_INLINE void Module::to(DType dtype) {
@@ -209,13 +211,16 @@ KILN_INLINE void save(const std::filesystem::path& path, const Module& module) {
   save_safetensors(path, module.state_dict());
 }
 
-KILN_INLINE void load(const std::filesystem::path& path, Module& module) {
+KILN_INLINE LoadResult load(const std::filesystem::path& path, Module& module, const LoadOptions& options) {
   detail::StateFile file(path);
-  if (file.contents().metadata().contains(detail::checkpoint_key)) {
-    detail::throw_file_error("load", path, "it is a training checkpoint. Use optim::load_checkpoint.");
+  if (file.contents().metadata().contains(detail::checkpoint_key) && options.prefix.empty()) {
+    detail::throw_file_error(
+        "load", path,
+        "it is a training checkpoint. Use optim::load_checkpoint, or for its weights alone the prefix \"model.\".");
   }
-  file.plan("", module);
+  LoadResult unmatched = file.plan(module, options);
   file.commit();
+  return unmatched;
 }
 
 }  // namespace kiln::nn

@@ -15,6 +15,7 @@
 #include "../../compiler/base/convert.hpp"
 #include "../io/safetensors_reader.hpp"
 #include "module.hpp"
+#include "state_fit.hpp"
 
 namespace kiln::detail {
 
@@ -46,13 +47,15 @@ class StateFile {
   void plan(const std::string& key, Array& field) { planned_[&field] = key; }
 
   /// Requires and plans a module's whole state.
-  KILN_INLINE void plan(const std::string& prefix, nn::Module& module);
+  void plan(const std::string& prefix, nn::Module& module) { plan(module, {.prefix = prefix}); }
+  KILN_INLINE nn::LoadResult plan(nn::Module& module, const nn::LoadOptions& options);
 
   /// Changes nothing unless it succeeds, and then takes the values of `obsolete` too. Only if the device or the disk
   /// gives out for good in the second reading are some fields left with no value, so that any use of them throws.
   KILN_INLINE void commit(Arrays* obsolete = nullptr);
 
  private:
+  KILN_INLINE ArrayTypes types_under(const std::string& prefix) const;
   KILN_INLINE void read_through(const std::string& key, DType dtype);
 
   std::filesystem::path path_;

@@ -41,23 +41,31 @@ struct Replacement {
 
 }  // namespace restoring
 
+KILN_INLINE ArrayTypes StateFile::types_under(const std::string& prefix) const {
+  ArrayTypes types;
+  for (const auto& [key, stored] : reader_.entries()) {
+    if (key.starts_with(prefix)) types.emplace(key.substr(prefix.size()), ArrayType{stored.shape, stored.dtype});
+  }
+  return types;
+}
+
 KILN_INLINE void StateFile::require(std::string_view what, const std::string& prefix,
                                     const nn::StateDict& expected) const {
-  std::map<std::string, ArrayType> given;
-  for (const auto& [key, stored] : reader_.entries()) {
-    if (key.starts_with(prefix)) given.emplace(key.substr(prefix.size()), ArrayType{stored.shape, stored.dtype});
-  }
   try {
-    check_fit(what, given, expected);
+    check_fit(what, types_under(prefix), expected);
   } catch (const Error& misfit) {
     throw_file_error("load", path_, misfit.what());
   }
 }
 
-KILN_INLINE void StateFile::plan(const std::string& prefix, nn::Module& module) {
-  const NamedFields fields(module, [&](const std::string& key) { return reader_.entries().contains(prefix + key); });
-  require("the module's state", prefix, fields.values);
-  for (const auto& [key, field] : fields.in_order) plan(prefix + key, *field);
+KILN_INLINE nn::LoadResult StateFile::plan(nn::Module& module, const nn::LoadOptions& options) {
+  try {
+    const StateMatch match(types_under(""), module, options);
+    for (const auto& [key, field] : match.sources) plan(key, *field);
+    return match.unmatched;
+  } catch (const Error& misfit) {
+    throw_file_error("load", path_, misfit.what());
+  }
 }
 
 KILN_INLINE void StateFile::read_through(const std::string& key, DType dtype) {

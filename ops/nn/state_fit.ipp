@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <vector>
 
 #include "../../compiler/base/convert.hpp"
@@ -8,31 +7,79 @@
 #include "../core/bytes.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/numbers.hpp"
+#include "../io/named_arrays.hpp"
 #include "state_fit.hpp"
 
 namespace kiln::detail {
+namespace state_fit {
 
-KILN_INLINE void check_fit(std::string_view what, const std::map<std::string, ArrayType>& given,
-                           const std::map<std::string, Array>& expected) {
-  const auto surplus = std::ranges::find_if(given, [&](const auto& item) { return !expected.contains(item.first); });
-  const std::string unexpected = surplus == given.end() ? "" : fmt::format("{:?} is not expected", surplus->first);
+/// The saved name behind each name that the options make.
+inline std::map<std::string, std::string> renamed(const ArrayTypes& saved, const nn::LoadOptions& options) {
+  std::map<std::string, std::string> origins;
+  for (const auto& [key, type] : saved) {
+    if (!key.starts_with(options.prefix)) continue;
+    std::string name = key.substr(options.prefix.size());
+    if (options.rename && (name = options.rename(name)).empty()) continue;
+    if (const auto [other, is_new] = origins.emplace(name, key); !is_new)
+      throw Error(fmt::format("the renaming makes {:?} of both {:?} and {:?}", name, other->second, key));
+  }
+  return origins;
+}
 
+}  // namespace state_fit
+
+KILN_INLINE ArrayTypes types_of(const std::map<std::string, Array>& arrays) {
+  ArrayTypes types;
+  for (const auto& [key, value] : arrays) types.emplace(key, ArrayType{value.shape(), value.dtype()});
+  return types;
+}
+
+KILN_INLINE nn::LoadResult check_fit(std::string_view what, const ArrayTypes& given,
+                                     const std::map<std::string, Array>& expected, bool strict) {
+  nn::LoadResult unmatched;
+  auto& [missing, unexpected] = unmatched;
+  for (const auto& [key, type] : given) {
+    if (!expected.contains(key)) unexpected.push_back(key);
+  }
+
+  std::vector<std::string> faults;
+  size_t of_dtypes = 0;
   for (const auto& [key, wanted] : expected) {
     const auto found = given.find(key);
     if (found == given.end()) {
-      throw ShapeError(fmt::format("{}: {:?} of shape {} is missing{}{}", what, key, wanted.shape(),
-                                   unexpected.empty() ? "" : ", and ", unexpected));
-    }
-    const auto& [shape, dtype] = found->second;
-    if (Shape(shape) != wanted.shape()) {
-      throw ShapeError(
-          fmt::format("{}: {:?} has the shape {}, but must have {}", what, key, Shape(shape), wanted.shape()));
-    }
-    if (is_float(dtype) != is_float(wanted.dtype())) {
-      throw TypeError(fmt::format("{}: {:?} is {}, but must be {}", what, key, dtype, wanted.dtype()));
+      missing.push_back(key);
+      if (!strict) continue;
+      const std::string hint = missing.size() == 1 ? nearest_names(key, unexpected) : "";  // one shows the pattern
+      faults.push_back(fmt::format("{:?} of shape {} is missing{}", key, wanted.shape(), hint));
+    } else if (const Shape shape(found->second.shape); shape != wanted.shape()) {
+      faults.push_back(fmt::format("{:?} has the shape {}, but must have {}", key, shape, wanted.shape()));
+    } else if (is_float(found->second.dtype) != is_float(wanted.dtype())) {
+      faults.push_back(fmt::format("{:?} is {}, but must be {}", key, found->second.dtype, wanted.dtype()));
+      ++of_dtypes;
     }
   }
-  if (!unexpected.empty()) throw ShapeError(fmt::format("{}: {}", what, unexpected));
+  if (strict) {
+    for (const std::string& key : unexpected) faults.push_back(fmt::format("{:?} is not expected", key));
+  }
+  if (faults.empty()) return unmatched;
+  const std::string message = fmt::format("{}:{}{}", what, faults.size() > 1 ? "\n  " : " ", fmt::join(faults, "\n  "));
+  if (of_dtypes == faults.size()) throw TypeError(message);
+  throw ShapeError(message);
+}
+
+KILN_INLINE StateMatch::StateMatch(const ArrayTypes& saved, nn::Module& module, const nn::LoadOptions& options) {
+  const auto origins = state_fit::renamed(saved, options);
+  const NamedFields fields(module, [&](const std::string& name) { return origins.contains(name); });
+  if (origins.empty() && !fields.values.empty() && !options.prefix.empty()) {
+    throw Error(fmt::format("no array is left under the prefix {:?}{}", options.prefix,
+                            nearest_names(options.prefix + fields.values.begin()->first, names_in(saved))));
+  }
+  ArrayTypes given;
+  for (const auto& [name, key] : origins) given.emplace(name, saved.at(key));
+  unmatched = check_fit("the module's state", given, fields.values, options.strict);
+  for (const auto& [name, field] : fields.in_order) {
+    if (origins.contains(name)) sources.emplace_back(origins.at(name), field);
+  }
 }
 
 KILN_INLINE void check_range(std::string_view key, std::span<const std::byte> elements, DType from, DType to) {
@@ -47,20 +94,17 @@ KILN_INLINE void check_range(std::string_view key, std::span<const std::byte> el
   }
 }
 
+KILN_INLINE Array fit_array(std::string_view key, const Array& value, DType dtype) {
+  if (narrows(value.dtype(), dtype))
+    to_pieces(value, [&](std::span<const std::byte> piece) { check_range(key, piece, value.dtype(), dtype); });
+  return astype(value, dtype);
+}
+
 KILN_INLINE std::map<std::string, Array> fit_state(std::string_view what, const std::map<std::string, Array>& given,
                                                    const std::map<std::string, Array>& expected) {
-  std::map<std::string, ArrayType> types;
-  for (const auto& [key, value] : given) types.emplace(key, ArrayType{value.shape(), value.dtype()});
-  check_fit(what, types, expected);
-
+  check_fit(what, types_of(given), expected);
   std::map<std::string, Array> fitted;
-  for (const auto& item : given) {
-    const DType from = item.second.dtype(), to = expected.at(item.first).dtype();
-    if (narrows(from, to)) {
-      to_pieces(item.second, [&](std::span<const std::byte> piece) { check_range(item.first, piece, from, to); });
-    }
-    fitted.emplace(item.first, astype(item.second, to));
-  }
+  for (const auto& [key, value] : given) fitted.emplace(key, fit_array(key, value, expected.at(key).dtype()));
   return fitted;
 }
 

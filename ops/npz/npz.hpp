@@ -16,6 +16,7 @@
 #include "../../runtime/host/user_file.hpp"
 #include "../core/run.hpp"
 #include "../io/elements.hpp"
+#include "../io/named_arrays.hpp"
 #include "../io/npy_header.hpp"
 #include "zip_reader.hpp"
 #include "zip_writer.hpp"
@@ -52,7 +53,8 @@ inline Members members_of(const zip::Reader& archive) {
 inline Members chosen(const Members& all, const std::vector<std::string>& names) {
   Members members;
   for (const std::string& name : names) {
-    if (!all.contains(name)) throw FileError(fmt::format("it has no array {}", excerpt(name)));
+    if (!all.contains(name))
+      throw FileError(fmt::format("it has no array {}{}", excerpt(name), nearest_names(name, names_in(all))));
     members.emplace(name, all.at(name));
   }
   return members;
@@ -125,12 +127,10 @@ inline void save_npz_compressed(const std::filesystem::path& path, const std::ma
 }
 
 /// Reads either kind.
-inline std::map<std::string, Array> load_npz(const std::filesystem::path& path) {
-  return detail::npz::load(path, nullptr);
-}
+inline NamedArrays load_npz(const std::filesystem::path& path) { return detail::npz::load(path, nullptr); }
 
 /// Only the arrays of these names, each of which must be there. The others may be of any dtype.
-inline std::map<std::string, Array> load_npz(const std::filesystem::path& path, const std::vector<std::string>& names) {
+inline NamedArrays load_npz(const std::filesystem::path& path, const std::vector<std::string>& names) {
   return detail::npz::load(path, &names);
 }
 

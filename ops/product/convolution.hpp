@@ -45,8 +45,11 @@ KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const C
 
 namespace detail {
 
-/// conv2d(), but f16 and bf16 give their sums as f32, for a caller that has more to add before it rounds.
+/// The same, but f16 and bf16 give their sums as f32, for a caller that has more to add before it rounds.
 KILN_INLINE Array unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options);
+KILN_INLINE Array unrounded_conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options);
+KILN_INLINE Array unrounded_conv_transpose2d(const Array& nchw, const Array& iohw,
+                                             const ConvTranspose2dOptions& options);
 
 }  // namespace detail
 }  // namespace kiln

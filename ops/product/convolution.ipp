@@ -67,6 +67,11 @@ class Call {
 
   std::string_view extent(int side) const { return rank_ == 1 ? "long" : side == 0 ? "high" : "wide"; }
 
+  Call unrounded() && {
+    spec.unrounded = is_half(promote(op_, given_input_.dtype(), given_weights_.dtype()));
+    return *this;
+  }
+
   Array result(ProductSpec::Form form, Shape shape) {
     const DType dtype = promote(op_, given_input_.dtype(), given_weights_.dtype());
     if (dtype == boolean) throw TypeError(fmt::format("{}: booleans have no sum. Cast them to a number first.", op_));
@@ -106,32 +111,13 @@ inline Array convolved(Call call) {
   return call.result(ProductSpec::Form::convolution, shape);
 }
 
-}  // namespace detail::convolving
-
-KILN_INLINE Array conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
-  return detail::convolving::convolved({"conv2d", nchw, oihw, 2, options});
-}
-
-KILN_INLINE Array detail::unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
-  convolving::Call call("conv2d", nchw, oihw, 2, options);
-  call.spec.unrounded = is_half(promote("conv2d", nchw.dtype(), oihw.dtype()));
-  return convolving::convolved(call);
-}
-
-KILN_INLINE Array conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
-  const Conv2dOptions wide{{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
-  return detail::convolving::convolved({"conv1d", ncl, oil, 1, wide});
-}
-
-KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options) {
-  detail::convolving::Call call("conv_transpose2d", nchw, iohw, 2,
-                                {options.stride, options.padding, options.dilation, options.groups});
-  const detail::ProductSpec& spec = call.spec;
+inline Array convolved_back(Call call, Size2 output_padding) {
+  const ProductSpec& spec = call.spec;
   if (call.images[1] != call.filters[0]) {
     call.refuse("the input has {} channels, but the weights take {}.", call.images[1], call.filters[0]);
   }
-  const std::array<int32_t, 2> added = call.steps("output padding", options.output_padding, 0);
-  if (call.filters[1] > detail::max_elements / spec.groups) call.refuse("the result would be too large.");
+  const std::array<int32_t, 2> added = call.steps("output padding", output_padding, 0);
+  if (call.filters[1] > max_elements / spec.groups) call.refuse("the result would be too large.");
   Shape shape{call.images[0], call.filters[1] * spec.groups};
   for (const int side : {0, 1}) {
     if (added[side] >= std::max(spec.stride[side], spec.dilation[side])) {
@@ -143,7 +129,44 @@ KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const C
     if (size < 1) call.refuse("the result would be {} {}.", size, call.extent(side));
     shape.push_back(size);
   }
-  return call.result(detail::ProductSpec::Form::input_grad, shape);
+  return call.result(ProductSpec::Form::input_grad, shape);
+}
+
+inline Call call_of(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
+  return {"conv1d", ncl, oil, 1, {{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups}};
+}
+
+inline Call call_of(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options) {
+  return {"conv_transpose2d", nchw, iohw, 2, {options.stride, options.padding, options.dilation, options.groups}};
+}
+
+}  // namespace detail::convolving
+
+KILN_INLINE Array conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
+  return detail::convolving::convolved({"conv2d", nchw, oihw, 2, options});
+}
+
+KILN_INLINE Array conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
+  using namespace detail::convolving;
+  return convolved(call_of(ncl, oil, options));
+}
+
+KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options) {
+  using namespace detail::convolving;
+  return convolved_back(call_of(nchw, iohw, options), options.output_padding);
+}
+
+KILN_INLINE Array detail::unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
+  return convolving::convolved(convolving::Call("conv2d", nchw, oihw, 2, options).unrounded());
+}
+
+KILN_INLINE Array detail::unrounded_conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
+  return convolving::convolved(convolving::call_of(ncl, oil, options).unrounded());
+}
+
+KILN_INLINE Array detail::unrounded_conv_transpose2d(const Array& nchw, const Array& iohw,
+                                                     const ConvTranspose2dOptions& options) {
+  return convolving::convolved_back(convolving::call_of(nchw, iohw, options).unrounded(), options.output_padding);
 }
 
 }  // namespace kiln
