@@ -3,6 +3,10 @@
 find_package(CLI11 REQUIRED)
 find_package(ZLIB)
 find_package(PNG)
+find_package(PkgConfig)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(PCRE2 IMPORTED_TARGET GLOBAL libpcre2-8)
+endif()
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 
@@ -19,6 +23,10 @@ target_compile_definitions(char_rnn PRIVATE KILN_SOURCE_DIR="${PROJECT_SOURCE_DI
 
 if(PNG_FOUND)
   add_example(waves waves.cpp PNG::PNG)
+endif()
+
+if(PCRE2_FOUND)
+  add_example(chat chat/main.cpp PkgConfig::PCRE2 nlohmann_json::nlohmann_json)
 endif()
 
 if(ZLIB_FOUND)

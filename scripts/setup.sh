@@ -49,6 +49,16 @@ install_python_packages() {
   "$root/build/python/bin/pip" install --quiet --disable-pip-version-check "$@"
 }
 
+# Puts a model from Hugging Face's hub in build/models, unless it is there.
+fetch_model() {
+  local folder=$root/build/models/${1#*/}
+  [[ -d $folder ]] && return
+  install_python_packages huggingface_hub &&
+    timeout 600 "$root/build/python/bin/hf" download --quiet --local-dir "$folder.partial" "$1" \
+      config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json >/dev/null &&
+    mv "$folder.partial" "$folder"
+}
+
 # Installs what a build needs, and PoCL if there is no OpenCL device.
 prepare() {
   if ! has_apt; then
