@@ -142,17 +142,6 @@ for (int row = 0; row < rows; ++row) {
 }
 )";
 
-/// An expression for the `lanes` adjacent elements from `at`, as a Vector.
-inline std::string read_vector(const Writer& out, const Factor& factor, int lanes) {
-  if (factor.array.stored == out.product.dtype && !is_half(out.product.dtype)) {
-    return fmt::format("convert_{}(vload{}(0, {} + (at)))", vector_of(sum_type(out.product.dtype), lanes), lanes,
-                       factor.hole);
-  }
-  std::string loads;
-  for (int lane = 0; lane < lanes; ++lane) loads += fmt::format("{}$_LOAD(at + {})", lane == 0 ? "" : ", ", lane);
-  return fmt::format("(Vector)({})", factor.own(loads));
-}
-
 inline void write_panels(Writer& out) {
   const int lanes = std::clamp(out.target.vector_bytes / out.tiling.sum_bytes, 2, 16);
   // Processors with vectors under 64 bytes have half as many registers, too.

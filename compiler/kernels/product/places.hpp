@@ -196,6 +196,17 @@ inline void write_prelude(Writer& out) {
   write_places(out, g.c, 'c');
 }
 
+/// An expression for the `lanes` adjacent elements from `at`, as a Vector.
+inline std::string read_vector(const Writer& out, const Factor& factor, int lanes) {
+  if (factor.array.stored == out.product.dtype && !is_half(out.product.dtype)) {
+    return fmt::format("convert_{}(vload{}(0, {} + (at)))", vector_of(sum_type(out.product.dtype), lanes), lanes,
+                       factor.hole);
+  }
+  std::string loads;
+  for (int lane = 0; lane < lanes; ++lane) loads += fmt::format("{}$_LOAD(at + {})", lane == 0 ? "" : ", ", lane);
+  return fmt::format("(Vector)({})", factor.own(loads));
+}
+
 /// Defines STORE(at, sums), which hands a vector of `width` sums to the consumers.
 inline void write_store(Writer& out, int width) {
   const std::string type = vector_of(row_of(out.product.dtype).computed, width);

@@ -11,18 +11,26 @@
 
 namespace kiln::detail::product_text {
 
+/// Several lines go side by side, since a core fetches memory faster in several streams than in one. Each stream takes
+/// neighbouring lines, and so is long. A line past the last repeats the last.
 inline constexpr std::string_view dots_text = R"(
-for (int line = 0; line < lines; ++line) {
-  Sum partial[DEPTH] = {0}, total = 0;
+const int turns = (lines + STREAMS - 1) / STREAMS;
+for (int turn = 0; turn < turns; ++turn) {
+  Vector partial[STREAMS];
+#pragma unroll
+  for (int s = 0; s < STREAMS; ++s) partial[s] = 0;
   index term = first_term;
-  for (; term + DEPTH <= end_term; term += DEPTH) {
+  for (; term + 16 <= end_term; term += 16) {
 #pragma unroll
-    for (int t = 0; t < DEPTH; ++t) partial[t] = MULTIPLY_ADD(A_OF(line, term + t), B_OF(line, term + t), partial[t]);
+    for (int s = 0; s < STREAMS; ++s) partial[s] = MULTIPLY_ADD(A_RUN(LINE_OF(s), term), B_RUN(LINE_OF(s), term), partial[s]);
   }
-  for (; term < end_term; ++term) total = MULTIPLY_ADD(A_OF(line, term), B_OF(line, term), total);
 #pragma unroll
-  for (int t = 0; t < DEPTH / 4; ++t) total += (partial[t] + partial[t + DEPTH / 4]) + (partial[t + DEPTH / 2] + partial[t + DEPTH / 4 * 3]);
-  sums[line] = total;
+  for (int s = 0; s < STREAMS; ++s) {
+    const Quarter four = (partial[s].lo.lo + partial[s].hi.lo) + (partial[s].lo.hi + partial[s].hi.hi);
+    Sum total = (four.x + four.z) + (four.y + four.w);
+    for (index t = term; t < end_term; ++t) total = MULTIPLY_ADD(A_OF(LINE_OF(s), t), B_OF(LINE_OF(s), t), total);
+    sums[LINE_OF(s)] = total;
+  }
 }
 )";
 
@@ -45,6 +53,25 @@ for (int line = 0; line < lines; ++line) {
 }
 )";
 
+/// Defines what dots_text needs. $_RUN(l, t) is the 16 terms of a line from `t` on.
+inline void write_streams(Writer& out) {
+  constexpr int lanes = 16;
+  const std::string_view sum = sum_type(out.product.dtype);
+  out.constants({{"STREAMS", 16 / out.tiling.sum_bytes}});  // their sums take half of AVX2's registers
+  out.write(fmt::format("typedef {} Vector;\ntypedef {} Quarter;\n", vector_of(sum, lanes), vector_of(sum, 4)));
+  out.define("LINE_OF(s)", "min(turn + (s) * turns, lines - 1)");
+  for (const Factor& factor : out.factors()) {
+    if (is_dense(factor.matrix, factor.matrix.term)) {
+      out.define(factor.own("$_VECTOR(at)"), read_vector(out, factor, lanes));
+      out.define(factor.own("$_RUN(l, t)"), factor.own("$_VECTOR((long)$_LINE($_OWN(l)).at + (t))"));
+    } else {
+      std::string each = "$_OF(l, t)";
+      for (int lane = 1; lane < lanes; ++lane) each += fmt::format(", $_OF(l, (t) + {})", lane);
+      out.define(factor.own("$_RUN(l, t)"), factor.own("(Vector)(" + each + ")"));
+    }
+  }
+}
+
 inline void write_thin(Writer& out) {
   write_store(out, 1);
   for (const Factor& factor : out.factors()) {
@@ -52,8 +79,9 @@ inline void write_thin(Writer& out) {
                fmt::format("(first_{}{})", factor.letter == 'a' ? "row" : "column", factor.lines > 1 ? " + (l)" : ""));
     out.define(factor.own("$_OF(l, t)"), factor.own("$_VALUE(JOIN($_LINE($_OWN(l)), $_TERM(t)))"));
   }
-  out.write(filled(with_mending(out, thin_text, "A_OWN(line)", "B_OWN(line)"), "sum",
-                   out.tile.kernel == TileKernel::dots ? dots_text : sweep_text));
+  const bool dots = out.tile.kernel == TileKernel::dots;
+  if (dots) write_streams(out);
+  out.write(filled(with_mending(out, thin_text, "A_OWN(line)", "B_OWN(line)"), "sum", dots ? dots_text : sweep_text));
 }
 
 }  // namespace kiln::detail::product_text

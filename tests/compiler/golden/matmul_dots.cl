@@ -63,20 +63,34 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 #define A_OF(l, t) A_VALUE(JOIN(A_LINE(A_OWN(l)), A_TERM(t)))
 #define B_OWN(l) (first_column)
 #define B_OF(l, t) B_VALUE(JOIN(B_LINE(B_OWN(l)), B_TERM(t)))
+  enum { STREAMS = 4 };
+  typedef float16 Vector;
+  typedef float4 Quarter;
+#define LINE_OF(s) min(turn + (s) * turns, lines - 1)
+#define A_VECTOR(at) convert_float16(vload16(0, a + (at)))
+#define A_RUN(l, t) A_VECTOR((long)A_LINE(A_OWN(l)).at + (t))
+#define B_VECTOR(at) convert_float16(vload16(0, b + (at)))
+#define B_RUN(l, t) B_VECTOR((long)B_LINE(B_OWN(l)).at + (t))
 
   const int lines = (int)(COLUMNS == 1 ? min(m - first_row, (index)ROWS) : min(n - first_column, (index)COLUMNS));
   Sum sums[ROWS * COLUMNS];
-  for (int line = 0; line < lines; ++line) {
-    Sum partial[DEPTH] = {0}, total = 0;
+  const int turns = (lines + STREAMS - 1) / STREAMS;
+  for (int turn = 0; turn < turns; ++turn) {
+    Vector partial[STREAMS];
+#pragma unroll
+    for (int s = 0; s < STREAMS; ++s) partial[s] = 0;
     index term = first_term;
-    for (; term + DEPTH <= end_term; term += DEPTH) {
+    for (; term + 16 <= end_term; term += 16) {
 #pragma unroll
-      for (int t = 0; t < DEPTH; ++t) partial[t] = MULTIPLY_ADD(A_OF(line, term + t), B_OF(line, term + t), partial[t]);
+      for (int s = 0; s < STREAMS; ++s) partial[s] = MULTIPLY_ADD(A_RUN(LINE_OF(s), term), B_RUN(LINE_OF(s), term), partial[s]);
     }
-    for (; term < end_term; ++term) total = MULTIPLY_ADD(A_OF(line, term), B_OF(line, term), total);
 #pragma unroll
-    for (int t = 0; t < DEPTH / 4; ++t) total += (partial[t] + partial[t + DEPTH / 4]) + (partial[t + DEPTH / 2] + partial[t + DEPTH / 4 * 3]);
-    sums[line] = total;
+    for (int s = 0; s < STREAMS; ++s) {
+      const Quarter four = (partial[s].lo.lo + partial[s].hi.lo) + (partial[s].lo.hi + partial[s].hi.hi);
+      Sum total = (four.x + four.z) + (four.y + four.w);
+      for (index t = term; t < end_term; ++t) total = MULTIPLY_ADD(A_OF(LINE_OF(s), t), B_OF(LINE_OF(s), t), total);
+      sums[LINE_OF(s)] = total;
+    }
   }
   for (int line = 0; line < lines; ++line) {
     const Place place = JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)));
@@ -110,6 +124,11 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 #undef A_OF
 #undef B_OWN
 #undef B_OF
+#undef LINE_OF
+#undef A_VECTOR
+#undef A_RUN
+#undef B_VECTOR
+#undef B_RUN
 #undef store
 #undef store_vector
 #undef load_a

@@ -112,7 +112,7 @@ TEST_CASE("random products agree with loops in the CPU family") {
 TEST_CASE("random products agree with loops in the CPU's kernels for vectors") {
   for (uint32_t seed = 20; const char* tile : {"dots_16x1x32", "sweep_1x2048x1"}) {
     const Choice choice("shapes=cpu", tile);
-    check_random({seed++, 96}, {f32, i32}, {});
+    check_random({seed++, 96}, {f32, i32, bf16, widest_float()}, {});
   }
 }
 
