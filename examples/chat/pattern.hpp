@@ -15,7 +15,8 @@ namespace chat {
 
 class Pattern {
  public:
-  explicit Pattern(std::string_view source) {
+  explicit Pattern(std::string_view written) {
+    const std::string source = with_unicode_spaces(written);
     int error = 0;
     size_t where = 0;
     code_.reset(pcre2_compile(units(source), source.size(), PCRE2_UTF | PCRE2_UCP, &error, &where, nullptr),
@@ -55,6 +56,17 @@ class Pattern {
   }
 
  private:
+  /// PCRE2's own \s also takes U+180E, which a tokenizer's does not.
+  static std::string with_unicode_spaces(std::string_view written) {
+    std::string source;
+    for (size_t at = 0; at < written.size();) {
+      const std::string_view unit = written.substr(at, written[at] == '\\' ? 2 : 1);
+      source += unit == R"(\s)" ? R"(\p{White_Space})" : unit == R"(\S)" ? R"(\P{White_Space})" : unit;
+      at += unit.size();
+    }
+    return source;
+  }
+
   static PCRE2_SPTR units(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
   [[noreturn]] static void fail(const std::string& what, int error) {

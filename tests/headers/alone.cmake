@@ -1,6 +1,6 @@
 # The target headers_alone compiles each header of the project as the first and only include of a file.
 # scripts/alone.py checks the same files in less time, and takes their flags from here.
-# It needs all that any header does: MPI, zlib, CLI11 and the optional parts' dependencies too.
+# It needs all that any header does: MPI, zlib, PCRE2, CLI11 and the optional parts' dependencies too.
 
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/*.hpp)
 foreach(folder IN LISTS library_folders ITEMS bench examples tests tools)
