@@ -2,7 +2,7 @@
 # Its cases tagged [large] become a second test with that label.
 # A case tagged [threads] gives the program the label that ThreadSanitizer runs.
 # Cases tagged [oclgrind] run on that simulator too.
-# Cases tagged [tensor_cores] or [ptxas] need those, and so are a test of their own, which CTest can show as skipped.
+# Cases tagged [tensor_cores], [ptxas] or [weights] need those, and so are a test of their own, which can be skipped.
 # A program with a line that starts "// Needs no device" runs with every OpenCL driver hidden.
 # A program that includes an optional part links it, and is skipped where that is missing.
 # A file FOLDER/NAME_test.cmake may add to the target and the test, both `${name}`.
@@ -91,8 +91,8 @@ foreach(file IN LISTS test_files)
     continue()
   endif()
   target_link_libraries(${name} PRIVATE kiln_test_main)
-  kiln_add_test(${name} COMMAND ${name} "~[large]~[tensor_cores]~[ptxas]")
-  foreach(need tensor_cores ptxas)
+  kiln_add_test(${name} COMMAND ${name} "~[large]~[tensor_cores]~[ptxas]~[weights]")
+  foreach(need tensor_cores ptxas weights)
     file(STRINGS ${file} needed REGEX "\\[${need}\\]")
     if(needed)
       kiln_add_test(${name}_${need} LABELS unsanitized COMMAND ${name} "[${need}]~[large]")

@@ -9,6 +9,8 @@ namespace {
 
 using namespace chat;
 
+const std::map<std::string, DType> dtypes{{"f32", f32}, {"bf16", bf16}, {"f16", f16}};
+
 struct Options {
   std::string folder;
   std::optional<std::string> prompt, system;
@@ -26,11 +28,7 @@ class Writer {
       : options_(options),
         tokenizer_(tokenizer),
         ends_(std::move(ends)),
-        model_(load_llama(options.folder,
-                          options.dtype == "f32"   ? f32
-                          : options.dtype == "f16" ? f16
-                                                   : bf16,
-                          options.context)) {}
+        model_(load_llama(options.folder, dtypes.at(options.dtype), options.context)) {}
 
   void add(const Tokens& tokens) { unread_ += tokens; }
 
@@ -45,19 +43,19 @@ class Writer {
     const example::Stopwatch clock;
     std::vector<double> times;  // at which each token was known
     bool ended = false;
-    while (!ended && std::ssize(times) < std::min(options_.length, room)) {
+    while (std::ssize(times) < std::min(options_.length, room)) {
       const int token = next();
       times.push_back(clock.seconds());
       ended = std::ranges::count(ends_, token) > 0;
-      if (!ended) show(token), unread_.push_back(token);
+      if (ended) break;
+      show(token);
+      unread_.push_back(token);
     }
     fmt::print("\n");
     fmt::print(stderr, "[read {} tokens in {:.2f} s; wrote {}", prompt, times[0], times.size());
     if (times.size() > 1) fmt::print(stderr, " at {:.1f} tokens/s", (times.size() - 1) / (times.back() - times[0]));
-    fmt::print(stderr, "{}]\n",
-               ended                    ? ""
-               : room < options_.length ? "; stopped by --context"
-                                        : "; stopped by --length");
+    if (!ended) fmt::print(stderr, "; stopped by --{}", room < options_.length ? "context" : "length");
+    fmt::print(stderr, "]\n");
   }
 
  private:
@@ -131,6 +129,6 @@ int main(int argc, char** argv) {
   app.add_option("--top-k", options.sampling.top_k, "Draws from so many of the likeliest tokens")->default_str("50");
   app.add_option("--top-p", options.sampling.top_p, "And of those from the fewest with this share of the probability");
   app.add_option("--seed", options.seed);
-  app.add_option("--dtype", options.dtype, "Of the weights")->check(CLI::IsMember({"f32", "bf16", "f16"}));
+  app.add_option("--dtype", options.dtype, "Of the weights")->check(CLI::IsMember(dtypes));
   return example::run(app, argc, argv, [&] { talk(options); });
 }

@@ -18,8 +18,8 @@ inline std::map<std::string, std::string> renamed(const ArrayTypes& saved, const
   std::map<std::string, std::string> origins;
   for (const auto& [key, type] : saved) {
     if (!key.starts_with(options.prefix)) continue;
-    std::string name = key.substr(options.prefix.size());
-    if (options.rename && (name = options.rename(name)).empty()) continue;
+    const std::string rest = key.substr(options.prefix.size()), name = options.rename ? options.rename(rest) : rest;
+    if (options.rename && name.empty()) continue;
     if (const auto [other, is_new] = origins.emplace(name, key); !is_new)
       throw Error(fmt::format("the renaming makes {:?} of both {:?} and {:?}", name, other->second, key));
   }

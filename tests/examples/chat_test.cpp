@@ -129,7 +129,7 @@ TEST_CASE("chat says what it cannot use") {
   CHECK(contains(model.refusal(), "tokenizer.json\": No such file"));
 }
 
-TEST_CASE("SmolLM2 has the tokens and the greedy continuation that it has in transformers", "[.smollm2]") {
+TEST_CASE("SmolLM2 has the tokens and the greedy continuation that it has in transformers", "[weights]") {
   if (!std::filesystem::exists(SMOLLM2)) return skip("scripts/test could not fetch the model into " SMOLLM2);
   check_tokens(SMOLLM2, recorded("smollm2"));
 
