@@ -3,6 +3,10 @@
 find_package(CLI11 REQUIRED)
 find_package(ZLIB)
 find_package(PNG)
+find_package(PkgConfig)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(PCRE2 IMPORTED_TARGET GLOBAL libpcre2-8>=10.40)
+endif()
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX)
 
@@ -22,6 +26,10 @@ if(PNG_FOUND)
   if(TARGET kiln::fft)
     add_example(turbulence turbulence.cpp PNG::PNG kiln::fft)
   endif()
+endif()
+
+if(PCRE2_FOUND)
+  add_example(chat chat/main.cpp PkgConfig::PCRE2 nlohmann_json::nlohmann_json)
 endif()
 
 if(ZLIB_FOUND)

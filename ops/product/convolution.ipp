@@ -77,6 +77,11 @@ class Call {
     return rank_ == 1 ? "long" : side < 0 ? "deep" : side == 0 ? "high" : "wide";
   }
 
+  Call unrounded() && {
+    spec.unrounded = is_half(promote(op_, given_input_.dtype(), given_weights_.dtype()));
+    return *this;
+  }
+
   /// How many places the window has along an axis.
   int64_t places(int side, int64_t stride, int64_t padding, int64_t dilation) const {
     const int64_t window = span(filters[side - 2], dilation), padded = images[side - 2] + 2 * padding;
@@ -155,21 +160,44 @@ inline Array planes_as_channels(const Array& volumes, const Depth& depth) {
   return place(images, padding == 0 ? Array() : scalar(0, volumes.dtype(), images, &volumes), pieces, layouts);
 }
 
+inline Array convolved_back(Call call, Size2 output_padding) {
+  const ProductSpec& spec = call.spec;
+  if (call.images[1] != call.filters[0]) {
+    call.refuse("the input has {} channels, but the weights take {}.", call.images[1], call.filters[0]);
+  }
+  const std::array<int32_t, 2> added = call.steps("output padding", output_padding, 0);
+  if (call.filters[1] > max_elements / spec.groups) call.refuse("the result would be too large.");
+  Shape shape{call.images[0], call.filters[1] * spec.groups};
+  for (const int side : {0, 1}) {
+    if (added[side] >= std::max(spec.stride[side], spec.dilation[side])) {
+      call.refuse("the output padding, {}, must be less than the stride or the dilation.", added[side]);
+    }
+    const int64_t size = call.span(call.images[2 + side], spec.stride[side]) - 1 +
+                         call.span(call.filters[2 + side], spec.dilation[side]) + added[side] -
+                         2 * int64_t{spec.padding[side]};
+    if (size < 1) call.refuse("the result would be {} {}.", size, call.extent(side));
+    shape.push_back(size);
+  }
+  return call.result(ProductSpec::Form::input_grad, shape);
+}
+
+inline Call call_of(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
+  return {"conv1d", ncl, oil, 1, {{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups}};
+}
+
+inline Call call_of(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options) {
+  return {"conv_transpose2d", nchw, iohw, 2, {options.stride, options.padding, options.dilation, options.groups}};
+}
+
 }  // namespace detail::convolving
 
 KILN_INLINE Array conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
   return detail::convolving::convolved({"conv2d", nchw, oihw, 2, options});
 }
 
-KILN_INLINE Array detail::unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
-  convolving::Call call("conv2d", nchw, oihw, 2, options);
-  call.spec.unrounded = is_half(promote("conv2d", nchw.dtype(), oihw.dtype()));
-  return convolving::convolved(call);
-}
-
 KILN_INLINE Array conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
-  const Conv2dOptions wide{{1, options.stride}, {0, options.padding}, {1, options.dilation}, options.groups};
-  return detail::convolving::convolved({"conv1d", ncl, oil, 1, wide});
+  using namespace detail::convolving;
+  return convolved(call_of(ncl, oil, options));
 }
 
 KILN_INLINE Array conv3d(const Array& ncdhw, const Array& oidhw, const Conv3dOptions& options) {
@@ -191,26 +219,21 @@ KILN_INLINE Array conv3d(const Array& ncdhw, const Array& oidhw, const Conv3dOpt
 }
 
 KILN_INLINE Array conv_transpose2d(const Array& nchw, const Array& iohw, const ConvTranspose2dOptions& options) {
-  detail::convolving::Call call("conv_transpose2d", nchw, iohw, 2,
-                                {options.stride, options.padding, options.dilation, options.groups});
-  const detail::ProductSpec& spec = call.spec;
-  if (call.images[1] != call.filters[0]) {
-    call.refuse("the input has {} channels, but the weights take {}.", call.images[1], call.filters[0]);
-  }
-  const std::array<int32_t, 2> added = call.steps("output padding", options.output_padding, 0);
-  if (call.filters[1] > detail::max_elements / spec.groups) call.refuse("the result would be too large.");
-  Shape shape{call.images[0], call.filters[1] * spec.groups};
-  for (const int side : {0, 1}) {
-    if (added[side] >= std::max(spec.stride[side], spec.dilation[side])) {
-      call.refuse("the output padding, {}, must be less than the stride or the dilation.", added[side]);
-    }
-    const int64_t size = call.span(call.images[2 + side], spec.stride[side]) - 1 +
-                         call.span(call.filters[2 + side], spec.dilation[side]) + added[side] -
-                         2 * int64_t{spec.padding[side]};
-    if (size < 1) call.refuse("the result would be {} {}.", size, call.extent(side));
-    shape.push_back(size);
-  }
-  return call.result(detail::ProductSpec::Form::input_grad, shape);
+  using namespace detail::convolving;
+  return convolved_back(call_of(nchw, iohw, options), options.output_padding);
+}
+
+KILN_INLINE Array detail::unrounded_conv2d(const Array& nchw, const Array& oihw, const Conv2dOptions& options) {
+  return convolving::convolved(convolving::Call("conv2d", nchw, oihw, 2, options).unrounded());
+}
+
+KILN_INLINE Array detail::unrounded_conv1d(const Array& ncl, const Array& oil, const Conv1dOptions& options) {
+  return convolving::convolved(convolving::call_of(ncl, oil, options).unrounded());
+}
+
+KILN_INLINE Array detail::unrounded_conv_transpose2d(const Array& nchw, const Array& iohw,
+                                                     const ConvTranspose2dOptions& options) {
+  return convolving::convolved_back(convolving::call_of(nchw, iohw, options).unrounded(), options.output_padding);
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 // Chains against the unfused program in f64. Their error may be twice that of the unfused program in their own dtype.
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <kiln/kiln.hpp>
 #include <random>
@@ -134,16 +135,15 @@ TEST_CASE("causal attention and its gradients are four chains") {
 
 TEST_CASE("seeded random chains") {
   const DeviceScope device(one_unit());
-  const char* const asked = std::getenv("KILN_TEST_CHAINS");
-  const unsigned count = asked != nullptr ? std::stoi(asked) : 3;
-  unsigned chained = 0;
-  for (unsigned seed = 1; seed <= count; ++seed) {
+  unsigned first = 1, last = 3, chained = 0;
+  if (const char* const asked = std::getenv("KILN_TEST_SEEDS")) REQUIRE(std::sscanf(asked, "%u-%u", &first, &last) == 2);
+  for (unsigned seed = first; seed <= last; ++seed) {
     const RandomChain chain(seed);
     INFO(chain.name);
     const ChainProgram program = std::cref(chain);
     chained += check_against_f64(chain.gradients ? with_gradients(program) : program, chain.inputs) > 0 ? 1 : 0;
   }
-  CHECK(2 * chained >= count);
+  CHECK(2 * chained > last - first);
 }
 
 TEST_CASE("a wholly masked row is NaN, as it is unfused, and a masked key's NaN reaches no row that skips its tile") {
@@ -165,6 +165,26 @@ TEST_CASE("scores that keep growing, and masks of the lowest number, stay in ran
     return Arrays{matmul(softmax(where(lag_of(s) < 100, s, std::numeric_limits<float>::lowest())), x[2])};
   };
   CHECK(check_against_f64(program, heads(f32)) == 1);
+}
+
+TEST_CASE("a slope that is infinite where nothing depends on it spoils no gradient") {
+  const DeviceScope device(one_unit());
+  const auto program = [](const Arrays& x) {
+    const Array s = scores_of(x[0], x[1]);
+    return Arrays{matmul(where(s > 0, sqrt(maximum(s, 0)), 0) * 0.125, x[2])};
+  };
+  Arrays x = heads(current_device().is_gpu() ? bf16 : f32, 16, 730, 730);
+  for (Array& operand : x) operand = round(operand);  // so that no score is small, or has another sign in f64
+  eval(x);
+  CHECK(check_against_f64(with_gradients(program), x) == 3);
+}
+
+TEST_CASE("huge scores have the gradients that they have unfused", "[tensor_cores]") {
+  const DeviceScope device(one_unit());
+  if (detail::current_context().target().ptx < 80) return skip("it needs tensor cores");
+  Arrays x = heads(bf16, 64, 900, 1100);
+  x[0] = x[0] * 1e9;
+  CHECK(check_against_f64(with_gradients(attention), x) == 4);
 }
 
 TEST_CASE("the nearest point is found with no table of distances, and its distance is the one in that table") {
