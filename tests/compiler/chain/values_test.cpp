@@ -1,8 +1,6 @@
 // Chains against the unfused program in f64. Their error may be twice that of the unfused program in their own dtype.
 #include <fmt/format.h>
 
-#include <cstdio>
-#include <cstdlib>
 #include <kiln/kiln.hpp>
 #include <random>
 
@@ -10,6 +8,7 @@
 #include "../../support/chains.hpp"
 #include "../../support/devices.hpp"
 #include "../../support/forms.hpp"
+#include "../random/census.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
@@ -135,15 +134,15 @@ TEST_CASE("causal attention and its gradients are four chains") {
 
 TEST_CASE("seeded random chains") {
   const DeviceScope device(one_unit());
-  unsigned first = 1, last = 3, chained = 0;
-  if (const char* const asked = std::getenv("KILN_TEST_SEEDS")) REQUIRE(std::sscanf(asked, "%u-%u", &first, &last) == 2);
-  for (unsigned seed = first; seed <= last; ++seed) {
+  const auto [first, end] = chosen_seeds().value_or(std::pair(1U, 4U));
+  unsigned chained = 0;
+  for (unsigned seed = first; seed < end; ++seed) {
     const RandomChain chain(seed);
     INFO(chain.name);
     const ChainProgram program = std::cref(chain);
     chained += check_against_f64(chain.gradients ? with_gradients(program) : program, chain.inputs) > 0 ? 1 : 0;
   }
-  CHECK(2 * chained > last - first);
+  CHECK(2 * chained >= end - first);
 }
 
 TEST_CASE("a wholly masked row is NaN, as it is unfused, and a masked key's NaN reaches no row that skips its tile") {
