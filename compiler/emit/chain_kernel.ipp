@@ -211,8 +211,9 @@ class ChainWriter {
     }
     for (size_t n = 0; n < sinks.size(); ++n) {
       const Chain::Sink& sink = chain_.sinks[sinks[n]];
-      const std::string term = scope.value(terms[n]), kept = whole ? term : fmt::format("kept{}", sinks[n]);
-      if (!whole) out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), kept, term, identity_of(sink));
+      const bool vanishes = whole || (sink.rescaled && section_.code[terms[n]].op == Op::exp);  // of -inf
+      const std::string term = scope.value(terms[n]), kept = vanishes ? term : fmt::format("kept{}", sinks[n]);
+      if (!vanishes) out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), kept, term, identity_of(sink));
       take(sinks[n], kept);
       if (maximum) out_.write("exponent[c][r] = {};", whole ? scope.value(chain_.shortcut.kept) : kept);
     }
