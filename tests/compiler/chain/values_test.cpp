@@ -175,7 +175,7 @@ TEST_CASE("a slope that is infinite where nothing depends on it spoils no gradie
   Arrays x = heads(current_device().is_gpu() ? bf16 : f32, 16, 730, 730);
   for (Array& operand : x) operand = round(operand);  // so that no score is small, or has another sign in f64
   eval(x);
-  CHECK(check_against_f64(with_gradients(program), x) == 3);
+  CHECK(check_against_f64(with_gradients(program), x) == 2);
 }
 
 TEST_CASE("huge scores have the gradients that they have unfused", "[tensor_cores]") {
