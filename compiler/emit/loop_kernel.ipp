@@ -52,7 +52,9 @@ class LoopWriter {
  private:
   Launch& launch() { return out_.draft.launch; }
   std::string counter() const { return loop_.length > INT_MAX ? "long" : "int"; }
-  std::string number(std::string_view stem, Size value) { return out_.parameter("long", stem, {.value = value}); }
+  std::string number(std::string_view stem, Size value) {
+    return schedule_.terse ? fmt::format("{}L", value) : out_.parameter("long", stem, {.value = value});
+  }
   std::string type_of(int value) { return out_.stored_type(graph_[value].dtype); }
   int64_t row_size(int value) const { return graph_[value].size / schedule_.rows; }
   int64_t padded_size(int value) const {
@@ -65,8 +67,10 @@ class LoopWriter {
     if (shared_) out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
   }
 
-  void copy(int from, int to) {
-    const Reading source = through_views(graph_, from, Layout::identity(graph_[to].size));
+  void copy(int from, int to) { copy(from, Access{to, Layout::identity(graph_[to].size)}); }
+
+  void copy(int from, const Access& to) {
+    const Reading source = through_views(graph_, from, Layout::identity(to.layout.size()));
     write_phase(out_, schedule_, copy_section(graph_, source, to), busy_);
   }
 
@@ -91,11 +95,13 @@ class LoopWriter {
     const std::string type = fmt::format("global const {}*", type_of(source.inside));
     std::string pointer =
         out_.parameter(type + " restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = outside});
-    PlanArgument start{.value = source.start};
-    if (value.floating())
-      start = {.kind = PlanArgument::Kind::offset, .index = static_cast<int>(value.number), .value = source.start};
-    if (value.floating() || source.start != 0)
+    if (value.floating()) {
+      const PlanArgument start{
+          .kind = PlanArgument::Kind::offset, .index = static_cast<int>(value.number), .value = source.start};
       out_.write("{} += {};", pointer, out_.parameter("long", "offset", start));
+    } else if (source.start != 0) {
+      out_.write("{} += {};", pointer, number("offset", source.start));
+    }
     if (source.stride != 0) moving_[source.inside] = {type, pointer, number("stride", source.stride)};
     out_.set_storage(source.inside, {pointer});
     launch().reads.push_back(outside);
@@ -222,7 +228,7 @@ class LoopWriter {
       const auto [first, now, next] = body_.carries[k];
       if (shared_) put_on_chip(now, half_of(now, fmt::format("last{}", k), fmt::format("({} & 1)", length_)));
       out_.set_storage(next, {last_carries_[k]});
-      copy(now, next);
+      copy(now, Access{next, body_.orders[k]});
     }
   }
 

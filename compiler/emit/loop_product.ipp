@@ -44,6 +44,18 @@ class ProductWriter {
     out_.close();
   }
 
+  /// A work-item on its own takes vectors along the weights' rows, so it copies those that lie another way.
+  void hold_alone() {
+    if (!lies_across()) return;
+    out_.write("private {} held{}[{}];", out_.type(sum_dtype_), phase_.hero, depth_ * columns_);
+    out_.open("for (int column = 0; column < {}; ++column)", columns_);
+    out_.open("for (int k = 0; k < {}; ++k)", depth_);
+    const std::string value = weights("k", "column", 1);
+    out_.write("held{}[k * {} + column] = {};", phase_.hero, columns_, value);
+    out_.close();
+    out_.close();
+  }
+
   void write_shared() {
     const int64_t items = tile_.across() * tile_.parts;
     if (items <= team_) {
@@ -79,7 +91,12 @@ class ProductWriter {
     out_.write("{} {};", type, listed(rows * vectors, [&](int k) { return fmt::format("sum{} = ({})0", k, type); }));
     out_.open("for (int k = 0; k < {}; ++k)", depth_);
     std::vector<std::string> loaded(vectors);
-    for (int v = 0; v < vectors; ++v) loaded[v] = named(width, weights("k", out_.position("column", column(v)), width));
+    for (int v = 0; v < vectors; ++v) {
+      const std::string at = out_.position("column", column(v));
+      loaded[v] =
+          named(width, lies_across() ? fmt::format("vload{}(0, held{} + k * {} + {})", width, phase_.hero, columns_, at)
+                                     : weights("k", at, width));
+    }
     for (int r = 0; r < rows; ++r) {
       const std::string factor = named(1, operand(0, {{row_, {std::to_string(r), rows}, {"k", depth_}}}));
       for (int v = 0; v < vectors; ++v) multiply_add(fmt::format("sum{}", r * vectors + v), factor, loaded[v], width);
@@ -96,6 +113,8 @@ class ProductWriter {
   }
 
  private:
+  bool lies_across() const { return columns_ > 1 && phase_.reads[1].layout.innermost().stride != 1; }
+
   void locate(std::string_view item) {
     out_.write("const int part = {0} / {1}, first = part * {2}, column = {0} % {1} * {3};", item, tile_.across(),
                tile_.terms, tile_.width);
@@ -166,7 +185,8 @@ class ProductWriter {
 }  // namespace loop_products
 
 KILN_INLINE void hold_weights(Writer& out, const Schedule& schedule, const Section& phase) {
-  if (schedule.team > 1) loop_products::ProductWriter(out, schedule, phase).hold();
+  loop_products::ProductWriter writer(out, schedule, phase);
+  return schedule.team > 1 ? writer.hold() : writer.hold_alone();
 }
 
 KILN_INLINE void write_loop_product(Writer& out, const Schedule& schedule, const Section& phase) {

@@ -8,6 +8,7 @@
 
 #include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
+#include "recast.hpp"
 #include "tiling.hpp"
 
 namespace kiln::detail {
@@ -26,19 +27,23 @@ struct LoopBody {
   Graph graph;  // each output is a `place` that nothing reads: the next carries, then what is stacked
   std::vector<Source> sources;
   std::vector<Carry> carries;
-  std::vector<int> results;  // of each output, its number among the scan's
+  std::vector<Layout> orders;  // of each output, where its elements go in its result
+  std::vector<int> results;    // of each output, its number among the scan's
 };
 
 /// Which values of the body the results in `used` need, over any number of steps.
 KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<int>& used);
+
+/// A copy of `value` that nothing fuses across, since a place is always stored.
+KILN_INLINE Value fence(const Graph& graph, int value);
 
 struct ClosedBody {
   LoopBody body;
   std::vector<int> inputs;  // by source: a value of the outer graph, whose number later passes may change
 };
 
-/// `scan` is a value of `outer`. Each live product must multiply by a captured matrix, and has a tile, in order.
-KILN_INLINE ClosedBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+/// The scan is a value of `outer`. Each live product must multiply by a captured matrix, and has a tile, in order.
+KILN_INLINE ClosedBody close_body(const Graph& outer, const Recast& form, const std::vector<int>& used,
                                   std::span<const LoopTile> tiles);
 
 }  // namespace kiln::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "../base/convert.hpp"
 #include "../fuse/builder.hpp"
 #include "../fuse/operand.hpp"
 #include "body.hpp"
@@ -10,12 +11,17 @@ namespace kiln::detail {
 
 namespace body_closing {
 
+// So much of the weights is read as it lies, and put in order on chip. More is worth a launch that copies it.
+inline constexpr int64_t most_turned_bytes = 64 << 10;
+
 class Closer {
  public:
-  Closer(const Graph& outer, const Value& scan, const std::vector<int>& used)
+  Closer(const Graph& outer, const Recast& form, const std::vector<int>& used)
       : outer_(outer),
-        scan_(scan),
-        loop_(scan.loop()),
+        scan_(form.scan),
+        loop_(scan_.loop()),
+        orders_(form.orders),
+        room_to_turn_(orders_.empty() ? 0 : most_turned_bytes),
         used_(used),
         live_(live_values(loop_, used)),
         renamed_(live_.size(), -1) {}
@@ -67,14 +73,19 @@ class Closer {
       return built_.view(built_.add(value), captured ? layout : Layout::identity(size));
     }
     // Weights are worth a copy that lays their rows along memory, and a small slice of a map is worth computing alone.
-    const auto lies_in_rows = [&lying = layout](const Sizes& matrix) {
+    const auto is_readable = [&, &lying = layout, dtype = value.dtype](const Sizes& matrix) {
+      if (!strides_along(lying, matrix)) return false;
       const Layout::Axis last = lying.innermost();
-      return last.stride == 1 && last.size % matrix[1] == 0 && strides_along(lying, matrix);
+      if (last.stride == 1 && last.size % matrix[1] == 0) return true;
+      const int64_t bytes = size * size_of(register_dtype(dtype));
+      if (bytes > room_to_turn_) return false;
+      room_to_turn_ -= bytes;
+      return true;
     };
     const auto parts = cut(layout, size);
     const bool in_place = parts && parts->outer.axes().size() <= 1 &&
                           (value.kind != Kind::map || 2 * layout.size() >= value.size) &&
-                          std::ranges::all_of(weights, lies_in_rows);
+                          std::ranges::all_of(weights, is_readable);
     return in_place ? add_source(base, *parts) : add_source(input, cut(whole, size).value());
   }
 
@@ -108,19 +119,20 @@ class Closer {
     return built_.add({{.kind = Kind::map, .op = Op::cast, .dtype = dtype, .size = size}, {terms.back()}});
   }
 
+  /// A carry keeps the body's order until the loop ends.
   int output(int k) {
-    const Value& value = loop_.body[loop_.body.outputs[k]];
-    const Operation place{.kind = Kind::place,
-                          .dtype = value.dtype,
-                          .size = value.size,
-                          .detail = Placement{false, {Layout::identity(value.size)}}};
+    Value place = fence(built_.graph, renamed_[loop_.body.outputs[k]]);
+    body_.orders.push_back(orders_.empty() ? Layout::identity(place.size) : orders_[k]);
+    if (k >= loop_.carries) std::get<Placement>(place.detail).pieces = {body_.orders.back()};
     body_.results.push_back(k);
-    return built_.graph.outputs.emplace_back(built_.add_distinct({place, {renamed_[loop_.body.outputs[k]]}}));
+    return built_.graph.outputs.emplace_back(built_.add_distinct(std::move(place)));
   }
 
   const Graph& outer_;
   const Value& scan_;
   const Loop& loop_;
+  const std::vector<Layout>& orders_;
+  int64_t room_to_turn_;  // bytes
   const std::vector<int>& used_;
   std::vector<bool> live_;
   std::vector<int> renamed_;
@@ -147,9 +159,15 @@ KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<in
   return live;
 }
 
-KILN_INLINE ClosedBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+KILN_INLINE Value fence(const Graph& graph, int value) {
+  const Size size = graph[value].size;
+  const Placement whole{false, {Layout::identity(size)}};
+  return {{.kind = Kind::place, .dtype = graph[value].dtype, .size = size, .detail = whole}, {value}};
+}
+
+KILN_INLINE ClosedBody close_body(const Graph& outer, const Recast& form, const std::vector<int>& used,
                                   std::span<const LoopTile> tiles) {
-  return body_closing::Closer(outer, scan, used).run(tiles);
+  return body_closing::Closer(outer, form, used).run(tiles);
 }
 
 }  // namespace kiln::detail

@@ -3,6 +3,7 @@
 // The body goes through the ordinary fuser, whose sections become the phases of a step. If all that they pass to each
 // other, and to the next step, stays within one of many rows, then each row can run the whole loop by itself, on chip:
 // in a work-item if it is small, and otherwise in a work-group, with a barrier where there would have been a launch.
+// A body that gets no kernel as it was written is recast, and tried again.
 #pragma once
 
 #include <map>
@@ -10,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "../fuse/builder.hpp"
 #include "../fuse/section.hpp"
 #include "body.hpp"
 #include "tiling.hpp"
@@ -24,6 +26,7 @@ struct Schedule {
   std::vector<int> temporaries;   // the values that phases pass to each other
   std::vector<int> prefetched;    // the sources that are copied on chip a step ahead
   std::map<int, LoopTile> tiles;  // by product
+  bool terse = false;             // arguments are scarce, so strides and offsets are written as numbers
   std::string summary;            // for people
 };
 
@@ -33,8 +36,8 @@ struct Scheduling {
   std::vector<int> inputs{};  // of the scan that has it
 };
 
-/// `scan` is a value of `outer`, of which the results in `used` are needed.
-KILN_INLINE Scheduling schedule_loop(const Graph& outer, const Value& scan, const std::vector<int>& used,
+/// `scan` is a value of `outer`, of which the results in `used` are needed. `outer` may gain views.
+KILN_INLINE Scheduling schedule_loop(Builder& outer, const Value& scan, const std::vector<int>& used,
                                      const Target& target);
 
 }  // namespace kiln::detail

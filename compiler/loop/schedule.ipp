@@ -4,12 +4,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <set>
 
 #include "../base/hardware.hpp"
 #include "../fuse/form_groups.hpp"
 #include "../fuse/form_sections.hpp"
 #include "../fuse/hoist.hpp"
+#include "batch.hpp"
+#include "recast.hpp"
 #include "rows.hpp"
 #include "schedule.hpp"
 
@@ -27,7 +30,7 @@ inline constexpr int recomputed_cost = 64;
 
 // These keep compiles short.
 inline constexpr int64_t max_values = 4096;
-inline constexpr size_t max_phases = 48;
+inline constexpr size_t max_phases = 256, max_stages = 48;
 
 // A row of no more elements than this lives in one GPU work-item's registers.
 inline constexpr int64_t small_row = 16;
@@ -39,13 +42,33 @@ inline constexpr int64_t gpu_row_bytes = 1024;
 inline constexpr int64_t cpu_row_bytes = 128 << 10;
 inline constexpr int64_t cpu_product_rows = 6;
 
+// The terms of a product that a compute unit adds in a cycle, where a long fold stands for it. Estimates.
+inline constexpr int64_t gpu_folded_terms = 8, cpu_folded_terms = 1;
+
+/// What no recasting mends.
+inline Refusal screen(const Loop& loop, const std::vector<bool>& live) {
+  if (loop.length == 1) return "it has one step";
+  const int64_t values = std::ranges::count(live, true);
+  if (values == 0 || values > max_values) return "its body is too long for one kernel";
+  for (int id = 0; id < loop.body.size(); ++id) {
+    const Value& value = loop.body[id];
+    if (!live[id]) continue;
+    if (value.has_results() ||
+        (value.kind == Kind::product && value.contraction().spec.form != ProductSpec::Form::matmul))
+      return "its body holds an operation with kernels of its own";
+    if (value.size == 0 || value.size > max_narrow_size) return "an array in its body is empty, or too large";
+  }
+  return {};
+}
+
 class Scheduler {
  public:
-  Scheduler(const Value& scan, const Target& target) : scan_(scan), loop_(scan.loop()), target_(target) {}
+  Scheduler(const Recast& form, const Target& target) : form_(form), loop_(form.scan.loop()), target_(target) {}
 
   Scheduling run(const Graph& outer, const std::vector<int>& used) && {
     Refusal refusal = inspect(live_values(loop_, used));
     if (refusal.empty()) refusal = form_phases(outer, used);
+    if (refusal.empty()) refusal = fit_arguments(outer);
     if (refusal.empty()) refusal = choose_rows();
     if (refusal.empty()) refusal = fill_chip();
     if (refusal.empty()) refusal = weigh();
@@ -58,22 +81,14 @@ class Scheduler {
   const Graph& graph() const { return plan_.body.graph; }
 
   Refusal inspect(const std::vector<bool>& live) {
-    if (loop_.length == 1) return "it has one step";
-    const int64_t values = std::ranges::count(live, true);
-    if (values == 0 || values > max_values) return "its body is too long for one kernel";
+    if (Refusal refusal = screen(loop_, live); !refusal.empty()) return refusal;
     for (int id = 0; id < loop_.body.size(); ++id) {
       const Value& value = loop_.body[id];
       if (!live[id]) continue;
-      if (value.has_results()) return "its body holds an operation with kernels of its own";
-      if (value.size == 0 || value.size > max_narrow_size) return "an array in its body is empty, or too large";
       if (value.kind == Kind::reduce && value.space().inner > 1) return "its body reduces along a leading axis";
       if (value.kind != Kind::product) continue;
       const Contraction& what = value.contraction();
-      const bool captured =
-          value.inputs[1] >= loop_.carries + loop_.sequences && loop_.body[value.inputs[1]].kind == Kind::parameter;
-      if (what.spec.form != ProductSpec::Form::matmul || what.a.size() != 2 || !captured) {
-        return "a product in its body is not of rows by a matrix from outside";
-      }
+      if (weights_of(loop_, value) != 1) return "a product in its body is not of rows by a matrix from outside";
       if (batch_ != 0 && batch_ != what.a[0]) return "the products in its body differ in their rows";
       batch_ = what.a[0];
       matrices_.push_back({what.b[0], what.b[1], value.dtype});
@@ -88,7 +103,7 @@ class Scheduler {
 
   Refusal form_phases(const Graph& outer, const std::vector<int>& used) {
     if (target_.gpu && batch_ > 0) plan_.team = team_for(matrices_, target_);
-    ClosedBody closed = close_body(outer, scan_, used, tiles(0));
+    ClosedBody closed = close_body(outer, form_, used, tiles(0));
     plan_.body = std::move(closed.body);
     inputs_ = std::move(closed.inputs);
     if (std::ranges::any_of(graph().values, [](const Value& value) { return value.size > max_narrow_size; }))
@@ -100,19 +115,63 @@ class Scheduler {
     plan_.phases = form_sections(graph(), groups);
     std::erase_if(plan_.phases, [](const Section& phase) { return phase.code.empty(); });
     add_base_copies();
-    if (plan_.phases.size() > max_phases) return "its body is too long for one kernel";
+    if (plan_.phases.size() > max_phases || stages() > max_stages) return "its body is too long for one kernel";
 
-    std::set<int> stored, scalars;
+    std::set<int> stored;
     for (const Section& phase : plan_.phases) {
       for (const Instruction& instruction : phase.code) {
         if (instruction.code == Code::store) stored.insert(instruction.access.value);
-        if (instruction.code == Code::scalar) scalars.insert(instruction.access.value);
       }
     }
     for (const int output : graph().outputs) stored.erase(output);
     plan_.temporaries.assign(stored.begin(), stored.end());
-    const size_t words = 3 * plan_.body.sources.size() + 2 * graph().outputs.size() + scalars.size() + 4;
-    return std::cmp_greater(8 * words, target_.argument_bytes) ? "it takes more arguments than a kernel can have" : "";
+    return {};
+  }
+
+  size_t stages() const {
+    std::set<int> stages;
+    for (const Section& phase : plan_.phases) stages.insert(phase.stage);
+    return stages.size();
+  }
+
+  /// Where they are too many, the kernel is written for its strides and offsets, and for which scalars are equal.
+  Refusal fit_arguments(const Graph& outer) {
+    const auto fit = [&] { return std::cmp_less_equal(8 * arguments(outer), target_.argument_bytes); };
+    if (fit()) return {};
+    plan_.terse = true;
+    std::map<std::pair<uint64_t, DType>, int> firsts;
+    const auto share = [&](int& value) {
+      if (graph()[value].kind != Kind::scalar) return;
+      value = firsts.try_emplace({graph()[value].twin, graph()[value].dtype}, value).first->second;
+    };
+    for (Section& phase : plan_.phases) {
+      for (Instruction& instruction : phase.code) {
+        if (instruction.code == Code::scalar) share(instruction.access.value);
+      }
+    }
+    for (LoopBody::Carry& carry : plan_.body.carries) share(carry.first);
+    return fit() ? "" : "it takes more arguments than a kernel can have";
+  }
+
+  size_t arguments(const Graph& outer) const {
+    const LoopBody& body = plan_.body;
+    std::set<int> scalars;
+    for (const Section& phase : plan_.phases) {
+      for (const Instruction& instruction : phase.code) {
+        if (instruction.code == Code::scalar) scalars.insert(instruction.access.value);
+      }
+    }
+    for (const LoopBody::Carry& carry : body.carries) {
+      if (graph()[carry.first].kind == Kind::scalar) scalars.insert(carry.first);
+    }
+    constexpr size_t own = 4;  // the length, the rows, and two for reports of bad indices
+    size_t count = own + scalars.size() + body.sources.size() + graph().outputs.size();
+    if (!plan_.terse) count += graph().outputs.size() - body.carries.size();
+    for (size_t k = 0; k < body.sources.size(); ++k) {
+      if (outer[inputs_[k]].floating() || (!plan_.terse && body.sources[k].start != 0)) ++count;
+      if (!plan_.terse && body.sources[k].stride != 0) ++count;
+    }
+    return count;
   }
 
   /// Pieces over a base are written into a copy of it, which is made in a stage of its own.
@@ -142,6 +201,13 @@ class Scheduler {
 
   int64_t row_bytes(int value) const { return ceil_div(graph()[value].bytes() / plan_.rows, 32) * 32; }
 
+  /// Of a work-item that has one of so many rows to itself.
+  bool fits_alone(int64_t rows) const {
+    int64_t bytes = 0;
+    for (const int value : on_chip()) bytes += graph()[value].bytes() / rows;
+    return bytes <= (target_.gpu ? gpu_row_bytes : cpu_row_bytes);
+  }
+
   int64_t widest_row(int64_t rows) const {
     return std::ranges::max(plan_.phases, {}, [](const Section& phase) { return phase.space.elements(); })
                .space.elements() /
@@ -161,12 +227,14 @@ class Scheduler {
       plan_.rows = counts.back();
       const auto widest = static_cast<uint64_t>(widest_row(plan_.rows));
       const auto largest = std::bit_floor(static_cast<uint64_t>(std::min(target_.max_group_size, 512)));
-      if (widest > small_row) plan_.team = static_cast<int>(std::min(std::bit_ceil(widest), largest));
+      if (widest > small_row || !fits_alone(plan_.rows))
+        plan_.team = static_cast<int>(std::min(std::bit_ceil(std::max<uint64_t>(widest, hardware::warp)), largest));
     } else {
       // A few whole vectors keep a core busy, and stay in its registers.
       const auto misfit = [&](int64_t rows) {
         const int64_t widest = widest_row(rows);
-        return std::pair(widest > 4096, widest % 16 == 0 ? std::abs(widest - 64) : 4096 + std::abs(widest - 256));
+        return std::pair(widest > 4096 || !fits_alone(rows),
+                         widest % 16 == 0 ? std::abs(widest - 64) : 4096 + std::abs(widest - 256));
       };
       plan_.rows = std::ranges::min(counts, {}, misfit);
     }
@@ -176,9 +244,10 @@ class Scheduler {
   /// Local memory goes to what the phases store, then to the sequences, then to weights.
   Refusal fill_chip() {
     const bool shared = plan_.team > 1;
-    int64_t room = shared ? target_.local_bytes - 8 * plan_.team - 256 : target_.gpu ? gpu_row_bytes : cpu_row_bytes;
+    int64_t room = target_.local_bytes - 8 * plan_.team - 256;
     for (const int value : on_chip()) room -= row_bytes(value);
-    if (room < 0) return "a row that is independent of the others does not fit on chip";
+    if (shared ? room < 0 : !fits_alone(plan_.rows))
+      return "a row that is independent of the others does not fit on chip";
     for (const LoopBody::Source& source : plan_.body.sources) {
       const int value = source.inside;
       const bool few = graph()[value].size <= 4 * plan_.rows * plan_.team && 2 * row_bytes(value) <= room;
@@ -205,15 +274,12 @@ class Scheduler {
     const int64_t lanes = hardware::lanes(target_.gpu), units = target_.compute_units;
     const int64_t launch = hardware::launch_cost(target_).cycles;
     int64_t operations = 0, weights = 0;
-    std::set<int> stages;
-    for (const Section& phase : plan_.phases) {
-      operations += phase.space.elements() * std::ssize(phase.code);
-      stages.insert(phase.stage);
-    }
+    for (const Section& phase : plan_.phases) operations += phase.space.elements() * std::ssize(phase.code);
     for (const Weights& matrix : matrices_) weights += matrix.depth * matrix.columns;
-    const int64_t launched = std::ssize(stages) * launch + (operations + batch_ * weights) / lanes / units;
+    const int64_t launched = static_cast<int64_t>(stages()) * launch + (operations + batch_ * weights) / lanes / units;
 
     int64_t row = operations / plan_.rows / lanes;
+    row += form_.folded / plan_.rows / (target_.gpu ? gpu_folded_terms : cpu_folded_terms);
     if (target_.gpu) {
       row += product_cycles(tiles_, plan_.team);
     } else {
@@ -222,8 +288,8 @@ class Scheduler {
       row += std::max(batch_ / plan_.rows * weights / lanes, weights / weights_a_cycle);
     }
     if (ceil_div(plan_.rows, units) * row <= launched) return {};
-    return batch_ > 0 ? "its products are large enough to fill the device by themselves"
-                      : "it has too few independent rows to fill the device";
+    return batch_ > 0 || form_.folded > 0 ? "its products are large enough to fill the device by themselves"
+                                          : "it has too few independent rows to fill the device";
   }
 
   void summarise() {
@@ -238,7 +304,7 @@ class Scheduler {
     }
   }
 
-  const Value& scan_;
+  const Recast& form_;
   const Loop& loop_;
   const Target& target_;
   int64_t batch_ = 0;  // the rows of the products, if there are any
@@ -250,9 +316,20 @@ class Scheduler {
 
 }  // namespace scheduling
 
-KILN_INLINE Scheduling schedule_loop(const Graph& outer, const Value& scan, const std::vector<int>& used,
+KILN_INLINE Scheduling schedule_loop(Builder& outer, const Value& scan, const std::vector<int>& used,
                                      const Target& target) {
-  return scheduling::Scheduler(scan, target).run(outer, used);
+  const Loop& loop = scan.loop();
+  const std::vector<bool> live = live_values(loop, used);
+  if (std::string refusal = scheduling::screen(loop, live); !refusal.empty()) return {nullptr, std::move(refusal)};
+  const auto attempt = [&](const Recast& form) { return scheduling::Scheduler(form, target).run(outer.graph, used); };
+  const auto has = [&](Kind kind) { return std::ranges::count(loop.body.values, kind, &Value::kind) > 0; };
+
+  Scheduling verdict = attempt({scan});
+  if (!verdict.schedule && (has(Kind::product) || has(Kind::reduce)))
+    verdict = attempt(recast(outer, scan, live, true));
+  if (verdict.schedule || !has(Kind::product)) return verdict;
+  const Scheduling folded = attempt(recast(outer, scan, live, false));
+  return folded.schedule ? folded : verdict;
 }
 
 }  // namespace kiln::detail

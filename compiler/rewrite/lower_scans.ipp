@@ -13,6 +13,10 @@ namespace kiln::detail {
 
 namespace scan_lowering {
 
+// Steps with so many carries are not fused with each other: kernels would end at ever new places within them, and each
+// would have to be compiled.
+inline constexpr int many_carries = 16;
+
 class Lowerer {
  public:
   Lowerer(Builder& built, const Target& target, bool fusion) : built_(built), target_(target), fusion_(fusion) {}
@@ -50,7 +54,7 @@ class Lowerer {
   std::vector<int> scan(const Value& value, const std::vector<int>& used) {
     const Loop& loop = value.loop();
     Scheduling verdict{nullptr, "fusion is off"};
-    if (fusion_) verdict = schedule_loop(built_.graph, value, used, target_);
+    if (fusion_) verdict = schedule_loop(built_, value, used, target_);
     if (!verdict.schedule) {
       built_.graph.notes.insert(
           fmt::format("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
@@ -83,7 +87,11 @@ class Lowerer {
         arguments[k] = built_.view(scan.inputs[k], slice(built_.graph[scan.inputs[k]].size));
       }
       const std::vector<int> renamed = inline_graph(loop.body, arguments, scan.made);
-      for (int k = 0; k < loop.carries; ++k) arguments[k] = renamed[loop.body.outputs[k]];
+      for (int k = 0; k < loop.carries; ++k) {
+        arguments[k] = renamed[loop.body.outputs[k]];
+        if (loop.carries >= many_carries && built_.graph[arguments[k]].kind == Kind::map)
+          arguments[k] = built_.add(fence(built_.graph, arguments[k]));
+      }
       for (size_t k = loop.carries; k < stacks.size(); ++k) {
         std::get<Placement>(stacks[k].detail).pieces.push_back(slice(stacks[k].size));
         stacks[k].inputs.push_back(renamed[loop.body.outputs[k]]);

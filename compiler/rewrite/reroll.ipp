@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "../loop/schedule.hpp"
@@ -20,6 +21,9 @@ using Role = Column::Role;
 
 // Each attempt goes over the whole graph.
 inline constexpr size_t max_attempts = 64;
+
+// A step may multiply by one matrix so many times, as a Runge-Kutta step does.
+inline constexpr size_t max_period = 4;
 
 /// Copies a graph with a scan in place of a pattern: first what the scan needs, then the scan, then the rest.
 class Roller {
@@ -48,7 +52,7 @@ class Roller {
     if (stacked_bytes(scan) > most_stacked) return false;
     std::vector<int> all(scan.loop().body.outputs.size());
     std::iota(all.begin(), all.end(), 0);
-    if (!schedule_loop(copy_.built.graph, scan, all, target).schedule) return false;
+    if (!schedule_loop(copy_.built, scan, all, target).schedule) return false;
     add_rest(scan);
     copy_.built.graph.notes.insert(fmt::format("{} steps of a plain loop are alike, and have become a scan.", length_));
     return true;
@@ -173,19 +177,36 @@ class Roller {
   std::vector<int> results_;          // by column
 };
 
-/// For each matrix that many products multiply by, those products. Earlier loops come first.
+/// For each matrix that many like products multiply by from one side, those products. Earlier loops come first.
 inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
-  std::map<int, std::vector<int>> products;
+  std::map<std::tuple<int, int, int64_t>, std::vector<int>> products;  // by side, matrix and size
   for (int id = 0; id < graph.size(); ++id) {
-    if (graph[id].kind == Kind::product) products[graph[id].inputs[1]].push_back(id);
+    if (graph[id].kind != Kind::product) continue;
+    for (const int side : {0, 1}) products[{side, graph[id].inputs[side], hint(graph[id].size)}].push_back(id);
   }
   std::vector<std::vector<int>> loops;
   for (auto& [weights, users] : products) {
     if (std::ssize(users) >= min_pattern_steps) loops.push_back(std::move(users));
   }
-  std::ranges::sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
+  std::ranges::stable_sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
   loops.resize(std::min(loops.size(), max_attempts));
   return loops;
+}
+
+/// The loop whose steps have the fewest of these products each. Steps that pass nothing on are one only if each has a
+/// single product, with the weights on the right: one input by many matrices is a layer with many heads.
+inline std::optional<Pattern> find_loop(const Graph& graph, const std::vector<int>& products) {
+  std::optional<Pattern> independent;
+  for (size_t period = 1; period <= max_period && products.size() / period >= min_pattern_steps; ++period) {
+    std::vector<int> steps;
+    for (size_t k = period - 1; k < products.size(); k += period) steps.push_back(products[k]);
+    std::optional<Pattern> pattern = find_pattern(graph, steps);
+    if (!pattern || pattern->columns[0].role != Role::computed) continue;
+    if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return pattern;
+    if (period == 1 && pattern->columns[pattern->columns[0].inputs[1]].role == Role::captured)
+      independent = std::move(pattern);
+  }
+  return independent;
 }
 
 }  // namespace rerolling
@@ -200,8 +221,8 @@ KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target
   std::vector<std::vector<int>> loops = rerolling::products_by_weights(current);
   for (std::vector<int>& steps : loops) {
     std::erase_if(steps, [&](int id) { return id < 0 || current[id].kind != Kind::product; });
-    const auto pattern = std::ssize(steps) >= min_pattern_steps ? find_pattern(current, steps) : std::nullopt;
-    if (!pattern || pattern->columns[0].role != Column::Role::computed) continue;
+    const std::optional<Pattern> pattern = rerolling::find_loop(current, steps);
+    if (!pattern) continue;
     Copy rolled(current);
     if (!rerolling::Roller(rolled, *pattern).roll(target, most_stacked)) continue;
     for (std::vector<int>& others : loops) {

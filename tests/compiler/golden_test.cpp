@@ -107,7 +107,7 @@ TEST_CASE("a scan with a work-group for each row reads as it did") {
 }
 
 TEST_CASE("a scan whose rows meet, which is a loop of launches, reads as it did") {
-  const OnPaper device(paper::gpu);
+  const OnPaper device({.local_bytes = 16 << 10});  // too little for one work-group to have all the rows
   const detail::Plan plan = plan_of_scan(
       {4, 64, 64}, [](const Array& h, const Array& x) { return x + max(h, 0, keepdims) * max(h, 1, keepdims); });
   REQUIRE(plan.notes.size() == 1);
