@@ -57,6 +57,7 @@
 #include "kernels/sort.ipp"
 #include "loop/batch.ipp"
 #include "loop/body.ipp"
+#include "loop/pack.ipp"
 #include "loop/recast.ipp"
 #include "loop/rows.ipp"
 #include "loop/schedule.ipp"

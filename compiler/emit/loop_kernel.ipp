@@ -93,9 +93,14 @@ class LoopWriter {
     const int outside = inputs_[graph_[source.inside].window().buffer];
     const Value& value = outer_[outside];
     const std::string type = fmt::format("global const {}*", type_of(source.inside));
-    std::string pointer =
-        out_.parameter(type + " restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = outside});
-    if (value.floating()) {
+    std::string& buffer = buffers_[outside];
+    const bool shares = schedule_.terse && !value.floating();
+    if (buffer.empty() || !shares)
+      buffer = out_.parameter(type + " restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = outside});
+    const std::string pointer = shares ? out_.fresh("source") : buffer;
+    if (shares) {
+      out_.write("{} const {} = {} + {};", type, pointer, buffer, number("offset", source.start));
+    } else if (value.floating()) {
       const PlanArgument start{
           .kind = PlanArgument::Kind::offset, .index = static_cast<int>(value.number), .value = source.start};
       out_.write("{} += {};", pointer, out_.parameter("long", "offset", start));
@@ -228,7 +233,7 @@ class LoopWriter {
       const auto [first, now, next] = body_.carries[k];
       if (shared_) put_on_chip(now, half_of(now, fmt::format("last{}", k), fmt::format("({} & 1)", length_)));
       out_.set_storage(next, {last_carries_[k]});
-      copy(now, Access{next, body_.orders[k]});
+      copy(now, Access{next, body_.results[k].where});
     }
   }
 
@@ -248,7 +253,8 @@ class LoopWriter {
   std::string_view space_;
   Writer out_;
   std::string length_;
-  std::map<int, Moving> moving_;  // by value
+  std::map<int, Moving> moving_;        // by value
+  std::map<int, std::string> buffers_;  // by outer value
   std::vector<std::string> last_carries_;
   int64_t busy_ = 0;
 };

@@ -23,19 +23,20 @@ struct LoopBody {
   struct Carry {
     int first, now, next;  // values: a scalar or a view of a source, a parameter, an output
   };
+  struct Result {
+    int number;    // among the scan's
+    int output;    // among the graph's; packed results share one
+    Layout where;  // from the body's elements to those of one step of that output
+  };
 
   Graph graph;  // each output is a `place` that nothing reads: the next carries, then what is stacked
   std::vector<Source> sources;
   std::vector<Carry> carries;
-  std::vector<Layout> orders;  // of each output, where its elements go in its result
-  std::vector<int> results;    // of each output, its number among the scan's
+  std::vector<Result> results;  // first those of the carries
 };
 
 /// Which values of the body the results in `used` need, over any number of steps.
 KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<int>& used);
-
-/// A copy of `value` that nothing fuses across, since a place is always stored.
-KILN_INLINE Value fence(const Graph& graph, int value);
 
 struct ClosedBody {
   LoopBody body;

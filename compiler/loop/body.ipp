@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 
 #include "../base/convert.hpp"
 #include "../fuse/builder.hpp"
@@ -22,6 +23,7 @@ class Closer {
         loop_(scan_.loop()),
         orders_(form.orders),
         room_to_turn_(orders_.empty() ? 0 : most_turned_bytes),
+        packed_(form.packed),
         used_(used),
         live_(live_values(loop_, used)),
         renamed_(live_.size(), -1) {}
@@ -37,10 +39,13 @@ class Closer {
                                                    : built_.add(std::move(value));
     }
     auto carry = body_.carries.begin();
+    std::map<int, std::vector<int>> stacks;  // results, by the output that they go in
     for (int k = 0; k < std::ssize(loop_.body.outputs); ++k) {
-      if (k < loop_.carries && live_[k]) (carry++)->next = output(k);
-      if (k >= loop_.carries && std::ranges::find(used_, k) != used_.end()) output(k);
+      if (k < loop_.carries && live_[k]) (carry++)->next = add_output({k});
+      if (k >= loop_.carries && std::ranges::find(used_, k) != used_.end())
+        stacks[packed_ ? static_cast<int>(loop_.body[loop_.body.outputs[k]].dtype) : k].push_back(k);
     }
+    for (const auto& [key, results] : stacks) add_output(results);
     body_.graph = std::move(built_.graph);
     return {std::move(body_), std::move(inputs_)};
   }
@@ -119,12 +124,19 @@ class Closer {
     return built_.add({{.kind = Kind::map, .op = Op::cast, .dtype = dtype, .size = size}, {terms.back()}});
   }
 
-  /// A carry keeps the body's order until the loop ends.
-  int output(int k) {
-    Value place = fence(built_.graph, renamed_[loop_.body.outputs[k]]);
-    body_.orders.push_back(orders_.empty() ? Layout::identity(place.size) : orders_[k]);
-    if (k >= loop_.carries) std::get<Placement>(place.detail).pieces = {body_.orders.back()};
-    body_.results.push_back(k);
+  /// One that has these results side by side. A carry keeps the body's order until the loop ends.
+  int add_output(const std::vector<int>& results) {
+    Value place{{.kind = Kind::place, .size = 0, .detail = Placement{}}};
+    for (const int k : results) {
+      const Value& value = loop_.body[loop_.body.outputs[k]];
+      Layout where = orders_.empty() ? Layout::identity(value.size) : orders_[k];
+      where.offset += place.size;
+      body_.results.push_back({k, static_cast<int>(built_.graph.outputs.size()), where});
+      std::get<Placement>(place.detail).pieces.push_back(k < loop_.carries ? Layout::identity(value.size) : where);
+      place.inputs.push_back(renamed_[loop_.body.outputs[k]]);
+      place.dtype = value.dtype;
+      place.size += value.size;
+    }
     return built_.graph.outputs.emplace_back(built_.add_distinct(std::move(place)));
   }
 
@@ -133,6 +145,7 @@ class Closer {
   const Loop& loop_;
   const std::vector<Layout>& orders_;
   int64_t room_to_turn_;  // bytes
+  bool packed_;
   const std::vector<int>& used_;
   std::vector<bool> live_;
   std::vector<int> renamed_;
@@ -157,12 +170,6 @@ KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<in
     if (id < loop.carries) work.push_back(loop.body.outputs[id]);
   }
   return live;
-}
-
-KILN_INLINE Value fence(const Graph& graph, int value) {
-  const Size size = graph[value].size;
-  const Placement whole{false, {Layout::identity(size)}};
-  return {{.kind = Kind::place, .dtype = graph[value].dtype, .size = size, .detail = whole}, {value}};
 }
 
 KILN_INLINE ClosedBody close_body(const Graph& outer, const Recast& form, const std::vector<int>& used,

@@ -14,10 +14,14 @@
 
 namespace kiln::detail {
 
+/// A copy of `value` that nothing fuses across, since a place is always stored.
+KILN_INLINE Value fence(const Graph& graph, int value);
+
 struct Recast {
   Value scan;
   std::vector<Layout> orders{};  // by output: where its elements go in the result. None for a scan as it was written
-  int64_t folded = 0;            // the terms of one step's long folds that stand for products
+  int64_t folded = 0;            // the terms of one step's folds that stand for products which are not tiny
+  bool packed = false;           // its inputs are, and its stacked results are to be
 };
 
 /// `scan` is a value of `outer`, which gains the views that the new one takes. Its `live` values are not empty, and

@@ -7,7 +7,6 @@
 
 #include "../fuse/operand.hpp"
 #include "batch.hpp"
-#include "body.hpp"
 #include "recast.hpp"
 
 namespace kiln::detail {
@@ -16,6 +15,9 @@ namespace recasting {
 
 // So few terms cost less in one work-item than the exchange between the lanes that would share them.
 inline constexpr int64_t short_fold = 16;
+
+// Up to this depth a product's own kernel, whose tiles stay almost empty, is no quicker than a fold.
+inline constexpr int64_t tiny_depth = 8;
 
 inline Layout transposed(int64_t rows, int64_t columns) { return Layout::of({columns, rows}, {1, columns}); }
 
@@ -133,7 +135,7 @@ class Recaster {
     const auto factor = [&](int operand, const Strides& strides) {
       return cast(built_.view(stored(plain(value.inputs[operand])), Layout::of(terms, strides)), dtype);
     };
-    if (k > short_fold) result_.folded += terms.elements();
+    if (k > tiny_depth) result_.folded += terms.elements();
     return fold(id, Op::add, map(Op::multiply, dtype, {factor(0, {m * k, k, 0, 1}), factor(1, {k * n, 0, 1, n})}));
   }
 
@@ -190,6 +192,12 @@ class Recaster {
 };
 
 }  // namespace recasting
+
+KILN_INLINE Value fence(const Graph& graph, int value) {
+  const Size size = graph[value].size;
+  const Placement whole{false, {Layout::identity(size)}};
+  return {{.kind = Kind::place, .dtype = graph[value].dtype, .size = size, .detail = whole}, {value}};
+}
 
 KILN_INLINE Recast recast(Builder& outer, const Value& scan, const std::vector<bool>& live, bool keep_weights) {
   return recasting::Recaster(outer, scan, live, keep_weights).run();

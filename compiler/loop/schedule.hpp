@@ -26,7 +26,7 @@ struct Schedule {
   std::vector<int> temporaries;   // the values that phases pass to each other
   std::vector<int> prefetched;    // the sources that are copied on chip a step ahead
   std::map<int, LoopTile> tiles;  // by product
-  bool terse = false;             // arguments are scarce, so strides and offsets are written as numbers
+  bool terse = false;             // arguments are scarce, so sources share buffers, and their strides are constants
   std::string summary;            // for people
 };
 

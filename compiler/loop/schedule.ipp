@@ -12,6 +12,7 @@
 #include "../fuse/form_sections.hpp"
 #include "../fuse/hoist.hpp"
 #include "batch.hpp"
+#include "pack.hpp"
 #include "recast.hpp"
 #include "rows.hpp"
 #include "schedule.hpp"
@@ -25,12 +26,14 @@ using Code = Instruction::Code;
 /// Empty if the work may go on.
 using Refusal = std::string;
 
+inline constexpr const char* too_many_arguments = "it takes more arguments than a kernel can have";
+
 // Within a step, work costs less than the barrier that sharing it would take.
 inline constexpr int recomputed_cost = 64;
 
 // These keep compiles short.
 inline constexpr int64_t max_values = 4096;
-inline constexpr size_t max_phases = 256, max_stages = 48;
+inline constexpr size_t max_phases = 512, max_stages = 48;
 
 // A row of no more elements than this lives in one GPU work-item's registers.
 inline constexpr int64_t small_row = 16;
@@ -42,7 +45,7 @@ inline constexpr int64_t gpu_row_bytes = 1024;
 inline constexpr int64_t cpu_row_bytes = 128 << 10;
 inline constexpr int64_t cpu_product_rows = 6;
 
-// The terms of a product that a compute unit adds in a cycle, where a long fold stands for it. Estimates.
+// The terms of a product that a compute unit adds in a cycle, where a fold stands for it. Estimates.
 inline constexpr int64_t gpu_folded_terms = 8, cpu_folded_terms = 1;
 
 /// What no recasting mends.
@@ -68,10 +71,10 @@ class Scheduler {
   Scheduling run(const Graph& outer, const std::vector<int>& used) && {
     Refusal refusal = inspect(live_values(loop_, used));
     if (refusal.empty()) refusal = form_phases(outer, used);
-    if (refusal.empty()) refusal = fit_arguments(outer);
     if (refusal.empty()) refusal = choose_rows();
     if (refusal.empty()) refusal = fill_chip();
     if (refusal.empty()) refusal = weigh();
+    if (refusal.empty()) refusal = fit_arguments(outer);
     if (!refusal.empty()) return {nullptr, refusal};
     summarise();
     return {std::make_shared<const Schedule>(std::move(plan_)), {}, std::move(inputs_)};
@@ -150,7 +153,7 @@ class Scheduler {
       }
     }
     for (LoopBody::Carry& carry : plan_.body.carries) share(carry.first);
-    return fit() ? "" : "it takes more arguments than a kernel can have";
+    return fit() ? "" : too_many_arguments;
   }
 
   size_t arguments(const Graph& outer) const {
@@ -165,11 +168,16 @@ class Scheduler {
       if (graph()[carry.first].kind == Kind::scalar) scalars.insert(carry.first);
     }
     constexpr size_t own = 4;  // the length, the rows, and two for reports of bad indices
-    size_t count = own + scalars.size() + body.sources.size() + graph().outputs.size();
+    size_t count = own + scalars.size() + graph().outputs.size();
     if (!plan_.terse) count += graph().outputs.size() - body.carries.size();
+    std::set<int> shared;
     for (size_t k = 0; k < body.sources.size(); ++k) {
-      if (outer[inputs_[k]].floating() || (!plan_.terse && body.sources[k].start != 0)) ++count;
-      if (!plan_.terse && body.sources[k].stride != 0) ++count;
+      const bool floating = outer[inputs_[k]].floating();
+      if (plan_.terse) {
+        count += floating ? 2 : shared.insert(inputs_[k]).second ? 1 : 0;
+      } else {
+        count += 1 + (floating || body.sources[k].start != 0 ? 1 : 0) + (body.sources[k].stride != 0 ? 1 : 0);
+      }
     }
     return count;
   }
@@ -321,7 +329,12 @@ KILN_INLINE Scheduling schedule_loop(Builder& outer, const Value& scan, const st
   const Loop& loop = scan.loop();
   const std::vector<bool> live = live_values(loop, used);
   if (std::string refusal = scheduling::screen(loop, live); !refusal.empty()) return {nullptr, std::move(refusal)};
-  const auto attempt = [&](const Recast& form) { return scheduling::Scheduler(form, target).run(outer.graph, used); };
+  const auto attempt = [&](const Recast& form) {
+    Scheduling verdict = scheduling::Scheduler(form, target).run(outer.graph, used);
+    if (verdict.refusal != scheduling::too_many_arguments) return verdict;
+    const Recast packed = pack(outer, form, live_values(form.scan.loop(), used));
+    return scheduling::Scheduler(packed, target).run(outer.graph, used);
+  };
   const auto has = [&](Kind kind) { return std::ranges::count(loop.body.values, kind, &Value::kind) > 0; };
 
   Scheduling verdict = attempt({scan});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "../loop/recast.hpp"
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
 #include "lower_scans.hpp"
@@ -67,7 +68,14 @@ class Lowerer {
     kernel.made = value.made;
     const int id = built_.add_distinct(kernel);
     std::vector<int> results(loop.body.outputs.size(), -1);
-    for (const Operation& result : kernel.results()) results[body.results[result.number]] = built_.add({result, {id}});
+    const std::vector<Operation> outputs = kernel.results();
+    for (const auto& [number, output, where] : body.results) {
+      results[number] = built_.add({outputs[output], {id}});
+      const Size width = body.graph[body.graph.outputs[output]].size;
+      if (where.size() == width) continue;
+      const Layout share = Layout::strided(where.size(), 1, where.offset);
+      results[number] = built_.view(results[number], repeated(share, loop.length, width));
+    }
     return results;
   }
 

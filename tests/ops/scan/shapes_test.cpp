@@ -96,6 +96,21 @@ Problem ring(int carries, int64_t length) {
   return problem;
 }
 
+/// The same with inputs and outputs, and a scalar for each: more than a CPU's kernel has arguments.
+Problem driven_ring(int carries, int64_t length) {
+  Problem problem = ring(carries, length);
+  problem.body = [turn = problem.body](const Arrays& u, const Arrays& x, const Arrays&) {
+    ScanResult next = turn(u, {}, {});
+    for (size_t k = 0; k < u.size(); ++k) {
+      next.carry[k] = next.carry[k] + x[k % x.size()] * (0.01 * static_cast<double>(k));
+      next.outputs.push_back(next.carry[k]);
+    }
+    return next;
+  };
+  problem.inputs = {sample({length, 16}, 1), sample({length, 16}, 2), full({length}, 2.F)};
+  return problem;
+}
+
 /// A few operations on [hidden, batch] values, among them some in which the columns meet.
 Problem random_columns(uint32_t seed, int64_t length) {
   std::mt19937 engine(seed);
@@ -196,9 +211,17 @@ TEST_CASE("a plain loop of any shape takes no more launches for being long") {
 TEST_CASE("a scan with many carries has few kernels") {
   check_launches([](int64_t length) { return ring(36, length); });
   const OnPaper device(paper::cpu);
-  const auto kernels = [](int64_t length) { return plan_for(results_of(ring(100, length))).sources.size(); };
-  CHECK(kernels(40) == kernels(10));
-  CHECK(kernels(40) <= 8);
+  SECTION("packed") {
+    const Forms forms = forms_for(results_of(driven_ring(36, 50)));
+    CHECK(forms.schedules().size() == 1);
+    CHECK(forms.plan.sources.size() <= 6);
+    CHECK(loop_kernels(with_gradients(driven_ring(36, 50), scanned)) == 2);
+  }
+  SECTION("as a loop of launches") {
+    const auto kernels = [](int64_t length) { return plan_for(results_of(ring(150, length))).sources.size(); };
+    CHECK(kernels(12) == kernels(6));
+    CHECK(kernels(12) <= 6);
+  }
 }
 
 TEST_CASE("scans of any shape agree with the plain loop") {
@@ -211,7 +234,7 @@ TEST_CASE("scans of any shape agree with the plain loop") {
     check_against_loop([] { return kalman_filter(3); });
   }
   SECTION("36 carries") {
-    check_against_loop([] { return ring(36, 3); });
+    check_against_loop([] { return driven_ring(36, 3); });
   }
 }
 
