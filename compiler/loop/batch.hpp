@@ -15,11 +15,11 @@ namespace kiln::detail {
 KILN_INLINE std::optional<int> weights_of(const Loop& loop, const Value& product);
 
 /// A guess, on which only speed depends.
-struct Batch {
+struct LoopBatch {
   int64_t size = 0;
   std::vector<Layout> orders;  // by value: all its elements, with the batch as the first axis
 };
 
-KILN_INLINE Batch find_batch(const Loop& loop, const std::vector<bool>& live);
+KILN_INLINE LoopBatch find_batch(const Loop& loop, const std::vector<bool>& live);
 
 }  // namespace kiln::detail

@@ -17,7 +17,7 @@ class Finder {
  public:
   explicit Finder(const Loop& loop) : loop_(loop), body_(loop.body), periods_(body_.values.size()) {}
 
-  Batch run(const std::vector<bool>& live) && {
+  LoopBatch run(const std::vector<bool>& live) && {
     for (int id = 0; id < body_.size(); ++id) {
       if (live[id] && body_[id].kind == Kind::product) seed_product(id);
     }
@@ -25,7 +25,7 @@ class Finder {
       if (live[id]) link(id);
     }
     while (spread()) std::ranges::reverse(links_);
-    Batch batch{size_, {}};
+    LoopBatch batch{size_, {}};
     for (int id = 0; id < body_.size(); ++id) {
       const int64_t size = body_[id].size, period = periods_[id];
       batch.orders.push_back(period == 0
@@ -126,7 +126,7 @@ KILN_INLINE std::optional<int> weights_of(const Loop& loop, const Value& product
   return std::nullopt;
 }
 
-KILN_INLINE Batch find_batch(const Loop& loop, const std::vector<bool>& live) {
+KILN_INLINE LoopBatch find_batch(const Loop& loop, const std::vector<bool>& live) {
   return batch_finding::Finder(loop).run(live);
 }
 

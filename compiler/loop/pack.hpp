@@ -10,6 +10,6 @@
 namespace kiln::detail {
 
 /// The same scan, on views of the packs that `outer` gains. They hold the inputs that are `live`.
-KILN_INLINE Recast pack(Builder& outer, Recast form, const std::vector<bool>& live);
+KILN_INLINE Recast pack_loop(Builder& outer, Recast form, const std::vector<bool>& live);
 
 }  // namespace kiln::detail

@@ -37,7 +37,7 @@ inline void join(Builder& outer, const std::vector<Member>& members, Size steps)
 
 }  // namespace loop_packing
 
-KILN_INLINE Recast pack(Builder& outer, Recast form, const std::vector<bool>& live) {
+KILN_INLINE Recast pack_loop(Builder& outer, Recast form, const std::vector<bool>& live) {
   const Loop& loop = form.scan.loop();
   std::map<std::pair<DType, bool>, std::vector<loop_packing::Member>> packs;  // by dtype, and whether they have steps
   for (int k = 0; k < std::ssize(form.scan.inputs); ++k) {

@@ -21,6 +21,7 @@ struct Recast {
   Value scan;
   std::vector<Layout> orders{};  // by output: where its elements go in the result. None for a scan as it was written
   int64_t folded = 0;            // the terms of one step's folds that stand for products which are not tiny
+  int64_t turned = 0;            // the elements that one step reads or stacks across the way they lie in memory
   bool packed = false;           // its inputs are, and its stacked results are to be
 };
 

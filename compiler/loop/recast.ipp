@@ -43,6 +43,7 @@ class Recaster {
       const int output = body_.outputs[k];
       const Layout& layout = result_.orders.emplace_back(order(k < loop_.carries ? k : output));
       built_.graph.outputs.push_back(live_[output] ? read(output, layout) : -1);
+      if (k >= loop_.carries) count_turned(output);
     }
     result_.scan.detail = std::make_shared<const Loop>(
         Loop{std::move(built_.graph), loop_.length, loop_.reverse, loop_.carries, loop_.sequences, {}});
@@ -57,6 +58,10 @@ class Recaster {
   int read(int id, const Layout& layout) { return layout == order(id) ? renamed_[id] : built_.view(plain(id), layout); }
   int ordered(int value, int id) { return built_.view(value, order(id)); }
 
+  void count_turned(int id) {
+    if (live_[id] && !order(id).contiguous()) result_.turned += body_[id].size;
+  }
+
   /// Which operand of a product stays its weights, if it stays a product.
   std::optional<int> kept_weights(const Value& value) const {
     const auto weights = keep_weights_ && value.kind == Kind::product ? weights_of(loop_, value) : std::nullopt;
@@ -69,6 +74,7 @@ class Recaster {
     for (int id = 0; id < count; ++id) {
       built_.add_distinct(body_[id]);
       if (id < loop_.carries && !order(id).contiguous()) inputs[id] = outer_.view(inputs[id], order(id));
+      if (id >= loop_.carries) count_turned(id);
     }
     for (int id = count; id < body_.size(); ++id) {
       const Value& value = body_[id];
@@ -183,7 +189,7 @@ class Recaster {
   const Loop& loop_;
   const Graph& body_;
   const std::vector<bool>& live_;
-  Batch batch_;
+  LoopBatch batch_;
   bool keep_weights_;
   Builder built_;
   std::vector<int> renamed_;           // by old value, in its order

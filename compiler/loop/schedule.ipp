@@ -48,6 +48,10 @@ inline constexpr int64_t cpu_product_rows = 6;
 // The terms of a product that a compute unit adds in a cycle, where a fold stands for it. Estimates.
 inline constexpr int64_t gpu_folded_terms = 8, cpu_folded_terms = 1;
 
+// The cycles of an element that is read or written across memory, beyond so many in a step as stay in the cache. A
+// CPU's were measured on PoCL, at 2 to 6 ns; a GPU's are an estimate.
+inline constexpr int64_t gpu_turned_cycles = 1, cpu_turned_cycles = 8, cached_turns = 16 << 10;
+
 /// What no recasting mends.
 inline Refusal screen(const Loop& loop, const std::vector<bool>& live) {
   if (loop.length == 1) return "it has one step";
@@ -288,6 +292,8 @@ class Scheduler {
 
     int64_t row = operations / plan_.rows / lanes;
     row += form_.folded / plan_.rows / (target_.gpu ? gpu_folded_terms : cpu_folded_terms);
+    row += std::max<int64_t>(form_.turned - cached_turns, 0) / plan_.rows *
+           (target_.gpu ? gpu_turned_cycles : cpu_turned_cycles);
     if (target_.gpu) {
       row += product_cycles(tiles_, plan_.team);
     } else {
@@ -332,7 +338,7 @@ KILN_INLINE Scheduling schedule_loop(Builder& outer, const Value& scan, const st
   const auto attempt = [&](const Recast& form) {
     Scheduling verdict = scheduling::Scheduler(form, target).run(outer.graph, used);
     if (verdict.refusal != scheduling::too_many_arguments) return verdict;
-    const Recast packed = pack(outer, form, live_values(form.scan.loop(), used));
+    const Recast packed = pack_loop(outer, form, live_values(form.scan.loop(), used));
     return scheduling::Scheduler(packed, target).run(outer.graph, used);
   };
   const auto has = [&](Kind kind) { return std::ranges::count(loop.body.values, kind, &Value::kind) > 0; };

@@ -181,11 +181,12 @@ TEST_CASE("a batch is spread over the device, wherever its axis lies") {
   CHECK(rows({runge_kutta, {100'000, 3, 1}, {100'000, 3, 3}}) == 100'000);
 }
 
-TEST_CASE("large products are left to their own kernels") {
+TEST_CASE("large products, and long sequences that would be read across memory, are left to launches") {
   for (const detail::Target& target : {paper::cpu, paper::h100}) {
     const OnPaper device(target);
     CHECK(loop_kernels(results_of(recurrence(from_the_left, {512, 64, 64}, {512, 64, 64}, 3))) == 0);
     CHECK(loop_kernels(results_of(recurrence(both_sides, {96, 96}, {96, 96}, 3))) == 0);
+    CHECK(loop_kernels(results_of(recurrence(from_the_left, {16, 1 << 17}, {16, 16}, 3))) == 0);
   }
 }
 
