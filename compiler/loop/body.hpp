@@ -8,6 +8,7 @@
 
 #include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
+#include "recast.hpp"
 #include "tiling.hpp"
 
 namespace kiln::detail {
@@ -22,11 +23,16 @@ struct LoopBody {
   struct Carry {
     int first, now, next;  // values: a scalar or a view of a source, a parameter, an output
   };
+  struct Result {
+    int number;    // among the scan's
+    int output;    // among the graph's; packed results share one
+    Layout where;  // from the body's elements to those of one step of that output
+  };
 
   Graph graph;  // each output is a `place` that nothing reads: the next carries, then what is stacked
   std::vector<Source> sources;
   std::vector<Carry> carries;
-  std::vector<int> results;  // of each output, its number among the scan's
+  std::vector<Result> results;  // first those of the carries
 };
 
 /// Which values of the body the results in `used` need, over any number of steps.
@@ -37,8 +43,8 @@ struct ClosedBody {
   std::vector<int> inputs;  // by source: a value of the outer graph, whose number later passes may change
 };
 
-/// `scan` is a value of `outer`. Each live product must multiply by a captured matrix, and has a tile, in order.
-KILN_INLINE ClosedBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+/// The scan is a value of `outer`. Each live product must multiply by a captured matrix, and has a tile, in order.
+KILN_INLINE ClosedBody close_body(const Graph& outer, const Recast& form, const std::vector<int>& used,
                                   std::span<const LoopTile> tiles);
 
 }  // namespace kiln::detail

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <map>
 
+#include "../base/convert.hpp"
 #include "../fuse/builder.hpp"
 #include "../fuse/operand.hpp"
 #include "body.hpp"
@@ -10,12 +12,18 @@ namespace kiln::detail {
 
 namespace body_closing {
 
+// So much of the weights is read as it lies, and put in order on chip. More is worth a launch that copies it.
+inline constexpr int64_t most_turned_bytes = 64 << 10;
+
 class Closer {
  public:
-  Closer(const Graph& outer, const Value& scan, const std::vector<int>& used)
+  Closer(const Graph& outer, const Recast& form, const std::vector<int>& used)
       : outer_(outer),
-        scan_(scan),
-        loop_(scan.loop()),
+        scan_(form.scan),
+        loop_(scan_.loop()),
+        orders_(form.orders),
+        room_to_turn_(orders_.empty() ? 0 : most_turned_bytes),
+        packed_(form.packed),
         used_(used),
         live_(live_values(loop_, used)),
         renamed_(live_.size(), -1) {}
@@ -31,10 +39,13 @@ class Closer {
                                                    : built_.add(std::move(value));
     }
     auto carry = body_.carries.begin();
+    std::map<int, std::vector<int>> stacks;  // results, by the output that they go in
     for (int k = 0; k < std::ssize(loop_.body.outputs); ++k) {
-      if (k < loop_.carries && live_[k]) (carry++)->next = output(k);
-      if (k >= loop_.carries && std::ranges::find(used_, k) != used_.end()) output(k);
+      if (k < loop_.carries && live_[k]) (carry++)->next = add_output({k});
+      if (k >= loop_.carries && std::ranges::find(used_, k) != used_.end())
+        stacks[packed_ ? static_cast<int>(loop_.body[loop_.body.outputs[k]].dtype) : k].push_back(k);
     }
+    for (const auto& [key, results] : stacks) add_output(results);
     body_.graph = std::move(built_.graph);
     return {std::move(body_), std::move(inputs_)};
   }
@@ -67,14 +78,19 @@ class Closer {
       return built_.view(built_.add(value), captured ? layout : Layout::identity(size));
     }
     // Weights are worth a copy that lays their rows along memory, and a small slice of a map is worth computing alone.
-    const auto lies_in_rows = [&lying = layout](const Sizes& matrix) {
+    const auto is_readable = [&, &lying = layout, dtype = value.dtype](const Sizes& matrix) {
+      if (!strides_along(lying, matrix)) return false;
       const Layout::Axis last = lying.innermost();
-      return last.stride == 1 && last.size % matrix[1] == 0 && strides_along(lying, matrix);
+      if (last.stride == 1 && last.size % matrix[1] == 0) return true;
+      const int64_t bytes = size * size_of(register_dtype(dtype));
+      if (bytes > room_to_turn_) return false;
+      room_to_turn_ -= bytes;
+      return true;
     };
     const auto parts = cut(layout, size);
     const bool in_place = parts && parts->outer.axes().size() <= 1 &&
                           (value.kind != Kind::map || 2 * layout.size() >= value.size) &&
-                          std::ranges::all_of(weights, lies_in_rows);
+                          std::ranges::all_of(weights, is_readable);
     return in_place ? add_source(base, *parts) : add_source(input, cut(whole, size).value());
   }
 
@@ -108,19 +124,28 @@ class Closer {
     return built_.add({{.kind = Kind::map, .op = Op::cast, .dtype = dtype, .size = size}, {terms.back()}});
   }
 
-  int output(int k) {
-    const Value& value = loop_.body[loop_.body.outputs[k]];
-    const Operation place{.kind = Kind::place,
-                          .dtype = value.dtype,
-                          .size = value.size,
-                          .detail = Placement{false, {Layout::identity(value.size)}}};
-    body_.results.push_back(k);
-    return built_.graph.outputs.emplace_back(built_.add_distinct({place, {renamed_[loop_.body.outputs[k]]}}));
+  /// One that has these results side by side. A carry keeps the body's order until the loop ends.
+  int add_output(const std::vector<int>& results) {
+    Value place{{.kind = Kind::place, .size = 0, .detail = Placement{}}};
+    for (const int k : results) {
+      const Value& value = loop_.body[loop_.body.outputs[k]];
+      Layout where = orders_.empty() ? Layout::identity(value.size) : orders_[k];
+      where.offset += place.size;
+      body_.results.push_back({k, static_cast<int>(built_.graph.outputs.size()), where});
+      std::get<Placement>(place.detail).pieces.push_back(k < loop_.carries ? Layout::identity(value.size) : where);
+      place.inputs.push_back(renamed_[loop_.body.outputs[k]]);
+      place.dtype = value.dtype;
+      place.size += value.size;
+    }
+    return built_.graph.outputs.emplace_back(built_.add_distinct(std::move(place)));
   }
 
   const Graph& outer_;
   const Value& scan_;
   const Loop& loop_;
+  const std::vector<Layout>& orders_;
+  int64_t room_to_turn_;  // bytes
+  bool packed_;
   const std::vector<int>& used_;
   std::vector<bool> live_;
   std::vector<int> renamed_;
@@ -147,9 +172,9 @@ KILN_INLINE std::vector<bool> live_values(const Loop& loop, const std::vector<in
   return live;
 }
 
-KILN_INLINE ClosedBody close_body(const Graph& outer, const Value& scan, const std::vector<int>& used,
+KILN_INLINE ClosedBody close_body(const Graph& outer, const Recast& form, const std::vector<int>& used,
                                   std::span<const LoopTile> tiles) {
-  return body_closing::Closer(outer, scan, used).run(tiles);
+  return body_closing::Closer(outer, form, used).run(tiles);
 }
 
 }  // namespace kiln::detail

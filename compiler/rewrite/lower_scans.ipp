@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "../loop/recast.hpp"
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
 #include "lower_scans.hpp"
@@ -12,6 +13,10 @@
 namespace kiln::detail {
 
 namespace scan_lowering {
+
+// Steps with so many carries are not fused with each other: kernels would end at ever new places within them, and each
+// would have to be compiled.
+inline constexpr int many_carries = 16;
 
 class Lowerer {
  public:
@@ -50,7 +55,7 @@ class Lowerer {
   std::vector<int> scan(const Value& value, const std::vector<int>& used) {
     const Loop& loop = value.loop();
     Scheduling verdict{nullptr, "fusion is off"};
-    if (fusion_) verdict = schedule_loop(built_.graph, value, used, target_);
+    if (fusion_) verdict = schedule_loop(built_, value, used, target_);
     if (!verdict.schedule) {
       built_.graph.notes.insert(
           fmt::format("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
@@ -63,7 +68,14 @@ class Lowerer {
     kernel.made = value.made;
     const int id = built_.add_distinct(kernel);
     std::vector<int> results(loop.body.outputs.size(), -1);
-    for (const Operation& result : kernel.results()) results[body.results[result.number]] = built_.add({result, {id}});
+    const std::vector<Operation> outputs = kernel.results();
+    for (const auto& [number, output, where] : body.results) {
+      results[number] = built_.add({outputs[output], {id}});
+      const Size width = body.graph[body.graph.outputs[output]].size;
+      if (where.size() == width) continue;
+      const Layout share = Layout::strided(where.size(), 1, where.offset);
+      results[number] = built_.view(results[number], repeated(share, loop.length, width));
+    }
     return results;
   }
 
@@ -83,7 +95,11 @@ class Lowerer {
         arguments[k] = built_.view(scan.inputs[k], slice(built_.graph[scan.inputs[k]].size));
       }
       const std::vector<int> renamed = inline_graph(loop.body, arguments, scan.made);
-      for (int k = 0; k < loop.carries; ++k) arguments[k] = renamed[loop.body.outputs[k]];
+      for (int k = 0; k < loop.carries; ++k) {
+        arguments[k] = renamed[loop.body.outputs[k]];
+        if (loop.carries >= many_carries && built_.graph[arguments[k]].kind == Kind::map)
+          arguments[k] = built_.add(fence(built_.graph, arguments[k]));
+      }
       for (size_t k = loop.carries; k < stacks.size(); ++k) {
         std::get<Placement>(stacks[k].detail).pieces.push_back(slice(stacks[k].size));
         stacks[k].inputs.push_back(renamed[loop.body.outputs[k]]);
