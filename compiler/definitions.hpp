@@ -9,6 +9,7 @@
 #include "chain/chain.ipp"
 #include "chain/lower.ipp"
 #include "chain/middles.ipp"
+#include "chain/rounding.ipp"
 #include "chain/shortcuts.ipp"
 #include "chain/survey.ipp"
 #include "chain/sweeps.ipp"

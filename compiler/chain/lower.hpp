@@ -1,4 +1,4 @@
-// Writes the sweeps of one middle as chains, and settles how closely they keep to the unfused program's rounding.
+// Writes the sweeps of one middle as chains.
 #pragma once
 
 #include <optional>

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "lower.hpp"
+#include "rounding.hpp"
 #include "survey.hpp"
 
 namespace kiln::detail {
@@ -14,26 +15,6 @@ using Code = Instruction::Code;
 
 // A kernel holds its code dozens of times over, once for each element of a work-item.
 inline constexpr int most_steps = 128;
-
-enum class Rounding : uint8_t {
-  exact,        // as the unfused program, for an extreme that may be compared with its terms outside
-  approximate,  // each step is still rounded to its dtype, to agree with statistics that may have come from outside
-  wide,         // f16 and bf16 stay f32: the middle finds its own maxima, and no other kernel sees them beside it
-};
-
-inline Rounding rounding_of(const Graph& graph, const Middle& middle, const std::vector<Sweep>& sweeps) {
-  for (const Sweep& sweep : sweeps) {
-    for (const Sweep::Member& member : sweep.members) {
-      const Value& value = graph[member.outlet.value];
-      const bool extreme = is_float(value.dtype) && (value.op == Op::maximum || value.op == Op::minimum);
-      if (extreme && (!sweep.online() || std::ranges::count(graph.outputs, member.outlet.value) > 0))
-        return Rounding::exact;
-    }
-  }
-  const auto sees_bits = [&](int id) { return graph[id].op == Op::custom || graph[id].op == Op::bitcast || graph[id].op == Op::nextafter; };
-  const bool wide = std::ranges::any_of(sweeps, &Sweep::online) && std::ranges::none_of(middle.values, sees_bits);
-  return wide ? Rounding::wide : Rounding::approximate;
-}
 
 /// What the sweeps of a middle have in common.
 struct Setting {
@@ -46,7 +27,7 @@ struct Setting {
 
   DType dtype_of(int id) const {
     const Value& value = graph[id];
-    if (rounding != Rounding::wide || !is_half(value.dtype)) return value.dtype;
+    if (!rounding.wide || !is_half(value.dtype)) return value.dtype;
     const bool is_total = value.kind == Kind::reduce && std::ranges::count(middle.outlets, id, &Outlet::value) > 0;
     return is_total || is_inside(id) ? f32 : value.dtype;
   }
@@ -57,10 +38,7 @@ class Lowerer {
   Lowerer(const Setting& setting, const Sweep& sweep)
       : setting_(setting), graph_(setting.graph), sweep_(sweep), made_{{.extent = sweep.first().extent}} {
     chain_.turned = sweep.first().turned;
-    // A comparison for equality, as in the gradient of a maximum, needs the same bits in every sweep.
-    const auto equates = [&](int id) { return graph_[id].op == Op::equal || graph_[id].op == Op::not_equal; };
-    if (setting.rounding != Rounding::exact)
-      chain_.liberty = std::ranges::any_of(setting.middle.values, equates) ? Liberty::approximate : Liberty::reassociate;
+    chain_.liberty = setting.rounding.liberty;
   }
 
   std::optional<LoweredSweep> run() && {
@@ -102,14 +80,15 @@ class Lowerer {
     for (int axis = 0; axis + 2 < shape.size(); ++axis) batch.append({shape[axis], strides[axis]});
 
     const Value& value = graph_[reading.value];
-    const int line = by_rows ? -2 : -1, term = by_rows ? -1 : -2, bytes = size_of(value.dtype);
+    const DType dtype = setting_.dtype_of(reading.value);
+    const int line = by_rows ? -2 : -1, term = by_rows ? -1 : -2, bytes = size_of(dtype);
     Size alignment = gcd_of(alignment_of(value, batch.offset), gcd_of(strides[line], shape[term]) * bytes);
     for (const Layout::Axis& axis : batch.axes()) alignment = gcd_of(alignment, axis.stride * bytes);
     return {{place_in(made_.inputs, reading.value), batch},
             strides[line],
             strides[term],
             static_cast<int>(shape[term]),
-            value.dtype,
+            dtype,
             strides[term] == 1 && alignment >= 16};
   }
 
@@ -161,7 +140,9 @@ class Lowerer {
       return operands[0];
     if (value.op == Op::divide && dtype != f64 && chain_.liberty != Liberty::none && !failed_) {
       const std::vector<Reach> reaches = reaches_of(chain_.code, chain_.extent);
-      if (reaches[operands[0]].everywhere() && !reaches[operands[1]].everywhere())
+      // A sum of weights is at least 1 if they were shifted by their maximum. Another may have no reciprocal.
+      const Reach& divisor = reaches[operands[1]];
+      if (reaches[operands[0]].everywhere() && !divisor.everywhere() && (!divisor.memory || setting_.rounding.wide))
         return add({Code::apply, dtype, Op::multiply, {operands[0], apply(Op::reciprocal, {operands[1]})}});
     }
     return add({Code::apply, dtype, value.op, std::move(operands), {}, value.op == Op::custom ? &value.snippet() : nullptr});
@@ -244,6 +225,10 @@ KILN_INLINE std::optional<std::vector<LoweredSweep>> lower_sweeps(const Graph& g
                                                                   const std::vector<bool>& light, const Target& target) {
   using namespace chain_lowering;
   const Setting setting{graph, middle, light, rounding_of(graph, middle, sweeps)};
+  const auto is_rounded_to_tf32 = [&](int id) {  // when it is stored, and not in a chain
+    return target.ptx >= 80 && graph[id].kind == Kind::product && graph[id].contraction().spec.precision != Precision::f32;
+  };
+  if (setting.rounding.liberty == Liberty::none && std::ranges::any_of(middle.values, is_rounded_to_tf32)) return std::nullopt;
   std::vector<LoweredSweep> all;
   for (const Sweep& sweep : sweeps) {
     std::optional<LoweredSweep> lowered = Lowerer(setting, sweep).run();

@@ -35,6 +35,9 @@ inline constexpr auto portable_tiles = std::to_array<ChainTile>({
     {Unit::portable, 16, 16, 16, 1, 4},
 });
 
+// A middle that is less than so many times its operands is not what fills the memory.
+inline constexpr int most_operands = 12;
+
 // A work-item's registers for addresses, counters and the values in hand.
 inline constexpr int other_registers = 28;
 
@@ -79,7 +82,7 @@ inline double product_rate(DType dtype, Precision precision, const Target& targe
 inline double chain_rate(const ChainTile& tile, const Target& target) {
   if (tile.on_tensor_cores()) return hardware::tensor_multiply_adds(target);
   const int unit = tile.own_rows * tile.width * std::min(tile.columns / tile.team, 4);  // each load serves more of a larger one
-  return product_rate(f32, Precision::f32, target) * (target.gpu ? unit / (unit + 12.0) : 1);
+  return product_rate(f32, Precision::f32, target) * (target.gpu ? unit / (unit + 12.0) : 0.92);
 }
 
 /// In sixteenths of a cycle of one compute unit, so that sizes can be multiplied by it.
@@ -125,8 +128,8 @@ KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target
   using namespace chain_tiling;
   const std::vector<Held> held = held_by(chain);
   std::vector<ChainTile> tiles(portable_tiles.begin(), portable_tiles.end());
-  if (!target.gpu) {  // those with vectors under 64 bytes have half as many registers, too
-    const int width = std::clamp(target.vector_bytes / 4, 4, 16), own_rows = width < 16 ? 2 : 4;
+  if (!target.gpu) {
+    const int width = std::clamp(target.vector_bytes / 4, 4, 16), own_rows = width < 16 ? 6 : 4;
     tiles = {{Unit::portable, own_rows * width, 32, 1, own_rows, width}, {Unit::portable, width, 8, 1, 1, width}};
   } else if (suits_tensor_cores(chain, target)) {
     tiles.assign(tensor_tiles.begin(), tensor_tiles.end());
@@ -152,6 +155,8 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
   // Stored, each product is written and read, and so is each term of a product.
   double cycles = 0;
   int bytes = 0, kernels = 1;
+  const Value& first = graph[middle.values[0]];
+  const Size operands = graph[first.inputs[0]].size + graph[first.inputs[1]].size;
   const auto add_product = [&](const Value& product, Size terms) {
     const DType dtype = graph[product.inputs[0]].dtype;
     cycles += static_cast<double>(int64_t{terms}) / product_rate(dtype, product.contraction().spec.precision, target);
@@ -164,7 +169,7 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
     const Value& value = graph[outlet.value];
     if (outlet.factor >= 0) add_product(value, value.contraction().result[outlet.factor == 0 ? -2 : -1]);
   }
-  const Size share = elements * size_of(graph[middle.values[0]].dtype) / target.compute_units;
+  const Size share = elements * size_of(first.dtype) / target.compute_units;
   const double bytes_a_cycle = hardware::memory_bytes_a_cycle(target.gpu) * (share < hardware::cached_bytes(target.gpu) ? 3 : 1);
   double code = 0;
   for (const LoweredSweep& sweep : sweeps) code = std::max(code, code_cycles(sweep.chain.code, target));
@@ -174,7 +179,8 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
   for (const LoweredSweep& sweep : sweeps) chained += chain_cost(sweep.chain, target) + (sweep.chain.survey ? 2 : 1) * launch;
   if (getenv("COSTS")) printf("chained %.0f stored %.0f us; ", hint(chained) / 16.0 / target.compute_units / (target.gpu ? 1700 : 3000), hint(stored) / 16.0 / target.compute_units / (target.gpu ? 1700 : 3000));  // TUNING
   if (getenv("ALWAYS")) return atoi(getenv("ALWAYS"));  // TUNING
-  return chained / (share >= hardware::burdensome_bytes ? 2 : 1) <= stored;
+  const bool burdensome = share >= hardware::burdensome_bytes && elements / most_operands >= operands;
+  return chained / (burdensome ? 2 : 1) <= stored;
 }
 
 }  // namespace kiln::detail

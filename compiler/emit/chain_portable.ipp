@@ -32,14 +32,14 @@ inline constexpr std::string_view fetch_columns_text = R"(for (int turn = 0; tur
 }}
 )";
 
-inline constexpr std::string_view multiply_text = R"({blocks}for (int block = 0; block < {count}; block += {block}) {{
-  Rows sums[{block}][OWN_ROWS];
-  EACH(c, {block}) EACH(r, OWN_ROWS) sums[c][r] = 0;
+inline constexpr std::string_view multiply_text = R"({blocks}for (int block = 0; block < {count}; block += {block}) EACH(strip, OWN_ROWS / STRIP) {{
+  Rows sums[{block}][STRIP];
+  EACH(c, {block}) EACH(r, STRIP) sums[c][r] = 0;
 #pragma unroll 1
   for (int first = 0; first < {terms}; first += 4) {{
-    EACH(t, 4) EACH(c, {block}) EACH(r, OWN_ROWS) sums[c][r] = MULTIPLY_ADD({left}, (Rows){right}, sums[c][r]);
+    EACH(t, 4) EACH(c, {block}) EACH(r, STRIP) sums[c][r] = MULTIPLY_ADD({left}[VECTOR(strip * STRIP + r)], (Rows){right}, sums[c][r]);
   }}
-  EACH(c, {block}) EACH(r, OWN_ROWS) {result}[block + c][r] {assign} sums[c][r];
+  EACH(c, {block}) EACH(r, STRIP) {result}[block + c][strip * STRIP + r] {assign} sums[c][r];
 }}
 )";
 
@@ -92,6 +92,8 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
                  {"COLUMN(c)", "(FIRST_COLUMN + COLUMN_GAP(c))"},
                  {"FEATURE(f)", "(((f) / 4 * TEAM + member) * 4 + (f) % 4)"},
                  {"MULTIPLY_ADD(a, b, c)", out.target.fma ? "fma(a, b, c)" : "((a) * (b) + (c))"}};
+  // The vectors of rows whose sums are in registers at once. A processor with narrow vectors has only 16 of those.
+  text.start = fmt::format("enum {{ STRIP = {} }};\n", tile.width < 16 ? std::min(tile.own_rows, 3) : tile.own_rows);
   for (const OperandText& from : request.row_operands) {
     text.start += fmt::format(turn_rows_text, fmt::arg("name", from.name), fmt::arg("terms", from.operand.terms),
                               fmt::arg("padded", padded_terms(from.operand.terms, tile)),
@@ -109,7 +111,7 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
     const OperandText& columns = request.column_operands[chain.sources[k].column_operand];
     text.finish_sources +=
         multiply({fmt::format("source{}", k), "=", tile.columns / tile.team, padded_terms(rows.operand.terms, tile),
-                  rows.name + "_turned[first + t][VECTOR(r)]", columns.name + "_tile[COLUMN(block + c)][first + t]"},
+                  rows.name + "_turned[first + t]", columns.name + "_tile[COLUMN(block + c)][first + t]"},
                  out.target);
   }
   std::string products;
@@ -121,7 +123,7 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
       text.sinks += fmt::format("EACH(c, OWN_COLUMNS) EACH(r, OWN_ROWS) passed{0}[COLUMN(c)][VECTOR(r)] = term{0}[c][r];\n", k);
     }
     products += multiply({fmt::format("total{}", k), "+=", own_features(factor.operand.terms, tile), tile.columns,
-                          fmt::format("{}{}[first + t][VECTOR(r)]", shared ? "passed" : "term", k),
+                          fmt::format("{}{}[first + t]", shared ? "passed" : "term", k),
                           factor.name + "_tile[first + t][FEATURE(block + c)]"},
                          out.target);
   }

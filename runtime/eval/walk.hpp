@@ -45,7 +45,7 @@ class Walk {
     bool dear = false;    // it is stored if a lazy value needs it
     bool middle = false;  // it follows, element by element, from a product that may start a chain
     bool folds = false;   // it reads such a middle
-    bool feeds = false;   // such a middle follows from it
+    bool spread = false;  // it, or what follows from it element by element, is broadcast
   };
 
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.
@@ -137,7 +137,7 @@ class Walk {
   uint64_t visit_ = 0;
   int64_t spilt_bytes_ = 0;
   const Node* unfilled_ = nullptr;
-  bool has_guests_ = false;
+  bool has_guests_ = false, has_middles_ = false;
   std::vector<Entry> entries_;  // inputs first
   std::vector<int> bases_;      // the entries that places are written over
   std::vector<int> contested_;

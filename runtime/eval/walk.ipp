@@ -65,7 +65,7 @@ inline Node& Walk::holder_of(Node& node) {
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
-  unfilled_ = nullptr, has_guests_ = false;
+  unfilled_ = nullptr, has_guests_ = has_middles_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
   for (Node* root : roots) {
@@ -125,6 +125,7 @@ KILN_INLINE void Walk::add_pending(Node& node) {
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   entry.dear = walking::is_dear(node, *context_);
   entry.middle = !entry.dear && (kind == Kind::product || (entry.folds && (kind == Kind::map || kind == Kind::view)));
+  has_middles_ |= entry.middle;
   if (entry.dear) entry.kept = static_cast<float>(node.bytes());
   signature_.add(node.recipe->digest.low, node.recipe->digest.high);
   sign_edges(entry);
@@ -246,7 +247,7 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
   switch (node.kind()) {
     case Kind::reduce:  // the statistics of a middle's rows are found again with it, so that the two agree
     case Kind::product:
-      if (entry.dear && !(node.kind() == Kind::reduce && entry.folds && entry.feeds)) return entry.alive;
+      if (entry.dear && !(node.kind() == Kind::reduce && entry.folds && entry.spread)) return entry.alive;
       [[fallthrough]];
     case Kind::map:
     case Kind::gather: return entry.wanted && (node.computed_before || walking::keeps_much(entry, sparing));
@@ -280,8 +281,9 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     has_guests_ |= node.context() != context_;
     if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
     if (entry.window >= 0 && !entry.stored) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
-    if (entry.middle || (entry.feeds && !entry.dear && entry.window < 0)) {
-      for (const NodeRef& input : node.operands()) entries_[input->index].feeds = true;
+    if (has_middles_ && !entry.dear && entry.window < 0) {
+      for (const NodeRef& input : node.operands())
+        entries_[input->index].spread |= entry.spread || (node.kind() == Kind::view && node.size() > input->size());
     }
     if (!entry.alive || (entry.stored && !node.traced())) continue;
     for (const NodeRef& input : node.inputs()) {

@@ -114,6 +114,19 @@ TEST_CASE("an extreme that may be compared with its terms has their very bits") 
   const Array top = max(scores, -1, keepdims), mixed = matmul(exp(scores - top), x[2]);
   CHECK(is_exact(chained({mixed, top}).at(0)));
   CHECK(!rounds(chained({mixed}).at(0)));  // `top` stays lazy, and would be found again with its terms
+  const Array powers = exp(scores - top), total = sum(powers, -1, keepdims);
+  CHECK(is_exact(chained({top + log(total)}).at(0)));
+  CHECK(!rounds(chained({matmul(powers, x[2]) / total}).at(0)));
+  CHECK(is_exact(chained({matmul(softmax(floor(scores)), x[2])}).at(0)));
+  CHECK(!rounds(chained({nn::scaled_dot_product_attention(x[0], x[1], x[2], {.mask = given({2048, 2048}, boolean)})}).at(0)));
+  CHECK(!rounds(chained(with_gradients([](const Arrays& y) { return Arrays{matmul(softmax_by_hand(scores_of(y[0], y[1])), y[2])}; })(x)).at(0)));
+}
+
+TEST_CASE("the hidden layer of a perceptron in training is stored") {
+  const OnPaper device(paper::cpu);
+  const Array x = given({16384, 128});
+  const auto loss = [&](const Arrays& w) { return mean(square(matmul(maximum(matmul(x, w[0]), 0), w[1]))); };
+  CHECK(is_stored(value_and_grad(loss, {given({128, 1024}), given({1024, 128})}).grads));
 }
 
 TEST_CASE("a middle is stored if it is needed, is small, or would leave the device idle") {

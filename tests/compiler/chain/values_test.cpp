@@ -200,6 +200,21 @@ TEST_CASE("the nearest point is found with no table of distances, and its distan
   CHECK(array_equal(least_down, min(distances, 0)));
 }
 
+TEST_CASE("what is compared has the same bits in every evaluation") {
+  const DeviceScope device(one_unit());
+  const Array signs = sign(normal({1024, 41}));
+  const Array matches = sum(matmul(signs, transpose(signs)) / 41 >= 1, -1);
+  CHECK(chains_in({matches}) == 1);
+  CHECK(min(matches).item<int64_t>() == 1);
+
+  const auto best = [](const Arrays& x) { return sum(max(matmul(x[0], transpose(x[1])) / 0.07, -1)); };
+  const auto [value, grads] = value_and_grad(best, {normal({1024, 8}), normal({1024, 8})});
+  eval(value);
+  CHECK(chains_in(grads) > 0);
+  eval(grads);
+  CHECK(all(any(grads[0] != 0, -1)).item<bool>());
+}
+
 TEST_CASE("a chain's work-items neither race nor stray", "[oclgrind]") {
   const DeviceScope device(narrowed_device(small_gpu));
   const Arrays x{normal({90, 3}), normal({99, 3}), normal({99, 5})};
