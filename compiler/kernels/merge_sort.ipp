@@ -16,7 +16,7 @@ namespace merge_sort {
 
 // Runs are padded to a power of two with items that sort last, and several short ones share a tile.
 inline constexpr std::string_view bitonic_kernel = R"((
-    global const INPUT* input, global ITEM* items, global long* order, long last, long lines, long n, long inner,
+    global const INPUT* input, global ITEM* items, global long* order, long kept, long lines, long n, long inner,
     long parameter, long log_run) {
   local ITEM tile[TILE];
   const int run = 1 << log_run;
@@ -26,7 +26,7 @@ inline constexpr std::string_view bitonic_kernel = R"((
     ITEM item = (ITEM)(ULONG_MAX);
     if (line < lines && j < n) {
       const INPUT x = input[(line / inner * n + j) * inner + line % inner];
-      item = MAKE_ITEM(KEY_OF(x), j);
+      item = MAKE_ITEM(KEY_OF(x), POSITION_OF(x, j));
     }
     tile[t] = item;
   }
@@ -46,12 +46,12 @@ inline constexpr std::string_view bitonic_kernel = R"((
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int t = get_local_id(0); t < TILE; t += GROUP) {
     const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
-    if (line < lines && j < n) PUT(line * n + j, tile[t]);
+    if (line < lines && j < n) PUT(line, j, tile[t]);
   }
 })";
 
 inline constexpr std::string_view radix_kernel = R"((
-    global const INPUT* input, global ITEM* items, global ITEM* spare, global long* order, long last, long n,
+    global const INPUT* input, global ITEM* items, global ITEM* spare, global long* order, long kept, long n,
     long inner, long parameter, long run, long key_bits) {
   const long runs = (n + run - 1) / run;
   FOR_EACH_TASK(task) {
@@ -61,7 +61,7 @@ inline constexpr std::string_view radix_kernel = R"((
     const bool by_insertion = count <= 48;
     for (long j = 0; j < count; ++j) {
       const INPUT x = elements[j * inner];
-      const ITEM item = MAKE_ITEM(KEY_OF(x), begin + j);
+      const ITEM item = MAKE_ITEM(KEY_OF(x), POSITION_OF(x, begin + j));
       long place = j;
       for (; by_insertion && place > 0 && LESS(item, from[place - 1]); --place) from[place] = from[place - 1];
       from[place] = item;
@@ -82,13 +82,13 @@ inline constexpr std::string_view radix_kernel = R"((
       to = from;
       from = sorted;
     }
-    for (long j = 0; j < count; ++j) PUT(first + j, from[j]);
+    for (long j = 0; j < count; ++j) PUT(line, begin + j, from[j]);
   }
 })";
 
 // A piece never straddles two pairs of runs, because its length divides a run's.
 inline constexpr std::string_view merge_kernel = R"((
-    global const ITEM* restrict from, global ITEM* items, global long* order, long last, long n, long run) {
+    global const ITEM* restrict from, global ITEM* items, global long* order, long kept, long n, long run) {
   const long pieces = (n + PIECE - 1) / PIECE;
   FOR_EACH_TASK(task) {
     const long line = task / pieces, begin = task % pieces * PIECE, skipped = begin % (2 * run);
@@ -104,7 +104,7 @@ inline constexpr std::string_view merge_kernel = R"((
     for (long k = begin; k < min(begin + PIECE, n); ++k) {
       const ITEM a = i < right ? source[i] : (ITEM)(ULONG_MAX), b = j < end ? source[j] : (ITEM)(ULONG_MAX);
       const bool from_left = LESS(a, b);
-      PUT(line * n + k, from_left ? a : b);
+      PUT(line, k, from_left ? a : b);
       i += from_left;
       j += !from_left;
     }
@@ -113,7 +113,6 @@ inline constexpr std::string_view merge_kernel = R"((
 
 /// Whether an item needs two words.
 inline bool is_wide(const SortJob& job) { return job.key_bits > 32 || job.n > UINT32_MAX; }
-inline int64_t item_bytes(const SortJob& job) { return is_wide(job) ? 16 : 8; }
 
 /// The results that one task of a merge makes.
 inline int64_t piece(const Target& target) { return target.gpu ? 8 : 4096; }
@@ -130,36 +129,36 @@ inline Size first_run(const SortJob& job, const Target& target) {
   return ceil_div(job.n, runs * piece(target)) * piece(target);
 }
 
-inline RoutineSource source_for(std::string_view expression, const SortJob& job, const Target& target) {
-  RoutineSource source("sort", expression, target);
-  define_items(source, job);
+/// `kept` is 0 in all launches but that which writes the order.
+inline void define_sorting(RoutineSource& source, const SortJob& job) {
   source.define("LESS(a, b)", is_wide(job) ? "((a).x < (b).x || ((a).x == (b).x && (a).y < (b).y))" : "((a) < (b))");
-  source.define("PUT(i, item)", "do { if (last) order[i] = POSITION(item); else items[i] = (item); } while (0)");
-  return source;
+  source.define("PUT(line, j, item)",
+                "do { if (kept == 0) items[(line) * n + (j)] = (item); \\\n"
+                "    else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)");
 }
 
 inline int64_t log_of(int64_t power, int64_t /*unused*/) { return std::countr_zero(static_cast<uint64_t>(power)); }
 
 inline RoutineLaunch sort_runs(const SortJob& job, Size run, RoutineArgument items, RoutineArgument spare,
                                const Target& target) {
-  RoutineSource source = source_for("sorted runs of (key, position)", job, target);
-  source.define("INPUT", row_of(job.dtype).stored).define("KEY_OF(x)", job.key);
-  source.define("MAKE_ITEM(key, j)",
-                is_wide(job) ? "(ulong2)((ulong)(key), (ulong)(j))" : "((ulong)(key) << 32 | (j))");
+  RoutineSource source("sort", "sorted runs of (key, position)", target);
+  define_input(source, job);
+  define_sorting(source, job);
   const Size lines = job.outer * job.inner, runs = lines * ceil_div(job.n, run);
-  const RoutineArgument order = job.order.value_or(items), last = size_argument(job.order && run >= job.n);
+  const RoutineArgument order = job.order.value_or(items),
+                        kept = size_argument(job.order && run >= job.n ? job.kept : Size());
   const RoutineArgument n = size_argument(job.n), inner = size_argument(job.inner);
   const RoutineArgument parameter = size_argument(job.parameter);
   if (!target.gpu) {
     return source.launch_tasks(
         "sort_radix_" + job.name, radix_kernel,
-        {job.input, items, spare, order, last, n, inner, parameter, size_argument(run), size_argument(job.key_bits)},
+        {job.input, items, spare, order, kept, n, inner, parameter, size_argument(run), size_argument(job.key_bits)},
         runs);
   }
   const RoutineArgument log_run = size_argument(formula_of(log_of, run));
   return source.define("TILE", tile(job, target))
       .launch_groups("sort_bitonic_" + job.name, bitonic_kernel,
-                     {job.input, items, order, last, size_argument(lines), n, inner, parameter, log_run},
+                     {job.input, items, order, kept, size_argument(lines), n, inner, parameter, log_run},
                      std::min(target.max_group_size, 512), ceil_div(runs * run, tile(job, target)));
 }
 
@@ -172,6 +171,18 @@ KILN_INLINE void define_items(RoutineSource& source, const SortJob& job) {
   source.define("POSITION(item)", wide ? "(long)(item).y" : "(long)(uint)(item)");
 }
 
+KILN_INLINE void define_input(RoutineSource& source, const SortJob& job) {
+  const bool of_items = job.key.empty();
+  define_items(source, job);
+  source.define("INPUT", of_items ? "ITEM" : row_of(job.dtype).stored);
+  source.define("KEY_OF(x)", of_items ? "KEY(x)" : job.key);
+  source.define("POSITION_OF(x, j)", of_items ? "POSITION(x)" : "(j)");
+  source.define("MAKE_ITEM(key, j)",
+                merge_sort::is_wide(job) ? "(ulong2)((ulong)(key), (ulong)(j))" : "((ulong)(key) << 32 | (j))");
+}
+
+KILN_INLINE int64_t item_bytes(const SortJob& job) { return merge_sort::is_wide(job) ? 16 : 8; }
+
 KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target) {
   using namespace merge_sort;
   const Size lines = job.outer * job.inner, bytes = lines * job.n * item_bytes(job);
@@ -181,13 +192,15 @@ KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, cons
   RoutineArgument spare = on_chip ? items : add_scratch(plan, bytes);
   plan.launches.push_back(sort_runs(job, run, items, spare, target));
 
-  RoutineSource merge = source_for("pairs of sorted runs, merged", job, target);
+  RoutineSource merge("sort", "pairs of sorted runs, merged", target);
+  define_items(merge, job);
+  define_sorting(merge, job);
   merge.define("PIECE", piece(target));
   for (; run < job.n; run *= 2) {
-    const RoutineArgument last = size_argument(job.order && 2 * run >= job.n);
+    const RoutineArgument kept = size_argument(job.order && 2 * run >= job.n ? job.kept : Size());
     plan.launches.push_back(
         merge.launch_tasks("sort_merge", merge_kernel,
-                           {items, spare, job.order.value_or(spare), last, size_argument(job.n), size_argument(run)},
+                           {items, spare, job.order.value_or(spare), kept, size_argument(job.n), size_argument(run)},
                            lines * ceil_div(job.n, piece(target))));
     std::swap(items, spare);
   }

@@ -10,7 +10,7 @@
 
 namespace kiln::detail {
 
-/// From [rows, n], the positions that sort each row, as i64 [rows, n]. Equal elements keep their order.
+/// From [rows, n], the first k positions that sort each row, as i64 [rows, k]. Equal elements keep their order.
 KILN_INLINE std::shared_ptr<const Routine> argsort_routine(Order order);
 
 /// From ascending [rows, n] and values [rows, m] of one dtype, where each value belongs in its row, as i64 [rows, m].

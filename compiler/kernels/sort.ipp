@@ -1,7 +1,7 @@
 #pragma once
 
 #include "../base/format.hpp"
-#include "merge_sort.hpp"
+#include "select.hpp"
 #include "sort.hpp"
 
 namespace kiln::detail {
@@ -28,24 +28,25 @@ class Argsort final : public Routine {
 
   std::string key() const override { return order_ == Order::ascending ? "argsort" : "argsort descending"; }
 
-  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
+  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                    const Target& target) const override {
     const auto& [shape, dtype] = inputs[0];
     RoutinePlan plan;
-    if (shape.elements() == 0) return plan;
+    if (results[0].shape.elements() == 0) return plan;
     const int bits = 8 * size_of(dtype);
     const uint64_t inverted = order_ == Order::descending ? UINT64_MAX >> (64 - bits) : 0;
-    add_sort(plan,
-             {.input = input_argument(0),
-              .dtype = bits_of(dtype),
-              .outer = shape[0],
-              .n = shape[1],
-              .name = std::string(name_of(dtype)),
-              .key = fmt::format("({} ^ (ulong)parameter)", ordered_key(dtype)),
-              .parameter = static_cast<int64_t>(inverted),
-              .key_bits = bits,
-              .order = result_argument(0)},
-             target);
+    add_selection(plan,
+                  {.input = input_argument(0),
+                   .dtype = bits_of(dtype),
+                   .outer = shape[0],
+                   .n = shape[1],
+                   .name = std::string(name_of(dtype)),
+                   .key = fmt::format("({} ^ (ulong)parameter)", ordered_key(dtype)),
+                   .parameter = static_cast<int64_t>(inverted),
+                   .key_bits = bits,
+                   .order = result_argument(0),
+                   .kept = results[0].shape[1]},
+                  target);
     return plan;
   }
 

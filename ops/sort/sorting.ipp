@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "../../compiler/base/format.hpp"
 #include "../../compiler/kernels/sort.hpp"
 #include "../core/primitives.hpp"
@@ -13,12 +15,17 @@ namespace kiln {
 
 namespace detail::sorting {
 
-inline Array sorting_positions(std::string_view op, const Array& x, int axis, Order order) {
+/// The first `k` along the axis, or all.
+inline Array sorting_positions(std::string_view op, const Array& x, int axis, Order order,
+                               std::optional<int64_t> k = {}) {
   const Array rows = swapaxes(x, resolve_axis(op, axis, x.shape()), -1);
-  if (x.size() == 0) return scalar(0, i64, x.shape(), &x);
-  const Shape flat{x.size() / rows.shape()[-1], rows.shape()[-1]};
-  const Array positions = call(argsort_routine(order), {reshaped(rows, flat)}, {{flat, i64}})[0];
-  return swapaxes(reshaped(positions, rows.shape()), axis, -1);
+  const int64_t n = rows.shape()[-1];
+  const Shape shape = spliced(rows.shape(), x.ndim() - 1, x.ndim(), {k.value_or(n)});
+  if (shape.elements() == 0) return swapaxes(scalar(0, i64, shape, &x), axis, -1);
+  const int64_t lines = x.size() / n;
+  const Array positions =
+      call(argsort_routine(order), {reshaped(rows, {lines, n})}, {{Shape{lines, shape[-1]}, i64}})[0];
+  return swapaxes(reshaped(positions, shape), axis, -1);
 }
 
 }  // namespace detail::sorting
@@ -36,9 +43,7 @@ KILN_INLINE TopK topk(const Array& x, Int k, int axis, Order order) {
   if (k.value < 0 || k.value > x.shape()[at]) {
     throw ShapeError(fmt::format("topk: cannot choose {} elements along axis {} of {}.", k.value, axis, x.shape()));
   }
-  std::vector<Index> first(static_cast<size_t>(at), _);
-  first.push_back(range(0, k.value));
-  const Array indices = argsort(x, at, order)(first);
+  const Array indices = detail::sorting::sorting_positions("topk", x, at, order, k.value);
   return {take_along_axis(x, indices, at), indices};
 }
 

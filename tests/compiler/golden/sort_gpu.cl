@@ -2,17 +2,19 @@
 #define ITEM ulong
 #define KEY(item) ((item) >> 32)
 #define POSITION(item) (long)(uint)(item)
-#define LESS(a, b) ((a) < (b))
-#define PUT(i, item) do { if (last) order[i] = POSITION(item); else items[i] = (item); } while (0)
 #define INPUT uint
 #define KEY_OF(x) ((((x) & 0x7fffffffUL) > 0x7f800000UL ? 0xffffffffUL : (x) > 0x80000000UL ? 0x80000000UL - ((x) & 0x7fffffffUL) : (x) | 0x80000000UL) ^ (ulong)parameter)
+#define POSITION_OF(x, j) (j)
 #define MAKE_ITEM(key, j) ((ulong)(key) << 32 | (j))
+#define LESS(a, b) ((a) < (b))
+#define PUT(line, j, item) do { if (kept == 0) items[(line) * n + (j)] = (item); \
+    else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)
 #define TILE 2048
 #define GROUP 512
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void sort_bitonic_f32(
-    global const INPUT* input, global ITEM* items, global long* order, long last, long lines, long n, long inner,
+    global const INPUT* input, global ITEM* items, global long* order, long kept, long lines, long n, long inner,
     long parameter, long log_run) {
   local ITEM tile[TILE];
   const int run = 1 << log_run;
@@ -22,7 +24,7 @@ void sort_bitonic_f32(
     ITEM item = (ITEM)(ULONG_MAX);
     if (line < lines && j < n) {
       const INPUT x = input[(line / inner * n + j) * inner + line % inner];
-      item = MAKE_ITEM(KEY_OF(x), j);
+      item = MAKE_ITEM(KEY_OF(x), POSITION_OF(x, j));
     }
     tile[t] = item;
   }
@@ -42,18 +44,19 @@ void sort_bitonic_f32(
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int t = get_local_id(0); t < TILE; t += GROUP) {
     const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
-    if (line < lines && j < n) PUT(line * n + j, tile[t]);
+    if (line < lines && j < n) PUT(line, j, tile[t]);
   }
 }
 
 #undef ITEM
 #undef KEY
 #undef POSITION
-#undef LESS
-#undef PUT
 #undef INPUT
 #undef KEY_OF
+#undef POSITION_OF
 #undef MAKE_ITEM
+#undef LESS
+#undef PUT
 #undef TILE
 #undef GROUP
 
@@ -62,14 +65,15 @@ void sort_bitonic_f32(
 #define KEY(item) ((item) >> 32)
 #define POSITION(item) (long)(uint)(item)
 #define LESS(a, b) ((a) < (b))
-#define PUT(i, item) do { if (last) order[i] = POSITION(item); else items[i] = (item); } while (0)
+#define PUT(line, j, item) do { if (kept == 0) items[(line) * n + (j)] = (item); \
+    else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)
 #define PIECE 8
 #define FOR_EACH_TASK(t) for (long t = get_global_id(0); t < tasks; t += get_global_size(0))
 #define GROUP 128
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 void sort_merge(long tasks,
-    global const ITEM* restrict from, global ITEM* items, global long* order, long last, long n, long run) {
+    global const ITEM* restrict from, global ITEM* items, global long* order, long kept, long n, long run) {
   const long pieces = (n + PIECE - 1) / PIECE;
   FOR_EACH_TASK(task) {
     const long line = task / pieces, begin = task % pieces * PIECE, skipped = begin % (2 * run);
@@ -85,7 +89,7 @@ void sort_merge(long tasks,
     for (long k = begin; k < min(begin + PIECE, n); ++k) {
       const ITEM a = i < right ? source[i] : (ITEM)(ULONG_MAX), b = j < end ? source[j] : (ITEM)(ULONG_MAX);
       const bool from_left = LESS(a, b);
-      PUT(line * n + k, from_left ? a : b);
+      PUT(line, k, from_left ? a : b);
       i += from_left;
       j += !from_left;
     }
