@@ -54,6 +54,7 @@
 #include "kernels/product/tiles.ipp"
 #include "kernels/routine_source.ipp"
 #include "kernels/scatter.ipp"
+#include "kernels/scatter_sums.ipp"
 #include "kernels/select.ipp"
 #include "kernels/sort.ipp"
 #include "kernels/totals.ipp"

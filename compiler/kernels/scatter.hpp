@@ -11,8 +11,8 @@ namespace kiln::detail {
 
 enum class ScatterMode : uint8_t { assign, add, multiply, maximum, minimum };
 
-/// From base [outer, n, inner], i64 indices [1 or outer, m, 1 or inner] and updates [outer, m, inner], the base with
-/// each update put at its index on the middle axis. Negative indices wrap; one out of range is reported and
+/// From base [outer, n, inner], i32 or i64 indices [1 or outer, m, 1 or inner] and updates [outer, m, inner], the base
+/// with each update put at its index on the middle axis. Negative indices wrap; one out of range is reported and
 /// touches nothing. Of the updates for one place the last is assigned, or all are folded into it.
 KILN_INLINE std::shared_ptr<const Routine> scatter_routine(ScatterMode mode);
 

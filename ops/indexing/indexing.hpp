@@ -41,6 +41,7 @@ KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Ne
 KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indices);
 
 /// Its counterpart: `base` with `updates` [outer, m, inner], of its dtype, assigned or folded in. Both have gradients.
+/// Its indices may be i32 too.
 KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
                                 const Array& updates);
 

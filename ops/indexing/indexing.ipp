@@ -76,7 +76,7 @@ KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& b
   const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
   const Array result =
       call_for_one(gathering::scatter(mode), std::array{base, indices, updates, check}, {shape_of(base), base.dtype()});
-  return with_derivative(result, {base, indices, updates},
+  return with_derivative(result, {base, astype(indices, i64), updates},
                          [=](const Backward& back) { return scatter_derivative(op, mode, back); });
 }
 

@@ -157,7 +157,8 @@ bool before(T a, T b) {
 }
 
 template <class T>
-void check_argsort(const Target& target, const Shape& shape, const std::vector<T>& values) {
+void check_argsort(const Target& target, const Shape& shape, const std::vector<T>& values,
+                   const std::vector<int64_t>& firsts = {}) {
   for (const Order order : {Order::ascending, Order::descending}) {
     INFO(fmt::format("gpu {}: {}, descending {}", target.gpu, shape, order == Order::descending));
     std::vector<int64_t> expected(values.size());
@@ -170,7 +171,29 @@ void check_argsort(const Target& target, const Shape& shape, const std::vector<T
       });
     }
     CHECK(first_difference(run<int64_t>(*argsort_routine(order), target, {{values, shape}}, shape), expected) == -1);
+    for (const int64_t k : firsts) {
+      INFO(k);
+      std::vector<int64_t> first;
+      for (int64_t j = 0; j < shape[0] * k; ++j) first.push_back(expected[j / k * shape[1] + j % k]);
+      const auto found = run<int64_t>(*argsort_routine(order), target, {{values, shape}}, {shape[0], k});
+      CHECK(first_difference(found, first) == -1);
+    }
   }
+}
+
+/// Adds `terms[p]` to place p of `base`, in the order of the terms' numbers.
+template <class T>
+std::vector<T> sums_of(const std::vector<T>& base, const std::vector<std::vector<T>>& terms) {
+  std::vector<int32_t> indices(5000, 0);
+  std::vector<T> updates(indices.size(), T{-0.0});
+  for (size_t place = 0; place < terms.size(); ++place) {
+    for (size_t k = 0; k < terms[place].size(); ++k) {
+      indices[k * 999 + place] = static_cast<int32_t>(place);
+      updates[k * 999 + place] = terms[place][k];
+    }
+  }
+  const Shape shape{1, base.size(), 1}, list{1, indices.size(), 1};
+  return run<T>(*scatter_routine(ScatterMode::add), gpu, {{base, shape}, {indices, list}, {updates, list}}, shape);
 }
 
 constexpr float infinity = std::numeric_limits<float>::infinity(), nan_value = std::numeric_limits<float>::quiet_NaN();
@@ -183,9 +206,11 @@ TEST_CASE("a scatter assigns the last update for a place, or adds them all") {
                                                        {3, 7, 20, 70, 1, 1},
                                                        {3, 7, 33, 5, 3, 5},
                                                        {2, 65, 2500, 3, 1, 1},
+                                                       {2, 5, 1500, 36, 1, 1},
                                                        {2, 2, 9000, 2, 2, 1},
                                                        {2, 3, 700, 3, 1, 3},
                                                        {1, 1, 140000, 1, 1, 1},
+                                                       {1, 9000, 30001, 1, 1, 1},
                                                        {1, 9000, 300, 2, 1, 1}}) {
     check_scatter<float>(ScatterMode::assign, target, job);
     check_scatter<float>(ScatterMode::add, target, job);
@@ -213,7 +238,7 @@ TEST_CASE("a scatter finds extremes and products") {
 
 TEST_CASE("a scatter reports an index out of range, and writes nothing for it") {
   const Target target = GENERATE(gpu, cpu);
-  const int64_t m = GENERATE(2, 100), wrong = GENERATE(int64_t{4}, int64_t{-5}, INT64_MIN, INT64_MAX);
+  const int64_t m = GENERATE(2, 100, 3001), wrong = GENERATE(int64_t{4}, int64_t{-5}, INT64_MIN, INT64_MAX);
   std::vector<int64_t> indices(m, 1);
   indices[1] = wrong;
   const std::vector<Input> inputs{
@@ -232,6 +257,43 @@ TEST_CASE("many small updates to one place do not stall") {
                                   {std::vector<int64_t>(m), {1, m, 1}},
                                   {std::vector<float>(m, 1), {1, m, 1}}};
   CHECK(run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 1, 1})[0] == 0x1p24F + m);
+}
+
+TEMPLATE_TEST_CASE("a GPU's sums by index are exact, whatever else is added elsewhere", "", float, double) {
+  using T = TestType;
+  using Limits = std::numeric_limits<T>;
+  const T most = Limits::max(), least = Limits::min(), tiny = Limits::epsilon(), inf = Limits::infinity();
+  CHECK(sums_of<T>({0, 1, 2, 0}, {{1, tiny / 64, -1}, {-3, 0.5}, {}, {-1, tiny}}) ==
+        std::vector<T>{tiny / 64, -1.5, 2, tiny - 1});
+  CHECK(sums_of<T>({0, 0, 0}, {{most, most, -most}, {least, 3 * least}, {-most, -most}}) ==
+        std::vector<T>{most, 4 * least, -inf});
+  const auto odd = sums_of<T>({1, 1, 1, 1, 1}, {{inf, 1}, {-inf, -inf}, {inf, -inf}, {2, Limits::quiet_NaN()}, {2}});
+  CHECK(first_difference(odd, {inf, -inf, Limits::quiet_NaN(), Limits::quiet_NaN(), 3}) == -1);
+  std::vector<bool> signs;
+  for (const T zero : sums_of<T>(std::vector<T>(4, -0.0), {{-0.0}, {}, {0}, {1, -1}}))
+    signs.push_back(std::signbit(zero));
+  CHECK(signs == std::vector{true, true, false, false});
+}
+
+TEST_CASE("a GPU's sums by index are the same in any order, and within an ulp") {
+  const int64_t n = GENERATE(3, 5000), spread = GENERATE(8, 100), m = 40000;
+  auto indices = draw<int32_t>({m}, 0, n);
+  auto updates = draw<float>({m}, -9999999, 9999999);
+  std::ranges::sort(indices);
+  std::vector<double> exact(n);
+  for (int64_t j = 0; j < m; ++j)
+    exact[indices[j]] += updates[j] = std::ldexp(updates[j], -static_cast<int>(j * 7 % spread));
+  const auto sums = [&] {
+    const Shape shape{1, n, 1}, list{1, m, 1};
+    return run<float>(*scatter_routine(ScatterMode::add), gpu,
+                      {{std::vector<float>(n), shape}, {indices, list}, {updates, list}}, shape);
+  };
+  const std::vector<float> sorted = sums();
+  const auto near = [](float sum, double truth) { return std::abs(sum - truth) <= 0x1p-23 * std::abs(truth); };
+  CHECK(std::ranges::equal(sorted, exact, near));
+  std::ranges::shuffle(indices, std::mt19937_64(1));
+  std::ranges::shuffle(updates, std::mt19937_64(1));
+  CHECK(first_difference(sums(), sorted) == -1);
 }
 
 TEST_CASE("running sums agree with a loop") {
@@ -283,6 +345,21 @@ TEST_CASE("argsort is stable in both directions, with NaNs above all numbers") {
     check_argsort(target, shape, draw<int64_t>(shape, INT64_MIN / 2, INT64_MAX / 2));
   }
   check_argsort(target, {2, 3000}, draw<int8_t>({2, 3000}, -128, 128));
+}
+
+TEST_CASE("the first few are those of the whole order, however many tie") {
+  const Target target = GENERATE(gpu, cpu);
+  for (const Shape& shape : std::vector<Shape>{{9, 200}, {5, 256}, {3, 2500}, {1, 65536}}) {
+    const std::vector<int64_t> firsts{1, 50, shape[1] / 7, shape[1] - 1};
+    auto values = draw<float>(shape, -50000, 50000);
+    check_argsort(target, shape, values, firsts);
+    const std::vector<float> odd{nan_value, -0.0F, infinity, -nan_value, 0.0F, -infinity, 1e-44F};
+    for (size_t k = 0; k < values.size(); k += 5) values[k] = odd[k % odd.size()];
+    check_argsort(target, shape, values, firsts);
+    check_argsort(target, shape, std::vector<float>(values.size(), nan_value), firsts);
+  }
+  check_argsort(target, {2, 20000}, draw<int64_t>({2, 20000}, INT64_MAX - 99, INT64_MAX), {3, 700});
+  check_argsort(target, {2, 20000}, draw<int8_t>({2, 20000}, -128, 128), {3, 700});
 }
 
 TEST_CASE("searchsorted finds either side of equal values") {

@@ -171,6 +171,22 @@ TEST_CASE("sorting is stable along any axis") {
   CHECK(sort(zeros({2, 0})).shape() == Shape{2, 0});
 }
 
+TEST_CASE("topk and index_add of many elements, within a small GPU's limits and as sizes change") {
+  const DeviceScope scope(narrowed_device(least_gpu));
+  for (const int64_t n : {3000, 3001, 20000}) {
+    const Array steps = arange(n), bins = steps % 7 - 3;
+    const auto [values, indices] = topk(astype(steps % 100, bf16)(_, newaxis), 3, 0);
+    CHECK(floats(values) == Floats{99, 99, 99});
+    CHECK(ints(indices) == Ints{99, 199, 299});
+    Floats halves(7);
+    for (int64_t j = 0; j < n; ++j) halves[(j + 4) % 7] += 0.5F;
+    CHECK(floats(index_add(zeros({7}, f16), bins, full({n}, 0.5, f16))) == floats(astype(array(halves), f16)));
+    CHECK(floats(index_add(zeros({7}, i32), bins, 1) * 0.5) == halves);
+  }
+  CHECK(topk(zeros({2, 300}), 0).indices.shape() == Shape{2, 0});
+  CHECK(topk(zeros({0, 300}), 5).values.shape() == Shape{0, 5});
+}
+
 TEST_CASE("searching") {
   const Array sorted = array<float>({1, 2, 2, 5});
   CHECK(ints(searchsorted(sorted, array({2, 0, 9, 3}, {2, 2}))) == Ints{1, 0, 4, 3});

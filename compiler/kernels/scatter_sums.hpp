@@ -1,0 +1,13 @@
+// A GPU's scatter_add with no sort: the updates are added as integers, whose sum is the same in any order.
+#pragma once
+
+#include "scatter_job.hpp"
+
+namespace kiln::detail::scattering {
+
+/// Whether it is quicker than a sort of the indices. It takes time and memory for each place of the base.
+KILN_INLINE bool suits_integer_sums(const Job& job);
+
+KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target);
+
+}  // namespace kiln::detail::scattering
