@@ -3,12 +3,15 @@
 //   line    | 5 2 7 1 | 8 3 6 4 | 9 0 |
 //   runs    | 1 2 5 7 | 3 4 6 8 | 0 9 |    on a GPU a work-group's bitonic network, on a CPU a core's radix sort
 //   merged  | 1 2 3 4   5 6 7 8 | 0 9 |    a task makes one piece, and bisects to find where that starts in each run
+//
+// That would leave most of a GPU idle if the items are few. It then compares each with all of its line, in one launch.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
+#include "../base/hardware.hpp"
 #include "merge_sort.hpp"
 
 namespace kiln::detail {
@@ -48,6 +51,33 @@ inline constexpr std::string_view bitonic_kernel = R"((
     const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
     if (line < lines && j < n) PUT(line, j, tile[t]);
   }
+})";
+
+// A work-group places OWN items, and GROUP / OWN work-items count those that come before each.
+inline constexpr std::string_view rank_kernel = R"((
+    global const INPUT* input, global ITEM* items, global long* order, long kept, long n, long inner, long parameter) {
+  local ITEM tile[TILE];
+  local uint ranks[OWN];
+  const int me = get_local_id(0), blocks = (n + OWN - 1) / OWN, j = get_group_id(0) % blocks * OWN + me % OWN;
+  const long line = get_group_id(0) / blocks;
+  input += line / inner * n * inner + line % inner;
+  const INPUT element = input[min((long)j, n - 1) * inner];
+  const ITEM own = MAKE_ITEM(KEY_OF(element), POSITION_OF(element, j));
+  if (me < OWN) ranks[me] = 0;
+  uint rank = 0;
+  for (int first = 0; first < n; first += TILE) {
+    const int count = min((int)n - first, TILE);
+    for (int t = me; t < count; t += GROUP) {
+      const INPUT x = input[(first + t) * inner];
+      tile[t] = MAKE_ITEM(KEY_OF(x), POSITION_OF(x, first + t));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int t = me / OWN; t < count; t += GROUP / OWN) rank += LESS(tile[t], own);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  atomic_add(ranks + me % OWN, rank);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (me < OWN && j < n) PUT(line, ranks[me], own);
 })";
 
 inline constexpr std::string_view radix_kernel = R"((
@@ -162,6 +192,24 @@ inline RoutineLaunch sort_runs(const SortJob& job, Size run, RoutineArgument ite
                      std::min(target.max_group_size, 512), ceil_div(runs * run, tile(job, target)));
 }
 
+/// Each compute unit makes 2^20 comparisons in about the time of a tile's network and its merges. An estimate.
+inline bool is_ranked(const SortJob& job, const Target& target) {
+  return target.gpu && job.n >= 128 && job.outer * job.inner * job.n <= (int64_t{target.compute_units} << 20) / job.n;
+}
+
+inline RoutineLaunch rank_items(const SortJob& job, RoutineArgument items, const Target& target) {
+  const auto group = static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(target.max_group_size, 256))));
+  const int own = std::min(group, hardware::warp);
+  RoutineSource source("sort", "each (key, position) at its rank", target);
+  define_input(source, job);
+  define_sorting(source, job);
+  source.define("TILE", tile(job, target)).define("OWN", own);
+  return source.launch_groups("sort_ranks_" + job.name, rank_kernel,
+                              {job.input, items, items, size_argument(job.order ? job.kept : Size()),
+                               size_argument(job.n), size_argument(job.inner), size_argument(job.parameter)},
+                              group, job.outer * job.inner * ceil_div(job.n, own));
+}
+
 }  // namespace merge_sort
 
 KILN_INLINE void define_items(RoutineSource& source, const SortJob& job) {
@@ -186,6 +234,11 @@ KILN_INLINE int64_t item_bytes(const SortJob& job) { return merge_sort::is_wide(
 KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target) {
   using namespace merge_sort;
   const Size lines = job.outer * job.inner, bytes = lines * job.n * item_bytes(job);
+  if (is_ranked(job, target)) {
+    const RoutineArgument items = job.order ? *job.order : add_scratch(plan, bytes);
+    plan.launches.push_back(rank_items(job, items, target));
+    return items;
+  }
   Size run = first_run(job, target);
   const bool on_chip = target.gpu && run >= job.n;
   RoutineArgument items = on_chip && job.order ? *job.order : add_scratch(plan, bytes);

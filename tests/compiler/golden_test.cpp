@@ -79,7 +79,7 @@ TEST_CASE("a convolution reads as it did") {
 
 TEST_CASE("a sort reads as it did") {
   const OnPaper device(paper::gpu);
-  const detail::Plan plan = plan_for({argsort(given({4096}))});
+  const detail::Plan plan = plan_for({argsort(given({65536}))});
   CHECK(plan.sources.at(0).name.starts_with("sort_bitonic"));
   CHECK(plan.sources.at(1).name == "sort_merge");
   check_golden("sort_gpu", plan, 2);
