@@ -160,8 +160,7 @@ inline Size first_run(const SortJob& job, const Target& target) {
 }
 
 /// `kept` is 0 in all launches but that which writes the order.
-inline void define_sorting(RoutineSource& source, const SortJob& job) {
-  source.define("LESS(a, b)", is_wide(job) ? "((a).x < (b).x || ((a).x == (b).x && (a).y < (b).y))" : "((a) < (b))");
+inline void define_put(RoutineSource& source) {
   source.define("PUT(line, j, item)",
                 "do { if (kept == 0) items[(line) * n + (j)] = (item); \\\n"
                 "    else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)");
@@ -173,7 +172,7 @@ inline RoutineLaunch sort_runs(const SortJob& job, Size run, RoutineArgument ite
                                const Target& target) {
   RoutineSource source("sort", "sorted runs of (key, position)", target);
   define_input(source, job);
-  define_sorting(source, job);
+  define_put(source);
   const Size lines = job.outer * job.inner, runs = lines * ceil_div(job.n, run);
   const RoutineArgument order = job.order.value_or(items),
                         kept = size_argument(job.order && run >= job.n ? job.kept : Size());
@@ -202,7 +201,7 @@ inline RoutineLaunch rank_items(const SortJob& job, RoutineArgument items, const
   const int own = std::min(group, hardware::warp);
   RoutineSource source("sort", "each (key, position) at its rank", target);
   define_input(source, job);
-  define_sorting(source, job);
+  define_put(source);
   source.define("TILE", tile(job, target)).define("OWN", own);
   return source.launch_groups("sort_ranks_" + job.name, rank_kernel,
                               {job.input, items, items, size_argument(job.order ? job.kept : Size()),
@@ -217,6 +216,7 @@ KILN_INLINE void define_items(RoutineSource& source, const SortJob& job) {
   source.define("ITEM", wide ? "ulong2" : "ulong");
   source.define("KEY(item)", wide ? "(item).x" : "((item) >> 32)");
   source.define("POSITION(item)", wide ? "(long)(item).y" : "(long)(uint)(item)");
+  source.define("LESS(a, b)", wide ? "((a).x < (b).x || ((a).x == (b).x && (a).y < (b).y))" : "((a) < (b))");
 }
 
 KILN_INLINE void define_input(RoutineSource& source, const SortJob& job) {
@@ -247,7 +247,7 @@ KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, cons
 
   RoutineSource merge("sort", "pairs of sorted runs, merged", target);
   define_items(merge, job);
-  define_sorting(merge, job);
+  define_put(merge);
   merge.define("PIECE", piece(target));
   for (; run < job.n; run *= 2) {
     const RoutineArgument kept = size_argument(job.order && 2 * run >= job.n ? job.kept : Size());

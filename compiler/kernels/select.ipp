@@ -5,20 +5,20 @@
 //   line     | 5 2 7 1 8 3 | 6 4 9 0 8 7 |    k = 2, in rooms of 3
 //   rooms    | 2 1 3 | 4 0 . |                in any order, and padded with items that sort last
 //   room     | 1 0 . |
+//
+// A CPU's core keeps the first k of its part in a heap, which few of the later elements enter.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 
-#include "../base/hardware.hpp"
 #include "select.hpp"
 
 namespace kiln::detail {
 namespace selecting {
 
-// An item's digits are those of its key and then of its position, so ties end too. A lone work-item keeps the line's
-// order, on which a CPU's sort relies.
-inline constexpr std::string_view select_kernel = R"((
+// An item's digits are those of its key and then of its position, so ties end too.
+inline constexpr std::string_view digits_kernel = R"((
     global const INPUT* restrict input, global ITEM* restrict rooms, long n, long parts, long k, long room,
     long parameter, long key_bits, long position_bits) {
   local uint counts[256], sixteens[16], filled;
@@ -38,7 +38,7 @@ inline constexpr std::string_view select_kernel = R"((
     barrier(CLK_LOCAL_MEM_FENCE);
     FOR_EACH_ITEM(
       if ((key & key_mask) == key_digits && (position & position_mask) == position_digits) {
-        NEXT(counts[(of_key ? key : position) >> within & 255]);
+        atomic_inc(counts + ((of_key ? key : position) >> within & 255));
       })
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int s = me; s < 16; s += GROUP) {
@@ -63,7 +63,7 @@ inline constexpr std::string_view select_kernel = R"((
   FOR_EACH_ITEM(
     if ((key & key_mask) <= key_digits && position != (WORD)ULONG_MAX &&
         ((key & key_mask) < key_digits || (position & position_mask) <= position_digits)) {
-      rooms[NEXT(filled)] = MAKE_ITEM(key, position);
+      rooms[atomic_inc(&filled)] = MAKE_ITEM(key, position);
     })
   barrier(CLK_LOCAL_MEM_FENCE);
   for (long j = filled + me; j < room; j += GROUP) rooms[j] = (ITEM)(ULONG_MAX);
@@ -80,48 +80,114 @@ inline constexpr std::string_view each_item = R"(\
     } \
   })";
 
-/// A line is sorted as it is, unless it has so many elements and fills so many rooms. Estimates.
-inline constexpr int64_t shortest_line = 256, fewest_rooms = 2;
+// Its root is the item that sorts last.
+inline constexpr std::string_view heap_function = R"(
+void sink(global ITEM* heap, long count, long at, ITEM item) {
+  for (long child; (child = 2 * at + 1) < count; at = child) {
+    child += child + 1 < count && LESS(heap[child], heap[child + 1]);
+    if (!LESS(item, heap[child])) break;
+    heap[at] = heap[child];
+  }
+  heap[at] = item;
+})";
 
-/// A part of several has at least so many elements and fills so many rooms. Estimates.
-inline constexpr int64_t shortest_part = 8192, rooms_in_a_part = 8;
+// The heap starts from the part's end, or every element of a rising part would enter it. It ends sorted, since a CPU's
+// sort takes equal keys to be in the order of their positions.
+inline constexpr std::string_view heap_kernel = R"((
+    global const INPUT* restrict input, global ITEM* restrict rooms, long n, long parts, long k, long parameter) {
+  FOR_EACH_TASK(task) {
+    const long begin = task % parts * n / parts, end = (task % parts + 1) * n / parts - k;
+    global const INPUT* line = input + task / parts * n;
+    global ITEM* heap = rooms + task * k;
+    for (long j = k - 1; j >= 0; --j) sink(heap, k, j, ITEM_AT(end + j));
+    for (long first = begin; first < end; first += BLOCK) {
+      ITEM block[BLOCK];
+      const int count = min(end - first, (long)BLOCK);
+      int entering = 0;
+      for (int i = 0; i < count; ++i) {
+        block[i] = ITEM_AT(first + i);
+        entering += LESS(block[i], heap[0]);
+      }
+      for (int i = 0; i < count && entering > 0; ++i) {
+        if (LESS(block[i], heap[0])) sink(heap, k, 0, block[i]);
+      }
+    }
+    for (long j = k - 1; j > 0; --j) {
+      const ITEM last = heap[0];
+      sink(heap, j, 0, heap[j]);
+      heap[j] = last;
+    }
+  }
+})";
+
+/// How lines are cut up. Estimates.
+struct Cutting {
+  int64_t shortest_line, rooms_in_a_line;  // or else it is sorted as it is
+  int64_t shortest_part, rooms_in_a_part;  // if there are several
+  int64_t parts_a_unit;
+};
+inline constexpr Cutting on_gpu{256, 2, 8192, 8, 8}, on_cpu{64, 32, 65536, 256, 1};
+
+/// A CPU sorts keys of one or two bytes in fewer passes.
+inline constexpr Cutting of_short_keys{64, 128, 65536, 512, 1};
+
+/// A work-group counts in 32 bits.
+inline constexpr int64_t longest_part = INT32_MAX;
 
 inline int64_t whole_bytes_of_bits(int64_t n, int64_t /*unused*/) {
   return (71 - std::countl_zero(static_cast<uint64_t>(n))) / 8 * 8;
 }
 
-/// Adds a launch that shortens the lines of `job` to `room` for each of their parts.
-inline void shorten(RoutinePlan& plan, SortJob& job, Size room, Size position_bits, const Target& target) {
-  const int group = target.gpu ? std::min(target.max_group_size, job.n < 2048 ? 64 : 256) : 1;
-  const int64_t busy = target.gpu ? hardware::filling(target) / 256 * 2 : target.compute_units;
-  const Size most = greater(job.n / greater(rooms_in_a_part * room, shortest_part), 1);
-  const Size parts = greater(lesser(greater(busy / job.outer, 1), most), ceil_div(job.n, INT32_MAX));
-
-  RoutineSource source("sort", "the first k of each part, and a few more", target);
+inline RoutineSource source_for(const SortJob& job, const Target& target) {
+  RoutineSource source("sort", "the first items of each part of a line", target);
   define_input(source, job);
-  source.define("WORD", item_bytes(job) == 8 ? "uint" : "ulong").define("LOADS", target.gpu ? 8 : 1);
-  source.define("NEXT(counter)", target.gpu ? "atomic_inc(&(counter))" : "(counter)++");
-  source.define("FOR_EACH_ITEM(statement)", each_item);
-  const RoutineArgument rooms = add_scratch(plan, job.outer * parts * room * item_bytes(job));
-  plan.launches.push_back(source.launch_groups(
-      "select_" + job.name, select_kernel,
-      {job.input, rooms, size_argument(job.n), size_argument(parts), size_argument(job.kept), size_argument(room),
-       size_argument(job.parameter), size_argument(job.key_bits), size_argument(position_bits)},
-      group, job.outer * parts));
-  job.input = rooms;
-  job.n = parts * room;
-  job.name = "items";
-  job.key.clear();
+  return source;
+}
+
+inline RoutineLaunch by_digits(const SortJob& job, RoutineArgument rooms, Size parts, Size room, Size position_bits,
+                               const Target& target) {
+  return source_for(job, target)
+      .define("WORD", item_bytes(job) == 8 ? "uint" : "ulong")
+      .define("LOADS", 8)
+      .define("FOR_EACH_ITEM(statement)", each_item)
+      .launch_groups(
+          "select_digits_" + job.name, digits_kernel,
+          {job.input, rooms, size_argument(job.n), size_argument(parts), size_argument(job.kept), size_argument(room),
+           size_argument(job.parameter), size_argument(job.key_bits), size_argument(position_bits)},
+          std::min(target.max_group_size, job.n < 2048 ? 64 : 256), job.outer * parts);
+}
+
+inline RoutineLaunch by_heaps(const SortJob& job, RoutineArgument rooms, Size parts, const Target& target) {
+  return source_for(job, target)
+      .define("BLOCK", 64)
+      .define("ITEM_AT(j)", "MAKE_ITEM(KEY_OF(line[j]), POSITION_OF(line[j], j))")
+      .declare(heap_function, {"sink"})
+      .launch_tasks("select_heap_" + job.name, heap_kernel,
+                    {job.input, rooms, size_argument(job.n), size_argument(parts), size_argument(job.kept),
+                     size_argument(job.parameter)},
+                    job.outer * parts);
 }
 
 }  // namespace selecting
 
 KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& target) {
   using namespace selecting;
-  const Size room = power_above(job.kept + job.kept / 4 + 16), position_bits = formula_of(whole_bytes_of_bits, job.n);
+  const Cutting cutting = target.gpu ? on_gpu : job.key_bits <= 16 ? of_short_keys : on_cpu;
+  const Size room = target.gpu ? power_above(job.kept + job.kept / 4 + 16) : job.kept;
+  const Size position_bits = formula_of(whole_bytes_of_bits, job.n);
+  const Size filling = greater(cutting.parts_a_unit * target.compute_units / job.outer, 1);
+  const Size shortest_part = greater(cutting.rooms_in_a_part * room, cutting.shortest_part);
   if (job.n > UINT32_MAX) job.key_bits = 64;  // the items stay as wide when the lines are shorter
-  while (job.n >= shortest_line && job.n >= fewest_rooms * room && room < INT32_MAX / rooms_in_a_part)
-    shorten(plan, job, room, position_bits, target);
+  while (job.n >= greater(cutting.rooms_in_a_line * room, cutting.shortest_line) && room < longest_part / 4) {
+    const Size parts = greater(lesser(filling, job.n / shortest_part), ceil_div(job.n, longest_part));
+    const RoutineArgument rooms = add_scratch(plan, job.outer * parts * room * item_bytes(job));
+    plan.launches.push_back(target.gpu ? by_digits(job, rooms, parts, room, position_bits, target)
+                                       : by_heaps(job, rooms, parts, target));
+    job.input = rooms;
+    job.n = parts * room;
+    job.name = "items";
+    job.key.clear();
+  }
   add_sort(plan, job, target);
 }
 

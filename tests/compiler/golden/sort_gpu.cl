@@ -2,11 +2,11 @@
 #define ITEM ulong
 #define KEY(item) ((item) >> 32)
 #define POSITION(item) (long)(uint)(item)
+#define LESS(a, b) ((a) < (b))
 #define INPUT uint
 #define KEY_OF(x) ((((x) & 0x7fffffffUL) > 0x7f800000UL ? 0xffffffffUL : (x) > 0x80000000UL ? 0x80000000UL - ((x) & 0x7fffffffUL) : (x) | 0x80000000UL) ^ (ulong)parameter)
 #define POSITION_OF(x, j) (j)
 #define MAKE_ITEM(key, j) ((ulong)(key) << 32 | (j))
-#define LESS(a, b) ((a) < (b))
 #define PUT(line, j, item) do { if (kept == 0) items[(line) * n + (j)] = (item); \
     else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)
 #define TILE 2048
@@ -51,11 +51,11 @@ void sort_bitonic_f32(
 #undef ITEM
 #undef KEY
 #undef POSITION
+#undef LESS
 #undef INPUT
 #undef KEY_OF
 #undef POSITION_OF
 #undef MAKE_ITEM
-#undef LESS
 #undef PUT
 #undef TILE
 #undef GROUP

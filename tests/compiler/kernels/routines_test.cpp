@@ -349,7 +349,7 @@ TEST_CASE("argsort is stable in both directions, with NaNs above all numbers") {
 
 TEST_CASE("the first few are those of the whole order, however many tie") {
   const Target target = GENERATE(gpu, cpu);
-  for (const Shape& shape : std::vector<Shape>{{9, 200}, {5, 256}, {3, 2500}, {1, 65536}}) {
+  for (const Shape& shape : std::vector<Shape>{{9, 200}, {5, 256}, {3, 2500}, {1, 131072}}) {
     const std::vector<int64_t> firsts{1, 50, shape[1] / 7, shape[1] - 1};
     auto values = draw<float>(shape, -50000, 50000);
     check_argsort(target, shape, values, firsts);
