@@ -126,10 +126,10 @@ struct Cutting {
   int64_t shortest_part, rooms_in_a_part;  // if there are several
   int64_t parts_a_unit;
 };
-inline constexpr Cutting on_gpu{256, 2, 8192, 8, 8}, on_cpu{64, 32, 65536, 256, 1};
+inline constexpr Cutting gpu_cutting{256, 2, 8192, 8, 8}, cpu_cutting{64, 32, 65536, 256, 1};
 
 /// A CPU sorts keys of one or two bytes in fewer passes.
-inline constexpr Cutting of_short_keys{64, 128, 65536, 512, 1};
+inline constexpr Cutting short_key_cutting{64, 128, 65536, 512, 1};
 
 /// A work-group counts in 32 bits.
 inline constexpr int64_t longest_part = INT32_MAX;
@@ -172,7 +172,7 @@ inline RoutineLaunch by_heaps(const SortJob& job, RoutineArgument rooms, Size pa
 
 KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& target) {
   using namespace selecting;
-  const Cutting cutting = target.gpu ? on_gpu : job.key_bits <= 16 ? of_short_keys : on_cpu;
+  const Cutting cutting = target.gpu ? gpu_cutting : job.key_bits <= 16 ? short_key_cutting : cpu_cutting;
   const Size room = target.gpu ? power_above(job.kept + job.kept / 4 + 16) : job.kept;
   const Size position_bits = formula_of(whole_bytes_of_bits, job.n);
   const Size filling = greater(cutting.parts_a_unit * target.compute_units / job.outer, 1);
