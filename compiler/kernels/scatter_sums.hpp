@@ -5,7 +5,7 @@
 
 namespace kiln::detail::scattering {
 
-/// Whether it is quicker than a sort of the indices. It takes time and memory for each place of the base.
+/// Whether it is quicker than a sort of the indices.
 KILN_INLINE bool suits_integer_sums(const Job& job);
 
 KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target);

@@ -14,6 +14,8 @@
 //             memory, and the rest in global memory. So sorted indices, few bins and popular ones take few atomics
 //             there
 //   finish    adds each sum to its place
+//
+// A sum's *cell* is its place. If the base is much larger than the updates, it is found in a HASHED table of places.
 #pragma once
 
 #include <algorithm>
@@ -28,6 +30,7 @@ namespace integer_sums {
 
 inline constexpr std::string_view of_integers = R"(
 typedef struct { ulong word[1]; } Sum;
+bool is_idle(VALUE x) { return x == 0; }
 Sum sum_of(VALUE x, uint top, int width) { return (Sum){{x}}; }
 VALUE plus(VALUE x, Sum sum, uint top, int width) { return x + (VALUE)sum.word[0]; })";
 
@@ -35,7 +38,7 @@ VALUE plus(VALUE x, Sum sum, uint top, int width) { return x + (VALUE)sum.word[0
 inline constexpr std::string_view of_floats = R"(
 typedef struct { ulong word[WORDS]; } Sum;  // the lowest first
 
-bool is_minus_zero(VALUE x) { return BITS_OF(x) == BITS_OF((VALUE)-0.0f); }
+bool is_idle(VALUE x) { return BITS_OF(x) == BITS_OF((VALUE)-0.0f); }
 uint exponent_of(VALUE x) { return max((uint)(BITS_OF(x) >> FRACTION) & NOT_FINITE, 1U); }
 
 Sum sum_of(VALUE x, uint top, int width) {
@@ -82,13 +85,26 @@ uint common_top(local uint* pooled, global const uint2* surveys, int count, int 
   return top < NOT_FINITE && top - least < WORDS * width - FRACTION ? top : 0;
 })";
 
-// A task has RUN updates that follow each other in a column. One that is missing, or has a bad index, goes NOWHERE.
+// The table is at most half full, so a search ends. An entry never changes once it is taken.
+inline constexpr std::string_view cell_function = R"(
+uint cell_of(global uint* table, uint cells, uint place) {
+  if (!HASHED) return place;
+  const uint mixed = place * 0x9e3779b9U;
+  for (uint cell = mul_hi((mixed ^ mixed >> 15) * 0x9e3779b9U, cells);; cell = cell + 1 < cells ? cell + 1 : 0) {
+    uint owner = table[cell];
+    if (owner == NOWHERE) owner = atomic_cmpxchg(table + cell, NOWHERE, place);
+    if (owner == NOWHERE || owner == place) return cell;
+  }
+})";
+
+// A task has RUN updates that follow each other in a column. One that is missing or idle, or has a bad index, goes
+// NOWHERE.
 inline constexpr std::string_view read_run = R"(\
   const long column = task % inner, first = task / inner % runs * RUN, outer = task / inner / runs; \
   global const INDEX* line = indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0); \
   INDEX index[RUN]; \
   VALUE value[RUN]; \
-  uint place[RUN]; \
+  uint cell[RUN]; \
   EACH(i, RUN) { \
     const long j = min(first + i, m - 1); \
     index[i] = line[j * index_inner]; \
@@ -97,7 +113,8 @@ inline constexpr std::string_view read_run = R"(\
   EACH(i, RUN) { \
     const bool bad = index[i] < -n || index[i] >= n; \
     if (bad) report_index(reports, check, index[i]); \
-    place[i] = bad || first + i >= m ? NOWHERE : (uint)((outer * n + index[i] + (index[i] < 0 ? n : 0)) * inner + column); \
+    cell[i] = bad || first + i >= m || is_idle(value[i]) ? NOWHERE \
+        : cell_of(table, cells, (outer * n + index[i] + (index[i] < 0 ? n : 0)) * inner + column); \
   })";
 
 // Atomics of 64 bits are optional in OpenCL. The carries between two halves come to the same in any order.
@@ -109,18 +126,20 @@ inline constexpr std::string_view add_by_halves = R"(do { \
 
 inline constexpr std::string_view add_by_ptx = R"(asm volatile("red.global.add.u64 [%0], %1;" :: "l"(p), "l"(x)))";
 
-// Only a place's own top tells whether it was left alone, which matters to -0. So that counts as a great exponent.
+// Without a table, only a place's own top tells whether it was left alone. That matters to -0, which so counts as a
+// great exponent.
 inline constexpr std::string_view prepare_kernel = R"((
     global const ELEMENT* restrict base, global const ELEMENT* restrict updates, global ulong* restrict sums,
-    global uint* restrict tops, global uint2* restrict surveys, long places, long count) {
+    global uint* restrict tops, global uint* restrict table, global uint2* restrict surveys, long cells, long count) {
   const long all = get_global_size(0);
-  for (long i = get_global_id(0); i < WORDS * places; i += all) sums[i] = 0;
+  for (long i = get_global_id(0); i < WORDS * cells; i += all) sums[i] = 0;
+  for (long i = get_global_id(0); HASHED && i < cells; i += all) table[i] = NOWHERE;
 #if FLOATS
   local uint pooled[2];
   uint2 own = 0;
-  for (long i = get_global_id(0); i < places; i += all) {
+  for (long i = get_global_id(0); i < cells; i += all) {
     tops[i] = 0;
-    if (is_minus_zero(ELEMENT_LOAD(base, i))) own.x = NOT_FINITE;
+    if (!HASHED && is_idle(ELEMENT_LOAD(base, i))) own.x = NOT_FINITE;
   }
   for (long first = get_global_id(0); first < count; first += RUN * all) {
     VALUE x[RUN];
@@ -136,21 +155,21 @@ inline constexpr std::string_view prepare_kernel = R"((
 
 inline constexpr std::string_view run_parameters = R"((
     global const INDEX* restrict indices, global const ELEMENT* restrict updates, global ulong* sums, global uint* tops,
-    global const uint2* surveys, global long* reports, long check, long tasks, long places, long n, long m, long inner,
-    long index_outer, long index_inner, long runs, long width, long survey_count))";
+    global uint* table, global const uint2* surveys, global long* reports, long check, long tasks, long cells, long n,
+    long m, long inner, long index_outer, long index_inner, long runs, long width, long survey_count))";
 
 // The common top is left behind the others.
 inline constexpr std::string_view tops_body = R"( {
   local uint pooled[2];
   const uint common = common_top(pooled, surveys, survey_count, width);
-  if (get_global_id(0) == 0) tops[places] = common;
+  if (get_global_id(0) == 0) tops[cells] = common;
   for (long task = get_global_id(0); task < tasks && common == 0; task += get_global_size(0)) {
     READ_RUN
     uint top = 0;
     EACH(i, RUN) {
-      top = max(top, is_minus_zero(value[i]) ? 0 : exponent_of(value[i]));
-      if (i + 1 < RUN && place[(i + 1) % RUN] == place[i]) continue;
-      if (place[i] != NOWHERE && top > ((volatile global uint*)tops)[place[i]]) atomic_max(tops + place[i], top);
+      top = max(top, exponent_of(value[i]));
+      if (i + 1 < RUN && cell[(i + 1) % RUN] == cell[i]) continue;
+      if (cell[i] != NOWHERE && top > ((volatile global uint*)tops)[cell[i]]) atomic_max(tops + cell[i], top);
       top = 0;
     }
   }
@@ -160,23 +179,23 @@ inline constexpr std::string_view add_body = R"( {
   local uint owners[SLOTS], halves[WORDS * SLOTS * 2];
   for (int i = get_local_id(0); i < SLOTS; i += GROUP) owners[i] = NOWHERE;
   for (int i = get_local_id(0); i < WORDS * SLOTS * 2; i += GROUP) halves[i] = 0;
-  const uint common = FLOATS ? tops[places] : 1;
+  const uint common = FLOATS ? tops[cells] : 1;
   barrier(CLK_LOCAL_MEM_FENCE);
   for (long task = get_global_id(0); task < tasks; task += get_global_size(0)) {
     READ_RUN
     Sum sum = {{0}};
     EACH(i, RUN) {
-      if (place[i] == NOWHERE) continue;
-      const Sum term = sum_of(value[i], common != 0 ? common : tops[place[i]], width);
+      if (cell[i] == NOWHERE) continue;
+      const Sum term = sum_of(value[i], common != 0 ? common : tops[cell[i]], width);
       EACH(w, WORDS) sum.word[w] += term.word[w];
-      if (i + 1 < RUN && place[(i + 1) % RUN] == place[i]) continue;
-      const uint slot = place[i] % SLOTS;
+      if (i + 1 < RUN && cell[(i + 1) % RUN] == cell[i]) continue;
+      const uint slot = cell[i] % SLOTS;
       uint owner = ((volatile local uint*)owners)[slot];
-      if (owner == NOWHERE) owner = atomic_cmpxchg(owners + slot, NOWHERE, place[i]);
+      if (owner == NOWHERE) owner = atomic_cmpxchg(owners + slot, NOWHERE, cell[i]);
       EACH(w, WORDS) {
         if (sum.word[w] == 0) continue;
-        if (owner == NOWHERE || owner == place[i]) ADD_HALVES(halves + 2 * (w * SLOTS + slot), sum.word[w]);
-        else ADD_GLOBAL(sums + w * places + place[i], sum.word[w]);
+        if (owner == NOWHERE || owner == cell[i]) ADD_HALVES(halves + 2 * (w * SLOTS + slot), sum.word[w]);
+        else ADD_GLOBAL(sums + w * cells + cell[i], sum.word[w]);
         sum.word[w] = 0;
       }
     }
@@ -184,22 +203,25 @@ inline constexpr std::string_view add_body = R"( {
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int i = get_local_id(0); i < WORDS * SLOTS; i += GROUP) {
     const ulong word = upsample(halves[2 * i + 1], halves[2 * i]);
-    if (word != 0) ADD_GLOBAL(sums + i / SLOTS * places + owners[i % SLOTS], word);
+    if (word != 0) ADD_GLOBAL(sums + i / SLOTS * cells + owners[i % SLOTS], word);
   }
 })";
 
 inline constexpr std::string_view finish_kernel = R"((
-    global ELEMENT* restrict base, global const ulong* restrict sums, global const uint* restrict tops, long width) {
+    global ELEMENT* restrict base, global const ulong* restrict sums, global const uint* restrict tops,
+    global const uint* restrict table, long width) {
   const uint common = FLOATS ? tops[tasks] : 1;
-  FOR_EACH_TASK(place) {
+  FOR_EACH_TASK(cell) {
+    const long place = HASHED ? table[cell] : cell;
+    if (place == NOWHERE) continue;
     Sum sum;
-    bool touched = common == 0 && tops[place] != 0;
+    bool touched = HASHED || (common == 0 && tops[cell] != 0);
     EACH(w, WORDS) {
-      sum.word[w] = sums[w * tasks + place];
+      sum.word[w] = sums[w * tasks + cell];
       touched |= sum.word[w] != 0;
     }
     if (!touched) continue;
-    const VALUE total = plus(ELEMENT_LOAD(base, place), sum, common != 0 ? common : tops[place], width);
+    const VALUE total = plus(ELEMENT_LOAD(base, place), sum, common != 0 ? common : tops[cell], width);
     ELEMENT_STORE(base, place, total);
   }
 })";
@@ -212,50 +234,58 @@ inline int words_of(DType dtype) { return dtype == f64 ? 3 : is_float(dtype) ? 2
 
 inline int64_t width_for(int64_t m, int64_t /*unused*/) { return std::countl_zero(static_cast<uint64_t>(m)) - 2; }
 
+/// Whether a cell for each place costs little beside the updates, or a sort of their indices. Estimates.
+inline bool is_dense(const Job& job) {
+  return job.places() <= lesser(4 * job.updates(), greater(8 * job.indices(), 1 << 20));
+}
+
 inline RoutineSource source_for(const Job& job, const Target& target) {
   RoutineSource source = job.source(target);
   source.define("FLOATS", is_float(job.dtype)).define("WORDS", words_of(job.dtype)).define("RUN", run);
-  if (!is_float(job.dtype)) return source.declare(of_integers, {"Sum", "sum_of", "plus"});
+  source.define("HASHED", !is_dense(job)).define("NOWHERE", "UINT_MAX");
+  if (!is_float(job.dtype)) return source.declare(of_integers, {"Sum", "is_idle", "sum_of", "plus"});
   const bool wide = job.dtype == f64;
   source.define("BITS_OF(x)", wide ? "as_ulong(x)" : "as_uint(x)");
   source.define("FRACTION", wide ? 52 : 23).define("NOT_FINITE", wide ? 2047 : 255);
-  return source.declare(of_floats, {"Sum", "is_minus_zero", "exponent_of", "sum_of", "plus", "pool", "common_top"});
+  return source.declare(of_floats, {"Sum", "is_idle", "exponent_of", "sum_of", "plus", "pool", "common_top"});
 }
 
 }  // namespace integer_sums
 
-// Few indices are sorted in one launch, and one that a whole row shares is sorted once for it. The rest are estimates.
+// Few indices are sorted in one launch, and one that a whole row shares is sorted once for it.
 KILN_INLINE bool suits_integer_sums(const Job& job) {
   return job.mode.op == Op::add && job.indices() > 2048 && job.m < UINT32_MAX && job.places() < UINT32_MAX &&
-         job.places() <= lesser(4 * job.updates(), greater(8 * job.indices(), 1 << 20));
+         (integer_sums::is_dense(job) || job.updates() <= 4 * job.indices());
 }
 
 KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target) {
   using namespace integer_sums;
   const int words = words_of(job.dtype), group = std::min(target.max_group_size, 256);
-  const bool floats = is_float(job.dtype);
+  const bool floats = is_float(job.dtype), dense = is_dense(job);
+  const Size cells = dense ? job.places() : 2 * job.updates();
   const Size runs = ceil_div(job.m, run), tasks = job.outer * runs * job.inner;
   const int64_t most_groups = std::max<int64_t>(hardware::filling(target) / group, 1);
   const Size groups = lesser(ceil_div(tasks, group), most_groups);
-  const Size survey_count = lesser(ceil_div(tasks + job.places(), group), 2 * most_groups);
+  const Size survey_count = lesser(ceil_div(tasks + cells, group), 2 * most_groups);
 
   RoutinePlan plan;
-  const RoutineArgument sums = add_scratch(plan, job.places() * words * 8);
-  const RoutineArgument tops = add_scratch(plan, floats ? (job.places() + 1) * 4 : Size());
+  const RoutineArgument sums = add_scratch(plan, cells * words * 8);
+  const RoutineArgument tops = add_scratch(plan, floats ? (cells + 1) * 4 : Size());
+  const RoutineArgument table = add_scratch(plan, dense ? Size() : cells * 4);
   const RoutineArgument surveys = add_scratch(plan, survey_count * 8);
   const RoutineArgument base = result_argument(0), updates = input_argument(2);
   const Size width = formula_of(width_for, job.m);
   const RoutineSource source = source_for(job, target);
   plan.launches.push_back(source.launch_groups(
       job.name("prepare"), prepare_kernel,
-      {base, updates, sums, tops, surveys, size_argument(job.places()), size_argument(job.updates())}, group,
+      {base, updates, sums, tops, table, surveys, size_argument(cells), size_argument(job.updates())}, group,
       survey_count));
 
   RoutineSource by_runs = source;
-  by_runs.define("NOWHERE", "UINT_MAX").define("READ_RUN", read_run);
-  std::vector arguments{input_argument(1), updates, sums, tops, surveys, reports_argument, check_argument};
+  by_runs.define("READ_RUN", read_run).declare(cell_function, {"cell_of"});
+  std::vector arguments{input_argument(1), updates, sums, tops, table, surveys, reports_argument, check_argument};
   for (const Size size :
-       {tasks, job.places(), job.n, job.m, job.inner, job.index_outer, job.index_inner, runs, width, survey_count})
+       {tasks, cells, job.n, job.m, job.inner, job.index_outer, job.index_inner, runs, width, survey_count})
     arguments.push_back(size_argument(size));
   const auto launch = [&](std::string_view name, std::string_view body) {
     plan.launches.push_back(
@@ -269,7 +299,7 @@ KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target) 
   launch("add", add_body);
 
   plan.launches.push_back(
-      source.launch_tasks(job.name("finish"), finish_kernel, {base, sums, tops, size_argument(width)}, job.places()));
+      source.launch_tasks(job.name("finish"), finish_kernel, {base, sums, tops, table, size_argument(width)}, cells));
   return plan;
 }
 

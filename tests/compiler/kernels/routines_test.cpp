@@ -181,9 +181,9 @@ void check_argsort(const Target& target, const Shape& shape, const std::vector<T
   }
 }
 
-/// Adds `terms[p]` to place p of `base`, in the order of the terms' numbers.
+/// Adds `terms[p]` to place p of `base`, which is the start of `size` places.
 template <class T>
-std::vector<T> sums_of(const std::vector<T>& base, const std::vector<std::vector<T>>& terms) {
+std::vector<T> sums_of(size_t size, std::vector<T> base, const std::vector<std::vector<T>>& terms) {
   std::vector<int32_t> indices(5000, 0);
   std::vector<T> updates(indices.size(), T{-0.0});
   for (size_t place = 0; place < terms.size(); ++place) {
@@ -192,8 +192,11 @@ std::vector<T> sums_of(const std::vector<T>& base, const std::vector<std::vector
       updates[k * 999 + place] = terms[place][k];
     }
   }
-  const Shape shape{1, base.size(), 1}, list{1, indices.size(), 1};
-  return run<T>(*scatter_routine(ScatterMode::add), gpu, {{base, shape}, {indices, list}, {updates, list}}, shape);
+  base.resize(size);
+  const Shape shape{1, size, 1}, list{1, indices.size(), 1};
+  auto sums = run<T>(*scatter_routine(ScatterMode::add), gpu, {{base, shape}, {indices, list}, {updates, list}}, shape);
+  sums.resize(terms.size());
+  return sums;
 }
 
 constexpr float infinity = std::numeric_limits<float>::infinity(), nan_value = std::numeric_limits<float>::quiet_NaN();
@@ -211,6 +214,7 @@ TEST_CASE("a scatter assigns the last update for a place, or adds them all") {
                                                        {2, 3, 700, 3, 1, 3},
                                                        {1, 1, 140000, 1, 1, 1},
                                                        {1, 9000, 30001, 1, 1, 1},
+                                                       {2, 20000, 3001, 2, 1, 1},
                                                        {1, 9000, 300, 2, 1, 1}}) {
     check_scatter<float>(ScatterMode::assign, target, job);
     check_scatter<float>(ScatterMode::add, target, job);
@@ -261,22 +265,24 @@ TEST_CASE("many small updates to one place do not stall") {
 
 TEMPLATE_TEST_CASE("a GPU's sums by index are exact, whatever else is added elsewhere", "", float, double) {
   using T = TestType;
+  const size_t size = GENERATE(5, 50000);
   using Limits = std::numeric_limits<T>;
   const T most = Limits::max(), least = Limits::min(), tiny = Limits::epsilon(), inf = Limits::infinity();
-  CHECK(sums_of<T>({0, 1, 2, 0}, {{1, tiny / 64, -1}, {-3, 0.5}, {}, {-1, tiny}}) ==
+  CHECK(sums_of<T>(size, {0, 1, 2, 0}, {{1, tiny / 64, -1}, {-3, 0.5}, {}, {-1, tiny}}) ==
         std::vector<T>{tiny / 64, -1.5, 2, tiny - 1});
-  CHECK(sums_of<T>({0, 0, 0}, {{most, most, -most}, {least, 3 * least}, {-most, -most}}) ==
+  CHECK(sums_of<T>(size, {0, 0, 0}, {{most, most, -most}, {least, 3 * least}, {-most, -most}}) ==
         std::vector<T>{most, 4 * least, -inf});
-  const auto odd = sums_of<T>({1, 1, 1, 1, 1}, {{inf, 1}, {-inf, -inf}, {inf, -inf}, {2, Limits::quiet_NaN()}, {2}});
+  const auto odd =
+      sums_of<T>(size, {1, 1, 1, 1, 1}, {{inf, 1}, {-inf, -inf}, {inf, -inf}, {2, Limits::quiet_NaN()}, {2}});
   CHECK(first_difference(odd, {inf, -inf, Limits::quiet_NaN(), Limits::quiet_NaN(), 3}) == -1);
   std::vector<bool> signs;
-  for (const T zero : sums_of<T>(std::vector<T>(4, -0.0), {{-0.0}, {}, {0}, {1, -1}}))
+  for (const T zero : sums_of<T>(size, std::vector<T>(4, -0.0), {{-0.0}, {}, {0}, {1, -1}}))
     signs.push_back(std::signbit(zero));
   CHECK(signs == std::vector{true, true, false, false});
 }
 
 TEST_CASE("a GPU's sums by index are the same in any order, and within an ulp") {
-  const int64_t n = GENERATE(3, 5000), spread = GENERATE(8, 100), m = 40000;
+  const int64_t n = GENERATE(3, 5000, 500000), spread = GENERATE(8, 100), m = 40000;
   auto indices = draw<int32_t>({m}, 0, n);
   auto updates = draw<float>({m}, -9999999, 9999999);
   std::ranges::sort(indices);
