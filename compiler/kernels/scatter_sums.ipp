@@ -124,7 +124,8 @@ inline constexpr std::string_view add_by_halves = R"(do { \
     if (high != 0) atomic_add((halves) + 1, high); \
   } while (0))";
 
-inline constexpr std::string_view add_by_ptx = R"(asm volatile("red.global.add.u64 [%0], %1;" :: "l"(p), "l"(x)))";
+inline constexpr std::string_view add_by_ptx =
+    R"(asm volatile("red.global.add.u64 [%0], %1;" :: "l"((ulong)(p)), "l"(x) : "memory"))";
 
 // Without a table, only a place's own top tells whether it was left alone. That matters to -0, which so counts as a
 // great exponent.
