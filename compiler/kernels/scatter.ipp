@@ -1,7 +1,6 @@
-// Where a column's updates are few, or the device is a CPU, one task applies them in order. A GPU adds many to a base
-// that is not much larger as integers (scatter_sums). Otherwise the indices are sorted, and the task at the end of each
-// run of equal indices writes for the run. It folds a long run through a tree of block totals, as one queries a segment
-// tree:
+// Where a column's updates are few, or the device is a CPU, one task applies them in order. A GPU adds many elements as
+// integers (scatter_sums). Otherwise the indices are sorted, and the task at the end of each run of equal indices
+// writes for the run. It folds a long run through a tree of block totals, as one queries a segment tree:
 //
 //   level 2                     [===============]
 //   level 1             [===]   [   |   |   |   ]   [===]
@@ -32,7 +31,8 @@ inline constexpr std::string_view serial_kernel = R"((
   const long spans = (inner + span - 1) / span;
   FOR_EACH_TASK(task) {
     const long outer = task / spans, column = task % spans * span, count = min(span, inner - column);
-    global const INDEX* line = indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0);
+    global const INDEX* line =
+        indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0);
 #if COMPENSATED
     for (long i = 0; i < n; ++i) {
       for (long c = 0; c < count; ++c) lost[(outer * n + i) * inner + column + c] = -0.0f;

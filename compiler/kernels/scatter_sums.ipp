@@ -6,13 +6,12 @@
 //   [ carries |   . . . 1 0 1 1 ] [ carries | 0 1 . . . . . . ]
 //
 // Mostly the words reach from the greatest of all updates to the last bit of the least, and the sums are exact. If not,
-// each place gets the top of its own updates, and all that they lose together is less than the last bit of that one.
+// each place gets the top of its own updates, and together they lose less than the last bit of the greatest.
 //
 //   prepare   clears the sums, and surveys the exponents
 //   tops      finds each place's top, or ends at once
 //   add       adds neighbours with equal indices in registers, then the places that a work-group meets first in local
-//             memory, and the rest in global memory. So sorted indices, few bins and popular ones take few atomics
-//             there
+//             memory, and the rest in global memory. Sorted indices, and few or popular bins, seldom get there
 //   finish    adds each sum to its place
 //
 // A sum's *cell* is its place. If the base is much larger than the updates, it is found in a HASHED table of places.
@@ -101,7 +100,8 @@ uint cell_of(global uint* table, uint cells, uint place) {
 // NOWHERE.
 inline constexpr std::string_view read_run = R"(\
   const long column = task % inner, first = task / inner % runs * RUN, outer = task / inner / runs; \
-  global const INDEX* line = indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0); \
+  global const INDEX* line = \
+      indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0); \
   INDEX index[RUN]; \
   VALUE value[RUN]; \
   uint cell[RUN]; \
@@ -134,13 +134,15 @@ inline constexpr std::string_view prepare_kernel = R"((
     global uint* restrict tops, global uint* restrict table, global uint2* restrict surveys, long cells, long count) {
   const long all = get_global_size(0);
   for (long i = get_global_id(0); i < WORDS * cells; i += all) sums[i] = 0;
-  for (long i = get_global_id(0); HASHED && i < cells; i += all) table[i] = NOWHERE;
+#if HASHED
+  for (long i = get_global_id(0); i < cells; i += all) table[i] = NOWHERE;
+#endif
 #if FLOATS
   local uint pooled[2];
   uint2 own = 0;
   for (long i = get_global_id(0); i < cells; i += all) {
     tops[i] = 0;
-    if (!HASHED && is_idle(ELEMENT_LOAD(base, i))) own.x = NOT_FINITE;
+    if (HASHED ? false : is_idle(ELEMENT_LOAD(base, i))) own.x = NOT_FINITE;
   }
   for (long first = get_global_id(0); first < count; first += RUN * all) {
     VALUE x[RUN];
@@ -216,7 +218,7 @@ inline constexpr std::string_view finish_kernel = R"((
     const long place = HASHED ? table[cell] : cell;
     if (place == NOWHERE) continue;
     Sum sum;
-    bool touched = HASHED || (common == 0 && tops[cell] != 0);
+    bool touched = HASHED ? true : common == 0 && tops[cell] != 0;
     EACH(w, WORDS) {
       sum.word[w] = sums[w * tasks + cell];
       touched |= sum.word[w] != 0;

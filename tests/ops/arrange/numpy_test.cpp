@@ -182,6 +182,8 @@ TEST_CASE("topk and index_add of many elements, within a small GPU's limits and 
     for (int64_t j = 0; j < n; ++j) halves[(j + 4) % 7] += 0.5F;
     CHECK(floats(index_add(zeros({7}, f16), bins, full({n}, 0.5, f16))) == floats(astype(array(halves), f16)));
     CHECK(floats(index_add(zeros({7}, i32), bins, 1) * 0.5) == halves);
+    CHECK(floats(index_add(zeros({100000}), bins + 3, 0.5)(range(0, 1))) == Floats{halves[4]});
+    CHECK(floats(index_add(zeros({100000, 32}), bins + 3, 0.5)(0, range(31, 32))) == Floats{halves[4]});
   }
   CHECK(topk(zeros({2, 300}), 0).indices.shape() == Shape{2, 0});
   CHECK(topk(zeros({0, 300}), 5).values.shape() == Shape{0, 5});
