@@ -263,7 +263,8 @@ KILN_INLINE bool suits_integer_sums(const Job& job) {
 
 KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target) {
   using namespace integer_sums;
-  const int words = words_of(job.dtype), group = std::min(target.max_group_size, 256);
+  // A work-group for each compute unit, so that all run at once and few sums are left in local memory at the end.
+  const int words = words_of(job.dtype), group = std::min(target.max_group_size, hardware::filling_items);
   const bool floats = is_float(job.dtype), dense = is_dense(job);
   const Size cells = dense ? job.places() : 2 * job.updates();
   const Size runs = ceil_div(job.m, run), tasks = job.outer * runs * job.inner;
