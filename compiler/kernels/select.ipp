@@ -1,0 +1,194 @@
+// A work-group finds the first k of its part of a line by their digits. It counts the items by their leading byte, then
+// those that tie with the k-th by their next, until the candidates fit into a little more room than k. The parts' rooms
+// make a shorter line, and the last room is sorted:
+//
+//   line     | 5 2 7 1 8 3 | 6 4 9 0 8 7 |    k = 2, in rooms of 3
+//   rooms    | 2 1 3 | 4 0 . |                in any order, and padded with items that sort last
+//   room     | 1 0 . |
+//
+// A CPU's core keeps the first k of its part in a heap, which few of the later elements enter.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "select.hpp"
+
+namespace kiln::detail {
+namespace selecting {
+
+// An item's digits are those of its key and then of its position, so ties end too.
+inline constexpr std::string_view digits_kernel = R"((
+    global const INPUT* restrict input, global ITEM* restrict rooms, long n, long parts, long k, long room,
+    long parameter, long key_bits, long position_bits) {
+  local uint counts[256], sixteens[16], filled;
+  const int me = get_local_id(0);
+  const long part = get_group_id(0) % parts, begin = part * n / parts;
+  const uint count = (part + 1) * n / parts - begin;
+  input += get_group_id(0) / parts * n + begin;
+  rooms += get_group_id(0) * room;
+
+  // The digits of the k-th item that are known, and how many items come before all with those, and have them.
+  WORD key_digits = 0, key_mask = 0, position_digits = 0, position_mask = 0;
+  uint before = 0, tied = count;
+  for (int shift = key_bits + position_bits - 8; shift >= 0 && before + tied > room; shift -= 8) {
+    const bool of_key = shift >= position_bits;
+    const int within = of_key ? shift - position_bits : shift;
+    for (int digit = me; digit < 256; digit += GROUP) counts[digit] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    FOR_EACH_ITEM(
+      if ((key & key_mask) == key_digits && (position & position_mask) == position_digits) {
+        atomic_inc(counts + ((of_key ? key : position) >> within & 255));
+      })
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int s = me; s < 16; s += GROUP) {
+      uint sum = 0;
+      for (int i = 0; i < 16; ++i) sum += counts[16 * s + (s + i) % 16];
+      sixteens[s] = sum;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    int digit = 0;
+    for (; digit < 240 && before + sixteens[digit / 16] < k; digit += 16) before += sixteens[digit / 16];
+    for (; digit < 255 && before + counts[digit] < k; ++digit) before += counts[digit];
+    tied = counts[digit];
+    key_digits |= (WORD)(of_key ? digit : 0) << within;
+    key_mask |= (WORD)(of_key ? 255 : 0) << within;
+    position_digits |= (WORD)(of_key ? 0 : digit) << within;
+    position_mask |= (WORD)(of_key ? 0 : 255) << within;
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+
+  if (me == 0) filled = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  FOR_EACH_ITEM(
+    if ((key & key_mask) <= key_digits && position != (WORD)ULONG_MAX &&
+        ((key & key_mask) < key_digits || (position & position_mask) <= position_digits)) {
+      rooms[atomic_inc(&filled)] = MAKE_ITEM(key, position);
+    })
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (long j = filled + me; j < room; j += GROUP) rooms[j] = (ITEM)(ULONG_MAX);
+})";
+
+// The loads of a turn are under way together.
+inline constexpr std::string_view each_item = R"(\
+  for (uint first = me; first < count; first += LOADS * GROUP) { \
+    INPUT held[LOADS]; \
+    _Pragma("unroll") for (int i = 0; i < LOADS; ++i) held[i] = input[min(first + i * GROUP, count - 1)]; \
+    _Pragma("unroll") for (int i = 0; i < LOADS; ++i) { \
+      const WORD key = KEY_OF(held[i]), position = POSITION_OF(held[i], begin + first + i * GROUP); \
+      if (first + i * GROUP < count) { statement } \
+    } \
+  })";
+
+// Its root is the item that sorts last.
+inline constexpr std::string_view heap_function = R"(
+void sink(global ITEM* heap, long count, long at, ITEM item) {
+  for (long child; (child = 2 * at + 1) < count; at = child) {
+    child += child + 1 < count && LESS(heap[child], heap[child + 1]);
+    if (!LESS(item, heap[child])) break;
+    heap[at] = heap[child];
+  }
+  heap[at] = item;
+})";
+
+// The heap starts from the part's end, or every element of a rising part would enter it. It ends sorted, since a CPU's
+// sort takes equal keys to be in the order of their positions.
+inline constexpr std::string_view heap_kernel = R"((
+    global const INPUT* restrict input, global ITEM* restrict rooms, long n, long parts, long k, long parameter) {
+  FOR_EACH_TASK(task) {
+    const long begin = task % parts * n / parts, end = (task % parts + 1) * n / parts - k;
+    global const INPUT* line = input + task / parts * n;
+    global ITEM* heap = rooms + task * k;
+    for (long j = k - 1; j >= 0; --j) sink(heap, k, j, ITEM_AT(end + j));
+    for (long first = begin; first < end; first += BLOCK) {
+      ITEM block[BLOCK];
+      const int count = min(end - first, (long)BLOCK);
+      int entering = 0;
+      for (int i = 0; i < count; ++i) {
+        block[i] = ITEM_AT(first + i);
+        entering += LESS(block[i], heap[0]);
+      }
+      for (int i = 0; i < count && entering > 0; ++i) {
+        if (LESS(block[i], heap[0])) sink(heap, k, 0, block[i]);
+      }
+    }
+    for (long j = k - 1; j > 0; --j) {
+      const ITEM last = heap[0];
+      sink(heap, j, 0, heap[j]);
+      heap[j] = last;
+    }
+  }
+})";
+
+/// How lines are cut up. Estimates.
+struct Cutting {
+  int64_t shortest_line, rooms_in_a_line;  // or else it is sorted as it is
+  int64_t shortest_part, rooms_in_a_part;  // if there are several
+  int64_t parts_a_unit;
+};
+inline constexpr Cutting gpu_cutting{256, 2, 8192, 8, 8}, cpu_cutting{64, 32, 65536, 256, 1};
+
+/// A CPU sorts keys of one or two bytes in fewer passes.
+inline constexpr Cutting short_key_cutting{64, 128, 65536, 512, 1};
+
+/// A work-group counts in 32 bits.
+inline constexpr int64_t longest_part = INT32_MAX;
+
+inline int64_t whole_bytes_of_bits(int64_t n, int64_t /*unused*/) {
+  return (71 - std::countl_zero(static_cast<uint64_t>(n))) / 8 * 8;
+}
+
+inline RoutineSource source_for(const SortJob& job, const Target& target) {
+  RoutineSource source("sort", "the first items of each part of a line", target);
+  define_input(source, job);
+  return source;
+}
+
+inline RoutineLaunch by_digits(const SortJob& job, RoutineArgument rooms, Size parts, Size room, Size position_bits,
+                               const Target& target) {
+  return source_for(job, target)
+      .define("WORD", item_bytes(job) == 8 ? "uint" : "ulong")
+      .define("LOADS", 8)
+      .define("FOR_EACH_ITEM(statement)", each_item)
+      .launch_groups(
+          "select_digits_" + job.name, digits_kernel,
+          {job.input, rooms, size_argument(job.n), size_argument(parts), size_argument(job.kept), size_argument(room),
+           size_argument(job.parameter), size_argument(job.key_bits), size_argument(position_bits)},
+          std::min(target.max_group_size, job.n < 2048 ? 64 : 256), job.outer * parts);
+}
+
+inline RoutineLaunch by_heaps(const SortJob& job, RoutineArgument rooms, Size parts, const Target& target) {
+  return source_for(job, target)
+      .define("BLOCK", 64)
+      .define("ITEM_AT(j)", "MAKE_ITEM(KEY_OF(line[j]), POSITION_OF(line[j], j))")
+      .declare(heap_function, {"sink"})
+      .launch_tasks("select_heap_" + job.name, heap_kernel,
+                    {job.input, rooms, size_argument(job.n), size_argument(parts), size_argument(job.kept),
+                     size_argument(job.parameter)},
+                    job.outer * parts);
+}
+
+}  // namespace selecting
+
+KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& target) {
+  using namespace selecting;
+  const Cutting cutting = target.gpu ? gpu_cutting : job.key_bits <= 16 ? short_key_cutting : cpu_cutting;
+  const Size room = target.gpu ? power_above(job.kept + job.kept / 4 + 16) : job.kept;
+  const Size position_bits = formula_of(whole_bytes_of_bits, job.n);
+  const Size filling = greater(cutting.parts_a_unit * target.compute_units / job.outer, 1);
+  const Size shortest_part = greater(cutting.rooms_in_a_part * room, cutting.shortest_part);
+  if (job.n > UINT32_MAX) job.key_bits = 64;  // the items stay as wide when the lines are shorter
+  while (job.n >= greater(cutting.rooms_in_a_line * room, cutting.shortest_line) && room < longest_part / 4) {
+    const Size parts = greater(lesser(filling, job.n / shortest_part), ceil_div(job.n, longest_part));
+    const RoutineArgument rooms = add_scratch(plan, job.outer * parts * room * item_bytes(job));
+    plan.launches.push_back(target.gpu ? by_digits(job, rooms, parts, room, position_bits, target)
+                                       : by_heaps(job, rooms, parts, target));
+    job.input = rooms;
+    job.n = parts * room;
+    job.name = "items";
+    job.key.clear();
+  }
+  add_sort(plan, job, target);
+}
+
+}  // namespace kiln::detail
