@@ -126,7 +126,7 @@ struct Cutting {
   int64_t shortest_part, rooms_in_a_part;  // if there are several
   int64_t parts_a_unit;
 };
-inline constexpr Cutting gpu_cutting{256, 2, 8192, 8, 8}, cpu_cutting{64, 32, 65536, 256, 1};
+inline constexpr Cutting gpu_cutting{256, 2, 4096, 8, 16}, cpu_cutting{64, 32, 65536, 256, 1};
 
 /// A CPU sorts keys of one or two bytes in fewer passes.
 inline constexpr Cutting short_key_cutting{64, 128, 65536, 512, 1};
@@ -146,6 +146,8 @@ inline RoutineSource source_for(const SortJob& job, const Target& target) {
 
 inline RoutineLaunch by_digits(const SortJob& job, RoutineArgument rooms, Size parts, Size room, Size position_bits,
                                const Target& target) {
+  const bool few_and_long = job.n / parts >= 65536 && job.outer * parts <= target.compute_units;
+  const int group = few_and_long ? 1024 : job.n < 2048 ? 64 : 256;
   return source_for(job, target)
       .define("WORD", item_bytes(job) == 8 ? "uint" : "ulong")
       .define("LOADS", 8)
@@ -154,7 +156,7 @@ inline RoutineLaunch by_digits(const SortJob& job, RoutineArgument rooms, Size p
           "select_digits_" + job.name, digits_kernel,
           {job.input, rooms, size_argument(job.n), size_argument(parts), size_argument(job.kept), size_argument(room),
            size_argument(job.parameter), size_argument(job.key_bits), size_argument(position_bits)},
-          std::min(target.max_group_size, job.n < 2048 ? 64 : 256), job.outer * parts);
+          std::min(target.max_group_size, group), job.outer * parts);
 }
 
 inline RoutineLaunch by_heaps(const SortJob& job, RoutineArgument rooms, Size parts, const Target& target) {

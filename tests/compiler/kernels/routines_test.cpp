@@ -199,6 +199,23 @@ std::vector<T> sums_of(size_t size, std::vector<T> base, const std::vector<std::
   return sums;
 }
 
+template <class T>
+void check_exact_sums(size_t size) {
+  using Limits = std::numeric_limits<T>;
+  const T most = Limits::max(), least = Limits::min(), tiny = Limits::epsilon(), inf = Limits::infinity();
+  CHECK(sums_of<T>(size, {0, 1, 2, 0}, {{1, tiny / 64, -1}, {-3, 0.5}, {}, {-1, tiny}}) ==
+        std::vector<T>{tiny / 64, -1.5, 2, tiny - 1});
+  CHECK(sums_of<T>(size, {0, 0, 0}, {{most, most, -most}, {least, 3 * least}, {-most, -most}}) ==
+        std::vector<T>{most, 4 * least, -inf});
+  const auto odd =
+      sums_of<T>(size, {1, 1, 1, 1, 1}, {{inf, 1}, {-inf, -inf}, {inf, -inf}, {2, Limits::quiet_NaN()}, {2}});
+  CHECK(first_difference(odd, {inf, -inf, Limits::quiet_NaN(), Limits::quiet_NaN(), 3}) == -1);
+  std::vector<bool> signs;
+  for (const T zero : sums_of<T>(size, std::vector<T>(4, -0.0), {{-0.0}, {}, {0}, {1, -1}}))
+    signs.push_back(std::signbit(zero));
+  CHECK(signs == std::vector{true, true, false, false});
+}
+
 constexpr float infinity = std::numeric_limits<float>::infinity(), nan_value = std::numeric_limits<float>::quiet_NaN();
 
 }  // namespace
@@ -263,22 +280,10 @@ TEST_CASE("many small updates to one place do not stall") {
   CHECK(run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 1, 1})[0] == 0x1p24F + m);
 }
 
-TEMPLATE_TEST_CASE("a GPU's sums by index are exact, whatever else is added elsewhere", "", float, double) {
-  using T = TestType;
+TEST_CASE("a GPU's sums by index are exact, whatever else is added elsewhere") {
   const size_t size = GENERATE(5, 50000);
-  using Limits = std::numeric_limits<T>;
-  const T most = Limits::max(), least = Limits::min(), tiny = Limits::epsilon(), inf = Limits::infinity();
-  CHECK(sums_of<T>(size, {0, 1, 2, 0}, {{1, tiny / 64, -1}, {-3, 0.5}, {}, {-1, tiny}}) ==
-        std::vector<T>{tiny / 64, -1.5, 2, tiny - 1});
-  CHECK(sums_of<T>(size, {0, 0, 0}, {{most, most, -most}, {least, 3 * least}, {-most, -most}}) ==
-        std::vector<T>{most, 4 * least, -inf});
-  const auto odd =
-      sums_of<T>(size, {1, 1, 1, 1, 1}, {{inf, 1}, {-inf, -inf}, {inf, -inf}, {2, Limits::quiet_NaN()}, {2}});
-  CHECK(first_difference(odd, {inf, -inf, Limits::quiet_NaN(), Limits::quiet_NaN(), 3}) == -1);
-  std::vector<bool> signs;
-  for (const T zero : sums_of<T>(size, std::vector<T>(4, -0.0), {{-0.0}, {}, {0}, {1, -1}}))
-    signs.push_back(std::signbit(zero));
-  CHECK(signs == std::vector{true, true, false, false});
+  check_exact_sums<float>(size);
+  if (current_context().target().f64) check_exact_sums<double>(size);
 }
 
 TEST_CASE("a GPU's sums by index are the same in any order, and within an ulp") {
