@@ -116,8 +116,9 @@ KILN_INLINE Array one_hot_for(const char* op, const Array& indices, int64_t clas
   shape.push_back(classes);
   check_shape(op, shape);
   const Shape flat{indices.size(), classes, 1};
-  const Array each = view(as_indices(op, indices, classes), flat, Strides{1, 0, 0});
-  return reshaped(wrapped(op, each, classes, negatives) == gathering::middle_positions(flat), shape);
+  // Checked before they are spread: a chain cannot report, and would have the check stored for every class.
+  const Array checked = wrapped(op, as_indices(op, indices, classes), classes, negatives);
+  return reshaped(view(checked, flat, Strides{1, 0, 0}) == gathering::middle_positions(flat), shape);
 }
 
 }  // namespace detail
