@@ -286,19 +286,26 @@ KILN_INLINE Array hard_tanh(const Array& x, double low, double high) {
   return where(x <= low, astype(low, dtype), where(x >= high, astype(high, dtype), x));
 }
 
-KILN_INLINE Array silu(const Array& x) {
-  const Array z = detail::wide_float(x);
-  return detail::rounded_like(z * sigmoid(z), x);
-}
-
 KILN_INLINE Array log_sigmoid(const Array& x) {
   const Array z = detail::wide_float(x), negative = z < 0;
   return detail::rounded_like(where(negative, z, 0) - log1p(exp(where(negative, z, -z))), x);
 }
 
-// The gradient starts again from x, so that none of the values in between is stored for it.
+// These two gradients start again from x, so that none of the values in between is stored for them.
+
+KILN_INLINE Array silu(const Array& x) {
+  using namespace detail;
+  require_real("silu", x.dtype());
+  const Array wide = wide_float(x);
+  return with_derivative(rounded_like(wide * sigmoid(wide), x), {x}, [](const Backward& back) {
+    const Array &g = back.cotangent(), z = wide_float(after(g, back.inputs[0])), step = sigmoid(z);
+    return Arrays{rounded_like(weighted(widened(g), step * (1 + z * (1 - step))), g)};
+  });
+}
+
 KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
   using namespace detail;
+  require_real("gelu", x.dtype());
   const Array y = rounded_like(functional::Gelu(x, approximate).value(), x);
   return with_derivative(y, {x}, [approximate](const Backward& back) {
     const Array& g = back.cotangent();

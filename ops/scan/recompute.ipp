@@ -137,14 +137,15 @@ inline Array joined_outputs(const Body& body, const Arrays& arguments) {
 /// On values that no gradient reaches, so that an evaluation within a gradient's function keeps nothing for it.
 inline Array forward(Body body, Arrays arguments) {
   for (Body::Entry& entry : std::span(body.entries).subspan(body.parameters)) {
+    if (entry.operation.kind != Kind::view) continue;  // the rule of a scan or a routine also serves vmap()
     entry.rule = nullptr;
-    if (entry.operation.kind == Kind::view) entry.inputs.resize(1);
+    entry.inputs.resize(1);
   }
   std::ranges::transform(arguments, arguments.begin(), stop_gradient);
   return joined_outputs(body, arguments);
 }
 
-inline Array first_element(const Array& x) { return astype(view(x, {}, Layout(0)), f32); }
+inline Array first_element(const Array& x) { return astype(view(x, {}, Layout(0)).real(), f32); }
 
 /// No gradient is used until all are made. Those of weights would else be left for last, and keep the inner values.
 inline Arrays all_at_once(Arrays grads) {

@@ -1,4 +1,4 @@
-// What a gradient computes again rather than keeps: on request, and within gelu and cross_entropy.
+// What a gradient computes again rather than keeps: on request, and within gelu, silu and cross_entropy.
 #include <cmath>
 
 #include "../../support/fixtures.hpp"
@@ -96,6 +96,25 @@ TEST_CASE("recompute nests with itself, with loops and with gradients") {
   });
 }
 
+TEST_CASE("recompute nests with vmap and jvp, also around a loop") {
+  const auto looped = [](const Arrays& in) {
+    const auto body = [&](const Arrays& carry, const Arrays&) { return ScanResult{{sin(carry[0] * in[1])}, {}}; };
+    return scan(body, {in[0]}, {}, {.length = 3}).carry;
+  };
+  check_same([&](const Caller& call, const Arrays& at) {
+    return sum(square(vmap([&](const Arrays& rows) { return call(looped, rows); }, at)[0]));
+  });
+  check_same([&](const Caller& call, const Arrays& at) {
+    return sum(square(call([&](const Arrays& in) { return vmap(looped, in); }, at)[0]));
+  });
+  check_same([&](const Caller& call, const Arrays& at) {
+    return sum(square(jvp([&](const Arrays& in) { return call(looped, in); }, at, {1, 2}).derivatives[0]));
+  });
+  check_same([&](const Caller& call, const Arrays& at) {
+    return sum(square(jacobian([&](const Array& x) { return call(looped, {x, at[1]})[0]; }, at[0])));
+  });
+}
+
 TEST_CASE("values may be read within and after a recomputed function") {
   check_same([](const Caller& call, const Arrays& at) {
     const auto reading = [](const Arrays& in) { return Arrays{sin(stored(in[0] * in[1])) * in[1]}; };
@@ -143,20 +162,24 @@ TEST_CASE("a loss over a large vocabulary stores its logits and their gradient i
   CHECK(peak_bytes({value, grads[0]}) < rows * classes * 4 * 5 / 4);
 }
 
-TEST_CASE("the gradient of gelu keeps only its input") {
+TEST_CASE("the gradients of gelu and silu keep only their input") {
+  const bool silu = GENERATE(false, true);
   const OnPaper scope(paper::h100);
   const Array x = given({8192, 256}, bf16);
-  const auto loss = [&](const Arrays& w) { return sum(square(matmul(nn::gelu(matmul(x, w[0])), w[1]))); };
+  const auto loss = [&](const Arrays& w) {
+    const Array hidden = matmul(x, w[0]);
+    return sum(square(matmul(silu ? nn::silu(hidden) : nn::gelu(hidden), w[1])));
+  };
   const Arrays grads = value_and_grad(loss, {given({256, 4096}, bf16), given({4096, 256}, bf16)}).grads;
   CHECK(peak_bytes(grads) < 8192 * 4096 * 2 * 7 / 2);  // with its result, and its own gradient
 }
 
-TEST_CASE("the gradients of gelu and cross_entropy have gradients") {
+TEST_CASE("the gradients of gelu, silu and cross_entropy have gradients") {
   if (!current_device().features().f64) return skip("the device has no f64");
   const Array x = array({0.3, -1.2, 2.0, 0.0, 0.7, -0.4}, {2, 3}, f64), labels = array({2, 0});
   const nn::ClassLossOptions options{.weight = array({1.0, 0.5, 2.0}, f64), .label_smoothing = 0.2};
   const Mapping loss = [&](const Array& at) {
-    return nn::cross_entropy(nn::gelu(at) + nn::gelu(at, nn::Approximate::tanh), labels, options);
+    return nn::cross_entropy(nn::gelu(at) + nn::gelu(at, nn::Approximate::tanh) + nn::silu(at), labels, options);
   };
   CHECK(gradient_error(loss, x) < 1e-7);
   CHECK(gradient_error([&](const Array& at) { return weighted_gradient(loss, at); }, x) < 1e-7);
