@@ -14,7 +14,7 @@ FOLDERS = """
     runtime/cache_admin runtime/eval runtime
 
     ops/core ops/elementwise ops/indexing ops/reduce ops/sort ops/arrange ops/product ops/random ops/interop
-    ops/statistics ops/calculus ops/fft ops/grad ops/transform ops/scan ops/io ops/npz ops/nn ops/optim ops/mpi
+    ops/statistics ops/calculus ops/grad ops/transform ops/fft ops/scan ops/io ops/npz ops/nn ops/optim ops/mpi
     ops/sparse ops/linalg ops
 """.split()
 

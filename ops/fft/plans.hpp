@@ -13,6 +13,7 @@
 #include "../../runtime/eval/evaluate.hpp"
 #include "../../runtime/eval/recent.hpp"
 #include "../core/primitives.hpp"
+#include "../core/rule.hpp"
 #include "../core/run.hpp"
 #include "../core/transfer.hpp"
 #include "generate.hpp"
@@ -44,10 +45,10 @@ struct Job {
   Arrays tables;                           // its inputs after the first
   size_t bytes = 0;                        // that it keeps
 
-  Array operator()(const Array& input, const ArrayType& result) const {
+  Array operator()(const Array& input, const ArrayType& result, std::shared_ptr<const Rule> rule = nullptr) const {
     Arrays inputs{input};
     inputs.insert(inputs.end(), tables.begin(), tables.end());
-    return call_for_one(routine, inputs, result);
+    return call(routine, inputs, {result}, std::move(rule))[0];
   }
 };
 

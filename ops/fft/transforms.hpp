@@ -3,6 +3,8 @@
 
 #include <cmath>
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -14,6 +16,7 @@
 #include "../elementwise/complex.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../indexing/concat.hpp"
+#include "../transform/batch.hpp"
 #include "plans.hpp"
 
 namespace kiln {
@@ -51,12 +54,23 @@ inline Array resized(const Array& x, int axis, int64_t length) {
   return concat({x, scalar(0, x.dtype(), spliced(x.shape(), axis, axis + 1, {length - size}), &x)}, axis);
 }
 
+/// For vmap(), whose slices are further lines. `transform` works along the middle of [outer, length, inner].
+inline std::shared_ptr<const Rule> on_more_lines(const Array& x, int axis,
+                                                 std::function<Array(const Array&)> transform) {
+  const auto batching = [lines = around(x.shape(), axis), transform = std::move(transform)](const Batched& inputs) {
+    const Array all = transform(inputs.rows(0, lines, lines[0], false));
+    return Arrays{reshaped(all, {inputs.count, all.size() / inputs.count})};
+  };
+  return std::make_shared<const Rule>(Rule{{}, batching});
+}
+
 inline Array complex_along(const Array& z, int axis, bool inverse) {
   const Shape lines = around(z.shape(), axis);
   const int64_t length = lines[1];
   if (z.size() == 0 || length == 1) return z;
   const Job job = plan_for({lines[0], length, lines[2], z.dtype(), inverse, false}, z);
-  return with_derivative(job(z, {z.shape(), z.dtype()}), {z}, [=](const Backward& back) {
+  const auto rule = on_more_lines(z, axis, [=](const Array& all) { return complex_along(all, 1, inverse); });
+  return with_derivative(job(z, {z.shape(), z.dtype()}, rule), {z}, [=](const Backward& back) {
     const Array opposite = complex_along(back.cotangent(), axis, !inverse);
     return Arrays{inverse ? opposite / length : opposite * length};
   });
@@ -84,7 +98,9 @@ inline Array from_reals(const Array& x, int axis) {
   const DType dtype = complex_of(x.dtype());
   const Job job = real_plan(x, axis, length, false);
   if (!job.routine) return resized(complex_along(astype(x, dtype), axis, false), axis, half);
-  return with_derivative(job(x, {spliced(x.shape(), axis, axis + 1, {half}), dtype}), {x}, [=](const Backward& back) {
+  const ArrayType result{spliced(x.shape(), axis, axis + 1, {half}), dtype};
+  const auto rule = on_more_lines(x, axis, [](const Array& all) { return from_reals(all, 1); });
+  return with_derivative(job(x, result, rule), {x}, [=](const Backward& back) {
     const Array& g = back.cotangent();
     return Arrays{to_reals(g / multiplicity(g, axis, length), axis, length) * length};
   });
@@ -98,7 +114,8 @@ inline Array to_reals(const Array& z, int axis, int64_t length) {
     return complex_along(concat({z, mirrored}, axis), axis, true).real();
   }
   const ArrayType result{spliced(z.shape(), axis, axis + 1, {length}), part_of(z.dtype())};
-  return with_derivative(job(z, result), {z}, [=](const Backward& back) {
+  const auto rule = on_more_lines(z, axis, [=](const Array& all) { return to_reals(all, 1, length); });
+  return with_derivative(job(z, result, rule), {z}, [=](const Backward& back) {
     const Array spectrum = from_reals(back.cotangent(), axis);
     return Arrays{spectrum * multiplicity(spectrum, axis, length) / length};
   });

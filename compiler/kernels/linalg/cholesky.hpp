@@ -69,6 +69,7 @@ class Cholesky final : public Routine {
     return fmt::format("cholesky {} {} {}", static_cast<int>(part_), panel_.first, panel_.count);
   }
   bool updates_first_input() const override { return part_ != Part::whole; }
+  bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {

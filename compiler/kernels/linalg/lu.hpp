@@ -129,6 +129,7 @@ class EliminatePanel final : public Routine {
 
   std::string key() const override { return fmt::format("lu {} {} {}", panel_.first, panel_.count, whole_); }
   bool updates_first_input() const override { return !whole_; }
+  bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {

@@ -80,6 +80,7 @@ class Substitute final : public Routine {
                        job_.whole);
   }
   bool updates_first_input() const override { return !job_.whole; }
+  bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {

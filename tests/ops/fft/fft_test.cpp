@@ -242,3 +242,20 @@ TEST_CASE("bad calls of transforms are refused") {
   CHECK(message_of<TypeError>([&] { fft::rfft(ones({4}, complex64)); }).starts_with("rfft: not defined for complex64"));
   CHECK(message_of<OutOfMemory>([&] { fft::fft(ones({(int64_t{1} << 50) + 1})); }).starts_with("fft: "));
 }
+
+TEST_CASE("the slices of vmap are further lines of one transform") {
+  const Array x = irregular({3, 2, 12}, f32);
+  const auto f = [](const Array& v) { return fft::irfft(fft::fft(fft::rfft(v), {.axis = -2})); };
+  const auto mapped = [&](const Array& all) {
+    return vmap([&](const Arrays& v) { return Arrays{f(v[0])}; }, {all})[0];
+  };
+  const auto launches = [](const Array& result) {
+    reset_stats();
+    eval(result);
+    return stats().launches;
+  };
+  const Array whole = f(x), by_slices = mapped(x);
+  CHECK(launches(whole) == launches(by_slices));
+  check_numbers(by_slices, x.shape(), on_host(whole));
+  check_slopes(mapped, x, 1);
+}
