@@ -6,6 +6,7 @@
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../elementwise/elementwise.hpp"
+#include "../product/autocast.hpp"
 #include "backward.hpp"
 #include "derivatives.hpp"
 
@@ -144,8 +145,7 @@ class Reverser {
   void by_rule(Node& node, std::span<const int> sources, Arrays cotangents, bool gaps = false) {
     if (!node.rule())
       throw Error(
-          "value_and_grad: the result depends on a custom kernel that has no derivative. Give it one, or use "
-          "stop_gradient().");
+          "cannot differentiate through a custom kernel that has no derivative. Give it one, or use stop_gradient().");
     Backward back{.inputs = {}, .outputs = {array_of(node)}, .cotangents = std::move(cotangents), .wanted = {}};
     for (const NodeRef& source : sources_of(node)) back.inputs.emplace_back(source);
     for (const int source : sources) {
@@ -175,6 +175,7 @@ KILN_INLINE Array Tape::watch(const Array& value) {
 }
 
 KILN_INLINE Scratch<Cotangent> Tape::backward(const Arrays& outputs, const Arrays& cotangents) {
+  const Autocast off(f32);  // a derivative has the precision of the values that it is made from
   return reversing::Reverser(trace_.own().latest, watched_, outputs).run(cotangents);
 }
 

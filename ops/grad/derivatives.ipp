@@ -91,9 +91,9 @@ inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
   const auto& [g, gaps] = cotangent;
   switch (operation.op) {
     case Op::custom:
-      throw Error(fmt::format(
-          "value_and_grad: the result depends on {}, which has no derivative. Give it one, or use stop_gradient().",
-          operation.snippet().name));
+      throw Error(
+          fmt::format("cannot differentiate through {}, which has no derivative. Give it one, or use stop_gradient().",
+                      operation.snippet().name));
     case Op::copy:
     case Op::add: return cotangent;
     case Op::negative: return {-g, gaps};

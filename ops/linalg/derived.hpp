@@ -9,6 +9,7 @@
 #include <optional>
 #include <string_view>
 
+#include "../product/autocast.hpp"
 #include "../product/tensors.hpp"
 #include "../reduce/statistics.hpp"
 #include "decompositions.hpp"
@@ -49,6 +50,7 @@ inline Array pinv_pullback(const Array& a, const Array& p, const Array& cotangen
 
 struct PseudoInverse {
   PseudoInverse(std::string_view op, const Batch& batch, const Array& rtol) {
+    const Autocast off(f32);
     const Array& a = batch.matrices;
     const Arrays factors = host_svd(op, a, SingularVectors::reduced);
     const Array &s = factors[0], kept = significant(op, batch, s, rtol);
@@ -118,6 +120,7 @@ inline Array matrix_power(const Array& a, Int power) {
   square_shape("matrix_power", a);
   const int64_t signed_count = detail::exactly("matrix_power", power);
   if (signed_count == 0) return astype(identity_like(a), a.dtype());
+  const Autocast off(f32);
   const Array base = signed_count < 0 ? inv(a) : a;
   Array square = detail::is_half(base.dtype()) ? astype(base, f32) : base, result;
   const auto bits = static_cast<uint64_t>(signed_count);
@@ -155,6 +158,7 @@ struct LeastSquares {
 /// `b` is as solve()'s. For f32, `rtol` is by default only min(m, n) times the epsilon.
 inline LeastSquares lstsq(const Array& a, const Array& b, const std::optional<Array>& rtol = {}) {
   using namespace detail::factoring;
+  const Autocast off(f32);
   const System system("lstsq", a, b);
   const PseudoInverse inverse("lstsq", system.batch(), rtol.value_or(close_tolerance(system.matrices())));
   const Array x = matmul(inverse.matrices, system.sides());

@@ -12,6 +12,7 @@
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
 #include "../indexing/concat.hpp"
+#include "../product/autocast.hpp"
 #include "../product/matmul.hpp"
 #include "../reduce/statistics.hpp"
 #include "covariance.hpp"
@@ -43,6 +44,7 @@ inline Array joined(std::string_view op, const Array& x, const Array& y) {
 /// Of each row with each. A matrix product adds its terms in turn, and so loses digits over millions of them. Blocks
 /// are therefore multiplied apart and then summed; they are so long that their products are small beside the rows.
 inline Array products_of(const Array& rows) {
+  const Autocast off(f32);
   const Shape shape = rows.shape();
   const int64_t count = shape[-2], length = std::max<int64_t>(4096, 4 * count), blocks = shape[-1] / length;
   const auto in_turn = [](const Array& part) { return matmul(part, matrix_transpose(part)); };

@@ -143,6 +143,8 @@ TEST_CASE("a mistake in the use of custom code throws at the call") {
       {"bare: cannot broadcast [2] with [3]", [&] { bare(x, ones({3})); }},
       {"bare: a snippet takes from 1 to 8 operands, not 0", [&] { bare(); }},
       {"bare, which has no derivative", [&] { differentiate(bare); }},
+      {"cannot differentiate through bare",
+       [&] { jvp([&](const Arrays& at) { return Arrays{bare(at[0])}; }, {x}, {x}); }},
       {"a custom kernel that has no derivative",
        [&] { differentiate([&](const Array& a) { return opaque({a}, {.outputs = {{}}})[0]; }); }},
       {"f: the derivative gave 0 gradients for 1 inputs", [&] { giving({}); }},

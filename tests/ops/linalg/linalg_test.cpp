@@ -413,3 +413,38 @@ TEST_CASE("a solver runs inside a scan, and has its gradient there", "[large]") 
   };
   CHECK(gradient_error(twice, definite(2, 3).on_device()) < 1e-6);
 }
+
+TEST_CASE("the slices of vmap are further matrices of one call") {
+  const auto f = [](const Arrays& x) { return Arrays{solve(cholesky(x[0]), x[0])}; };
+  const auto launches = [](const Array& result) {
+    reset_stats();
+    eval(result);
+    return stats().launches;
+  };
+  for (const int64_t n : {3, 70}) {
+    const Array a = definite(4, n).on_device(f32), whole = f({a})[0], by_slices = vmap(f, {a})[0];
+    CHECK(launches(by_slices) <= launches(whole));
+    CHECK(distance(by_slices, whole) < 1e-4);
+  }
+  const Array third_is_bad = vmap(f, {reshape(array({1.0F, 1.0F, -1.0F}), {3, 1, 1})})[0];
+  CHECK(contains(message_of<LinAlgError>([&] { third_is_bad.to_vector<float>(); }), "matrix 2 "));
+}
+
+TEST_CASE("Autocast takes no digits from solvers, covariances or their gradients") {
+  const Array a = definite(2, 3).on_device(f32);
+  const auto results = [&](DType dtype) {
+    const Autocast mixed(dtype);
+    const auto f = [](const Array& x) {
+      return inv(x) + cholesky(x) + pinv(x) + lstsq(x, square(x)).solution + matrix_power(x, 2) + cov(x);
+    };
+    const auto [value, grads] = value_and_grad([&](const Arrays& at) { return sum(square(f(at[0]))); }, {a});
+    return (value * grads[0]).to_vector<float>();
+  };
+  CHECK(results(bf16) == results(f32));
+}
+
+TEST_CASE("complex matrices are refused") {
+  const Array z = ones({2, 2}, complex64);
+  CHECK(message_of<TypeError>([&] { solve(z.real(), z); }) == "solve: takes real matrices, not complex64.");
+  CHECK(message_of<TypeError>([&] { svd(z); }) == "svd: takes real matrices, not complex64.");
+}
