@@ -142,6 +142,7 @@ inline Shape sampled_shape(const Shape& from, const Shape& grid) {
 KILN_INLINE Array interpolate(const Array& x, const InterpolateOptions& options) {
   using namespace detail;
   const Shape shape = resampling::resized_shape(x.shape(), options);
+  if (options.mode != Interpolation::nearest) require_real("interpolate", x.dtype());
   const std::vector<double>& factors = options.scale_factor;
   Array result = x;
   // The axes that shrink go first, so that no middle array is larger than both ends.

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "../core/rule.hpp"
@@ -19,7 +20,8 @@ namespace detail::special_functions {
 using std::numbers::pi;
 
 /// `f` of x as f32 or f64, rounded once to the dtype of floats.
-inline Array in_wide(const Array& x, Array (*f)(const Array&)) {
+inline Array in_wide(std::string_view op, const Array& x, Array (*f)(const Array&)) {
+  require_real(op, x.dtype());
   return astype(f(astype(x, wide_dtype(x.dtype()))), is_float(x.dtype()) ? x.dtype() : f32);
 }
 
@@ -96,12 +98,12 @@ KILN_INLINE Array erfc(const detail::Yielding& x) { return detail::apply(detail:
 KILN_INLINE Array lgamma(const detail::Yielding& x) { return detail::apply(detail::Op::lgamma, {&x}); }
 
 KILN_INLINE Array erfinv(const detail::Yielding& x) {
-  return detail::special_functions::in_wide(x, detail::special_functions::inverse_erf);
+  return detail::special_functions::in_wide("erfinv", x, detail::special_functions::inverse_erf);
 }
 
 KILN_INLINE Array digamma(const detail::Yielding& x) {
   using namespace detail::special_functions;
-  return in_wide(x, [](const Array& wide) { return -zeta(1, wide); });
+  return in_wide("digamma", x, [](const Array& wide) { return -zeta(1, wide); });
 }
 
 }  // namespace kiln

@@ -74,6 +74,7 @@ KILN_INLINE void KVCache::truncate(int64_t length) {
 
 KILN_INLINE Array sample(const Array& logits, const SampleOptions& options) {
   const auto& [temperature, top_k, top_p] = options;
+  detail::require_real("sample", logits.dtype());
   if (logits.ndim() == 0 || logits.shape()[-1] == 0)
     throw ShapeError(fmt::format("sample: the logits {} have no last axis with a class to choose.", logits.shape()));
   if (!(temperature >= 0 && std::isfinite(temperature)))

@@ -198,7 +198,6 @@ inline Array max_gradient(const Pool& pool, const Array& images, const Array& la
 }
 
 inline Array maxima(const Pool& pool, const Array& x) {
-  require_real("max_pool", x.dtype());
   const Windows windows(pool, x);
   const Array largest = max(windows.pixels(x, lowest(x.dtype())), windows.within());
   return with_derivative(largest, {x}, [pool](const Backward& back) {
@@ -235,6 +234,7 @@ inline Array means(const Pool& pool, const Array& x) {
 
 /// A signal is an image of one row. A volume is pooled plane by plane, and then in depth.
 inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&), const Array& x, Slides slides) {
+  require_real(op, x.dtype());
   const size_t rank = slides.size();
   const Shape shape = fit(op, x.shape(), slides);
   const int64_t outer = sub_shape(shape, 0, shape.size() - static_cast<int>(rank)).elements();

@@ -67,6 +67,7 @@ inline Array running(Cumulative op, const Array& x, bool reverse) {
 }
 
 inline Array running_along(std::string_view name, Cumulative op, const Array& x, std::optional<int> axis) {
+  if (op == Cumulative::maximum || op == Cumulative::minimum) require_real(name, x.dtype());
   const Shape shape = axis ? x.shape() : Shape{x.size()};
   return reshaped(running(op, reshaped(x, around(shape, resolve_axis(name, axis.value_or(0), shape))), false), shape);
 }

@@ -11,6 +11,7 @@
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
+#include "../elementwise/complex.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../indexing/indexing.hpp"
 #include "../indexing/scatter.hpp"
@@ -27,9 +28,11 @@ inline SparsePattern pattern_of(const Array& rows, const Array& columns, int64_t
   return {searchsorted(rows, iota({count + 1}, i64)), astype(rows, i32), astype(columns, i32), in_transpose};
 }
 
-/// By `x` [n, k], in the dtype of both.
+/// By `x` [n, k], in the dtype of both, or of their parts.
 inline Array multiplied(const SparsePattern& own, const SparsePattern& transposed, const Array& values,
                         const Array& x) {
+  if (is_complex(values.dtype()) || is_complex(x.dtype()))
+    return bilinear(values, x, [&](const Array& a, const Array& b) { return multiplied(own, transposed, a, b); });
   const Shape shape{own.starts.size() - 1, shape_of(x)[1]};
   if (values.size() == 0 || shape.elements() == 0) return scalar(0, x.dtype(), shape, &x);
   static const auto& routine = *new auto(sparse_product_routine());  // never destroyed, since globals may outlive it
@@ -52,11 +55,11 @@ inline Array multiplied(const SparsePattern& own, const SparsePattern& transpose
 inline Array along(const sparse::Csr& a, const Array& x, int axis) {
   const DType dtype = promote("matmul", a.dtype(), x.dtype());
   const DType wide = is_half(dtype) || dtype == boolean ? f32 : size_of(dtype) < 4 ? i32 : dtype;
-  const Array front = moveaxis(astype(x, wide), axis, 0);
+  const Array front = moveaxis(as_factor(x, wide), axis, 0);
   const Shape shape = spliced(front.shape(), 0, 1, {a.shape()[0]});
   check_shape("matmul", shape);
   const Array lines = reshaped(front, {a.shape()[1], sub_shape(shape, 1, shape.size()).elements()});
-  const Array result = multiplied(a.detail_pattern(false), a.detail_pattern(true), astype(a.values(), wide), lines);
+  const Array result = multiplied(a.detail_pattern(false), a.detail_pattern(true), as_factor(a.values(), wide), lines);
   return moveaxis(astype(reshaped(result, shape), dtype), 0, axis);
 }
 

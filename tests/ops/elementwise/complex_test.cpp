@@ -293,6 +293,40 @@ TEST_CASE("complex arrays are printed, and go through .npy files") {
   CHECK(contains(message_of<FileError>([&] { save_safetensors(folder / "z", {{"z", z}}); }), "\"z\" is complex64"));
 }
 
+TEST_CASE("linear functions of images, and sparse products, act on each part") {
+  const Array z = irregular({1, 1, 2, 2, 2}), w = irregular({1, 1, 2, 2, 1}, f32, 2);
+  const sparse::Csr matrix(array({0, 1, 1}), array({1, 0, 1}), irregular({3}), {2, 2});
+  const std::vector<std::function<Array(const Array&)>> functions{
+      [](const Array& x) { return interpolate(x, {.size = {3}}); }, [&](const Array& x) { return conv3d(x, w); },
+      [&](const Array& x) { return conv_transpose2d(x(0), w(0, 0, _, newaxis)); },
+      [&](const Array& x) { return matmul(matrix, x); }};
+  for (const auto& f : functions) check_numbers(f(z), f(z).shape(), on_host(f(z.real()) + i * f(z.imag())));
+  check_numbers(matmul(matrix, z), z.shape(), on_host(matmul(matrix.to_dense(), z)));
+
+  const Complexes exact = on_host(matmul(z, z.real()));
+  const Autocast mixed(bf16);
+  check_numbers(matmul(z, z.real()), z.shape(), exact);
+}
+
+TEST_CASE("complex arrays go through vmap, jvp, while_loop and recompute") {
+  const Array z = irregular({3, 2}), v = irregular({3, 2}, complex64, 2);
+  const auto f = [](const Arrays& x) { return Arrays{exp(x[0]) * conj(x[0](ellipsis, range(_, _, -1)))}; };
+  check_numbers(vmap(f, {z})[0], z.shape(), on_host(f({z})[0]));
+  check_slopes([&](const Array& x) { return vmap(f, {x})[0]; }, z);
+  check_numbers(jvp(f, {z}, {v}).derivatives[0], z.shape(),
+                on_host(exp(z) * (v * conj(flip(z, 1)) + conj(flip(v, 1)))));
+  check_slopes(
+      [&](const Array& x) { return recompute([&](const Arrays& in) { return Arrays{abs(f(in)[0])}; }, {x})[0]; }, z);
+
+  const auto spiral = [](const Arrays& start) {
+    return while_loop([](const Arrays& x) { return abs(x[0]) < 4; },
+                      [](const Arrays& x) { return Arrays{x[0] * (2.0 * i)}; }, start);
+  };
+  const Array starts = array(Complexes{1, 3.0 * i, 5}, complex64);
+  check_numbers(spiral({starts(0)})[0], {}, {-4});
+  check_numbers(vmap(spiral, {starts})[0], {3}, {-4, -6, 5});
+}
+
 TEST_CASE("what is defined only for reals refuses complex numbers") {
   const Array z = irregular({4}), x = ones({4}), image = reshape(z, {1, 1, 2, 2});
   const std::vector<std::pair<std::string, std::function<void()>>> calls{
@@ -323,6 +357,28 @@ TEST_CASE("what is defined only for reals refuses complex numbers") {
       {"interp", [&] { interp(x, x, z); }},
       {"trapezoid", [&] { trapezoid(z); }},
       {"max_pool2d", [&] { max_pool2d(image, 2); }},
+      {"max_pool1d", [&] { max_pool1d(image(0), 2); }},
+      {"avg_pool3d", [&] { avg_pool3d(image, 1); }},
+      {"cummax", [&] { cummax(z); }},
+      {"scatter_max", [&] { scatter_max(z, arange(4), z); }},
+      {"scatter_prod", [&] { scatter_prod(z, arange(4), z); }},
+      {"erfc", [&] { erfc(z); }},
+      {"erfinv", [&] { erfinv(z); }},
+      {"digamma", [&] { digamma(z); }},
+      {"interpolate", [&] { interpolate(image, {.size = {3}, .mode = Interpolation::linear}); }},
+      {"grid_sample",
+       [&] {
+         grid_sample(image, zeros({1, 1, 1, 2}));
+       }},
+      {"jacobian", [&] { jacobian([](const Array& v) { return abs(v); }, z); }},
+      {"jacobian", [&] { jacobian([&](const Array& v) { return v * z; }, x); }},
+      {"silu", [&] { nn::silu(z); }},
+      {"gelu", [&] { nn::gelu(z); }},
+      {"rms_norm", [&] { nn::rms_norm(z, {4}); }},
+      {"group_norm", [&] { nn::group_norm(image, 1); }},
+      {"scaled_dot_product_attention", [&] { nn::scaled_dot_product_attention(image, image, image); }},
+      {"rotary_embedding", [&] { nn::rotary_embedding(z, 1, ones({2})); }},
+      {"sample", [&] { nn::sample(z); }},
       {"twice",
        [&] {
          CustomOp{"twice", "2 * a"}(z);
