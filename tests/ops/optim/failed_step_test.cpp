@@ -38,7 +38,7 @@ TEST_CASE("a step that runs out of memory leaves the module and the optimiser as
   const auto before = contents(adam);
 
   const Room room(mib);
-  const ValueAndGrad too_large = net.on_batch(4096);
+  const ValueAndGrad too_large = net.on_batch(1 << 17);  // even if a chain never stores the hidden layer
   CHECK_THROWS_AS(adam.step(too_large), OutOfMemory);
   CHECK((contents(adam) == before));
   adam.step(net.on_batch(8));
