@@ -95,6 +95,7 @@ struct Chain {
     std::vector<Instruction> code;  // the chain's, and then more
     std::vector<int> terms{};       // by sink
     int kept = -1;                  // with a shift, the step from which the other terms go on once that has moved
+    int factor = -1;                // if sink 0 folds `kept` itself: what its maximum is multiplied by, if above 0
     bool gambles = false;           // it holds only if no total comes out as NaN
   };
 
@@ -129,6 +130,7 @@ struct Reach {
   bool rows = false, columns = false, memory = false, products = false;
 
   bool everywhere() const { return rows && columns; }
+  bool operator==(const Reach&) const = default;
 };
 KILN_INLINE Reach reach_of(const Instruction& step, const std::vector<Reach>& earlier, const Extent& extent);
 KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, const Extent& extent);

@@ -34,7 +34,7 @@ class Shortener {
   Shortener(const Chain& chain, bool on_tensor_cores)
       : chain_(chain),
         gambles_(on_tensor_cores && chain.liberty >= Liberty::approximate),
-        gathers_(on_tensor_cores && chain.liberty == Liberty::reassociate),
+        gathers_(on_tensor_cores && chain.liberty == Liberty::reassociate && !(chain.shift && getenv("PLAIN"))),  // TUNING
         made_{chain.code},
         reaches_(reaches_of(chain.code, chain.extent)),
         users_(chain.code.size()) {
@@ -52,8 +52,11 @@ class Shortener {
       forms_.push_back(rewritten ? form_of(id) : Affine{id});
       if (users_[id] > 1 && !(chain_.shift && id == made_.terms[0])) forms_[id] = {computed(id)};
     }
-    if (chain_.shift) made_.kept = forms_[made_.terms[0]].base;
     for (int& term : made_.terms) term = computed(term);
+    if (!chain_.shift) return std::move(made_);
+    const Affine x = forms_[chain_.term_of(chain_.sinks[0])];
+    made_.kept = x.base;
+    if (x.scale != none && x.offset == none && reaches_[x.scale] == Reach()) made_.terms[0] = x.base, made_.factor = x.scale;
     return std::move(made_);
   }
 
@@ -99,6 +102,9 @@ class Shortener {
         spoilt[id] = at(only);
       } else if (step.op == Op::where || step.op == Op::absorb) {
         spoilt[id] = at(step.operands[1]) && at(step.operands.back());
+        // A comparison with a NaN is false.
+        const Instruction& test = chain_.code[step.operands[0]];
+        if (step.op == Op::where && test.op == Op::less && std::ranges::any_of(test.operands, at)) spoilt[id] = at(step.operands[2]);
       } else {
         spoilt[id] = std::ranges::count(passing, step.op) > 0 && std::ranges::any_of(step.operands, at);
       }
@@ -132,6 +138,11 @@ class Shortener {
   Affine product(int a, int b) {
     if (!reaches_[a].everywhere()) std::swap(a, b);
     const Affine form = forms_[a];
+    if (const auto power = exponents_.find(a); power != exponents_.end() && users_[a] == 1) {
+      const auto [base, scale, offset] = power->second;
+      if (chain_.code[b].op == Op::reciprocal && go_together(offset, b))
+        return {power_of({base, scale, apply(Op::add, {offset, apply(Op::log2, {b})})})};
+    }
     if (form.scale == none || form.offset != none || !go_together(form.scale, b)) return {computed(a), computed(b)};
     return {form.base, apply(Op::multiply, {form.scale, computed(b)})};
   }
@@ -155,8 +166,9 @@ class Shortener {
     const auto seldom = [&](int step) { return step != none && !reaches_[step].everywhere(); };
     if (!tame || !seldom(form.scale) || !seldom(form.offset) || !gamble_on(id)) return apply(Op::exp, {computed(exponent)});
     const int scale = call(snippets().scale, form.scale), offset = call(snippets().offset, form.offset);
-    return call(snippets().power, computed({form.base, scale, offset}));
+    return power_of(exponents_[id] = {form.base, scale, offset});
   }
+  int power_of(const Affine& exponent) { return call(snippets().power, computed(exponent)); }
 
   const Chain& chain_;
   bool gambles_, gathers_;
@@ -166,6 +178,7 @@ class Shortener {
   std::vector<bool> in_loop_;
   std::vector<Affine> forms_;    // by step of the chain
   std::map<int, int> computed_;  //
+  std::map<int, Affine> exponents_;  // of those that have become powers of two
 };
 
 }  // namespace shortening

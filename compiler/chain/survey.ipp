@@ -90,11 +90,16 @@ class Surveyor {
 
   int chosen(const Instruction& where, int if_true, int if_false) {
     const int mask = where.operands[0];
-    if (!is_mask(mask)) return both(if_true, if_false);
+    if (!is_mask(mask)) return both(either(if_true, zero(mask)), if_false);
     return either(both(mask, if_true), both(opposite(mask), if_false));
   }
 
-  /// Where the step is 0.
+  /// Where `bound` < x is false, given where x is 0.
+  int exceeds_no_zero(int bound, int is_zero) {
+    return is_number(bound) && is_float(chain_.code[bound].dtype) ? both(is_zero, opposite(test(Op::signbit, {bound}))) : never;
+  }
+
+  /// Where the step is 0, or false.
   int zero(int id) {
     if (const auto known = zero_.find(id); known != zero_.end()) return known->second;
     return zero_[id] = is_number(id) || is_mask(id) ? equals_zero(id) : zero(chain_.code[id]);
@@ -119,6 +124,7 @@ class Surveyor {
     switch (step.op) {
       case Op::where: return chosen(step, before, last);
       case Op::multiply: return either(before, last);
+      case Op::less: return exceeds_no_zero(step.operands[0], last);
       case Op::add:
       case Op::subtract:
       case Op::maximum:

@@ -17,9 +17,9 @@ using Unit = ChainTile::Unit;
 // On an H200, several small work-groups that take turns are as quick as one whose warps have roles, and need no
 // barriers of their own: while one takes exponentials, another multiplies.
 inline constexpr auto tensor_tiles = std::to_array<ChainTile>({
-    {Unit::mma, 128, 128, 4, 2, 1, 2},
-    {Unit::mma, 128, 64, 4, 2, 1, 2},
+    {Unit::mma, 64, 64, 4, 2, 1, 4},
     {Unit::mma, 64, 64, 4, 2, 1, 3},
+    {Unit::mma, 128, 64, 4, 2, 1, 2},
     {Unit::mma, 64, 64, 4, 2, 1, 2},
     {Unit::mma, 128, 64, 4, 2, 1, 1},
     {Unit::mma, 64, 64, 4, 2, 1, 1},
@@ -82,16 +82,19 @@ inline double product_rate(DType dtype, Precision precision, const Target& targe
 inline double chain_rate(const ChainTile& tile, const Target& target) {
   if (tile.on_tensor_cores()) return hardware::tensor_multiply_adds(target);
   const int unit = tile.own_rows * tile.width * std::min(tile.columns / tile.team, 4);  // each load serves more of a larger one
-  return product_rate(f32, Precision::f32, target) * (target.gpu ? unit / (unit + 12.0) : 0.92);
+  return product_rate(f32, Precision::f32, target) * (target.gpu ? unit / (unit + 12.0) : tile.own_rows > 1 ? 0.92 : 0.4);
 }
 
 /// In sixteenths of a cycle of one compute unit, so that sizes can be multiplied by it.
 inline Size cost_of(Size elements, double cycles_each) { return work_of(elements, std::max<int64_t>(static_cast<int64_t>(1024 * cycles_each), 1)) / 64; }
 
 inline double code_cycles(const std::vector<Instruction>& code, const Target& target) {
+  constexpr int rounding = 5;  // to 16 bits
   double additions = 0;
-  for (const Instruction& step : code) additions += step.code == Instruction::Code::apply ? row_of(step.op).cost : 0;
-  return additions / 2 / hardware::lanes(target.gpu);
+  for (const Instruction& step : code) {
+    if (step.code == Instruction::Code::apply) additions += row_of(step.op).cost + (is_half(step.dtype) ? rounding : 0);
+  }
+  return additions / (target.gpu ? hardware::lanes(true) : target.vector_bytes / 4);
 }
 
 inline Size chain_cost(const Chain& chain, const Target& target) {
@@ -100,7 +103,8 @@ inline Size chain_cost(const Chain& chain, const Target& target) {
   for (const Chain::Source& source : chain.sources) terms += padded_terms(chain.row_operands[source.row_operand].terms, tile);
   for (const Chain::Sink& sink : chain.sinks)
     terms += sink.factor < 0 ? 0 : tile.team * own_features(chain.column_operands[sink.factor].terms, tile);
-  double cycles = terms / chain_rate(tile, target) + code_cycles(chain.code, target);
+  const bool shortened = tile.on_tensor_cores() && chain.liberty != Liberty::none;
+  double cycles = terms / chain_rate(tile, target) + code_cycles(chain.code, target) / (shortened ? 2 : 1);
   const std::vector<Reach> reaches = reaches_of(chain.code, chain.extent);
   for (size_t id = 0; id < chain.code.size(); ++id) {  // a work-item's elements are scattered
     if (chain.code[id].code == Instruction::Code::load && reaches[id].everywhere()) cycles += target.gpu ? 0.25 : 1;
@@ -134,7 +138,7 @@ KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target
   } else if (suits_tensor_cores(chain, target)) {
     tiles.assign(tensor_tiles.begin(), tensor_tiles.end());
     for (ChainTile& tile : tiles) tile.unit = target.wgmma ? Unit::wgmma : Unit::mma;
-    if (chain.jobs(tiles[0]) < target.compute_units) std::erase_if(tiles, [](const ChainTile& tile) { return tile.rows > 64; });
+    std::erase_if(tiles, [&](const ChainTile& tile) { return tile.rows > 64 && chain.jobs(tile) < target.compute_units; });
   }
   if (const char* forced = getenv("CHAIN")) {  // TUNING
     ChainTile t = tiles[0];

@@ -237,6 +237,8 @@ class ChainWriter {
       held_[k].by_column ? out_.write("local {} held{}[2][OWN_COLUMNS / 4][TEAM][4] __attribute__((aligned(16)));", type, k)
                          : out_.write("{} held{}[OWN_ROWS];", type, k);
     }
+    if (const int factor = chain_.shortcut.factor; factor >= 0)
+      out_.write("const float factor = {};", Scope(out_, section_, lanes_at("0", chain_.extent.columns, "0")).value(factor));
     if (std::ranges::count(held_, false, &Held::by_column) == 0) return;
     Scope scope = each_row("0");
     for (size_t k = 0; k < held_.size(); ++k) {
@@ -302,8 +304,11 @@ class ChainWriter {
     out_.write("#pragma unroll 1");
     out_.open("do");
     out_.write("const index first_column = tile * COLUMNS;");
-    out_.write("const bool whole = first_column + COLUMNS <= {}{}{};", columns_, chain_.shortcut.gambles ? " && !careful" : "",
-               chain_.survey ? fmt::format(" && !(states[tile] & {})", +tile_is_masked) : "");
+    std::string whole = fmt::format("first_column + COLUMNS <= {}", columns_);
+    if (chain_.shortcut.gambles) whole += " && !careful";
+    if (chain_.shortcut.factor >= 0) whole += " && factor > 0";
+    if (chain_.survey) whole += fmt::format(" && !(states[tile] & {})", +tile_is_masked);
+    out_.write("const bool whole = {};", whole);
     out_.write("index next_tile = tile + 1;");
     if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
     for (size_t k = 0; k < chain_.sources.size(); ++k) out_.write("Rows source{}[OWN_COLUMNS][OWN_ROWS];", k);
@@ -325,9 +330,12 @@ class ChainWriter {
     const Instruction& fold = chain_.code[chain_.sinks[0].total];
     const std::string top = "total0[0][r]";
     out_.write("Rows exponent[OWN_COLUMNS][OWN_ROWS];");
+    out_.lines("Rows greatest[OWN_ROWS];\nEACH(r, OWN_ROWS) greatest[r] = -INFINITY;");
     each_element({0}, [&](size_t /*sink*/, const std::string& term) {
-      out_.write("{} = {};", top, folded(fold, top, term));
+      out_.write("greatest[r] = {};", folded(fold, "greatest[r]", term));
     });
+    if (chain_.shortcut.factor >= 0) out_.write("if (whole) EACH(r, OWN_ROWS) greatest[r] *= factor;");
+    out_.write("EACH(r, OWN_ROWS) {} = {};", top, folded(fold, top, "greatest[r]"));
     std::string rescale;
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].rescaled) rescale += fmt::format("    {} total{}[f][r] *= shrink;\n", each_feature(chain_.sinks[k]), k);

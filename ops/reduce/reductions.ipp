@@ -113,13 +113,12 @@ inline Array log_softmax_gradient(const Array& g, const Array& powers, const Arr
   return where(top && beyond < 1, share * (beyond - (powers - 1)) - others, g - absorbed(total, share * powers));
 }
 
-/// y * (g - sum(g * y)), with the same care.
+/// y * (g - sum(g * y)), with the same care: that is the same for g less any number, so it loses the weightiest's own.
 inline Array softmax_gradient(const Array& g, const Array& y, int axis) {
-  const Array top = y > 0.75, terms = weighted(y, g);
-  const auto of_others = [&](const Array& each) { return sum(where(top, 0, each), axis, keepdims); };
-  const Array gradient =
-      where(top, terms * of_others(y) - y * of_others(terms), terms - y * sum(terms, axis, keepdims));
-  return absorbed(g, gradient);
+  const Array top = y > 0.75, others = where(top, 0, y);
+  const Array own = sum(where(top, g, 0), axis, keepdims);
+  const Array mean = sum(weighted(others, g), axis, keepdims) - weighted(sum(others, axis, keepdims), own);
+  return absorbed(g, weighted(y, g - own - mean));
 }
 
 /// Each element gets the product of the others. Zeros and infinities cannot be divided out, so they are counted.
