@@ -94,13 +94,11 @@ struct Chain {
   struct Shortcut {
     std::vector<Instruction> code;  // the chain's, and then more
     std::vector<int> terms{};       // by sink
-    int kept = -1;                  // with a shift, the step from which the other terms go on once that has moved
-    int factor = -1;                // if sink 0 folds `kept` itself: what its maximum is multiplied by, if above 0
     bool gambles = false;           // it holds only if no total comes out as NaN
   };
 
   Extent extent;
-  bool turned = false;       // its rows are the program's columns
+  bool turned = false;  // its rows are the program's columns
   Liberty liberty = Liberty::none;
   std::vector<Instruction> code{};  // an Access names an input of the chain, or for a store a result
   std::vector<Operand> row_operands{}, column_operands{};
@@ -130,7 +128,6 @@ struct Reach {
   bool rows = false, columns = false, memory = false, products = false;
 
   bool everywhere() const { return rows && columns; }
-  bool operator==(const Reach&) const = default;
 };
 KILN_INLINE Reach reach_of(const Instruction& step, const std::vector<Reach>& earlier, const Extent& extent);
 KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, const Extent& extent);
@@ -139,7 +136,8 @@ KILN_INLINE std::vector<Reach> reaches_of(const std::vector<Instruction>& code, 
 KILN_INLINE std::vector<bool> cone_of(const std::vector<Instruction>& code, const std::vector<int>& roots,
                                       const std::vector<int>& given = {});
 
-/// A step of the code or of its shortcut that is read from memory for a row or for a column alone, and so is worth keeping at hand.
+/// A step of the code or of its shortcut that is read from memory for a row or for a column alone, and so is worth
+/// keeping at hand.
 struct Held {
   int step;
   bool by_column;

@@ -145,7 +145,8 @@ class Lowerer {
       if (reaches[operands[0]].everywhere() && !divisor.everywhere() && (!divisor.memory || setting_.rounding.wide))
         return add({Code::apply, dtype, Op::multiply, {operands[0], apply(Op::reciprocal, {operands[1]})}});
     }
-    return add({Code::apply, dtype, value.op, std::move(operands), {}, value.op == Op::custom ? &value.snippet() : nullptr});
+    return add(
+        {Code::apply, dtype, value.op, std::move(operands), {}, value.op == Op::custom ? &value.snippet() : nullptr});
   }
 
   /// What takes a total against the running shift to the program's own.
@@ -201,9 +202,12 @@ class Lowerer {
   bool failed_ = false;
 };
 
-/// At most: a pointer and an offset; a stride for each axis, and a period and its reciprocal between two of a coordinate.
+/// At most: a pointer and an offset; a stride for each axis, and a period and its reciprocal between two of a
+/// coordinate.
 inline int argument_bytes(const Chain& chain) {
-  const auto of_map = [](const Layout& map) { return map.uniform() ? 0 : 24 * static_cast<int>(map.axes().size()) - 16; };
+  const auto of_map = [](const Layout& map) {
+    return map.uniform() ? 0 : 24 * static_cast<int>(map.axes().size()) - 16;
+  };
   int bytes = 96;  // the chain's own sizes
   for (const auto* operands : {&chain.row_operands, &chain.column_operands}) {
     for (const Chain::Operand& operand : *operands) bytes += 40 + of_map(operand.batch.layout);
@@ -222,13 +226,16 @@ inline int argument_bytes(const Chain& chain) {
 
 KILN_INLINE std::optional<std::vector<LoweredSweep>> lower_sweeps(const Graph& graph, const Middle& middle,
                                                                   const std::vector<Sweep>& sweeps,
-                                                                  const std::vector<bool>& light, const Target& target) {
+                                                                  const std::vector<bool>& light,
+                                                                  const Target& target) {
   using namespace chain_lowering;
   const Setting setting{graph, middle, light, rounding_of(graph, middle, sweeps)};
   const auto is_rounded_to_tf32 = [&](int id) {  // when it is stored, and not in a chain
-    return target.ptx >= 80 && graph[id].kind == Kind::product && graph[id].contraction().spec.precision != Precision::f32;
+    return target.ptx >= 80 && graph[id].kind == Kind::product &&
+           graph[id].contraction().spec.precision != Precision::f32;
   };
-  if (setting.rounding.liberty == Liberty::none && std::ranges::any_of(middle.values, is_rounded_to_tf32)) return std::nullopt;
+  if (setting.rounding.liberty == Liberty::none && std::ranges::any_of(middle.values, is_rounded_to_tf32))
+    return std::nullopt;
   std::vector<LoweredSweep> all;
   for (const Sweep& sweep : sweeps) {
     std::optional<LoweredSweep> lowered = Lowerer(setting, sweep).run();

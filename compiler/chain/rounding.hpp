@@ -1,7 +1,7 @@
 // How closely the chains of a middle must keep to the unfused program's steps.
 //
-// Small differences do no harm to a smooth function. They do where a step jumps, as a comparison does, and where a value
-// that one kernel has found meets the elements as another kernel computes them.
+// Small differences do no harm to a smooth function. They do where a step jumps, as a comparison does, and where a
+// value that one kernel has found meets the elements as another kernel computes them.
 #pragma once
 
 #include <cstdint>

@@ -14,7 +14,8 @@ inline bool jumps(const Value& value) {
   using enum Op;
   constexpr std::array steps{equal, not_equal, less,         less_equal, sign,    floor,     ceil,
                              trunc, round,     floor_divide, remainder,  bitcast, nextafter, custom};
-  return value.kind == Kind::map && (std::ranges::count(steps, value.op) > 0 || (value.op == cast && !is_float(value.dtype)));
+  return value.kind == Kind::map &&
+         (std::ranges::count(steps, value.op) > 0 || (value.op == cast && !is_float(value.dtype)));
 }
 
 /// Whether a row's maximum, or a sum against it, is seen other than by the middle itself and beside its products.
@@ -51,7 +52,8 @@ KILN_INLINE Rounding rounding_of(const Graph& graph, const Middle& middle, const
   }
   const auto is_other_extreme = [&](const Outlet& outlet) {
     const Value& value = graph[outlet.value];
-    return is_float(value.dtype) && (value.op == Op::maximum || value.op == Op::minimum) && !shifts.contains(outlet.value);
+    return is_float(value.dtype) && (value.op == Op::maximum || value.op == Op::minimum) &&
+           !shifts.contains(outlet.value);
   };
   if (std::ranges::any_of(middle.outlets, is_other_extreme)) return {Liberty::none};
   if (!shifts.empty() && statistics_escape(graph, middle, sweeps)) return {Liberty::none};

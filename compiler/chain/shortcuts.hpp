@@ -9,8 +9,11 @@ namespace kiln::detail {
 
 /// Beyond leaving out the masks, it takes liberties only with an approximate chain `on_tensor_cores`:
 ///
-/// - Factors and addends that change more seldom than the elements are gathered, and applied by one fma.
-/// - What only guards against a NaN is left out, if a NaN there would surely reach a total. The sweep is then done again.
+/// - Factors and addends that change more seldom than the elements are gathered, and applied by one fma. Not so against
+/// a
+///   shift that moves: on an H200 that was a tenth slower.
+/// - What only guards against a NaN is left out, if a NaN there would surely reach a total. The sweep is then done
+/// again.
 KILN_INLINE Chain::Shortcut shortcut_of(const Chain& chain, bool on_tensor_cores);
 
 }  // namespace kiln::detail

@@ -19,7 +19,10 @@ struct Affine {
 };
 
 struct Snippets {
-  Snippet power{"power_of_two", R"(asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));)" "\nreturn a;"};
+  Snippet power{"power_of_two", R"(asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(a));)"
+                                "\nreturn a;"};
+  Snippet logarithm{"log_of_two", R"(asm("lg2.approx.f32 %0, %0;" : "+f"(a));)"
+                                  "\nreturn a;"};
   Snippet scale{"in_base_two", "return a * M_LOG2E_F;"};
   // Rounding a larger one would show in the exponential.
   Snippet offset{"small_in_base_two", "return fabs(a) < 4096 ? a * M_LOG2E_F : NAN;"};
@@ -34,7 +37,7 @@ class Shortener {
   Shortener(const Chain& chain, bool on_tensor_cores)
       : chain_(chain),
         gambles_(on_tensor_cores && chain.liberty >= Liberty::approximate),
-        gathers_(on_tensor_cores && chain.liberty == Liberty::reassociate && !(chain.shift && getenv("PLAIN"))),  // TUNING
+        gathers_(on_tensor_cores && chain.liberty == Liberty::reassociate && !chain.shift),
         made_{chain.code},
         reaches_(reaches_of(chain.code, chain.extent)),
         users_(chain.code.size()) {
@@ -50,13 +53,9 @@ class Shortener {
     for (int id = 0; id < std::ssize(chain_.code); ++id) {
       const bool rewritten = in_loop_[id] && chain_.code[id].code == Code::apply && reaches_[id].everywhere();
       forms_.push_back(rewritten ? form_of(id) : Affine{id});
-      if (users_[id] > 1 && !(chain_.shift && id == made_.terms[0])) forms_[id] = {computed(id)};
+      if (users_[id] > 1) forms_[id] = {computed(id)};
     }
     for (int& term : made_.terms) term = computed(term);
-    if (!chain_.shift) return std::move(made_);
-    const Affine x = forms_[chain_.term_of(chain_.sinks[0])];
-    made_.kept = x.base;
-    if (x.scale != none && x.offset == none && reaches_[x.scale] == Reach()) made_.terms[0] = x.base, made_.factor = x.scale;
     return std::move(made_);
   }
 
@@ -71,7 +70,8 @@ class Shortener {
 
   int computed(const Affine& form) {
     if (form.offset == none) return form.scale == none ? form.base : apply(Op::multiply, {form.base, form.scale});
-    return form.scale == none ? apply(Op::add, {form.base, form.offset}) : apply(Op::fma, {form.base, form.scale, form.offset});
+    return form.scale == none ? apply(Op::add, {form.base, form.offset})
+                              : apply(Op::fma, {form.base, form.scale, form.offset});
   }
   int computed(int id) {
     const auto [entry, fresh] = computed_.try_emplace(id);
@@ -104,7 +104,8 @@ class Shortener {
         spoilt[id] = at(step.operands[1]) && at(step.operands.back());
         // A comparison with a NaN is false.
         const Instruction& test = chain_.code[step.operands[0]];
-        if (step.op == Op::where && test.op == Op::less && std::ranges::any_of(test.operands, at)) spoilt[id] = at(step.operands[2]);
+        if (step.op == Op::where && test.op == Op::less && std::ranges::any_of(test.operands, at))
+          spoilt[id] = at(step.operands[2]);
       } else {
         spoilt[id] = std::ranges::count(passing, step.op) > 0 && std::ranges::any_of(step.operands, at);
       }
@@ -141,7 +142,7 @@ class Shortener {
     if (const auto power = exponents_.find(a); power != exponents_.end() && users_[a] == 1) {
       const auto [base, scale, offset] = power->second;
       if (chain_.code[b].op == Op::reciprocal && go_together(offset, b))
-        return {power_of({base, scale, apply(Op::add, {offset, apply(Op::log2, {b})})})};
+        return {power_of({base, scale, apply(Op::add, {offset, call(snippets().logarithm, b)})})};
     }
     if (form.scale == none || form.offset != none || !go_together(form.scale, b)) return {computed(a), computed(b)};
     return {form.base, apply(Op::multiply, {form.scale, computed(b)})};
@@ -164,7 +165,8 @@ class Shortener {
     const Instruction& base = made_.code[form.base];
     const bool tame = base.code == Code::product || base.op == Op::tanh;
     const auto seldom = [&](int step) { return step != none && !reaches_[step].everywhere(); };
-    if (!tame || !seldom(form.scale) || !seldom(form.offset) || !gamble_on(id)) return apply(Op::exp, {computed(exponent)});
+    if (!tame || !seldom(form.scale) || !seldom(form.offset) || !gamble_on(id))
+      return apply(Op::exp, {computed(exponent)});
     const int scale = call(snippets().scale, form.scale), offset = call(snippets().offset, form.offset);
     return power_of(exponents_[id] = {form.base, scale, offset});
   }
@@ -176,8 +178,8 @@ class Shortener {
   std::vector<Reach> reaches_;
   std::vector<int> users_;
   std::vector<bool> in_loop_;
-  std::vector<Affine> forms_;    // by step of the chain
-  std::map<int, int> computed_;  //
+  std::vector<Affine> forms_;        // by step of the chain
+  std::map<int, int> computed_;      //
   std::map<int, Affine> exponents_;  // of those that have become powers of two
 };
 

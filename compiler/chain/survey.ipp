@@ -96,7 +96,8 @@ class Surveyor {
 
   /// Where `bound` < x is false, given where x is 0.
   int exceeds_no_zero(int bound, int is_zero) {
-    return is_number(bound) && is_float(chain_.code[bound].dtype) ? both(is_zero, opposite(test(Op::signbit, {bound}))) : never;
+    return is_number(bound) && is_float(chain_.code[bound].dtype) ? both(is_zero, opposite(test(Op::signbit, {bound})))
+                                                                  : never;
   }
 
   /// Where the step is 0, or false.

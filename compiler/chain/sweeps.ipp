@@ -61,7 +61,9 @@ class Dealer {
     return level;
   }
 
-  Reading input_of(const Reading& map, int k) const { return through_views(graph_, graph_[map.value].inputs[k], map.layout); }
+  Reading input_of(const Reading& map, int k) const {
+    return through_views(graph_, graph_[map.value].inputs[k], map.layout);
+  }
   Reading term_of(const Outlet& outlet) const { return through_views(graph_, outlet.term.value, outlet.term.layout); }
   bool applies(const Reading& reading, Op op) const {
     return graph_[reading.value].kind == Kind::map && graph_[reading.value].op == op;

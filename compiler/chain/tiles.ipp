@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "../base/convert.hpp"
 #include "../base/hardware.hpp"
@@ -58,7 +57,8 @@ inline int64_t local_bytes(const Chain& chain, const ChainTile& tile, const std:
 
 inline int registers(const Chain& chain, const ChainTile& tile, const std::vector<Held>& held) {
   const int matrices = std::max(static_cast<int>(chain.sources.size()), product_sinks(chain));
-  int in_a_row = matrices * tile.columns / tile.team + static_cast<int>(std::ranges::count(held, false, &Held::by_column));
+  int in_a_row =
+      matrices * tile.columns / tile.team + static_cast<int>(std::ranges::count(held, false, &Held::by_column));
   for (const Chain::Sink& sink : chain.sinks)
     in_a_row += sink.factor < 0 ? 1 : own_features(chain.column_operands[sink.factor].terms, tile);
   return in_a_row * tile.own_rows * tile.width;
@@ -81,12 +81,17 @@ inline double product_rate(DType dtype, Precision precision, const Target& targe
 
 inline double chain_rate(const ChainTile& tile, const Target& target) {
   if (tile.on_tensor_cores()) return hardware::tensor_multiply_adds(target);
-  const int unit = tile.own_rows * tile.width * std::min(tile.columns / tile.team, 4);  // each load serves more of a larger one
-  return product_rate(f32, Precision::f32, target) * (target.gpu ? unit / (unit + 12.0) : tile.own_rows > 1 ? 0.92 : 0.4);
+  const int unit =
+      tile.own_rows * tile.width * std::min(tile.columns / tile.team, 4);  // each load serves more of a larger one
+  return product_rate(f32, Precision::f32, target) * (target.gpu          ? unit / (unit + 12.0)
+                                                      : tile.own_rows > 1 ? 0.92
+                                                                          : 0.4);
 }
 
 /// In sixteenths of a cycle of one compute unit, so that sizes can be multiplied by it.
-inline Size cost_of(Size elements, double cycles_each) { return work_of(elements, std::max<int64_t>(static_cast<int64_t>(1024 * cycles_each), 1)) / 64; }
+inline Size cost_of(Size elements, double cycles_each) {
+  return work_of(elements, std::max<int64_t>(static_cast<int64_t>(1024 * cycles_each), 1)) / 64;
+}
 
 inline double code_cycles(const std::vector<Instruction>& code, const Target& target) {
   constexpr int rounding = 5;  // to 16 bits
@@ -100,7 +105,8 @@ inline double code_cycles(const std::vector<Instruction>& code, const Target& ta
 inline Size chain_cost(const Chain& chain, const Target& target) {
   const ChainTile& tile = chain.tile;
   int terms = 0;
-  for (const Chain::Source& source : chain.sources) terms += padded_terms(chain.row_operands[source.row_operand].terms, tile);
+  for (const Chain::Source& source : chain.sources)
+    terms += padded_terms(chain.row_operands[source.row_operand].terms, tile);
   for (const Chain::Sink& sink : chain.sinks)
     terms += sink.factor < 0 ? 0 : tile.team * own_features(chain.column_operands[sink.factor].terms, tile);
   const bool shortened = tile.on_tensor_cores() && chain.liberty != Liberty::none;
@@ -125,7 +131,8 @@ KILN_INLINE bool suits_tensor_cores(const Chain& chain, const Target& target) {
 
 KILN_INLINE int register_limit(const ChainTile& tile) {
   using namespace hardware;
-  return std::min(unit_registers / (tile.resident * tile.threads()) / register_granule * register_granule, item_registers);
+  return std::min(unit_registers / (tile.resident * tile.threads()) / register_granule * register_granule,
+                  item_registers);
 }
 
 KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target& target) {
@@ -138,14 +145,9 @@ KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target
   } else if (suits_tensor_cores(chain, target)) {
     tiles.assign(tensor_tiles.begin(), tensor_tiles.end());
     for (ChainTile& tile : tiles) tile.unit = target.wgmma ? Unit::wgmma : Unit::mma;
-    std::erase_if(tiles, [&](const ChainTile& tile) { return tile.rows > 64 && chain.jobs(tile) < target.compute_units; });
+    std::erase_if(tiles,
+                  [&](const ChainTile& tile) { return tile.rows > 64 && chain.jobs(tile) < target.compute_units; });
   }
-  if (const char* forced = getenv("CHAIN")) {  // TUNING
-    ChainTile t = tiles[0];
-    int sources = 0, sinks = 0;
-    for (int used = 0; sscanf(forced, "%d,%d:%d,%d,%d%n", &sources, &sinks, &t.rows, &t.columns, &t.resident, &used) == 5; forced += used)
-      if (sources == std::ssize(chain.sources) && sinks == product_sinks(chain)) return t;
-  }  // TUNING
   const auto tile = std::ranges::find_if(tiles, [&](const ChainTile& each) { return fits(chain, each, held, target); });
   return tile == tiles.end() ? std::nullopt : std::optional(*tile);
 }
@@ -174,15 +176,15 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
     if (outlet.factor >= 0) add_product(value, value.contraction().result[outlet.factor == 0 ? -2 : -1]);
   }
   const Size share = elements * size_of(first.dtype) / target.compute_units;
-  const double bytes_a_cycle = hardware::memory_bytes_a_cycle(target.gpu) * (share < hardware::cached_bytes(target.gpu) ? 3 : 1);
+  const double bytes_a_cycle =
+      hardware::memory_bytes_a_cycle(target.gpu) * (share < hardware::cached_bytes(target.gpu) ? 3 : 1);
   double code = 0;
   for (const LoweredSweep& sweep : sweeps) code = std::max(code, code_cycles(sweep.chain.code, target));
   const Size stored = cost_of(elements, cycles + code + bytes / bytes_a_cycle) + kernels * launch;
 
   Size chained = 0;
-  for (const LoweredSweep& sweep : sweeps) chained += chain_cost(sweep.chain, target) + (sweep.chain.survey ? 2 : 1) * launch;
-  if (getenv("COSTS")) printf("chained %.0f stored %.0f us; ", hint(chained) / 16.0 / target.compute_units / (target.gpu ? 1700 : 3000), hint(stored) / 16.0 / target.compute_units / (target.gpu ? 1700 : 3000));  // TUNING
-  if (getenv("ALWAYS")) return atoi(getenv("ALWAYS"));  // TUNING
+  for (const LoweredSweep& sweep : sweeps)
+    chained += chain_cost(sweep.chain, target) + (sweep.chain.survey ? 2 : 1) * launch;
   const bool burdensome = share >= hardware::burdensome_bytes && elements / most_operands >= operands;
   return chained / (burdensome ? 2 : 1) <= stored;
 }

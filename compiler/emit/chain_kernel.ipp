@@ -1,10 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
-#include <map>
+#include <array>
 
-#include "../base/convert.hpp"
+#include "chain_code.hpp"
 #include "chain_kernel.hpp"
 #include "chain_unit.hpp"
 #include "describe.hpp"
@@ -15,12 +14,10 @@ namespace kiln::detail {
 
 namespace chain_writing {
 
-using Code = Instruction::Code;
-using Names = std::map<int, std::string>;  // of steps
-
 // Jobs go band by band, so that a band's operands stay in the cache. Masks mostly let later rows see more, and the
 // heaviest jobs of a band come first.
-inline constexpr std::string_view locate_text = R"(const int thread = (int)get_local_id(0) & (THREADS - 1), member = thread % TEAM;
+inline constexpr std::string_view locate_text =
+    R"(const int thread = (int)get_local_id(0) & (THREADS - 1), member = thread % TEAM;
 const index first_batch = group / (BAND * {row_tiles}) * BAND, band = min({batches} - first_batch, (index)BAND);
 const index job = group - first_batch * {row_tiles}, batch = first_batch + job % band;
 const index row_tile = {row_tile}, first_row = row_tile * ROWS;
@@ -35,60 +32,30 @@ inline constexpr std::string_view follow_text = R"(EACH(r, OWN_ROWS) {{
 }}
 )";
 
-inline constexpr std::string_view ptx_functions = R"(float rough_exp(float a) {
-  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(a) : "f"(a * M_LOG2E_F));
-  return a;
-}
-float rough_sigmoid(float a) {
-  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(a) : "f"(1 + rough_exp(-a)));
-  return a;
-}
-float rough_tanh(float a) {
-  asm("tanh.approx.f32 %0, %0;" : "+f"(a));
-  return a;
-}
-float greater_or_nan(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
-int in_any_item(int holds) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; bar.red.or.pred p, 0, p; selp.b32 %0, 1, 0, p; }" : "+r"(holds) :: "memory");
-  return holds;
-}
-int in_any_lane(int holds) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; vote.sync.any.pred p, p, -1; selp.b32 %0, 1, 0, p; }" : "+r"(holds));
-  return holds;
-}
-)";
-
 class ChainWriter {
  public:
   ChainWriter(const Graph& graph, const BoundChain& chain, const Target& target)
       : chain_(chain),
         tile_(chain.tile),
         tensor_(tile_.on_tensor_cores()),
-        section_{.space = {}, .reads = {}, .code = chain.shortcut.code, .reason = {}},
-        reaches_(reaches_of(chain.shortcut.code, chain.extent)),
-        held_(held_by(chain)),
         out_(graph, target, chain.wide),
         arithmetic_(out_, tile_.width),
         rows_(out_.size("rows", chain.extent.rows)),
-        columns_(out_.size("columns", chain.extent.columns)) {
-    // Elsewhere a work-item has rows enough for each column that it loads.
-    if (!tensor_) std::erase_if(held_, std::mem_fn(&Held::by_column));
+        columns_(out_.size("columns", chain.extent.columns)),
+        code_(out_, chain) {
     out_.elements = chain.extent.elements();
     out_.draft.source.group_size = tile_.threads();
-    if (tensor_) out_.helper(std::string(ptx_functions));
   }
 
   Launch write() && {
     locate_job();
-    UnitRequest request{chain_, operands(chain_.row_operands, "of_rows"), operands(chain_.column_operands, "of_columns"), rows_, columns_};
+    UnitRequest request{chain_, operands(chain_.row_operands, "of_rows"),
+                        operands(chain_.column_operands, "of_columns"), rows_, columns_};
     UnitText unit = tensor_ ? tensor_unit(out_, request) : portable_unit(out_, request);
     unit.macros.emplace_back("EACH(i, n)", R"(_Pragma("unroll") for (int i = 0; i < (n); ++i))");
     for (const auto& [head, text] : unit.macros) out_.write("#define {} {}", head, text);
     out_.lines(unit.start);
-    hold_rows();
+    code_.hold_rows();
     write_sweeps(unit);
     finish_rows();
     for (const auto& [head, text] : unit.macros) out_.write("#undef {}", head.substr(0, head.find('(')));
@@ -106,7 +73,8 @@ class ChainWriter {
     out_.write("typedef {} Rows;", out_.type(f32, tile_.width));
     const std::string row_tiles = out_.size("row_tiles", chain_.row_tiles());
     // A CPU's driver gives each core a run of work-groups, so there the heavy and the light take turns.
-    const std::string rank = out_.target.gpu ? "job / band" : fmt::format("(job % 2 == 0 ? job / 2 : {} - 1 - job / 2)", row_tiles);
+    const std::string rank =
+        out_.target.gpu ? "job / band" : fmt::format("(job % 2 == 0 ? job / 2 : {} - 1 - job / 2)", row_tiles);
     out_.lines(fmt::format(locate_text, fmt::arg("row_tiles", row_tiles),
                            fmt::arg("batches", out_.size("batches", chain_.extent.batches)),
                            fmt::arg("row_tile", chain_.turned ? rank : fmt::format("{} - 1 - {}", row_tiles, rank))));
@@ -131,121 +99,7 @@ class ChainWriter {
     return texts;
   }
 
-  Lanes lanes_at(std::string column, Size columns, std::string row = "row") const {
-    const std::string room = tile_.width > 1 ? fmt::format("{} - {}", rows_, row) : "";
-    return {{{"batch", chain_.extent.batches}, {std::move(column), columns}, {std::move(row), chain_.extent.rows}},
-            tile_.width, 1, room};
-  }
-
-  /// Opens a loop over the work-item's rows. Those past the end stand for the last.
-  Scope each_row(std::string column) {
-    out_.open("EACH(r, OWN_ROWS)");
-    out_.write("const index row = min(first_row + ROW(r), {} - 1);", rows_);
-    return {out_, section_, lanes_at(std::move(column), chain_.extent.columns)};
-  }
-
-  // ---- The chain's code
-
-  DType dtype_of(int step) const { return section_.code[step].dtype; }
-  std::string type_of(int step) { return out_.type(dtype_of(step), tile_.width); }
-  bool is_rough() const { return tensor_ && chain_.liberty != Liberty::none; }
-
-  std::string folded(const Instruction& fold, const std::string& a, const std::string& b) {
-    if (tensor_ && fold.op == Op::maximum && register_dtype(fold.dtype) == f32) return fmt::format("greater_or_nan({}, {})", a, b);
-    return arithmetic_.apply(fold.op, fold.dtype, {{a, fold.dtype}, {b, fold.dtype}});
-  }
-
-  std::string identity_of(const Chain::Sink& sink) {
-    return arithmetic_.identity(chain_.code[sink.total].op, dtype_of(sink.total));
-  }
-
-  std::string held_name(size_t k) const {
-    return fmt::format(fmt::runtime(held_[k].by_column ? "held{}[stage][c / 4][member][c % 4]" : "held{}[r]"), k);
-  }
-
-  /// The text of a step that is not computed as in any other kernel; else empty.
-  std::string special(Scope& scope, int id) {
-    const Instruction& step = section_.code[id];
-    if (step.code == Code::product) {
-      const auto source = std::ranges::find(chain_.sources, id, &Chain::Source::step);
-      return arithmetic_.fit({fmt::format("source{}[c][r]", source - chain_.sources.begin()), step.dtype});
-    }
-    if (is_rough() && (step.op == Op::exp || step.op == Op::sigmoid || step.op == Op::tanh) && step.dtype != f64)
-      return arithmetic_.fit({fmt::format("rough_{}({})", row_of(step.op).name, scope.value(step.operands[0])), step.dtype});
-    return {};
-  }
-
-  /// What is at hand for an element's terms. Those that come after the maximum go on from what that has kept.
-  Names given_for(bool maximum, bool whole) const {
-    Names given;
-    for (size_t k = 0; k < held_.size(); ++k) given.emplace(held_[k].step, held_name(k));
-    if (!chain_.shift || maximum) return given;
-    given.emplace(*chain_.shift, "shift[r]");
-    given.emplace(whole ? chain_.shortcut.kept : chain_.term_of(chain_.sinks[0]), "exponent[c][r]");
-    return given;
-  }
-
-  /// Hands each sink's term to `take`, for each of the work-item's elements. Past the last column it adds nothing.
-  template <class Take>
-  void write_elements(const std::vector<size_t>& sinks, bool whole, Take take) {
-    const bool maximum = chain_.shift && sinks[0] == 0;
-    const Names given = given_for(maximum, whole);
-    std::vector<int> terms, known;
-    for (const size_t k : sinks) terms.push_back(whole ? chain_.shortcut.terms[k] : chain_.term_of(chain_.sinks[k]));
-    for (const auto& [id, name] : given) known.push_back(id);
-    std::vector<bool> needed = cone_of(section_.code, terms, known);
-    for (const int id : known) needed[id] = false;
-    bool loads = false;
-    for (size_t id = 0; id < needed.size(); ++id) loads |= needed[id] && section_.code[id].code == Code::load;
-
-    out_.target.gpu ? out_.open("EACH(c, OWN_COLUMNS)") : out_.open("for (int c = 0; c < OWN_COLUMNS; ++c)");
-    if (!whole) out_.write("const bool inside = COLUMN_GAP(c) < columns_left;");
-    out_.write("const index column = {}own_column + COLUMN_GAP(c);", !whole && loads ? "!inside ? first_column : " : "");
-    Scope scope = each_row("column");
-    for (const auto& [id, name] : given) scope.bind(id, name);
-    for (int id = 0; id < std::ssize(needed); ++id) {
-      const std::string text = needed[id] && reaches_[id].everywhere() ? special(scope, id) : "";
-      if (text.empty()) continue;
-      out_.write("const {} v{} = {};", type_of(id), id, text);
-      scope.bind(id, fmt::format("v{}", id));
-    }
-    for (size_t n = 0; n < sinks.size(); ++n) {
-      const Chain::Sink& sink = chain_.sinks[sinks[n]];
-      const bool vanishes = whole || (sink.rescaled && section_.code[terms[n]].op == Op::exp);  // of -inf
-      const std::string term = scope.value(terms[n]), kept = vanishes ? term : fmt::format("kept{}", sinks[n]);
-      if (!vanishes) out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), kept, term, identity_of(sink));
-      take(sinks[n], kept);
-      if (maximum) out_.write("exponent[c][r] = {};", whole ? scope.value(chain_.shortcut.kept) : kept);
-    }
-    out_.close(), out_.close();
-  }
-
-  template <class Take>
-  void each_element(const std::vector<size_t>& sinks, Take take) {
-    out_.open("if (whole)");
-    write_elements(sinks, true, take);
-    out_.close(), out_.open("else");
-    write_elements(sinks, false, take);
-    out_.close();
-  }
-
   // ---- The sweep
-
-  void hold_rows() {
-    for (size_t k = 0; k < held_.size(); ++k) {
-      const std::string type = type_of(held_[k].step);
-      held_[k].by_column ? out_.write("local {} held{}[2][OWN_COLUMNS / 4][TEAM][4] __attribute__((aligned(16)));", type, k)
-                         : out_.write("{} held{}[OWN_ROWS];", type, k);
-    }
-    if (const int factor = chain_.shortcut.factor; factor >= 0)
-      out_.write("const float factor = {};", Scope(out_, section_, lanes_at("0", chain_.extent.columns, "0")).value(factor));
-    if (std::ranges::count(held_, false, &Held::by_column) == 0) return;
-    Scope scope = each_row("0");
-    for (size_t k = 0; k < held_.size(); ++k) {
-      if (!held_[k].by_column) out_.write("held{}[r] = {};", k, scope.value(held_[k].step));
-    }
-    out_.close();
-  }
 
   /// One, or a second without the shortcut if its gamble is lost.
   void write_sweeps(const UnitText& unit) {
@@ -253,17 +107,18 @@ class ChainWriter {
       for (size_t k = 0; k < chain_.sinks.size(); ++k) write(chain_.sinks[k], k);
     };
     each_total([&](const Chain::Sink& sink, size_t k) {
-      out_.write("{} total{}[{}][OWN_ROWS];", type_of(sink.total), k, features_of(sink));
+      out_.write("{} total{}[{}][OWN_ROWS];", code_.type_of(sink.total), k, features_of(sink));
     });
     if (chain_.shift) out_.write("Rows shift[OWN_ROWS];");
-    if (chain_.shortcut.gambles) out_.write("#pragma unroll 1"), out_.open("for (int careful = 0; careful < 2; ++careful)");
+    if (chain_.shortcut.gambles)
+      out_.write("#pragma unroll 1"), out_.open("for (int careful = 0; careful < 2; ++careful)");
     out_.write("index tile = 0;");
     // PoCL miscompiles some barriers in a loop that may run no step, so even a row of dead tiles takes its last.
     if (chain_.survey) out_.write("while (tile < tiles - 1 && !(states[tile] & {})) ++tile;", +tile_is_live);
     out_.lines(unit.start_sweep);
-    hold_columns("tile", "0");
+    code_.hold_columns("tile", "0");
     each_total([&](const Chain::Sink& sink, size_t k) {
-      out_.write("{} EACH(r, OWN_ROWS) total{}[f][r] = {};", each_feature(sink), k, identity_of(sink));
+      out_.write("{} EACH(r, OWN_ROWS) total{}[f][r] = {};", each_feature(sink), k, code_.identity_of(sink));
     });
     if (chain_.shift) out_.write("EACH(r, OWN_ROWS) shift[r] = -FLT_MAX;");
     write_steps(unit);
@@ -272,7 +127,8 @@ class ChainWriter {
     each_total([&](const Chain::Sink& sink, size_t k) {
       if (chain_.code[sink.total].op == Op::add) out_.write("EACH(r, OWN_ROWS) witness += total{}[0][r];", k);
     });
-    out_.write("if (!in_any_item(witness != witness)) break;");
+    // Only after a vote does the assembler know that a warp agrees, and keep the loop's addresses in uniform registers.
+    out_.write("if (!in_any_lane(in_any_item(witness != witness))) break;");
     out_.close();
   }
 
@@ -280,23 +136,8 @@ class ChainWriter {
     return sink.factor < 0 ? 1 : own_features(chain_.column_operands[sink.factor].terms, tile_);
   }
   std::string each_feature(const Chain::Sink& sink) const {
-    return fmt::format(fmt::runtime(out_.target.gpu ? "EACH(f, {})" : "for (int f = 0; f < {}; ++f)"), features_of(sink));
-  }
-
-  /// Each column's values are worked out once, and laid down so that a work-item reads four of its own at a time.
-  void hold_columns(std::string_view tile, std::string_view stage) {
-    if (std::ranges::count(held_, true, &Held::by_column) == 0) return;
-    out_.open("if (thread < COLUMNS && {} < tiles)", tile);
-    out_.write("const index column = min({} * COLUMNS + thread, {} - 1);", tile, columns_);
-    Scope scope(out_, section_, lanes_at("column", chain_.extent.columns, "0"));
-    for (const Held& held : held_) {
-      if (held.by_column) scope.value(held.step);  // all loads are under way before any is waited for
-    }
-    for (size_t k = 0; k < held_.size(); ++k) {
-      if (!held_[k].by_column) continue;
-      out_.write("held{}[{}][thread / 16][thread / 2 % 4][thread / 8 % 2 * 2 + thread % 2] = {};", k, stage, scope.value(held_[k].step));
-    }
-    out_.close();
+    return fmt::format(fmt::runtime(out_.target.gpu ? "EACH(f, {})" : "for (int f = 0; f < {}; ++f)"),
+                       features_of(sink));
   }
 
   void write_steps(const UnitText& unit) {
@@ -306,14 +147,13 @@ class ChainWriter {
     out_.write("const index first_column = tile * COLUMNS;");
     std::string whole = fmt::format("first_column + COLUMNS <= {}", columns_);
     if (chain_.shortcut.gambles) whole += " && !careful";
-    if (chain_.shortcut.factor >= 0) whole += " && factor > 0";
     if (chain_.survey) whole += fmt::format(" && !(states[tile] & {})", +tile_is_masked);
     out_.write("const bool whole = {};", whole);
     out_.write("index next_tile = tile + 1;");
     if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
     for (size_t k = 0; k < chain_.sources.size(); ++k) out_.write("Rows source{}[OWN_COLUMNS][OWN_ROWS];", k);
     out_.lines(unit.start_sources);
-    hold_columns("next_tile", "1 - stage");
+    code_.hold_columns("next_tile", "1 - stage");
     out_.lines(unit.finish_sources);
     out_.write("index own_column = first_column + FIRST_COLUMN;");
     // Or the compiler works out each column's place in the tile beforehand, and keeps them all in registers.
@@ -331,20 +171,22 @@ class ChainWriter {
     const std::string top = "total0[0][r]";
     out_.write("Rows exponent[OWN_COLUMNS][OWN_ROWS];");
     out_.lines("Rows greatest[OWN_ROWS];\nEACH(r, OWN_ROWS) greatest[r] = -INFINITY;");
-    each_element({0}, [&](size_t /*sink*/, const std::string& term) {
-      out_.write("greatest[r] = {};", folded(fold, "greatest[r]", term));
+    code_.each_element({0}, [&](size_t /*sink*/, const std::string& term) {
+      out_.write("greatest[r] = {};", code_.folded(fold, "greatest[r]", term));
+      out_.write("exponent[c][r] = {};", term);
     });
-    if (chain_.shortcut.factor >= 0) out_.write("if (whole) EACH(r, OWN_ROWS) greatest[r] *= factor;");
-    out_.write("EACH(r, OWN_ROWS) {} = {};", top, folded(fold, top, "greatest[r]"));
+    out_.write("EACH(r, OWN_ROWS) {} = {};", top, code_.folded(fold, top, "greatest[r]"));
     std::string rescale;
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
-      if (chain_.sinks[k].rescaled) rescale += fmt::format("    {} total{}[f][r] *= shrink;\n", each_feature(chain_.sinks[k]), k);
+      if (chain_.sinks[k].rescaled)
+        rescale += fmt::format("    {} total{}[f][r] *= shrink;\n", each_feature(chain_.sinks[k]), k);
     }
     const std::string ahead = fmt::format("({} > shift[r] + 5.0f)", top);
     const std::string moves = tensor_ ? "in_any_lane" + ahead : tile_.team == 1 ? "any" + ahead : "true";
-    out_.lines(fmt::format(follow_text, fmt::arg("moves", moves), fmt::arg("rescale", rescale),
-                           fmt::arg("greatest", fold_team(out_, Op::maximum, {top, f32}, tile_.width, tile_.team, 1)),
-                           fmt::arg("shrink", is_rough() ? "rough_exp(gap)" : arithmetic_.apply(Op::exp, f32, {{"gap", f32}}))));
+    out_.lines(fmt::format(
+        follow_text, fmt::arg("moves", moves), fmt::arg("rescale", rescale),
+        fmt::arg("greatest", fold_team(out_, Op::maximum, {top, f32}, tile_.width, tile_.team, 1)),
+        fmt::arg("shrink", code_.is_rough() ? "rough_exp(gap)" : arithmetic_.apply(Op::exp, f32, {{"gap", f32}}))));
   }
 
   /// A fold takes each tile by itself first, so that a long sum does not stall.
@@ -354,30 +196,31 @@ class ChainWriter {
       const Chain::Sink& sink = chain_.sinks[k];
       if (chain_.shift && k == 0) continue;
       sinks.push_back(k);
-      out_.write("{} term{}[{}][OWN_ROWS];", type_of(sink.total), k, sink.factor < 0 ? "1" : "OWN_COLUMNS");
-      if (sink.factor < 0) out_.write("EACH(r, OWN_ROWS) term{}[0][r] = {};", k, identity_of(sink));
+      out_.write("{} term{}[{}][OWN_ROWS];", code_.type_of(sink.total), k, sink.factor < 0 ? "1" : "OWN_COLUMNS");
+      if (sink.factor < 0) out_.write("EACH(r, OWN_ROWS) term{}[0][r] = {};", k, code_.identity_of(sink));
     }
-    each_element(sinks, [&](size_t k, const std::string& term) {
+    code_.each_element(sinks, [&](size_t k, const std::string& term) {
       if (chain_.sinks[k].factor >= 0) return out_.write("term{}[c][r] = {};", k, term);
       const std::string part = fmt::format("term{}[0][r]", k);
-      out_.write("{} = {};", part, folded(chain_.code[chain_.sinks[k].total], part, term));
+      out_.write("{} = {};", part, code_.folded(chain_.code[chain_.sinks[k].total], part, term));
     });
     for (const size_t k : sinks) {
       if (chain_.sinks[k].factor >= 0) continue;
       const std::string total = fmt::format("total{}[0][r]", k);
       out_.write("EACH(r, OWN_ROWS) {} = {};", total,
-                 folded(chain_.code[chain_.sinks[k].total], total, fmt::format("term{}[0][r]", k)));
+                 code_.folded(chain_.code[chain_.sinks[k].total], total, fmt::format("term{}[0][r]", k)));
     }
   }
 
   void finish_rows() {
-    Scope scope = each_row("0");
+    Scope scope = code_.each_row("0");
     if (chain_.shift) scope.bind(*chain_.shift, "shift[r]");
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].factor >= 0) continue;
       const int id = chain_.sinks[k].total;
-      const Register own{fmt::format("total{}[0][r]", k), dtype_of(id)};
-      out_.write("const {} v{} = {};", type_of(id), id, fold_team(out_, chain_.code[id].op, own, tile_.width, tile_.team, 1));
+      const Register own{fmt::format("total{}[0][r]", k), code_.dtype_of(id)};
+      out_.write("const {} v{} = {};", code_.type_of(id), id,
+                 fold_team(out_, chain_.code[id].op, own, tile_.width, tile_.team, 1));
       scope.bind(id, fmt::format("v{}", id));
     }
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
@@ -387,7 +230,7 @@ class ChainWriter {
       const std::string value = needed < 0 ? "1.0f" : scope.value(needed);
       out_.open("if (first_row + ROW(r) < {}{})", rows_, sink.factor < 0 ? " && member == 0" : "");
       if (sink.factor < 0) {
-        LaneMemory(out_, lanes_at("0", 1)).store(store.access, arithmetic_.pack({value, store.dtype}));
+        LaneMemory(out_, code_.lanes_at("0", 1)).store(store.access, arithmetic_.pack({value, store.dtype}));
       } else {
         store_features(k, value);
       }
@@ -409,7 +252,8 @@ class ChainWriter {
     std::string packed = "as_ushort2(pair)";
     if (pairs && is_half(store.dtype)) {
       out_.write("uint pair;");
-      out_.write(R"(asm("cvt.rn.{}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(finished.y), "f"(finished.x));)", name_of(store.dtype));
+      out_.write(R"(asm("cvt.rn.{}x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(finished.y), "f"(finished.x));)",
+                 name_of(store.dtype));
     } else {
       packed = Arithmetic(out_, width).pack({"finished", store.dtype});
     }
@@ -417,7 +261,7 @@ class ChainWriter {
       const Lanes lanes{{{"batch", chain_.extent.batches}, {"row", chain_.extent.rows}, {"feature", features}}, 2};
       LaneMemory(out_, lanes).store({store.access.value, Layout::identity(store.access.layout.size())}, packed);
     } else {
-      LaneMemory(out_, lanes_at("feature", features)).store(store.access, packed);
+      LaneMemory(out_, code_.lanes_at("feature", features)).store(store.access, packed);
     }
     out_.close();
   }
@@ -427,16 +271,17 @@ class ChainWriter {
     KernelSource& source = out_.draft.source;
     source.kind = "chain";
     source.name = fmt::format("chain_{}_{}x{}", units[static_cast<size_t>(tile_.unit)], tile_.rows, tile_.columns);
+    Section section{.space = {}, .reads = {}, .code = chain_.code, .reason = {}};
     for (int id = 0; id < std::ssize(chain_.code); ++id) {  // in the order in which the products take them
       if (const auto made = std::ranges::find(chain_.sources, id, &Chain::Source::step); made != chain_.sources.end()) {
-        section_.reads.push_back(chain_.row_operands[made->row_operand].batch);
-        section_.reads.push_back(chain_.column_operands[made->column_operand].batch);
+        section.reads.push_back(chain_.row_operands[made->row_operand].batch);
+        section.reads.push_back(chain_.column_operands[made->column_operand].batch);
       } else if (chain_.code[id].code == Code::product) {
-        section_.reads.push_back(chain_.column_operands[std::ranges::find(chain_.sinks, id, &Chain::Sink::total)->factor].batch);
+        section.reads.push_back(
+            chain_.column_operands[std::ranges::find(chain_.sinks, id, &Chain::Sink::total)->factor].batch);
       }
     }
-    section_.code.resize(chain_.code.size());
-    describe(out_, {&section_, 1});
+    describe(out_, {&section, 1});
     Launch& launch = out_.draft.launch;
     launch.command.groups = chain_.jobs(tile_);
     launch.command.reason = "a chain, whose middle is never stored";
@@ -449,12 +294,10 @@ class ChainWriter {
   const BoundChain& chain_;
   const ChainTile& tile_;
   bool tensor_;
-  Section section_;
-  std::vector<Reach> reaches_;
-  std::vector<Held> held_;
   Writer out_;
   Arithmetic arithmetic_;
   std::string rows_, columns_;
+  ChainCode code_;
 };
 
 inline BoundChain bound(const Graph& graph, const Value& call, const std::vector<int>& results) {

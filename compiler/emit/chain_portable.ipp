@@ -24,7 +24,8 @@ for (int place = thread; place < ROWS * {padded}; place += THREADS) {{
 }}
 )";
 
-inline constexpr std::string_view fetch_columns_text = R"(for (int turn = 0; turn * THREADS < COLUMNS * {runs}; ++turn) {{
+inline constexpr std::string_view fetch_columns_text =
+    R"(for (int turn = 0; turn * THREADS < COLUMNS * {runs}; ++turn) {{
   const int place = turn * THREADS + thread, own = {own}, term = {term} * {width};
   if (COLUMNS * {runs} % THREADS != 0 && place >= COLUMNS * {runs}) break;
   const index line = first_column + own;
@@ -32,7 +33,8 @@ inline constexpr std::string_view fetch_columns_text = R"(for (int turn = 0; tur
 }}
 )";
 
-inline constexpr std::string_view multiply_text = R"({blocks}for (int block = 0; block < {count}; block += {block}) EACH(strip, OWN_ROWS / STRIP) {{
+inline constexpr std::string_view multiply_text =
+    R"({blocks}for (int block = 0; block < {count}; block += {block}) EACH(strip, OWN_ROWS / STRIP) {{
   Rows sums[{block}][STRIP];
   EACH(c, {block}) EACH(r, STRIP) sums[c][r] = 0;
 #pragma unroll 1
@@ -120,7 +122,8 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
     const OperandText& factor = request.column_operands[chain.sinks[k].factor];
     if (shared) {
       text.start += fmt::format("local Rows passed{}[COLUMNS][ROWS / WIDTH + 1];\n", k);
-      text.sinks += fmt::format("EACH(c, OWN_COLUMNS) EACH(r, OWN_ROWS) passed{0}[COLUMN(c)][VECTOR(r)] = term{0}[c][r];\n", k);
+      text.sinks +=
+          fmt::format("EACH(c, OWN_COLUMNS) EACH(r, OWN_ROWS) passed{0}[COLUMN(c)][VECTOR(r)] = term{0}[c][r];\n", k);
     }
     products += multiply({fmt::format("total{}", k), "+=", own_features(factor.operand.terms, tile), tile.columns,
                           fmt::format("{}{}[first + t]", shared ? "passed" : "term", k),

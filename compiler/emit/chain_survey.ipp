@@ -22,11 +22,14 @@ KILN_INLINE Launch survey_launch(const Graph& graph, const BoundChain& chain, co
   out.elements = extent.elements();
 
   const std::string rows = out.size("rows", extent.rows), columns = out.size("columns", extent.columns);
-  const std::string tiles = out.size("tiles", chain.column_tiles()), row_tiles = out.size("row_tiles", chain.row_tiles());
+  const std::string tiles = out.size("tiles", chain.column_tiles()),
+                    row_tiles = out.size("row_tiles", chain.row_tiles());
   out.write("enum {{ ROWS = {}, COLUMNS = {}, WIDTH = {}, THREADS = {} }};", chain.tile.rows, chain.tile.columns, width,
             source.group_size);
-  out.write("const {0} first_column = group % {1} * COLUMNS, first_row = group / {1} % {2} * ROWS;", out.index(), tiles, row_tiles);
-  out.write("const {} batch = group / {} / {} * {};", out.index(), tiles, row_tiles, out.size("repeats", survey.repeats));
+  out.write("const {0} first_column = group % {1} * COLUMNS, first_row = group / {1} % {2} * ROWS;", out.index(), tiles,
+            row_tiles);
+  out.write("const {} batch = group / {} / {} * {};", out.index(), tiles, row_tiles,
+            out.size("repeats", survey.repeats));
   out.write("{} state = {};", out.type(i32, width), survey.dead < 0 ? tile_is_live : 0);
   out.open("for (int turn = 0; turn < ROWS / WIDTH * COLUMNS / THREADS; ++turn)");
   out.write("const int place = turn * THREADS + (int)get_local_id(0);");
@@ -34,9 +37,14 @@ KILN_INLINE Launch survey_launch(const Graph& graph, const BoundChain& chain, co
   out.write("const {} row = min(first_row + place / COLUMNS * WIDTH, {} - 1);", out.index(), rows);
   const Section section{.space = {}, .reads = {}, .code = survey.code, .reason = {}};
   Scope scope(out, section,
-              {{{"batch", extent.batches}, {"column", extent.columns}, {"row", extent.rows}}, width, 1, width > 1 ? rows + " - row" : ""});
-  for (const auto& [holds, otherwise] : {std::pair(survey.dead, tile_is_live), std::pair(survey.open, tile_is_masked)}) {
-    if (holds >= 0) out.write("state |= {0} ? ({1})0 : ({1}){2};", scope.value(holds), out.type(i32, width), +otherwise);
+              {{{"batch", extent.batches}, {"column", extent.columns}, {"row", extent.rows}},
+               width,
+               1,
+               width > 1 ? rows + " - row" : ""});
+  for (const auto& [holds, otherwise] :
+       {std::pair(survey.dead, tile_is_live), std::pair(survey.open, tile_is_masked)}) {
+    if (holds >= 0)
+      out.write("state |= {0} ? ({1})0 : ({1}){2};", scope.value(holds), out.type(i32, width), +otherwise);
   }
   out.close();
   const std::string own = fold_lanes(out, Op::bitwise_or, {"state", i32}, width);

@@ -152,7 +152,8 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
   }
 }
 
-/// The result values of each routine, scan and chain. Those that nothing uses are added, for they are written all the same.
+/// The result values of each routine, scan and chain. Those that nothing uses are added, for they are written all the
+/// same.
 inline std::map<int, std::vector<int>> results_by_hero(Graph& graph) {
   std::map<int, std::vector<int>> results;
   const int count = graph.size();

@@ -90,7 +90,8 @@ struct Operation {
   Size size = 1;
   uint64_t number = 0;
   std::variant<std::monostate, Window, Layout, Space, Placement, Check, std::shared_ptr<const Contraction>,
-               std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>, std::shared_ptr<const ChainCall>>
+               std::shared_ptr<const RoutineCall>, std::shared_ptr<const Loop>, std::shared_ptr<const Snippet>,
+               std::shared_ptr<const ChainCall>>
       detail{};
 
   const Window& window() const { return std::get<Window>(detail); }

@@ -11,7 +11,8 @@ KILN_INLINE std::vector<Operation> Operation::results() const {
     all.push_back({.kind = Kind::result, .dtype = type, .size = elements, .number = all.size()});
   };
   if (kind != Kind::scan) {
-    for (const ArrayType& type : kind == Kind::chain ? chain().results : call().results) add(type.dtype, type.shape.elements());
+    for (const ArrayType& type : kind == Kind::chain ? chain().results : call().results)
+      add(type.dtype, type.shape.elements());
     return all;
   }
   const Loop& scan = loop();

@@ -86,12 +86,14 @@ class Rebuilder {
       result = built.view(result, matrices.by_columns());
     }
     if (outlet.rest.length > 1) {
-      const Operation fold{.kind = Kind::reduce, .op = value.op, .dtype = dtype, .size = value.size, .detail = outlet.rest};
+      const Operation fold{
+          .kind = Kind::reduce, .op = value.op, .dtype = dtype, .size = value.size, .detail = outlet.rest};
       result = built.add_distinct({fold, {result}});
     }
     if (dtype != value.dtype) {
       unrounded_[{&middle, outlet.value}] = result;
-      result = built.add_distinct({{.kind = Kind::map, .op = Op::cast, .dtype = value.dtype, .size = value.size}, {result}});
+      result =
+          built.add_distinct({{.kind = Kind::map, .op = Op::cast, .dtype = value.dtype, .size = value.size}, {result}});
     }
     copy_.renamed[outlet.value] = result;
   }

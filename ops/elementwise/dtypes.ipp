@@ -47,7 +47,8 @@ KILN_INLINE DType result_type(const Arrays& arrays_and_numbers) {
 KILN_INLINE bool can_cast(DType from, DType to) {
   if (from == boolean || to == boolean) return from == boolean;
   if (!is_integer(from)) return result_type(from, to) == to;
-  return is_integer(to) ? !detail::narrows(from, to) : detail::digits_of(from) <= detail::digits_of(detail::part_of(to));
+  return is_integer(to) ? !detail::narrows(from, to)
+                        : detail::digits_of(from) <= detail::digits_of(detail::part_of(to));
 }
 
 KILN_INLINE bool isdtype(DType dtype, std::string_view kind) {

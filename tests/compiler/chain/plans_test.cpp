@@ -55,7 +55,8 @@ TEST_CASE("attention is one sweep on each kind of device, and its gradients thre
     CHECK(forward[0].tile.unit == unit);
     CHECK((forward[0].shift && !rounds(forward[0])));
 
-    const std::vector<Chain> both = chained(with_gradients(causal_attention)(heads(unit == Unit::portable ? f32 : bf16)));
+    const std::vector<Chain> both =
+        chained(with_gradients(causal_attention)(heads(unit == Unit::portable ? f32 : bf16)));
     REQUIRE(both.size() == 4);
     CHECK(both[3].shortcut.gambles == (unit != Unit::portable));
     CHECK(std::ranges::count(both, true, &Chain::turned) == 1);
@@ -118,8 +119,12 @@ TEST_CASE("an extreme that may be compared with its terms has their very bits") 
   CHECK(is_exact(chained({top + log(total)}).at(0)));
   CHECK(!rounds(chained({matmul(powers, x[2]) / total}).at(0)));
   CHECK(is_exact(chained({matmul(softmax(floor(scores)), x[2])}).at(0)));
-  CHECK(!rounds(chained({nn::scaled_dot_product_attention(x[0], x[1], x[2], {.mask = given({2048, 2048}, boolean)})}).at(0)));
-  CHECK(!rounds(chained(with_gradients([](const Arrays& y) { return Arrays{matmul(softmax_by_hand(scores_of(y[0], y[1])), y[2])}; })(x)).at(0)));
+  CHECK(!rounds(
+      chained({nn::scaled_dot_product_attention(x[0], x[1], x[2], {.mask = given({2048, 2048}, boolean)})}).at(0)));
+  CHECK(!rounds(chained(with_gradients([](const Arrays& y) {
+                  return Arrays{matmul(softmax_by_hand(scores_of(y[0], y[1])), y[2])};
+                })(x))
+                    .at(0)));
 }
 
 TEST_CASE("the hidden layer of a perceptron in training is stored") {

@@ -74,7 +74,8 @@ Arrays heads(DType dtype, int64_t features = 16, int64_t queries = 500, int64_t 
 struct RandomChain {
   explicit RandomChain(unsigned seed) : bits(seed) {
     const DType dtype = std::array{f32, bf16, f16}[below(3)];
-    const int64_t features = std::array{1, 5, 8, 24, 64, 80}[below(6)], width = below(2) == 0 ? features : 1 + below(40);
+    const int64_t features = std::array{1, 5, 8, 24, 64, 80}[below(6)],
+                  width = below(2) == 0 ? features : 1 + below(40);
     const auto length = [&] { return below(12) == 0 ? 1 : 730 + below(100); };
     const int64_t queries = length(), keys = length(), key_heads = 1 + below(2);
     transposed = below(4) == 0, shifted = below(4) == 0, mask = below(7), bias = below(4), activation = below(6);
@@ -84,8 +85,8 @@ struct RandomChain {
     table = normal({2, queries, keys}, dtype), seen = normal({queries, keys}) > -1 || arange(keys) == 0;
     eval(seen);
     gradients = below(3) > 0;
-    name = fmt::format("seed {}: {} {}x{}x{}x{}, transposed {}, shifted {}, mask {}, bias {}, activation {}", seed, dtype,
-                       queries, keys, features, width, transposed, shifted, mask, bias, activation);
+    name = fmt::format("seed {}: {} {}x{}x{}x{}, transposed {}, shifted {}, mask {}, bias {}, activation {}", seed,
+                       dtype, queries, keys, features, width, transposed, shifted, mask, bias, activation);
   }
 
   int below(int bound) { return static_cast<int>(bits() % bound); }

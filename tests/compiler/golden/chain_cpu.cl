@@ -72,6 +72,7 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
 #define FEATURE(f) (((f) / 4 * TEAM + member) * 4 + (f) % 4)
 #define MULTIPLY_ADD(a, b, c) fma(a, b, c)
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); ++i)
+  enum { STRIP = 4 };
   local Rows of_rows0_turned[64][ROWS / WIDTH];
   for (int place = thread; place < ROWS * 64; place += THREADS) {
     const int own = place % ROWS, term = place / ROWS;
@@ -109,18 +110,20 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
       const index line = first_column + own;
       ((local float16*)of_columns1_tile[own])[term / 16] = line < columns && term < 64 ? as_float16(convert_uint16(vload16(0, of_columns1 + line * stride1 + term * 1)) << 16) : (float16)0;
     }
-    for (int block = 0; block < 32; block += 4) {
-      Rows sums[4][OWN_ROWS];
-      EACH(c, 4) EACH(r, OWN_ROWS) sums[c][r] = 0;
+    for (int block = 0; block < 32; block += 4) EACH(strip, OWN_ROWS / STRIP) {
+      Rows sums[4][STRIP];
+      EACH(c, 4) EACH(r, STRIP) sums[c][r] = 0;
 #pragma unroll 1
       for (int first = 0; first < 64; first += 4) {
-        EACH(t, 4) EACH(c, 4) EACH(r, OWN_ROWS) sums[c][r] = MULTIPLY_ADD(of_rows0_turned[first + t][VECTOR(r)], (Rows)of_columns0_tile[COLUMN(block + c)][first + t], sums[c][r]);
+        EACH(t, 4) EACH(c, 4) EACH(r, STRIP) sums[c][r] = MULTIPLY_ADD(of_rows0_turned[first + t][VECTOR(strip * STRIP + r)], (Rows)of_columns0_tile[COLUMN(block + c)][first + t], sums[c][r]);
       }
-      EACH(c, 4) EACH(r, OWN_ROWS) source0[block + c][r] = sums[c][r];
+      EACH(c, 4) EACH(r, STRIP) source0[block + c][strip * STRIP + r] = sums[c][r];
     }
     index own_column = first_column + FIRST_COLUMN;
     const index columns_left = columns - own_column;
     Rows exponent[OWN_COLUMNS][OWN_ROWS];
+    Rows greatest[OWN_ROWS];
+    EACH(r, OWN_ROWS) greatest[r] = -INFINITY;
     if (whole) {
       for (int c = 0; c < OWN_COLUMNS; ++c) {
         const index column = own_column + COLUMN_GAP(c);
@@ -128,7 +131,7 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
           const index row = min(first_row + ROW(r), rows - 1);
           const float16 v7 = source0[c][r];
           const float16 v9 = v7 * ((float16)(s0));
-          total0[0][r] = total0[0][r] > v9 || total0[0][r] != total0[0][r] ? total0[0][r] : v9;
+          greatest[r] = greatest[r] > v9 || greatest[r] != greatest[r] ? greatest[r] : v9;
           exponent[c][r] = v9;
         }
       }
@@ -149,11 +152,12 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
           const float16 v9 = v7 * ((float16)(s0));
           const float16 v11 = v6 ? v9 : ((float16)(s3));
           const float16 kept0 = inside ? v11 : ((float16)((float)-INFINITY));
-          total0[0][r] = total0[0][r] > kept0 || total0[0][r] != total0[0][r] ? total0[0][r] : kept0;
+          greatest[r] = greatest[r] > kept0 || greatest[r] != greatest[r] ? greatest[r] : kept0;
           exponent[c][r] = kept0;
         }
       }
     }
+    EACH(r, OWN_ROWS) total0[0][r] = total0[0][r] > greatest[r] || total0[0][r] != total0[0][r] ? total0[0][r] : greatest[r];
     EACH(r, OWN_ROWS) {
       if (any(total0[0][r] > shift[r] + 5.0f)) {
         const Rows moved = fmin(fmax(shift[r], total0[0][r]), (Rows)FLT_MAX), gap = shift[r] - moved, shrink = kiln_exp_f32x16(gap);
@@ -185,22 +189,20 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
           const index row = min(first_row + ROW(r), rows - 1);
           const float16 v15 = exponent[c][r] - shift[r];
           const float16 v16 = kiln_exp_f32x16(v15);
-          const float16 kept1 = inside ? v16 : ((float16)((float)0));
-          term1[0][r] = term1[0][r] + kept1;
-          const float16 kept2 = inside ? v16 : ((float16)((float)0));
-          term2[c][r] = kept2;
+          term1[0][r] = term1[0][r] + v16;
+          term2[c][r] = v16;
         }
       }
     }
     EACH(r, OWN_ROWS) total1[0][r] = total1[0][r] + term1[0][r];
-    for (int block = 0; block < 64; block += 4) {
-      Rows sums[4][OWN_ROWS];
-      EACH(c, 4) EACH(r, OWN_ROWS) sums[c][r] = 0;
+    for (int block = 0; block < 64; block += 4) EACH(strip, OWN_ROWS / STRIP) {
+      Rows sums[4][STRIP];
+      EACH(c, 4) EACH(r, STRIP) sums[c][r] = 0;
 #pragma unroll 1
       for (int first = 0; first < 32; first += 4) {
-        EACH(t, 4) EACH(c, 4) EACH(r, OWN_ROWS) sums[c][r] = MULTIPLY_ADD(term2[first + t][VECTOR(r)], (Rows)of_columns1_tile[first + t][FEATURE(block + c)], sums[c][r]);
+        EACH(t, 4) EACH(c, 4) EACH(r, STRIP) sums[c][r] = MULTIPLY_ADD(term2[first + t][VECTOR(strip * STRIP + r)], (Rows)of_columns1_tile[first + t][FEATURE(block + c)], sums[c][r]);
       }
-      EACH(c, 4) EACH(r, OWN_ROWS) total2[block + c][r] += sums[c][r];
+      EACH(c, 4) EACH(r, STRIP) total2[block + c][strip * STRIP + r] += sums[c][r];
     }
     tile = next_tile;
   } while (tile < tiles);

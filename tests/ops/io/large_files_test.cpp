@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t mib = 1 << 20;
 
 /// The zeros after `header` take no room on the disk.
-fs::path sparse(const Folder& folder, const std::string& header, int64_t bytes) {
+fs::path with_hole(const Folder& folder, const std::string& header, int64_t bytes) {
   fs::resize_file(folder.write("sparse", header), header.size() + static_cast<size_t>(bytes));
   return folder / "sparse";
 }
@@ -27,14 +27,14 @@ TEST_CASE("a file past the limit is refused before the host reads it") {
   array({1}).item<int>();  // opens the device
   const Headroom headroom(64 * mib);
   const fs::path npy =
-      sparse(folder, npy_with("{'descr': '<f4', 'fortran_order': False, 'shape': (268435456,)}"), 1024 * mib);
+      with_hole(folder, npy_with("{'descr': '<f4', 'fortran_order': False, 'shape': (268435456,)}"), 1024 * mib);
   CHECK(host_growth([&] { CHECK_THROWS_AS(load_npy(npy), OutOfMemory); }) < 32);
 
   const auto half = [](const char* name, int64_t at) {
     return entry(name, "U8", std::to_string(60 * mib), fmt::format("{},{}", at, at + 60 * mib));
   };
   const fs::path both =
-      sparse(folder, safetensors_with("{" + half("a", 0) + "," + half("b", 60 * mib) + "}"), 120 * mib);
+      with_hole(folder, safetensors_with("{" + half("a", 0) + "," + half("b", 60 * mib) + "}"), 120 * mib);
   const int64_t in_use = stats().bytes_in_use;
   CHECK(host_growth([&] { CHECK_THROWS_AS(load_safetensors(both), OutOfMemory); }) < 32);
   CHECK(stats().bytes_in_use == in_use);
