@@ -87,6 +87,8 @@ KILN_INLINE auto Optimizer::blank_for(const Saved& saved) const -> State {
     const auto count = saved.shapes.find(key_of(k, "step"));
     const bool counted = count != saved.shapes.end() && count->second.elements() == 1;
     if (begun) state.steps[k] = counted ? std::max<int64_t>(saved.count(count->first), 0) : 1;
+    // PyTorch's Adagrad has its sums before its first step.
+    if (state.steps[k] == 0 && !slots_.empty() && saved.shapes.contains(key_of(k, slots_[0].name))) state.steps[k] = 1;
     if (state.steps[k] > 0 || !frozen[k]) start(state, k, all[k]);
     if (state.steps[k] > 0)
       state.master(k) = saved.shapes.contains(key_of(k, "master")) ? zeros(all[k].shape()) : Array();

@@ -13,7 +13,7 @@
 namespace kiln::detail::loss_scaling {
 
 // A run of bad batches must not take the scale to 0, from where it would never grow.
-inline constexpr double least = 0x1p-24, most = 0x1p127;
+inline constexpr double least = 0x1p-24, most = 0x1p126;  // whose reciprocal is still a normal f32
 
 }  // namespace kiln::detail::loss_scaling
 
@@ -25,8 +25,8 @@ KILN_INLINE GradScaler::GradScaler(GradScalerOptions options) : options_(options
     if (!holds) throw Error(fmt::format("GradScaler: {} must be {}, not {}", name, range, value));
   };
   const auto [first, growth, backoff, interval] = options;
-  require(first >= least && first <= most, "init_scale", first, "from 2^-24 to 2^127");
-  require(growth >= 1 && growth <= most, "growth_factor", growth, "from 1 to 2^127");
+  require(first >= least && first <= most, "init_scale", first, "from 2^-24 to 2^126");
+  require(growth >= 1 && growth <= most, "growth_factor", growth, "from 1 to 2^126");
   require(backoff > 0 && backoff <= 1, "backoff_factor", backoff, "above 0, and at most 1");
   require(interval >= 1, "growth_interval", interval, "1 or more");
   scale = array(std::vector{static_cast<float>(first)}, Shape{});

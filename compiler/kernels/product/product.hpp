@@ -8,7 +8,8 @@
 //   store_vector(i, v)   the same for `store_width` adjacent results from i, a multiple of `store_width`
 //
 // The emitter writes the kernel's head too: its parameters include `sizes`, and `index` is a signed type that holds
-// every position in the operands and the result. Each result must be stored exactly once.
+// every position in the operands and the result. Each result must be stored exactly once, for the consumers may
+// overwrite what they read.
 #pragma once
 
 #include <algorithm>
