@@ -80,9 +80,10 @@ class ChainWriter {
                            fmt::arg("row_tile", chain_.turned ? rank : fmt::format("{} - 1 - {}", row_tiles, rank))));
     out_.size("tiles", chain_.column_tiles());
     if (!chain_.survey) return;
+    const std::string period = out_.size("mask_period", chain_.survey->period);
+    const std::string repeats = out_.size("repeats", chain_.survey->repeats);
     out_.write("global const uchar* const states = {} + (batch % {} / {} * {} + row_tile) * tiles;",
-               out_.storage(chain_.states, false).pointer, out_.size("mask_period", chain_.survey->period),
-               out_.size("repeats", chain_.survey->repeats), row_tiles);
+               out_.storage(chain_.states, false).pointer, period, repeats, row_tiles);
   }
 
   std::vector<OperandText> operands(const std::vector<Chain::Operand>& list, std::string_view stem) {
