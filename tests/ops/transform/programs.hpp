@@ -12,7 +12,7 @@ namespace kiln::test {
 
 inline const Shape operand_shape{4, 6};
 
-struct Program {
+struct Specimen {
   std::string name;
   std::function<Array(const Array& a, const Array& b)> run;
 };
@@ -31,7 +31,7 @@ inline Array times_opposite(const Array& x) {
   return kernel({x}, {.outputs = {like, like}, .groups = x.size(), .zeroed = false})[0];
 }
 
-inline std::vector<Program> simple_programs() {
+inline std::vector<Specimen> simple_programs() {
   using A = const Array&;
   const auto images = [](A x) { return reshape(x, {2, 2, 2, 3}); };
   const auto filters = [](A x, int64_t channels) { return reshape(x(range(0, channels), range(0, 4)), {2, -1, 1, 2}); };
@@ -93,11 +93,11 @@ inline std::vector<Program> simple_programs() {
 }
 
 /// Each step takes two earlier values, and tanh keeps them in range.
-inline Program random_program(unsigned seed) {
+inline Specimen random_program(unsigned seed) {
   std::mt19937 generator(seed);
-  const std::vector<Program> simple = simple_programs();
+  const std::vector<Specimen> simple = simple_programs();
   struct Step {
-    Program program;
+    Specimen program;
     size_t a, b;
   };
   std::vector<Step> steps;

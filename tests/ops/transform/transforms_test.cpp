@@ -72,7 +72,7 @@ Arrays looped(const Function& f, const Arrays& inputs) {
 using Mapper = decltype(&looped);
 
 /// The results of three slices, which may share either operand, and then the operands' gradients.
-Arrays mapped_with_gradients(Mapper map, const Program& program, int shared) {
+Arrays mapped_with_gradients(Mapper map, const Specimen& program, int shared) {
   const Shape all{3, 4, 6};
   const auto f = [&](const Arrays& x) {
     if (shared == 0) return map([&](const Arrays& s) { return Arrays{program.run(x[0], s[0])}; }, {x[1]});
@@ -84,8 +84,8 @@ Arrays mapped_with_gradients(Mapper map, const Program& program, int shared) {
   return {values[0], grads[0], grads[1]};
 }
 
-std::vector<Program> all_programs() {
-  std::vector<Program> programs = simple_programs();
+std::vector<Specimen> all_programs() {
+  std::vector<Specimen> programs = simple_programs();
   for (unsigned seed = 0; seed < 16; ++seed) programs.push_back(random_program(seed));
   return programs;
 }
@@ -96,7 +96,7 @@ size_t launches_for(const Arrays& outputs) { return plan_for(outputs).commands.s
 
 TEST_CASE("vmap gives the values and gradients of a loop over the slices") {
   if (!has_f64()) return skip("the device has no f64");
-  for (const Program& program : all_programs()) {
+  for (const Specimen& program : all_programs()) {
     for (const int shared : {0, 1, -1}) {
       CAPTURE(program.name, shared);
       CHECK(distance(mapped_with_gradients(vmap, program, shared), mapped_with_gradients(looped, program, shared)) <
@@ -108,7 +108,7 @@ TEST_CASE("vmap gives the values and gradients of a loop over the slices") {
 TEST_CASE("vmap of a gradient gives that of each slice") {
   if (!has_f64()) return skip("the device has no f64");
   const Array shared = noise(operand_shape, 1), slices = noise({3, 4, 6}, 2), weights = noise(operand_shape, 3);
-  for (const Program& program : simple_programs()) {
+  for (const Specimen& program : simple_programs()) {
     CAPTURE(program.name);
     const auto f = [&](const Arrays& x) { return Arrays{program.run(x[0], x[1])}; };
     const auto grads = [&](const Arrays& s) { return vjp(f, {shared, s[0]}, {weights}).derivatives; };
@@ -120,9 +120,9 @@ TEST_CASE("jvp agrees with finite differences, and is the transpose of vjp") {
   if (!has_f64()) return skip("the device has no f64");
   const Arrays at{noise(operand_shape, 1), noise(operand_shape, 2)};
   const Arrays tangents{noise(operand_shape, 3), noise(operand_shape, 4)}, cotangents{noise(operand_shape, 5)};
-  std::vector<Program> programs = all_programs();
+  std::vector<Specimen> programs = all_programs();
   programs.push_back({"products", [](const Array& a, const Array& b) { return a * prod(b, 0); }});
-  for (const Program& program : programs) {
+  for (const Specimen& program : programs) {
     CAPTURE(program.name);
     const auto f = [&](const Arrays& x) { return Arrays{program.run(x[0], x[1])}; };
     const auto moved = [&](double by) { return program.run(at[0] + by * tangents[0], at[1] + by * tangents[1]); };
@@ -181,7 +181,7 @@ TEST_CASE("the gradients of each sample are right when they are fused") {
 
 TEST_CASE("only a custom kernel is launched for each slice") {
   const OnPaper device(paper::h100);
-  for (const Program& program : simple_programs()) {
+  for (const Specimen& program : simple_programs()) {
     CAPTURE(program.name);
     const auto launches = [&](int64_t count) {
       const auto one = [&](const Arrays& s) { return Arrays{program.run(s[0], s[1])}; };
@@ -214,11 +214,11 @@ TEST_CASE("a routine that works on rows keeps a rule of its own") {
   const auto rule = std::make_shared<const detail::Rule>(detail::Rule{[](const detail::Backward& back) {
     return Arrays{back.cotangent() * detail::results_of(back.output(), {back.inputs[0].shape()})[0]};
   }});
-  const Program program{"rule", [&](const Array& a, const Array& b) {
-                          const Array x = reshape(a * b, {4, 6, 1});
-                          const auto routine = detail::cumulative_routine(detail::Cumulative::sum, false);
-                          return reshape(detail::call(routine, {x}, {{x.shape(), f64}}, rule)[0], operand_shape);
-                        }};
+  const Specimen program{"rule", [&](const Array& a, const Array& b) {
+                           const Array x = reshape(a * b, {4, 6, 1});
+                           const auto routine = detail::cumulative_routine(detail::Cumulative::sum, false);
+                           return reshape(detail::call(routine, {x}, {{x.shape(), f64}}, rule)[0], operand_shape);
+                         }};
   CHECK(distance(mapped_with_gradients(vmap, program, 1), mapped_with_gradients(looped, program, 1)) < 1e-12);
 }
 
