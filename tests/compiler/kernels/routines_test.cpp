@@ -78,7 +78,7 @@ std::vector<T> run(const Routine& routine, const Target& target, const std::vect
 /// Whole numbers in [low, high), so that float sums are exact in any order.
 template <class T>
 std::vector<T> draw(const Shape& shape, int64_t low, int64_t high) {
-  std::mt19937_64 engine(static_cast<uint64_t>(shape.elements() + high));
+  std::mt19937_64 engine(static_cast<uint64_t>(shape.elements()) + static_cast<uint64_t>(high));
   std::vector<T> values(static_cast<size_t>(shape.elements()));
   for (T& value : values) value = static_cast<T>(low + static_cast<int64_t>(engine() % (high - low)));
   return values;
