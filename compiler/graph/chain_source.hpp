@@ -16,8 +16,10 @@ inline bool may_start_chain(const Operation& operation, const Target& target) {
   const bool family_is_forced = what.spec.tiles > 0 && what.spec.tiles < first_forced_tile;
   if (what.spec.form != ProductSpec::Form::matmul || family_is_forced) return false;
   const Size terms = what.a[-1], rows = what.result[-2], columns = what.result[-1];
+  // A GPU gains by the launches that it saves. A CPU gains nothing while the middle stays in its cache.
+  const int64_t least = target.gpu ? hardware::elements_in_a_launch / 2 : hardware::cached_bytes(false) / 4;
   // One comparison, so that sizes which fail in different ways share a plan.
-  const Size margin = lesser(operation.size - hardware::elements_in_a_launch / 2 * target.compute_units,
+  const Size margin = lesser(operation.size - least * target.compute_units,
                              lesser(most_chain_terms - terms, rows * columns / (rows + columns) - terms));
   return margin >= 0;
 }
