@@ -1,28 +1,32 @@
-"""Times Kiln beside its peers, writes docs/performance.md from the results, and compares results."""
+"""Times Kiln beside its peers, writes the figures into the README and the docs, and compares results."""
 
 import argparse
 import sys
 from pathlib import Path
 
 from .evidence import collect, compare, document, results, tables
-from .evidence.results import EvidenceError
+from .evidence.results import UNKNOWN, EvidenceError
 
 ROOT = Path(__file__).resolve().parent.parent
 
 
 def publish(runs: list[results.Run], root: Path) -> None:
-    """Adds runs to the project's result file, and rewrites the tables and the chart from it."""
+    """Adds runs to the project's result file, and rewrites the pages and the chart from it."""
     kept = root / "bench" / "results.json"
     runs = tables.runs_in_use([*(results.load(kept) if kept.exists() else []), *runs])
-    document.write(runs, root / "docs")
+    document.write(runs, root)
     results.save(runs, kept)
 
 
 def run(arguments: argparse.Namespace) -> bool:
+    commit = arguments.commit or (UNKNOWN if arguments.bin else collect.commit_of(ROOT))
+    if commit == UNKNOWN:
+        print("the programs' commit is unknown: pass --commit what `python3 -m bench commit` printed", file=sys.stderr)
     programs = arguments.bin or collect.build(ROOT)
     options = ["--timeout", str(arguments.timeout), *(["--device", arguments.device] if arguments.device else [])]
     out = arguments.out or programs.parent / "last-run.json"
     made = collect.time_kiln(programs, [*options, *arguments.names])
+    made.commit = commit
     results.save([made], out)
     for figure in collect.time_peers(made, arguments.peers, programs, arguments.peer_timeout):
         made.figures.append(figure)
@@ -37,6 +41,12 @@ def report(arguments: argparse.Namespace) -> bool:
     publish([run for file in arguments.files for run in results.load(file)], arguments.root)
     print(tables.summary(results.load(arguments.root / "bench" / "results.json")))
     return True
+
+
+def print_commit(_: argparse.Namespace) -> bool:
+    commit = collect.commit_of(ROOT)
+    print(commit)
+    return commit != UNKNOWN
 
 
 def compare_files(arguments: argparse.Namespace) -> bool:
@@ -56,16 +66,20 @@ def parser() -> argparse.ArgumentParser:
     command.add_argument("names", nargs="*", help="workloads and groups, as `kiln_bench --list` shows; default: all")
     command.add_argument("--device", help="as KILN_DEVICE")
     command.add_argument(
-        "--peers", choices=["all", "must", "none"], default="all", help="must: only those that a must is stated against"
+        "--peers", choices=["all", "must", "none"], default="all", help="must: only those that a row is held against"
     )
     command.add_argument("--out", type=Path, help="write this result file, and leave the docs as they are")
     command.add_argument("--bin", type=Path, help="the folder of the built programs; default: build them in build/")
+    command.add_argument("--commit", help="what the programs were built from; needed with --bin, or without git")
     command.add_argument("--timeout", type=int, default=300, help="seconds for one of Kiln's workloads")
     command.add_argument("--peer-timeout", type=int, default=1800, help="seconds for all of one peer's workloads")
 
     command = commands.add_parser("report", help="merge result files into bench/results.json, and rewrite the docs")
     command.set_defaults(action=report)
     command.add_argument("files", nargs="*", type=Path)
+
+    command = commands.add_parser("commit", help="print this checkout's commit, for `run --commit` on another machine")
+    command.set_defaults(action=print_commit)
 
     command = commands.add_parser("compare", help="fail if Kiln is slower in the new result file than in the old")
     command.set_defaults(action=compare_files)

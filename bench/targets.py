@@ -49,14 +49,17 @@ class Target:
 class Section(NamedTuple):
     title: str
     targets: list[Target]
+    # Who the rows are held against, if they make a suite: each is one workload's TIME_RATIO to another library, and the
+    # headline is their geometric mean.
+    peers: str = ""
 
 
 # Those who make figures. kiln_bench itself times the first three.
 KILN, BARE, OPENBLAS = "Kiln", "bare OpenCL", "OpenBLAS"
 EAGER, COMPILED, CUBLAS, CUDNN = "PyTorch eager", "torch.compile", "cuBLAS", "cuDNN"
-EAGER_GRAPH, CUDNN_GRAPH = "PyTorch eager in a CUDA graph", "cuDNN in a CUDA graph"
-COMPILED_GRAPH = "torch.compile in a CUDA graph"
-CELL, CELL_GRAPH = "torch.compile cell", "torch.compile cell in a CUDA graph"
+CELL, CUDNN_INFERENCE = "torch.compile cell", "cuDNN in inference mode"
+IN_GRAPH = " in a CUDA graph"
+EAGER_GRAPH, COMPILED_GRAPH, CUDNN_GRAPH, CELL_GRAPH = (peer + IN_GRAPH for peer in (EAGER, COMPILED, CUDNN, CELL))
 JIT, JIT_SCAN, JIT_UNROLLED = "jax.jit", "jax.jit scan", "jax.jit unrolled"
 JIT_LOOP, CUPY = "jax.jit fori_loop", "CuPy"
 EIGEN, CLBLAST, VIENNACL = "Eigen", "CLBlast", "ViennaCL"
@@ -64,6 +67,11 @@ EIGEN, CLBLAST, VIENNACL = "Eigen", "CLBlast", "ViennaCL"
 
 def of(workload: str, *peers: str) -> tuple[Source, ...]:
     return tuple(Source(workload, peer) for peer in peers)
+
+
+def with_graphs(workload: str, *peers: str) -> tuple[Source, ...]:
+    """Each peer called from Python and replayed as a CUDA graph, so that no ratio is won against Python's dispatch."""
+    return of(workload, *(peer + form for peer in peers for form in ("", IN_GRAPH)))
 
 
 def target(
@@ -99,8 +107,10 @@ STREAMING = {
 }
 OFF_SQUARE = ["1x50x512x128", "1x2500x512x65", "1x128x512x2500", "1x4096x1x4096", "1x4097x4095x1001", "512x64x64x64"]
 CONV_PASSES = [f"conv_L{layer}_{way}" for layer in range(1, 6) for way in ("forward", "backward")]
-TF32_TERMS = tuple(Term(f"{name}_tf32", of(f"{name}_tf32", CUDNN) + of(f"{name}_f32", CUDNN)) for name in CONV_PASSES)
-F32_TERMS = tuple(Term(f"{name}_f32", of(f"{name}_f32", CUDNN)) for name in CONV_PASSES)
+TF32_TERMS = tuple(
+    Term(f"{name}_tf32", with_graphs(f"{name}_tf32", CUDNN) + with_graphs(f"{name}_f32", CUDNN)) for name in CONV_PASSES
+)
+F32_TERMS = tuple(Term(f"{name}_f32", with_graphs(f"{name}_f32", CUDNN)) for name in CONV_PASSES)
 LAUNCH = of("launch", BARE)
 NODE_SIZE = target("graph_node_size", (), 128, 64, measure=Measure.NODE_BYTES)
 
@@ -113,50 +123,78 @@ GRAPHS = Section(
     ],
 )
 
+
+def product(shape: str, must: float, aim: float | None = None) -> Target:
+    return target(f"gemm_{shape}", with_graphs(f"gemm_{shape}", CUBLAS), must, aim)
+
+
 ON_GPU = [
     Section(
         "Streaming",
         [
             *(
-                target(name, COMPILED, 1.05, 1, launches=launches, memory=1.01, others=(JIT, EAGER))
+                target(name, with_graphs(name, COMPILED), 1.05, 1, launches=launches, memory=1.01, others=(JIT, EAGER))
                 for name, (launches, _) in STREAMING.items()
             ),
-            *(target(f"softmax_{length}", COMPILED, 1.25) for length in (10, 65, 1000, 4097, 50257)),
-            *(target(name, of("chain", COMPILED), 1.1, others=(COMPILED,)) for name in ("chain_odd", "chain_offset")),
+            *(target(f"softmax_{n}", with_graphs(f"softmax_{n}", COMPILED), 1.25) for n in (10, 65, 1000, 4097, 50257)),
+            *(
+                target(name, with_graphs("chain", COMPILED), 1.1, others=(COMPILED,))
+                for name in ("chain_odd", "chain_offset")
+            ),
         ],
+        "torch.compile",
     ),
     Section(
-        "Small work, first results and uploads",
+        "Small work",
+        [target(name, with_graphs(name, EAGER, COMPILED) + of(name, JIT)) for name in ("tiny_op", "lstm_cell")],
+        "PyTorch, JAX",
+    ),
+    Section(
+        "Matrix products",
         [
-            target("tiny_op", LAUNCH, 1.5, 1.1, others=(EAGER, COMPILED, JIT)),
-            target("lstm_cell", LAUNCH, 2.5, 1.3, launches=1, others=(EAGER, COMPILED, JIT)),
+            product("4096_f32", 1.25, 1),
+            product("4096_tf32", 2.2, 1.1),
+            product("4096_f16", 2, 1.1),
+            *(product(shape, 1.5) for shape in OFF_SQUARE),
+        ],
+        "cuBLAS",
+    ),
+    Section("Convolutions", [target(*term) for term in TF32_TERMS + F32_TERMS], "cuDNN"),
+    Section(
+        "Training steps and recurrences",
+        [
+            target("char_rnn_step", CUDNN_GRAPH, 1, 0.5, launches=40, others=(JIT_UNROLLED, JIT_SCAN, CUDNN)),
+            target("char_rnn_step_plain", of("char_rnn_step", CUDNN_GRAPH)),
+            *(target(name, of(name, JIT_SCAN, JIT_UNROLLED)) for name in ("gru_step", "normed_lstm_step")),
+            target("convnet_step", CUDNN_GRAPH, 2, 0.8, others=(EAGER,)),
+            target("mlp_step", EAGER_GRAPH, 1.5, 0.8, others=(EAGER,)),
+            target("big_lstm_forward", of("big_lstm_forward", CUDNN_INFERENCE, CUDNN), 1.7, 1),
+            target("big_lstm_both_ways", CUDNN, 1.7, 1),
+            target("lorenz", JIT_SCAN, launches=1),
+        ],
+        "cuDNN, PyTorch, JAX",
+    ),
+    Section(
+        "Launches, first results and uploads",
+        [
+            target("tiny_op", LAUNCH, 1.5, 1.1),
+            target("lstm_cell", LAUNCH, 2.5, 1.3, launches=1),
             target("first_gelu_cold", (), 100, 60, measure=Measure.MILLISECONDS),
             target("first_gelu_warm", (), 5, 2.5, measure=Measure.MILLISECONDS),
             target("upload_256mb", BARE, 0.5),
         ],
     ),
     Section(
-        "Matrix products",
-        [
-            target("gemm_4096_f32", CUBLAS, 1.25, 1),
-            target("gemm_4096_tf32", CUBLAS, 2.2, 1.1),
-            target("gemm_4096_f16", CUBLAS, 2, 1.1),
-            *(target(f"gemm_{shape}", CUBLAS, 1.5) for shape in OFF_SQUARE),
-        ],
-    ),
-    Section(
-        "Convolutions",
+        "The convolutions' totals and memory",
         [
             Target("L1 to L5, both ways, tf32", TF32_TERMS, must=2, aim=1),
             Target("L1 to L5, both ways, f32", F32_TERMS, must=2.5, aim=1.5),
             *(target(f"conv_L2_both_ways_{kind}", (), 1.5, measure=Measure.MEMORY_RATIO) for kind in ("tf32", "f32")),
-            *(target(term.workload, term.against) for term in TF32_TERMS + F32_TERMS),
         ],
     ),
     Section(
-        "Training steps and recurrences",
+        "Recurrences against the same form of loop",
         [
-            target("char_rnn_step", CUDNN_GRAPH, 1, 0.5, launches=40, others=(JIT_UNROLLED, JIT_SCAN, CUDNN)),
             target(
                 "char_rnn_step_plain",
                 of("char_rnn_step", CELL_GRAPH),
@@ -166,13 +204,7 @@ ON_GPU = [
                 launches=450,
                 others=of("char_rnn_step", JIT_UNROLLED, EAGER_GRAPH, CELL, EAGER),
             ),
-            target("gru_step", JIT_SCAN, 0.33, 0.15, others=(JIT_UNROLLED,)),
-            target("normed_lstm_step", JIT_SCAN, 0.33, 0.15, others=(JIT_UNROLLED,)),
-            target("convnet_step", CUDNN_GRAPH, 2, 0.8, others=(EAGER,)),
-            target("mlp_step", EAGER_GRAPH, 1.5, 0.8, others=(EAGER,)),
-            target("big_lstm_forward", CUDNN, 1.7, 1),
-            target("big_lstm_both_ways", CUDNN, 1.7, 1),
-            target("lorenz", launches=1, others=(JIT_SCAN,)),
+            *(target(name, JIT_SCAN, 0.33, 0.15) for name in ("gru_step", "normed_lstm_step")),
         ],
     ),
     GRAPHS,
@@ -185,7 +217,7 @@ ON_GPU = [
             target("lstm_cell", LAUNCH, 1.5, 1.2),
             target("char_rnn_step_plain", of("char_rnn_step", JIT_UNROLLED), 0.8, 0.35),
             target("mlp_step", EAGER_GRAPH, 1, 0.5),
-            *(target(f"gemm_4096_{kind}", CUBLAS, 1.1, 1) for kind in ("f32", "tf32", "f16")),
+            *(product(f"4096_{kind}", 1.1, 1) for kind in ("f32", "tf32", "f16")),
         ],
     ),
 ]
@@ -194,30 +226,24 @@ ON_CPU = [
     Section(
         "Streaming",
         [
-            target(
-                name,
-                of("copy", BARE),
-                share,
-                0.9,
-                measure=Measure.BANDWIDTH_SHARE,
-                launches=launches,
-                others=(EIGEN, VIENNACL) if name in ("chain", "gelu", "sum_sq_diff") else (EIGEN,),
-            )
+            target(name, EIGEN, 1.05, others=(VIENNACL,) if name in ("chain", "gelu", "sum_sq_diff") else ())
+            for name in STREAMING
+        ],
+        "Eigen",
+    ),
+    Section(
+        "Matrix products", [target("gemm_1024_f32", OPENBLAS, 1.4, 1, others=(EIGEN, CLBLAST, VIENNACL))], "OpenBLAS"
+    ),
+    Section(
+        "Streaming against a bare copy",
+        [
+            target(name, of("copy", BARE), share, 0.9, measure=Measure.BANDWIDTH_SHARE, launches=launches)
             for name, (launches, share) in STREAMING.items()
         ],
     ),
-    Section(
-        "Products and training",
-        [
-            target("gemm_1024_f32", OPENBLAS, 1.4, 1, others=(EIGEN, CLBLAST, VIENNACL)),
-            target("char_rnn_step", OPENBLAS, 4),
-        ],
-    ),
+    Section("Training against a product of as many operations", [target("char_rnn_step", OPENBLAS, 4)]),
     GRAPHS,
-    Section(
-        "Closer bounds on the same workloads",
-        [NODE_SIZE, *(target(name, EIGEN, 1.05) for name in STREAMING), target("gemm_1024_f32", OPENBLAS, 1.05, 0.95)],
-    ),
+    Section("Closer bounds on the same workloads", [NODE_SIZE, target("gemm_1024_f32", OPENBLAS, 1.05, 0.95)]),
 ]
 
 # ---- One step from the tuned workloads
@@ -227,14 +253,18 @@ NEARBY = [
     *("mean_and_var", "permute_4d", "gather_rows", "max_pool_grad", "sort_rows", "cross_entropy_grad"),
     *("gemm_bf16_mlp", "gemm_bf16_16_rows", "gemm_f64", "conv_3x3_f16", "conv_depthwise"),
 ]
-NEARBY_TERMS = tuple(Term(name, of(name, EAGER, EAGER_GRAPH, COMPILED, COMPILED_GRAPH)) for name in NEARBY)
-NEARBY_SECTION = Section(
-    "One step from the tuned workloads",
-    [
-        *(target(name, peers, 1.3 if name.startswith(("gemm", "conv")) else 1.15, 1) for name, peers in NEARBY_TERMS),
-        Target("`nearby`, geometric mean", NEARBY_TERMS, Measure.MEAN_RATIO, 1.05, 0.85),
-    ],
-)
+NEARBY_TERMS = tuple(Term(name, with_graphs(name, EAGER, COMPILED)) for name in NEARBY)
+NEARBY_SECTIONS = [
+    Section(
+        "Nearby one-liners",
+        [target(name, peers, 1.3 if name.startswith(("gemm", "conv")) else 1.15, 1) for name, peers in NEARBY_TERMS],
+        "PyTorch",
+    ),
+    Section(
+        "The one-liners in a single run",
+        [Target("`nearby`, geometric mean", NEARBY_TERMS, Measure.MEAN_RATIO, 1.05, 0.85)],
+    ),
+]
 
 # ---- Models
 
@@ -267,14 +297,17 @@ LARGE_NETWORKS = ("gpt2_train", "resnet18_train", "resnet50_infer")
 
 
 def model_target(name: str) -> Target:
-    flex = name in ("attention_capped", "attention_window")  # FlexAttention is fused only when compiled
-    shared = name.removesuffix("_masked").removesuffix("_mixed")
-    peers = of(name, COMPILED) if flex else of(shared, EAGER, EAGER_GRAPH, COMPILED)
+    if name in ("attention_capped", "attention_window"):  # FlexAttention is fused only when compiled
+        peers = with_graphs(name, COMPILED)
+    elif name.startswith("attention"):
+        peers = with_graphs(name, EAGER, COMPILED)
+    else:  # for sampling and decoding, torch.compile makes CUDA graphs of its own
+        peers = of(name.removesuffix("_masked").removesuffix("_mixed"), EAGER, EAGER_GRAPH, COMPILED)
     return target(name, peers, *MODELS[name], others=(EAGER,) if name.endswith("_masked") else ())
 
 
 MODEL_SECTIONS = [
-    Section("Models", [model_target(name) for name in MODELS]),
+    Section("Models", [model_target(name) for name in MODELS], "PyTorch"),
     Section(
         "The models' memory and first calls",
         [
@@ -292,7 +325,9 @@ SOLVERS = {
     for size, bounds in {"16384_of_32": (1, 0.5), "1_of_4096": (3, 1)}.items()
     for function in ("cholesky", "solve")
 }
-SOLVER_SECTION = Section("Solvers", [target(name, EAGER, *bounds) for name, bounds in SOLVERS.items()])
+SOLVER_SECTION = Section(
+    "Solvers", [target(name, with_graphs(name, EAGER), *bounds) for name, bounds in SOLVERS.items()], "PyTorch"
+)
 
 # ---- Simulations
 
@@ -323,7 +358,7 @@ def simulation_targets(name: str) -> Iterator[Target]:
 
 SIMULATIONS = [row for name in SCIENCE for row in simulation_targets(name)]
 SCIENCE_SECTIONS = [
-    Section("Simulations", SIMULATIONS),
+    Section("Simulations", SIMULATIONS, "JAX"),
     Section("The cost of leaving out eval", [target(f"{name}_no_eval", of(name, KILN), 1.05) for name in SCIENCE]),
     Section(
         "The simulations' first calls",
@@ -334,13 +369,16 @@ SCIENCE_SECTIONS = [
 # ---- Fourier transforms
 
 FFT_SECTION = Section(
-    "Fourier transforms, against cuFFT",
-    [target(name, of(name, EAGER), 1.25, 1) for name in ("fft_rows_1024", "fft_rows_1009", "fft_4096x4096")],
+    "Fourier transforms",
+    [target(name, with_graphs(name, EAGER), 1.25, 1) for name in ("fft_rows_1024", "fft_rows_1009", "fft_4096x4096")],
+    "cuFFT",
 )
 
 
 def sections(gpu: bool) -> list[Section]:
-    return [*ON_GPU, NEARBY_SECTION, *MODEL_SECTIONS, *SCIENCE_SECTIONS, FFT_SECTION, SOLVER_SECTION] if gpu else ON_CPU
+    """The suites first."""
+    on_gpu = [*ON_GPU, *NEARBY_SECTIONS, *MODEL_SECTIONS, *SCIENCE_SECTIONS, FFT_SECTION, SOLVER_SECTION]
+    return sorted(on_gpu if gpu else ON_CPU, key=lambda section: not section.peers)
 
 
 def every(gpu: bool) -> list[Target]:

@@ -1,79 +1,75 @@
-"""The headline figures as an SVG chart: a panel of bars for each workload, the fastest on top."""
+"""The suites as an SVG chart: a line for each, with a dot for every workload's ratio and a bar at their mean."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from math import ceil, floor, log2
 from xml.sax.saxutils import escape
 
-from ..targets import BARE, KILN
-from .results import Run
-from .tables import by_device, duration, verdicts_of
+from .suites import Suite, ratio
+from .tables import at_least
 
-HEADLINES = {
-    "char_rnn_step": "LSTM training step, with scan",
-    "char_rnn_step_plain": "LSTM training step, as a plain for loop",
-    "gru_step": "GRU training step",
-    "convnet_step": "Convnet training step",
-    "softmax": "Softmax, written from primitives",
-    "black_scholes": "Black-Scholes",
-    "lstm_cell": "One small LSTM cell",
-    "gemm_4096_f16": "Matrix product, 4096 cubed, f16",
-    "gemm_1024_f32": "Matrix product, 1024 cubed, f32",
-}
-PANEL_WIDTH, LABEL_WIDTH, BAR_WIDTH, LINE, MARGIN = 450, 215, 155, 20, 16
+MARGIN, LINE, WIDTH = 16, 24, 900
+LEFT, RIGHT = 380, 750  # the ends of the axis
+FASTER, SLOWER = "#1971c2", "#d9480f"
+BOLD, GREY, MIDDLE, END = ' font-weight="bold"', ' fill="#666"', ' text-anchor="middle"', ' text-anchor="end"'
 
 
-class Panel(NamedTuple):
-    title: str
-    bars: list[tuple[float, str]]  # microseconds, and by whom; the fastest first
+class Axis:
+    """Logarithmic, over whole powers of two, and wide enough for every ratio."""
 
+    def __init__(self, ratios: list[float]) -> None:
+        self.low, self.high = floor(log2(min([0.25, *ratios]))), ceil(log2(max([4, *ratios])))
 
-def panels_of(runs: list[Run]) -> list[Panel]:
-    working = [verdict for verdict in verdicts_of(runs) if not verdict.error]
-    verdicts = {verdict.target.terms[0].workload: verdict for verdict in reversed(working)}  # each one's first target
-    panels = []
-    for workload, title in HEADLINES.items():
-        if verdict := verdicts.get(workload):
-            others = [figure for source in verdict.target.others if (figure := verdict.run.timed(source))]
-            figures = [figure for figure in verdict.kiln + verdict.against + others if figure.by != BARE]
-            if len(figures) > 1:
-                panels.append(Panel(title, sorted((figure.microseconds, figure.by) for figure in figures)))
-    return panels
+    def x(self, value: float) -> float:
+        return LEFT + (RIGHT - LEFT) * (log2(value) - self.low) / (self.high - self.low)
+
+    def draw(self, top: int, bottom: int) -> Iterator[str]:
+        yield text(self.x(1) - 8, top - 8, "Kiln is faster", f'{END} fill="{FASTER}"')
+        yield text(self.x(1) + 8, top - 8, "Kiln is slower", f' fill="{SLOWER}"')
+        for power in range(self.low, self.high + 1):
+            x = self.x(2**power)
+            yield upright(x, top, bottom, "#e9ecef" if power else "#868e96", 1)
+            yield text(x, bottom + 16, f"1/{2**-power}" if power < 0 else str(2**power), MIDDLE + GREY)
 
 
 def text(x: float, y: float, content: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}"{style}>{escape(content)}</text>'
 
 
-def draw(panel: Panel, left: int, top: int) -> Iterator[str]:
-    bold = ' font-weight="bold"'
-    yield text(left, top, panel.title, bold)
-    for number, (microseconds, by) in enumerate(panel.bars, 1):
-        x, y = left + LABEL_WIDTH, top + number * LINE
-        length = max(1.0, BAR_WIDTH * panel.bars[0][0] / microseconds)
-        colour, weight = ("#d9480f", bold) if by == KILN else ("#adb5bd", "")
-        yield text(x - 8, y, by, f' text-anchor="end"{weight}')
-        yield f'<rect x="{x}" y="{y - 11}" width="{length:.1f}" height="14" fill="{colour}"/>'
-        yield text(x + length + 6, y, f"{duration(microseconds)} \N{MICRO SIGN}s", weight)
+def upright(x: float, top: int, bottom: int, colour: str, width: int) -> str:
+    return f'<path d="M{x:.1f} {top}V{bottom}" stroke="{colour}" stroke-width="{width}"/>'
 
 
-def svg(runs: list[Run]) -> str | None:
-    """For the first device that has anything to show: a GPU, if there is one."""
-    for group in by_device(runs):
-        if panels := panels_of(group):
-            break
-    else:
-        return None
-    caption = f"{group[0].device}. A longer bar is faster; the figure is the time of a call."
-    elements = [text(MARGIN, MARGIN + 10, caption, ' fill="#666"')]
-    top = MARGIN + 2 * LINE
-    for first in range(0, len(panels), 2):
-        pair = panels[first : first + 2]
-        for column, panel in enumerate(pair):
-            elements += draw(panel, MARGIN + column * PANEL_WIDTH, top)
-        top += (max(len(panel.bars) for panel in pair) + 2) * LINE
-    width, height = 2 * (MARGIN + PANEL_WIDTH), top - LINE
+def draw(suite: Suite, axis: Axis, y: int) -> Iterator[str]:
+    yield text(MARGIN + 12, y + 4, suite.section.title)
+    yield text(LEFT - 16, y + 4, suite.section.peers, END + GREY)
+    for row in suite.ranked:
+        colour = SLOWER if ratio(row) > 1 else FASTER
+        fill = "none" if row.missing else colour
+        yield f'<circle cx="{axis.x(ratio(row)):.1f}" cy="{y}" r="4" fill="{fill}" stroke="{colour}" opacity="0.7"/>'
+    if suite.mean is not None:
+        yield upright(axis.x(suite.mean), y - 9, y + 9, "#212529", 3)
+    yield text(WIDTH - MARGIN, y + 4, suite.headline, END + BOLD)
+
+
+def svg(suites: list[Suite]) -> str:
+    axis = Axis([ratio(row) for suite in suites for row in suite.ranked])
+    top = y = MARGIN + 2 * LINE
+    lines = []
+    for device in dict.fromkeys(suite.device for suite in suites):
+        lines.append(text(MARGIN, y + 16, device, BOLD))
+        y += LINE
+        for suite in (suite for suite in suites if suite.device == device):
+            lines += draw(suite, axis, y + LINE // 2)
+            y += LINE
+    caption = "Kiln's time over its fastest peer's. A dot is a workload, and a bar the geometric mean of a whole suite."
+    elements = [text(MARGIN, MARGIN + 10, caption, GREY), *axis.draw(top, y), *lines]
+    if any(suite.lower_bound for suite in suites):
+        y += LINE
+        warning = f"A hollow dot and {at_least(True)}mark a figure that lacks one of its peers: it may be worse."
+        elements.append(text(MARGIN, y + 16, warning, GREY))
+    height = y + 2 * MARGIN
     opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" '
         'font-family="Helvetica, Arial, sans-serif" font-size="12.5" fill="#212529">'
     )
     return "\n".join([opening, '<rect width="100%" height="100%" fill="#fff"/>', *elements, "</svg>\n"])

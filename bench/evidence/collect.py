@@ -18,7 +18,7 @@ from pathlib import Path
 from .. import targets
 from ..targets import BARE, CLBLAST, COMPILED, CUPY, EIGEN, JIT, KILN, OPENBLAS, VIENNACL, Source
 from . import results
-from .results import EvidenceError, Figure, Run
+from .results import UNKNOWN, EvidenceError, Figure, Run
 
 PROGRAMS = {EIGEN: "kiln_peer_eigen", CLBLAST: "kiln_peer_clblast", VIENNACL: "kiln_peer_viennacl"}
 
@@ -32,6 +32,22 @@ def build(root: Path) -> Path:
     return folder / "bin"
 
 
+def commit_of(root: Path) -> str:
+    """The checkout's commit. Results and prose do not make it dirty, so one run can follow another."""
+    if not (root / ".git").exists():
+        return UNKNOWN
+
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", *arguments], cwd=root, text=True).strip()
+
+    code = [".", ":!docs", ":!*.md", ":!bench/results.json", ":(exclude,glob)*.json"]
+    try:
+        changes = git("status", "--porcelain", "--untracked-files=normal", "--", *code)
+        return git("rev-parse", "--short=12", "HEAD") + ("-dirty" if changes else "")
+    except (OSError, subprocess.CalledProcessError):
+        return UNKNOWN
+
+
 def describe_host() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
@@ -39,12 +55,15 @@ def describe_host() -> str:
 
 
 def time_kiln(programs: Path, arguments: list[str]) -> Run:
+    """With empty caches, so that a first call compiles, and nothing that was tuned here counts."""
     command = [str((programs / "kiln_bench").absolute()), "--json", *arguments]
-    printed = subprocess.run(command, stdout=subprocess.PIPE, check=False).stdout
+    with tempfile.TemporaryDirectory() as folder:
+        caches = {name: f"{folder}/{name}" for name in ("KILN_CACHE_DIR", "POCL_CACHE_DIR", "CUDA_CACHE_PATH")}
+        printed = subprocess.run(command, stdout=subprocess.PIPE, env={**os.environ, **caches}, check=False).stdout
     if not printed:
         raise EvidenceError("kiln_bench made no run")
     [run] = results.parse(printed, "the output of kiln_bench")
-    run.host = describe_host()
+    run.host, run.empty_caches = describe_host(), True
     return run
 
 

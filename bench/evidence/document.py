@@ -1,20 +1,36 @@
-"""Puts the tables into docs/performance.md, and the chart beside it."""
+"""Puts the figures into the README and the docs, between two marks in each page, and draws the chart."""
 
 from pathlib import Path
 
-from . import chart, tables
+from . import chart, headlines, tables
 from .results import EvidenceError, Run, write_whole
+from .suites import suites_of
 
-MARK = "<!-- `python3 -m bench` writes all that follows from bench/results.json. -->"
+BEGIN = "<!-- `python3 -m bench report` writes what follows from bench/results.json. -->"
+END = "<!-- The end of what it writes. -->"
 
 
-def write(runs: list[Run], docs: Path) -> None:
-    page = docs / "performance.md"
-    method, mark, _ = page.read_text(encoding="utf-8").partition(MARK)
-    if not mark:
-        raise EvidenceError(f"{page} lacks the line after which the tables go: {MARK}")
-    picture = chart.svg(runs)
-    shown = "![The headline figures](performance.svg)\n\n" if picture else ""
-    write_whole(page, f"{method}{mark}\n\n{shown}{tables.markdown(runs)}".rstrip() + "\n")
-    if picture:
-        write_whole(docs / "performance.svg", picture)
+def filled(page: Path, paragraphs: list[str]) -> str:
+    before, begin, rest = page.read_text(encoding="utf-8").partition(BEGIN)
+    _, end, after = rest.partition(END)
+    if not (begin and end):
+        raise EvidenceError(f"{page} lacks the lines between which the figures go: {BEGIN} and {END}")
+    return "\n\n".join([before + begin, *(text.strip() for text in paragraphs if text), end + after])
+
+
+def files(runs: list[Run], root: Path) -> dict[Path, str]:
+    """What each file should hold."""
+    suites = suites_of(runs)
+    losses, provenance = headlines.losses(suites), headlines.provenance(suites)
+    pages = {
+        root / "README.md": [headlines.means(suites), losses, provenance],
+        root / "docs/performance.md": [headlines.mean_table(suites), losses, headlines.first_calls(suites), provenance],
+        root / "docs/results.md": [tables.markdown(runs)],
+    }
+    texts = {page: filled(page, paragraphs) for page, paragraphs in pages.items()}
+    return {**texts, root / "docs/performance.svg": chart.svg(suites)}
+
+
+def write(runs: list[Run], root: Path) -> None:
+    for path, text in files(runs, root).items():
+        write_whole(path, text)

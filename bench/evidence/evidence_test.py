@@ -1,5 +1,7 @@
 """Tests of judging, merging, comparing and publishing, on made-up figures."""
 
+import shutil
+import subprocess
 import sys
 import tempfile
 import unittest
@@ -8,10 +10,13 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from .. import targets
-from ..targets import BARE, COMPILED, CUDNN, EAGER, KILN, Measure, Source
-from . import collect, compare, document, results, tables
-from .results import EvidenceError, Figure, Run
+from ..targets import BARE, COMPILED, COMPILED_GRAPH, CUDNN, EAGER, IN_GRAPH, KILN, OPENBLAS, Measure, Source
+from . import collect, compare, document, headlines, results, tables
+from .results import UNKNOWN, EvidenceError, Figure, Run
+from .suites import suites_of
 from .verdict import Verdict
+
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def run_of(*figures: Figure, time: str = "1", gpu: bool = True, device: str = "Card") -> Run:
@@ -24,6 +29,16 @@ def kiln(workload: str, microseconds: float, launches: int = 1, peak_bytes: int 
 
 def peer(workload: str, microseconds: float, by: str = COMPILED) -> Figure:
     return Figure(workload, by, microseconds=microseconds, bytes=1000)
+
+
+def suite_run(title: str, ratios: list[float], time: str = "1", gpu: bool = True, device: str = "Card") -> Run:
+    """The suite's first rows, with all their peers."""
+    section = next(section for section in targets.sections(gpu) if section.title == title)
+    run = run_of(time=time, gpu=gpu, device=device)
+    for target, ratio in zip(section.targets, ratios, strict=False):
+        [(workload, against)] = target.terms
+        run.figures += [kiln(workload, 100 * ratio), *(peer(source.workload, 100, source.by) for source in against)]
+    return run
 
 
 def verdict(*runs: Run) -> Verdict:
@@ -43,10 +58,41 @@ class Judging(unittest.TestCase):
             (kiln("chain", 90, peak_bytes=1020), False),
             (Figure("chain", KILN, error="wrong"), False),
         ]:
-            self.assertIs(verdict(run_of(figure, peer("chain", 100))).must_met, met)
+            self.assertIs(verdict(run_of(figure, peer("chain", 100), peer("chain", 101, COMPILED_GRAPH))).must_met, met)
+
+    def test_the_faster_of_a_peer_and_its_graph_counts(self) -> None:
+        for called, replayed in [(20, 5), (5, 20)]:
+            run = run_of(kiln("chain", 10), peer("chain", called), peer("chain", replayed, COMPILED_GRAPH))
+            self.assertEqual(tables.result(verdict(run)), "2.00 x")
+
+    def test_without_one_of_its_peers_a_ratio_is_a_lower_bound_that_meets_nothing(self) -> None:
+        for microseconds, shown, met in [(50, "≥ 0.50 x", None), (200, "≥ 2.00 x", False)]:
+            judged = verdict(run_of(kiln("chain", microseconds), peer("chain", 100)))
+            self.assertEqual((tables.result(judged), judged.must_met, judged.aim_met), (shown, met, met))
+            self.assertIn(f"not timed against: {COMPILED_GRAPH}.", "".join(tables.gaps([judged])))
+
+    def test_a_graph_that_fails_is_named_with_its_error(self) -> None:
+        judged = verdict(run_of(kiln("chain", 1), peer("chain", 2), Figure("chain", COMPILED_GRAPH, "no capture")))
+        self.assertEqual(tables.result(judged), "≥ 0.50 x")
+        self.assertEqual(list(tables.gaps([judged])), [f"{COMPILED_GRAPH} failed on `chain`: no capture\n"])
+
+    def test_a_run_with_all_peers_outranks_a_later_one_with_some(self) -> None:
+        whole, part = suite_run("Streaming", [2]), run_of(kiln("chain", 1), peer("chain", 1), time="2")
+        self.assertIs(verdict(whole, part).run, whole)
+
+    def test_every_row_against_pytorch_has_a_graph_among_its_peers(self) -> None:
+        for term in (term for target in targets.every(True) for term in target.terms):
+            peers = [s.by for s in term.against if s.by not in (KILN, BARE) and collect.library_of(s) == "torch"]
+            if peers and not term.workload.startswith("big_lstm"):
+                self.assertTrue(any(by.endswith(IN_GRAPH) for by in peers), term.workload)
+
+    def test_a_first_call_says_whether_it_had_a_process_to_itself(self) -> None:
+        for fresh, shown in [(True, "250"), (False, "250 †")]:
+            run = run_of(Figure("spmv", KILN, microseconds=1, first_microseconds=250e3, fresh=fresh))
+            self.assertEqual(tables.cells(verdict(run))["First call, ms"], shown)
 
     def test_a_share_of_bandwidth_is_a_floor(self) -> None:
-        judged = verdict(run_of(kiln("chain", 125), peer("copy", 100, BARE), gpu=False))
+        judged = verdict_on(Measure.BANDWIDTH_SHARE, run_of(kiln("chain", 125), peer("copy", 100, BARE), gpu=False))
         self.assertEqual((judged.value, judged.must_met, judged.aim_met), (0.8, True, False))
 
     def test_tf32_convolutions_meet_the_faster_precision_of_each_entry(self) -> None:
@@ -54,7 +100,7 @@ class Judging(unittest.TestCase):
         for i, name in enumerate(targets.CONV_PASSES):
             run.figures += [kiln(f"{name}_tf32", 30), peer(f"{name}_tf32", 20, CUDNN)]
             run.figures += [peer(f"{name}_f32", 10 if i % 2 else 90, CUDNN)]
-        self.assertEqual(verdict(run).value, 2)
+        self.assertEqual(next(v.value for v in tables.verdicts_of([run]) if v.target.terms == targets.TF32_TERMS), 2)
 
     def test_the_mean_is_geometric_and_over_the_fastest_peer_of_each_row(self) -> None:
         run = run_of()
@@ -93,6 +139,54 @@ class Judging(unittest.TestCase):
         self.assertEqual(tables.runs_in_use([new, failed]), [failed])
 
 
+class Suites(unittest.TestCase):
+    def test_a_suite_has_one_ratio_to_another_library_for_each_workload(self) -> None:
+        for gpu in (True, False):
+            rows = [target for section in targets.sections(gpu) if section.peers for target in section.targets]
+            self.assertEqual(len({row.title for row in rows}), len(rows))
+            for row in rows:
+                [term] = row.terms
+                self.assertEqual(row.measure, Measure.TIME_RATIO)
+                self.assertTrue(term.against and not {source.by for source in term.against} & {KILN, BARE})
+
+    def test_only_a_whole_suite_has_a_mean(self) -> None:
+        run = suite_run("Solvers", [0.5, 1, 4, 8])
+        self.assertEqual(suites_of([run])[0].headline, "2.00 x")
+        run.figures.pop()
+        self.assertEqual(suites_of([run])[0].headline, "≥ 2.00 x")
+        self.assertEqual(suites_of([suite_run("Solvers", [0.5, 1, 4])])[0].headline, "none (3 of 4 timed)")
+
+    def test_one_run_of_everything_leaves_no_gap(self) -> None:
+        for gpu in (True, False):
+            terms = [term for target in targets.every(gpu) for term in target.terms]
+            run = run_of(*(kiln(name, 200) for name in dict.fromkeys(term.workload for term in terms)), gpu=gpu)
+            sources = [*collect.wanted(run, "must"), Source("gemm_1024_f32", OPENBLAS)]
+            run.figures += [peer(source.workload, 100, source.by) for source in sources]
+            count = sum(bool(section.peers) for section in targets.sections(gpu))
+            self.assertEqual([suite.headline for suite in suites_of([run])], ["2.00 x"] * count)
+
+    def test_the_fullest_device_is_shown_and_then_the_newest(self) -> None:
+        old = suite_run("Solvers", [1] * 4, device="Old")
+        for ratios, shown in [([2.0] * 3, "Old"), ([2.0] * 4, "Card")]:
+            self.assertEqual(suites_of([old, suite_run("Solvers", ratios, time="2")])[0].device, shown)
+
+    def test_a_new_failure_does_not_hide_behind_another_device(self) -> None:
+        new = suite_run("Solvers", [1] * 4, time="2")
+        new.figures[0].error = "wrong"
+        suites = suites_of([suite_run("Solvers", [1] * 4, device="Old"), new])
+        self.assertIsNone(suites[0].mean)
+        self.assertIn("It fails `cholesky_16384_of_32`.", headlines.losses(suites))
+
+    def test_the_losses_are_counted_and_the_worst_named_on_both_kinds_of_device(self) -> None:
+        runs = [suite_run("Solvers", [0.5, 2, 1, 3]), suite_run("Streaming", [0.5, 1.5], gpu=False, device="Cores")]
+        self.assertEqual(
+            headlines.losses(suites_of(runs)),
+            "On a GPU Kiln is the slower in 2 of 4 workloads, most of all `solve_1_of_4096` (3.00 x) and "
+            "`solve_16384_of_32` (2.00 x). On a CPU Kiln is the slower in 1 of 2 workloads, most of all `gelu` "
+            "(1.50 x).",
+        )
+
+
 class Comparing(unittest.TestCase):
     def test_only_a_slowdown_past_the_tolerance_or_a_failure_is_worse(self) -> None:
         old = [run_of(kiln("chain", 100))]
@@ -111,7 +205,7 @@ class Comparing(unittest.TestCase):
 class Collecting(unittest.TestCase):
     def test_only_the_peers_of_right_results_are_wanted(self) -> None:
         run = run_of(kiln("chain", 1), Figure("gelu", KILN, error="wrong"))
-        self.assertEqual(collect.wanted(run, "must"), [Source("chain", COMPILED)])
+        self.assertEqual(collect.wanted(run, "must"), [Source("chain", COMPILED), Source("chain", COMPILED_GRAPH)])
         self.assertIn(Source("chain", EAGER), collect.wanted(run, "all"))
 
     def errors_of(self, workloads: list[str], timeout: float = 60) -> list[str]:
@@ -146,6 +240,7 @@ class Files(unittest.TestCase):
 
     def test_runs_come_back_as_saved(self) -> None:
         runs = [run_of(kiln("chain", 1.5), Figure("gelu", KILN, error="wrong"))]
+        runs[0].commit = "abc-dirty"
         results.save(runs, self.folder / "a.json")
         self.assertEqual(results.load(self.folder / "a.json"), runs)
 
@@ -154,14 +249,54 @@ class Files(unittest.TestCase):
             with self.assertRaisesRegex(EvidenceError, "a.json"):
                 results.parse(text, "a.json")
 
-    def test_the_page_keeps_its_method_and_shows_a_loss(self) -> None:
-        page = self.folder / "performance.md"
-        page.write_text(f"Method\n{document.MARK}\nstale")
-        document.write([run_of(kiln("softmax", 300), peer("softmax", 100), device="A <b> | & card")], self.folder)
-        self.assertRegex(page.read_text(), r"(?s)^Method\n.*3\.00 x \| 1\.05 x, 1 launch: \*\*missed")
-        self.assertRegex(page.read_text(), r"(?s)Targets not measured, and not counted: \d+.*Not measured: `chain`")
-        self.assertNotIn("### Models", page.read_text())
-        self.assertNotIn("stale", page.read_text())
-        self.assertIn(
-            "A <b> | & card", "".join(ElementTree.parse(self.folder / "performance.svg").getroot().itertext())
-        )
+    def test_a_commit_is_dirty_once_its_code_changes(self) -> None:
+        def git(*arguments: str) -> str:
+            settings = ["-c", "user.name=A", "-c", "user.email=a@example.com", "-c", "commit.gpgsign=false"]
+            return subprocess.check_output(["git", *settings, *arguments], cwd=self.folder, text=True).strip()
+
+        self.assertEqual(collect.commit_of(self.folder), UNKNOWN)
+        if not shutil.which("git"):
+            self.skipTest("git is not installed")
+        git("init", "--quiet")
+        git("commit", "--quiet", "--allow-empty", "--message", "Begin")
+        head = git("rev-parse", "HEAD")[:12]
+        (self.folder / "bench").mkdir()
+        for name, expected in [("README.md", head), ("bench/results.json", head), ("bench/new.cpp", f"{head}-dirty")]:
+            (self.folder / name).touch()
+            self.assertEqual(collect.commit_of(self.folder), expected)
+
+    def pages(self) -> list[Path]:
+        (self.folder / "docs").mkdir()
+        pages = [self.folder / name for name in ("README.md", "docs/performance.md", "docs/results.md")]
+        for page in pages:
+            page.write_text(f"Before\n{document.BEGIN}\nstale\n{document.END}\nAfter\n")
+        return pages
+
+    def test_the_pages_keep_their_prose_and_show_a_loss_and_its_commit(self) -> None:
+        pages, run = self.pages(), suite_run("Streaming", [3], device="A <b> | & card")
+        run.commit = "abc-dirty"
+        document.write([run], self.folder)
+        texts = [page.read_text(encoding="utf-8") for page in pages]
+        for text in texts:
+            self.assertRegex(text, r"(?s)^Before\n.*3\.00 x.*\nAfter\n$")
+            self.assertIn("abc-dirty", text)
+            self.assertNotIn("stale", text)
+        self.assertRegex(texts[2], r"3\.00 x \| 1\.05 x, 1 launch: \*\*missed")
+        self.assertRegex(texts[2], r"(?s)Targets not measured, and not counted: \d+.*Not measured: `gelu`")
+        self.assertNotIn("### Models", texts[2])
+        picture = ElementTree.parse(self.folder / "docs/performance.svg").getroot()
+        self.assertIn("A <b> | & card", "".join(picture.itertext()))
+
+    def test_a_page_without_its_marks_is_refused_before_any_is_written(self) -> None:
+        readme, _, last = self.pages()
+        last.write_text(document.BEGIN)
+        with self.assertRaisesRegex(EvidenceError, "results.md lacks"):
+            document.write([], self.folder)
+        self.assertIn("stale", readme.read_text())
+
+
+class Published(unittest.TestCase):
+    def test_the_pages_and_the_chart_show_the_recorded_results(self) -> None:
+        files = document.files(results.load(ROOT / "bench/results.json"), ROOT)
+        stale = [path.name for path, text in files.items() if path.read_text(encoding="utf-8") != text]
+        self.assertEqual(stale, [], "run `python3 -m bench report`")

@@ -8,6 +8,7 @@ from typing import Any
 from ..targets import KILN, Source
 
 FORMAT = 1
+UNKNOWN = "unknown"
 
 
 class EvidenceError(Exception):
@@ -54,6 +55,9 @@ class Run:
     gpu: bool = False
     smoke: bool = False
     host: str = ""
+    commit: str = UNKNOWN  # of the code that was measured; it ends in -dirty if the tree differed from it
+    empty_caches: bool = False  # known to have begun with them
+    note: str = ""  # shown beside the run
     software: dict[str, str] = field(default_factory=dict)
     figures: list[Figure] = field(default_factory=list)
 

@@ -53,6 +53,16 @@ def amount(value: float, measure: Measure, digits: str = "g") -> str:
     return f"{value:{digits}} {UNITS.get(measure, 'x')}"
 
 
+def at_least(bound: bool) -> str:
+    return "\N{GREATER-THAN OR EQUAL TO} " if bound else ""
+
+
+def result(verdict: Verdict) -> str:
+    if verdict.value is None:
+        return ""
+    return at_least(bool(verdict.missing)) + amount(verdict.value, verdict.target.measure, ".2f")
+
+
 def plain(text: str) -> str:
     """Text from a driver or an error, made safe inside Markdown."""
     return re.sub(r"([\\`*_|<>\[\]&])", r"\\\1", " ".join(text.split()))
@@ -69,6 +79,24 @@ def name_of(source: Source, target: Target) -> str:
     """The peer, with its workload where that is not the row's own."""
     own = source.by != KILN and (len(target.terms) > 1 or target.terms[0].workload == source.workload)
     return source.by if own else f"{source.by} on `{source.workload}`"
+
+
+def first_call_cell(figures: list[Figure]) -> str:
+    if any(figure.phases for figure in figures):  # the phases were timed first, and had the compiling
+        return "see below"
+    if not all(figure.first_microseconds for figure in figures):
+        return ""
+    milliseconds = sum(figure.first_microseconds for figure in figures) / 1000
+    return duration(milliseconds) + ("" if all(figure.fresh for figure in figures) else " \N{DAGGER}")
+
+
+def others_cell(verdict: Verdict) -> str:
+    """The peers that were slower, and those that are only shown beside."""
+    target = verdict.target
+    sources = (*target.terms[0].against, *target.others) if len(target.terms) == 1 else target.others
+    timed = [(source, figure) for source in sources if (figure := verdict.run.timed(source))]
+    rest = [(source, figure) for source, figure in timed if figure not in verdict.against]
+    return "; ".join(f"{name_of(source, target)}: {duration(figure.microseconds)}" for source, figure in rest)
 
 
 def against_cell(verdict: Verdict) -> str:
@@ -102,22 +130,22 @@ def aim_cell(verdict: Verdict) -> str:
 
 def cells(verdict: Verdict) -> dict[str, str]:
     target, works = verdict.target, not verdict.error
-    others = [figure for source in target.others if (figure := verdict.run.timed(source))]
     host_peak = verdict.kiln[0].host_peak_bytes
     row = {
         "Workload": target.title,
         "Kiln, us": duration(verdict.microseconds) if works else f"**failed**: {plain(verdict.error[:100])}",
+        "First call, ms": first_call_cell(verdict.kiln),
         "Rate": rate(verdict.kiln) if works else "",
         "Launches": str(sum(figure.launches for figure in verdict.kiln) or ""),
         "Host peak, MB": f"{host_peak / 1e6:,.0f}" if host_peak else "",
         "Against, us": against_cell(verdict) if works else "",
-        "Result": "" if verdict.value is None else amount(verdict.value, target.measure, ".2f"),
+        "Result": result(verdict),
         "Must": must_cell(verdict),
         "Aim": aim_cell(verdict),
-        "Other peers, us": "; ".join(f"{figure.by}: {duration(figure.microseconds)}" for figure in others),
+        "Other peers, us": others_cell(verdict),
     }
     if target.measure == Measure.MEAN_RATIO and verdict.value is not None:  # its terms have rows of their own
-        row |= dict.fromkeys(("Kiln, us", "Rate", "Launches", "Against, us"), "")
+        row |= dict.fromkeys(("Kiln, us", "First call, ms", "Rate", "Launches", "Against, us"), "")
     return row
 
 
@@ -139,6 +167,15 @@ def phase_table(figure: Figure) -> Iterator[str]:
     yield from table(list(rows.values()))
 
 
+def gaps(verdicts: list[Verdict]) -> Iterator[str]:
+    """Names the peers whose lack makes a result a lower bound."""
+    lacking = [(source, v.run.find(source)) for v in verdicts if v.value is not None for source in v.missing]
+    if untimed := dict.fromkeys(source.by for source, figure in lacking if not figure):
+        yield f"{at_least(True)}marks a row that was not timed against: {'; '.join(untimed)}.\n"
+    for source, error in {source: figure.error for source, figure in lacking if figure}.items():
+        yield f"{source.by} failed on `{source.workload}`: {plain(error[:100])}\n"
+
+
 def tally(verdicts: list[Verdict]) -> str:
     def count(outcomes: list[bool | None], kind: str) -> str:
         unjudged = f" ({outcomes.count(None)} not judged)" if None in outcomes else ""
@@ -148,15 +185,25 @@ def tally(verdicts: list[Verdict]) -> str:
     return f"{count(musts, 'musts')}; {count([v.aim_met for v in verdicts if aim_cell(v)], 'aims')}."
 
 
+def run_cells(run: Run) -> dict[str, str]:
+    row = {
+        "Date": run.time[:10],
+        "Commit": run.commit,
+        "Caches": "empty" if run.empty_caches else "unknown",
+        "Host": run.host,
+        "Driver": f"{run.platform} {run.driver}",
+        "Peers": ", ".join(f"{name} {version}" for name, version in run.software.items()),
+        "Note": run.note,
+    }
+    return {column: plain(text) for column, text in row.items()}
+
+
 def device_lines(runs: list[Run]) -> Iterator[str]:
     yield f"## {plain(runs[0].device)}\n"
-    for number, run in enumerate(runs, 1):
-        software = [f"{name} {version}" for name, version in run.software.items()]
-        facts = [run.host, f"{run.platform}, driver {run.driver}", *software]
-        yield f"- Run {number}, {plain(run.time[:10])}: {plain('; '.join(filter(None, facts)))}."
+    yield from table([{"Run": str(number), **run_cells(run)} for number, run in enumerate(runs, 1)])
     measured = verdicts_of(runs)
     unmeasured = len(targets.every(runs[0].gpu)) - len(measured)
-    yield f"\n{tally(measured)}" + (f" Targets not measured, and not counted: {unmeasured}.\n" if unmeasured else "\n")
+    yield tally(measured) + (f" Targets not measured, and not counted: {unmeasured}.\n" if unmeasured else "\n")
 
     numbers = {id(run): str(number) if len(runs) > 1 else "" for number, run in enumerate(runs, 1)}
     for section in targets.sections(runs[0].gpu):
@@ -166,6 +213,7 @@ def device_lines(runs: list[Run]) -> Iterator[str]:
             continue
         yield f"### {section.title}\n"
         yield from table([{**cells(verdict), "Run": numbers[id(verdict.run)]} for verdict in verdicts])
+        yield from gaps(verdicts)
         if missing := [target.title for target, verdict in found if not verdict]:
             yield f"Not measured: {', '.join(missing)}.\n"
         for verdict in verdicts:

@@ -12,11 +12,16 @@ class Verdict:
     target: Target
     run: Run
     kiln: list[Figure]  # one for each term
-    against: list[Figure]  # likewise; empty if the run lacks any
+    against: list[Figure]  # likewise, the fastest that was timed; empty if a term has none
 
     @property
     def error(self) -> str:
         return next((figure.error for figure in self.kiln if figure.error), "")
+
+    @property
+    def missing(self) -> list[Source]:
+        """The peers that the run has no time of. One might have been the fastest, so a ratio is then a lower bound."""
+        return [source for term in self.target.terms for source in term.against if not self.run.timed(source)]
 
     @property
     def microseconds(self) -> float:
@@ -62,7 +67,8 @@ class Verdict:
     def within(self, bound: float) -> bool | None:
         if self.value is None:
             return None
-        return self.value >= bound if self.target.measure == Measure.BANDWIDTH_SHARE else self.value <= bound
+        met = self.value >= bound if self.target.measure == Measure.BANDWIDTH_SHARE else self.value <= bound
+        return None if met and self.missing else met
 
     def excesses(self) -> list[str]:
         """The must's limits on launches and memory that were passed."""
@@ -91,9 +97,8 @@ class Verdict:
 
 
 def fastest(run: Run, sources: tuple[Source, ...]) -> Figure | None:
-    """None unless all were timed: the one that is missing might have been the fastest."""
     figures = [figure for source in sources if (figure := run.timed(source))]
-    return min(figures, key=lambda figure: figure.microseconds) if figures and len(figures) == len(sources) else None
+    return min(figures, key=lambda figure: figure.microseconds, default=None)
 
 
 def judge(target: Target, run: Run) -> Verdict | None:
@@ -105,6 +110,9 @@ def judge(target: Target, run: Run) -> Verdict | None:
 
 
 def latest(target: Target, runs: list[Run]) -> Verdict | None:
-    """From the latest run that decides the target, or else the latest that has Kiln's side."""
-    verdicts = [verdict for run in runs if (verdict := judge(target, run))]
-    return max(reversed(verdicts), key=lambda verdict: (verdict.decided, verdict.run.time), default=None)
+    """From the latest run with all that the target needs, or else with some of its peers, or else with Kiln's side."""
+
+    def rank(verdict: Verdict) -> tuple[bool, bool, str]:
+        return verdict.decided, bool(verdict.error) or not verdict.missing, verdict.run.time
+
+    return max(reversed([verdict for run in runs if (verdict := judge(target, run))]), key=rank, default=None)

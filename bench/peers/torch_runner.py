@@ -5,14 +5,13 @@ import gc
 import re
 from collections.abc import Callable
 from functools import lru_cache, partial
-from typing import Any
 
 import torch
 import torch._inductor.config
 from torch import nn
 from torch.nn import functional
 
-from ..targets import CELL, COMPILED, CUDNN, MODELS, SOLVERS, Source
+from ..targets import CELL, COMPILED, CUDNN, CUDNN_INFERENCE, IN_GRAPH, MODELS, SOLVERS, Source
 from . import runner, torch_fft, torch_models, torch_nearby, torch_solvers
 from .formulas import BATCH, HIDDEN, STEPS, VOCABULARY, Tensor, formulas
 from .runner import Case
@@ -40,7 +39,7 @@ def formula(workload: str, by: str) -> Case:
     inputs = [(torch.rand(shape[0] + offset, *shape[1:]) + 0.5) for shape in shapes]
     if offset:
         inputs = [x[offset:] for x in inputs]
-    if by == COMPILED:
+    if by.startswith(COMPILED):
         function = torch.compile(function, dynamic=False)
     return Case(lambda: function(*inputs), calls)
 
@@ -69,20 +68,21 @@ def conv(workload: str) -> Case:
     return Case(lambda: torch.autograd.grad(y, (x, w), dy, retain_graph=True), 3)
 
 
-def as_asked(step: Callable[[], None], by: str) -> Callable[[], Any]:
-    """The step itself, or its replay as a CUDA graph, which leaves no launch to the host."""
-    if not by.endswith("in a CUDA graph"):
-        return step
-    warm_up = torch.cuda.Stream()
-    warm_up.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(warm_up):
+def as_asked(make: Callable[[], Case], by: str) -> Case:
+    """The case itself, or its call's replay as a CUDA graph, which leaves the host one launch."""
+    if not by.endswith(IN_GRAPH):
+        return make()
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        case = make()  # here, since a gradient runs on the stream of its forward pass, which `make` may run
         for _ in range(3):
-            step()
+            case.call()
     torch.cuda.synchronize()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=warm_up):
-        step()
-    return lambda: (graph.replay(), step)  # the step owns the arrays that the graph uses
+    with torch.cuda.graph(graph, stream=stream):
+        case.call()
+    return case._replace(call=lambda: (graph.replay(), case))  # the case owns the arrays that the graph uses
 
 
 def char_rnn(by: str) -> Case:
@@ -111,7 +111,7 @@ def char_rnn(by: str) -> Case:
         nn.utils.clip_grad_value_(parameters, 5)
         optimiser.step()
 
-    return Case(as_asked(step, by))
+    return Case(step)
 
 
 def classifier(workload: str, by: str) -> Case:
@@ -129,7 +129,7 @@ def classifier(workload: str, by: str) -> Case:
         functional.cross_entropy(net(images), labels).backward()
         optimiser.step()
 
-    train = as_asked(step, by)
+    train = as_asked(lambda: Case(step), by).call  # the upload stays outside a graph
     host_images, host_labels = images.cpu(), labels.cpu()
 
     def upload_and_train() -> None:
@@ -140,9 +140,12 @@ def classifier(workload: str, by: str) -> Case:
     return Case(upload_and_train if workload == "mlp_step" else train)
 
 
-def big_lstm(workload: str) -> Case:
+def big_lstm(workload: str, by: str) -> Case:
     lstm = nn.LSTM(256, 1000, num_layers=8, dtype=torch.float16)
     x = torch.randn(32, 1024, 256, dtype=torch.float16, requires_grad=True)
+    if by == CUDNN_INFERENCE:  # eval() picks cuDNN's mode, and inference_mode() keeps autograd out
+        infer = torch.inference_mode()(lstm.eval().forward)
+        return Case(lambda: infer(x), 3)
     if workload == "big_lstm_forward":
         return Case(lambda: lstm(x), 3)
     return Case(lambda: torch.autograd.grad(lstm(x)[0].sum(), [x, *lstm.parameters()]), 3)
@@ -156,7 +159,7 @@ def suite_case(source: Source) -> Case:
     def step() -> None:  # drops the result, which torch.compile's own graphs would have to look after
         case.call()
 
-    return case._replace(call=as_asked(step, source.by))
+    return case._replace(call=step)
 
 
 @lru_cache(maxsize=1)
@@ -171,23 +174,23 @@ def case_for(source: Source) -> Case:
     gc.collect()
     allow_tf32(True)
     torch.backends.cuda.enable_cudnn_sdp(True)
+    torch.set_default_device(None)  # a default device slows each eager call
     if workload in SOLVERS:
-        torch.set_default_device(None)
-        return torch_solvers.case(workload)
+        return as_asked(lambda: torch_solvers.case(workload, by.endswith(IN_GRAPH)), by)
     if workload in MODELS or workload in torch_nearby.WORKLOADS:
-        torch.set_default_device(None)  # a default device slows each eager call
-        return suite_case(source)
+        return as_asked(lambda: suite_case(source), by)
     if workload in torch_fft.WORKLOADS:
-        torch.set_default_device(None)
-        return torch_fft.case(workload)
+        return as_asked(lambda: torch_fft.case(workload), by)
     torch.set_default_device(DEVICE)
     if workload in FORMULAS:
-        return formula(workload, by)
+        return as_asked(lambda: formula(workload, by), by)
     if workload == "char_rnn_step":
-        return char_rnn(by)
+        return as_asked(lambda: char_rnn(by), by)
     if workload in ("convnet_step", "mlp_step"):
         return classifier(workload, by)
-    return {"gemm": gemm, "conv": conv, "big": big_lstm}[workload.partition("_")[0]](workload)
+    if workload.startswith("big_lstm"):
+        return big_lstm(workload, by)
+    return as_asked(lambda: {"gemm": gemm, "conv": conv}[workload.partition("_")[0]](workload), by)
 
 
 def measure(source: Source) -> float:
