@@ -49,6 +49,7 @@
 #include "opencl/host_room.ipp"
 #include "opencl/open_queues.ipp"
 #include "opencl/program.ipp"
+#include "profile/on_compile.ipp"
 #include "profile/recorder.ipp"
 #include "profile/replanning.ipp"
 #include "profile/report.ipp"

@@ -38,6 +38,9 @@ class KernelCache {
 
   KILN_INLINE std::vector<std::shared_ptr<Kernel>> get(std::span<const KernelSource> sources);
 
+  /// How many of these are neither in memory nor on disk.
+  KILN_INLINE int64_t count_unbuilt(std::span<const KernelSource> sources);
+
  private:
   struct Request {
     const KernelSource* source;

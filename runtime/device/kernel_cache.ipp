@@ -73,6 +73,17 @@ KILN_INLINE std::vector<std::shared_ptr<Kernel>> KernelCache::get(std::span<cons
   return kernels;
 }
 
+KILN_INLINE int64_t KernelCache::count_unbuilt(std::span<const KernelSource> sources) {
+  const std::optional<CacheFolder> folder = CacheFolder::open();
+  std::vector<std::string> unbuilt;
+  for (const KernelSource& source : sources) {
+    std::string id = kernel_key(toolchain_, source);
+    if (find(id) || std::ranges::count(unbuilt, id) > 0 || (folder && read_entry(*folder, id))) continue;
+    unbuilt.push_back(std::move(id));
+  }
+  return std::ssize(unbuilt);
+}
+
 KILN_INLINE std::shared_ptr<Kernel> KernelCache::find(const std::string& id) {
   const std::lock_guard lock(finding_);
   const auto found = kernels_.find(id);

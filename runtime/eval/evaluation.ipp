@@ -8,7 +8,9 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/fuse/order_sections.hpp"
+#include "../device/context_state.hpp"
 #include "../device/shutdown.hpp"
+#include "../profile/on_compile.hpp"
 #include "../profile/replanning.hpp"
 #include "../profile/stage.hpp"
 #include "../settings/settings.hpp"
@@ -158,15 +160,25 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
   Target target = context.target();
   if (smaller_groups_)
     target.max_group_size = static_cast<int>(std::bit_floor(static_cast<unsigned>(*smaller_groups_)));
-  std::shared_ptr<const Program> program;
+
+  const Unlocked unlocked(lock_);
+  Plan plan = timed_plan(graph, target, options);
+  if (options.sparing) rehearse(plan, {}, context);  // its many kernels would make a refusal slow
+  Context::State& state = context.state();
+  const CompileNotice notice({.kernels = compiles_are_watched() ? state.kernels.count_unbuilt(plan.sources) : 0});
+  std::shared_ptr<const Program> program = build_program(std::move(plan), context);
   {
-    const Unlocked unlocked(lock_);
-    Plan plan = timed_plan(graph, target, options);
-    if (options.sparing) rehearse(plan, {}, context);  // its many kernels would make a refusal slow
-    program = build_program(std::move(plan), context);
+    const std::lock_guard relocked(lock_);
+    smaller_groups_ = program->smaller_groups;
+    if (smaller_groups_) return;
+    shared_.plans.insert(digest, outline ? &*outline : nullptr, std::move(program));
+
+    // PoCL does most of its compiling at a kernel's first launch, so there the notice lasts until the run has ended.
+    if (!notice.is_heard() || !is_pocl(state.device.info().platform) || walk(options.sparing) != &context) return;
+    if (const SizedProgram* sized = shared_.plans.find(lane_->walk.digest(options))) run(context, *sized);
   }
-  smaller_groups_ = program->smaller_groups;
-  if (!smaller_groups_) shared_.plans.insert(digest, outline ? &*outline : nullptr, std::move(program));
+  const StageTimer timer(Stage::wait);
+  finish_quietly(state.queue);
 }
 
 KILN_INLINE void Evaluation::run(Context& context, const SizedProgram& sized) {
