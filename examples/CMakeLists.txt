@@ -22,6 +22,8 @@ add_example(char_rnn char_rnn/main.cpp)
 target_compile_definitions(char_rnn PRIVATE KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 if(PNG_FOUND)
+  target_link_libraries(fusion_demo PRIVATE PNG::PNG)
+  target_compile_definitions(fusion_demo PRIVATE FUSION_DEMO_PNG)
   add_example(waves waves.cpp PNG::PNG)
   if(TARGET kiln::fft)
     add_example(turbulence turbulence.cpp PNG::PNG kiln::fft)

@@ -4,9 +4,38 @@
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
 
-# Everything but the device, by Debian's and Ubuntu's names.
-build_packages=(g++ cmake ninja-build ocl-icd-opencl-dev libfmt-dev libxxhash-dev nlohmann-json3-dev libcli11-dev
-  libzip-dev liblapacke-dev libvkfft-dev catch2 git pkg-config)
+# By Debian's and Ubuntu's names: what the library and a plain example need, and then everything but the device.
+core_packages=(g++ cmake ninja-build ocl-icd-opencl-dev libfmt-dev libxxhash-dev nlohmann-json3-dev libcli11-dev)
+build_packages=("${core_packages[@]}" libzip-dev liblapacke-dev libvkfft-dev catch2 git pkg-config)
+
+# Until its input ends, shows the seconds so far and the latest line: in place on a terminal, and else every 10 seconds.
+show_progress() {
+  local start=$SECONDS shown=0 line latest=
+  while read -r -t 1 line || (($? > 128)); do
+    line=${line//[^[:print:]]/}
+    latest=${line:-$latest}
+    if [[ -t 1 && ${TERM:-dumb} != dumb ]]; then
+      printf '\r\033[K%5d s  %.70s' $((SECONDS - start)) "$latest"
+    elif ((SECONDS - start >= shown + 10)); then
+      shown=$((SECONDS - start))
+      printf '%5d s  %s\n' $shown "$latest"
+    fi
+  done
+  cat >/dev/null # Bash 3 cannot tell a silence from the end
+  if [[ -t 1 && ${TERM:-dumb} != dumb ]]; then printf '\r\033[K'; fi
+}
+
+# Usage: step TITLE COMMAND...
+# Shows that the command is at work, and all its output only if it fails.
+step() {
+  local log status=0
+  log=$(mktemp)
+  echo "$1"
+  (set -o pipefail && "${@:2}" 2>&1 | tee "$log" | show_progress) || status=$?
+  ((status == 0)) || cat "$log" >&2
+  rm -f "$log"
+  return $status
+}
 
 has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
 
@@ -24,9 +53,9 @@ install_packages() {
     fi
     sudo=(sudo)
   fi
-  "${sudo[@]}" apt-get update -qq
-  "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+  "${sudo[@]}" apt-get update -qq # not a step, which would write over sudo's prompt
+  step "Fetching and unpacking" "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -q -y --no-install-recommends "${missing[@]}" </dev/null
 }
 
 # Unpacks the package of an OpenCL driver into build/drivers, where no other program finds it, and installs what it needs.
@@ -59,7 +88,13 @@ fetch_model() {
     mv "$folder.partial" "$folder"
 }
 
-# Installs what a build needs, and PoCL if there is no OpenCL device.
+# Installs these, and PoCL if there is no OpenCL device.
+install_with_device() {
+  install_packages "$@" clinfo
+  [[ $(clinfo --list) == *Device* ]] || install_packages pocl-opencl-icd
+}
+
+# Installs what a build of everything needs.
 prepare() {
   if ! has_apt; then
     cat <<TEXT
@@ -69,8 +104,7 @@ loader, an OpenCL driver (PoCL for a CPU), fmt 9, xxHash, nlohmann-json, CLI11 a
 TEXT
     return
   fi
-  install_packages "${build_packages[@]}" clinfo
-  [[ $(clinfo --list) == *Device* ]] || install_packages pocl-opencl-icd
+  install_with_device "${build_packages[@]}"
 }
 
 # Usage: configure PRESET [CMAKE_OPTION...]

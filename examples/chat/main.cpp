@@ -51,7 +51,7 @@ class Writer {
       show(token);
       unread_.push_back(token);
     }
-    fmt::print("\n");
+    example::stream("\n");
     fmt::print(stderr, "[read {} tokens in {:.2f} s; wrote {}", prompt, times[0], times.size());
     if (times.size() > 1) fmt::print(stderr, " at {:.1f} tokens/s", (times.size() - 1) / (times.back() - times[0]));
     if (!ended) fmt::print(stderr, "; stopped by --{}", room < options_.length ? "context" : "length");
@@ -68,10 +68,7 @@ class Writer {
     return token.item<int>();
   }
 
-  void show(int token) const {
-    fmt::print("{}", options_.ids ? fmt::format("{} ", token) : tokenizer_.bytes_of(token));
-    std::fflush(stdout);
-  }
+  void show(int token) const { example::stream(options_.ids ? fmt::format("{} ", token) : tokenizer_.bytes_of(token)); }
 
   const Options& options_;
   const Tokenizer& tokenizer_;

@@ -77,8 +77,20 @@ TEST_CASE("char_rnn says what is wrong with a file") {
   check_refused({CHAR_RNN, "--resume", fixture_path("tagger")}, "not a checkpoint of char_rnn");
 }
 
-TEST_CASE("fusion_demo finds the same result either way") {
-  CHECK(figure(output_of({FUSION_DEMO, "--elements", "1000"}), "\nfused") == 1);
+TEST_CASE("fusion_demo finds the same result either way, and shows a picture, its kernel and what it compiles") {
+  const Folder folder;
+  const Outcome outcome = run({"KILN_CACHE_DIR=" + (folder / "cache").string(), FUSION_DEMO, "--elements", "1000",
+                               "--size", "100", "--kernel", folder / "step.cl"});
+  CAPTURE(outcome.out, outcome.err);
+  REQUIRE(outcome.status == 0);
+  CHECK(figure(outcome.out, "\nfused") == 1);
+  CHECK(figure(outcome.out, "200 steps took ") < 210);
+  CHECK(contains(outcome.out, "@@"));  // a crest
+  for (const std::string& text : {outcome.out, folder.read("step.cl")}) {
+    for (const char* part : {" = where(", "\nkernel ", " v0 = "}) CHECK(contains(text, part));
+  }
+  CHECK(contains(outcome.err, "[compiling 1 kernel]\n"));
+  CHECK_FALSE(contains(outcome.out + outcome.err, "\033"));
 }
 
 TEST_CASE("option_pricing comes near Black and Scholes") {
