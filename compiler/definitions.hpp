@@ -83,6 +83,8 @@
 #include "plan/explain.ipp"
 #include "rewrite/fold_by_rows.ipp"
 #include "rewrite/form_chains.ipp"
+#include "rewrite/forward_writes.ipp"
+#include "rewrite/light_loops.ipp"
 #include "rewrite/lower_complex.ipp"
 #include "rewrite/lower_scans.ipp"
 #include "rewrite/merge_writes.ipp"

@@ -46,6 +46,9 @@ inline constexpr int local_words_a_cycle = 32, cache_words_a_cycle = 12;
 /// The fewest cycles of a turn of a short loop: of multiply-adds, and of loads from the cache. Estimates.
 inline constexpr int multiply_turn_cycles = 6, load_turn_cycles = 40;
 
+/// The cycles for which a work-item waits for a load from memory. An estimate.
+inline constexpr int load_cycles = 600;
+
 /// The nanoseconds in which it gets 128 bytes from the cache: if they start on a sector of 32, and if not. Estimates,
 /// made to suit the times of wgmma's tiles.
 inline constexpr double aligned_fetch_nanoseconds = 1.35, straddling_fetch_nanoseconds = 2.2;

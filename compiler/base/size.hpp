@@ -125,6 +125,9 @@ KILN_INLINE bool always_equal(Size a, Size b);
 /// A word that sizes share if they are the same number, or formulas that are always_equal().
 KILN_INLINE int64_t key_of(Size size);
 
+/// Whether it has been three different numbers in the graphs of the family that were met so far.
+KILN_INLINE bool is_restless(Size size);
+
 /// As `size` >= `limit`, but the answer stands until `size` is four times past the limit.
 KILN_INLINE bool roughly_reaches(Size size, int64_t limit);
 

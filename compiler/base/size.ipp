@@ -103,6 +103,14 @@ KILN_INLINE int64_t key_of(Size size) {
   return first.word();
 }
 
+KILN_INLINE bool is_restless(Size size) {
+  if (!size.varies()) return false;
+  const Samples& samples = size.formula().samples;
+  int different = 0;
+  for (const int64_t& sample : samples) different += &*std::ranges::find(samples, sample) == &sample ? 1 : 0;
+  return different >= 3;
+}
+
 KILN_INLINE bool roughly_reaches(Size size, int64_t limit) {
   return hint(size) >= limit ? size >= limit / 4 : size / 4 >= limit;
 }

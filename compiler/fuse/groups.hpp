@@ -11,6 +11,9 @@
 
 namespace kiln::detail {
 
+/// Keeps compiles short.
+inline constexpr int max_group_ops = 192;
+
 /// A value as one group sees it. `layout` maps the group's elements, or its rows, to the value's.
 struct Instance {
   int value;

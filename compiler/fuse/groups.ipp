@@ -10,9 +10,6 @@ namespace kiln::detail {
 
 namespace grouping {
 
-// Keeps compiles short.
-inline constexpr int max_ops = 192;
-
 // For a kernel's own sizes, and its reports of bad indices.
 inline constexpr int reserved_slots = 24;
 
@@ -78,7 +75,7 @@ KILN_INLINE void Groups::merge(int into, int from) {
 }
 
 KILN_INLINE bool Groups::fits(const Group& group) const {
-  return group.ops <= grouping::max_ops &&
+  return group.ops <= max_group_ops &&
          group.argument_bytes + grouping::reserved_slots * target_.argument_slot <= target_.argument_bytes;
 }
 

@@ -34,6 +34,20 @@ struct Pattern {
   std::vector<int> order;       // of the columns, in which each computed one follows its inputs
 };
 
+/// Whether each of its elements follows from a few others, and so has the same bits in any kernel.
+inline bool is_light(const Value& value) {
+  return value.kind == Kind::map || value.kind == Kind::view || value.kind == Kind::place || value.kind == Kind::gather;
+}
+
+/// Whether each step has a number of its own there.
+KILN_INLINE bool is_numbers(const Graph& graph, const Column& column);
+
+/// By value, in order, and once for each use.
+KILN_INLINE std::vector<std::vector<int>> users_of(const Graph& graph);
+
 KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<int>& steps);
+
+/// The pattern with the light values that follow from it in each step, such as a running total of a carry.
+KILN_INLINE Pattern with_followers(const Graph& graph, Pattern pattern);
 
 }  // namespace kiln::detail

@@ -14,11 +14,25 @@ using Role = Column::Role;
 // A walk that finds no earlier step to close on gives up here.
 inline constexpr size_t max_columns = 512;
 
+// The first and last steps may lack a value that the others have.
+inline constexpr int odd_steps = 4;
+
+inline Digest operation_of(const Value& value, Signature& signature) {
+  signature.clear();
+  signature.add_operation(value);
+  signature.add(value.inputs.size());
+  return signature.digest();
+}
+
 class Matcher {
  public:
-  Matcher(const Graph& graph, const std::vector<int>& steps)
-      : graph_(graph), end_(static_cast<int>(steps.size())), middle_(end_ / 2) {
-    column_of(steps);
+  /// Each of `roots` has a value for each step, or -1.
+  Matcher(const Graph& graph, const std::vector<std::vector<int>>& roots)
+      : graph_(graph), end_(static_cast<int>(roots[0].size())), middle_(end_ / 2) {
+    for (const std::vector<int>& root : roots) {
+      keep_steps([&](int step) { return root[step] >= 0; });
+      column_of(root);
+    }
   }
 
   // Later values first, so that a column is known before the one that lags it by a step.
@@ -61,12 +75,7 @@ class Matcher {
     return a == b || (x.kind == Kind::scalar && y.kind == Kind::scalar && x.twin == y.twin);
   }
 
-  Digest operation_of(int id) {
-    signature_.clear();
-    signature_.add_operation(graph_[id]);
-    signature_.add(graph_[id].inputs.size());
-    return signature_.digest();
-  }
+  Digest operation_of(int id) { return matching::operation_of(graph_[id], signature_); }
 
   int column_of(std::vector<int> members) {
     const Value& model = graph_[members[middle_]];
@@ -122,9 +131,11 @@ class Matcher {
 
   void classify(int id) {
     pattern_.columns[id].role = role_of(pattern_.columns[id]);
-    if (pattern_.columns[id].role != Role::computed) return;
+    const Role role = pattern_.columns[id].role;
+    if (role != Role::computed && role != Role::carried) return;
     const std::vector<int> members = pattern_.columns[id].members;
     by_previous_.emplace(members[middle_ - 1], id);
+    if (role == Role::carried) return;
     for (size_t k = 0; k < graph_[members[middle_]].inputs.size(); ++k) {
       std::vector<int> operands(members.size());
       for (int step = begin_; step < end_; ++step) operands[step] = graph_[members[step]].inputs[k];
@@ -137,14 +148,92 @@ class Matcher {
   int begin_ = 0, end_, middle_;
   Pattern pattern_;
   std::map<int, int, std::greater<>> by_middle_;  // columns, by their member in the middle step
-  std::map<int, int> by_previous_;                // computed ones, by their member in the step before
+  std::map<int, int> by_previous_;                // those that can be carried, by their member in the step before
+  Signature signature_;
+};
+
+/// Walks forward from a pattern's computed columns in lockstep.
+class Follower {
+ public:
+  Follower(const Graph& graph, const Pattern& pattern)
+      : graph_(graph), users_(users_of(graph)), taken_(graph.values.size()) {
+    for (const Column& column : pattern.columns) {
+      if (column.role != Role::computed) continue;
+      columns_.push_back(column.members);
+      for (const int member : column.members) taken_[member] = true;
+    }
+  }
+
+  /// Those columns and their followers, if there are any.
+  std::optional<std::vector<std::vector<int>>> run() && {
+    const size_t known = columns_.size(), middle = columns_[0].size() / 2;
+    for (size_t k = 0; k < columns_.size() && columns_.size() <= max_columns; ++k) {
+      for (const int user : users_[columns_[k][middle]]) {
+        if (!taken_[user] && is_light(graph_[user])) follow(k, user);
+      }
+    }
+    return columns_.size() > known ? std::optional(std::move(columns_)) : std::nullopt;
+  }
+
+ private:
+  /// Adds the column of the users that are like `model`, if nearly each step has one.
+  void follow(size_t column, int model) {
+    const Digest digest = operation_of(graph_[model], signature_);
+    std::vector<int> members(columns_[column].size(), -1);
+    int missing = 0;
+    for (size_t step = 0; step < members.size() && missing <= odd_steps; ++step) {
+      if (const int source = columns_[column][step]; source >= 0) members[step] = take_user(source, digest);
+      missing += members[step] < 0 ? 1 : 0;
+    }
+    if (missing <= odd_steps && members[members.size() / 2] >= 0) return columns_.push_back(std::move(members));
+    for (const int member : members) {
+      if (member >= 0) taken_[member] = false;
+    }
+  }
+
+  int take_user(int source, const Digest& like) {
+    for (const int user : users_[source]) {
+      if (taken_[user] || operation_of(graph_[user], signature_) != like) continue;
+      taken_[user] = true;
+      return user;
+    }
+    return -1;
+  }
+
+  const Graph& graph_;
+  std::vector<std::vector<int>> users_, columns_;
+  std::vector<bool> taken_;  // by value
   Signature signature_;
 };
 
 }  // namespace matching
 
+KILN_INLINE bool is_numbers(const Graph& graph, const Column& column) {
+  return column.role == Column::Role::loose &&
+         std::ranges::all_of(column.members, [&](int member) { return graph[member].kind == Kind::scalar; });
+}
+
+KILN_INLINE std::vector<std::vector<int>> users_of(const Graph& graph) {
+  std::vector<std::vector<int>> users(graph.values.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    for (const int input : graph[id].inputs) users[input].push_back(id);
+  }
+  return users;
+}
+
 KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<int>& steps) {
-  return matching::Matcher(graph, steps).run();
+  return matching::Matcher(graph, {steps}).run();
+}
+
+// A follower may bring further values of each step with it, and those further followers.
+KILN_INLINE Pattern with_followers(const Graph& graph, Pattern pattern) {
+  for (int round = 0; round < 3; ++round) {
+    const auto roots = matching::Follower(graph, pattern).run();
+    std::optional<Pattern> wider = roots ? matching::Matcher(graph, *roots).run() : std::nullopt;
+    if (!wider || wider->columns[0].members.size() + matching::odd_steps < pattern.columns[0].members.size()) break;
+    pattern = *std::move(wider);
+  }
+  return pattern;
 }
 
 }  // namespace kiln::detail

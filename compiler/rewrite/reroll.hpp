@@ -1,5 +1,5 @@
-// Turns plain loops back into scans, where those get one kernel. Many products by the same weights give a loop away;
-// a loop without products fuses well enough as it is.
+// Turns plain loops back into scans, where those get one kernel. Many products by the same weights give a loop away,
+// and so does a long path on which the same light operations come again.
 #pragma once
 
 #include <optional>

@@ -10,6 +10,9 @@
 
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
+#include "forward_writes.hpp"
+#include "light_loops.hpp"
+#include "merge_writes.hpp"
 #include "pattern.hpp"
 #include "reroll.hpp"
 
@@ -43,7 +46,9 @@ class Roller {
   /// Whether the scan can stand for the pattern, and gets one kernel.
   bool roll(const Target& target, int64_t most_stacked) && {
     mark_before();
-    if (std::ranges::any_of(columns_[0].members, [&](int member) { return before_[member]; })) return false;
+    const auto anchor = std::ranges::find(columns_, Role::computed, &Column::role);
+    if (anchor == columns_.end() || std::ranges::any_of(anchor->members, [&](int id) { return before_[id]; }))
+      return false;
     mark_after();
     for (int id = 0; id < graph_.size(); ++id) {
       if (before_[id]) copy_.add(id);
@@ -68,8 +73,14 @@ class Roller {
     for (const Operation& result : scan.results())
       bytes += std::cmp_less(result.number, scan.loop().carries) ? Size() : result.bytes();
     for (const Column& column : columns_)
-      bytes += column.role == Role::loose ? length_ * graph_[column.members[0]].bytes() : Size();
+      bytes += column.role == Role::loose ? length_ * size_in_step(column) * size_of(graph_[column.members[0]].dtype)
+                                          : Size();
     return bytes;
+  }
+
+  /// Of a number, a step takes one element, and spreads it.
+  Size size_in_step(const Column& column) const {
+    return is_numbers(graph_, column) ? Size(1) : graph_[column.members[0]].size;
   }
 
   void mark_before() {
@@ -110,11 +121,11 @@ class Roller {
       return copy_.built.view(copy_.renamed[first.inputs[0]], repeated(first.layout(), length_, spacing));
     }
     if (column.role != Role::loose) return copy_.renamed[column.members[0]];
-    Value stack{{.kind = Kind::place, .dtype = first.dtype, .size = length_ * first.size, .detail = Placement{}}};
+    const Size size = size_in_step(column);
+    Value stack{{.kind = Kind::place, .dtype = first.dtype, .size = length_ * size, .detail = Placement{}}};
     for (const int member : column.members) {
-      std::get<Placement>(stack.detail)
-          .pieces.push_back(Layout::strided(first.size, 1, std::ssize(stack.inputs) * first.size));
-      stack.inputs.push_back(copy_.renamed[member]);
+      std::get<Placement>(stack.detail).pieces.push_back(Layout::strided(size, 1, std::ssize(stack.inputs) * size));
+      stack.inputs.push_back(copy_.built.view(copy_.renamed[member], Layout::identity(size)));
     }
     return copy_.built.add(std::move(stack));
   }
@@ -126,15 +137,24 @@ class Roller {
     std::vector<int> inside(columns_.size());
     for (const int id : order_) {
       const Column& column = columns_[id];
+      if (column.role == Role::computed) continue;
+      const DType dtype = graph_[column.members[0]].dtype;
+      inside[id] = loop.body.add(
+          {{.kind = Kind::parameter, .dtype = dtype, .size = size_in_step(column), .number = scan.inputs.size()}});
+      scan.inputs.push_back(input_for(column));
+      if (column.role != Role::captured) ++(column.role == Role::carried ? loop.carries : loop.sequences);
+    }
+    for (const int id : order_) {
+      const Column& column = columns_[id];
       Value value = graph_[column.members[0]];
       if (column.role == Role::computed) {
         std::ranges::transform(column.inputs, value.inputs.begin(), [&](int input) { return inside[input]; });
-      } else {
-        value = {{.kind = Kind::parameter, .dtype = value.dtype, .size = value.size, .number = scan.inputs.size()}};
-        scan.inputs.push_back(input_for(column));
-        if (column.role != Role::captured) ++(column.role == Role::carried ? loop.carries : loop.sequences);
+        inside[id] = loop.body.add(std::move(value));
+      } else if (is_numbers(graph_, column)) {
+        const Layout spread = Layout::strided(value.size, 0);
+        inside[id] = loop.body.add(
+            {{.kind = Kind::view, .dtype = value.dtype, .size = value.size, .detail = spread}, {inside[id]}});
       }
-      inside[id] = loop.body.add(std::move(value));
     }
     const auto add_output = [&](int column) {
       results_[column] = static_cast<int>(loop.body.outputs.size());
@@ -177,7 +197,7 @@ class Roller {
   std::vector<int> results_;          // by column
 };
 
-/// For each matrix that many like products multiply by from one side, those products. Earlier loops come first.
+/// For each matrix that many like products multiply by from one side, those products.
 inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
   std::map<std::tuple<int, int, int64_t>, std::vector<int>> products;  // by side, matrix and size
   for (int id = 0; id < graph.size(); ++id) {
@@ -188,50 +208,103 @@ inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
   for (auto& [weights, users] : products) {
     if (std::ssize(users) >= min_pattern_steps) loops.push_back(std::move(users));
   }
-  std::ranges::stable_sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
-  loops.resize(std::min(loops.size(), max_attempts));
   return loops;
 }
 
+/// The pattern whose steps each have `period` of these values.
+inline std::optional<Pattern> pattern_of(const Graph& graph, const std::vector<int>& values, size_t period) {
+  std::vector<int> steps;
+  for (size_t k = period - 1; k < values.size(); k += period) steps.push_back(values[k]);
+  if (std::ssize(steps) < min_pattern_steps) return std::nullopt;
+  std::optional<Pattern> pattern = find_pattern(graph, steps);
+  return pattern && pattern->columns[0].role == Role::computed ? pattern : std::nullopt;
+}
+
+/// A pattern, and the bytes that its scan may stack.
+struct Candidate {
+  Pattern pattern;
+  int64_t most_stacked = INT64_MAX;
+};
+
 /// The loop whose steps have the fewest of these products each. Steps that pass nothing on are one only if each has a
 /// single product, with the weights on the right: one input by many matrices is a layer with many heads.
-inline std::optional<Pattern> find_loop(const Graph& graph, const std::vector<int>& products) {
-  std::optional<Pattern> independent;
-  for (size_t period = 1; period <= max_period && products.size() / period >= min_pattern_steps; ++period) {
-    std::vector<int> steps;
-    for (size_t k = period - 1; k < products.size(); k += period) steps.push_back(products[k]);
-    std::optional<Pattern> pattern = find_pattern(graph, steps);
-    if (!pattern || pattern->columns[0].role != Role::computed) continue;
-    if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return pattern;
+inline std::optional<Candidate> loop_of_products(const Graph& graph, std::vector<int> products,
+                                                 const Target& /*target*/) {
+  std::erase_if(products, [&](int id) { return graph[id].kind != Kind::product; });
+  std::optional<Candidate> independent;
+  for (size_t period = 1; period <= max_period; ++period) {
+    std::optional<Pattern> pattern = pattern_of(graph, products, period);
+    if (!pattern) continue;
+    if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return Candidate{*std::move(pattern)};
     if (period == 1 && pattern->columns[pattern->columns[0].inputs[1]].role == Role::captured)
-      independent = std::move(pattern);
+      independent = Candidate{*std::move(pattern)};
   }
   return independent;
+}
+
+/// The light loop whose steps have the fewest of these values each, and which is worth a scan.
+inline std::optional<Candidate> light_loop(const Graph& graph, std::vector<int> values, const Target& target) {
+  std::erase_if(values, [&](int id) { return graph[id].kind == Kind::view || !is_light(graph[id]); });
+  for (size_t period = 1; period <= max_period; ++period) {
+    const std::optional<Pattern> found = pattern_of(graph, values, period);
+    if (!found) continue;
+    for (const Pattern& pattern : {with_followers(graph, *found), *found}) {
+      if (const int64_t bytes = affordable_stacks(graph, pattern, target); bytes >= 0) return Candidate{pattern, bytes};
+    }
+  }
+  return std::nullopt;
+}
+
+/// Rolls up what `find` makes of each of `loops`, which has some values of each step. Earlier loops come first, so that
+/// a later one reads their stacks.
+inline std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>> loops,
+                                      decltype(light_loop)* find, const Target& target, int64_t most_stacked) {
+  std::ranges::stable_sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
+  loops.resize(std::min(loops.size(), max_attempts));
+  std::optional<Graph> latest;
+  for (std::vector<int>& steps : loops) {
+    const Graph& current = latest ? *latest : graph;
+    std::erase(steps, -1);
+    const std::optional<Candidate> loop = find(current, steps, target);
+    if (!loop) continue;
+    Copy rolled(current);
+    if (!Roller(rolled, loop->pattern).roll(target, std::min(most_stacked, loop->most_stacked))) continue;
+    for (std::vector<int>& others : loops) {
+      for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
+    }
+    latest = rolled.finish();
+  }
+  return latest;
+}
+
+inline Graph merged(const Graph& graph) {
+  Copy copy(graph);
+  for (int id = 0; id < graph.size(); ++id) copy.add(id);
+  return copy.finish();
+}
+
+inline std::optional<Graph> roll_products(const Graph& graph, const Target& target, int64_t most_stacked) {
+  if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
+  const Graph simple = merged(graph);
+  return roll_each(simple, products_by_weights(simple), loop_of_products, target, most_stacked);
+}
+
+/// What is done to the writes is kept only if a loop is then rolled up.
+inline std::optional<Graph> roll_light_loops(const Graph& graph, const Target& target, int64_t most_stacked) {
+  if (!may_have_light_loop(graph)) return std::nullopt;
+  Graph simple = merged(graph);
+  for (const auto pass : {forward_writes, merge_writes}) {
+    if (std::optional<Graph> next = pass(simple)) simple = *std::move(next);
+  }
+  return roll_each(simple, light_steps(simple), light_loop, target, most_stacked);
 }
 
 }  // namespace rerolling
 
 KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked) {
-  if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
-  Copy merged(graph);
-  for (int id = 0; id < graph.size(); ++id) merged.add(id);
-  Graph current = merged.finish();
-
-  bool changed = false;
-  std::vector<std::vector<int>> loops = rerolling::products_by_weights(current);
-  for (std::vector<int>& steps : loops) {
-    std::erase_if(steps, [&](int id) { return id < 0 || current[id].kind != Kind::product; });
-    const std::optional<Pattern> pattern = rerolling::find_loop(current, steps);
-    if (!pattern) continue;
-    Copy rolled(current);
-    if (!rerolling::Roller(rolled, *pattern).roll(target, most_stacked)) continue;
-    for (std::vector<int>& others : loops) {
-      for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
-    }
-    current = rolled.finish();
-    changed = true;
-  }
-  return changed ? std::optional(std::move(current)) : std::nullopt;
+  std::optional<Graph> first = rerolling::roll_products(graph, target, most_stacked);
+  std::optional<Graph> second = rerolling::roll_light_loops(first ? *first : graph, target, most_stacked);
+  return second ? std::move(second) : std::move(first);
 }
 
 }  // namespace kiln::detail

@@ -105,8 +105,9 @@ class Walk {
     bool base = false;      // of a place
     bool replaced = false;  // by the roots, as a weight is by a step
     int64_t donated_bytes = 0;
+    int64_t latest = 0, spacing = 0;  // where its latest window starts, and how far that is from the one before
+    int evenly_spaced = 0;            // of its windows
 
-    /// If so, the plan depends on where each window lies: it must know which of them the writes reach.
     bool overwritten() const { return base && donated_bytes > 0; }
   };
 
@@ -126,6 +127,10 @@ class Walk {
   KILN_INLINE void find_blockers();
   inline bool should_store(const Entry& entry, bool sparing) const;
 
+  /// If so, the plan depends on where each window lies: it must know which of them the writes reach, or that they are a
+  /// loop's sequence. A loop of products copies them together instead, which costs little beside its steps.
+  inline bool has_fixed_windows(const InputBuffer& input) const;
+
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
   KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;
   KILN_INLINE Window window_of(const Entry& entry, std::pair<int64_t, int64_t> bounds) const;
@@ -137,7 +142,7 @@ class Walk {
   uint64_t visit_ = 0;
   int64_t spilt_bytes_ = 0;
   const Node* unfilled_ = nullptr;
-  bool has_guests_ = false, has_middles_ = false;
+  bool has_guests_ = false, has_middles_ = false, has_products_ = false, has_sequences_ = false;
   std::vector<Entry> entries_;  // inputs first
   std::vector<int> bases_;      // the entries that places are written over
   std::vector<int> contested_;

@@ -17,6 +17,9 @@ namespace walking {
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
 
+// So many evenly spaced slices of one array are taken for the steps of a loop.
+inline constexpr int shortest_sequence = 48;
+
 // A smaller array that a step replaces is not worth a search for what would keep it.
 inline constexpr int64_t least_replaced = 256 << 10;
 
@@ -65,7 +68,7 @@ inline Node& Walk::holder_of(Node& node) {
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
-  unfilled_ = nullptr, has_guests_ = has_middles_ = false;
+  unfilled_ = nullptr, has_guests_ = has_middles_ = has_products_ = has_sequences_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
   for (Node* root : roots) {
@@ -125,7 +128,7 @@ KILN_INLINE void Walk::add_pending(Node& node) {
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   entry.dear = walking::is_dear(node, *context_);
   entry.middle = !entry.dear && (kind == Kind::product || (entry.folds && (kind == Kind::map || kind == Kind::view)));
-  has_middles_ |= entry.middle;
+  has_middles_ |= entry.middle, has_products_ |= kind == Kind::product;
   if (entry.dear) entry.kept = static_cast<float>(node.bytes());
   signature_.add(node.recipe->digest.low, node.recipe->digest.high);
   sign_edges(entry);
@@ -180,6 +183,10 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
 
   // All that sign_window() would say, without building a Value: the rest follows from the axes.
   const Layout& kept = layouts_.emplace_back(layout != nullptr ? *layout : Layout::identity(value.size()));
+  InputBuffer& input = buffers_[buffer];
+  const int64_t start = kept.offset, spacing = start - std::exchange(input.latest, start);
+  if (spacing != 0 && std::exchange(input.spacing, spacing) == spacing)
+    has_sequences_ |= ++input.evenly_spaced >= walking::shortest_sequence;
   const Window window = window_of(entry, kept.bounds());
   signature_.add(uint64_t{1} << 25 | static_cast<uint64_t>(value.dtype()) << 8 | kept.axes().size() << 1 |
                      (window.whole ? 1U : 0U),
@@ -305,13 +312,17 @@ KILN_INLINE Window Walk::window_of(const Entry& entry, std::pair<int64_t, int64_
   return {buffer, (high - low + 1) * bytes == (*buffers_[buffer].buffer)->bytes, low * bytes % 16 == 0 ? 16 : bytes};
 }
 
+inline bool Walk::has_fixed_windows(const InputBuffer& input) const {
+  return input.overwritten() || (input.evenly_spaced >= walking::shortest_sequence && !has_products_);
+}
+
 KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   const Memory& memory = windows_[entry.window];
   const DType dtype = entry.node->dtype();
   layout = layout_of(entry);
   const InputBuffer& input = buffers_[memory.buffer];
   const int64_t last = (*input.buffer)->bytes / size_of(dtype) - 1;
-  const auto [low, high] = input.overwritten() ? std::pair<Size, Size>(0, last) : layout.bounds();
+  const auto [low, high] = has_fixed_windows(input) ? std::pair<Size, Size>(0, last) : layout.bounds();
   layout.offset -= low;
   return {{.kind = Kind::buffer,
            .dtype = dtype,
@@ -339,8 +350,8 @@ KILN_INLINE void Walk::sign_decisions(PlanOptions options) {
 }
 
 KILN_INLINE Digest Walk::digest(PlanOptions options) {
-  for (size_t k = 0; k < windows_.size() && !bases_.empty(); ++k) {  // the first pass took them for floating
-    if (buffers_[windows_[k].buffer].overwritten())
+  for (size_t k = 0; k < windows_.size() && (!bases_.empty() || has_sequences_); ++k) {
+    if (has_fixed_windows(buffers_[windows_[k].buffer]))  // the first pass took it for floating
       signature_.add(k, windows_[k].plain() ? Size() : layouts_[windows_[k].layout].offset);
   }
   sign_decisions(options);

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "../base/hardware.hpp"
+#include "../fuse/groups.hpp"
+#include "light_loops.hpp"
+
+namespace kiln::detail {
+
+namespace light_looping {
+
+using Role = Column::Role;
+
+// A shorter path fuses into a few kernels as it is.
+inline constexpr int least_depth = 48;
+
+// Of the values on one step's part of the path.
+inline constexpr int longest_period = 256;
+
+// A scan is planned for its very sizes. Below so many elements, that takes longer than it saves.
+inline constexpr int64_t worth_a_plan = 1 << 20;
+
+// Numbers that differ from step to step are written to an array first. Each takes so many bytes of a launch's arguments.
+inline constexpr int64_t bytes_to_list_a_number = 24;
+
+inline bool may_be_rolled(const Value& value) {
+  return is_light(value) && (!is_restless(value.size) || roughly_reaches(value.size, worth_a_plan));
+}
+
+/// For each value, the light ones on the longest path that ends in it.
+inline std::vector<int> depths_of(const Graph& graph) {
+  std::vector<int> depths(graph.values.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!is_light(graph[id])) continue;
+    for (const int input : graph[id].inputs) depths[id] = std::max(depths[id], depths[input]);
+    ++depths[id];
+  }
+  return depths;
+}
+
+/// Backwards, as far as no other path has been.
+inline std::vector<int> longest_path_to(const Graph& graph, int last, std::vector<int>& depths) {
+  std::vector<int> path;
+  for (int id = last; depths[id] > 0;) {
+    path.push_back(id);
+    const int before = std::exchange(depths[id], -depths[id]) - 1;
+    if (before == 0) break;
+    id = *std::ranges::find_if(graph[id].inputs, [&](int input) { return std::abs(depths[input]) == before; });
+  }
+  std::ranges::reverse(path);
+  return path;
+}
+
+/// Like for like operations on like operands, wherever those lie.
+inline uint64_t likeness_of(const Graph& graph, int id) {
+  const auto word = [](const Value& value) {
+    return static_cast<uint64_t>(value.kind) << 16 | static_cast<uint64_t>(value.op) << 8 |
+           static_cast<uint64_t>(value.dtype);
+  };
+  uint64_t likeness = word(graph[id]);
+  for (const int input : graph[id].inputs) likeness = likeness * 0x9e3779b97f4a7c15 + word(graph[input]);
+  return likeness;
+}
+
+struct Repetition {
+  int period = 0, length = 0;
+};
+
+/// The shortest period that repeats from `first` on, but for a longer one that goes on for a whole turn more.
+inline Repetition repetition_at(const std::vector<uint64_t>& words, int first) {
+  const int rest = static_cast<int>(words.size()) - first;
+  Repetition best;
+  for (int period = 1; period <= std::min(longest_period, rest / min_pattern_steps); ++period) {
+    if (best.length + period > rest) break;
+    int length = period;
+    while (length < rest && words[first + length] == words[first + length - period]) ++length;
+    if (length >= period * min_pattern_steps && length >= best.length + period) best = {period, length};
+  }
+  return best;
+}
+
+inline void add_loops_along(const Graph& graph, const std::vector<int>& path, std::vector<std::vector<int>>& loops) {
+  std::vector<uint64_t> words;
+  words.reserve(path.size());
+  for (const int id : path) words.push_back(likeness_of(graph, id));
+  for (int first = 0; first + least_depth / 2 <= std::ssize(path);) {
+    const auto [period, length] = repetition_at(words, first);
+    int anchor = first + length - 1;
+    while (anchor >= first + length - period && graph[path[anchor]].kind == Kind::view) --anchor;
+    if (length >= least_depth / 2 && graph[path[anchor]].kind != Kind::view && may_be_rolled(graph[path[anchor]])) {
+      std::vector<int>& steps = loops.emplace_back();
+      for (int at = first + (anchor - first) % period; at <= anchor; at += period) steps.push_back(path[at]);
+    }
+    first += length >= least_depth / 2 ? length : 1;
+  }
+}
+
+/// Whether a CPU can cut so many elements into equal rows of vectors.
+inline bool has_rows(int64_t elements) {
+  for (int64_t width = 8; width <= 4096; ++width) {
+    if (elements % width == 0) return true;
+  }
+  return elements < 8;
+}
+
+}  // namespace light_looping
+
+KILN_INLINE bool may_have_light_loop(const Graph& graph) {
+  if (graph.size() < light_looping::least_depth) return false;
+  const std::vector<int> depths = light_looping::depths_of(graph);
+  const int deepest = static_cast<int>(std::ranges::max_element(depths) - depths.begin());
+  return depths[deepest] >= light_looping::least_depth && light_looping::may_be_rolled(graph[deepest]);
+}
+
+KILN_INLINE std::vector<std::vector<int>> light_steps(const Graph& graph) {
+  std::vector<int> depths = light_looping::depths_of(graph);
+  std::vector<std::vector<int>> loops;
+  for (int id = graph.size(); id-- > 0;) {
+    if (depths[id] < light_looping::least_depth / 2) continue;
+    light_looping::add_loops_along(graph, light_looping::longest_path_to(graph, id, depths), loops);
+  }
+  return loops;
+}
+
+// Both ways do the same arithmetic. Fused steps end a kernel when it has grown too long, and at each write, and then
+// pass their carries through memory. A scan has its first and last steps beside it, and waits for each step's loads.
+KILN_INLINE int64_t affordable_stacks(const Graph& graph, const Pattern& pattern, const Target& target) {
+  using light_looping::Role;
+  std::vector<bool> is_piece(graph.values.size());
+  for (const Value& value : graph.values) {
+    for (size_t k = 1; value.has_base() && k < value.inputs.size(); ++k) is_piece[value.inputs[k]] = true;
+  }
+  int64_t operations = 0, numbers = 0, carried_bytes = 0;
+  bool writes = false, loads = false;
+  for (const Column& column : pattern.columns) {
+    const int id = column.members[column.members.size() / 2];
+    const Value& value = graph[id];
+    if (column.role == Role::loose && !is_numbers(graph, column)) return -1;
+    if (column.role == Role::computed && !is_light(value)) return -1;
+    if (column.role == Role::carried && !target.gpu && !light_looping::has_rows(value.size)) return -1;
+    operations += column.role == Role::computed && value.kind != Kind::view ? 1 : 0;
+    numbers += column.role == Role::loose ? 1 : 0;
+    carried_bytes += column.role == Role::carried ? int64_t{value.bytes()} : 0;
+    writes |= column.role == Role::computed && is_piece[id];
+    loads |= column.role == Role::strided || (column.role == Role::computed && value.kind == Kind::gather);
+  }
+  const int64_t steps = std::ssize(pattern.columns[0].members), launch = hardware::launch_cost(target).cycles;
+  const int64_t bytes_a_cycle = int64_t{hardware::memory_bytes_a_cycle(target.gpu)} * target.compute_units;
+  const int64_t pass = carried_bytes / bytes_a_cycle;
+  const int64_t fused = writes ? steps * (launch + pass) : steps * operations / max_group_ops * (launch + 2 * pass);
+  const int64_t listing = steps * numbers * light_looping::bytes_to_list_a_number / target.argument_bytes;
+  const int64_t rolled = (2 + listing) * launch + 4 * pass + (loads && target.gpu ? steps * hardware::load_cycles : 0);
+  return carried_bytes > 0 && fused > rolled ? (fused - rolled) * bytes_a_cycle / 2 : -1;
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,96 @@
+// Plain loops without products: which are rolled up, and that no bit changes.
+#include "light_loops.hpp"
+
+#include <compiler/plan/explain.hpp>
+#include <tests/support/catch.hpp>
+#include <tests/support/devices.hpp>
+#include <tests/support/host.hpp>
+#include <tests/support/paper.hpp>
+
+using namespace kiln;
+using namespace kiln::test;
+
+namespace {
+
+void go_on(const Arrays& /*state*/) {}
+
+Forms forms_of_loop(const loops::PlainLoop& loop, int64_t steps, int64_t width) {
+  Forms forms = forms_for(loop(given({steps, width}), go_on));
+  UNSCOPED_INFO(detail::plan_as_text(forms.plan).substr(0, 3000));
+  return forms;
+}
+
+/// Whether it was rolled up.
+bool check_against_turns(const loops::PlainLoop& loop, int64_t steps, int64_t width) {
+  random::seed(1);
+  const Array table = random::uniform({steps, width});
+  eval(table);
+  const Arrays expected = loop(table, [](const Arrays& state) { eval(state); });
+  const Arrays found = loop(table, go_on);
+  const bool rolled = !forms_for(found).schedules().empty();
+  eval(found);
+  for (size_t k = 0; k < found.size(); ++k) CHECK(difference(found[k], download(expected[k])).empty());
+  return rolled;
+}
+
+void check_drawn_loops(uint32_t first, uint32_t last) {
+  int rolled = 0;
+  for (uint32_t seed = first; seed <= last; ++seed) {
+    CAPTURE(seed);
+    const DeviceScope scope(narrowed_device(seed % 2 == 0 ? cpu_shapes : gpu_shapes));
+    rolled += check_against_turns(loops::drawn(seed), 60 + seed % 7, 16 + seed % 3) ? 1 : 0;
+  }
+  CHECK(3 * rolled > static_cast<int>(last - first));
+}
+
+}  // namespace
+
+TEST_CASE("a long loop of light steps has the kernels of a short one, and few launches") {
+  for (const detail::Target& target : {paper::cpu, paper::gpu, paper::h100}) {
+    const OnPaper scope(target);
+    int number = 0;
+    for (const auto loop :
+         {loops::escape_times, loops::random_walk, loops::driven_pendulum, loops::tridiagonal, loops::heated_rod}) {
+      CAPTURE(target.gpu, target.ptx, number++);
+      const Forms shorter = forms_of_loop(loop, 200, 1024), longer = forms_of_loop(loop, 800, 1024);
+      CHECK(!shorter.schedules().empty());
+      CHECK(longer.plan.sources.size() <= shorter.plan.sources.size() + 1);
+      CHECK(longer.plan.commands.size() <= 14);
+    }
+  }
+}
+
+TEST_CASE("a loop stays as it is where a scan would be no quicker") {
+  const OnPaper scope(paper::h100);
+  CHECK(forms_of_loop(loops::escape_times, 20, 1 << 20).schedules().empty());
+  CHECK(forms_of_loop(loops::heated_rod, 100, 1 << 20).schedules().empty());
+  CHECK(forms_of_loop(loops::tridiagonal, 100, 1 << 24).schedules().empty());
+  const auto adding_rows = [](const Array& table, const loops::EndTurn& /*end_turn*/) {
+    Array total = table(0);
+    for (int64_t t = 1; t < table.shape()[0]; ++t) total += table(t);
+    return Arrays{total};
+  };
+  CHECK(forms_of_loop(adding_rows, 1000, 1024).schedules().empty());
+  const OnPaper other(paper::cpu);
+  CHECK(forms_of_loop(loops::escape_times, 200, 65537).schedules().empty());
+}
+
+TEST_CASE("drawn loops pass the verifiers") {
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    CAPTURE(seed);
+    const OnPaper scope(paper::all[seed % paper::all.size()]);
+    CHECK(!forms_of_loop(loops::drawn(seed), 40 + seed, 64).plan.commands.empty());
+  }
+}
+
+TEST_CASE("a rolled loop has the bits of one that is evaluated at each turn") {
+  CHECK(check_against_turns(loops::random_walk, 100, 40));
+  CHECK(check_against_turns(loops::tridiagonal, 60, 24));
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  CHECK(check_against_turns(loops::driven_pendulum, 100, 40));
+  CHECK(check_against_turns(loops::heated_rod, 40, 100));
+}
+
+TEST_CASE("so have drawn loops") { check_drawn_loops(0, 1); }
+
+TEST_CASE("so have many drawn loops", "[large]") { check_drawn_loops(2, 60); }
