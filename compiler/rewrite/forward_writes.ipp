@@ -16,18 +16,12 @@ namespace write_forwarding {
 class Forwarder {
  public:
   explicit Forwarder(const Graph& graph)
-      : graph_(graph),
-        users_(users_of(graph)),
-        is_output_(graph.values.size()),
-        copy_(graph),
-        series_of_(graph.values.size(), -1) {
-    for (const int output : graph.outputs) is_output_[output] = true;
-  }
+      : graph_(graph), users_(users_of(graph)), copy_(graph), series_of_(graph.values.size(), -1) {}
 
   std::optional<Graph> run() && {
     std::vector<bool> seen(graph_.values.size());
     for (int id = 0; id < graph_.size(); ++id) {
-      if (seen[id] || !writes_one_piece(id)) continue;
+      if (seen[id] || users_[id].empty() || !writes_one_piece(id)) continue;
       std::vector<int> series = series_from(id);
       for (const int write : series) seen[write] = true;
       if (std::ssize(series) < min_pattern_steps) continue;
@@ -72,9 +66,9 @@ class Forwarder {
   /// The write that goes on with the series, if nothing else needs the array in between.
   int next_in(const std::vector<int>& series) const {
     const int last = series.back();
-    if (is_output_[last]) return -1;
     int next = -1;
     for (const int user : users_[last]) {
+      if (user < 0) return -1;
       if (graph_[user].kind == Kind::view) {
         if (!source_of(series, std::ssize(series), graph_[user].layout())) return -1;
       } else if (std::exchange(next, user) >= 0) {
@@ -99,7 +93,7 @@ class Forwarder {
   bool dissolves(int id) const { return series_of_[id] >= 0 && series_[series_of_[id]].back() != id; }
 
   void translate(int id) {
-    if (dissolves(id)) return;
+    if (users_[id].empty() || dissolves(id)) return;
     if (series_of_[id] >= 0) return join(series_[series_of_[id]]);
     if (graph_[id].kind != Kind::view || !dissolves(graph_[id].inputs[0])) return copy_.add(id);
     const int write = graph_[id].inputs[0];
@@ -120,7 +114,6 @@ class Forwarder {
 
   const Graph& graph_;
   std::vector<std::vector<int>> users_;
-  std::vector<bool> is_output_;
   Copy copy_;
   std::vector<std::vector<int>> series_;  // the writes of each, in order
   std::vector<int> series_of_;            // by value

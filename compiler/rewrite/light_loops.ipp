@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <span>
 #include <utility>
 
 #include "../base/hardware.hpp"
@@ -17,13 +18,17 @@ using Role = Column::Role;
 // A shorter path fuses into a few kernels as it is.
 inline constexpr int least_depth = 48;
 
+// The same once writes have been merged, which shortens paths.
+inline constexpr int least_repetition = 16;
+
 // Of the values on one step's part of the path.
 inline constexpr int longest_period = 256;
 
 // A scan is planned for its very sizes. Below so many elements, that takes longer than it saves.
 inline constexpr int64_t worth_a_plan = 1 << 20;
 
-// Numbers that differ from step to step are written to an array first. Each takes so many bytes of a launch's arguments.
+// Numbers that differ from step to step are written to an array first. Each takes so many bytes of a launch's
+// arguments.
 inline constexpr int64_t bytes_to_list_a_number = 24;
 
 inline bool may_be_rolled(const Value& value) {
@@ -82,19 +87,31 @@ inline Repetition repetition_at(const std::vector<uint64_t>& words, int first) {
   return best;
 }
 
+/// The position of the value that a step is taken to end with: a write, if it has one, since the least is carried
+/// there.
+inline int end_of_step(const Graph& graph, std::span<const int> step) {
+  const auto merit = [&](int at) {
+    return graph[step[at]].kind == Kind::place ? 2 : graph[step[at]].kind == Kind::view ? 0 : 1;
+  };
+  int best = 0;
+  for (int at = 0; at < std::ssize(step); ++at) best = merit(at) >= merit(best) ? at : best;
+  return best;
+}
+
 inline void add_loops_along(const Graph& graph, const std::vector<int>& path, std::vector<std::vector<int>>& loops) {
   std::vector<uint64_t> words;
   words.reserve(path.size());
   for (const int id : path) words.push_back(likeness_of(graph, id));
-  for (int first = 0; first + least_depth / 2 <= std::ssize(path);) {
+  for (int first = 0; first + least_repetition <= std::ssize(path); ++first) {
     const auto [period, length] = repetition_at(words, first);
-    int anchor = first + length - 1;
-    while (anchor >= first + length - period && graph[path[anchor]].kind == Kind::view) --anchor;
-    if (length >= least_depth / 2 && graph[path[anchor]].kind != Kind::view && may_be_rolled(graph[path[anchor]])) {
+    if (length < least_repetition) continue;
+    const int last_step = first + length - period;
+    const int last = last_step + end_of_step(graph, std::span(path).subspan(last_step, period));
+    if (may_be_rolled(graph[path[last]])) {
       std::vector<int>& steps = loops.emplace_back();
-      for (int at = first + (anchor - first) % period; at <= anchor; at += period) steps.push_back(path[at]);
+      for (int at = first + (last - first) % period; at <= last; at += period) steps.push_back(path[at]);
     }
-    first += length >= least_depth / 2 ? length : 1;
+    first += length - 1;
   }
 }
 
@@ -119,7 +136,7 @@ KILN_INLINE std::vector<std::vector<int>> light_steps(const Graph& graph) {
   std::vector<int> depths = light_looping::depths_of(graph);
   std::vector<std::vector<int>> loops;
   for (int id = graph.size(); id-- > 0;) {
-    if (depths[id] < light_looping::least_depth / 2) continue;
+    if (depths[id] < light_looping::least_repetition) continue;
     light_looping::add_loops_along(graph, light_looping::longest_path_to(graph, id, depths), loops);
   }
   return loops;

@@ -42,12 +42,12 @@ inline bool is_light(const Value& value) {
 /// Whether each step has a number of its own there.
 KILN_INLINE bool is_numbers(const Graph& graph, const Column& column);
 
-/// By value, in order, and once for each use.
+/// For each value, those that use it on the way to an output, the latest first. An output has the user -1.
 KILN_INLINE std::vector<std::vector<int>> users_of(const Graph& graph);
 
 KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<int>& steps);
 
-/// The pattern with the light values that follow from it in each step, such as a running total of a carry.
-KILN_INLINE Pattern with_followers(const Graph& graph, Pattern pattern);
+/// The pattern with the light values that follow from it in each step, such as a running total of a carry, if any do.
+KILN_INLINE std::optional<Pattern> with_followers(const Graph& graph, const Pattern& pattern);
 
 }  // namespace kiln::detail

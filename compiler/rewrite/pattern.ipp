@@ -169,7 +169,7 @@ class Follower {
     const size_t known = columns_.size(), middle = columns_[0].size() / 2;
     for (size_t k = 0; k < columns_.size() && columns_.size() <= max_columns; ++k) {
       for (const int user : users_[columns_[k][middle]]) {
-        if (!taken_[user] && is_light(graph_[user])) follow(k, user);
+        if (user >= 0 && !taken_[user] && is_light(graph_[user])) follow(k, user);
       }
     }
     return columns_.size() > known ? std::optional(std::move(columns_)) : std::nullopt;
@@ -193,7 +193,7 @@ class Follower {
 
   int take_user(int source, const Digest& like) {
     for (const int user : users_[source]) {
-      if (taken_[user] || operation_of(graph_[user], signature_) != like) continue;
+      if (user < 0 || taken_[user] || operation_of(graph_[user], signature_) != like) continue;
       taken_[user] = true;
       return user;
     }
@@ -215,7 +215,9 @@ KILN_INLINE bool is_numbers(const Graph& graph, const Column& column) {
 
 KILN_INLINE std::vector<std::vector<int>> users_of(const Graph& graph) {
   std::vector<std::vector<int>> users(graph.values.size());
-  for (int id = 0; id < graph.size(); ++id) {
+  for (const int output : graph.outputs) users[output].push_back(-1);
+  for (int id = graph.size(); id-- > 0;) {
+    if (users[id].empty()) continue;
     for (const int input : graph[id].inputs) users[input].push_back(id);
   }
   return users;
@@ -226,14 +228,16 @@ KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::v
 }
 
 // A follower may bring further values of each step with it, and those further followers.
-KILN_INLINE Pattern with_followers(const Graph& graph, Pattern pattern) {
+KILN_INLINE std::optional<Pattern> with_followers(const Graph& graph, const Pattern& pattern) {
+  const size_t steps = pattern.columns[0].members.size();
+  std::optional<Pattern> widest;
   for (int round = 0; round < 3; ++round) {
-    const auto roots = matching::Follower(graph, pattern).run();
+    const auto roots = matching::Follower(graph, widest ? *widest : pattern).run();
     std::optional<Pattern> wider = roots ? matching::Matcher(graph, *roots).run() : std::nullopt;
-    if (!wider || wider->columns[0].members.size() + matching::odd_steps < pattern.columns[0].members.size()) break;
-    pattern = *std::move(wider);
+    if (!wider || wider->columns[0].members.size() + matching::odd_steps < steps) break;
+    widest = std::move(wider);
   }
-  return pattern;
+  return widest;
 }
 
 }  // namespace kiln::detail

@@ -228,35 +228,40 @@ struct Candidate {
 
 /// The loop whose steps have the fewest of these products each. Steps that pass nothing on are one only if each has a
 /// single product, with the weights on the right: one input by many matrices is a layer with many heads.
-inline std::optional<Candidate> loop_of_products(const Graph& graph, std::vector<int> products,
-                                                 const Target& /*target*/) {
+inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<int> products,
+                                               const Target& /*target*/) {
   std::erase_if(products, [&](int id) { return graph[id].kind != Kind::product; });
-  std::optional<Candidate> independent;
+  std::vector<Candidate> independent;
   for (size_t period = 1; period <= max_period; ++period) {
-    std::optional<Pattern> pattern = pattern_of(graph, products, period);
+    const std::optional<Pattern> pattern = pattern_of(graph, products, period);
     if (!pattern) continue;
-    if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return Candidate{*std::move(pattern)};
+    if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return {{*pattern}};
     if (period == 1 && pattern->columns[pattern->columns[0].inputs[1]].role == Role::captured)
-      independent = Candidate{*std::move(pattern)};
+      independent.push_back({*pattern});
   }
   return independent;
 }
 
-/// The light loop whose steps have the fewest of these values each, and which is worth a scan.
-inline std::optional<Candidate> light_loop(const Graph& graph, std::vector<int> values, const Target& target) {
+/// The light loop that is worth a scan and whose steps have the fewest of these values each: with its followers, and
+/// without.
+inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> values, const Target& target) {
   std::erase_if(values, [&](int id) { return graph[id].kind == Kind::view || !is_light(graph[id]); });
-  for (size_t period = 1; period <= max_period; ++period) {
-    const std::optional<Pattern> found = pattern_of(graph, values, period);
-    if (!found) continue;
-    for (const Pattern& pattern : {with_followers(graph, *found), *found}) {
-      if (const int64_t bytes = affordable_stacks(graph, pattern, target); bytes >= 0) return Candidate{pattern, bytes};
-    }
+  std::vector<Candidate> candidates;
+  const auto consider = [&](const Pattern& pattern) {
+    if (const int64_t bytes = affordable_stacks(graph, pattern, target); bytes >= 0)
+      candidates.push_back({pattern, bytes});
+  };
+  for (size_t period = 1; period <= max_period && candidates.empty(); ++period) {
+    const std::optional<Pattern> pattern = pattern_of(graph, values, period);
+    if (!pattern) continue;
+    if (const std::optional<Pattern> wider = with_followers(graph, *pattern)) consider(*wider);
+    consider(*pattern);
   }
-  return std::nullopt;
+  return candidates;
 }
 
-/// Rolls up what `find` makes of each of `loops`, which has some values of each step. Earlier loops come first, so that
-/// a later one reads their stacks.
+/// Rolls up the first that it can of what `find` makes of each of `loops`, which has some values of each step. Earlier
+/// loops come first, so that a later one reads their stacks.
 inline std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>> loops,
                                       decltype(light_loop)* find, const Target& target, int64_t most_stacked) {
   std::ranges::stable_sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
@@ -265,14 +270,15 @@ inline std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vecto
   for (std::vector<int>& steps : loops) {
     const Graph& current = latest ? *latest : graph;
     std::erase(steps, -1);
-    const std::optional<Candidate> loop = find(current, steps, target);
-    if (!loop) continue;
-    Copy rolled(current);
-    if (!Roller(rolled, loop->pattern).roll(target, std::min(most_stacked, loop->most_stacked))) continue;
-    for (std::vector<int>& others : loops) {
-      for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
+    for (const Candidate& loop : find(current, steps, target)) {
+      Copy rolled(current);
+      if (!Roller(rolled, loop.pattern).roll(target, std::min(most_stacked, loop.most_stacked))) continue;
+      for (std::vector<int>& others : loops) {
+        for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
+      }
+      latest = rolled.finish();
+      break;
     }
-    latest = rolled.finish();
   }
   return latest;
 }

@@ -104,11 +104,12 @@ class Walk {
     bool needed = false;
     bool base = false;      // of a place
     bool replaced = false;  // by the roots, as a weight is by a step
+    bool sequence = false;  // a loop seems to step through it
     int64_t donated_bytes = 0;
-    int64_t latest = 0, spacing = 0;  // where its latest window starts, and how far that is from the one before
-    int evenly_spaced = 0;            // of its windows
 
-    bool overwritten() const { return base && donated_bytes > 0; }
+    /// If so, the plan depends on where each window lies: it must know which of them the writes reach, or that they are
+    /// evenly spaced.
+    bool has_fixed_windows() const { return sequence || (base && donated_bytes > 0); }
   };
 
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
@@ -124,12 +125,9 @@ class Walk {
   KILN_INLINE void sign_window(const Entry& entry);
   KILN_INLINE void sign_decisions(PlanOptions options);
   KILN_INLINE Layout layout_of(const Entry& entry) const;
+  KILN_INLINE void find_sequences();
   KILN_INLINE void find_blockers();
   inline bool should_store(const Entry& entry, bool sparing) const;
-
-  /// If so, the plan depends on where each window lies: it must know which of them the writes reach, or that they are a
-  /// loop's sequence. A loop of products copies them together instead, which costs little beside its steps.
-  inline bool has_fixed_windows(const InputBuffer& input) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.
   KILN_INLINE Value reach_of(const Entry& entry, Layout& layout) const;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
@@ -17,8 +18,8 @@ namespace walking {
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
 
-// So many evenly spaced slices of one array are taken for the steps of a loop.
-inline constexpr int shortest_sequence = 48;
+// So many slices of one array may be those of a loop that is worth rolling up.
+inline constexpr int64_t shortest_sequence = 32;
 
 // A smaller array that a step replaces is not worth a search for what would keep it.
 inline constexpr int64_t least_replaced = 256 << 10;
@@ -74,6 +75,29 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   for (Node* root : roots) {
     if (root->visit != visit_) visit(*root);
     entries_[root->index].root = true;
+  }
+  // A loop of products copies its slices together instead, which costs little beside its steps.
+  if (std::ssize(layouts_) >= walking::shortest_sequence && !has_products_) find_sequences();
+}
+
+// A sequence has many windows, whose starts leave few gaps in a row of even steps. Slices that a program picks at
+// random stay floating, so that they share a plan.
+KILN_INLINE void Walk::find_sequences() {
+  struct Starts {
+    int64_t count = 0, low = INT64_MAX, high = 0, step = 0;
+  };
+  Scratch<Starts> all(buffers_.size());
+  for (const Memory& memory : windows_) {
+    if (memory.plain()) continue;
+    Starts& starts = all[memory.buffer];
+    const int64_t start = layouts_[memory.layout].offset;
+    if (starts.count++ > 0) starts.step = std::gcd(starts.step, start - starts.low);
+    starts.low = std::min(starts.low, start), starts.high = std::max(starts.high, start);
+  }
+  for (size_t k = 0; k < all.size(); ++k) {
+    const auto [count, low, high, step] = all[k];
+    buffers_[k].sequence = count >= walking::shortest_sequence && (high - low) / std::max<int64_t>(step, 1) < 2 * count;
+    has_sequences_ |= buffers_[k].sequence;
   }
 }
 
@@ -183,10 +207,6 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
 
   // All that sign_window() would say, without building a Value: the rest follows from the axes.
   const Layout& kept = layouts_.emplace_back(layout != nullptr ? *layout : Layout::identity(value.size()));
-  InputBuffer& input = buffers_[buffer];
-  const int64_t start = kept.offset, spacing = start - std::exchange(input.latest, start);
-  if (spacing != 0 && std::exchange(input.spacing, spacing) == spacing)
-    has_sequences_ |= ++input.evenly_spaced >= walking::shortest_sequence;
   const Window window = window_of(entry, kept.bounds());
   signature_.add(uint64_t{1} << 25 | static_cast<uint64_t>(value.dtype()) << 8 | kept.axes().size() << 1 |
                      (window.whole ? 1U : 0U),
@@ -312,17 +332,13 @@ KILN_INLINE Window Walk::window_of(const Entry& entry, std::pair<int64_t, int64_
   return {buffer, (high - low + 1) * bytes == (*buffers_[buffer].buffer)->bytes, low * bytes % 16 == 0 ? 16 : bytes};
 }
 
-inline bool Walk::has_fixed_windows(const InputBuffer& input) const {
-  return input.overwritten() || (input.evenly_spaced >= walking::shortest_sequence && !has_products_);
-}
-
 KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   const Memory& memory = windows_[entry.window];
   const DType dtype = entry.node->dtype();
   layout = layout_of(entry);
   const InputBuffer& input = buffers_[memory.buffer];
   const int64_t last = (*input.buffer)->bytes / size_of(dtype) - 1;
-  const auto [low, high] = has_fixed_windows(input) ? std::pair<Size, Size>(0, last) : layout.bounds();
+  const auto [low, high] = input.has_fixed_windows() ? std::pair<Size, Size>(0, last) : layout.bounds();
   layout.offset -= low;
   return {{.kind = Kind::buffer,
            .dtype = dtype,
@@ -351,7 +367,7 @@ KILN_INLINE void Walk::sign_decisions(PlanOptions options) {
 
 KILN_INLINE Digest Walk::digest(PlanOptions options) {
   for (size_t k = 0; k < windows_.size() && (!bases_.empty() || has_sequences_); ++k) {
-    if (has_fixed_windows(buffers_[windows_[k].buffer]))  // the first pass took it for floating
+    if (buffers_[windows_[k].buffer].has_fixed_windows())  // the first pass took them for floating
       signature_.add(k, windows_[k].plain() ? Size() : layouts_[windows_[k].layout].offset);
   }
   sign_decisions(options);

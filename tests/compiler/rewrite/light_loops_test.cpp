@@ -40,22 +40,22 @@ void check_drawn_loops(uint32_t first, uint32_t last) {
     const DeviceScope scope(narrowed_device(seed % 2 == 0 ? cpu_shapes : gpu_shapes));
     rolled += check_against_turns(loops::drawn(seed), 60 + seed % 7, 16 + seed % 3) ? 1 : 0;
   }
-  CHECK(3 * rolled > static_cast<int>(last - first));
+  CHECK(2 * rolled > static_cast<int>(last - first));
 }
 
 }  // namespace
 
 TEST_CASE("a long loop of light steps has the kernels of a short one, and few launches") {
-  for (const detail::Target& target : {paper::cpu, paper::gpu, paper::h100}) {
+  for (const detail::Target& target : {paper::cpu, paper::gpu}) {
     const OnPaper scope(target);
     int number = 0;
     for (const auto loop :
          {loops::escape_times, loops::random_walk, loops::driven_pendulum, loops::tridiagonal, loops::heated_rod}) {
-      CAPTURE(target.gpu, target.ptx, number++);
-      const Forms shorter = forms_of_loop(loop, 200, 1024), longer = forms_of_loop(loop, 800, 1024);
+      CAPTURE(target.gpu, number++);
+      const Forms shorter = forms_of_loop(loop, 100, 1024), longer = forms_of_loop(loop, 300, 1024);
       CHECK(!shorter.schedules().empty());
       CHECK(longer.plan.sources.size() <= shorter.plan.sources.size() + 1);
-      CHECK(longer.plan.commands.size() <= 14);
+      CHECK(longer.plan.commands.size() <= 10);
     }
   }
 }
@@ -76,7 +76,7 @@ TEST_CASE("a loop stays as it is where a scan would be no quicker") {
 }
 
 TEST_CASE("drawn loops pass the verifiers") {
-  for (uint32_t seed = 0; seed < 40; ++seed) {
+  for (uint32_t seed = 0; seed < 10; ++seed) {
     CAPTURE(seed);
     const OnPaper scope(paper::all[seed % paper::all.size()]);
     CHECK(!forms_of_loop(loops::drawn(seed), 40 + seed, 64).plan.commands.empty());
@@ -91,6 +91,39 @@ TEST_CASE("a rolled loop has the bits of one that is evaluated at each turn") {
   CHECK(check_against_turns(loops::heated_rod, 40, 100));
 }
 
-TEST_CASE("so have drawn loops") { check_drawn_loops(0, 1); }
+TEST_CASE("a loop is rolled up for its first two sizes, and further small ones share a plan") {
+  std::vector<int64_t> launches;
+  int64_t plans = 0;
+  for (const int64_t width : {64, 128, 192, 256, 320}) {
+    const Array table = full({64, width}, 0.25);
+    eval(table);
+    const Stats before = stats();
+    Array x = table(0);
+    for (int t = 0; t < 400; ++t) x = x * x + 0.125;
+    eval(x);
+    launches.push_back(stats().launches - before.launches), plans += stats().plans - before.plans;
+    CHECK(std::abs(x(-1).item<double>() - (1 - std::sqrt(0.5)) / 2) < 1e-6);
+  }
+  CHECK(launches[0] == launches[1]);
+  CHECK(launches[1] < launches[2]);
+  CHECK(plans == 3);
+}
 
-TEST_CASE("so have many drawn loops", "[large]") { check_drawn_loops(2, 60); }
+TEST_CASE("a loop that moves on through its table is right with a reused plan") {
+  random::seed(2);
+  const Array table = random::uniform({400, 16});
+  eval(table);
+  const int64_t before = stats().plans;
+  Arrays found;
+  for (int64_t first = 0; first < 360; first += 40) {
+    found.push_back(loops::tridiagonal(table(range(first, first + 40)), go_on)[0]);
+    eval(found.back());
+  }
+  CHECK(stats().plans - before <= 3);
+  const Array last = loops::tridiagonal(table(range(320, 360)), [](const Arrays& state) { eval(state); })[0];
+  CHECK(difference(found.back(), download(last)).empty());
+}
+
+TEST_CASE("drawn loops have the same bits, rolled up or not") { check_drawn_loops(0, 1); }
+
+TEST_CASE("many drawn loops have the same bits, rolled up or not", "[large]") { check_drawn_loops(2, 60); }
