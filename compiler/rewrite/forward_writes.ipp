@@ -13,6 +13,17 @@ namespace kiln::detail {
 
 namespace write_forwarding {
 
+/// For each value, those that use it on the way to an output. An output has the user -1.
+inline std::vector<std::vector<int>> users_of(const Graph& graph) {
+  std::vector<std::vector<int>> users(graph.values.size());
+  for (const int output : graph.outputs) users[output].push_back(-1);
+  for (int id = graph.size(); id-- > 0;) {
+    if (users[id].empty()) continue;
+    for (const int input : graph[id].inputs) users[input].push_back(id);
+  }
+  return users;
+}
+
 class Forwarder {
  public:
   explicit Forwarder(const Graph& graph)

@@ -31,6 +31,11 @@ inline constexpr int64_t worth_a_plan = 1 << 20;
 // arguments.
 inline constexpr int64_t bytes_to_list_a_number = 24;
 
+/// Whether each of its elements follows from a few others, and so has the same bits in any kernel.
+inline bool is_light(const Value& value) {
+  return value.kind == Kind::map || value.kind == Kind::view || value.kind == Kind::place || value.kind == Kind::gather;
+}
+
 inline bool may_be_rolled(const Value& value) {
   return is_light(value) && (!is_restless(value.size) || roughly_reaches(value.size, worth_a_plan));
 }
@@ -87,17 +92,6 @@ inline Repetition repetition_at(const std::vector<uint64_t>& words, int first) {
   return best;
 }
 
-/// The position of the value that a step is taken to end with: a write, if it has one, since the least is carried
-/// there.
-inline int end_of_step(const Graph& graph, std::span<const int> step) {
-  const auto merit = [&](int at) {
-    return graph[step[at]].kind == Kind::place ? 2 : graph[step[at]].kind == Kind::view ? 0 : 1;
-  };
-  int best = 0;
-  for (int at = 0; at < std::ssize(step); ++at) best = merit(at) >= merit(best) ? at : best;
-  return best;
-}
-
 inline void add_loops_along(const Graph& graph, const std::vector<int>& path, std::vector<std::vector<int>>& loops) {
   std::vector<uint64_t> words;
   words.reserve(path.size());
@@ -105,14 +99,54 @@ inline void add_loops_along(const Graph& graph, const std::vector<int>& path, st
   for (int first = 0; first + least_repetition <= std::ssize(path); ++first) {
     const auto [period, length] = repetition_at(words, first);
     if (length < least_repetition) continue;
-    const int last_step = first + length - period;
-    const int last = last_step + end_of_step(graph, std::span(path).subspan(last_step, period));
+    int last = first + length - 1;
+    while (last > first && graph[path[last]].kind == Kind::view) --last;
     if (may_be_rolled(graph[path[last]])) {
       std::vector<int>& steps = loops.emplace_back();
       for (int at = first + (last - first) % period; at <= last; at += period) steps.push_back(path[at]);
     }
     first += length - 1;
   }
+}
+
+/// The light values but views that lead to an output, in the order in which the program made them.
+class ProgramOrder {
+ public:
+  explicit ProgramOrder(const Graph& graph) : places_(graph.values.size(), -1) {
+    std::vector<bool> live(graph.values.size());
+    for (const int output : graph.outputs) live[output] = true;
+    for (int id = graph.size(); id-- > 0;) {
+      if (!live[id]) continue;
+      for (const int input : graph[id].inputs) live[input] = true;
+      if (is_light(graph[id]) && graph[id].kind != Kind::view) values_.push_back(id);
+    }
+    std::ranges::reverse(values_);
+    std::ranges::stable_sort(values_, {}, [&](int id) { return graph[id].made; });
+    for (int place = 0; place < std::ssize(values_); ++place) places_[values_[place]] = place;
+  }
+
+  int place_of(int id) const { return places_[id]; }
+  int at(int place) const { return place >= 0 && place < std::ssize(values_) ? values_[place] : -1; }
+
+ private:
+  std::vector<int> values_, places_;
+};
+
+/// Of the `period` places from `first` on, the one before which the fewest bytes are alive for the next two turns.
+inline int narrowest(const Graph& graph, const ProgramOrder& order, int first, int period) {
+  std::vector<int64_t> alive(period);
+  std::vector<bool> seen(graph.values.size());
+  for (int place = first + 3 * period; place-- > first;) {
+    if (order.at(place) < 0) continue;
+    for (int input : graph[order.at(place)].inputs) {
+      while (graph[input].kind == Kind::view) input = graph[input].inputs[0];
+      if (order.place_of(input) < 0 || seen[input]) continue;
+      seen[input] = true;
+      for (int cut = std::max(order.place_of(input) + 1, first); cut <= place && cut < first + period; ++cut)
+        alive[cut - first] += hint(graph[input].bytes());
+    }
+  }
+  return first + static_cast<int>(std::ranges::min_element(alive) - alive.begin());
 }
 
 /// Whether a CPU can cut so many elements into equal rows of vectors.
@@ -142,6 +176,20 @@ KILN_INLINE std::vector<std::vector<int>> light_steps(const Graph& graph) {
   return loops;
 }
 
+KILN_INLINE std::vector<std::vector<int>> whole_turns(const Graph& graph, const std::vector<int>& steps) {
+  const light_looping::ProgramOrder order(graph);
+  const int middle = static_cast<int>(steps.size()) / 2, anchor = order.place_of(steps[middle]);
+  const int period = anchor - order.place_of(steps[middle - 1]);
+  if (order.place_of(steps[middle - 1]) < 0 || period <= 0 || period > max_columns) return {};
+  const int end = light_looping::narrowest(graph, order, anchor + 1, period) - anchor;
+  std::vector<std::vector<int>> roots(period);
+  for (int k = 0; k < period; ++k) {
+    for (const int step : steps) roots[k].push_back(order.at(order.place_of(step) + end - 1 - k));
+    if (roots[k][middle] < 0) return {};
+  }
+  return roots;
+}
+
 // Both ways do the same arithmetic. Fused steps end a kernel when it has grown too long, and at each write, and then
 // pass their carries through memory. A scan has its first and last steps beside it, and waits for each step's loads.
 KILN_INLINE int64_t affordable_stacks(const Graph& graph, const Pattern& pattern, const Target& target) {
@@ -156,7 +204,7 @@ KILN_INLINE int64_t affordable_stacks(const Graph& graph, const Pattern& pattern
     const int id = column.members[column.members.size() / 2];
     const Value& value = graph[id];
     if (column.role == Role::loose && !is_numbers(graph, column)) return -1;
-    if (column.role == Role::computed && !is_light(value)) return -1;
+    if (column.role == Role::computed && !light_looping::is_light(value)) return -1;
     if (column.role == Role::carried && !target.gpu && !light_looping::has_rows(value.size)) return -1;
     operations += column.role == Role::computed && value.kind != Kind::view ? 1 : 0;
     numbers += column.role == Role::loose ? 1 : 0;

@@ -11,22 +11,8 @@ namespace matching {
 
 using Role = Column::Role;
 
-// A walk that finds no earlier step to close on gives up here.
-inline constexpr size_t max_columns = 512;
-
-// The first and last steps may lack a value that the others have.
-inline constexpr int odd_steps = 4;
-
-inline Digest operation_of(const Value& value, Signature& signature) {
-  signature.clear();
-  signature.add_operation(value);
-  signature.add(value.inputs.size());
-  return signature.digest();
-}
-
 class Matcher {
  public:
-  /// Each of `roots` has a value for each step, or -1.
   Matcher(const Graph& graph, const std::vector<std::vector<int>>& roots)
       : graph_(graph), end_(static_cast<int>(roots[0].size())), middle_(end_ / 2) {
     for (const std::vector<int>& root : roots) {
@@ -50,7 +36,7 @@ class Matcher {
 
  private:
   bool viable() const {
-    return begin_ < middle_ && end_ - begin_ >= min_pattern_steps && pattern_.columns.size() <= max_columns;
+    return begin_ < middle_ && end_ - begin_ >= min_pattern_steps && std::ssize(pattern_.columns) <= max_columns;
   }
 
   /// Keeps the steps around the middle for which `holds`.
@@ -75,7 +61,12 @@ class Matcher {
     return a == b || (x.kind == Kind::scalar && y.kind == Kind::scalar && x.twin == y.twin);
   }
 
-  Digest operation_of(int id) { return matching::operation_of(graph_[id], signature_); }
+  Digest operation_of(int id) {
+    signature_.clear();
+    signature_.add_operation(graph_[id]);
+    signature_.add(graph_[id].inputs.size());
+    return signature_.digest();
+  }
 
   int column_of(std::vector<int> members) {
     const Value& model = graph_[members[middle_]];
@@ -152,60 +143,6 @@ class Matcher {
   Signature signature_;
 };
 
-/// Walks forward from a pattern's computed columns in lockstep.
-class Follower {
- public:
-  Follower(const Graph& graph, const Pattern& pattern)
-      : graph_(graph), users_(users_of(graph)), taken_(graph.values.size()) {
-    for (const Column& column : pattern.columns) {
-      if (column.role != Role::computed) continue;
-      columns_.push_back(column.members);
-      for (const int member : column.members) taken_[member] = true;
-    }
-  }
-
-  /// Those columns and their followers, if there are any.
-  std::optional<std::vector<std::vector<int>>> run() && {
-    const size_t known = columns_.size(), middle = columns_[0].size() / 2;
-    for (size_t k = 0; k < columns_.size() && columns_.size() <= max_columns; ++k) {
-      for (const int user : users_[columns_[k][middle]]) {
-        if (user >= 0 && !taken_[user] && is_light(graph_[user])) follow(k, user);
-      }
-    }
-    return columns_.size() > known ? std::optional(std::move(columns_)) : std::nullopt;
-  }
-
- private:
-  /// Adds the column of the users that are like `model`, if nearly each step has one.
-  void follow(size_t column, int model) {
-    const Digest digest = operation_of(graph_[model], signature_);
-    std::vector<int> members(columns_[column].size(), -1);
-    int missing = 0;
-    for (size_t step = 0; step < members.size() && missing <= odd_steps; ++step) {
-      if (const int source = columns_[column][step]; source >= 0) members[step] = take_user(source, digest);
-      missing += members[step] < 0 ? 1 : 0;
-    }
-    if (missing <= odd_steps && members[members.size() / 2] >= 0) return columns_.push_back(std::move(members));
-    for (const int member : members) {
-      if (member >= 0) taken_[member] = false;
-    }
-  }
-
-  int take_user(int source, const Digest& like) {
-    for (const int user : users_[source]) {
-      if (user < 0 || taken_[user] || operation_of(graph_[user], signature_) != like) continue;
-      taken_[user] = true;
-      return user;
-    }
-    return -1;
-  }
-
-  const Graph& graph_;
-  std::vector<std::vector<int>> users_, columns_;
-  std::vector<bool> taken_;  // by value
-  Signature signature_;
-};
-
 }  // namespace matching
 
 KILN_INLINE bool is_numbers(const Graph& graph, const Column& column) {
@@ -213,31 +150,8 @@ KILN_INLINE bool is_numbers(const Graph& graph, const Column& column) {
          std::ranges::all_of(column.members, [&](int member) { return graph[member].kind == Kind::scalar; });
 }
 
-KILN_INLINE std::vector<std::vector<int>> users_of(const Graph& graph) {
-  std::vector<std::vector<int>> users(graph.values.size());
-  for (const int output : graph.outputs) users[output].push_back(-1);
-  for (int id = graph.size(); id-- > 0;) {
-    if (users[id].empty()) continue;
-    for (const int input : graph[id].inputs) users[input].push_back(id);
-  }
-  return users;
-}
-
-KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<int>& steps) {
-  return matching::Matcher(graph, {steps}).run();
-}
-
-// A follower may bring further values of each step with it, and those further followers.
-KILN_INLINE std::optional<Pattern> with_followers(const Graph& graph, const Pattern& pattern) {
-  const size_t steps = pattern.columns[0].members.size();
-  std::optional<Pattern> widest;
-  for (int round = 0; round < 3; ++round) {
-    const auto roots = matching::Follower(graph, widest ? *widest : pattern).run();
-    std::optional<Pattern> wider = roots ? matching::Matcher(graph, *roots).run() : std::nullopt;
-    if (!wider || wider->columns[0].members.size() + matching::odd_steps < steps) break;
-    widest = std::move(wider);
-  }
-  return widest;
+KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<std::vector<int>>& roots) {
+  return matching::Matcher(graph, roots).run();
 }
 
 }  // namespace kiln::detail

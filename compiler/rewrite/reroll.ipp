@@ -211,13 +211,11 @@ inline std::vector<std::vector<int>> products_by_weights(const Graph& graph) {
   return loops;
 }
 
-/// The pattern whose steps each have `period` of these values.
-inline std::optional<Pattern> pattern_of(const Graph& graph, const std::vector<int>& values, size_t period) {
+/// The last of each `period` values.
+inline std::vector<int> every(size_t period, const std::vector<int>& values) {
   std::vector<int> steps;
   for (size_t k = period - 1; k < values.size(); k += period) steps.push_back(values[k]);
-  if (std::ssize(steps) < min_pattern_steps) return std::nullopt;
-  std::optional<Pattern> pattern = find_pattern(graph, steps);
-  return pattern && pattern->columns[0].role == Role::computed ? pattern : std::nullopt;
+  return steps;
 }
 
 /// A pattern, and the bytes that its scan may stack.
@@ -232,9 +230,9 @@ inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<i
                                                const Target& /*target*/) {
   std::erase_if(products, [&](int id) { return graph[id].kind != Kind::product; });
   std::vector<Candidate> independent;
-  for (size_t period = 1; period <= max_period; ++period) {
-    const std::optional<Pattern> pattern = pattern_of(graph, products, period);
-    if (!pattern) continue;
+  for (size_t period = 1; period <= max_period && products.size() / period >= min_pattern_steps; ++period) {
+    const std::optional<Pattern> pattern = find_pattern(graph, {every(period, products)});
+    if (!pattern || pattern->columns[0].role != Role::computed) continue;
     if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return {{*pattern}};
     if (period == 1 && pattern->columns[pattern->columns[0].inputs[1]].role == Role::captured)
       independent.push_back({*pattern});
@@ -242,20 +240,21 @@ inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<i
   return independent;
 }
 
-/// The light loop that is worth a scan and whose steps have the fewest of these values each: with its followers, and
-/// without.
+/// The light loop that is worth a scan and whose steps have the fewest of these values each: its whole turns, and just
+/// what those values follow from.
 inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> values, const Target& target) {
-  std::erase_if(values, [&](int id) { return graph[id].kind == Kind::view || !is_light(graph[id]); });
+  std::erase_if(values, [&](int id) { return graph[id].kind == Kind::view || graph[id].kind == Kind::result; });
   std::vector<Candidate> candidates;
-  const auto consider = [&](const Pattern& pattern) {
-    if (const int64_t bytes = affordable_stacks(graph, pattern, target); bytes >= 0)
-      candidates.push_back({pattern, bytes});
+  const auto consider = [&](const std::vector<std::vector<int>>& roots) {
+    std::optional<Pattern> pattern = roots.empty() ? std::nullopt : find_pattern(graph, roots);
+    const int64_t bytes = pattern ? affordable_stacks(graph, *pattern, target) : -1;
+    if (bytes >= 0) candidates.push_back({*std::move(pattern), bytes});
   };
-  for (size_t period = 1; period <= max_period && candidates.empty(); ++period) {
-    const std::optional<Pattern> pattern = pattern_of(graph, values, period);
-    if (!pattern) continue;
-    if (const std::optional<Pattern> wider = with_followers(graph, *pattern)) consider(*wider);
-    consider(*pattern);
+  for (size_t period = 1; period <= max_period && values.size() / period >= min_pattern_steps; ++period) {
+    const std::vector<int> steps = every(period, values);
+    consider(whole_turns(graph, steps));
+    consider({steps});
+    if (!candidates.empty()) break;
   }
   return candidates;
 }

@@ -95,10 +95,10 @@ TEST_CASE("a loop is rolled up for its first two sizes, and further small ones s
   std::vector<int64_t> launches;
   int64_t plans = 0;
   for (const int64_t width : {64, 128, 192, 256, 320}) {
-    const Array table = full({64, width}, 0.25);
+    const Array table = random::uniform({width}, 0, 0.5);
     eval(table);
     const Stats before = stats();
-    Array x = table(0);
+    Array x = table;
     for (int t = 0; t < 400; ++t) x = x * x + 0.125;
     eval(x);
     launches.push_back(stats().launches - before.launches), plans += stats().plans - before.plans;
