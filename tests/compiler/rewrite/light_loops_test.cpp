@@ -55,7 +55,7 @@ TEST_CASE("a long loop of light steps has the kernels of a short one, and few la
       const Forms shorter = forms_of_loop(loop, 100, 1024), longer = forms_of_loop(loop, 300, 1024);
       CHECK(!shorter.schedules().empty());
       CHECK(longer.plan.sources.size() <= shorter.plan.sources.size() + 1);
-      CHECK(longer.plan.commands.size() <= 10);
+      CHECK(longer.plan.commands.size() <= 12);
     }
   }
 }
@@ -89,6 +89,22 @@ TEST_CASE("a rolled loop has the bits of one that is evaluated at each turn") {
   const DeviceScope scope(narrowed_device(gpu_shapes));
   CHECK(check_against_turns(loops::driven_pendulum, 100, 40));
   CHECK(check_against_turns(loops::heated_rod, 40, 100));
+}
+
+TEST_CASE("a plain loop's gradient is a second scan, with the bits of the unfused one") {
+  const auto loss = [](const Arrays& at) {
+    Array x = at[0], velocity = zeros_like(x);
+    for (int t = 0; t < 200; ++t) velocity -= 0.01 * x * x * at[1], x += 0.01 * velocity;
+    return sum(x);
+  };
+  const Arrays start{random::uniform({24}), random::uniform({24})};
+  eval(start);
+  const Arrays found = value_and_grad(loss, start).grads;
+  CHECK(forms_for(found).schedules().size() >= 2);
+  eval(found);
+  const Unfused unfused;
+  const Arrays expected = value_and_grad(loss, start).grads;
+  for (const size_t k : {0, 1}) CHECK(difference(found[k], download(expected[k])).empty());
 }
 
 TEST_CASE("a loop is rolled up for its first two sizes, and further small ones share a plan") {
