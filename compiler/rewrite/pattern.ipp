@@ -11,14 +11,14 @@ namespace matching {
 
 using Role = Column::Role;
 
-// A walk that finds no earlier step to close on gives up here.
-inline constexpr size_t max_columns = 512;
-
 class Matcher {
  public:
-  Matcher(const Graph& graph, const std::vector<int>& steps)
-      : graph_(graph), end_(static_cast<int>(steps.size())), middle_(end_ / 2) {
-    column_of(steps);
+  Matcher(const Graph& graph, const std::vector<std::vector<int>>& roots)
+      : graph_(graph), end_(static_cast<int>(roots[0].size())), middle_(end_ / 2) {
+    for (const std::vector<int>& root : roots) {
+      keep_steps([&](int step) { return root[step] >= 0; });
+      column_of(root);
+    }
   }
 
   // Later values first, so that a column is known before the one that lags it by a step.
@@ -36,7 +36,7 @@ class Matcher {
 
  private:
   bool viable() const {
-    return begin_ < middle_ && end_ - begin_ >= min_pattern_steps && pattern_.columns.size() <= max_columns;
+    return begin_ < middle_ && end_ - begin_ >= min_pattern_steps && std::ssize(pattern_.columns) <= max_columns;
   }
 
   /// Keeps the steps around the middle for which `holds`.
@@ -122,9 +122,11 @@ class Matcher {
 
   void classify(int id) {
     pattern_.columns[id].role = role_of(pattern_.columns[id]);
-    if (pattern_.columns[id].role != Role::computed) return;
+    const Role role = pattern_.columns[id].role;
+    if (role != Role::computed && role != Role::carried) return;
     const std::vector<int> members = pattern_.columns[id].members;
     by_previous_.emplace(members[middle_ - 1], id);
+    if (role == Role::carried) return;
     for (size_t k = 0; k < graph_[members[middle_]].inputs.size(); ++k) {
       std::vector<int> operands(members.size());
       for (int step = begin_; step < end_; ++step) operands[step] = graph_[members[step]].inputs[k];
@@ -137,14 +139,19 @@ class Matcher {
   int begin_ = 0, end_, middle_;
   Pattern pattern_;
   std::map<int, int, std::greater<>> by_middle_;  // columns, by their member in the middle step
-  std::map<int, int> by_previous_;                // computed ones, by their member in the step before
+  std::map<int, int> by_previous_;                // those that can be carried, by their member in the step before
   Signature signature_;
 };
 
 }  // namespace matching
 
-KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<int>& steps) {
-  return matching::Matcher(graph, steps).run();
+KILN_INLINE bool is_numbers(const Graph& graph, const Column& column) {
+  return column.role == Column::Role::loose &&
+         std::ranges::all_of(column.members, [&](int member) { return graph[member].kind == Kind::scalar; });
+}
+
+KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<std::vector<int>>& roots) {
+  return matching::Matcher(graph, roots).run();
 }
 
 }  // namespace kiln::detail

@@ -104,10 +104,12 @@ class Walk {
     bool needed = false;
     bool base = false;      // of a place
     bool replaced = false;  // by the roots, as a weight is by a step
+    bool sequence = false;  // a loop seems to step through it
     int64_t donated_bytes = 0;
 
-    /// If so, the plan depends on where each window lies: it must know which of them the writes reach.
-    bool overwritten() const { return base && donated_bytes > 0; }
+    /// If so, the plan depends on where each window lies: it must know which of them the writes reach, or that they are
+    /// evenly spaced.
+    bool has_fixed_windows() const { return sequence || (base && donated_bytes > 0); }
   };
 
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
@@ -123,6 +125,7 @@ class Walk {
   KILN_INLINE void sign_window(const Entry& entry);
   KILN_INLINE void sign_decisions(PlanOptions options);
   KILN_INLINE Layout layout_of(const Entry& entry) const;
+  KILN_INLINE void find_sequences();
   KILN_INLINE void find_blockers();
   inline bool should_store(const Entry& entry, bool sparing) const;
 
@@ -137,7 +140,7 @@ class Walk {
   uint64_t visit_ = 0;
   int64_t spilt_bytes_ = 0;
   const Node* unfilled_ = nullptr;
-  bool has_guests_ = false, has_middles_ = false;
+  bool has_guests_ = false, has_middles_ = false, has_products_ = false, has_sequences_ = false;
   std::vector<Entry> entries_;  // inputs first
   std::vector<int> bases_;      // the entries that places are written over
   std::vector<int> contested_;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
@@ -16,6 +17,9 @@ namespace walking {
 
 // Equal scalars are recognised among the first so many distinct ones.
 inline constexpr size_t max_twins = 32;
+
+// So many slices of one array may be those of a loop that is worth rolling up.
+inline constexpr int64_t shortest_sequence = 32;
 
 // A smaller array that a step replaces is not worth a search for what would keep it.
 inline constexpr int64_t least_replaced = 256 << 10;
@@ -65,12 +69,35 @@ inline Node& Walk::holder_of(Node& node) {
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
-  unfilled_ = nullptr, has_guests_ = has_middles_ = false;
+  unfilled_ = nullptr, has_guests_ = has_middles_ = has_products_ = has_sequences_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
   for (Node* root : roots) {
     if (root->visit != visit_) visit(*root);
     entries_[root->index].root = true;
+  }
+  // A loop of products copies its slices together instead, which costs little beside its steps.
+  if (std::ssize(layouts_) >= walking::shortest_sequence && !has_products_) find_sequences();
+}
+
+// A sequence has many windows, whose starts leave few gaps in a row of even steps. Slices that a program picks at
+// random stay floating, so that they share a plan.
+KILN_INLINE void Walk::find_sequences() {
+  struct Starts {
+    int64_t count = 0, low = INT64_MAX, high = 0, step = 0;
+  };
+  Scratch<Starts> all(buffers_.size());
+  for (const Memory& memory : windows_) {
+    if (memory.plain()) continue;
+    Starts& starts = all[memory.buffer];
+    const int64_t start = layouts_[memory.layout].offset;
+    if (starts.count++ > 0) starts.step = std::gcd(starts.step, start - starts.low);
+    starts.low = std::min(starts.low, start), starts.high = std::max(starts.high, start);
+  }
+  for (size_t k = 0; k < all.size(); ++k) {
+    const auto [count, low, high, step] = all[k];
+    buffers_[k].sequence = count >= walking::shortest_sequence && (high - low) / std::max<int64_t>(step, 1) < 2 * count;
+    has_sequences_ |= buffers_[k].sequence;
   }
 }
 
@@ -125,7 +152,7 @@ KILN_INLINE void Walk::add_pending(Node& node) {
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   entry.dear = walking::is_dear(node, *context_);
   entry.middle = !entry.dear && (kind == Kind::product || (entry.folds && (kind == Kind::map || kind == Kind::view)));
-  has_middles_ |= entry.middle;
+  has_middles_ |= entry.middle, has_products_ |= kind == Kind::product;
   if (entry.dear) entry.kept = static_cast<float>(node.bytes());
   signature_.add(node.recipe->digest.low, node.recipe->digest.high);
   sign_edges(entry);
@@ -311,7 +338,7 @@ KILN_INLINE Value Walk::reach_of(const Entry& entry, Layout& layout) const {
   layout = layout_of(entry);
   const InputBuffer& input = buffers_[memory.buffer];
   const int64_t last = (*input.buffer)->bytes / size_of(dtype) - 1;
-  const auto [low, high] = input.overwritten() ? std::pair<Size, Size>(0, last) : layout.bounds();
+  const auto [low, high] = input.has_fixed_windows() ? std::pair<Size, Size>(0, last) : layout.bounds();
   layout.offset -= low;
   return {{.kind = Kind::buffer,
            .dtype = dtype,
@@ -339,8 +366,8 @@ KILN_INLINE void Walk::sign_decisions(PlanOptions options) {
 }
 
 KILN_INLINE Digest Walk::digest(PlanOptions options) {
-  for (size_t k = 0; k < windows_.size() && !bases_.empty(); ++k) {  // the first pass took them for floating
-    if (buffers_[windows_[k].buffer].overwritten())
+  for (size_t k = 0; k < windows_.size() && (!bases_.empty() || has_sequences_); ++k) {
+    if (buffers_[windows_[k].buffer].has_fixed_windows())  // the first pass took them for floating
       signature_.add(k, windows_[k].plain() ? Size() : layouts_[windows_[k].layout].offset);
   }
   sign_decisions(options);
