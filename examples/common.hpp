@@ -15,8 +15,6 @@
 #include <string>
 #include <string_view>
 
-#include "../runtime/profile/on_compile.hpp"
-
 namespace example {
 
 /// Whether `file` is a terminal that obeys escape sequences.

@@ -10,6 +10,7 @@
 #include "../host/fork.hpp"
 #include "../host/text.hpp"
 #include "../opencl/discovery.hpp"
+#include "../profile/on_compile.hpp"
 #include "../settings/settings.hpp"
 #include "context_state.hpp"
 #include "device.hpp"
@@ -117,6 +118,8 @@ KILN_INLINE Context& context_of(Device device) {
   refuse_if_forked();
   DeviceRecord& record = device.record();
   if (Context* open = record.context) return *open;
+  if (in_compile_callback())  // which may be told of a probe, under the next lock
+    throw Error(fmt::format("on_compile: the callback cannot use {}, which is not open yet.", device.name()));
   const std::lock_guard lock(record.opening);
   if (record.context == nullptr) open_context(record, open_queue(record.id), target_narrowing());
   return *record.context;

@@ -10,6 +10,7 @@
 #include "../cache/device_settings.hpp"
 #include "../host/digest.hpp"
 #include "../opencl/program.hpp"
+#include "../profile/on_compile.hpp"
 #include "probe.hpp"
 
 namespace kiln::detail {
@@ -43,6 +44,7 @@ KILN_INLINE KernelSource Probe::source() const {
 }
 
 KILN_INLINE int Probe::run(const Queue& queue) const {
+  const CompileNotice notice({.kernels = 1, .probe = true});
   const KernelSource text = source();
   const auto program = ProgramBuilder(queue).build(std::array{&text});
   const auto kernel = create("clCreateKernel", clCreateKernel, program.get(), "probe");

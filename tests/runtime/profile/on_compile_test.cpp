@@ -2,7 +2,7 @@
 #include <future>
 #include <kiln/kiln.hpp>
 #include <runtime/opencl/device_info.hpp>
-#include <runtime/profile/on_compile.hpp>
+#include <runtime/opencl/discovery.hpp>
 #include <stdexcept>
 
 #include "../../support/catch.hpp"
@@ -114,6 +114,18 @@ TEST_CASE("the callback may evaluate, even what is being compiled") {
   CHECK(are_roots(x));
   CHECK(right == 2);
   CHECK(log.text() == "(1 1)");
+}
+
+TEST_CASE("the self-test is told, and the callback is refused the device that is being opened") {
+  static auto* const record = new detail::DeviceRecord{current_device().record().id, current_device().info()};
+  record->info.driver = "never met";
+  const Device device(*record);
+  std::string refusal;
+  const CompileLog log([&](const Compilation&) { refusal = message_of<Error>([&] { device.features(); }); });
+  CHECK(device.features().compute_units > 0);
+  REQUIRE(log.text().starts_with("(1 1)"));
+  CHECK(log.told[0].probe);
+  CHECK(contains(refusal, "not open yet"));
 }
 
 TEST_CASE("a callback that takes over during a compile is told only of later ones") {
