@@ -94,6 +94,29 @@ inline void print_device() { fmt::print("device: {}\n", kiln::current_device().n
 /// Admits the whole numbers from `least` to a billion.
 inline CLI::Validator at_least(int64_t least) { return CLI::Range(least, int64_t{1'000'000'000}).description(""); }
 
+/// On stderr, if that is a terminal, until the end of the scope.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() {
+    if (percent_ >= 0) std::fputs("\r\x1b[K", stderr);
+  }
+
+  /// It waits for the device whenever the bar grows, or it would show what is enqueued.
+  void show(int64_t done, int64_t all) {
+    if (!visible_ || 100 * done / all == percent_) return;
+    percent_ = 100 * done / all;
+    kiln::sync();
+    fmt::print(stderr, "\r[{:<50}] {}% ", std::string(percent_ / 2, '#'), percent_);
+  }
+
+ private:
+  bool visible_ = is_terminal(stderr);
+  int64_t percent_ = -1;
+};
+
 class Stopwatch {
  public:
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }

@@ -1,4 +1,4 @@
-foreach(example fusion_demo option_pricing char_rnn waves turbulence convnet)
+foreach(example fusion_demo option_pricing char_rnn waves wind_tunnel turbulence convnet)
   if(TARGET ${example})
     string(TOUPPER ${example} macro)
     target_compile_definitions(${name} PRIVATE ${macro}="$<TARGET_FILE:${example}>")

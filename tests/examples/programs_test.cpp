@@ -114,6 +114,18 @@ TEST_CASE("waves writes a picture, at two launches a step or fewer") {
 TEST_CASE("waves") { skip("it is not built without libpng"); }
 #endif
 
+#ifdef WIND_TUNNEL
+TEST_CASE("wind_tunnel's wake swerves in thin air, and settles in thick") {
+  const Folder folder;
+  const Words program{WIND_TUNNEL, "--height", "48", "--steps", "2500", "--pictures", "1", "--output", folder / "a"};
+  CHECK(figure(output_of(program + Words{"--reynolds", "80"}), "swerves at ") > 0.2);
+  CHECK(folder.read("a_1.png").starts_with("\x89PNG"));
+  CHECK(figure(output_of(program + Words{"--reynolds", "10"}), "swerves at ") < 0.02);
+}
+#else
+TEST_CASE("wind_tunnel") { skip("it is not built without libpng"); }
+#endif
+
 #ifdef TURBULENCE
 TEST_CASE("turbulence keeps its energy and enstrophy without viscosity, and writes pictures") {
   const Folder folder;
