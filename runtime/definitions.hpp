@@ -49,6 +49,7 @@
 #include "opencl/host_room.ipp"
 #include "opencl/open_queues.ipp"
 #include "opencl/program.ipp"
+#include "opencl/timing_queue.ipp"
 #include "profile/recorder.ipp"
 #include "profile/replanning.ipp"
 #include "profile/report.ipp"

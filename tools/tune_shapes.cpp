@@ -47,8 +47,7 @@ double geometric_mean(const std::vector<double>& seconds) {
 Device with_limit(Device device, const std::string& item) {
   cl_context context = detail::context_of(device).state().queue.context.get();
   detail::check(clRetainContext(context), "clRetainContext");
-  detail::Queue queue{device.record().id, detail::Owned<cl_context>(context), nullptr};
-  queue.commands = detail::create_commands(context, queue.device);
+  detail::Queue queue = detail::open_queue(device.record().id, detail::Owned<cl_context>(context));
   return detail::open_further(device.info(), std::move(queue), fmt::format("{},{}", detail::target_narrowing(), item));
 }
 

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "../opencl/program.hpp"
+#include "../opencl/timing_queue.hpp"
 #include "../profile/recorder.hpp"
 #include "context.hpp"
 #include "device.hpp"
@@ -32,6 +33,7 @@ struct Context::State {
   Staging staging;
   KernelCache kernels;
   FaultLog faults;
+  TimingQueue timing{queue};
 
   std::atomic<uint64_t> launches = 0;
   std::mutex pacing;          // over the next

@@ -47,8 +47,10 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
     if (status != CL_SUCCESS) return status;
     kernel.arguments[i] = bits;
   }
-  return clEnqueueNDRangeKernel(state.queue.commands.get(), kernel.handle.get(), 1, nullptr, &items, &kernel.group_size,
-                                0, nullptr, event);
+  return state.timing.enqueue(event, [&](cl_command_queue commands, cl_uint waits, const cl_event* after) {
+    return clEnqueueNDRangeKernel(commands, kernel.handle.get(), 1, nullptr, &items, &kernel.group_size, waits, after,
+                                  event);
+  });
 }
 
 [[noreturn]] inline void explain_refusal(Context::State& state, const Kernel& kernel, cl_int status, int64_t bytes) {
@@ -125,10 +127,13 @@ KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t byt
   launching::keep_pace(state);
   const std::string name = "(copy)";
   LaunchTimer timer(state.profiled, name, name, 0, 2 * bytes);
+  const auto command = [&](cl_command_queue commands, cl_uint waits, const cl_event* after) {
+    return clEnqueueCopyBuffer(commands, memory_of(from), memory_of(to), 0, 0, static_cast<size_t>(bytes), waits, after,
+                               timer.event());
+  };
   state.pool.with_room("copy", bytes, [&] {
-    check(clEnqueueCopyBuffer(state.queue.caught_up(), memory_of(from), memory_of(to), 0, 0, static_cast<size_t>(bytes),
-                              0, nullptr, timer.event()),
-          "clEnqueueCopyBuffer");
+    state.queue.caught_up();
+    check(state.timing.enqueue(timer.event(), command), "clEnqueueCopyBuffer");
   });
   ++counters().copies;
   timer.enqueued();

@@ -82,6 +82,7 @@ struct Queue {
   cl_device_id device = nullptr;
   Owned<cl_context> context;
   Owned<cl_command_queue> commands;
+  bool times_aside = false;  // it has no profiling, and a TimingQueue stands in
   std::unique_ptr<std::atomic<int>> failures = std::make_unique<std::atomic<int>>(0);  // see check_wait()
   std::unique_ptr<Courier> courier = std::make_unique<Courier>();
 
@@ -109,7 +110,9 @@ inline void wait_for(const Queue& queue, cl_event event) {
 }
 
 KILN_INLINE Queue open_queue(cl_device_id device);
-KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device);
+KILN_INLINE Queue open_queue(cl_device_id device, Owned<cl_context> context);
+KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device,
+                                                    cl_command_queue_properties properties = 0);
 
 /// An event that completes with all that is enqueued so far, which is sent on its way.
 KILN_INLINE Owned<cl_event> mark(const Queue& queue);

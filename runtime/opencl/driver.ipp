@@ -5,6 +5,7 @@
 #include <array>
 
 #include "../../compiler/base/error.hpp"
+#include "discovery.hpp"
 #include "driver.hpp"
 
 namespace kiln::detail {
@@ -60,9 +61,17 @@ KILN_INLINE Queue open_queue(cl_device_id device) {
   const auto platform = query<cl_platform_id>(clGetDeviceInfo, device, CL_DEVICE_PLATFORM);
   const std::array<cl_context_properties, 3> properties{CL_CONTEXT_PLATFORM,
                                                         reinterpret_cast<cl_context_properties>(platform), 0};
-  auto context = create("clCreateContext", clCreateContext, properties.data(), 1U, &device, nullptr, nullptr);
-  auto commands = create_commands(context.get(), device);
-  return {device, std::move(context), std::move(commands)};
+  return open_queue(device,
+                    create("clCreateContext", clCreateContext, properties.data(), 1U, &device, nullptr, nullptr));
+}
+
+// NVIDIA's driver times only the commands that have an event, and a CPU's just reads its clock. There a detour would
+// save nothing, and distort the profile.
+KILN_INLINE Queue open_queue(cl_device_id device, Owned<cl_context> context) {
+  const bool on_cpu = (query<cl_device_type>(clGetDeviceInfo, device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0;
+  const bool times_aside = !on_cpu && compute_capability(device) == 0;
+  auto commands = create_commands(context.get(), device, times_aside ? 0 : CL_QUEUE_PROFILING_ENABLE);
+  return {device, std::move(context), std::move(commands), times_aside};
 }
 
 // OpenCL 2 deprecates this call, but a 1.2 driver has no other.
@@ -73,9 +82,8 @@ KILN_INLINE Queue open_queue(cl_device_id device) {
 #pragma warning(push)
 #pragma warning(disable : 4996)
 #endif
-KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device) {
-  // Only commands with an event are timed, so the profiler can be turned on at any moment.
-  const cl_command_queue_properties properties = CL_QUEUE_PROFILING_ENABLE;
+KILN_INLINE Owned<cl_command_queue> create_commands(cl_context context, cl_device_id device,
+                                                    cl_command_queue_properties properties) {
   return create("clCreateCommandQueue", clCreateCommandQueue, context, device, properties);
 }
 #ifdef __GNUC__

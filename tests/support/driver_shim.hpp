@@ -23,6 +23,9 @@ struct Shim {
   /// Sees each launch first, and may refuse it in the same way.
   std::function<cl_int(cl_kernel kernel, size_t group_size)> inspect_launch;
 
+  /// Gives the text that the driver gets in place of a program's.
+  std::function<std::string(const std::string& text)> rewrite;
+
   std::map<cl_uint, std::string> stated;  // answers in place of the driver's, by the name of the query
   bool has_twins = false;                 // each platform lists its first device twice
 
@@ -153,7 +156,11 @@ cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void*
 }
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** texts, const size_t* sizes,
                                      cl_int* status) {
-  return BORN(programs, PASS_MAKER(clCreateProgramWithSource, context, count, texts, sizes));
+  const auto& rewrite = kiln::test::shim().rewrite;
+  if (!rewrite) return BORN(programs, PASS_MAKER(clCreateProgramWithSource, context, count, texts, sizes));
+  const std::string text = rewrite({texts[0], sizes[0]});  // Kiln gives one
+  const char* start = text.c_str();
+  return BORN(programs, PASS_MAKER(clCreateProgramWithSource, context, 1U, &start, nullptr));
 }
 cl_program clCreateProgramWithBinary(cl_context context, cl_uint count, const cl_device_id* devices,
                                      const size_t* sizes, const unsigned char** binaries, cl_int* each,
@@ -218,6 +225,9 @@ cl_int clEnqueueFillBuffer(cl_command_queue queue, cl_mem memory, const void* pa
 }
 cl_int clEnqueueMarkerWithWaitList(cl_command_queue queue, cl_uint count, const cl_event* after, cl_event* event) {
   return PASS_COMMAND(clEnqueueMarkerWithWaitList, queue, count, after);
+}
+cl_int clEnqueueBarrierWithWaitList(cl_command_queue queue, cl_uint count, const cl_event* after, cl_event* event) {
+  return PASS_COMMAND(clEnqueueBarrierWithWaitList, queue, count, after);
 }
 // NOLINTEND(misc-definitions-in-headers, readability-inconsistent-declaration-parameter-name,
 // bugprone-macro-parentheses)
