@@ -19,6 +19,7 @@
 #include "device/memory_pool.ipp"
 #include "device/pocl_gate.ipp"
 #include "device/probe.ipp"
+#include "device/product_probe.ipp"
 #include "device/self_test.ipp"
 #include "device/shutdown.ipp"
 #include "device/staging.ipp"

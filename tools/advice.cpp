@@ -58,8 +58,8 @@ std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Targ
   add(
       "inline PTX", [](const Target& t) { return t.ptx > 0; }, capability > 0 ? failed : nvidias);
   add(
-      "tensor cores by mma.sync", [](const Target& t) { return t.ptx >= 80; },
-      capability >= 80 ? failed : "it is for NVIDIA's compute capability 8.0 and later");
+      "tensor cores by mma.sync", [](const Target& t) { return t.has_mma(); },
+      capability >= 70 ? failed : "it is for NVIDIA's compute capability 7.0 and later");
   add(
       "tensor cores by wgmma", [](const Target& t) { return t.wgmma; },
       capability == 90 ? failed : "it is for NVIDIA's compute capability 9.0");

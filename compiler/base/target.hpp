@@ -14,6 +14,7 @@ struct Target {
   bool half_builtins = false;  // vload_half and vstore_half_rte passed their probe
   bool sub_groups = false;     // so did shuffles within a sub-group
   int ptx = 0;                 // the compute capability (90 for 9.0) where inline PTX passed its probe; else 0
+  bool early_mma = false;      // below 80, products of f16 passed their probe in the mma.sync of that capability
   bool wgmma = false;          // a program whose PTX is retargeted to sm_90a passed its probe
   int compute_units = 132;     //
   int max_group_size = 1024;   // work-items in a work-group
@@ -24,6 +25,9 @@ struct Target {
   int argument_bytes = 4096;   // of all of one kernel's arguments
   int argument_slot = 4;       // each counts for at least so many bytes. With 8, their number is bounded as OpenCL asks
   int64_t local_bytes = 48 << 10;  // local memory that one work-group may declare
+
+  /// Whether mma.sync multiplies f16. From a `ptx` of 80 it takes bf16 and tf32 too.
+  constexpr bool has_mma() const { return ptx >= 80 || (early_mma && ptx >= 70); }
 
   /// OpenCL promises 128 arguments where they have 1,024 bytes, and never more than 255.
   constexpr void count_arguments() {

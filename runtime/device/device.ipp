@@ -70,7 +70,8 @@ KILN_INLINE DeviceFeatures Device::features() const {
   if (target.half_builtins) paths.emplace_back("f16 conversions by the device");
   if (target.sub_groups) paths.emplace_back("folds by sub-groups");
   if (target.ptx > 0) paths.push_back(fmt::format("inline PTX for sm_{}", target.ptx));
-  if (target.ptx >= 80) paths.emplace_back("tensor cores by mma.sync");
+  if (target.has_mma())
+    paths.emplace_back(target.ptx >= 80 ? "tensor cores by mma.sync" : "tensor cores by mma.sync, for f16");
   if (target.wgmma) paths.emplace_back("tensor cores by wgmma");
   return {target.f64, target.compute_units, target.max_group_size, target.argument_bytes, target.local_bytes, paths};
 }

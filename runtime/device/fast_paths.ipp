@@ -10,6 +10,7 @@
 #include "../opencl/discovery.hpp"
 #include "../settings/narrowing.hpp"
 #include "fast_paths.hpp"
+#include "product_probe.hpp"
 #include "self_test.hpp"
 #include "tuning.hpp"
 
@@ -73,15 +74,30 @@ inline constexpr const char* sub_groups = R"(
 )";
 
 /// Only a failed build or a wrong answer is remembered. After any other error, the next opening tries again.
-inline bool passes(const Probe& probe, const Queue& queue, const DeviceInfo& device) {
+template <class Run>
+bool passes_by(Run run, const Probe& probe, const DeviceInfo& device) {
   if (const std::optional<int> known = probe.recall(device)) return *known == Probe::passed;
   try {
-    return probe.remember(device, probe.run(queue)) == Probe::passed;
+    return probe.remember(device, run()) == Probe::passed;
   } catch (const BuildError&) {
     probe.remember(device, Probe::failed);
   } catch (const DeviceError&) {
   }
   return false;
+}
+
+inline bool passes(const Probe& probe, const Queue& queue, const DeviceInfo& device) {
+  return passes_by([&] { return probe.run(queue); }, probe, device);
+}
+
+/// For the target as it is narrowed, since that decides on the instructions and the tiles.
+inline bool passes_early_mma(Target target, const Queue& queue, const DeviceInfo& device) {
+  target.early_mma = true;
+  const ProductProbe products(target);
+  if (products.size() == 0) return false;
+  Probe remembered;
+  for (unsigned index = 0; index < products.size(); ++index) remembered.body += products.source(index).text;
+  return passes_by([&] { return products.run(queue) ? Probe::passed : Probe::failed; }, remembered, device);
 }
 
 inline void add_nvidias(Target& target, int capability, const Queue& queue, const DeviceInfo& device) {
@@ -113,6 +129,7 @@ KILN_INLINE Target probed_target(const Queue& queue, const DeviceInfo& device, s
   Target target = stated_target(queue.device);
   if (const int capability = compute_capability(queue.device)) add_nvidias(target, capability, queue, device);
   target = narrowed(narrowed(target, tuned_shapes(device)), narrowing);
+  target.early_mma = target.ptx >= 70 && target.ptx < 80 && passes_early_mma(target, queue, device);
   if (!target.gpu || target.ptx > 0) return target;  // vectors, or PTX, do what the next two would
   target.half_builtins = passes({halves, halves_by_builtins}, queue, device);
   target.sub_groups = states_sub_groups(queue.device) && passes({sub_groups, shuffle_by_sub_groups}, queue, device);

@@ -23,6 +23,8 @@ inline constexpr detail::Target least{.f64 = false,
                                       .argument_bytes = 1024,
                                       .argument_slot = 8,
                                       .local_bytes = 16 << 10};
+inline constexpr detail::Target v100{.ptx = 70, .early_mma = true, .compute_units = 80};
+inline constexpr detail::Target t4{.ptx = 75, .early_mma = true, .compute_units = 40};
 inline constexpr detail::Target a100{.ptx = 80, .compute_units = 108, .local_bytes = 96 << 10};
 inline constexpr detail::Target h100{.ptx = 90, .wgmma = true, .local_bytes = 224 << 10};  // as the probes find it
 

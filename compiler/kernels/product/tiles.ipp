@@ -75,7 +75,7 @@ inline ProductFamily family_of(const Tile& tile) {
 
 inline bool is_native(const Tile& tile, const Target& target) { return target.gpu != on_cpu(tile); }
 
-inline Tiling apply(const Tile& tile, DType dtype) {
+inline Tiling apply(const Tile& tile, DType dtype, const Target& target) {
   Tiling tiling{.tile = tile, .depth = tile.depth};
   tiling.element_bytes = tiling.sum_bytes = std::max(size_of(dtype), 4);
   if (on_cpu(tile)) return tiling;
@@ -84,6 +84,7 @@ inline Tiling apply(const Tile& tile, DType dtype) {
     tiling.threads *= tile.kernel == mma ? hardware::warp : 4 * hardware::warp;
     tiling.element_bytes = size_of(dtype);
     tiling.depth = tile.depth * 4 / size_of(dtype);
+    if (target.ptx < 80) tiling.tile.stages = 2;  // without cp.async, one fetch at a time is under way
   }
   return tiling;
 }
@@ -92,7 +93,9 @@ inline bool can_run(const Tiling& tiling, DType dtype, const ProductSpec& spec, 
   const Tile& tile = tiling.tile;
   if (tiling.threads > target.max_group_size || local_bytes(tiling) > target.local_bytes) return false;
   if (!on_tensor_cores(tile)) return true;
-  if (tile.kernel == mma ? target.ptx < 80 : !target.wgmma) return false;
+  if (tile.kernel == mma ? !target.has_mma() : !target.wgmma) return false;
+  // A fetch through registers leaves room for 64 sums, and no more.
+  if (target.ptx < 80) return dtype == f16 && tile.unit_rows * tile.unit_columns <= 64 * hardware::warp;
   if (is_half(dtype)) return tile.kernel == mma || tile.unit_rows % 64 == 0;
   if (in_three_products(dtype, spec)) return tile.kernel == mma;
   return dtype == f32 && spec.precision == Precision::tf32;
@@ -111,7 +114,7 @@ std::optional<Tiling> quickest_of(const Workload& workload, const Workload::Numb
   double least = std::numeric_limits<double>::infinity();
   for (const Tile& tile : table) {
     if (!wanted(tile)) continue;
-    Tiling tiling = apply(tile, workload.dtype);
+    Tiling tiling = apply(tile, workload.dtype, workload.target);
     if (!can_run(tiling, workload.dtype, workload.spec, workload.target)) continue;
     const auto consider = [&](int64_t count) {
       tiling.parts = count;
@@ -178,7 +181,7 @@ KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precisi
   const ProductSpec spec{.precision = precision};
   std::vector<uint16_t> candidates;
   for (uint16_t number = first_forced_tile; const Tile& tile : tiles::table) {
-    if (tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype), dtype, spec, target))
+    if (tiles::is_native(tile, target) && tiles::can_run(tiles::apply(tile, dtype, target), dtype, spec, target))
       candidates.push_back(number);
     ++number;
   }

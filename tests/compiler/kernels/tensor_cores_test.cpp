@@ -4,6 +4,7 @@
 #include <kiln/kiln.hpp>
 #include <map>
 #include <runtime/device/fast_paths.hpp>
+#include <runtime/device/product_probe.hpp>
 #include <set>
 
 #include "../../support/assembler.hpp"
@@ -21,7 +22,10 @@ using detail::KernelSource;
 using detail::Target;
 
 const Assembler assembler{KILN_CLANG, KILN_LIBCLC, KILN_PTXAS};
+const Assembler for_v100{KILN_CLANG, KILN_LIBCLC, KILN_PTXAS_12};
 constexpr std::string_view no_assembler = "it needs clang-16, libclc and ptxas";
+
+const Assembler& assembler_for(const Target& target) { return target.ptx < 75 ? for_v100 : assembler; }
 
 struct Numbers {
   std::string name;
@@ -133,7 +137,7 @@ const std::map<std::string, int> known_spills{
 
 void check_assembly(const Case& which) {
   INFO(which.name());
-  const Assembly assembly = assembler.assemble(generate(which), which.target);
+  const Assembly assembly = assembler_for(which.target).assemble(generate(which), which.target);
   INFO(assembly.log);
   const auto known = known_spills.find(detail::replaced(which.name(), "bf16", "f16"));
   CHECK(assembly.stack_bytes <= (known == known_spills.end() ? 0 : known->second));
@@ -153,12 +157,13 @@ constexpr Target ampere{.ptx = 80, .compute_units = 108};
 
 TEST_CASE("every tile for tensor cores has a kernel of its own for every route") {
   std::set<std::string> tiles;
-  for (const Target& target : {paper::a100, paper::h100}) {
+  for (const Target& target : {paper::v100, paper::t4, paper::a100, paper::h100}) {
     std::set<std::string> texts;
     for (const Case& which : all_cases(target)) {
       INFO(which.name());
       CHECK(texts.insert(generate(which).text).second);
       CHECK((target.wgmma || which.tile.starts_with("mma")));
+      CHECK((target.ptx >= 80 || which.numbers == "f16"));
       tiles.insert(which.tile);
     }
   }
@@ -222,10 +227,20 @@ TEST_CASE("the kernels that stand for the rest assemble with no spill and no ser
   check_assembly({"mma_64x128x16", "f16", "layer", ampere});
 }
 
+TEST_CASE("those of a T4 and a V100 assemble with no spill, and so do their probes", "[ptxas]") {
+  if (!assembler.installed() || !for_v100.installed()) return skip("it needs clang-16, libclc, and ptxas 12 and 13");
+  for (const Target& target : {paper::t4, paper::v100}) {
+    check_assembly({"mma_64x128x16", "f16", "weight gradient", target});
+    check_assembly({"mma_64x64x32", "f16", "both transposed", target});
+    CHECK(assembler_for(target).assemble(detail::ProductProbe(target).source(1), target).stack_bytes == 0);
+  }
+}
+
 // One section for each kernel: -c "mma_64x64x32 f16 plain sm_90".
 TEST_CASE("every kernel assembles with no new spill and no serialised wgmma", "[ptxas][large]") {
   if (!assembler.installed()) return skip(no_assembler);
-  for (const Target& target : {paper::h100, ampere}) {
+  for (const Target& target : {paper::h100, ampere, paper::t4, paper::v100}) {
+    if (!assembler_for(target).installed()) continue;
     for (const Case& which : all_cases(target)) {
       DYNAMIC_SECTION(which.name()) { check_assembly(which); }
     }

@@ -122,7 +122,7 @@ TEST_CASE("random products agree with loops in the portable family") {
 }
 
 TEST_CASE("random products agree with loops on tensor cores", "[tensor_cores]") {
-  if (target().ptx < 80) return skip("the device has no tensor cores");
+  if (!target().has_mma()) return skip("the device has no tensor cores");
   for (const Precision precision : {Precision::tf32, Precision::tf32x3}) {
     const Choice choice("", "tensor_cores", precision);
     check_random({3, 160}, {f32, f32, f32, f16, f16, bf16}, {f32, f16});
@@ -161,7 +161,7 @@ TEST_CASE("random products agree with loops in every tile", "[large]") {
     const bool cpu = on_cpu(tile), wgmma = tile.kernel == detail::TileKernel::wgmma;
     ++seed;
     DYNAMIC_SECTION(name_of(tile)) {
-      if (wgmma ? !target().wgmma : tensor_cores ? target().ptx < 80 : cpu && target().gpu) {
+      if (wgmma ? !target().wgmma : tensor_cores ? !target().has_mma() : cpu && target().gpu) {
         skip("the device cannot run " + name_of(tile));
         continue;
       }
