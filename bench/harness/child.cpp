@@ -75,6 +75,11 @@ void read_lines(int descriptor, const std::function<void(const std::string&)>& o
 
 std::string run_child(const Options& options, const std::map<std::string, std::string>& variables,
                       const std::function<void(const std::string& line)>& on_line) {
+  return run_child(arguments_for(options), variables, options.timeout_seconds, on_line);
+}
+
+std::string run_child(Strings arguments, const std::map<std::string, std::string>& variables, unsigned timeout_seconds,
+                      const std::function<void(const std::string& line)>& on_line) {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) throw std::system_error(errno, std::generic_category(), "cannot make a pipe");
   const auto [reading, writing] = ends;
@@ -84,22 +89,22 @@ std::string run_child(const Options& options, const std::map<std::string, std::s
   posix_spawn_file_actions_adddup2(&actions, writing, STDOUT_FILENO);
   posix_spawn_file_actions_addclose(&actions, reading);
   posix_spawn_file_actions_addclose(&actions, writing);
-  Strings arguments = arguments_for(options), environment = environment_with(variables);
+  Strings environment = environment_with(variables);
   pid_t child = 0;
-  const int error = posix_spawnp(&child, options.program.c_str(), &actions, nullptr, pointers_to(arguments).data(),
+  const int error = posix_spawnp(&child, arguments[0].c_str(), &actions, nullptr, pointers_to(arguments).data(),
                                  pointers_to(environment).data());
   posix_spawn_file_actions_destroy(&actions);
   close(writing);
   if (error != 0) {
     close(reading);
-    throw std::system_error(error, std::generic_category(), "cannot start " + options.program);
+    throw std::system_error(error, std::generic_category(), "cannot start " + arguments[0]);
   }
 
   read_lines(reading, on_line);
   int status = 0;
   waitpid(child, &status, 0);
   if (WIFEXITED(status)) return status == 0 ? "" : fmt::format("exited with status {}", WEXITSTATUS(status));
-  if (WTERMSIG(status) == SIGALRM) return fmt::format("took more than {} s", options.timeout_seconds);
+  if (WTERMSIG(status) == SIGALRM) return fmt::format("took more than {} s", timeout_seconds);
   return fmt::format("ended by signal {}", WTERMSIG(status));
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <vector>
 
 #include "options.hpp"
 
@@ -13,5 +14,9 @@ namespace bench {
 /// that it prints. Returns how it ended, or nothing if it ended well.
 std::string run_child(const Options& options, const std::map<std::string, std::string>& variables,
                       const std::function<void(const std::string& line)>& on_line);
+
+/// The same for any command line, of a program that sets itself an alarm of `timeout_seconds`.
+std::string run_child(std::vector<std::string> arguments, const std::map<std::string, std::string>& variables,
+                      unsigned timeout_seconds, const std::function<void(const std::string& line)>& on_line);
 
 }  // namespace bench

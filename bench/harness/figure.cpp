@@ -4,7 +4,8 @@
 
 #include <ctime>
 #include <iostream>
-#include <nlohmann/json.hpp>
+
+#include "json_lines.hpp"
 
 namespace bench {
 
@@ -19,18 +20,6 @@ namespace {
 using nlohmann::json;
 
 constexpr int result_format = 1;
-
-// An error may quote a driver's log, which need not be UTF-8.
-std::string text_of(const json& value, int indent = -1) {
-  return value.dump(indent, ' ', false, json::error_handler_t::replace);
-}
-
-template <class T>
-std::optional<T> parse(const std::string& line, const char* telling_key) {
-  const json value = json::parse(line, nullptr, false);
-  if (!value.contains(telling_key)) return std::nullopt;
-  return value.get<T>();
-}
 
 }  // namespace
 

@@ -9,6 +9,7 @@ namespace bench {
 class Stopwatch {
  public:
   double microseconds() const { return std::chrono::duration<double, std::micro>(Clock::now() - start_).count(); }
+  double seconds() const { return microseconds() / 1e6; }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -26,5 +27,8 @@ Timing time_calls(const std::function<void()>& call, const std::function<void()>
 
 /// Wall clock over one batch of `calls` and one wait, after one call to warm up.
 Timing time_one_batch(const std::function<void()>& call, const std::function<void()>& wait, int calls);
+
+/// The microseconds of time_calls(), with as many calls as make a batch of a few milliseconds. It makes the first call.
+double time_briefly(const std::function<void()>& call, const std::function<void()>& wait);
 
 }  // namespace bench
