@@ -106,9 +106,8 @@ KILN_INLINE int64_t key_of(Size size) {
 KILN_INLINE bool is_restless(Size size) {
   if (!size.varies()) return false;
   const Samples& samples = size.formula().samples;
-  int different = 0;
-  for (const int64_t& sample : samples) different += &*std::ranges::find(samples, sample) == &sample ? 1 : 0;
-  return different >= 3;
+  const auto [least, most] = std::ranges::minmax(samples);
+  return std::ranges::any_of(samples, [low = least, high = most](int64_t one) { return low < one && one < high; });
 }
 
 KILN_INLINE bool roughly_reaches(Size size, int64_t limit) {

@@ -18,6 +18,9 @@
 
 namespace kiln::detail {
 
+/// The elements of a CPU's row, unless there is no smaller one.
+inline constexpr int64_t widest_cpu_row = 4096;
+
 struct Schedule {
   LoopBody body;
   std::vector<Section> phases;  // those of one stage are independent

@@ -245,8 +245,8 @@ class Scheduler {
       // A few whole vectors keep a core busy, and stay in its registers.
       const auto misfit = [&](int64_t rows) {
         const int64_t widest = widest_row(rows);
-        return std::pair(widest > 4096 || !fits_alone(rows),
-                         widest % 16 == 0 ? std::abs(widest - 64) : 4096 + std::abs(widest - 256));
+        return std::pair(widest > widest_cpu_row || !fits_alone(rows),
+                         widest % 16 == 0 ? std::abs(widest - 64) : widest_cpu_row + std::abs(widest - 256));
       };
       plan_.rows = std::ranges::min(counts, {}, misfit);
     }

@@ -9,8 +9,14 @@
 
 #include "../base/linkage.hpp"
 #include "../graph/graph.hpp"
+#include "merge_writes.hpp"
 
 namespace kiln::detail {
+
+/// Whether this is the one place of such a series, whose pieces have not yet become one stack.
+inline bool is_series(const Value& value) {
+  return value.has_base() && value.placement().pieces.size() > most_merged_pieces;
+}
 
 KILN_INLINE std::optional<Graph> forward_writes(const Graph& graph);
 

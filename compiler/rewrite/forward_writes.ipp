@@ -7,7 +7,7 @@
 #include "../graph/region.hpp"
 #include "copy.hpp"
 #include "forward_writes.hpp"
-#include "pattern.hpp"
+#include "merge_writes.hpp"
 
 namespace kiln::detail {
 
@@ -35,7 +35,7 @@ class Forwarder {
       if (seen[id] || users_[id].empty() || !writes_one_piece(id)) continue;
       std::vector<int> series = series_from(id);
       for (const int write : series) seen[write] = true;
-      if (std::ssize(series) < min_pattern_steps) continue;
+      if (series.size() <= most_merged_pieces || !is_read_back(series)) continue;
       for (const int write : series) series_of_[write] = static_cast<int>(series_.size());
       series_.push_back(std::move(series));
     }
@@ -99,6 +99,15 @@ class Forwarder {
     std::vector<int> series{first};
     for (int next = next_in(series); next >= 0; next = next_in(series)) series.push_back(next);
     return series;
+  }
+
+  /// If not, the writes hold up no step, and merge_writes() does as well with less memory.
+  bool is_read_back(const std::vector<int>& series) const {
+    const size_t count = series.size() / 2;
+    return std::ranges::any_of(users_[series[count - 1]], [&](int user) {
+      return graph_[user].kind == Kind::view &&
+             !disjoint(graph_[user].layout(), covered(series, static_cast<int64_t>(count)));
+    });
   }
 
   bool dissolves(int id) const { return series_of_[id] >= 0 && series_[series_of_[id]].back() != id; }

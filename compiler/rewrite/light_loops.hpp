@@ -19,9 +19,9 @@ KILN_INLINE bool may_have_light_loop(const Graph& graph);
 /// For each loop that there seems to be, one value of each step, or of each of several like parts of a step.
 KILN_INLINE std::vector<std::vector<int>> light_steps(const Graph& graph);
 
-/// All the values of the turns that the program made around these, as the roots of a pattern. That brings in what only
-/// follows from them, such as a running total. A turn is taken to end where the fewest bytes are alive.
-KILN_INLINE std::vector<std::vector<int>> whole_turns(const Graph& graph, const std::vector<int>& steps);
+/// All the values of the steps that the program made around these, as the roots of a pattern. That brings in what only
+/// follows from them, such as a running total. A step is taken to end where the fewest bytes are alive.
+KILN_INLINE std::vector<std::vector<int>> whole_steps(const Graph& graph, const std::vector<int>& steps);
 
 /// The bytes that a scan may stack and yet be quicker than the pattern's steps, fused as they are. Negative if no
 /// scan is, or if the steps are not light.

@@ -7,6 +7,8 @@
 
 #include "../base/hardware.hpp"
 #include "../fuse/groups.hpp"
+#include "../loop/schedule.hpp"
+#include "forward_writes.hpp"
 #include "light_loops.hpp"
 
 namespace kiln::detail {
@@ -24,8 +26,8 @@ inline constexpr int least_repetition = 16;
 // Of the values on one step's part of the path.
 inline constexpr int longest_period = 256;
 
-// A scan is planned for its very sizes. Below so many elements, that takes longer than it saves.
-inline constexpr int64_t worth_a_plan = 1 << 20;
+// No more are looked for.
+inline constexpr size_t most_loops = 256;
 
 // Numbers that differ from step to step are written to an array first. Each takes so many bytes of a launch's
 // arguments.
@@ -36,9 +38,8 @@ inline bool is_light(const Value& value) {
   return value.kind == Kind::map || value.kind == Kind::view || value.kind == Kind::place || value.kind == Kind::gather;
 }
 
-inline bool may_be_rolled(const Value& value) {
-  return is_light(value) && (!is_restless(value.size) || roughly_reaches(value.size, worth_a_plan));
-}
+/// A scan is planned for its very sizes, which takes longer than it saves if they keep changing.
+inline bool may_be_rolled(const Value& value) { return is_light(value) && !is_restless(value.size); }
 
 /// For each value, the light ones on the longest path that ends in it.
 inline std::vector<int> depths_of(const Graph& graph) {
@@ -79,7 +80,7 @@ struct Repetition {
   int period = 0, length = 0;
 };
 
-/// The shortest period that repeats from `first` on, but for a longer one that goes on for a whole turn more.
+/// The shortest period that repeats from `first` on, but for a longer one that goes on for a whole period more.
 inline Repetition repetition_at(const std::vector<uint64_t>& words, int first) {
   const int rest = static_cast<int>(words.size()) - first;
   Repetition best;
@@ -109,6 +110,24 @@ inline void add_loops_along(const Graph& graph, const std::vector<int>& path, st
   }
 }
 
+/// Loops that do not depend on each other share their launches, and as scans would not. So each has to be the longer,
+/// the more there are beside it.
+inline void drop_short_neighbours(const Graph& graph, std::vector<std::vector<int>>& loops) {
+  std::vector<int> levels(graph.values.size());
+  for (int id = 0; id < graph.size(); ++id) {
+    for (const int input : graph[id].inputs) levels[id] = std::max(levels[id], levels[input] + 1);
+  }
+  const std::vector<std::vector<int>> all = loops;
+  std::erase_if(loops, [&](const std::vector<int>& loop) {
+    const auto is_beside = [&](const std::vector<int>& other) {
+      const bool apart =
+          graph[other.back()].made < graph[loop[0]].made || graph[loop.back()].made < graph[other[0]].made;
+      return apart && levels[other[0]] < levels[loop.back()] && levels[loop[0]] < levels[other.back()];
+    };
+    return levels[loop.back()] - levels[loop[0]] < max_group_ops * std::ranges::count_if(all, is_beside);
+  });
+}
+
 /// The light values but views that lead to an output, in the order in which the program made them.
 class ProgramOrder {
  public:
@@ -132,7 +151,7 @@ class ProgramOrder {
   std::vector<int> values_, places_;
 };
 
-/// Of the `period` places from `first` on, the one before which the fewest bytes are alive for the next two turns.
+/// Of the `period` places from `first` on, the one before which the fewest bytes are alive for the next two steps.
 inline int narrowest(const Graph& graph, const ProgramOrder& order, int first, int period) {
   std::vector<int64_t> alive(period);
   std::vector<bool> seen(graph.values.size());
@@ -151,10 +170,11 @@ inline int narrowest(const Graph& graph, const ProgramOrder& order, int first, i
 
 /// Whether a CPU can cut so many elements into equal rows of vectors.
 inline bool has_rows(int64_t elements) {
-  for (int64_t width = 8; width <= 4096; ++width) {
+  constexpr int64_t least_vector = 8;
+  for (int64_t width = least_vector; width <= widest_cpu_row; ++width) {
     if (elements % width == 0) return true;
   }
-  return elements < 8;
+  return elements < least_vector;
 }
 
 }  // namespace light_looping
@@ -169,14 +189,16 @@ KILN_INLINE bool may_have_light_loop(const Graph& graph) {
 KILN_INLINE std::vector<std::vector<int>> light_steps(const Graph& graph) {
   std::vector<int> depths = light_looping::depths_of(graph);
   std::vector<std::vector<int>> loops;
-  for (int id = graph.size(); id-- > 0;) {
+  for (int id = graph.size(); id-- > 0 && loops.size() < light_looping::most_loops;) {
     if (depths[id] < light_looping::least_repetition) continue;
     light_looping::add_loops_along(graph, light_looping::longest_path_to(graph, id, depths), loops);
   }
+  loops.resize(std::min(loops.size(), light_looping::most_loops));
+  light_looping::drop_short_neighbours(graph, loops);
   return loops;
 }
 
-KILN_INLINE std::vector<std::vector<int>> whole_turns(const Graph& graph, const std::vector<int>& steps) {
+KILN_INLINE std::vector<std::vector<int>> whole_steps(const Graph& graph, const std::vector<int>& steps) {
   const light_looping::ProgramOrder order(graph);
   const int middle = static_cast<int>(steps.size()) / 2, anchor = order.place_of(steps[middle]);
   const int period = anchor - order.place_of(steps[middle - 1]);
@@ -190,16 +212,17 @@ KILN_INLINE std::vector<std::vector<int>> whole_turns(const Graph& graph, const 
   return roots;
 }
 
-// Both ways do the same arithmetic. Fused steps end a kernel when it has grown too long, and at each write, and then
-// pass their carries through memory. A scan has its first and last steps beside it, and waits for each step's loads.
+// Both ways do the same arithmetic. Fused steps end a kernel when it has grown too long, and at writes that they read
+// back, and then pass their carries through memory. A scan has its first and last steps beside it, and waits for each
+// step's loads.
 KILN_INLINE int64_t affordable_stacks(const Graph& graph, const Pattern& pattern, const Target& target) {
   using light_looping::Role;
-  std::vector<bool> is_piece(graph.values.size());
+  std::vector<bool> in_series(graph.values.size());
   for (const Value& value : graph.values) {
-    for (size_t k = 1; value.has_base() && k < value.inputs.size(); ++k) is_piece[value.inputs[k]] = true;
+    for (size_t k = 1; is_series(value) && k < value.inputs.size(); ++k) in_series[value.inputs[k]] = true;
   }
   int64_t operations = 0, numbers = 0, carried_bytes = 0;
-  bool writes = false, loads = false;
+  bool writes = false, series = false, loads = false;
   for (const Column& column : pattern.columns) {
     const int id = column.members[column.members.size() / 2];
     const Value& value = graph[id];
@@ -209,13 +232,16 @@ KILN_INLINE int64_t affordable_stacks(const Graph& graph, const Pattern& pattern
     operations += column.role == Role::computed && value.kind != Kind::view ? 1 : 0;
     numbers += column.role == Role::loose ? 1 : 0;
     carried_bytes += column.role == Role::carried ? int64_t{value.bytes()} : 0;
-    writes |= column.role == Role::computed && is_piece[id];
+    writes |= column.role == Role::computed && value.kind == Kind::place;
+    series |= column.role == Role::computed && in_series[id];
     loads |= column.role == Role::strided || (column.role == Role::computed && value.kind == Kind::gather);
   }
   const int64_t steps = std::ssize(pattern.columns[0].members), launch = hardware::launch_cost(target).cycles;
   const int64_t bytes_a_cycle = int64_t{hardware::memory_bytes_a_cycle(target.gpu)} * target.compute_units;
   const int64_t pass = carried_bytes / bytes_a_cycle;
-  const int64_t fused = writes ? steps * (launch + pass) : steps * operations / max_group_ops * (launch + 2 * pass);
+  const int64_t launches =
+      std::max({steps * operations / max_group_ops, writes ? steps : 0, series ? steps / most_linked_pieces : 0});
+  const int64_t fused = launches * (launch + 2 * pass);
   const int64_t listing = steps * numbers * light_looping::bytes_to_list_a_number / target.argument_bytes;
   const int64_t rolled = (2 + listing) * launch + 4 * pass + (loads && target.gpu ? steps * hardware::load_cycles : 0);
   return carried_bytes > 0 && fused > rolled ? (fused - rolled) * bytes_a_cycle / 2 : -1;

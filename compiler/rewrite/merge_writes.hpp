@@ -13,6 +13,12 @@
 
 namespace kiln::detail {
 
+/// A block and its faces, edges and corners are 27.
+inline constexpr size_t most_merged_pieces = 32;
+
+/// So many pieces may follow each from the one before, and still have their arguments in one kernel on any device.
+inline constexpr int most_linked_pieces = 4;
+
 KILN_INLINE std::optional<Graph> merge_writes(const Graph& graph);
 
 }  // namespace kiln::detail

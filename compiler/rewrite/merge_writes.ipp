@@ -14,12 +14,6 @@ namespace kiln::detail {
 
 namespace write_merging {
 
-// A block and its faces, edges and corners are 27.
-inline constexpr size_t most_pieces = 32;
-
-// So many pieces may follow each from the one before, and still have their arguments in one kernel on any device.
-inline constexpr int most_links = 4;
-
 // The operations that are written again for a part of a piece, in all and of a value that others use too.
 inline constexpr int most_work = 48, most_shared_work = 16;
 
@@ -139,7 +133,7 @@ class Merger {
     const int next = *std::ranges::find_if_not(users, is_view), own = copy_.renamed[id];
     if (!old_[next].has_base() || old_[next].inputs[0] != id) return false;
     const std::vector<Layout>& pieces = graph()[own].placement().pieces;
-    if (pieces.size() + old_[next].placement().pieces.size() > most_pieces) return false;
+    if (pieces.size() + old_[next].placement().pieces.size() > most_merged_pieces) return false;
 
     Size covered = 0, redone = 0;
     for (const Layout& piece : old_[next].placement().pieces) covered += piece.size();
@@ -163,7 +157,7 @@ class Merger {
       }
     }
     facts(own).links += linked ? 1 : 0;
-    return facts(own).links < most_links && 2 * redone <= covered;
+    return facts(own).links < most_linked_pieces && 2 * redone <= covered;
   }
 
   /// The elements of a place that dissolves.
@@ -199,7 +193,7 @@ class Merger {
   /// Adds to `place` the given positions of a piece, cut as often as its reads demand.
   bool add_part(Value& place, int piece, const Layout& where, const Layout& part) {
     const auto target = compose(part, where);
-    if (!target || place.placement().pieces.size() == most_pieces) return false;
+    if (!target || place.placement().pieces.size() == most_merged_pieces) return false;
     if (!is_light(piece) && (facts(piece).straddles || *target != where)) return false;
     const Found found = part_of(piece, part);
     if (found.value >= 0) add_piece(place, found.value, *target);

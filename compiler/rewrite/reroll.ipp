@@ -15,6 +15,7 @@
 #include "merge_writes.hpp"
 #include "pattern.hpp"
 #include "reroll.hpp"
+#include "simplify.hpp"
 
 namespace kiln::detail {
 
@@ -226,8 +227,7 @@ struct Candidate {
 
 /// The loop whose steps have the fewest of these products each. Steps that pass nothing on are one only if each has a
 /// single product, with the weights on the right: one input by many matrices is a layer with many heads.
-inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<int> products,
-                                               const Target& /*target*/) {
+inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<int> products) {
   std::erase_if(products, [&](int id) { return graph[id].kind != Kind::product; });
   std::vector<Candidate> independent;
   for (size_t period = 1; period <= max_period && products.size() / period >= min_pattern_steps; ++period) {
@@ -240,7 +240,7 @@ inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<i
   return independent;
 }
 
-/// The light loop that is worth a scan and whose steps have the fewest of these values each: its whole turns, and just
+/// The light loop that is worth a scan and whose steps have the fewest of these values each: its whole steps, and just
 /// what those values follow from.
 inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> values, const Target& target) {
   std::erase_if(values, [&](int id) { return graph[id].kind == Kind::view || graph[id].kind == Kind::result; });
@@ -252,7 +252,7 @@ inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> va
   };
   for (size_t period = 1; period <= max_period && values.size() / period >= min_pattern_steps; ++period) {
     const std::vector<int> steps = every(period, values);
-    consider(whole_turns(graph, steps));
+    consider(whole_steps(graph, steps));
     consider({steps});
     if (!candidates.empty()) break;
   }
@@ -261,15 +261,16 @@ inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> va
 
 /// Rolls up the first that it can of what `find` makes of each of `loops`, which has some values of each step. Earlier
 /// loops come first, so that a later one reads their stacks.
-inline std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>> loops,
-                                      decltype(light_loop)* find, const Target& target, int64_t most_stacked) {
+template <class Find>
+std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>> loops, Find find, const Target& target,
+                               int64_t most_stacked) {
   std::ranges::stable_sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
   loops.resize(std::min(loops.size(), max_attempts));
   std::optional<Graph> latest;
   for (std::vector<int>& steps : loops) {
     const Graph& current = latest ? *latest : graph;
     std::erase(steps, -1);
-    for (const Candidate& loop : find(current, steps, target)) {
+    for (const Candidate& loop : find(current, steps)) {
       Copy rolled(current);
       if (!Roller(rolled, loop.pattern).roll(target, std::min(most_stacked, loop.most_stacked))) continue;
       for (std::vector<int>& others : loops) {
@@ -282,26 +283,30 @@ inline std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vecto
   return latest;
 }
 
-inline Graph merged(const Graph& graph) {
-  Copy copy(graph);
-  for (int id = 0; id < graph.size(); ++id) copy.add(id);
-  return copy.finish();
-}
-
 inline std::optional<Graph> roll_products(const Graph& graph, const Target& target, int64_t most_stacked) {
   if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
-  const Graph simple = merged(graph);
+  const Graph simple = simplify(graph).value_or(graph);
   return roll_each(simple, products_by_weights(simple), loop_of_products, target, most_stacked);
 }
 
-/// What is done to the writes is kept only if a loop is then rolled up.
+/// What is done to the writes is kept only if a loop is then rolled up, and each series with it: all the pieces of one
+/// that is left would be alive together.
 inline std::optional<Graph> roll_light_loops(const Graph& graph, const Target& target, int64_t most_stacked) {
   if (!may_have_light_loop(graph)) return std::nullopt;
-  Graph simple = merged(graph);
-  for (const auto pass : {forward_writes, merge_writes}) {
-    if (std::optional<Graph> next = pass(simple)) simple = *std::move(next);
+  const auto find = [&](const Graph& current, const std::vector<int>& values) {
+    return light_loop(current, values, target);
+  };
+  const auto roll = [&](const Graph& written) {
+    const std::optional<Graph> fewer = merge_writes(written);
+    const Graph& ready = fewer ? *fewer : written;
+    return roll_each(ready, light_steps(ready), find, target, most_stacked);
+  };
+  const Graph simple = simplify(graph).value_or(graph);
+  if (const std::optional<Graph> forwarded = forward_writes(simple)) {
+    std::optional<Graph> rolled = roll(*forwarded);
+    if (rolled && std::ranges::none_of(rolled->values, is_series)) return rolled;
   }
-  return roll_each(simple, light_steps(simple), light_loop, target, most_stacked);
+  return roll(simple);
 }
 
 }  // namespace rerolling

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <numeric>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
@@ -19,7 +18,28 @@ namespace walking {
 inline constexpr size_t max_twins = 32;
 
 // So many slices of one array may be those of a loop that is worth rolling up.
-inline constexpr int64_t shortest_sequence = 32;
+inline constexpr size_t shortest_sequence = 32;
+
+struct Slice {
+  int buffer;
+  uint64_t made;
+  int64_t start;
+  auto operator<=>(const Slice&) const = default;
+};
+
+/// Whether each step of a loop takes a few of these, each of which moves on by a fixed distance. The first and the last
+/// few may be from before and after the loop.
+inline bool move_evenly(std::span<const Slice> slices) {
+  constexpr size_t odd = 6, most_in_a_step = 12;
+  for (size_t period = 1; period <= most_in_a_step && slices.size() >= std::max(shortest_sequence, 8 * period);
+       ++period) {
+    const auto distance = [&](size_t k) { return slices[k].start - slices[k - period].start; };
+    size_t k = odd + 2 * period;
+    while (k + odd < slices.size() && distance(k) == distance(k - period)) ++k;
+    if (k + odd >= slices.size()) return true;
+  }
+  return false;
+}
 
 // A smaller array that a step replaces is not worth a search for what would keep it.
 inline constexpr int64_t least_replaced = 256 << 10;
@@ -77,27 +97,22 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
     entries_[root->index].root = true;
   }
   // A loop of products copies its slices together instead, which costs little beside its steps.
-  if (std::ssize(layouts_) >= walking::shortest_sequence && !has_products_) find_sequences();
+  if (layouts_.size() >= walking::shortest_sequence && !has_products_) find_sequences();
 }
 
-// A sequence has many windows, whose starts leave few gaps in a row of even steps. Slices that a program picks at
-// random stay floating, so that they share a plan.
+// Slices that a program picks in any other order stay floating, so that all orders share a plan.
 KILN_INLINE void Walk::find_sequences() {
-  struct Starts {
-    int64_t count = 0, low = INT64_MAX, high = 0, step = 0;
-  };
-  Scratch<Starts> all(buffers_.size());
-  for (const Memory& memory : windows_) {
-    if (memory.plain()) continue;
-    Starts& starts = all[memory.buffer];
-    const int64_t start = layouts_[memory.layout].offset;
-    if (starts.count++ > 0) starts.step = std::gcd(starts.step, start - starts.low);
-    starts.low = std::min(starts.low, start), starts.high = std::max(starts.high, start);
+  Scratch<walking::Slice> slices;
+  for (const Entry& entry : entries_) {
+    if (entry.window < 0 || windows_[entry.window].plain()) continue;
+    const Memory& memory = windows_[entry.window];
+    slices.push_back({memory.buffer, entry.node->serial, layouts_[memory.layout].offset});
   }
-  for (size_t k = 0; k < all.size(); ++k) {
-    const auto [count, low, high, step] = all[k];
-    buffers_[k].sequence = count >= walking::shortest_sequence && (high - low) / std::max<int64_t>(step, 1) < 2 * count;
-    has_sequences_ |= buffers_[k].sequence;
+  std::sort(slices.begin(), slices.end());
+  for (size_t first = 0, end = 0; first < slices.size(); first = end) {
+    while (end < slices.size() && slices[end].buffer == slices[first].buffer) ++end;
+    if (walking::move_evenly(std::span(slices).subspan(first, end - first)))
+      buffers_[slices[first].buffer].sequence = has_sequences_ = true;
   }
 }
 
@@ -367,8 +382,9 @@ KILN_INLINE void Walk::sign_decisions(PlanOptions options) {
 
 KILN_INLINE Digest Walk::digest(PlanOptions options) {
   for (size_t k = 0; k < windows_.size() && (!bases_.empty() || has_sequences_); ++k) {
-    if (buffers_[windows_[k].buffer].has_fixed_windows())  // the first pass took them for floating
-      signature_.add(k, windows_[k].plain() ? Size() : layouts_[windows_[k].layout].offset);
+    const InputBuffer& input = buffers_[windows_[k].buffer];
+    if (input.has_fixed_windows())  // the first pass took them for floating
+      signature_.add(k, windows_[k].plain() ? Size() : layouts_[windows_[k].layout].offset, (*input.buffer)->bytes);
   }
   sign_decisions(options);
   return signature_.digest();

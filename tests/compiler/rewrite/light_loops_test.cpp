@@ -2,6 +2,8 @@
 #include "light_loops.hpp"
 
 #include <compiler/plan/explain.hpp>
+#include <compiler/rewrite/forward_writes.hpp>
+#include <numeric>
 #include <tests/support/catch.hpp>
 #include <tests/support/devices.hpp>
 #include <tests/support/host.hpp>
@@ -75,6 +77,46 @@ TEST_CASE("a loop stays as it is where a scan would be no quicker") {
   CHECK(forms_of_loop(loops::escape_times, 200, 65537).schedules().empty());
 }
 
+TEST_CASE("writes stay in place unless their own loop is rolled up") {
+  const OnPaper scope(paper::h100);
+  constexpr int64_t steps = 100, width = 1 << 18;
+  const auto rows_allocated = [](const Forms& forms) {
+    return *std::ranges::max_element(forms.plan.buffer_bytes) / (4 * width);
+  };
+  Array history = given({steps, width}), x = given({width});
+  for (int64_t t = 0; t < steps; ++t) history.at(t) = x = x * x * 0.5 + sin(x);
+  CHECK(rows_allocated(forms_for({history})) <= 1);
+
+  Array totals = given({steps, width});
+  for (int64_t t = 1; t < steps; ++t) totals.at(t) = cumsum(totals(t - 1) + totals(t));
+  const Forms forms = forms_for({totals, loops::escape_times(given({steps, 64}), go_on)[2]});
+  CHECK(forms.schedules().size() == 1);
+  CHECK(std::ranges::none_of(forms.graph.values, detail::is_series));
+}
+
+TEST_CASE("short loops beside each other go on sharing their launches") {
+  const OnPaper scope(paper::h100);
+  Arrays ends;
+  for (int64_t k = 0; k < 8; ++k) ends.push_back(loops::escape_times(given({60, 256 + 16 * k}), go_on)[0]);
+  CHECK(forms_for(ends).schedules().empty());
+}
+
+TEST_CASE("rows that are read in ever new orders share a plan") {
+  const Array table = random::uniform({40, 16});
+  eval(table);
+  std::vector<int64_t> order(40);
+  std::iota(order.begin(), order.end(), 0);
+  std::mt19937 bits(1);
+  const int64_t before = stats().plans;
+  for (int round = 0; round < 6; ++round) {
+    std::ranges::shuffle(order, bits);
+    Array total = zeros({16});
+    for (const int64_t row : order) total = 0.5 * total + table(row);
+    eval(total);
+  }
+  CHECK(stats().plans - before == 1);
+}
+
 TEST_CASE("drawn loops pass the verifiers") {
   for (uint32_t seed = 0; seed < 10; ++seed) {
     CAPTURE(seed);
@@ -107,7 +149,7 @@ TEST_CASE("a plain loop's gradient is a second scan, with the bits of the unfuse
   for (const size_t k : {0, 1}) CHECK(difference(found[k], download(expected[k])).empty());
 }
 
-TEST_CASE("a loop is rolled up for its first two sizes, and further small ones share a plan") {
+TEST_CASE("a loop is rolled up for its first two sizes, and further ones share a plan") {
   std::vector<int64_t> launches;
   int64_t plans = 0;
   for (const int64_t width : {64, 128, 192, 256, 320}) {
