@@ -2,7 +2,8 @@
 
 The other builds group files and give all tests the same headers, where one file's includes hide what the next lacks.
 Most of the time goes to headers that files share, so a few sets of those are precompiled. A file gets a set only if it
-includes all of that set itself, directly or not, so nothing is hidden.
+includes all of that set itself, directly or not, so nothing is hidden. Clang reads them quickest, so it goes first, and
+leaves warnings to the builds. What it refuses, the build's own compiler judges, with nothing precompiled.
 """
 
 import json
@@ -19,6 +20,7 @@ from itertools import pairwise
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+CLANG = ["clang++-16", "-std=c++20", "-w"]
 
 # Estimates of time, in bytes of Kiln's own text.
 SYSTEM_HEADER = 50_000
@@ -29,32 +31,43 @@ Headers = frozenset[Header]
 
 
 @cache
-def halves_of(file: Path) -> tuple[str, str]:
-    """Its text before its first macro or condition, and the rest, whose includes may depend on that."""
-    head, *rest = re.split(r"^#(?:define|if)", file.read_text(encoding="utf-8"), maxsplit=1, flags=re.MULTILINE)
-    return head, "".join(rest)
+def includes_of(file: Path) -> tuple[list[str], list[str]]:
+    """Those that it is sure to make, and those under a condition or after a macro, which may change what they mean."""
+    sure: list[str] = []
+    unsure: list[str] = []
+    depth, defined = 0, False
+    text = file.read_text(encoding="utf-8")
+    for directive, rest in re.findall(r"^#(include|define|if|endif)(.*)", text, re.MULTILINE):
+        depth += (directive == "if") - (directive == "endif")
+        defined |= directive == "define"
+        if directive == "include":
+            (unsure if depth or defined else sure).append(rest.split()[0])
+    return sure, unsure
 
 
 @cache
 def reach_of(file: Path) -> Headers:
     """What it is sure to include."""
     reach: set[Header] = set()
-    for bracket, name in re.findall(r'^#include ([<"])(.+?)[>"]', halves_of(file)[0], re.MULTILINE):
-        own = (file.parent / name if bracket == '"' else ROOT / name.removeprefix("kiln/")).resolve()
+    for written in includes_of(file)[0]:
+        name = written[1:-1]
+        own = (file.parent / name if written[0] == '"' else ROOT / name.removeprefix("kiln/")).resolve()
         reach |= {own, *reach_of(own)} if own.is_file() else {name}
     return frozenset(reach)
 
 
+@cache
 def cost_of(header: Header) -> int:
     if isinstance(header, str):
         return SYSTEM_HEADER
-    return header.stat().st_size + SYSTEM_HEADER * halves_of(header)[1].count("#include <")
+    return header.stat().st_size + SYSTEM_HEADER * sum(written[0] == "<" for written in includes_of(header)[1])
 
 
 @dataclass(frozen=True)
 class Unit:
     file: Path
-    command: tuple[str, ...]
+    compiler: str
+    flags: tuple[str, ...]
 
 
 def units_of(build: Path) -> list[Unit]:
@@ -62,7 +75,7 @@ def units_of(build: Path) -> list[Unit]:
     for entry in json.loads((build / "compile_commands.json").read_text(encoding="utf-8")):
         compiler, *words = shlex.split(entry["command"].replace("-isystem ", "-isystem"))
         flags = (word for word in words if word.startswith(("-D", "-I", "-isystem", "-W", "-std")))
-        units.append(Unit(Path(entry["file"]), (compiler, *flags)))
+        units.append(Unit(Path(entry["file"]), compiler, tuple(flags)))
     return units
 
 
@@ -85,9 +98,13 @@ def choose_sets(units: list[Unit]) -> dict[Unit, Headers]:
     return chosen
 
 
-def complaints(*command: str | Path) -> str:
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
-    return f"{command[-1]} does not compile:\n{run.stderr}" if run.returncode != 0 else ""
+def clang_accepts(*arguments: str | Path) -> bool:
+    return subprocess.run([*CLANG, *arguments], capture_output=True, check=False).returncode == 0
+
+
+def complaints(unit: Unit) -> str:
+    run = subprocess.run([unit.compiler, *unit.flags, "-fsyntax-only", unit.file], capture_output=True, check=False)
+    return f"{unit.file} does not compile:\n{run.stderr.decode()}" if run.returncode != 0 else ""
 
 
 def main() -> int:
@@ -99,19 +116,20 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         files = {headers: Path(scratch, f"{k}.hpp") for k, headers in enumerate(set(chosen.values()))}
 
-        # With the flags that its users share. GCC reads the text instead if a further one would change it.
-        def precompile(headers: Headers) -> str:
-            first, *others = (unit.command for unit in chosen if chosen[unit] == headers)
+        # With the flags that its users share.
+        def precompile(headers: Headers) -> None:
+            first, *others = (unit.flags for unit in chosen if chosen[unit] == headers)
             shared = [word for word in first if all(word in other for other in others)]
             file = files[headers]
             file.write_text("".join(f"#include <{name}>\n" for name in sorted(map(str, headers))), encoding="utf-8")
-            return complaints(*shared, "-x", "c++-header", "-o", f"{file}.gch", file)
+            clang_accepts(*shared, "-fpch-instantiate-templates", "-x", "c++-header", "-o", f"{file}.pch", file)
 
         def check(unit: Unit) -> str:
-            prefix = ["-include", str(files[chosen[unit]])] if unit in chosen else []
-            return complaints(*unit.command, "-fsyntax-only", *prefix, unit.file)
+            prefix = ["-include-pch", f"{files[chosen[unit]]}.pch"] if unit in chosen else []
+            return "" if clang_accepts(*unit.flags, "-fsyntax-only", *prefix, unit.file) else complaints(unit)
 
-        report = "".join(pool.map(precompile, files)) or "".join(pool.map(check, units))
+        list(pool.map(precompile, files))
+        report = "".join(pool.map(check, units))
     print(report or f"{len(units)} files compile alone")
     return 1 if report else 0
 

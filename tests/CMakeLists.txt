@@ -55,6 +55,11 @@ function(kiln_add_test_program name source text)
   endforeach()
   add_executable(${name} ${source})
   target_link_libraries(${name} PRIVATE ${libraries})
+  # Checking each pointer takes a third of the time to compile. It is for the library, of which an optional part is
+  # compiled only here.
+  if(KILN_ASAN AND libraries STREQUAL kiln::compiled)
+    target_compile_options(${name} PRIVATE -fno-sanitize=null,alignment,pointer-overflow,vptr)
+  endif()
 endfunction()
 
 # Runs a program's `cases` once more on a simulated device, with any further arguments as its environment. Oclgrind
@@ -91,7 +96,8 @@ foreach(file IN LISTS test_files)
     continue()
   endif()
   target_link_libraries(${name} PRIVATE kiln_test_main)
-  kiln_add_test(${name} COMMAND ${name} "~[large]~[tensor_cores]~[ptxas]~[weights]")
+  # Catch2 2 runs hidden cases under any filter that does not exclude them.
+  kiln_add_test(${name} COMMAND ${name} "~[.]~[large]~[tensor_cores]~[ptxas]~[weights]")
   foreach(need tensor_cores ptxas weights)
     file(STRINGS ${file} needed REGEX "\\[${need}\\]")
     if(needed)

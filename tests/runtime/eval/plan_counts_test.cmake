@@ -1,4 +1,5 @@
 # It counts plans and builds over thousands of sizes, so it runs on the stand-in driver, as each of its devices.
+set_tests_properties(${name} PROPERTIES COST 100)  # long, so it starts first
 if(NOT TARGET standin)
   return()
 endif()
