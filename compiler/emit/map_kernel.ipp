@@ -58,8 +58,10 @@ inline void locate_tile(Writer& out, Size rows, Size columns, Size tile_rows, Si
   const Size across = ceil_div(columns, tile_columns);
   out.draft.launch.command.groups = ceil_div(rows, tile_rows) * across;
   out.write("const {} band = {};", out.index(), out.quotient("group", across));
+  // Each may add a parameter, so their order is not left to the C++ compiler.
+  const std::string width = out.size("tile_columns", tile_columns), tiles = out.size("across", across);
   out.write("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
-            out.size("across", across), out.size("tile_columns", tile_columns));
+            tiles, width);
 }
 
 /// A warp takes 8 rows of 4 vectors, so it uses whole 32-byte sectors whichever way an operand lies.
