@@ -6,6 +6,7 @@
 #include "base/shape.ipp"
 #include "base/size.ipp"
 #include "base/size_tape.ipp"
+#include "base/sort_stably.ipp"
 #include "chain/chain.ipp"
 #include "chain/lower.ipp"
 #include "chain/middles.ipp"

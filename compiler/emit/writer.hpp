@@ -45,12 +45,12 @@ class Writer {
   KILN_INLINE Writer(const Graph& graph, const Target& target, bool wide);
 
   template <class... Args>
-  void write(fmt::format_string<Args...> format, Args&&... args) {
-    add_line(fmt::format(format, std::forward<Args>(args)...));
+  void write(FormatPattern<Args...> pattern, const Args&... args) {
+    add_line(fmt::format(pattern, args...));
   }
   template <class... Args>
-  void open(fmt::format_string<Args...> format, Args&&... args) {
-    const std::string head = fmt::format(format, std::forward<Args>(args)...);
+  void open(FormatPattern<Args...> pattern, const Args&... args) {
+    const std::string head = fmt::format(pattern, args...);
     add_line(head.empty() ? "{" : head + " {");
     ++depth_;
   }

@@ -51,9 +51,9 @@ class Call {
   Array given_filters() const { return reshaped(given_weights_, filters); }
 
   template <class... Values>
-  [[noreturn]] void refuse(fmt::format_string<Values...> reason, Values&&... values) const {
+  [[noreturn]] void refuse(FormatPattern<Values...> reason, const Values&... values) const {
     throw ShapeError(fmt::format("{}: cannot apply the weights {} to {}: {}", op_, given_weights_.shape(),
-                                 given_input_.shape(), fmt::format(reason, std::forward<Values>(values)...)));
+                                 given_input_.shape(), fmt::format(reason, values...)));
   }
 
   int32_t step(std::string_view name, int64_t size, int64_t least) const {
