@@ -33,6 +33,7 @@
 #include "runtime/cache_admin/disk_cache.hpp"
 #include "runtime/device/device.hpp"
 #include "runtime/device/tuning.hpp"
+#include "runtime/profile/on_compile.hpp"
 #include "runtime/profile/profiler.hpp"
 #include "runtime/profile/stats.hpp"
 #include "runtime/settings/settings.hpp"

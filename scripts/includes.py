@@ -1,4 +1,8 @@
-"""Checks that includes run one way: a folder of the library includes only those that are listed before it."""
+"""Checks the library's includes.
+
+They run one way: a folder includes only those that are listed before it. And each header that programs include brings
+the definitions of all that it declares, which only header-only users would miss.
+"""
 
 import os
 import re
@@ -15,22 +19,48 @@ FOLDERS = """
 
     ops/core ops/elementwise ops/indexing ops/reduce ops/sort ops/arrange ops/product ops/random ops/interop
     ops/statistics ops/calculus ops/grad ops/transform ops/fft ops/scan ops/io ops/npz ops/nn ops/optim ops/mpi
-    ops/sparse ops/linalg ops
+    ops/sparse ops/linalg
 """.split()
 
 
-def faults(root: Path) -> Iterator[str]:
+def includes_of(file: Path) -> list[Path]:
+    names = re.findall(r'^#include "(.+)"', file.read_text(encoding="utf-8"), re.MULTILINE)
+    return [Path(os.path.normpath(file.parent / name)) for name in names]
+
+
+def library_files(root: Path) -> list[Path]:
+    return sorted(file for layer in ("compiler", "runtime", "ops") for file in (root / layer).rglob("*.[hi]pp"))
+
+
+def wrong_directions(root: Path) -> Iterator[str]:
     rank = {root / folder: place for place, folder in enumerate(FOLDERS)}
-    for layer in ("compiler", "runtime", "ops"):
-        for file in sorted((root / layer).rglob("*.[hi]pp")):
-            if file.parent not in rank:
-                yield f"{file}: give its folder a place in {__file__}"
-                continue
-            for name in re.findall(r'^#include "(.+)"', file.read_text(encoding="utf-8"), re.MULTILINE):
-                folder = Path(os.path.normpath(file.parent / name)).parent
-                if rank.get(folder, len(rank)) > rank[file.parent]:
-                    yield f"{file}: includes {name}, whose folder is not below its own"
+    for file in library_files(root):
+        if file.parent not in rank:
+            yield f"{file}: give its folder a place in {__file__}"
+            continue
+        for included in includes_of(file):
+            if rank.get(included.parent, len(rank)) > rank[file.parent]:
+                yield f"{file}: includes {included}, whose folder is not below its own"
+
+
+def reach_of(header: Path) -> set[Path]:
+    reach, waiting = {header}, [header]
+    while waiting:
+        fresh = set(includes_of(waiting.pop())) - reach
+        reach |= fresh
+        waiting += fresh
+    return reach
+
+
+def missing_definitions(root: Path) -> Iterator[str]:
+    definitions = {file for file in library_files(root) if file.suffix == ".ipp"}
+    for header in sorted(root.glob("*.hpp")):
+        reach = reach_of(header)
+        needed = definitions if header.name == "kiln.hpp" else definitions & {one.with_suffix(".ipp") for one in reach}
+        for file in sorted(needed - reach):
+            yield f"{header}: does not bring {file}"
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(faults(Path(__file__).resolve().parent.parent)) or None)
+    checkout = Path(__file__).resolve().parent.parent
+    sys.exit("\n".join([*wrong_directions(checkout), *missing_definitions(checkout)]) or None)

@@ -130,9 +130,9 @@ inline void add_imaginary_zeros(std::byte* reals, size_t width, size_t count) {
 }
 
 inline std::string text_of(DType dtype, uint64_t bits) {
-  if (dtype == f64) return fmt::format("{}", std::bit_cast<double>(bits));
+  if (dtype == f64) return formatted("{}", std::bit_cast<double>(bits));
   if (is_float(dtype))
-    return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(convert_bits(dtype, bits, f32))));
+    return formatted("{}", std::bit_cast<float>(static_cast<uint32_t>(convert_bits(dtype, bits, f32))));
   return dtype == u64 ? std::to_string(bits) : std::to_string(static_cast<int64_t>(convert_bits(dtype, bits, i64)));
 }
 
@@ -160,7 +160,7 @@ KILN_INLINE bool convert(DType from, const void* source, DType to, void* target,
 KILN_INLINE void convert_within_range(std::string_view op, DType from, const void* source, DType to, void* target,
                                       size_t count) {
   if (is_complex(from) && !is_complex(to))
-    throw TypeError(fmt::format("{}: {} cannot hold a complex number. Take real(), imag() or abs().", op, to));
+    throw TypeError(formatted("{}: {} cannot hold a complex number. Take real(), imag() or abs().", op, to));
   if (is_complex(from)) return convert_within_range(op, part_of(from), source, part_of(to), target, 2 * count);
   if (is_complex(to)) {
     convert_within_range(op, from, source, part_of(to), target, count);
@@ -171,8 +171,8 @@ KILN_INLINE void convert_within_range(std::string_view op, DType from, const voi
     uint64_t bits = 0, result = 0;
     std::memcpy(&bits, element, size_of(from));
     if (convert(from, &bits, to, &result, 1)) continue;
-    throw TypeError(fmt::format("{}: {} cannot hold {}. Use a wider type{}, or cast with astype().", op, to,
-                                conversion::text_of(from, bits), is_float(to) ? " or an infinity" : ""));
+    throw TypeError(formatted("{}: {} cannot hold {}. Use a wider type{}, or cast with astype().", op, to,
+                              conversion::text_of(from, bits), is_float(to) ? " or an infinity" : ""));
   }
 }
 

@@ -12,7 +12,8 @@ namespace kiln {
 KILN_INLINE std::ostream& operator<<(std::ostream& out, DType type) { return out << name_of(type); }
 
 KILN_INLINE void detail::require_real(std::string_view op, DType type) {
-  if (is_complex(type)) throw TypeError(fmt::format("{}: not defined for {}. Take real(), imag() or abs().", op, type));
+  if (is_complex(type))
+    throw TypeError(detail::formatted("{}: not defined for {}. Take real(), imag() or abs().", op, type));
 }
 
 KILN_INLINE DType detail::promote(std::string_view op, DType a, DType b) {
@@ -22,7 +23,7 @@ KILN_INLINE DType detail::promote(std::string_view op, DType a, DType b) {
   if (low == f16 && high == bf16) return f32;
   if (!is_signed_integer(low) || !is_unsigned_integer(high)) return high;
   if (high == u64) {
-    throw TypeError(fmt::format("{}: no integer type holds both {} and {}. Cast one with astype.", op, a, b));
+    throw TypeError(detail::formatted("{}: no integer type holds both {} and {}. Cast one with astype.", op, a, b));
   }
   return integer_of(std::max(size_of(low), 2 * size_of(high)), true);
 }

@@ -1,8 +1,8 @@
 // Formats text, with shapes and dtypes among the arguments.
 //
 // fmt::format parses each pattern while compiling, and makes a store of arguments for each list of types. Kiln has a
-// thousand patterns, and every header-only program would pay for them. formatted() parses them only in a build with
-// KILN_CHECK_PATTERNS, and erases its arguments' types one by one.
+// thousand patterns, and every header-only program would pay for them. formatted() parses them only under
+// KILN_CHECK_PATTERNS, which the preset `debug` defines, and erases its arguments' types one by one.
 #pragma once
 
 // When it optimises, GCC finds overruns in fmt 9 that are not there.

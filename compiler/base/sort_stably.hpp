@@ -17,7 +17,9 @@ KILN_INLINE std::vector<size_t> sorted_positions(size_t count, const void* conte
 
 template <class Items, class Less = std::less<>, class Key = std::identity>
 void sort_stably(Items& items, Less less = {}, Key key = {}) {
-  const auto precedes = [&](size_t a, size_t b) { return less(std::invoke(key, items[a]), std::invoke(key, items[b])); };
+  const auto precedes = [&](size_t a, size_t b) {
+    return less(std::invoke(key, items[a]), std::invoke(key, items[b]));
+  };
   std::vector<size_t> positions = sorted_positions(items.size(), &precedes, [](const void* erased, size_t a, size_t b) {
     return (*static_cast<decltype(&precedes)>(erased))(a, b);
   });

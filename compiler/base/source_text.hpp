@@ -1,12 +1,12 @@
 // What the emitter and the product kernels both need to write OpenCL C.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <bit>
 #include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "format.hpp"
 
 namespace kiln::detail {
 
@@ -22,7 +22,7 @@ inline std::string replaced(std::string_view text, std::string_view from, std::s
 
 /// An OpenCL C vector type, or the scalar for a width of 1.
 inline std::string vector_of(std::string_view type, int width) {
-  return width == 1 ? std::string(type) : fmt::format("{}{}", type, width);
+  return width == 1 ? std::string(type) : formatted("{}{}", type, width);
 }
 
 /// Granlund and Montgomery's multiplier, with which a kernel divides by a number below 2^31.

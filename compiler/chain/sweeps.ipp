@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "../base/sort_stably.hpp"
 #include "sweeps.hpp"
 
 namespace kiln::detail {
@@ -166,7 +167,7 @@ class Dealer {
 
   /// An outlet that nothing waits for joins the last sweep that goes its way.
   void join_sweeps(std::vector<Sweep>& sweeps, const std::vector<int>& deadlines) {
-    std::ranges::stable_sort(sweeps, std::greater{}, &Sweep::level);
+    sort_stably(sweeps, std::greater{}, &Sweep::level);
     std::vector<Sweep> joined;
     for (Sweep& sweep : sweeps) {
       const Outlet& outlet = sweep.first();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "../base/convert.hpp"
+#include "../base/format.hpp"
 #include "../kernels/report.hpp"
 #include "arithmetic.hpp"
 #include "half_conversions.hpp"
@@ -56,7 +57,7 @@ return a == (T)0 ? (b < (T)0 ? (U)0x8001u : (U)1u) : moved;)";
 inline std::string letter(int k) { return {static_cast<char>('a' + k)}; }
 
 inline std::string call(const std::string& function, const std::vector<Register>& operands) {
-  return fmt::format("{}({})", function, listed(operands.size(), [&](int k) { return operands[k].name; }));
+  return formatted("{}({})", function, listed(operands.size(), [&](int k) { return operands[k].name; }));
 }
 
 /// Null where integer arithmetic has to do.
@@ -76,7 +77,7 @@ inline std::string_view code_for(const OpRow& row, DType dtype) {
 }  // namespace arithmetic
 
 KILN_INLINE std::string Arithmetic::suffix(DType dtype) const {
-  return fmt::format("_{}x{}", name_of(register_dtype(dtype)), width_);
+  return formatted("_{}x{}", name_of(register_dtype(dtype)), width_);
 }
 
 KILN_INLINE std::string Arithmetic::expand(std::string_view code, DType dtype, const std::vector<Register>& operands) {
@@ -100,23 +101,23 @@ KILN_INLINE std::string Arithmetic::function(std::string_view name, DType dtype,
                                              std::string_view parameters, std::string_view body) {
   const std::string full = std::string(name) + suffix(dtype);
   out_.helper(
-      expand(fmt::format("{} {}({}) {{\n{}\n}}\n", result, full, parameters, arithmetic::indented(body)), dtype, {}));
+      expand(formatted("{} {}({}) {{\n{}\n}}\n", result, full, parameters, arithmetic::indented(body)), dtype, {}));
   return full;
 }
 
 KILN_INLINE std::string Arithmetic::by_lane(const std::string& name, DType result,
                                             const std::vector<DType>& parameters) {
   if (width_ == 1) return name;
-  const std::string full = fmt::format("each_{}{}", name, suffix(result));
+  const std::string full = formatted("each_{}{}", name, suffix(result));
   const auto declare = [&](int k) { return type(parameters[k]) + " " + arithmetic::letter(k); };
   const auto one = [&](int lane) {
-    return fmt::format("{}({})", name,
-                       listed(parameters.size(), [&](int k) { return lane_of(arithmetic::letter(k), lane, width_); }));
+    return formatted("{}({})", name,
+                     listed(parameters.size(), [&](int k) { return lane_of(arithmetic::letter(k), lane, width_); }));
   };
   // A CPU's sixteen calls are slow anyway, and inlining them would only slow the compiler too.
-  out_.helper(fmt::format("{0}{1} {2}({3}) {{\n  return ({1})({4});\n}}\n",
-                          out_.target.gpu ? "" : "__attribute__((noinline)) ", type(result), full,
-                          listed(parameters.size(), declare), listed(width_, one)));
+  out_.helper(formatted("{0}{1} {2}({3}) {{\n  return ({1})({4});\n}}\n",
+                        out_.target.gpu ? "" : "__attribute__((noinline)) ", type(result), full,
+                        listed(parameters.size(), declare), listed(width_, one)));
   return full;
 }
 
@@ -125,16 +126,16 @@ KILN_INLINE std::string Arithmetic::maths(std::string_view name, DType dtype, si
   if (!out_.target.own_math && !(may_be_own && is_own_everywhere(name))) return std::string(name);
   const std::vector<std::string> helpers = may_be_own ? own_function(name, width_) : std::vector<std::string>{};
   for (const std::string& helper : helpers) out_.helper(helper);
-  if (!helpers.empty()) return fmt::format("kiln_{}{}", name, suffix(dtype));
+  if (!helpers.empty()) return formatted("kiln_{}{}", name, suffix(dtype));
   return by_lane(std::string(name), dtype, std::vector(arity, dtype));
 }
 
 KILN_INLINE std::string Arithmetic::to_boolean(const std::string& comparison, DType compared) {
-  return width_ > 1 && size_of(compared) == 8 ? fmt::format("convert_int{}({})", width_, comparison) : comparison;
+  return width_ > 1 && size_of(compared) == 8 ? formatted("convert_int{}({})", width_, comparison) : comparison;
 }
 
 KILN_INLINE std::string Arithmetic::to_condition(const std::string& value, DType chosen) {
-  return width_ > 1 && size_of(chosen) == 8 ? fmt::format("convert_long{}({})", width_, value) : value;
+  return width_ > 1 && size_of(chosen) == 8 ? formatted("convert_long{}({})", width_, value) : value;
 }
 
 KILN_INLINE std::string Arithmetic::from_table(const OpRow& row, const std::vector<Register>& operands) {
@@ -157,10 +158,10 @@ KILN_INLINE std::string Arithmetic::custom(const Snippet& snippet, DType result,
     signature.add(argument.dtype);
     if (argument.dtype == boolean && width_ > 1) argument.name = "-" + argument.name;
   }
-  const std::string name = fmt::format("{}_{:016x}", snippet.name, signature.digest().low);
+  const std::string name = formatted("{}_{:016x}", snippet.name, signature.digest().low);
   const auto declare = [&](int k) { return out_.type(parameters[k]) + " " + arithmetic::letter(k); };
-  out_.helper(fmt::format("{0} {1}({2}) {{\n  typedef {0} T;\n{3}\n}}\n", out_.type(result), name,
-                          listed(parameters.size(), declare), arithmetic::indented(snippet.body)));
+  out_.helper(formatted("{0} {1}({2}) {{\n  typedef {0} T;\n{3}\n}}\n", out_.type(result), name,
+                        listed(parameters.size(), declare), arithmetic::indented(snippet.body)));
   const std::string value = arithmetic::call(by_lane(name, result, parameters), arguments);
   return result == boolean ? value + " != 0" : fit({value, result});
 }
@@ -169,15 +170,15 @@ KILN_INLINE std::string Arithmetic::custom(const Snippet& snippet, DType result,
 KILN_INLINE std::string Arithmetic::checked_index(Op op, std::vector<Register> operands) {
   std::string culprit;
   for (int lane = 0; lane + 1 < width_; ++lane)
-    culprit += fmt::format("{} ? {} : ", lane_of("outside", lane, width_), lane_of("a", lane, width_));
-  const std::string body = fmt::format(
+    culprit += formatted("{} ? {} : ", lane_of("outside", lane, width_), lane_of("a", lane, width_));
+  const std::string body = formatted(
       "const T index = {};\nconst T outside = to_U(index) >= to_U(b);\n"
       "if ({}) report_index(reports, first + {}, {}{});\nreturn outside ? (T)0 : index;",
       op == Op::wrap_index ? "a < (T)0 ? a + b : a" : "a", width_ == 1 ? "outside" : "any(outside)",
       lane_of("c", 0, width_), culprit, lane_of("a", width_ - 1, width_));
   out_.helper(std::string(report_function));
   operands.insert(operands.end(), {{out_.reports(), i64}, {out_.first_check(), i64}});
-  const std::string name = fmt::format("{}_index", row_of(op).name);
+  const std::string name = formatted("{}_index", row_of(op).name);
   return arithmetic::call(function(name, i64, "T", "T a, T b, T c, global long* reports, long first", body), operands);
 }
 
@@ -187,9 +188,9 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   switch (op) {
     case Op::cast: return cast(operands[0], result);
     case Op::bitcast:
-      return unpack({fmt::format("as_{}({})", out_.stored_type(result, width_), pack(operands[0])), result});
+      return unpack({formatted("as_{}({})", out_.stored_type(result, width_), pack(operands[0])), result});
     case Op::where:
-      return fmt::format("{} ? {} : {}", to_condition(operands[0].name, result), operands[1].name, operands[2].name);
+      return formatted("{} ? {} : {}", to_condition(operands[0].name, result), operands[1].name, operands[2].name);
     case Op::custom: return custom(*snippet, result, operands);
     case Op::philox:
       return arithmetic::call(function("philox", u64, "T", "T a, T b, T c", arithmetic::philox), operands);
@@ -200,8 +201,8 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   if (op == Op::nextafter && is_half(dtype)) {
     const std::string next = arithmetic::call(function("next_half", f32, "U", "T a, T b, U c", arithmetic::next_half),
                                               {operands[0], operands[1], {half_bits(operands[0]), u32}});
-    return fmt::format("{0} != {0} ? {0} : {0} < {1} || {0} > {1} ? {2} : {1}", operands[0].name, operands[1].name,
-                       half_value({next, dtype}));
+    return formatted("{0} != {0} ? {0} : {0} < {1} || {0} > {1} ? {2} : {1}", operands[0].name, operands[1].name,
+                     half_value({next, dtype}));
   }
   const OpRow& row = row_of(op);
   if (op == Op::fma && is_half(dtype)) {
@@ -210,7 +211,7 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   }
   std::vector<Register> distinct = operands;  // compilers warn of x == x
   const bool compares = row.arity == 2 && op != Op::add && op != Op::multiply;
-  if (compares && operands[0].name == operands[1].name) distinct[1].name = fmt::format("(+{})", operands[1].name);
+  if (compares && operands[0].name == operands[1].name) distinct[1].name = formatted("(+{})", operands[1].name);
   const std::string value = from_table(row, distinct);
   if (row.predicate) return to_boolean(value, dtype);
   const bool exact = op == Op::copy || op == Op::maximum || op == Op::minimum;
@@ -218,17 +219,17 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
 }
 
 KILN_INLINE std::string Arithmetic::cast(const Register& from, DType to) {
-  if (to == boolean) return to_boolean(fmt::format("{} != ({})0", from.name, type(from.dtype)), from.dtype);
-  const std::string value = from.dtype == boolean ? fmt::format("({} & 1)", from.name) : from.name;
+  if (to == boolean) return to_boolean(formatted("{} != ({})0", from.name, type(from.dtype)), from.dtype);
+  const std::string value = from.dtype == boolean ? formatted("({} & 1)", from.name) : from.name;
   if (is_float(from.dtype) && is_integer(to)) {
     // What a saturating conversion makes of a NaN differs between drivers.
-    const std::string saturated = fmt::format("convert_{0}_sat({1} == {1} ? {1} : ({2})0)",
-                                              out_.stored_type(to, width_), value, type(from.dtype));
-    return size_of(to) < 4 ? fmt::format("convert_{}({})", type(to), saturated) : saturated;
+    const std::string saturated =
+        formatted("convert_{0}_sat({1} == {1} ? {1} : ({2})0)", out_.stored_type(to, width_), value, type(from.dtype));
+    return size_of(to) < 4 ? formatted("convert_{}({})", type(to), saturated) : saturated;
   }
-  const auto convert = [&](const std::string& x) { return fmt::format("convert_{}({})", type(to), x); };
+  const auto convert = [&](const std::string& x) { return formatted("convert_{}({})", type(to), x); };
   if (is_half(to) && from.dtype == f64) {
-    const std::string error = fmt::format("sign({} - convert_{}({}))", value, type(f64), convert(value));
+    const std::string error = formatted("sign({} - convert_{}({}))", value, type(f64), convert(value));
     return fit({odd_float(convert(value), convert(error)), to});
   }
   if (to == bf16 && is_integer(from.dtype) && size_of(from.dtype) >= 4) {  // f16 ends before f32 runs out of digits
@@ -245,7 +246,7 @@ KILN_INLINE std::string Arithmetic::odd_float(const std::string& nearest, const 
 
 KILN_INLINE std::string Arithmetic::splat(const Register& scalar) {
   if (width_ == 1) return scalar.name;
-  return fmt::format("(({})({}{}))", type(scalar.dtype), scalar.dtype == boolean ? "-" : "", scalar.name);
+  return formatted("(({})({}{}))", type(scalar.dtype), scalar.dtype == boolean ? "-" : "", scalar.name);
 }
 
 KILN_INLINE std::string Arithmetic::identity(Op op, DType dtype) {
@@ -258,7 +259,7 @@ KILN_INLINE std::string Arithmetic::identity(Op op, DType dtype) {
     if (is_unsigned_integer(dtype)) value = lowest ? "0" : "U" + name + "_MAX";
     if (dtype == boolean) value = lowest ? "0" : "1";
   }
-  return splat({fmt::format("({}){}", out_.type(dtype), value), dtype});
+  return splat({formatted("({}){}", out_.type(dtype), value), dtype});
 }
 
 KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
@@ -272,7 +273,7 @@ KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
 }
 
 KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
-  if (bits.dtype == bf16) return fmt::format("as_{}({} << 16)", type(f32), bits.name);
+  if (bits.dtype == bf16) return formatted("as_{}({} << 16)", type(f32), bits.name);
   const char* conversions = arithmetic::half_conversions(out_.target);
   if (conversions == nullptr)
     return arithmetic::call(function("f16_value", f32, "T", "U a", arithmetic::f16_value), {bits});
@@ -282,15 +283,15 @@ KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
 
 KILN_INLINE std::string Arithmetic::unpack(const Register& stored) {
   if (size_of(stored.dtype) >= 4) return stored.name;
-  if (is_half(stored.dtype)) return half_value({fmt::format("convert_{}({})", type(u32), stored.name), stored.dtype});
-  return fmt::format("convert_{}({}){}", type(stored.dtype), stored.name, stored.dtype == boolean ? " != 0" : "");
+  if (is_half(stored.dtype)) return half_value({formatted("convert_{}({})", type(u32), stored.name), stored.dtype});
+  return formatted("convert_{}({}){}", type(stored.dtype), stored.name, stored.dtype == boolean ? " != 0" : "");
 }
 
 KILN_INLINE std::string Arithmetic::pack(const Register& value) {
   if (size_of(value.dtype) >= 4) return value.name;
   const std::string bits =
       is_half(value.dtype) ? half_bits(value) : value.name + (value.dtype == boolean ? " & 1" : "");
-  return fmt::format("convert_{}({})", out_.stored_type(value.dtype, width_), bits);
+  return formatted("convert_{}({})", out_.stored_type(value.dtype, width_), bits);
 }
 
 KILN_INLINE std::string Arithmetic::fit(const Register& value) {

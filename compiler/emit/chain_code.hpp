@@ -8,6 +8,7 @@
 #include <map>
 
 #include "../base/convert.hpp"
+#include "../base/format.hpp"
 #include "../chain/chain.hpp"
 #include "scope.hpp"
 
@@ -66,7 +67,7 @@ class ChainCode {
 
   std::string folded(const Instruction& fold, const std::string& a, const std::string& b) {
     if (tensor_ && fold.op == Op::maximum && register_dtype(fold.dtype) == f32)
-      return fmt::format("greater_or_nan({}, {})", a, b);
+      return formatted("greater_or_nan({}, {})", a, b);
     return arithmetic_.apply(fold.op, fold.dtype, {{a, fold.dtype}, {b, fold.dtype}});
   }
 
@@ -75,7 +76,7 @@ class ChainCode {
   }
 
   Lanes lanes_at(std::string column, Size columns, std::string row = "row") const {
-    const std::string room = tile_.width > 1 ? fmt::format("{} - {}", rows_, row) : "";
+    const std::string room = tile_.width > 1 ? formatted("{} - {}", rows_, row) : "";
     return {{{"batch", chain_.extent.batches}, {std::move(column), columns}, {std::move(row), chain_.extent.rows}},
             tile_.width,
             1,
@@ -147,12 +148,12 @@ class ChainCode {
     const Instruction& step = section_.code[id];
     if (step.code == Code::product) {
       const auto source = std::ranges::find(chain_.sources, id, &Chain::Source::step);
-      return arithmetic_.fit({fmt::format("source{}[c][r]", source - chain_.sources.begin()), step.dtype});
+      return arithmetic_.fit({formatted("source{}[c][r]", source - chain_.sources.begin()), step.dtype});
     }
     constexpr std::array rough{Op::exp, Op::reciprocal, Op::sigmoid, Op::tanh};
     if (is_rough() && std::ranges::count(rough, step.op) > 0 && step.dtype != f64)
       return arithmetic_.fit(
-          {fmt::format("rough_{}({})", row_of(step.op).name, scope.value(step.operands[0])), step.dtype});
+          {formatted("rough_{}({})", row_of(step.op).name, scope.value(step.operands[0])), step.dtype});
     return {};
   }
 
@@ -162,7 +163,7 @@ class ChainCode {
       const std::string text = needed[id] ? special(scope, id) : "";
       if (text.empty()) continue;
       out_.write("const {} v{} = {};", type_of(id), id, text);
-      scope.bind(id, fmt::format("v{}", id));
+      scope.bind(id, formatted("v{}", id));
     }
   }
 
@@ -203,7 +204,7 @@ class ChainCode {
     for (size_t n = 0; n < sinks.size(); ++n) {
       const Chain::Sink& sink = chain_.sinks[sinks[n]];
       const bool vanishes = whole || (sink.rescaled && section_.code[terms[n]].op == Op::exp);  // of -inf
-      const std::string term = scope.value(terms[n]), kept = vanishes ? term : fmt::format("kept{}", sinks[n]);
+      const std::string term = scope.value(terms[n]), kept = vanishes ? term : formatted("kept{}", sinks[n]);
       if (!vanishes) out_.write("const {} {} = inside ? {} : {};", type_of(sink.total), kept, term, identity_of(sink));
       take(sinks[n], kept);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "../base/format.hpp"
 #include "chain_code.hpp"
 #include "chain_kernel.hpp"
 #include "chain_unit.hpp"
@@ -74,10 +75,10 @@ class ChainWriter {
     const std::string row_tiles = out_.size("row_tiles", chain_.row_tiles());
     // A CPU's driver gives each core a run of work-groups, so there the heavy and the light take turns.
     const std::string rank =
-        out_.target.gpu ? "job / band" : fmt::format("(job % 2 == 0 ? job / 2 : {} - 1 - job / 2)", row_tiles);
+        out_.target.gpu ? "job / band" : formatted("(job % 2 == 0 ? job / 2 : {} - 1 - job / 2)", row_tiles);
     out_.lines(fmt::format(locate_text, fmt::arg("row_tiles", row_tiles),
                            fmt::arg("batches", out_.size("batches", chain_.extent.batches)),
-                           fmt::arg("row_tile", chain_.turned ? rank : fmt::format("{} - 1 - {}", row_tiles, rank))));
+                           fmt::arg("row_tile", chain_.turned ? rank : formatted("{} - 1 - {}", row_tiles, rank))));
     out_.size("tiles", chain_.column_tiles());
     if (!chain_.survey) return;
     const std::string period = out_.size("mask_period", chain_.survey->period);
@@ -90,7 +91,7 @@ class ChainWriter {
     std::vector<OperandText> texts;
     for (const Chain::Operand& operand : list) {
       const auto& [value, batches] = operand.batch;
-      const std::string name = fmt::format("{}{}", stem, texts.size());
+      const std::string name = formatted("{}{}", stem, texts.size());
       const std::string start = out_.pointer(out_.storage(value, false), {value, Layout()});
       const std::string at = LaneMemory(out_, {{{"batch", chain_.extent.batches}}}).iota(batches);
       out_.write("global const {}* const {} = {} + {};", out_.stored_type(operand.dtype), name, start, at);
@@ -146,9 +147,9 @@ class ChainWriter {
     out_.write("#pragma unroll 1");
     out_.open("do");
     out_.write("const index first_column = tile * COLUMNS;");
-    std::string whole = fmt::format("first_column + COLUMNS <= {}", columns_);
+    std::string whole = formatted("first_column + COLUMNS <= {}", columns_);
     if (chain_.shortcut.gambles) whole += " && !careful";
-    if (chain_.survey) whole += fmt::format(" && !(states[tile] & {})", +tile_is_masked);
+    if (chain_.survey) whole += formatted(" && !(states[tile] & {})", +tile_is_masked);
     out_.write("const bool whole = {};", whole);
     out_.write("index next_tile = tile + 1;");
     if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
@@ -180,9 +181,9 @@ class ChainWriter {
     std::string rescale;
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].rescaled)
-        rescale += fmt::format("    {} total{}[f][r] *= shrink;\n", each_feature(chain_.sinks[k]), k);
+        rescale += formatted("    {} total{}[f][r] *= shrink;\n", each_feature(chain_.sinks[k]), k);
     }
-    const std::string ahead = fmt::format("({} > shift[r] + 5.0f)", top);
+    const std::string ahead = formatted("({} > shift[r] + 5.0f)", top);
     const std::string moves = tensor_ ? "in_any_lane" + ahead : tile_.team == 1 ? "any" + ahead : "true";
     out_.lines(fmt::format(
         follow_text, fmt::arg("moves", moves), fmt::arg("rescale", rescale),
@@ -202,14 +203,14 @@ class ChainWriter {
     }
     code_.each_element(sinks, [&](size_t k, const std::string& term) {
       if (chain_.sinks[k].factor >= 0) return out_.write("term{}[c][r] = {};", k, term);
-      const std::string part = fmt::format("term{}[0][r]", k);
+      const std::string part = formatted("term{}[0][r]", k);
       out_.write("{} = {};", part, code_.folded(chain_.code[chain_.sinks[k].total], part, term));
     });
     for (const size_t k : sinks) {
       if (chain_.sinks[k].factor >= 0) continue;
-      const std::string total = fmt::format("total{}[0][r]", k);
+      const std::string total = formatted("total{}[0][r]", k);
       out_.write("EACH(r, OWN_ROWS) {} = {};", total,
-                 code_.folded(chain_.code[chain_.sinks[k].total], total, fmt::format("term{}[0][r]", k)));
+                 code_.folded(chain_.code[chain_.sinks[k].total], total, formatted("term{}[0][r]", k)));
     }
   }
 
@@ -219,10 +220,10 @@ class ChainWriter {
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].factor >= 0) continue;
       const int id = chain_.sinks[k].total;
-      const Register own{fmt::format("total{}[0][r]", k), code_.dtype_of(id)};
+      const Register own{formatted("total{}[0][r]", k), code_.dtype_of(id)};
       out_.write("const {} v{} = {};", code_.type_of(id), id,
                  fold_team(out_, chain_.code[id].op, own, tile_.width, tile_.team, 1));
-      scope.bind(id, fmt::format("v{}", id));
+      scope.bind(id, formatted("v{}", id));
     }
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       const Chain::Sink& sink = chain_.sinks[k];
@@ -249,7 +250,7 @@ class ChainWriter {
     out_.write("const index feature = FEATURE(f);");
     const int width = pairs ? 2 : tile_.width;
     out_.write("const {0} finished = ({0})({1}) * {2};", out_.type(f32, width),
-               listed(pairs ? 2 : 1, [&](int next) { return fmt::format("total{}[f | {}][r]", k, next); }), scale);
+               listed(pairs ? 2 : 1, [&](int next) { return formatted("total{}[f | {}][r]", k, next); }), scale);
     std::string packed = "as_ushort2(pair)";
     if (pairs && is_half(store.dtype)) {
       out_.write("uint pair;");
@@ -271,7 +272,7 @@ class ChainWriter {
     constexpr std::array units{"portable", "mma", "wgmma"};
     KernelSource& source = out_.draft.source;
     source.kind = "chain";
-    source.name = fmt::format("chain_{}_{}x{}", units[static_cast<size_t>(tile_.unit)], tile_.rows, tile_.columns);
+    source.name = formatted("chain_{}_{}x{}", units[static_cast<size_t>(tile_.unit)], tile_.rows, tile_.columns);
     Section section{.space = {}, .reads = {}, .code = chain_.code, .reason = {}};
     for (int id = 0; id < std::ssize(chain_.code); ++id) {  // in the order in which the products take them
       if (const auto made = std::ranges::find(chain_.sources, id, &Chain::Source::step); made != chain_.sources.end()) {

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 
+#include "../base/format.hpp"
 #include "arithmetic.hpp"
 #include "chain_unit.hpp"
 
@@ -46,9 +47,9 @@ inline constexpr std::string_view multiply_text =
 )";
 
 inline std::string element(Writer& out, const OperandText& from, int width) {
-  const std::string at = fmt::format("line * {} + term * {}", from.line_stride, from.term_stride);
+  const std::string at = formatted("line * {} + term * {}", from.line_stride, from.term_stride);
   const std::string stored =
-      width == 1 ? fmt::format("{}[{}]", from.name, at) : fmt::format("vload{}(0, {} + {})", width, from.name, at);
+      width == 1 ? formatted("{}[{}]", from.name, at) : formatted("vload{}(0, {} + {})", width, from.name, at);
   return Arithmetic(out, width).unpack({stored, from.operand.dtype});
 }
 
@@ -59,8 +60,8 @@ inline std::string fetch_columns(Writer& out, const UnitRequest& request, const 
   const int runs = own_features(terms, tile) * tile.team / width;
   const bool across = from.term_stride != "1";  // then neighbouring lines are likelier to be adjacent
   return fmt::format(fetch_columns_text, fmt::arg("name", from.name), fmt::arg("runs", runs), fmt::arg("width", width),
-                     fmt::arg("own", across ? "place % COLUMNS" : fmt::format("place / {}", runs)),
-                     fmt::arg("term", across ? "place / COLUMNS" : fmt::format("place % {}", runs)),
+                     fmt::arg("own", across ? "place % COLUMNS" : formatted("place / {}", runs)),
+                     fmt::arg("term", across ? "place / COLUMNS" : formatted("place % {}", runs)),
                      fmt::arg("type", vector_of("float", width)), fmt::arg("columns", request.columns),
                      fmt::arg("terms", terms), fmt::arg("element", element(out, from, width)));
 }
@@ -95,7 +96,7 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
                  {"FEATURE(f)", "(((f) / 4 * TEAM + member) * 4 + (f) % 4)"},
                  {"MULTIPLY_ADD(a, b, c)", out.target.fma ? "fma(a, b, c)" : "((a) * (b) + (c))"}};
   // The vectors of rows whose sums are in registers at once. A processor with narrow vectors has only 16 of those.
-  text.start = fmt::format("enum {{ STRIP = {} }};\n", tile.width < 16 ? std::min(tile.own_rows, 3) : tile.own_rows);
+  text.start = formatted("enum {{ STRIP = {} }};\n", tile.width < 16 ? std::min(tile.own_rows, 3) : tile.own_rows);
   for (const OperandText& from : request.row_operands) {
     text.start += fmt::format(turn_rows_text, fmt::arg("name", from.name), fmt::arg("terms", from.operand.terms),
                               fmt::arg("padded", padded_terms(from.operand.terms, tile)),
@@ -103,8 +104,8 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
   }
   text.start_sources = barrier;
   for (const OperandText& from : request.column_operands) {
-    text.start += fmt::format("local float {}_tile[COLUMNS][{}] __attribute__((aligned(64)));\n", from.name,
-                              line_bytes(from.operand.terms, tile) / 4);
+    text.start += formatted("local float {}_tile[COLUMNS][{}] __attribute__((aligned(64)));\n", from.name,
+                            line_bytes(from.operand.terms, tile) / 4);
     text.start_sources += fetch_columns(out, request, from);
   }
   text.start_sources += barrier;
@@ -112,7 +113,7 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
     const OperandText& rows = request.row_operands[chain.sources[k].row_operand];
     const OperandText& columns = request.column_operands[chain.sources[k].column_operand];
     text.finish_sources +=
-        multiply({fmt::format("source{}", k), "=", tile.columns / tile.team, padded_terms(rows.operand.terms, tile),
+        multiply({formatted("source{}", k), "=", tile.columns / tile.team, padded_terms(rows.operand.terms, tile),
                   rows.name + "_turned[first + t]", columns.name + "_tile[COLUMN(block + c)][first + t]"},
                  out.target);
   }
@@ -121,12 +122,12 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
     if (chain.sinks[k].factor < 0) continue;
     const OperandText& factor = request.column_operands[chain.sinks[k].factor];
     if (shared) {
-      text.start += fmt::format("local Rows passed{}[COLUMNS][ROWS / WIDTH + 1];\n", k);
+      text.start += formatted("local Rows passed{}[COLUMNS][ROWS / WIDTH + 1];\n", k);
       text.sinks +=
-          fmt::format("EACH(c, OWN_COLUMNS) EACH(r, OWN_ROWS) passed{0}[COLUMN(c)][VECTOR(r)] = term{0}[c][r];\n", k);
+          formatted("EACH(c, OWN_COLUMNS) EACH(r, OWN_ROWS) passed{0}[COLUMN(c)][VECTOR(r)] = term{0}[c][r];\n", k);
     }
-    products += multiply({fmt::format("total{}", k), "+=", own_features(factor.operand.terms, tile), tile.columns,
-                          fmt::format("{}{}[first + t]", shared ? "passed" : "term", k),
+    products += multiply({formatted("total{}", k), "+=", own_features(factor.operand.terms, tile), tile.columns,
+                          formatted("{}{}[first + t]", shared ? "passed" : "term", k),
                           factor.name + "_tile[first + t][FEATURE(block + c)]"},
                          out.target);
   }

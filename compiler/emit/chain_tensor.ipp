@@ -8,6 +8,7 @@
 
 #include <bit>
 
+#include "../base/format.hpp"
 #include "chain_unit.hpp"
 
 namespace kiln::detail {
@@ -76,13 +77,13 @@ inline constexpr std::string_view mma_macro = R"(\
 
 // The driver's compiler refuses wgmma. Each instruction is a comment, which the runtime uncovers in the PTX.
 inline std::string for_sm_90a(std::string_view instruction) {
-  return fmt::format("asm volatile(\"//sm_90a wgmma.{};\" ::: \"memory\");\n", instruction);
+  return formatted("asm volatile(\"//sm_90a wgmma.{};\" ::: \"memory\");\n", instruction);
 }
 
 /// Keeps the compiler from moving an array across a point where the tensor cores take or leave it.
 inline std::string pin(std::string_view array, int count, char kind = 'f') {
-  return fmt::format("EACH(c, {}) EACH(r, 2) asm volatile(\"\" : \"+{}\"({}[c][r]) :: \"memory\");\n", count, kind,
-                     array);
+  return formatted("EACH(c, {}) EACH(r, 2) asm volatile(\"\" : \"+{}\"({}[c][r]) :: \"memory\");\n", count, kind,
+                   array);
 }
 
 class TensorUnit {
@@ -104,19 +105,19 @@ class TensorUnit {
     if (warpgroups) text_.start_sources += "asm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\");\n";
     text_.start_sources += "barrier(CLK_LOCAL_MEM_FENCE);\n";
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
-      if (chain_.sinks[k].factor >= 0) text_.sinks += fmt::format(pack_text, k, type_);
+      if (chain_.sinks[k].factor >= 0) text_.sinks += formatted(pack_text, k, type_);
     }
     warpgroups ? multiply_by_warpgroups() : multiply_by_warps();
     std::string fetches = fetch_columns("next_tile", "1 - stage");
     fetches.pop_back();
-    text_.start_sources += fmt::format("if (next_tile < tiles) {{\n  {}\n}}\n", replaced(fetches, "\n", "\n  "));
+    text_.start_sources += formatted("if (next_tile < tiles) {{\n  {}\n}}\n", replaced(fetches, "\n", "\n  "));
     return std::move(text_);
   }
 
  private:
   static std::string tile_of(const OperandText& from) { return from.name + "_tile"; }
   static std::string tile_of(const OperandText& from, std::string_view stage) {
-    return fmt::format("{}_tile + ({}) * STAGE_BYTES", from.name, stage);
+    return formatted("{}_tile + ({}) * STAGE_BYTES", from.name, stage);
   }
   int steps_of(const OperandText& from) const { return padded_terms(from.operand.terms, tile_) / 16; }
 
@@ -136,7 +137,7 @@ class TensorUnit {
   std::string fetch_columns(std::string_view tile, std::string_view stage) const {
     std::string text;
     for (const OperandText& from : request_.column_operands)
-      text += fetch(from, tile_of(from, stage), tile_.columns, fmt::format("{} * COLUMNS", tile), request_.columns);
+      text += fetch(from, tile_of(from, stage), tile_.columns, formatted("{} * COLUMNS", tile), request_.columns);
     return text;
   }
 
@@ -144,7 +145,7 @@ class TensorUnit {
     std::string places, fetches;
     int bytes = 0;
     const auto place = [&](const OperandText& from, int lines) {
-      places += fmt::format(", {} = base + {}", tile_of(from), bytes);
+      places += formatted(", {} = base + {}", tile_of(from), bytes);
       bytes += lines * line_bytes(from.operand.terms, tile_);
     };
     for (const OperandText& from : request_.row_operands) {
@@ -153,7 +154,7 @@ class TensorUnit {
     }
     const int of_rows = bytes;
     for (const OperandText& from : request_.column_operands) place(from, tile_.columns);
-    text_.start = fmt::format(
+    text_.start = formatted(
         "enum {{ STAGE_BYTES = {} }};\nlocal uint4 memory[{}];\n"
         "const uint base = ((uint)(size_t)memory + 1023) & ~1023u{};\n{}",
         bytes - of_rows, (2 * bytes - of_rows + 1024) / 16, places, fetches);
@@ -162,13 +163,13 @@ class TensorUnit {
 
   void multiply_by_warps() {
     text_.macros.emplace_back("FRAGMENTS(f, how, at)", fragments_macro);
-    text_.macros.emplace_back("MMA(d, a, b)", fmt::format(mma_macro, type_));
+    text_.macros.emplace_back("MMA(d, a, b)", formatted(mma_macro, type_));
     for (size_t k = 0; k < chain_.sources.size(); ++k) {
       const OperandText& rows = request_.row_operands[chain_.sources[k].row_operand];
       const OperandText& columns = request_.column_operands[chain_.sources[k].column_operand];
-      text_.finish_sources += fmt::format(mma_source_text, fmt::arg("result", fmt::format("source{}", k)),
-                                          fmt::arg("steps", steps_of(rows)), fmt::arg("rows", tile_of(rows)),
-                                          fmt::arg("columns", tile_of(columns, "stage")));
+      text_.finish_sources +=
+          fmt::format(mma_source_text, fmt::arg("result", formatted("source{}", k)), fmt::arg("steps", steps_of(rows)),
+                      fmt::arg("rows", tile_of(rows)), fmt::arg("columns", tile_of(columns, "stage")));
     }
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].factor < 0) continue;
@@ -184,19 +185,19 @@ class TensorUnit {
     const int count = columns / 2;
     std::string slots, sums;
     for (int i = 0; i < count; ++i) {
-      slots += fmt::format("{}%{}", i == 0 ? "" : i % 16 == 0 ? ", \" \\\n  \"" : ", ", i);
-      sums += fmt::format("{}way(d[{}][{}])",
-                          i == 0       ? ""
-                          : i % 8 == 0 ? ", \\\n    "
-                                       : ", ",
-                          i / 4 * 2 + i % 2, i / 2 % 2);
+      slots += formatted("{}%{}", i == 0 ? "" : i % 16 == 0 ? ", \" \\\n  \"" : ", ", i);
+      sums += formatted("{}way(d[{}][{}])",
+                        i == 0       ? ""
+                        : i % 8 == 0 ? ", \\\n    "
+                                     : ", ",
+                        i / 4 * 2 + i % 2, i / 2 % 2);
     }
     const std::string rest = fmt::format(fmt::runtime(operands), count, count + 1, count + 2, count + 3, count + 4);
     text_.macros.emplace_back(
         std::move(head),
-        fmt::format("asm volatile( \\\n  \"//sm_90a wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{\" \\\n"
-                    "  \"{2}}}, {3};\" \\\n  : {4} \\\n  : {5} : \"memory\")",
-                    columns, type_, slots, rest, sums, inputs));
+        formatted("asm volatile( \\\n  \"//sm_90a wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{\" \\\n"
+                  "  \"{2}}}, {3};\" \\\n  : {4} \\\n  : {5} : \"memory\")",
+                  columns, type_, slots, rest, sums, inputs));
   }
 
   void multiply_by_warpgroups() {
@@ -206,7 +207,7 @@ class TensorUnit {
         "upsample(1u << 30 | 1024 >> 4, (COLUMNS * 128 >> 4 << 16 | (tile) >> 4) + ((bytes) >> 4))");
     define_wgmma("WGMMA(way, d, a, b, adds)", tile_.columns, "%{0}, %{1}, %{2}, 1, 1, 0, 0",
                  R"("l"(a), "l"(b), "n"(adds))");
-    text_.start += fmt::format("asm volatile(\"//maxnreg {}\");\n", register_limit(tile_));
+    text_.start += formatted("asm volatile(\"//maxnreg {}\");\n", register_limit(tile_));
     text_.start +=
         "uint first_line = thread / 128 * 64;  // a shuffle tells the assembler that a warp agrees on it\n"
         "asm volatile(\"shfl.sync.idx.b32 %0, %0, 0, 31, -1;\" : \"+r\"(first_line));\n";
@@ -217,11 +218,11 @@ class TensorUnit {
       const OperandText& columns = request_.column_operands[chain_.sources[k].column_operand];
       for (int t = 0; t < steps_of(rows); ++t) {
         text_.start_sources +=
-            fmt::format("WGMMA(\"{}f\", source{}, DESCRIPTOR({} + first_line * 128, {}), DESCRIPTOR({}, {}), {:d});\n",
-                        t > 0 ? '+' : '=', k, tile_of(rows), t / 4 * tile_.rows * 128 + t % 4 * 32,
-                        tile_of(columns, "stage"), t / 4 * tile_.columns * 128 + t % 4 * 32, t > 0);
+            formatted("WGMMA(\"{}f\", source{}, DESCRIPTOR({} + first_line * 128, {}), DESCRIPTOR({}, {}), {:d});\n",
+                      t > 0 ? '+' : '=', k, tile_of(rows), t / 4 * tile_.rows * 128 + t % 4 * 32,
+                      tile_of(columns, "stage"), t / 4 * tile_.columns * 128 + t % 4 * 32, t > 0);
       }
-      text_.finish_sources += pin(fmt::format("source{}", k), tile_.columns / 4);
+      text_.finish_sources += pin(formatted("source{}", k), tile_.columns / 4);
     }
     text_.start_sources += for_sm_90a("commit_group.sync.aligned");
 
@@ -229,12 +230,12 @@ class TensorUnit {
     for (size_t k = 0; k < chain_.sinks.size(); ++k) {
       if (chain_.sinks[k].factor < 0) continue;
       const OperandText& factor = request_.column_operands[chain_.sinks[k].factor];
-      define_wgmma(fmt::format("WGMMA{}(way, d, a, b)", k), 16 * steps_of(factor),
+      define_wgmma(formatted("WGMMA{}(way, d, a, b)", k), 16 * steps_of(factor),
                    "{{%{0}, %{1}, %{2}, %{3}}}, %{4}, 1, 1, 1, 1",
                    R"("r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]), "r"(a[1][1]), "l"(b))");
-      text_.sinks += pin(fmt::format("packed{}", k), tile_.columns / 8, 'r');
-      totals += pin(fmt::format("total{}", k), 4 * steps_of(factor));
-      products += fmt::format(
+      text_.sinks += pin(formatted("packed{}", k), tile_.columns / 8, 'r');
+      totals += pin(formatted("total{}", k), 4 * steps_of(factor));
+      products += formatted(
           "EACH(t, COLUMNS / 16) WGMMA{0}(\"+f\", total{0}, (packed{0} + 2 * t), DESCRIPTOR({1}, t * 16 * 128));\n", k,
           tile_of(factor, "stage"));
     }

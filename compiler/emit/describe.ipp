@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "../base/format.hpp"
 #include "describe.hpp"
 
 namespace kiln::detail {
@@ -64,24 +65,23 @@ inline std::string formulas(Writer& out, const Section& section) {
       case Code::scalar: formula = out.scalar(instruction.access.value); break;
       case Code::iota: formula = "position"; break;
       case Code::gather:
-        formula = fmt::format("{}[{}]", out.storage(instruction.access.value, false).pointer, arguments);
+        formula = formatted("{}[{}]", out.storage(instruction.access.value, false).pointer, arguments);
         break;
       case Code::product:
         formula = operands.empty() ? array_name(out, *read++) : arguments;
-        formula = fmt::format("product({}, {})", formula, array_name(out, *read++));
+        formula = formatted("product({}, {})", formula, array_name(out, *read++));
         break;
-      case Code::store: text += fmt::format("{} = {}\n", array_name(out, instruction.access, true), arguments); break;
+      case Code::store: text += formatted("{} = {}\n", array_name(out, instruction.access, true), arguments); break;
       default:
-        formula = symbol != '\0'
-                      ? fmt::format("{} {} {}", enclosed[operands[0]], symbol, enclosed[operands[1]])
-                      : fmt::format("{}({})",
-                                    instruction.op == Op::cast ? std::string(kiln::name_of(instruction.dtype))
-                                                               : name_of(instruction),
-                                    arguments);
+        formula = symbol != '\0' ? formatted("{} {} {}", enclosed[operands[0]], symbol, enclosed[operands[1]])
+                                 : formatted("{}({})",
+                                             instruction.op == Op::cast ? std::string(kiln::name_of(instruction.dtype))
+                                                                        : name_of(instruction),
+                                             arguments);
     }
     if (formula.size() > 80 || (uses[bare.size()] > 1 && (!operands.empty() || instruction.code == Code::product))) {
-      text += fmt::format("v{} = {}\n", bare.size(), formula);
-      formula = fmt::format("v{}", bare.size());
+      text += formatted("v{} = {}\n", bare.size(), formula);
+      formula = formatted("v{}", bare.size());
       symbol = '\0';
     }
     enclosed.push_back(symbol != '\0' ? "(" + formula + ")" : formula);
@@ -115,7 +115,7 @@ KILN_INLINE void describe(Writer& out, std::span<const Section> sections) {
   words.resize(std::min(words.size(), most_words));
   if (source.name.empty()) source.name = source.kind + (words.empty() ? "_copy" : "");
   for (const std::string& word : words) source.name += "_" + word;
-  source.name += fmt::format("_{}", name_of(sections.back().code.back().dtype));
+  source.name += formatted("_{}", name_of(sections.back().code.back().dtype));
   source.expression.pop_back();
   out.note("dtypes", fmt::to_string(fmt::join(dtypes, ", ")));
 }

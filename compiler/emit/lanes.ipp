@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "../base/format.hpp"
 #include "../fuse/operand.hpp"
 #include "lanes.hpp"
 
@@ -70,7 +71,7 @@ KILN_INLINE std::string LaneMemory::declared(std::string_view stem, const std::s
 }
 
 KILN_INLINE std::string LaneMemory::lane_offsets(const std::string& type) const {
-  return fmt::format("({})({})", type, listed(lanes_.width, [&](int lane) { return lane * lanes_.step; }));
+  return formatted("({})({})", type, listed(lanes_.width, [&](int lane) { return lane * lanes_.step; }));
 }
 
 // How far each lane lies from the first; 0 for those that are not real.
@@ -78,13 +79,13 @@ KILN_INLINE std::string LaneMemory::real_offsets() {
   const std::string type = out_.index(lanes_.width);
   if (lanes_.room.empty()) return lane_offsets(type);
   const std::string offsets = declared("lanes", lane_offsets(type), lanes_.width);
-  return fmt::format("({0} < {1} ? {0} : ({2})0)", offsets, lanes_.room, type);
+  return formatted("({0} < {1} ? {0} : ({2})0)", offsets, lanes_.room, type);
 }
 
 KILN_INLINE std::string LaneMemory::real_lanes() const {
   if (lanes_.room.empty() || lanes_.width == 1) return {};
-  return fmt::format("{} < (int)min({}, ({}){})", lane_offsets(vector_of("int", lanes_.width)), lanes_.room,
-                     out_.index(), lanes_.width * lanes_.step);
+  return formatted("{} < (int)min({}, ({}){})", lane_offsets(vector_of("int", lanes_.width)), lanes_.room, out_.index(),
+                   lanes_.width * lanes_.step);
 }
 
 KILN_INLINE std::string LaneMemory::term(const Layout& layout, std::string position, int width) {
@@ -97,10 +98,10 @@ KILN_INLINE std::string LaneMemory::term(const Layout& layout, std::string posit
         period == 1 ? position : declared("q", out_.quotient(position, period, width), width);
     if (axes[k].stride == 1) lane_memory::add_term(sum, coordinate);
     if (axes[k].stride != 0 && axes[k].stride != 1) {
-      lane_memory::add_term(sum, fmt::format("{} * {}", coordinate, out_.size("stride", axes[k].stride)));
+      lane_memory::add_term(sum, formatted("{} * {}", coordinate, out_.size("stride", axes[k].stride)));
     }
     if (period == 1 || (k + 2 == axes.size() && axes[k + 1].stride == 0)) break;
-    position = declared("r", fmt::format("{} - {} * {}", position, coordinate, out_.size("period", period)), width);
+    position = declared("r", formatted("{} - {} * {}", position, coordinate, out_.size("period", period)), width);
   }
   return sum;
 }
@@ -124,7 +125,7 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
     for (; !parts; at.pop_back(), parts = cut(layout, coordinate.extent)) {
       if (innermost) aligned = aligned && out_.divides(lanes_.width, coordinate.extent);
       const std::string joined =
-          fmt::format("{} * {} + {}", at.back().name, out_.size("extent", coordinate.extent), coordinate.name);
+          formatted("{} * {} + {}", at.back().name, out_.size("extent", coordinate.extent), coordinate.name);
       coordinate = {declared("p", joined, 1), at.back().extent * coordinate.extent};
     }
     layout = parts->outer;
@@ -148,7 +149,7 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
   const std::string offsets = real_offsets();
   if (one_run) {
     lane_memory::add_term(outer_terms, term(last, along.name, 1));
-    lane_memory::add_term(outer_terms, fmt::format("{} * {}", offsets, out_.size("stride", stride)));
+    lane_memory::add_term(outer_terms, formatted("{} * {}", offsets, out_.size("stride", stride)));
   } else {
     lane_memory::add_term(outer_terms, term(last, declared("each", along.name + " + " + offsets, width), width));
   }
@@ -158,9 +159,9 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
 KILN_INLINE std::string LaneMemory::mover(std::string_view name, const Storage& storage, DType dtype) {
   const int width = lanes_.width;
   const std::string full =
-      fmt::format("{}_{}_{}_by_{}", name, storage.space, out_.stored_type(dtype, width), out_.index());
+      formatted("{}_{}_{}_by_{}", name, storage.space, out_.stored_type(dtype, width), out_.index());
   const auto element = [&](std::string_view array, int lane) {
-    return fmt::format("{}[{}]", array, lane_of("at", lane, width));
+    return formatted("{}[{}]", array, lane_of("at", lane, width));
   };
   out_.helper(substitute(lane_memory::movers.at(name),
                          {{"NAME", full},
@@ -196,31 +197,29 @@ KILN_INLINE std::string LaneMemory::load(const Access& access) {
   const Storage storage = out_.storage(access.value, false);
   const auto [form, index] = address(access.layout, storage.rows);
   const std::string pointer = out_.pointer(storage, access), vector = out_.stored_type(dtype, lanes_.width);
-  if (form == Address::Form::scattered)
-    return fmt::format("{}({}, {})", mover("gather", storage, dtype), pointer, index);
-  if (lanes_.width == 1) return fmt::format("{}[{}]", pointer, index);
-  if (form == Address::Form::one) return fmt::format("({})({}[{}])", vector, pointer, index);
+  if (form == Address::Form::scattered) return formatted("{}({}, {})", mover("gather", storage, dtype), pointer, index);
+  if (lanes_.width == 1) return formatted("{}[{}]", pointer, index);
+  if (form == Address::Form::one) return formatted("({})({}[{}])", vector, pointer, index);
   fetch_ahead(storage, pointer, index);
   if (!lanes_.room.empty())
-    return fmt::format("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
+    return formatted("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
   if (is_aligned(access)) {
-    return fmt::format("*({} const {}*)({} + {})", storage.space, vector, pointer, index);
+    return formatted("*({} const {}*)({} + {})", storage.space, vector, pointer, index);
   }
-  return fmt::format("vload{}(0, {} + {})", lanes_.width, pointer, index);
+  return formatted("vload{}(0, {} + {})", lanes_.width, pointer, index);
 }
 
 KILN_INLINE std::string LaneMemory::gather(const Access& access, const std::string& positions) {
   const Storage storage = out_.storage(access.value, false);
   const std::string pointer = out_.pointer(storage, access);
-  const std::string index = fmt::format("convert_{}({})", out_.index(lanes_.width), positions);
-  if (lanes_.width == 1) return fmt::format("{}[{}]", pointer, index);
-  return fmt::format("{}({}, {})", mover("gather", storage, out_.graph[access.value].dtype), pointer, index);
+  const std::string index = formatted("convert_{}({})", out_.index(lanes_.width), positions);
+  if (lanes_.width == 1) return formatted("{}[{}]", pointer, index);
+  return formatted("{}({}, {})", mover("gather", storage, out_.graph[access.value].dtype), pointer, index);
 }
 
 KILN_INLINE std::string LaneMemory::strided(const Storage& array, DType dtype, const std::string& first,
                                             int64_t stride) {
-  return fmt::format("{}({} + {}, {} * {})", mover("gather", array, dtype), array.pointer, first, real_offsets(),
-                     stride);
+  return formatted("{}({} + {}, {} * {})", mover("gather", array, dtype), array.pointer, first, real_offsets(), stride);
 }
 
 KILN_INLINE void LaneMemory::store(const Access& access, const std::string& value) {
@@ -230,7 +229,7 @@ KILN_INLINE void LaneMemory::store(const Access& access, const std::string& valu
   const std::string pointer = out_.pointer(storage, access);
   if (form == Address::Form::adjacent) fetch_ahead(storage, pointer, index);
   if (form == Address::Form::one) {
-    out_.write("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : fmt::format("({}).s0", value));
+    out_.write("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : formatted("({}).s0", value));
   } else if (form == Address::Form::scattered) {
     out_.write("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
   } else if (!lanes_.room.empty()) {
@@ -246,8 +245,8 @@ KILN_INLINE std::string LaneMemory::iota(const Layout& layout) {
   const auto [form, index] = address(layout, 0);
   const std::string type = out_.index(lanes_.width);
   const std::string start = out_.size("start", layout.offset);
-  if (form != Address::Form::adjacent) return fmt::format("({})({} + {})", type, start, index);
-  return fmt::format("{} + {} + {}", start, index, real_offsets());
+  if (form != Address::Form::adjacent) return formatted("({})({} + {})", type, start, index);
+  return formatted("{} + {} + {}", start, index, real_offsets());
 }
 
 }  // namespace kiln::detail

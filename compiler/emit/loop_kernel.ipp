@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "../base/format.hpp"
 #include "describe.hpp"
 #include "lanes.hpp"
 #include "loop_kernel.hpp"
@@ -43,7 +44,7 @@ class LoopWriter {
     out_.write("{} step = 0;", counter());
     out_.open("do");
     write_step();
-    out_.close(fmt::format(" while (++step < {});", length_));
+    out_.close(formatted(" while (++step < {});", length_));
     describe(out_, schedule_.phases);
     write_end();
     return finish(std::move(out_.draft));
@@ -53,7 +54,7 @@ class LoopWriter {
   Launch& launch() { return out_.draft.launch; }
   std::string counter() const { return loop_.length > INT_MAX ? "long" : "int"; }
   std::string number(std::string_view stem, Size value) {
-    return schedule_.terse ? fmt::format("{}L", value) : out_.parameter("long", stem, {.value = value});
+    return schedule_.terse ? formatted("{}L", value) : out_.parameter("long", stem, {.value = value});
   }
   std::string type_of(int value) { return out_.stored_type(graph_[value].dtype); }
   int64_t row_size(int value) const { return graph_[value].size / schedule_.rows; }
@@ -92,7 +93,7 @@ class LoopWriter {
   void declare_source(const LoopBody::Source& source) {
     const int outside = inputs_[graph_[source.inside].window().buffer];
     const Value& value = outer_[outside];
-    const std::string type = fmt::format("global const {}*", type_of(source.inside));
+    const std::string type = formatted("global const {}*", type_of(source.inside));
     std::string& buffer = buffers_[outside];
     const bool shares = schedule_.terse && !value.floating();
     if (buffer.empty() || !shares)
@@ -116,7 +117,7 @@ class LoopWriter {
 
   void declare_result(size_t k) {
     const int value = graph_.outputs[k];
-    const std::string type = fmt::format("global {}*", type_of(value));
+    const std::string type = formatted("global {}*", type_of(value));
     const std::string pointer =
         out_.parameter(type + " restrict", "y", {.kind = PlanArgument::Kind::buffer, .index = results_[k]});
     if (k < body_.carries.size()) {
@@ -138,18 +139,18 @@ class LoopWriter {
     for (const LoopBody::Source& source : body_.sources) declare_source(source);
     for (size_t k = 0; k < results_.size(); ++k) declare_result(k);
     for (const int value : schedule_.temporaries) declare_on_chip(value, out_.fresh("t"));
-    for (const int value : schedule_.prefetched) declare_on_chip(value, fmt::format("pair{}", value), 2);
+    for (const int value : schedule_.prefetched) declare_on_chip(value, formatted("pair{}", value), 2);
     for (size_t k = 0; k < body_.carries.size(); ++k) {
       const auto [first, now, next] = body_.carries[k];
-      declare_on_chip(now, shared_ ? fmt::format("pair{}", now) : fmt::format("carry{}", k), shared_ ? 2 : 1);
-      if (!shared_) declare_on_chip(next, fmt::format("next{}", k));
+      declare_on_chip(now, shared_ ? formatted("pair{}", now) : formatted("carry{}", k), shared_ ? 2 : 1);
+      if (!shared_) declare_on_chip(next, formatted("next{}", k));
     }
     const auto folds = [](const Section& phase) { return phase.space.length > 1; };
     if (shared_ && std::ranges::any_of(schedule_.phases, folds)) declare_fold_scratch(out_, 8);
   }
 
   std::string time_of(std::string_view step) const {
-    return loop_.reverse ? fmt::format("{} - 1 - {}", length_, step) : std::string(step);
+    return loop_.reverse ? formatted("{} - 1 - {}", length_, step) : std::string(step);
   }
 
   /// Declares `name` as one array of the pair of `owner`.
@@ -165,8 +166,8 @@ class LoopWriter {
       const int64_t size = row_size(value);
       out_.write("const {} ahead{}[] = {{{}}};", type_of(value), value,
                  listed(ceil_div(size, schedule_.team), [&](int turn) {
-                   return fmt::format("{}[{} * {} + row * {} + min(me + {}, {})]", source.pointer, time, source.stride,
-                                      size, turn * schedule_.team, size - 1);
+                   return formatted("{}[{} * {} + row * {} + min(me + {}, {})]", source.pointer, time, source.stride,
+                                    size, turn * schedule_.team, size - 1);
                  }));
     }
   }
@@ -206,15 +207,15 @@ class LoopWriter {
     }
     for (size_t k = 0; k < body_.carries.size() && shared_; ++k) {
       const auto [first, now, next] = body_.carries[k];
-      put_on_chip(now, half_of(now, fmt::format("carry{}", k), "even"));
-      put_on_chip(next, half_of(now, fmt::format("next{}", k), "odd"));
+      put_on_chip(now, half_of(now, formatted("carry{}", k), "even"));
+      put_on_chip(next, half_of(now, formatted("next{}", k), "odd"));
     }
   }
 
   void write_step() {
     enter_step();
     if (!schedule_.prefetched.empty()) {
-      out_.write("const {} soon = {};", counter(), time_of(fmt::format("min(step + 1, {} - 1)", length_)));
+      out_.write("const {} soon = {};", counter(), time_of(formatted("min(step + 1, {} - 1)", length_)));
       start_prefetch("soon");
     }
     int stage = schedule_.phases.front().stage;
@@ -231,7 +232,7 @@ class LoopWriter {
   void write_end() {
     for (size_t k = 0; k < body_.carries.size(); ++k) {
       const auto [first, now, next] = body_.carries[k];
-      if (shared_) put_on_chip(now, half_of(now, fmt::format("last{}", k), fmt::format("({} & 1)", length_)));
+      if (shared_) put_on_chip(now, half_of(now, formatted("last{}", k), formatted("({} & 1)", length_)));
       out_.set_storage(next, {last_carries_[k]});
       copy(now, Access{next, body_.results[k].where});
     }

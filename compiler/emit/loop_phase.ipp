@@ -4,6 +4,7 @@
 #include <bit>
 #include <numeric>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "loop_phase.hpp"
 #include "loop_product.hpp"
@@ -17,7 +18,7 @@ namespace phases {
 
 inline void write_shared_map(Writer& out, const Schedule& schedule, const Section& phase, int64_t& busy) {
   const int64_t size = phase.space.elements() / schedule.rows, team = schedule.team, taken = busy % team;
-  const std::string first = taken == 0 ? "me" : fmt::format("(me + {}) % {}", team - taken, team);
+  const std::string first = taken == 0 ? "me" : formatted("(me + {}) % {}", team - taken, team);
   busy += ceil_div(size, hardware::warp) * hardware::warp;
   if (size <= team) {
     out.open("");
@@ -42,7 +43,7 @@ inline void write_own_map(Writer& out, const Schedule& schedule, const Section& 
   out.open("for (int line = 0; line < {}; ++line)", size / columns);
   if (out.target.gpu) out.write("#pragma unroll");
   out.open("for (int i = 0; i < {}; i += {})", columns, width);
-  if (columns % width != 0) lanes.room = out.position("room", fmt::format("{} - i", columns));
+  if (columns % width != 0) lanes.room = out.position("room", formatted("{} - i", columns));
   Scope(out, phase, lanes).store_all();
   out.close();
   out.close();
@@ -65,9 +66,9 @@ inline void write_reductions(Writer& out, const Schedule& schedule, const Sectio
   if (schedule.team > 1) {
     out.write("const int member = me % {0}, task = turn * {1} + me / {0};", shape.team, shape.teams);
     site.member = "member";
-    if (lines % shape.teams != 0) site.real = fmt::format("task < {}", lines);
+    if (lines % shape.teams != 0) site.real = formatted("task < {}", lines);
   }
-  out.write("const int line = {};", schedule.team > 1 ? fmt::format("min(task, {})", lines - 1) : "turn");
+  out.write("const int line = {};", schedule.team > 1 ? formatted("min(task, {})", lines - 1) : "turn");
   write_row(out, phase, shape, site);
   out.close();
 }

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "../base/convert.hpp"
+#include "../base/format.hpp"
 #include "loop_product.hpp"
 #include "scope.hpp"
 
@@ -36,7 +37,7 @@ class ProductWriter {
       out_.write("#pragma unroll");
       out_.open("for (int j = {}; j < {}; ++j)", held ? 0 : tile_.in_registers,
                 tile_.in_registers + (held ? 0 : tile_.in_local));
-      const std::string k = out_.position("k", fmt::format("min(first + j, {})", depth_ - 1));
+      const std::string k = out_.position("k", formatted("min(first + j, {})", depth_ - 1));
       const std::string value = weights(k, "column", tile_.width);
       out_.write("{} = {};", held ? in_registers("j") : in_local("j"), value);
       out_.close();
@@ -66,10 +67,10 @@ class ProductWriter {
     locate(items <= team_ ? "me" : "item");
     out_.write("{0} sum = ({0})0;", out_.type(sum_dtype_, tile_.width));
     const int64_t kept = tile_.in_registers + tile_.in_local;
-    add_terms(0, tile_.in_registers, "", [&](int lane) { return in_registers(fmt::format("j + {}", lane)); });
-    add_terms(tile_.in_registers, kept, "", [&](int lane) { return in_local(fmt::format("j + {}", lane)); });
+    add_terms(0, tile_.in_registers, "", [&](int lane) { return in_registers(formatted("j + {}", lane)); });
+    add_terms(tile_.in_registers, kept, "", [&](int lane) { return in_local(formatted("j + {}", lane)); });
     add_terms(kept, tile_.terms, " 2", [&](int lane) {
-      return weights(out_.position("k", fmt::format("term + {}", lane)), "column", tile_.width);
+      return weights(out_.position("k", formatted("term + {}", lane)), "column", tile_.width);
     });
     consume({{row_, {"part", tile_.parts}, {"column", columns_}}, tile_.width}, "sum");
     out_.close();
@@ -84,29 +85,28 @@ class ProductWriter {
     const auto vectors = static_cast<int>(ceil_div(all, ceil_div(all, rows > 2 ? 4 : 8)));
     const std::string type = out_.type(sum_dtype_, width);
     const auto column = [&](const auto& vector) {
-      return fmt::format("min(left + {} * {}, {})", vector, width, columns_ - width);
+      return formatted("min(left + {} * {}, {})", vector, width, columns_ - width);
     };
 
     out_.open("for (int left = 0; left < {}; left += {})", columns_, vectors * width);
-    out_.write("{} {};", type, listed(rows * vectors, [&](int k) { return fmt::format("sum{} = ({})0", k, type); }));
+    out_.write("{} {};", type, listed(rows * vectors, [&](int k) { return formatted("sum{} = ({})0", k, type); }));
     out_.open("for (int k = 0; k < {}; ++k)", depth_);
     std::vector<std::string> loaded(vectors);
     for (int v = 0; v < vectors; ++v) {
       const std::string at = out_.position("column", column(v));
       loaded[v] =
-          named(width, lies_across() ? fmt::format("vload{}(0, held{} + k * {} + {})", width, phase_.hero, columns_, at)
+          named(width, lies_across() ? formatted("vload{}(0, held{} + k * {} + {})", width, phase_.hero, columns_, at)
                                      : weights("k", at, width));
     }
     for (int r = 0; r < rows; ++r) {
       const std::string factor = named(1, operand(0, {{row_, {std::to_string(r), rows}, {"k", depth_}}}));
-      for (int v = 0; v < vectors; ++v) multiply_add(fmt::format("sum{}", r * vectors + v), factor, loaded[v], width);
+      for (int v = 0; v < vectors; ++v) multiply_add(formatted("sum{}", r * vectors + v), factor, loaded[v], width);
     }
     out_.close();
-    out_.write("const {} sums[] = {{{}}};", type,
-               listed(rows * vectors, [](int k) { return fmt::format("sum{}", k); }));
+    out_.write("const {} sums[] = {{{}}};", type, listed(rows * vectors, [](int k) { return formatted("sum{}", k); }));
     out_.open("for (int k = 0; k < {}; ++k)", rows * vectors);
-    const std::string line = out_.position("line", fmt::format("k / {}", vectors));
-    consume({{row_, {line, rows}, {out_.position("column", column(fmt::format("k % {}", vectors))), columns_}}, width},
+    const std::string line = out_.position("line", formatted("k / {}", vectors));
+    consume({{row_, {line, rows}, {out_.position("column", column(formatted("k % {}", vectors))), columns_}}, width},
             "sums[k]");
     out_.close();
     out_.close();
@@ -120,9 +120,9 @@ class ProductWriter {
                tile_.terms, tile_.width);
   }
 
-  std::string in_registers(std::string_view term) const { return fmt::format("held{}[{}]", phase_.hero, term); }
+  std::string in_registers(std::string_view term) const { return formatted("held{}[{}]", phase_.hero, term); }
   std::string in_local(std::string_view term) const {
-    return fmt::format("near{}[({} - {}) * {} + me]", phase_.hero, term, tile_.in_registers, team_);
+    return formatted("near{}[({} - {}) * {} + me]", phase_.hero, term, tile_.in_registers, team_);
   }
 
   std::string operand(int which, const Lanes& lanes) {

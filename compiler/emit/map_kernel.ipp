@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "in_place.hpp"
 #include "map_kernel.hpp"
@@ -43,10 +44,10 @@ inline void write_flat(Writer& out, const Section& section) {
       fills_device ? static_cast<int>(aligned_width(out.graph, section, size, out.target.map_lanes)) : 1;
   const bool spread = fills_device && aligned == 1;
   Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
-  out.note("lanes", fmt::format("{}{}", lanes.width, spread ? ", a work-group apart" : ""));
+  out.note("lanes", formatted("{}{}", lanes.width, spread ? ", a work-group apart" : ""));
   out.draft.launch.command.groups = ceil_div(size, int64_t{threads} * lanes.width);
   out.write("const {0} i = group * {1} + ({0})get_local_id(0){2};", out.index(), threads * lanes.width,
-            aligned > 1 ? fmt::format(" * {}", aligned) : "");
+            aligned > 1 ? formatted(" * {}", aligned) : "");
   out.open("if (i < {})", out.size("size", size));
   if (spread) lanes.room = out.position("room", out.size("size", size) + " - i");
   Scope(out, section, lanes).store_all();
@@ -71,7 +72,7 @@ inline void write_gpu_tiles(Writer& out, const Section& section, Size columns) {
   const int across = std::min(width == 4 ? 4 : 8, threads),
             warps_across = std::clamp(threads / hardware::warp, 1, 8 / across * (width == 4 ? 1 : 4));
   const int down = std::min(hardware::warp, threads) / across;
-  out.note("tile", fmt::format("{} x {}", threads / (across * warps_across), across * warps_across * width));
+  out.note("tile", formatted("{} x {}", threads / (across * warps_across), across * warps_across * width));
   locate_tile(out, rows, columns, threads / (across * warps_across), int64_t{across} * warps_across * width);
   out.write("const int lane = (int)get_local_id(0) % {0}, warp = (int)get_local_id(0) / {0};", hardware::warp);
   out.write("const {} row = top + warp / {} * {} + lane / {};", out.index(), warps_across, down, across);
@@ -139,7 +140,7 @@ inline void write_cpu_tiles(Writer& out, const Section& section) {
   if (width > 1) lanes.room = out.position("room", "right - column");
   Scope scope(out, section, lanes);
   for (const auto& [id, tile] : tiles) {
-    const std::string at = out.position("at", fmt::format("(column - left) * {} + (row - top)", cpu_tile_pitch));
+    const std::string at = out.position("at", formatted("(column - left) * {} + (row - top)", cpu_tile_pitch));
     scope.bind_stored(id, scope.memory().strided({tile, "private"}, section.code[id].dtype, at, cpu_tile_pitch));
   }
   scope.store_all();

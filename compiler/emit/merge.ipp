@@ -5,6 +5,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "../base/format.hpp"
+#include "../base/sort_stably.hpp"
 #include "merge.hpp"
 
 namespace kiln::detail {
@@ -87,7 +89,7 @@ class Bundle {
 
   Launch launch(MergedKernels& kernels) const {
     Launch all = members_ == 1 ? first().launch : merged_launch();
-    std::ranges::stable_sort(all.command.arguments, goes_before);
+    sort_stably(all.command.arguments, goes_before);
     std::shared_ptr<const KernelSource>& source = kernels[digest()];
     if (!source) source = finish(members_ == 1 ? *first().draft : merged_draft()).source;
     all.source = source;
@@ -143,8 +145,8 @@ class Bundle {
     const KernelSource& leader = first().draft->source;
     all.source.kind = leader.kind;
     all.source.group_size = leader.group_size;
-    all.source.name = fmt::format("{}_and_{}_more", leader.name, members_ - 1);
-    all.source.signature = fmt::format("parts: {}\n", members_);
+    all.source.name = formatted("{}_and_{}_more", leader.name, members_ - 1);
+    all.source.signature = formatted("parts: {}\n", members_);
     for (const Family& family : families_) write_family(all, family), add_source(all.source, family);
     all.source.expression.pop_back();
     return all;
@@ -153,7 +155,7 @@ class Bundle {
   static void add_source(KernelSource& all, const Family& family) {
     const KernelSource& own = family.model().source;
     const size_t count = family.members.size();
-    all.expression += own.expression + (count > 1 ? fmt::format("  ({} times)\n", count) : "\n");
+    all.expression += own.expression + (count > 1 ? formatted("  ({} times)\n", count) : "\n");
     all.signature += own.signature;
     all.needs_f64 |= own.needs_f64;
     for (const std::string& helper : own.helpers) {
@@ -167,26 +169,26 @@ class Bundle {
     all.scratch_bytes = std::max(all.scratch_bytes, model.scratch_bytes);
     const auto add_parameter = [&](const Parameter& parameter) {
       all.parameters.push_back(
-          {parameter.type, fmt::format("{}_{}", parameter.name, all.parameters.size()), parameter.argument});
+          {parameter.type, formatted("{}_{}", parameter.name, all.parameters.size()), parameter.argument});
       return all.parameters.back().name;
     };
     std::string declarations, choice, start = base == 0 ? "" : all.parameters.back().name;
     for (size_t k = 0; k < model.parameters.size(); ++k) {
       const Parameter& parameter = model.parameters[k];
-      declarations += fmt::format("    {} {}{};\n", parameter.type, parameter.name,
-                                  family.common[k] ? " = " + add_parameter(parameter) : "");
+      declarations += formatted("    {} {}{};\n", parameter.type, parameter.name,
+                                family.common[k] ? " = " + add_parameter(parameter) : "");
     }
     for (size_t member = 0; member < family.members.size(); ++member) {
-      std::string assignments = start.empty() ? "" : fmt::format(" group -= {};", start);
+      std::string assignments = start.empty() ? "" : formatted(" group -= {};", start);
       for (size_t k = 0; k < model.parameters.size(); ++k) {
         if (!family.common[k])
-          assignments += fmt::format(" {} = {};", model.parameters[k].name, add_parameter(model.parameters[k]));
+          assignments += formatted(" {} = {};", model.parameters[k].name, add_parameter(model.parameters[k]));
       }
       start = add_parameter({"int", "end", {.size = 4}});
-      const std::string test = member + 1 == family.members.size() ? "" : fmt::format("if (group < {}) ", start);
-      choice += fmt::format("    {}{}{{{} }}\n", member == 0 ? "" : "else ", test, assignments);
+      const std::string test = member + 1 == family.members.size() ? "" : formatted("if (group < {}) ", start);
+      choice += formatted("    {}{}{{{} }}\n", member == 0 ? "" : "else ", test, assignments);
     }
-    all.body += fmt::format("  {}if (group < {}) {{\n{}{}", base == 0 ? "" : "else ", start, declarations, choice);
+    all.body += formatted("  {}if (group < {}) {{\n{}{}", base == 0 ? "" : "else ", start, declarations, choice);
     for (size_t at = 0; at < model.body.size();) {
       const size_t next = model.body.find('\n', at) + 1;
       all.body += "  " + model.body.substr(at, next - at);
@@ -249,8 +251,8 @@ KILN_INLINE std::vector<Launch> merge_parts(const std::vector<Part>& parts, cons
   std::vector<const Part*> rest;
   rest.reserve(parts.size());
   for (const Part& part : parts) rest.push_back(&part);
-  std::ranges::stable_sort(
-      rest, {}, [](const Part* part) { return std::pair(!part->draft->mergeable, part->draft->source.group_size); });
+  sort_stably(rest, {},
+              [](const Part* part) { return std::pair(!part->draft->mergeable, part->draft->source.group_size); });
   std::vector<merging::Bundle> bundles = merging::take_long_parts(rest);
   for (merging::Bundle& full : merging::take_full_bundles(rest, target)) bundles.push_back(std::move(full));
   for (const Part* part : rest) {

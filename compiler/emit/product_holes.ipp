@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../base/convert.hpp"
+#include "../base/format.hpp"
 #include "../fuse/operand.hpp"
 #include "in_place.hpp"
 #include "product_holes.hpp"
@@ -30,10 +31,10 @@ inline std::string define_stores(Writer& out, const Section& section, int width)
   std::string macros;
   const auto define = [&](std::string_view macro, const std::string& function, const std::string& body, int lanes) {
     const std::string type = out.type(out.graph[section.hero].dtype, lanes);
-    out.draft.functions += fmt::format("__attribute__((always_inline)) void {}({} i, {} result, {}) {{\n{}}}\n",
-                                       function, out.index(), type, declarations, body);
+    out.draft.functions += formatted("__attribute__((always_inline)) void {}({} i, {} result, {}) {{\n{}}}\n", function,
+                                     out.index(), type, declarations, body);
     out.draft.source.symbols.push_back(function);
-    macros += fmt::format("#define {}(i, v) {}(i, convert_{}(v), {})\n", macro, function, type, names);
+    macros += formatted("#define {}(i, v) {}(i, convert_{}(v), {})\n", macro, function, type, names);
   };
   define("store", "consume", one, 1);
   define("store_vector", "consume_vector", several, width);
@@ -45,9 +46,9 @@ inline std::string define_operand(Writer& out, char letter, const Access& access
   out.write("global const {}* const {} = {};", out.stored_type(stored), letter,
             out.pointer(out.storage(access.value, false), access));
   Arithmetic arithmetic(out, 1);
-  std::string value = fmt::format("({})", arithmetic.unpack({fmt::format("{}[i]", letter), stored}));
+  std::string value = formatted("({})", arithmetic.unpack({formatted("{}[i]", letter), stored}));
   if (stored != dtype) value = arithmetic.cast({value, stored}, dtype);
-  return fmt::format("#define load_{}(i) (({})({}))\n", letter, row_of(dtype).computed, value);
+  return formatted("#define load_{}(i) (({})({}))\n", letter, row_of(dtype).computed, value);
 }
 
 }  // namespace product_holes

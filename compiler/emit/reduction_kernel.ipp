@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "passes.hpp"
 #include "reduction_kernel.hpp"
@@ -36,13 +37,13 @@ class RowWriter {
     length_ = out_.size("length", space_.length);
     if (space_.parts > 1) {
       const std::string run = out_.size("run", part_length(space_));
-      begin_ = out_.position("begin", fmt::format("{} * {}", site_.part, run));
-      length_ = out_.position("end", fmt::format("min({} + {}, {})", begin_, run, length_));
+      begin_ = out_.position("begin", formatted("{} * {}", site_.part, run));
+      length_ = out_.position("end", formatted("min({} + {}, {})", begin_, run, length_));
     }
     // A CPU takes a row's whole vectors in a loop that masks nothing, and then what is left.
     const bool cpu_vectors = !out_.target.gpu && !columns_ && shape_.width > 1;
     ragged_ = cpu_vectors && !(out_.exact_sizes && space_.length % shape_.width == 0);
-    whole_ = ragged_ ? out_.position("whole", fmt::format("{} & -{}", length_, shape_.width)) : length_;
+    whole_ = ragged_ ? out_.position("whole", formatted("{} & -{}", length_, shape_.width)) : length_;
     for (const Pass& pass : order.passes) {
       const bool inner = &pass != &order.passes.front() && &pass != &order.passes.back();
       write_pass(pass, cpu_vectors && inner && site_.streams && shape_.slots > 0);
@@ -66,7 +67,7 @@ class RowWriter {
     if (!blocked_) return body(rows_, row_lanes(site_.column, {}));
     const std::string columns = out_.size("columns", space_.inner);
     out_.open("for (int b = 0; b < {} && {} + b * {} < {}; ++b)", shape_.block, site_.column, shape_.width, columns);
-    const std::string column = out_.position("column", fmt::format("{} + b * {}", site_.column, shape_.width));
+    const std::string column = out_.position("column", formatted("{} + b * {}", site_.column, shape_.width));
     const Lanes lanes = row_lanes(column, shape_.width > 1 ? out_.position("room", columns + " - " + column) : "");
     Scope rows(out_, section_, lanes);
     for (const int id : finished_) rows.bind(id, element("total", id));
@@ -75,7 +76,7 @@ class RowWriter {
   }
 
   std::string element(std::string_view stem, int id) const {
-    return fmt::format("{}{}{}", stem, id, blocked_ ? "[b]" : "");
+    return formatted("{}{}{}", stem, id, blocked_ ? "[b]" : "");
   }
 
   bool compensated(int id) const {
@@ -91,7 +92,7 @@ class RowWriter {
       for (const std::string_view stem : {"total", "error"}) {
         if (stem == "error" && !compensated(id)) continue;
         out_.write("{} {}{}{};", out_.type(instruction.dtype, shape_.width), stem, id,
-                   blocked_ ? fmt::format("[{}]", shape_.block) : " = " + start);
+                   blocked_ ? formatted("[{}]", shape_.block) : " = " + start);
         if (blocked_) assignments.push_back(element(stem, id) + " = " + start);
       }
     }
@@ -103,7 +104,7 @@ class RowWriter {
   int open_loop() {
     std::string first = begin_;
     if (shape_.team > 1) {
-      const std::string own = turn_ == shape_.team ? site_.member : fmt::format("{} * {}", site_.member, shape_.width);
+      const std::string own = turn_ == shape_.team ? site_.member : formatted("{} * {}", site_.member, shape_.width);
       first = begin_ == "0" ? own : first + " + " + own;
     }
     if (shape_.slots == 0 || !out_.target.gpu) {
@@ -129,7 +130,7 @@ class RowWriter {
       const std::vector<Register> choice{{real, boolean},
                                          {term, instruction.dtype},
                                          {arithmetic.identity(instruction.op, instruction.dtype), instruction.dtype}};
-      term = fmt::format("term{}", id);
+      term = formatted("term{}", id);
       out_.write("const {} {} = {};", type, term, arithmetic.apply(Op::where, instruction.dtype, choice));
     }
     if (!compensated(id))
@@ -165,7 +166,7 @@ class RowWriter {
       const std::string name = rows.value(id);
       elements.bind(id, columns_ ? name : Arithmetic(out_, shape_.width).splat({name, section_.code[id].dtype}));
     }
-    for (const int id : pass.taken) elements.bind(id, fmt::format("kept{}[slot]", id));
+    for (const int id : pass.taken) elements.bind(id, formatted("kept{}[slot]", id));
     for (const int id : pass.reductions) accumulate(elements, id);
     for (const int id : pass.kept) out_.write("kept{}[slot] = {};", id, elements.value(id));
     elements.store(pass.stores, site_.real);
@@ -202,7 +203,7 @@ class RowWriter {
       const Instruction& instruction = section_.code[id];
       const auto name = [&](int reduction, const std::string& value) {
         out_.write("const {} v{} = {};", out_.type(instruction.dtype, row_width_), reduction, value);
-        rows.bind(reduction, fmt::format("v{}", reduction));
+        rows.bind(reduction, formatted("v{}", reduction));
       };
       const std::string own = own_total(id);
       if (blocked_) continue;
@@ -213,7 +214,7 @@ class RowWriter {
         continue;
       }
       const std::string type = out_.type(instruction.dtype, 2), pair = out_.fresh("pair");
-      const Register both{fmt::format("({})({}, {})", type, own, own_total(*twin)), instruction.dtype};
+      const Register both{formatted("({})({}, {})", type, own, own_total(*twin)), instruction.dtype};
       out_.write("const {} {} = {};", type, pair, fold_team(out_, instruction.op, both, 2, shape_.team, 1));
       name(id, pair + ".x");
       name(*twin, pair + ".y");
@@ -259,11 +260,11 @@ class RowWriter {
 inline void locate(Writer& out, const Space& space, std::string task, Size columns, RowSite& site) {
   const auto split = [&](std::string_view stem, Size count) {
     const std::string rest = out.position("q", out.quotient(task, count));
-    return out.position(stem, fmt::format("{} - {} * {}", std::exchange(task, rest), rest, out.size("period", count)));
+    return out.position(stem, formatted("{} - {} * {}", std::exchange(task, rest), rest, out.size("period", count)));
   };
   if (space.inner > 1)
     site.column =
-        out.position("first_column", fmt::format("{} * {}", split("vector", ceil_div(space.inner, columns)), columns));
+        out.position("first_column", formatted("{} * {}", split("vector", ceil_div(space.inner, columns)), columns));
   if (space.parts > 1) site.part = split("part", space.parts);
   site.outer = {{task, space.outer}};
 }
@@ -313,11 +314,11 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
   const bool alone = shape.team == 1;
   site.member = "member";
   out.write("const int me = (int)get_local_id(0){};",
-            alone ? "" : fmt::format(", member = me {} {}", columns ? '/' : '%', apart));
+            alone ? "" : formatted(", member = me {} {}", columns ? '/' : '%', apart));
   std::string task = "group";
   if (shape.teams > 1) {
     out.write("const {} task = group * {} + {};", out.index(), shape.teams,
-              alone ? "me" : fmt::format("me {} {}", columns ? '%' : '/', apart));
+              alone ? "me" : formatted("me {} {}", columns ? '%' : '/', apart));
     out.write("const bool real = task < {};", count);
     site.real = "real";
     task = out.position("own", "real ? task : 0");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "../base/format.hpp"
 #include "row_staging.hpp"
 
 namespace kiln::detail {
@@ -9,9 +10,9 @@ KILN_INLINE RowStaging::RowStaging(Writer& out, const Section& section, const Re
   if (shape.staged.empty()) return;
   const Space& space = section.space;
   const std::string vectors = out.size("vectors", space.length / shape.width);
-  first_ = out.position("first", fmt::format("group * {} * {}", shape.teams, vectors));
-  count_ = out.position("count", fmt::format("min({0} - group * {1}, ({2}){1}) * {3}", out.size("tasks", space.outer),
-                                             shape.teams, out.index(), vectors));
+  first_ = out.position("first", formatted("group * {} * {}", shape.teams, vectors));
+  count_ = out.position("count", formatted("min({0} - group * {1}, ({2}){1}) * {3}", out.size("tasks", space.outer),
+                                           shape.teams, out.index(), vectors));
   std::vector<Tile> loaded;
   for (const auto [value, written] : shape.staged) {
     const DType dtype = out.graph[value].dtype;
@@ -41,7 +42,7 @@ KILN_INLINE void RowStaging::copy(const std::vector<Tile>& tiles, bool out) {
   for (const Tile& tile : tiles) {
     const std::string on_chip = tile.local + "[k]";
     const std::string in_memory =
-        fmt::format("((global {}{}*){})[{} + k]", out ? "" : "const ", tile.type, tile.global, first_);
+        formatted("((global {}{}*){})[{} + k]", out ? "" : "const ", tile.type, tile.global, first_);
     out_.write("if (k < {}) {} = {};", count_, out ? in_memory : on_chip, out ? on_chip : in_memory);
   }
   out_.close();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "../base/format.hpp"
 #include "scope.hpp"
 
 namespace kiln::detail {
@@ -14,7 +15,7 @@ KILN_INLINE std::string Scope::value(int id) {
     return arithmetic_.splat({out_.scalar(instruction.access.value), instruction.dtype});
   const std::string text = expression(instruction);
   out_.write("const {} v{} = {};", out_.type(instruction.dtype, width_), id, text);
-  return names_[id] = fmt::format("v{}", id);
+  return names_[id] = formatted("v{}", id);
 }
 
 KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
@@ -35,13 +36,13 @@ KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
 KILN_INLINE void Scope::bind_stored(int id, const std::string& expression) {
   const DType dtype = section_.code[id].dtype;
   out_.write("const {} v{} = {};", out_.type(dtype, width_), id, arithmetic_.unpack({expression, dtype}));
-  bind(id, fmt::format("v{}", id));
+  bind(id, formatted("v{}", id));
 }
 
 KILN_INLINE void Scope::bind_product(const std::string& sum) {
   const auto instruction = std::ranges::find(section_.code, Instruction::Code::product, &Instruction::code);
   std::string& name = names_[instruction - section_.code.begin()] =
-      fmt::format("v{}", instruction - section_.code.begin());
+      formatted("v{}", instruction - section_.code.begin());
   const bool only_stored = section_.code.size() == 2;  // and a store rounds by itself
   out_.write("const {} {} = {};", out_.type(instruction->dtype, width_), name,
              only_stored ? sum : arithmetic_.fit({sum, instruction->dtype}));

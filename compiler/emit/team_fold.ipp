@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../base/convert.hpp"
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "shuffles.hpp"
 #include "team_fold.hpp"
@@ -89,7 +90,7 @@ KILN_INLINE std::string fold_lanes(Writer& out, Op op, const Register& vector, i
     name = out.fresh("halves");
     out.write("const {} {} = {};", out.type(vector.dtype, half), name, folded);
   }
-  return vector.dtype == boolean && width > 1 ? fmt::format("({} & 1)", name) : name;
+  return vector.dtype == boolean && width > 1 ? formatted("({} & 1)", name) : name;
 }
 
 KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int width, int team, int spacing) {
@@ -106,20 +107,20 @@ KILN_INLINE std::string fold_team(Writer& out, Op op, const Register& value, int
   const auto define = [&](std::string_view text, int members) {
     words["TEAM"] = std::to_string(members);
     words["NAME"] =
-        fmt::format("{}_{}x{}_of_{}_apart_{}", row_of(op).name, name_of(value.dtype), width, members, spacing);
+        formatted("{}_{}x{}_of_{}_apart_{}", row_of(op).name, name_of(value.dtype), width, members, spacing);
     out.helper(substitute(text, words));
     return words["NAME"];
   };
   const auto with_scratch = [&](const std::string& function) {
     declare_fold_scratch(out, bytes);
-    return fmt::format("{}({}, (local {}*)scratch)", function, value.name, type);
+    return formatted("{}({}, (local {}*)scratch)", function, value.name, type);
   };
   const bool shuffles = out.target.ptx > 0 || out.target.sub_groups;
   if (!shuffles || spacing > 1 || bytes > 8) return with_scratch(define(team_folding::through_memory, team));
   out.helper((out.target.ptx > 0 ? shuffle_by_ptx : shuffle_by_sub_groups) + std::string(team_folding::long_shuffle));
   if (out.target.ptx == 0) return with_scratch(define(team_folding::in_sub_groups, team));
   const std::string in_warp = define(team_folding::within_a_warp, std::min(team, hardware::warp));
-  if (team <= hardware::warp) return fmt::format("{}({})", in_warp, value.name);
+  if (team <= hardware::warp) return formatted("{}({})", in_warp, value.name);
   const std::string of_warps = define(team_folding::within_a_warp, team / hardware::warp);
   words.insert({{"IN_WARP", in_warp}, {"OF_WARPS", of_warps}});
   return with_scratch(define(team_folding::across_warps, team));

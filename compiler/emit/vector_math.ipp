@@ -6,12 +6,11 @@
 // the width appended: $float, $as_int.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdint>
 
+#include "../base/format.hpp"
 #include "vector_math.hpp"
 
 namespace kiln::detail {
@@ -259,7 +258,7 @@ inline const Function* find(std::string_view name) {
 /// Appends `function` to `helpers`, after what it calls, unless it is there.
 inline void define(const Function& function, int width, std::vector<std::string>& helpers) {
   const std::string pattern =
-      fmt::format("static inline __attribute__((always_inline)) $float ${}{}\n", function.name, function.text);
+      formatted("static inline __attribute__((always_inline)) $float ${}{}\n", function.name, function.text);
   std::string text;
   std::string_view rest = pattern;
   for (size_t mark = rest.find('$'); mark != std::string_view::npos; mark = rest.find('$')) {
@@ -268,9 +267,9 @@ inline void define(const Function& function, int width, std::vector<std::string>
     text += rest.substr(0, mark);
     if (const Function* callee = find(word)) {
       if (callee != &function) define(*callee, width, helpers);
-      text += fmt::format("kiln_{}_f32x{}", word, width);
+      text += formatted("kiln_{}_f32x{}", word, width);
     } else {
-      text += width == 1 ? std::string(word) : fmt::format("{}{}", word, width);
+      text += width == 1 ? std::string(word) : formatted("{}{}", word, width);
     }
     rest.remove_prefix(end);
   }

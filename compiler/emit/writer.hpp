@@ -1,13 +1,12 @@
 // Collects one kernel: its statements, the parameters that they ask for, and the helpers that they call.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "../base/format.hpp"
 #include "../base/linkage.hpp"
 #include "../base/source_text.hpp"
 #include "../fuse/section.hpp"
@@ -46,17 +45,17 @@ class Writer {
 
   template <class... Args>
   void write(FormatPattern<Args...> pattern, const Args&... args) {
-    add_line(fmt::format(pattern, args...));
+    add_line(formatted(pattern, args...));
   }
   template <class... Args>
   void open(FormatPattern<Args...> pattern, const Args&... args) {
-    const std::string head = fmt::format(pattern, args...);
+    const std::string head = formatted(pattern, args...);
     add_line(head.empty() ? "{" : head + " {");
     ++depth_;
   }
   void close(std::string_view tail = {}) {
     --depth_;
-    add_line(fmt::format("}}{}", tail));
+    add_line(formatted("}}{}", tail));
   }
 
   /// Adds text of several lines.
@@ -102,7 +101,7 @@ class Writer {
   /// Adds to the signature, for people.
   template <class T>
   void note(std::string_view property, const T& value) {
-    draft.source.signature += fmt::format("{}: {}\n", property, value);
+    draft.source.signature += formatted("{}: {}\n", property, value);
   }
 
   const Graph& graph;
@@ -128,14 +127,14 @@ class Writer {
 
 /// One lane of a vector.
 inline std::string lane_of(std::string_view vector, int lane, int width) {
-  return width == 1 ? std::string(vector) : fmt::format("{}.s{:x}", vector, lane);
+  return width == 1 ? std::string(vector) : formatted("{}.s{:x}", vector, lane);
 }
 
 /// The texts that `make` gives for 0, 1, ... count - 1, with commas between.
 template <class Make>
 std::string listed(size_t count, Make make) {
   std::string list;
-  for (size_t k = 0; k < count; ++k) list += fmt::format("{}{}", k == 0 ? "" : ", ", make(static_cast<int>(k)));
+  for (size_t k = 0; k < count; ++k) list += formatted("{}{}", k == 0 ? "" : ", ", make(static_cast<int>(k)));
   return list;
 }
 

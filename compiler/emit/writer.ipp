@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "../base/convert.hpp"
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "../base/sort_stably.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {
@@ -44,7 +46,7 @@ KILN_INLINE void Writer::lines(std::string_view text) {
 
 KILN_INLINE std::string Writer::fresh(std::string_view stem) {
   const int earlier = uses_of_stem_[std::string(stem)]++;
-  return earlier == 0 && stem.size() > 1 ? std::string(stem) : fmt::format("{}{}", stem, earlier);
+  return earlier == 0 && stem.size() > 1 ? std::string(stem) : formatted("{}{}", stem, earlier);
 }
 
 KILN_INLINE std::string Writer::position(std::string_view stem, std::string_view expression, int width) {
@@ -67,20 +69,20 @@ KILN_INLINE std::string Writer::shared(const std::string& key, std::string type,
 
 KILN_INLINE std::string Writer::size(std::string_view stem, Size value) {
   const bool wide = draft.index == "long";
-  if (exact_sizes) return fmt::format("{}{}", value, wide ? "L" : "");
-  return shared(fmt::format("{} {}", stem, key_of(value)), index(), stem,
+  if (exact_sizes) return formatted("{}{}", value, wide ? "L" : "");
+  return shared(formatted("{} {}", stem, key_of(value)), index(), stem,
                 {.size = static_cast<uint8_t>(wide ? 8 : 4), .value = value});
 }
 
 KILN_INLINE std::string Writer::quotient(const std::string& position, Size divisor, int width) {
-  if (exact_sizes || draft.index == "long") return fmt::format("{} / {}", position, size("period", divisor));
+  if (exact_sizes || draft.index == "long") return formatted("{} / {}", position, size("period", divisor));
   const std::string name = vector_of("quotient_of", width);
-  helper(fmt::format(
+  helper(formatted(
       "{0} {1}({0} i, uint2 by) {{\n  return as_{0}((mul_hi(as_u{0}(i), (u{0})(by.x)) + as_u{0}(i)) >> by.y);\n}}\n",
       index(width), name));
-  const std::string by = shared(fmt::format("by {}", key_of(divisor)), "uint2", "reciprocal",
+  const std::string by = shared(formatted("by {}", key_of(divisor)), "uint2", "reciprocal",
                                 {.value = formula_of(writing::reciprocal, divisor)});
-  return fmt::format("{}({}, {})", name, position, by);
+  return formatted("{}({}, {})", name, position, by);
 }
 
 KILN_INLINE bool Writer::divides(int width, Size size) const {
@@ -89,7 +91,7 @@ KILN_INLINE bool Writer::divides(int width, Size size) const {
 
 KILN_INLINE std::string Writer::scalar(int value) {
   const DType dtype = graph[value].dtype;
-  return shared(fmt::format("scalar {}", value), type(dtype), "s",
+  return shared(formatted("scalar {}", value), type(dtype), "s",
                 {.kind = PlanArgument::Kind::scalar,
                  .size = static_cast<uint8_t>(size_of(register_dtype(dtype))),
                  .index = static_cast<int>(graph[value].number),
@@ -110,23 +112,22 @@ KILN_INLINE Storage Writer::storage(int value, bool written) {
   if (std::ranges::find(touched, value) == touched.end()) touched.push_back(value);
   // Windows on one buffer share its pointer.
   const bool input = graph[value].kind == Kind::buffer;
-  const std::string key =
-      input ? fmt::format("buffer {}", graph[value].window().buffer) : fmt::format("value {}", value);
-  const std::string type = fmt::format("global {}{}*{}", written ? "" : "const ", stored_type(graph[value].dtype),
-                                       no_aliases ? " restrict" : "");
+  const std::string key = input ? formatted("buffer {}", graph[value].window().buffer) : formatted("value {}", value);
+  const std::string type = formatted("global {}{}*{}", written ? "" : "const ", stored_type(graph[value].dtype),
+                                     no_aliases ? " restrict" : "");
   return {shared(key + type, type, written ? "y" : "x", {.kind = PlanArgument::Kind::buffer, .index = value})};
 }
 
 KILN_INLINE std::string Writer::pointer(const Storage& storage, const Access& access) {
   const Value& value = graph[access.value];
   const Size offset = access.layout.offset;
-  if (exact_sizes) return offset == 0 ? storage.pointer : fmt::format("({} + {})", storage.pointer, offset);
+  if (exact_sizes) return offset == 0 ? storage.pointer : formatted("({} + {})", storage.pointer, offset);
   if (!value.floating() && access.layout.is_identity(value.size)) return storage.pointer;
   const PlanArgument argument{.kind = value.floating() ? PlanArgument::Kind::offset : PlanArgument::Kind::constant,
                               .index = value.floating() ? static_cast<int>(value.number) : -1,
                               .value = offset};
-  return fmt::format("({} + {})", storage.pointer,
-                     shared(fmt::format("offset {} {}", access.value, key_of(offset)), "long", "offset", argument));
+  return formatted("({} + {})", storage.pointer,
+                   shared(formatted("offset {} {}", access.value, key_of(offset)), "long", "offset", argument));
 }
 
 KILN_INLINE void Writer::helper(std::string text) {
@@ -158,8 +159,8 @@ KILN_INLINE std::string substitute(std::string_view text,
 
 KILN_INLINE Launch finish(Draft draft) {
   KernelSource& source = draft.source;
-  std::ranges::stable_sort(draft.parameters, goes_before, &Parameter::argument);
-  std::string head = fmt::format("void {}(", source.name), separator;
+  sort_stably(draft.parameters, goes_before, &Parameter::argument);
+  std::string head = formatted("void {}(", source.name), separator;
   size_t line_start = 0;
   for (const Parameter& parameter : draft.parameters) {
     const std::string declaration = parameter.type + " " + parameter.name;
@@ -172,16 +173,16 @@ KILN_INLINE Launch finish(Draft draft) {
     head += declaration;
     draft.launch.command.arguments.push_back(parameter.argument);
   }
-  source.signature += fmt::format("index: {}\nwork-group: {}\n", draft.index, source.group_size);
+  source.signature += formatted("index: {}\nwork-group: {}\n", draft.index, source.group_size);
   // A lone work-item has its own vectors. Unless told so, Intel's compiler makes more, and crashes on some loops.
   const std::string_view hint = source.group_size == 1 ? ", vec_type_hint(float16)" : "";
-  source.text = fmt::format("{}{}kernel __attribute__((reqd_work_group_size({}, 1, 1){}))\n{}) {{\n",
-                            writing::commented(source.expression), draft.functions, source.group_size, hint, head);
+  source.text = formatted("{}{}kernel __attribute__((reqd_work_group_size({}, 1, 1){}))\n{}) {{\n",
+                          writing::commented(source.expression), draft.functions, source.group_size, hint, head);
   if (source.kind != "matmul" && source.kind != "convolution") {
-    source.text += fmt::format("  {0} group = ({0})get_group_id(0);\n", draft.index);
+    source.text += formatted("  {0} group = ({0})get_group_id(0);\n", draft.index);
   }
   if (draft.scratch_bytes > 0)
-    source.text += fmt::format("  local ulong4 scratch[{}];\n", ceil_div(draft.scratch_bytes, 32));
+    source.text += formatted("  local ulong4 scratch[{}];\n", ceil_div(draft.scratch_bytes, 32));
   source.text += draft.body + "}\n";
   draft.launch.source = std::make_shared<const KernelSource>(std::move(source));
   return std::move(draft.launch);

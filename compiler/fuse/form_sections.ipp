@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "../base/sort_stably.hpp"
 #include "form_sections.hpp"
 
 namespace kiln::detail {
@@ -28,7 +29,7 @@ class Lowerer {
     std::vector<Piece> stores = group.pieces;
     for (const int instance : stored)
       stores.push_back({instance, state_.instances[instance].value, state_.instances[instance].layout});
-    std::ranges::stable_sort(stores, {}, [&](const Piece& piece) { return state_.instances[piece.instance].value; });
+    sort_stably(stores, {}, [&](const Piece& piece) { return state_.instances[piece.instance].value; });
     for (Piece& store : stores) store.instance = instruction(store.instance);
     for (const Piece& store : stores) {
       add({Code::store, graph_[store.place].dtype, Op::copy, {store.instance}, {store.place, store.where}});
@@ -132,7 +133,7 @@ KILN_INLINE std::vector<Section> form_sections(const Graph& graph, Groups& state
   for (size_t group = state.groups.size(); group-- > 0;) {
     if (state.groups[group].merged_into < 0) sections.push_back(lowerer.lower(state.groups[group], stored[group]));
   }
-  std::ranges::stable_sort(sections, std::greater{}, &Section::stage);
+  sort_stably(sections, std::greater{}, &Section::stage);
   return sections;
 }
 

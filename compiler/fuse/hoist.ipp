@@ -4,6 +4,7 @@
 #include <climits>
 #include <set>
 
+#include "../base/sort_stably.hpp"
 #include "hoist.hpp"
 
 namespace kiln::detail {
@@ -91,7 +92,7 @@ KILN_INLINE bool hoist(const Graph& graph, Groups& state) {
   for (size_t group = 0; group < loads.size(); ++group) {
     if (!loads[group].empty()) order.push_back(static_cast<int>(group));
   }
-  std::ranges::stable_sort(order, std::greater{}, [&](int group) { return state.groups[group].stage; });
+  sort_stably(order, std::greater{}, [&](int group) { return state.groups[group].stage; });
   bool moved = false;
   for (const int group : order) moved |= hoisting::try_hoist(graph, state, group, loads[group]);
   return moved;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "../base/lifetimes.hpp"
+#include "../base/sort_stably.hpp"
 #include "order_sections.hpp"
 
 namespace kiln::detail {
@@ -16,7 +17,7 @@ template <class Key>
 std::vector<int> sorted_by(size_t count, Key key) {
   std::vector<int> order(count);
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, key);
+  sort_stably(order, {}, key);
   return order;
 }
 
@@ -204,7 +205,7 @@ KILN_INLINE Ordering order_sections(const Graph& graph, std::vector<Section>& se
   const int64_t after = sequencer.peak(stages);
   if (after >= before) return {before, false};
   for (size_t k = 0; k < sections.size(); ++k) sections[k].stage = stages[k];
-  std::ranges::stable_sort(sections, std::greater{}, &Section::stage);
+  sort_stably(sections, std::greater{}, &Section::stage);
   return {after, true};
 }
 

@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "../base/sort_stably.hpp"
 #include "../graph/region.hpp"
 #include "overwrite.hpp"
 
@@ -88,10 +89,10 @@ class Overwriter {
       places.push_back(id);
       ++memory(graph_[id].inputs[0]).heirs;
     }
-    std::ranges::stable_sort(places, std::greater{}, [&](int place) { return memory(place).first; });
+    sort_stably(places, std::greater{}, [&](int place) { return memory(place).first; });
     for (const int place : places) settle(place);
     std::erase_if(sections_, [](const Section& section) { return section.code.empty() && section.hero < 0; });
-    std::ranges::stable_sort(sections_, std::greater{}, &Section::stage);
+    sort_stably(sections_, std::greater{}, &Section::stage);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "../base/sort_stably.hpp"
 #include "region.hpp"
 
 namespace kiln::detail {
@@ -147,8 +148,7 @@ KILN_INLINE bool disjoint(const Layout& a, const Layout& b) {
 KILN_INLINE std::optional<std::vector<Layout>> complement(std::span<const Layout> pieces, Size elements) {
   // A run that starts within a row is no box beside a column, so those with long strides go first.
   std::vector<Layout> taken(pieces.begin(), pieces.end()), rest{Layout::identity(elements)};
-  std::ranges::stable_sort(taken, std::greater{},
-                           [](const Layout& region) { return regions::frame_for(region, Layout()).front(); });
+  sort_stably(taken, std::greater{}, [](const Layout& region) { return regions::frame_for(region, Layout()).front(); });
   for (const Layout& region : taken) {
     for (const Layout& left : std::exchange(rest, {})) {
       const auto both = overlap(left, region);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <map>
 
 #include "../base/format.hpp"
+#include "../base/sort_stably.hpp"
 #include "../base/source_text.hpp"
 #include "../chain/chain.hpp"
 #include "../loop/schedule.hpp"
@@ -19,7 +19,7 @@ namespace printing {
 /// Such as " %1 %2".
 inline std::string names(char sign, const std::vector<int>& numbers) {
   std::string text;
-  for (const int number : numbers) text += fmt::format(" {}{}", sign, number);
+  for (const int number : numbers) text += formatted(" {}{}", sign, number);
   return text;
 }
 
@@ -29,8 +29,8 @@ inline std::string indented(const std::string& lines) {
 
 inline std::string space_text(const Space& space) {
   if (space.length == 1) return std::to_string(hint(space.elements()));
-  return fmt::format("{}x{}x{}{}", space.outer, space.length, space.inner,
-                     space.parts > 1 ? fmt::format("/{}", space.parts) : "");
+  return formatted("{}x{}x{}{}", space.outer, space.length, space.inner,
+                   space.parts > 1 ? formatted("/{}", space.parts) : "");
 }
 
 inline std::string_view op_name(Op op, const Snippet* snippet) {
@@ -38,59 +38,59 @@ inline std::string_view op_name(Op op, const Snippet* snippet) {
 }
 
 inline std::string window_text(const Window& window) {
-  return fmt::format("buffer {}{}", window.buffer,
-                     window.whole             ? ""
-                     : window.alignment >= 16 ? ", in part"
-                                              : ", in part, unaligned");
+  return formatted("buffer {}{}", window.buffer,
+                   window.whole             ? ""
+                   : window.alignment >= 16 ? ", in part"
+                                            : ", in part, unaligned");
 }
 
 inline std::string place_text(const Value& value) {
   const Placement& placement = value.placement();
   std::vector<std::string> parts;
   auto input = value.inputs.begin() + (placement.has_base ? 1 : 0);
-  for (const Layout& where : placement.pieces) parts.push_back(fmt::format("%{} at {}", *input++, print(where)));
-  if (placement.has_base) parts.push_back(fmt::format("over %{}", value.inputs[0]));
-  return fmt::format("place {}", fmt::join(parts, ", "));
+  for (const Layout& where : placement.pieces) parts.push_back(formatted("%{} at {}", *input++, print(where)));
+  if (placement.has_base) parts.push_back(formatted("over %{}", value.inputs[0]));
+  return formatted("place {}", fmt::join(parts, ", "));
 }
 
 inline std::string product_text(const Value& value) {
   const Contraction& what = value.contraction();
   const char* form = std::array{"matmul", "convolution", "input_grad", "weight_grad"}[static_cast<int>(what.spec.form)];
-  return fmt::format("{}{} as {} by {}{}", form, names('%', value.inputs), what.a, what.b,
-                     what.parts > 1 ? fmt::format(" in {} parts", what.parts) : "");
+  return formatted("{}{} as {} by {}{}", form, names('%', value.inputs), what.a, what.b,
+                   what.parts > 1 ? formatted(" in {} parts", what.parts) : "");
 }
 
 inline std::string operation_text(const Value& value) {
   const std::string inputs = names('%', value.inputs);
   switch (value.kind) {
     case Kind::buffer: return window_text(value.window());
-    case Kind::parameter: return fmt::format("parameter {}", value.number);
-    case Kind::scalar: return fmt::format("scalar {}", value.number);
+    case Kind::parameter: return formatted("parameter {}", value.number);
+    case Kind::scalar: return formatted("scalar {}", value.number);
     case Kind::iota: return "iota";
     case Kind::check: return "check";
     case Kind::map: return std::string(op_name(value.op, value.op == Op::custom ? &value.snippet() : nullptr)) + inputs;
-    case Kind::view: return fmt::format("view{} {}", inputs, print(value.layout()));
+    case Kind::view: return formatted("view{} {}", inputs, print(value.layout()));
     case Kind::place: return place_text(value);
     case Kind::gather: return "gather" + inputs;
     case Kind::reduce:
-      return fmt::format("reduce {}{} over {}", row_of(value.op).name, inputs, space_text(value.space()));
+      return formatted("reduce {}{} over {}", row_of(value.op).name, inputs, space_text(value.space()));
     case Kind::product: return product_text(value);
     case Kind::routine: {
       const std::string key = value.call().routine->key();  // a user's holds a whole kernel
-      return fmt::format("routine{} ({:.40})", inputs, key.substr(0, key.find('\n')));
+      return formatted("routine{} ({:.40})", inputs, key.substr(0, key.find('\n')));
     }
     case Kind::scan: {
       const Loop& loop = value.loop();
-      return fmt::format("scan{}, {} steps{}, {} carried", inputs, loop.length, loop.reverse ? " in reverse" : "",
-                         loop.carries);
+      return formatted("scan{}, {} steps{}, {} carried", inputs, loop.length, loop.reverse ? " in reverse" : "",
+                       loop.carries);
     }
     case Kind::chain: {
       const Chain& chain = *value.chain().chain;
-      return fmt::format("chain{} over {}x{}x{} in tiles of {}x{}{}{}", inputs, chain.extent.batches, chain.extent.rows,
-                         chain.extent.columns, chain.tile.rows, chain.tile.columns, chain.shift ? ", online" : "",
-                         chain.survey ? ", masked" : "");
+      return formatted("chain{} over {}x{}x{} in tiles of {}x{}{}{}", inputs, chain.extent.batches, chain.extent.rows,
+                       chain.extent.columns, chain.tile.rows, chain.tile.columns, chain.shift ? ", online" : "",
+                       chain.survey ? ", masked" : "");
     }
-    case Kind::result: return fmt::format("result {} of{}", value.number, inputs);
+    case Kind::result: return formatted("result {} of{}", value.number, inputs);
   }
   return {};
 }
@@ -98,49 +98,47 @@ inline std::string operation_text(const Value& value) {
 inline std::string body_text(const Loop& loop) {
   if (!loop.schedule) return print(loop.body);
   const Schedule& schedule = *loop.schedule;
-  return fmt::format("{}schedule: rows {}, team {}\n{}", print(loop.body), schedule.rows, schedule.team,
-                     print(schedule.phases));
+  return formatted("{}schedule: rows {}, team {}\n{}", print(loop.body), schedule.rows, schedule.team,
+                   print(schedule.phases));
 }
 
 /// Of a group or a section.
 template <class Kernel>
 std::string heading(std::string_view what, size_t number, const Kernel& kernel) {
-  return fmt::format("{} {}: stage {}, over {}{}{}{}\n", what, number, kernel.stage, space_text(kernel.space),
-                     kernel.hero >= 0 ? fmt::format(", hero %{}", kernel.hero) : "", kernel.reason.empty() ? "" : "; ",
-                     kernel.reason);
+  return formatted("{} {}: stage {}, over {}{}{}{}\n", what, number, kernel.stage, space_text(kernel.space),
+                   kernel.hero >= 0 ? formatted(", hero %{}", kernel.hero) : "", kernel.reason.empty() ? "" : "; ",
+                   kernel.reason);
 }
 
 inline std::string instance_text(const Graph& graph, const Groups& groups, int id) {
   const Instance& instance = groups.instances[id];
   const Value& value = graph[instance.value];
-  if (instance.same_as >= 0) return fmt::format("#{} = #{}\n", id, instance.same_as);
+  if (instance.same_as >= 0) return formatted("#{} = #{}\n", id, instance.same_as);
   std::string how = instance.from_memory ? "from memory" : "loaded";
   if (instance.computed) {
     const std::string operation = operation_text(value);
     how = operation.substr(0, operation.find(' ')) + names('#', instance.operands);
   }
-  return fmt::format("#{} = %{} {} {}{}\n", id, instance.value, print(instance.layout), how,
-                     groups.definition[instance.value] == id ? ", its definition" : "");
+  return formatted("#{} = %{} {} {}{}\n", id, instance.value, print(instance.layout), how,
+                   groups.definition[instance.value] == id ? ", its definition" : "");
 }
 
-inline std::string access_text(const Access& access) {
-  return fmt::format("%{} {}", access.value, print(access.layout));
-}
+inline std::string access_text(const Access& access) { return formatted("%{} {}", access.value, print(access.layout)); }
 
 inline std::string instruction_text(const Instruction& instruction, size_t number) {
   using Code = Instruction::Code;
   const std::string operands = names('v', instruction.operands), access = access_text(instruction.access);
   const std::string_view op = op_name(instruction.op, instruction.snippet);
-  const std::string head = fmt::format("v{} = {} ", number, instruction.dtype);
+  const std::string head = formatted("v{} = {} ", number, instruction.dtype);
   switch (instruction.code) {
     case Code::load: return head + "load " + access;
-    case Code::scalar: return fmt::format("{}scalar %{}", head, instruction.access.value);
+    case Code::scalar: return formatted("{}scalar %{}", head, instruction.access.value);
     case Code::iota: return head + "iota " + print(instruction.access.layout);
-    case Code::apply: return fmt::format("{}{}{}", head, op, operands);
-    case Code::gather: return fmt::format("{}gather {} at{}", head, access, operands);
-    case Code::reduce: return fmt::format("{}reduce {}{}", head, op, operands);
+    case Code::apply: return formatted("{}{}{}", head, op, operands);
+    case Code::gather: return formatted("{}gather {} at{}", head, access, operands);
+    case Code::reduce: return formatted("{}reduce {}{}", head, op, operands);
     case Code::product: return head + "product" + operands;
-    case Code::store: return fmt::format("store{} to {}", operands, access);
+    case Code::store: return formatted("store{} to {}", operands, access);
   }
   return {};
 }
@@ -155,8 +153,8 @@ inline std::string launches_text(const std::vector<Launch>& launches) {
   std::string text;
   for (const Launch& launch : launches) {
     const KernelSource none, &source = launch.source ? *launch.source : none;
-    text += fmt::format("{}{} ->{}, {} x {} work-items\n", source.name, names('%', launch.reads),
-                        names('%', launch.writes), launch.command.groups, source.group_size);
+    text += formatted("{}{} ->{}, {} x {} work-items\n", source.name, names('%', launch.reads),
+                      names('%', launch.writes), launch.command.groups, source.group_size);
   }
   return text;
 }
@@ -165,16 +163,16 @@ inline std::string launches_text(const std::vector<Launch>& launches) {
 
 KILN_INLINE std::string print(const Layout& layout) {
   std::vector<std::string> axes;
-  for (const auto [size, stride] : layout.axes()) axes.push_back(fmt::format("{}:{}", size, stride));
-  return fmt::format("[{}]{}", fmt::join(axes, ", "), layout.offset != 0 ? fmt::format("{:+}", layout.offset) : "");
+  for (const auto [size, stride] : layout.axes()) axes.push_back(formatted("{}:{}", size, stride));
+  return formatted("[{}]{}", fmt::join(axes, ", "), layout.offset != 0 ? formatted("{:+}", layout.offset) : "");
 }
 
 KILN_INLINE std::string print(const Graph& graph) {
   std::string text;
   for (int id = 0; id < graph.size(); ++id) {
     const Value& value = graph[id];
-    const std::string type = value.has_results() ? "" : fmt::format("{}[{}] ", value.dtype, value.size);
-    text += fmt::format("%{} = {}{}\n", id, type, printing::operation_text(value));
+    const std::string type = value.has_results() ? "" : formatted("{}[{}] ", value.dtype, value.size);
+    text += formatted("%{} = {}{}\n", id, type, printing::operation_text(value));
     if (value.kind == Kind::scan) text += printing::indented(printing::body_text(value.loop()));
     if (value.kind == Kind::chain) text += printing::indented(printing::code_text(value.chain().chain->code));
   }
@@ -190,11 +188,11 @@ KILN_INLINE std::string print(const Graph& graph, const Groups& groups) {
   std::string text;
   for (auto& [key, instances] : members) {
     const Group& group = groups.groups[key.second];
-    std::ranges::stable_sort(instances, {}, [&](int id) { return groups.instances[id].value; });
+    sort_stably(instances, {}, [&](int id) { return groups.instances[id].value; });
     std::string lines;
     for (const int id : instances) lines += printing::instance_text(graph, groups, id);
     for (const Piece& piece : group.pieces)
-      lines += fmt::format("piece #{} of %{} {}\n", piece.instance, piece.place, print(piece.where));
+      lines += formatted("piece #{} of %{} {}\n", piece.instance, piece.place, print(piece.where));
     text += printing::heading("group", key.second, group) + printing::indented(lines);
   }
   return text;

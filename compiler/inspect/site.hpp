@@ -16,10 +16,10 @@ struct Site {
   const Site* within = nullptr;
 
   std::string name() const {
-    return fmt::format("{}{}{}", within != nullptr ? within->name() + ", " : "", prefix, number);
+    return formatted("{}{}{}", within != nullptr ? within->name() + ", " : "", prefix, number);
   }
   void require(bool holds, std::string_view rule) const {
-    if (!holds) throw BrokenForm(fmt::format("{}: {}", name(), rule));
+    if (!holds) throw BrokenForm(formatted("{}: {}", name(), rule));
   }
 };
 
@@ -29,7 +29,7 @@ void within(Where where, Check check) {
   try {
     check();
   } catch (const BrokenForm& broken) {
-    throw BrokenForm(fmt::format("{}, {}", where(), broken.what()));
+    throw BrokenForm(formatted("{}, {}", where(), broken.what()));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "../base/format.hpp"
 #include "../plan/plan.hpp"
 #include "site.hpp"
 #include "verify.hpp"
@@ -60,7 +61,7 @@ KILN_INLINE void verify(const Graph& graph, const Plan& plan, const Target& targ
 }
 
 KILN_INLINE void verify(std::string_view pass, const Form& form, const Target& target) {
-  verifying::within([&] { return fmt::format("the compiler has a fault: after {}", pass); },
+  verifying::within([&] { return formatted("the compiler has a fault: after {}", pass); },
                     [&] {
                       if (form.plan != nullptr) return verify(*form.graph, *form.plan, target);
                       if (form.launches != nullptr) return;  // the plan shows their faults

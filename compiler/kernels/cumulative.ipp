@@ -153,7 +153,7 @@ class RunningTotal final : public Routine {
  public:
   RunningTotal(Cumulative op, bool reverse) : fold_(folds[static_cast<size_t>(op)]), reverse_(reverse) {}
 
-  std::string key() const override { return fmt::format("{}{}", name(), reverse_ ? " reversed" : ""); }
+  std::string key() const override { return formatted("{}{}", name(), reverse_ ? " reversed" : ""); }
   bool works_on_rows() const override { return true; }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
@@ -186,7 +186,7 @@ class RunningTotal final : public Routine {
 
   RoutineSource source_for(DType dtype, const Target& target) const {
     const Totals totals = totals_of(dtype);
-    RoutineSource source("cumulative", fmt::format("{}(input)", name()), target);
+    RoutineSource source("cumulative", formatted("{}(input)", name()), target);
     totals.declare_in(source.define_element("INPUT", dtype).define_element("RESULT", totals.dtype));
     return source;
   }
@@ -196,12 +196,12 @@ class RunningTotal final : public Routine {
     RoutineSource source = source_for(dtype, target);
     if (dealing.team == 0) {
       return source.define("SPAN", dealing.span)
-          .launch_tasks(fmt::format("{}_serial_{}", name(), dtype), serial_kernel, std::move(arguments), walks);
+          .launch_tasks(formatted("{}_serial_{}", name(), dtype), serial_kernel, std::move(arguments), walks);
     }
     arguments.insert(arguments.end(), {size_argument(walks), size_argument(dealing.team)});
     return source.define("ITEMS", items_per_lane)
         .declare(team_function, {"total_before"})
-        .launch_groups(fmt::format("{}_team_{}", name(), dtype), team_kernel, std::move(arguments), group_size(target),
+        .launch_groups(formatted("{}_team_{}", name(), dtype), team_kernel, std::move(arguments), group_size(target),
                        ceil_div(walks * dealing.team, group_size(target)));
   }
 

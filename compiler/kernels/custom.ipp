@@ -17,7 +17,7 @@ inline RoutineLaunch zero_launch(int64_t number, const ArrayType& output, const 
   const DType bits = integer_of(size_of(output.dtype), false);
   return RoutineSource("fill", "output = 0", target)
       .define("BITS", row_of(bits).stored)
-      .launch_tasks(fmt::format("zero_{}", bits), zero_kernel, {result_argument(number)}, output.shape.elements());
+      .launch_tasks(formatted("zero_{}", bits), zero_kernel, {result_argument(number)}, output.shape.elements());
 }
 
 class Custom final : public Routine {
@@ -26,9 +26,9 @@ class Custom final : public Routine {
 
   std::string key() const override {
     const UserKernel& k = kernel_;
-    return fmt::format("custom {} ({}) ({}) ({}) ({}) {} {} {} {} {}{}", k.name, fmt::join(k.inputs, " "),
-                       fmt::join(k.outputs, " "), fmt::join(k.integers, " "), fmt::join(k.values, " "), k.groups,
-                       k.group_size, k.zeroed, k.header.size(), k.header, k.body);
+    return formatted("custom {} ({}) ({}) ({}) ({}) {} {} {} {} {}{}", k.name, fmt::join(k.inputs, " "),
+                     fmt::join(k.outputs, " "), fmt::join(k.integers, " "), fmt::join(k.values, " "), k.groups,
+                     k.group_size, k.zeroed, k.header.size(), k.header, k.body);
   }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
@@ -49,10 +49,10 @@ class Custom final : public Routine {
     std::vector<std::string> parameters;
     const auto add_array = [&](const std::string& name, const ArrayType& type, std::string_view qualifier,
                                RoutineArgument buffer) {
-      types += fmt::format("typedef {} {}_type;\n", type.dtype == f16 ? "half" : row_of(type.dtype).stored, name);
-      parameters.push_back(fmt::format("global {0}{1}_type* {1}, long {1}_size", qualifier, name));
+      types += formatted("typedef {} {}_type;\n", type.dtype == f16 ? "half" : row_of(type.dtype).stored, name);
+      parameters.push_back(formatted("global {0}{1}_type* {1}, long {1}_size", qualifier, name));
       launch.arguments.insert(launch.arguments.end(), {buffer, size_argument(type.shape.elements())});
-      source.signature += fmt::format("{}: {}\n", name, type.dtype);
+      source.signature += formatted("{}: {}\n", name, type.dtype);
       source.needs_f64 |= type.dtype == f64;
     };
     for (int64_t k = 0; k < std::ssize(inputs); ++k)
@@ -65,10 +65,10 @@ class Custom final : public Routine {
     source.name = "custom_" + kernel_.name;  // the name alone could be a builtin's
     source.kind = "custom";
     source.expression =
-        fmt::format("{} = {}({})", fmt::join(kernel_.outputs, ", "), kernel_.name, fmt::join(kernel_.inputs, ", "));
-    source.signature += fmt::format("GROUP_SIZE: {}\n", kernel_.group_size);
+        formatted("{} = {}({})", fmt::join(kernel_.outputs, ", "), kernel_.name, fmt::join(kernel_.inputs, ", "));
+    source.signature += formatted("GROUP_SIZE: {}\n", kernel_.group_size);
     source.group_size = kernel_.group_size;
-    source.text = fmt::format(
+    source.text = formatted(
         "// {}\n#define GROUP_SIZE {}\n{}{}\n\nkernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))\n"
         "void {}(\n    {}) {{\n{}\n}}\n",
         source.expression, kernel_.group_size, types, kernel_.header, source.name, fmt::join(parameters, ",\n    "),

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <utility>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "routine_source.hpp"
 
@@ -27,17 +26,17 @@ KILN_INLINE RoutineSource::RoutineSource(std::string_view kind, std::string_view
     : target_(target) {
   source_.kind = kind;
   source_.expression = expression;
-  source_.text = fmt::format("// {}\n", expression);
+  source_.text = formatted("// {}\n", expression);
 }
 
 KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, std::string_view value) {
-  source_.text += fmt::format("#define {} {}\n", macro, value);
-  undefines_ += fmt::format("#undef {}\n", macro.substr(0, macro.find('(')));
+  source_.text += formatted("#define {} {}\n", macro, value);
+  undefines_ += formatted("#undef {}\n", macro.substr(0, macro.find('(')));
   return *this;
 }
 
 KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, int64_t value) {
-  source_.signature += fmt::format("{}: {}\n", macro, value);
+  source_.signature += formatted("{}: {}\n", macro, value);
   return define(macro, std::to_string(value));
 }
 
@@ -54,21 +53,21 @@ KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix
     store = "((p)[i] = isnan(v) ? 0x7fc0 : (as_uint(v) + 0x7fff + (as_uint(v) >> 16 & 1)) >> 16)";
   }
   source_.needs_f64 |= dtype == f64;
-  source_.signature += fmt::format("{}: {}\n", prefix, name_of(dtype));
+  source_.signature += formatted("{}: {}\n", prefix, name_of(dtype));
   return define(prefix, row_of(dtype).stored)
-      .define(fmt::format("{}_LOAD(p, i)", prefix), load)
-      .define(fmt::format("{}_STORE(p, i, v)", prefix), store);
+      .define(formatted("{}_LOAD(p, i)", prefix), load)
+      .define(formatted("{}_STORE(p, i, v)", prefix), store);
 }
 
 KILN_INLINE RoutineSource& RoutineSource::define_arithmetic(DType dtype) {
   source_.needs_f64 |= dtype == f64;
-  source_.signature += fmt::format("VALUE: {}\n", name_of(dtype));
+  source_.signature += formatted("VALUE: {}\n", name_of(dtype));
   return define("VALUE", row_of(dtype).stored)
       .define("MULTIPLY_ADD(a, b, c)", is_float(dtype) && target_.fma ? "fma(a, b, c)" : "((a) * (b) + (c))");
 }
 
 KILN_INLINE RoutineSource& RoutineSource::declare(std::string_view text, const std::vector<std::string>& symbols) {
-  source_.text += fmt::format("{}\n", text);
+  source_.text += formatted("{}\n", text);
   source_.symbols.insert(source_.symbols.end(), symbols.begin(), symbols.end());
   return *this;
 }
@@ -80,8 +79,8 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_groups(std::string_view name, st
   whole.define("GROUP", group_size);
   whole.source_.name = name;
   whole.source_.group_size = group_size;
-  whole.source_.text += fmt::format("\nkernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))\nvoid {}{}\n\n{}",
-                                    name, text, whole.undefines_);
+  whole.source_.text += formatted("\nkernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))\nvoid {}{}\n\n{}", name,
+                                  text, whole.undefines_);
   return {std::move(whole.source_), std::move(arguments), groups};
 }
 
@@ -96,7 +95,7 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std
   const int64_t most_groups =
       int64_t{target_.compute_units} * (target_.gpu ? hardware::most_groups_a_unit : hardware::groups_a_core);
   arguments.insert(arguments.begin(), size_argument(tasks));
-  return looped.launch_groups(name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
+  return looped.launch_groups(name, formatted("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
                               lesser(ceil_div(tasks, group_size), most_groups));
 }
 
@@ -114,7 +113,7 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_teams(std::string_view name, std
                 "\\\n    turn += get_num_groups(0) * TEAMS, t = turn + TEAM_NUMBER)");
   arguments.insert(arguments.begin(), size_argument(tasks));
   return shared.launch_groups(
-      name, fmt::format("(long tasks,{}", text.substr(1)), std::move(arguments), team * teams,
+      name, formatted("(long tasks,{}", text.substr(1)), std::move(arguments), team * teams,
       lesser(ceil_div(tasks, teams), int64_t{target_.compute_units} * hardware::most_groups_a_unit));
 }
 

@@ -27,7 +27,7 @@ struct Job {
 
   bool folds() const { return mode.op != Op::copy; }
   Totals totals() const { return {folds() ? mode.op : Op::add, dtype}; }  // an assignment combines nothing
-  std::string name(std::string_view method) const { return fmt::format("{}_{}_{}", mode.name, method, dtype); }
+  std::string name(std::string_view method) const { return formatted("{}_{}_{}", mode.name, method, dtype); }
 
   RoutineSource source(const Target& target) const {
     RoutineSource source("scatter", mode.expression, target);

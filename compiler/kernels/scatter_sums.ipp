@@ -21,6 +21,7 @@
 #include <bit>
 #include <vector>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "scatter_sums.hpp"
 
@@ -293,7 +294,7 @@ KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target) 
     arguments.push_back(size_argument(size));
   const auto launch = [&](std::string_view name, std::string_view body) {
     plan.launches.push_back(
-        by_runs.launch_groups(job.name(name), fmt::format("{}{}", run_parameters, body), arguments, group, groups));
+        by_runs.launch_groups(job.name(name), formatted("{}{}", run_parameters, body), arguments, group, groups));
   };
   if (floats) launch("tops", tops_body);
   const int64_t slots = (std::min<int64_t>(target.local_bytes, 48 << 10) - 256) / (4 + 8 * words);

@@ -13,11 +13,11 @@ inline DType bits_of(DType dtype) { return integer_of(size_of(dtype), false); }
 /// OpenCL C that turns the bits `x` into an unsigned key of the same width and order.
 inline std::string ordered_key(DType dtype) {
   const uint64_t sign = uint64_t{1} << (8 * size_of(dtype) - 1);
-  if (is_signed_integer(dtype)) return fmt::format("((x) ^ {:#x}UL)", sign);
+  if (is_signed_integer(dtype)) return formatted("((x) ^ {:#x}UL)", sign);
   if (!is_float(dtype)) return "(ulong)(x)";
   const int fraction_bits = dtype == f16 ? 10 : dtype == bf16 ? 7 : dtype == f32 ? 23 : 52;
   const uint64_t infinity = sign - (uint64_t{1} << fraction_bits);
-  return fmt::format(
+  return formatted(
       "(((x) & {1:#x}UL) > {2:#x}UL ? {3:#x}UL : (x) > {0:#x}UL ? {0:#x}UL - ((x) & {1:#x}UL) : (x) | {0:#x}UL)", sign,
       sign - 1, infinity, sign | (sign - 1));
 }
@@ -42,7 +42,7 @@ class Argsort final : public Routine {
                    .outer = shape[0],
                    .n = shape[1],
                    .name = std::string(name_of(dtype)),
-                   .key = fmt::format("({} ^ (ulong)parameter)", ordered_key(dtype)),
+                   .key = formatted("({} ^ (ulong)parameter)", ordered_key(dtype)),
                    .parameter = static_cast<int64_t>(inverted),
                    .key_bits = bits,
                    .order = result_argument(0),
@@ -85,7 +85,7 @@ class Searchsorted final : public Routine {
     RoutineSource source("sort", "searchsorted(sorted, values)", target);
     source.define("BITS", row_of(bits_of(dtype)).stored).define("KEY_OF(x)", ordered_key(dtype));
     return {{source.launch_tasks(
-                fmt::format("searchsorted_{}", dtype), search_kernel,
+                formatted("searchsorted_{}", dtype), search_kernel,
                 {input_argument(0), input_argument(1), result_argument(0), size_argument(inputs[0].shape[1]),
                  size_argument(shape.elements() / inputs[0].shape[0]), size_argument(side_ == Side::right)},
                 shape.elements())},

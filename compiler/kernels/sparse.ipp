@@ -68,7 +68,7 @@ class SparseProduct final : public Routine {
     const DType kept = is_integer(dtype) ? integer_of(size_of(dtype), false) : dtype;  // which lets integers wrap
     RoutineSource source("sparse", "matmul(csr, x)", target);
     source.define_arithmetic(kept).define("ACROSS", across).define("SPAN", span);
-    return {{source.launch_teams(fmt::format("sparse_matmul_{}", kept), kernel,
+    return {{source.launch_teams(formatted("sparse_matmul_{}", kept), kernel,
                                  {input_argument(0), input_argument(1), input_argument(2), input_argument(3),
                                   result_argument(0), size_argument(k), size_argument(parts)},
                                  rows * parts, team)},

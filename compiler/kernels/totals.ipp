@@ -64,8 +64,8 @@ inline std::string identity(Op op, DType value) {
   if (op == Op::multiply) return "1";
   if (is_float(value)) return op == Op::maximum ? "-INFINITY" : "INFINITY";
   const std::string_view name = size_of(value) == 8 ? "LONG" : "INT";
-  if (is_signed_integer(value)) return fmt::format("{}_{}", name, op == Op::maximum ? "MIN" : "MAX");
-  return op == Op::maximum ? "0" : fmt::format("U{}_MAX", name);
+  if (is_signed_integer(value)) return formatted("{}_{}", name, op == Op::maximum ? "MIN" : "MAX");
+  return op == Op::maximum ? "0" : formatted("U{}_MAX", name);
 }
 
 }  // namespace totalling

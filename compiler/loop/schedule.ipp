@@ -1,13 +1,13 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <map>
 #include <set>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "../base/sort_stably.hpp"
 #include "../fuse/form_groups.hpp"
 #include "../fuse/form_sections.hpp"
 #include "../fuse/hoist.hpp"
@@ -202,7 +202,7 @@ class Scheduler {
       plan_.phases.push_back(copy_section(graph(), base, place));
       plan_.phases.back().stage = stage;
     }
-    std::ranges::stable_sort(plan_.phases, std::greater{}, &Section::stage);
+    sort_stably(plan_.phases, std::greater{}, &Section::stage);
   }
 
   std::vector<int> on_chip() const {
@@ -307,14 +307,14 @@ class Scheduler {
   }
 
   void summarise() {
-    const std::string worker = plan_.team > 1 ? fmt::format("work-group of {}", plan_.team) : "work-item";
-    plan_.summary = fmt::format("a scan of {} steps, all run by one {} for each independent row, of which it has {}",
-                                hint(loop_.length), worker, plan_.rows);
+    const std::string worker = plan_.team > 1 ? formatted("work-group of {}", plan_.team) : "work-item";
+    plan_.summary = formatted("a scan of {} steps, all run by one {} for each independent row, of which it has {}",
+                              hint(loop_.length), worker, plan_.rows);
     if (plan_.team == 1) return;
     for (const LoopTile& tile : tiles_) {
       plan_.summary +=
-          fmt::format("; of {} x {} weights, {}% stay in registers and {}% in local memory", tile.weights.depth,
-                      tile.weights.columns, 100 * tile.in_registers / tile.terms, 100 * tile.in_local / tile.terms);
+          formatted("; of {} x {} weights, {}% stay in registers and {}% in local memory", tile.weights.depth,
+                    tile.weights.columns, 100 * tile.in_registers / tile.terms, 100 * tile.in_local / tile.terms);
     }
   }
 

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
-
+#include "../base/format.hpp"
 #include "../base/source_text.hpp"
 #include "explain.hpp"
 
@@ -32,14 +31,14 @@ inline std::string dot_string(std::string_view text) {
 KILN_INLINE std::string plan_as_text(const Plan& plan) {
   const auto launches =
       std::ranges::count_if(plan.commands, [](const Command& command) { return command.kernel >= 0; });
-  std::string text = fmt::format("{} launch{} of {} kernel{}\n", launches, launches == 1 ? "" : "es",
-                                 plan.sources.size(), plan.sources.size() == 1 ? "" : "s");
+  std::string text = formatted("{} launch{} of {} kernel{}\n", launches, launches == 1 ? "" : "es", plan.sources.size(),
+                               plan.sources.size() == 1 ? "" : "s");
   for (const std::string& note : plan.notes) text += note + "\n";
   for (size_t k = 0; k < plan.commands.size(); ++k) {
     const Command& command = plan.commands[k];
-    text += fmt::format("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, command), command.bytes);
+    text += formatted("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, command), command.bytes);
     text += replaced(explaining::expression_of(plan, command), "\n", "\n     ");
-    text += fmt::format("ends: {}\n", command.reason);
+    text += formatted("ends: {}\n", command.reason);
   }
   return text;
 }
@@ -51,12 +50,11 @@ KILN_INLINE std::string plan_as_graphviz(const Plan& plan) {
       "  node [fontname=Courier, fontsize=10, shape=plaintext];\n";
   for (size_t k = 0; k < plan.commands.size(); ++k) {
     const Command& command = plan.commands[k];
-    text +=
-        fmt::format("  subgraph cluster_{0} {{\n    label={1};\n    command{0} [label={2}];\n  }}\n", k + 1,
-                    dot_string(fmt::format("{}. {}", k + 1, explaining::name_of(plan, command))),
-                    dot_string(fmt::format("{}ends: {}\n", explaining::expression_of(plan, command), command.reason)));
+    text += formatted("  subgraph cluster_{0} {{\n    label={1};\n    command{0} [label={2}];\n  }}\n", k + 1,
+                      dot_string(formatted("{}. {}", k + 1, explaining::name_of(plan, command))),
+                      dot_string(formatted("{}ends: {}\n", explaining::expression_of(plan, command), command.reason)));
     for (const int earlier : command.after) {
-      text += fmt::format("  command{0} -> command{1} [ltail=cluster_{0}, lhead=cluster_{1}];\n", earlier + 1, k + 1);
+      text += formatted("  command{0} -> command{1} [ltail=cluster_{0}, lhead=cluster_{1}];\n", earlier + 1, k + 1);
     }
   }
   return text + "}\n";

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "../base/sort_stably.hpp"
 #include "../chain/shortcuts.hpp"
 #include "../chain/tiles.hpp"
 #include "copy.hpp"
@@ -44,7 +45,7 @@ class Rebuilder {
     if (waiting_.empty()) return std::nullopt;
     std::vector<int> order(graph_.values.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](int id) { return levels[id]; });
+    sort_stably(order, {}, [&](int id) { return levels[id]; });
     for (const int id : order) {
       for (; !waiting_.empty() && waiting_.begin()->first <= levels[id]; waiting_.erase(waiting_.begin()))
         add_chain(waiting_.begin()->second);

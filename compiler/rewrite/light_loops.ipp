@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "../base/hardware.hpp"
+#include "../base/sort_stably.hpp"
 #include "../fuse/groups.hpp"
 #include "../loop/schedule.hpp"
 #include "forward_writes.hpp"
@@ -140,7 +141,7 @@ class ProgramOrder {
       if (is_light(graph[id]) && graph[id].kind != Kind::view) values_.push_back(id);
     }
     std::ranges::reverse(values_);
-    std::ranges::stable_sort(values_, {}, [&](int id) { return graph[id].made; });
+    sort_stably(values_, {}, [&](int id) { return graph[id].made; });
     for (int place = 0; place < std::ssize(values_); ++place) places_[values_[place]] = place;
   }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 
+#include "../base/format.hpp"
 #include "../loop/recast.hpp"
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
@@ -58,7 +57,7 @@ class Lowerer {
     if (fusion_) verdict = schedule_loop(built_, value, used, target_);
     if (!verdict.schedule) {
       built_.graph.notes.insert(
-          fmt::format("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
+          formatted("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
       return unroll(value);
     }
     const LoopBody& body = verdict.schedule->body;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <map>
 #include <numeric>
 #include <tuple>
 #include <utility>
 
+#include "../base/format.hpp"
+#include "../base/sort_stably.hpp"
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
 #include "forward_writes.hpp"
@@ -41,7 +41,7 @@ class Roller {
         before_(graph_.values.size()),
         after_(graph_.values.size()),
         results_(columns_.size(), -1) {
-    std::ranges::stable_sort(order_, {}, [&](int id) { return columns_[id].role; });
+    sort_stably(order_, {}, [&](int id) { return columns_[id].role; });
   }
 
   /// Whether the scan can stand for the pattern, and gets one kernel.
@@ -60,7 +60,7 @@ class Roller {
     std::iota(all.begin(), all.end(), 0);
     if (!schedule_loop(copy_.built, scan, all, target).schedule) return false;
     add_rest(scan);
-    copy_.built.graph.notes.insert(fmt::format("{} steps of a plain loop are alike, and have become a scan.", length_));
+    copy_.built.graph.notes.insert(formatted("{} steps of a plain loop are alike, and have become a scan.", length_));
     return true;
   }
 
@@ -264,7 +264,7 @@ inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> va
 template <class Find>
 std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>> loops, Find find, const Target& target,
                                int64_t most_stacked) {
-  std::ranges::stable_sort(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
+  sort_stably(loops, {}, [](const std::vector<int>& steps) { return steps.back(); });
   loops.resize(std::min(loops.size(), max_attempts));
   std::optional<Graph> latest;
   for (std::vector<int>& steps : loops) {

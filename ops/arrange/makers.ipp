@@ -34,10 +34,10 @@ KILN_INLINE Array whole_steps(Int from, Int to, Int by, DType dtype) {
 
 KILN_INLINE Array real_steps(double start, double stop, double step, double count, DType dtype) {
   if (!std::isfinite(count) || count > static_cast<double>(max_elements)) {
-    throw ShapeError(fmt::format("arange: cannot go from {} to {} in steps of {}.", start, stop, step));
+    throw ShapeError(formatted("arange: cannot go from {} to {} in steps of {}.", start, stop, step));
   }
   if (!is_float(dtype))
-    throw TypeError(fmt::format("arange: the bounds or the step are floats, which {} cannot hold.", dtype));
+    throw TypeError(formatted("arange: the bounds or the step are floats, which {} cannot hold.", dtype));
   const Shape shape{static_cast<int64_t>(std::max(std::ceil(count), 0.0))};
   if (shape[0] == 0) return zeros(shape, dtype);
   for (const double value : {start, start + static_cast<double>(shape[0] - 1) * step})
@@ -50,7 +50,7 @@ KILN_INLINE Array real_steps(double start, double stop, double step, double coun
 KILN_INLINE Array linspace(double start, double stop, Int count, DType dtype) {
   const Shape shape{count};
   detail::check_shape("linspace", shape);
-  if (!is_float(dtype)) throw TypeError(fmt::format("linspace: the dtype must be a float, not {}.", dtype));
+  if (!is_float(dtype)) throw TypeError(detail::formatted("linspace: the dtype must be a float, not {}.", dtype));
   if (count.value <= 1) return detail::filled("linspace", shape, detail::Constant(start), dtype);
   for (const double end : {start, stop}) detail::bits_as("linspace", detail::Constant(end), dtype);
   const auto last = static_cast<double>(count.value - 1);
@@ -74,7 +74,7 @@ KILN_INLINE Arrays meshgrid(const Arrays& vectors, Indexing indexing) {
   Shape shape;
   for (size_t axis = 0; axis < vectors.size(); ++axis) {
     const Array& along = vectors[axis_of(axis)];
-    if (along.ndim() != 1) throw ShapeError(fmt::format("meshgrid: {} is not a vector.", along.shape()));
+    if (along.ndim() != 1) throw ShapeError(detail::formatted("meshgrid: {} is not a vector.", along.shape()));
     shape.push_back(along.size());
   }
   detail::check_shape("meshgrid", shape);

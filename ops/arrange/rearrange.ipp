@@ -22,10 +22,10 @@ namespace rearranging {
 
 /// `shape` with one axis `count` times as long.
 inline Shape lengthened(std::string_view op, Shape shape, int axis, int64_t count) {
-  if (count < 0) throw ShapeError(fmt::format("{}: the count {} is negative.", op, count));
+  if (count < 0) throw ShapeError(formatted("{}: the count {} is negative.", op, count));
   if (count > 0 && shape[axis] > max_elements / count) {
     throw ShapeError(
-        fmt::format("{}: {} times axis {} of {} is past the limit of 2^56 elements.", op, count, axis, shape));
+        formatted("{}: {} times axis {} of {} is past the limit of 2^56 elements.", op, count, axis, shape));
   }
   shape[axis] *= count;
   check_shape(op, shape);
@@ -42,12 +42,12 @@ struct Padded {
   Padded(const Shape& from, const PadWidths& widths) : shape(from) {
     if (widths.axes.size() != 1 && std::ssize(widths.axes) != from.size()) {
       throw ShapeError(
-          fmt::format("pad: there are widths for {} axes, but {} has {}.", widths.axes.size(), from, from.size()));
+          formatted("pad: there are widths for {} axes, but {} has {}.", widths.axes.size(), from, from.size()));
     }
     for (int axis = 0; axis < from.size(); ++axis) {
       const auto [first, last] = widths.axes[widths.axes.size() == 1 ? 0 : axis];
       if (std::min(first, last) < 0 || std::max(first, last) > max_elements) {
-        throw ShapeError(fmt::format("pad: cannot add {} and {} elements to axis {} of {}.", first, last, axis, from));
+        throw ShapeError(formatted("pad: cannot add {} and {} elements to axis {} of {}.", first, last, axis, from));
       }
       before[axis] = first;
       shape[axis] += first + last;
@@ -71,7 +71,7 @@ inline Array folded_in(const Array& place, int64_t size, PadMode mode) {
 }  // namespace rearranging
 
 KILN_INLINE const Shape& matrix_shape(std::string_view op, const Array& x) {
-  if (x.ndim() < 2) throw ShapeError(fmt::format("{}: {} has fewer than two axes.", op, x.shape()));
+  if (x.ndim() < 2) throw ShapeError(formatted("{}: {} has fewer than two axes.", op, x.shape()));
   return shape_of(x);
 }
 
@@ -84,7 +84,7 @@ KILN_INLINE Array repeat_each(const Array& x, const Array& counts, std::optional
   if (!axis) return repeat_each(reshaped(x, {x.size()}), counts, 0);
   const int64_t size = x.shape()[resolve_axis("repeat", *axis, x.shape())];
   if (!is_integer(counts.dtype()))
-    throw TypeError(fmt::format("repeat: the counts must be integers, not {}.", counts.dtype()));
+    throw TypeError(formatted("repeat: the counts must be integers, not {}.", counts.dtype()));
   const Array each = conform("repeat", counts, i64, {size}, &x);
   if (size == 0) return x;
   const Array ends = cumsum(each);
@@ -103,7 +103,7 @@ KILN_INLINE Array squeeze(const Array& x, const Axes& axes) {
   for (int axis = 0; axis < from.size(); ++axis) {
     const bool chosen = std::ranges::count(named, axis) > 0;
     if (chosen && from[axis] != 1 && !axes.all()) {
-      throw ShapeError(fmt::format("squeeze: axis {} of {} does not have size 1.", axis, from));
+      throw ShapeError(detail::formatted("squeeze: axis {} of {} does not have size 1.", axis, from));
     }
     if (!chosen || from[axis] != 1) shape.push_back(from[axis]);
   }
@@ -118,8 +118,8 @@ KILN_INLINE Array expand_dims(const Array& x, int axis) {
 KILN_INLINE Array moveaxis(const Array& x, const Axes& from, const Axes& to) {
   const std::vector<int> sources = from.resolve("moveaxis", x.shape()), targets = to.resolve("moveaxis", x.shape());
   if (sources.size() != targets.size()) {
-    throw ShapeError(
-        fmt::format("moveaxis: {} axes of {} are to move to {} places.", sources.size(), x.shape(), targets.size()));
+    throw ShapeError(detail::formatted("moveaxis: {} axes of {} are to move to {} places.", sources.size(), x.shape(),
+                                       targets.size()));
   }
   constexpr int vacant = -1;
   std::vector<int> order(static_cast<size_t>(x.ndim()), vacant);
@@ -208,7 +208,8 @@ KILN_INLINE Array pad(const Array& x, const PadWidths& widths, PadMode mode) {
   Array padded = x;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == from[axis]) continue;
-    if (from[axis] == 0) throw ShapeError(fmt::format("pad: axis {} of {} has no element to pad with.", axis, from));
+    if (from[axis] == 0)
+      throw ShapeError(detail::formatted("pad: axis {} of {} has no element to pad with.", axis, from));
     const Array places = detail::iota({shape[axis]}, i64) - before[axis];
     padded = take(padded, detail::rearranging::folded_in(places, from[axis], mode), axis);
   }

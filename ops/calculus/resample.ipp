@@ -47,14 +47,14 @@ inline Array index_within(const Array& pixels, int64_t size) { return clip(astyp
 /// The shape of interpolate()'s result.
 inline Shape resized_shape(const Shape& from, const InterpolateOptions& options) {
   const auto refuse = [&](std::string_view reason) {
-    throw ShapeError(fmt::format("interpolate: cannot resize {}: {}", from, reason));
+    throw ShapeError(formatted("interpolate: cannot resize {}: {}", from, reason));
   };
   const int axes = from.size() - 2, sizes = options.size.size(),
             factors = static_cast<int>(options.scale_factor.size());
   if (axes < 1) refuse("it needs an axis after those of the batch and the channels.");
   if ((sizes > 0) == (factors > 0)) refuse("give either a size or a scale_factor.");
   const int given = sizes + factors;
-  if (given != 1 && given != axes) refuse(fmt::format("there are {} numbers for its last {} axes.", given, axes));
+  if (given != 1 && given != axes) refuse(formatted("there are {} numbers for its last {} axes.", given, axes));
   if (options.align_corners && options.mode == Interpolation::nearest)
     refuse("align_corners is not for the nearest mode.");
   Shape shape = from;
@@ -62,7 +62,7 @@ inline Shape resized_shape(const Shape& from, const InterpolateOptions& options)
     const int k = (axis - 2) % given;
     const double size = sizes > 0 ? options.size[k] : std::floor(from[axis] * options.scale_factor[k]);
     if (from[axis] == 0 || !(size >= 1 && size <= max_elements))
-      refuse(fmt::format("axis {} cannot go from {} elements to {}.", axis, from[axis], size));
+      refuse(formatted("axis {} cannot go from {} elements to {}.", axis, from[axis], size));
     shape[axis] = static_cast<int64_t>(size);
   }
   check_shape("interpolate", shape);
@@ -126,11 +126,11 @@ inline Array picked(const Array& x, const Array& places) {
 /// The shape of grid_sample()'s result.
 inline Shape sampled_shape(const Shape& from, const Shape& grid) {
   const auto refuse = [&](std::string_view reason) {
-    throw ShapeError(fmt::format("grid_sample: cannot sample {} at the grid {}: {}", from, grid, reason));
+    throw ShapeError(formatted("grid_sample: cannot sample {} at the grid {}: {}", from, grid, reason));
   };
   if (from.size() < 3) refuse("the input needs an axis after those of the batch and the channels.");
   if (grid.size() < 2 || grid[0] != from[0] || grid[-1] != from.size() - 2)
-    refuse(fmt::format("the grid must be [{}, ..., {}].", from[0], from.size() - 2));
+    refuse(formatted("the grid must be [{}, ..., {}].", from[0], from.size() - 2));
   if (sub_shape(from, 2, from.size()).elements() == 0) refuse("the images are empty.");
   const Shape shape = spliced(sub_shape(grid, 0, grid.size() - 1), 1, 1, {from[1]});
   check_shape("grid_sample", shape);
@@ -163,7 +163,7 @@ KILN_INLINE Array grid_sample(const Array& x, const Array& grid, const GridSampl
   using namespace detail;
   const Shape from = x.shape(), shape = resampling::sampled_shape(from, grid.shape());
   if (!is_float(grid.dtype()))
-    throw TypeError(fmt::format("grid_sample: the grid must be floats, not {}.", grid.dtype()));
+    throw TypeError(detail::formatted("grid_sample: the grid must be floats, not {}.", grid.dtype()));
   const DType dtype = float_result("grid_sample", {&x, &grid}), wide = wide_dtype(dtype);
   const int64_t n = from[0], points = sub_shape(shape, 2, shape.size()).elements(), axes = from.size() - 2;
   const Array coordinates = reshaped(astype(grid, wide), {n, 1, 1, points, axes});

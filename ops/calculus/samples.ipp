@@ -36,8 +36,8 @@ class Samples {
         y_(y) {
     if (even) {
       if (spacing.detail_weak() && fit_of(spacing, wide) == Fit::out_of_range) {
-        throw TypeError(fmt::format("{}: {} cannot hold the spacing {}. Use f64, or another unit.", op, wide,
-                                    as_double(*spacing.detail_weak())));
+        throw TypeError(formatted("{}: {} cannot hold the spacing {}. Use f64, or another unit.", op, wide,
+                                  as_double(*spacing.detail_weak())));
       }
       spacing_ = conform(op, spacing, wide, {}, &y);
       return;
@@ -49,7 +49,7 @@ class Samples {
     }
     if (shape.size() != y.ndim() || shape[axis] != size || broadcast_shapes(op, shape, y.shape()) != y.shape()) {
       throw ShapeError(
-          fmt::format("{}: coordinates of {} do not fit axis {} of {}.", op, spacing.shape(), along, y.shape()));
+          formatted("{}: coordinates of {} do not fit axis {} of {}.", op, spacing.shape(), along, y.shape()));
     }
     spacing_ = reshaped(spacing, shape);
   }
@@ -107,14 +107,15 @@ KILN_INLINE Array gradient(const detail::Yielding& y, const detail::Yielding& sp
                            int edge_order) {
   using namespace detail;
   if (!axis && y.ndim() != 1)
-    throw ShapeError(fmt::format("gradient: {} is not a vector. Name an axis, as in gradient(y, 1, axis).", y.shape()));
+    throw ShapeError(
+        detail::formatted("gradient: {} is not a vector. Name an axis, as in gradient(y, 1, axis).", y.shape()));
   if (edge_order != 1 && edge_order != 2)
-    throw Error(fmt::format("gradient: the order at the edges is 1 or 2, not {}.", edge_order));
+    throw Error(detail::formatted("gradient: the order at the edges is 1 or 2, not {}.", edge_order));
   const sampled::Samples samples("gradient", y, spacing, axis.value_or(0));
   const int64_t size = samples.size;
   if (size <= edge_order) {
-    throw ShapeError(fmt::format("gradient: axis {} of {} has fewer than the {} samples that its edges need.",
-                                 samples.axis, y.shape(), edge_order + 1));
+    throw ShapeError(detail::formatted("gradient: axis {} of {} has fewer than the {} samples that its edges need.",
+                                       samples.axis, y.shape(), edge_order + 1));
   }
   const auto chord = [&](sampled::Samples::Window at, int reach) {
     return samples.rise(at, reach) / samples.run(at, reach);
@@ -142,8 +143,8 @@ KILN_INLINE Array interp(const Array& x, const Array& xp, const Array& fp, const
                          const std::optional<Array>& right) {
   using namespace detail;
   if (xp.ndim() != 1 || xp.shape() != fp.shape() || xp.size() == 0) {
-    throw ShapeError(
-        fmt::format("interp: xp and fp must be vectors of one size above 0, not {} and {}.", xp.shape(), fp.shape()));
+    throw ShapeError(detail::formatted("interp: xp and fp must be vectors of one size above 0, not {} and {}.",
+                                       xp.shape(), fp.shape()));
   }
   common_dtype("interp", std::array{&x, &xp});
   const DType dtype = float_result("interp", {&x, &xp, &fp}), wide = wide_dtype(dtype);

@@ -38,8 +38,8 @@ namespace detail {
 KILN_INLINE void require_one_element(const char* op, const Array& array) {
   if (array.size() == 1) return;
   throw ShapeError(
-      fmt::format("{}: the array must have one element, but its shape is {}. Reduce it first, as with sum() or all().",
-                  op, array.shape()));
+      formatted("{}: the array must have one element, but its shape is {}. Reduce it first, as with sum() or all().",
+                op, array.shape()));
 }
 
 KILN_INLINE size_t start_read(const Array& array) {

@@ -29,8 +29,8 @@ KILN_INLINE BufferRef dense_buffer(const Array& array) {
 KILN_INLINE Array from_bytes(std::span<const std::byte> bytes, const Shape& shape, DType dtype) {
   check_shape("array", shape);
   if (std::ssize(bytes) != shape.elements() * size_of(dtype)) {
-    throw ShapeError(fmt::format("array: {} values cannot fill the shape {}, which has {}.",
-                                 std::ssize(bytes) / size_of(dtype), shape, shape.elements()));
+    throw ShapeError(formatted("array: {} values cannot fill the shape {}, which has {}.",
+                               std::ssize(bytes) / size_of(dtype), shape, shape.elements()));
   }
   Context& context = current_context();
   const BufferRef buffer = bytes.empty() ? nullptr : make_room(context, std::ssize(bytes));

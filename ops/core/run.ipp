@@ -1,7 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
-
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/plan/explain.hpp"
 #include "../../runtime/eval/evaluate.hpp"
 #include "primitives.hpp"
@@ -42,7 +41,7 @@ KILN_INLINE std::string explain_graphviz(const Arrays& arrays) {
 
 KILN_INLINE void set_pending_limit(int64_t operations) {
   if (operations < 1 || operations > INT32_MAX) {
-    throw Error(fmt::format("set_pending_limit: {} is not between 1 and {}.", operations, INT32_MAX));
+    throw Error(detail::formatted("set_pending_limit: {} is not between 1 and {}.", operations, INT32_MAX));
   }
   detail::pending_limit = static_cast<uint32_t>(operations);
 }

@@ -38,7 +38,7 @@ inline Array with_way_back(const Array& copy, const Array& original) {
 KILN_INLINE void copy_to(const Array& array, DType dtype, void* target, size_t count) {
   if (static_cast<size_t>(array.size()) != count) {
     throw ShapeError(
-        fmt::format("copy_to: the shape {} has {} elements, but the span has {}.", array.shape(), array.size(), count));
+        formatted("copy_to: the shape {} has {} elements, but the span has {}.", array.shape(), array.size(), count));
   }
   read("copy_to", array, dtype, target);
 }

@@ -35,7 +35,7 @@ KILN_INLINE Array broadcast(std::string_view op, const Array& x, const Shape& sh
   Strides strides{};
   for (int axis = 0; axis < from.size(); ++axis) {
     if (added < 0 || (from[axis] != 1 && from[axis] != shape[added + axis])) {
-      throw ShapeError(fmt::format("{}: cannot broadcast {} to {}.", op, from, shape));
+      throw ShapeError(formatted("{}: cannot broadcast {} to {}.", op, from, shape));
     }
     strides[added + axis] = from[axis] == 1 ? 0 : dense[axis];
   }
@@ -46,7 +46,7 @@ KILN_INLINE Array broadcast(std::string_view op, const Array& x, const Shape& sh
 KILN_INLINE Shape split_shape(const Shape& shape, int64_t parts, int axis) {
   const int at = resolve_axis("split", axis, shape);
   if (parts < 1 || shape[at] % parts != 0)
-    throw ShapeError(fmt::format("split: cannot cut axis {} of {} into {} equal parts.", axis, shape, parts));
+    throw ShapeError(formatted("split: cannot cut axis {} of {} into {} equal parts.", axis, shape, parts));
   Shape each = shape;
   each[at] /= parts;
   return each;
@@ -87,7 +87,8 @@ KILN_INLINE Array reshape(const Array& x, Shape shape) {
   if (std::ranges::count(shape, -1) == 0) detail::check_shape("reshape", shape);
   if (free != asked.end()) shape[axis] = shape.elements() > 0 ? x.size() / shape.elements() : -1;
   if (std::ranges::count(shape, -1) > 0 || shape.elements() != x.size()) {
-    throw ShapeError(fmt::format("reshape: cannot arrange the {} elements of {} as {}.", x.size(), x.shape(), asked));
+    throw ShapeError(
+        detail::formatted("reshape: cannot arrange the {} elements of {} as {}.", x.size(), x.shape(), asked));
   }
   return detail::reshaped(x, shape);
 }
@@ -100,7 +101,7 @@ KILN_INLINE Array transpose(const Array& x, const Axes& order) {
   const auto axes = order.resolve("transpose", detail::shape_of(x));
   if (std::ssize(axes) != x.ndim()) {
     throw ShapeError(
-        fmt::format("transpose: the order names {} axes, but {} has {}.", axes.size(), x.shape(), x.ndim()));
+        detail::formatted("transpose: the order names {} axes, but {} has {}.", axes.size(), x.shape(), x.ndim()));
   }
   return detail::viewing::permuted(x, axes);
 }

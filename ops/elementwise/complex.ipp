@@ -115,9 +115,9 @@ KILN_INLINE Array cast_complex(const Array& x, DType dtype) {
   if (dtype == boolean) return x != 0;
   if (!is_complex(dtype)) {
     throw TypeError(
-        fmt::format("astype: {} as {} would lose its imaginary part, so what asks for that cast is defined only for "
-                    "real arrays. Take real(), imag() or abs().",
-                    x.dtype(), dtype));
+        formatted("astype: {} as {} would lose its imaginary part, so what asks for that cast is defined only for "
+                  "real arrays. Take real(), imag() or abs().",
+                  x.dtype(), dtype));
   }
   if (!x.detail_weak() && is_complex(x.dtype())) return x.dtype() == dtype ? x : map(Op::cast, dtype, {&x, 1});
   const Array real = astype(x.real(), part_of(dtype));

@@ -59,21 +59,22 @@ KILN_INLINE bool isdtype(DType dtype, std::string_view kind) {
   if (kind == "real floating") return is_float(dtype);
   if (kind == "complex floating") return is_complex(dtype);
   if (kind == "numeric") return dtype != boolean;
-  throw TypeError(fmt::format(R"(isdtype: {:?} is no kind of dtype. Use "bool", "signed integer", "unsigned integer", )"
-                              R"("integral", "real floating", "complex floating" or "numeric".)",
-                              kind));
+  throw TypeError(
+      detail::formatted(R"(isdtype: {:?} is no kind of dtype. Use "bool", "signed integer", "unsigned integer", )"
+                        R"("integral", "real floating", "complex floating" or "numeric".)",
+                        kind));
 }
 
 KILN_INLINE FloatInfo finfo(DType dtype) {
   dtype = detail::part_of(dtype);
-  if (!is_float(dtype)) throw TypeError(fmt::format("finfo: {} is not a float.", dtype));
+  if (!is_float(dtype)) throw TypeError(detail::formatted("finfo: {} is not a float.", dtype));
   const double eps = std::ldexp(2.0, -detail::digits_of(dtype)), least = detail::least_normal_of(dtype);
   const double most = (2 - eps) * (2 / least);
   return {8 * size_of(dtype), eps, most, -most, least, dtype};
 }
 
 KILN_INLINE IntegerInfo iinfo(DType dtype) {
-  if (!is_integer(dtype)) throw TypeError(fmt::format("iinfo: {} is not an integer.", dtype));
+  if (!is_integer(dtype)) throw TypeError(detail::formatted("iinfo: {} is not an integer.", dtype));
   const uint64_t most = UINT64_MAX >> (64 - detail::digits_of(dtype));
   return {8 * size_of(dtype), most, is_signed_integer(dtype) ? -static_cast<int64_t>(most) - 1 : 0, dtype};
 }
@@ -83,15 +84,15 @@ KILN_INLINE Array bitcast(const Array& x, DType dtype) {
   using namespace detail::bit_casting;
   for (const DType type : {x.dtype(), dtype}) {
     if (!is_integer(type) && !is_float(type))
-      throw TypeError(fmt::format("bitcast: it takes integers and real floats, not {}.", type));
+      throw TypeError(detail::formatted("bitcast: it takes integers and real floats, not {}.", type));
   }
   const Array source = stop_gradient(typed(x));
   const int from = size_of(x.dtype()), to = size_of(dtype);
   if (from == to) return as(dtype, source);
   Shape shape = x.shape();
   if (shape.size() == 0 || shape[-1] * from % to != 0) {
-    throw ShapeError(
-        fmt::format("bitcast: {} {} has no last axis whose bytes make whole elements of {}.", x.dtype(), shape, dtype));
+    throw ShapeError(detail::formatted("bitcast: {} {} has no last axis whose bytes make whole elements of {}.",
+                                       x.dtype(), shape, dtype));
   }
   shape[-1] = shape[-1] * from / to;
   check_shape("bitcast", shape);

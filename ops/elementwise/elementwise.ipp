@@ -31,7 +31,7 @@ inline bool is_within(Domain domain, DType dtype) {
 inline DType within_domain(std::string_view name, Domain domain, DType dtype) {
   if (is_within(domain, dtype)) return dtype;
   if (domain == Domain::floats) return f32;
-  throw TypeError(fmt::format("{}: not defined for {}. Cast with astype() first.", name, dtype));
+  throw TypeError(formatted("{}: not defined for {}. Cast with astype() first.", name, dtype));
 }
 
 inline Shape common_shape(std::string_view name, std::span<const Array* const> operands) {

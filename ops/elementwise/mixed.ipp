@@ -115,8 +115,8 @@ class Mixed {
     if (worst != Fit::out_of_range) return {};
     if (op_ == Op::fma) return again(Op::add, again(Op::multiply, a(), b()), *operands_[2]);
     const Array& number = **std::ranges::find_if(operands_, [&](const Array* x) { return is_beyond(*x); });
-    throw TypeError(fmt::format("{}: {} cannot hold {}, and {} has no f64. Scale the operands, or use another device.",
-                                name_, dtype_, value_of(number), device.name()));
+    throw TypeError(formatted("{}: {} cannot hold {}, and {} has no f64. Scale the operands, or use another device.",
+                              name_, dtype_, value_of(number), device.name()));
   }
 
   /// A power of two moves from the number to the other operand, which overflows or vanishes only if the result does.

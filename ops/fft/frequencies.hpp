@@ -16,9 +16,9 @@ namespace detail::fourier {
 
 /// Those past the middle are negative, unless it is `one_sided`.
 inline Array frequencies(std::string_view op, int64_t length, double spacing, DType dtype, bool one_sided) {
-  if (length < 1) throw ShapeError(fmt::format("{}: the length is {}, but must be at least 1.", op, length));
-  if (!is_float(dtype)) throw TypeError(fmt::format("{}: the dtype must be a float, not {}.", op, dtype));
-  if (spacing == 0) throw Error(fmt::format("{}: the spacing cannot be 0.", op));
+  if (length < 1) throw ShapeError(formatted("{}: the length is {}, but must be at least 1.", op, length));
+  if (!is_float(dtype)) throw TypeError(formatted("{}: the dtype must be a float, not {}.", op, dtype));
+  if (spacing == 0) throw Error(formatted("{}: the spacing cannot be 0.", op));
   check_shape(op, {length});
   const Array k = iota({one_sided ? length / 2 + 1 : length}, i64);
   const Array turns = one_sided ? k : where(2 * k < length, k, k - length);

@@ -107,22 +107,22 @@ inline std::string coordinate(std::string_view flat, const std::array<size_t, 3>
     if (other != axis) (other < axis ? below : above) *= extents[other];
   }
   if (extents[axis] == 1) return "0u";
-  return fmt::format("({}{}{})", flat, below == 1 ? "" : fmt::format(" / {}u", below),
-                     above == 1 ? "" : fmt::format(" % {}u", extents[axis]));
+  return formatted("({}{}{})", flat, below == 1 ? "" : formatted(" / {}u", below),
+                   above == 1 ? "" : formatted(" % {}u", extents[axis]));
 }
 
 /// VkFFT's grids have three dimensions, and Kiln's one.
 inline KernelSource source_of(const kiln_vkfft::Launch& launch, const Transform& transform) {
   const auto [x, y, z] = launch.group_size;
   KernelSource source;
-  source.name = fmt::format("{}_{}_{}", transform.name(), transform.length, transform.dtype);
+  source.name = formatted("{}_{}_{}", transform.name(), transform.length, transform.dtype);
   source.kind = "custom";  // its names are not Kiln's to rename, so it is built alone
-  source.expression = fmt::format("y = {}(x)", transform.name());
-  source.signature = fmt::format("length: {}\ngenerator: VkFFT {}\n", transform.length, kiln_vkfft::VkFFTGetVersion());
+  source.expression = formatted("y = {}(x)", transform.name());
+  source.signature = formatted("length: {}\ngenerator: VkFFT {}\n", transform.length, kiln_vkfft::VkFFTGetVersion());
   source.group_size = static_cast<int>(x * y * z);
   source.needs_f64 = transform.dtype == complex128;
 
-  source.text = fmt::format(R"(// {0}
+  source.text = formatted(R"(// {0}
 #pragma OPENCL FP_CONTRACT ON
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Weverything"
@@ -130,19 +130,19 @@ inline KernelSource source_of(const kiln_vkfft::Launch& launch, const Transform&
 #define ITEM ({1})get_local_id(0)
 #define GROUP ({1})get_group_id(0)
 )",
-                            source.expression, transform.wide() ? "ulong" : "uint");
+                          source.expression, transform.wide() ? "ulong" : "uint");
   std::string body = replaced(replaced(launch.text, "VkFFT_main_R2C", source.name), "VkFFT_main", source.name);
-  body = replaced(body, fmt::format("reqd_work_group_size({}, {}, {})", x, y, z),
-                  fmt::format("reqd_work_group_size({}, 1, 1)", source.group_size));
+  body = replaced(body, formatted("reqd_work_group_size({}, {}, {})", x, y, z),
+                  formatted("reqd_work_group_size({}, 1, 1)", source.group_size));
   for (size_t axis = 0; axis < 3; ++axis) {
     const auto define = [&](std::string_view function, std::string_view macro, const std::string& value) {
-      source.text += fmt::format("#define {}_{} {}\n", macro, axis, value);
-      body = replaced(body, fmt::format("{}({})", function, axis), fmt::format("{}_{}", macro, axis));
+      source.text += formatted("#define {}_{} {}\n", macro, axis, value);
+      body = replaced(body, formatted("{}({})", function, axis), formatted("{}_{}", macro, axis));
     };
-    define("get_local_size", "SIZE", fmt::format("{}u", launch.group_size[axis]));
+    define("get_local_size", "SIZE", formatted("{}u", launch.group_size[axis]));
     define("get_local_id", "ITEM", coordinate("ITEM", launch.group_size, axis));
     define("get_group_id", "GROUP", coordinate("GROUP", launch.groups, axis));
-    define("get_global_id", "GLOBAL", fmt::format("(GROUP_{0} * SIZE_{0} + ITEM_{0})", axis));
+    define("get_global_id", "GLOBAL", formatted("(GROUP_{0} * SIZE_{0} + ITEM_{0})", axis));
   }
   source.text += body;
   return source;

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/kernels/routine_source.hpp"
 #include "../../runtime/eval/evaluate.hpp"
 #include "../../runtime/eval/recent.hpp"
@@ -78,7 +79,7 @@ class Assembly {
     if (known.has_value()) return known;
     const std::vector<std::byte>& contents = recording_.buffers[buffer].contents;
     if (contents.empty())
-      throw DeviceError(fmt::format("{}: VkFFT reads a table that it has not filled.", transform_.name()));
+      throw DeviceError(formatted("{}: VkFFT reads a table that it has not filled.", transform_.name()));
     const BufferRef memory = make_room(context_, std::ssize(contents));
     context_.upload(contents, *memory, 0);
     return known = from_buffer(context_, memory, {contents.size()}, u8);
@@ -111,7 +112,7 @@ class Assembly {
     }
     const Transform& t = transform_;
     job.routine = std::make_shared<const Prepared>(
-        fmt::format("{} {} {} {} {} {}", t.name(), t.outer, t.length, t.inner, t.dtype, number), std::move(plan));
+        formatted("{} {} {} {} {} {}", t.name(), t.outer, t.length, t.inner, t.dtype, number), std::move(plan));
     return job;
   }
 
@@ -124,8 +125,8 @@ class Assembly {
 inline Job new_plan(const Transform& transform, Context& context) {
   if (transform.spectrum_bytes() >
       device_of(context).info().largest_allocation_bytes) {  // before the host makes tables of that size
-    throw OutOfMemory(fmt::format("{}: the spectrum takes {} bytes, which is more than one array on {} can.",
-                                  transform.name(), transform.spectrum_bytes(), context.name()));
+    throw OutOfMemory(formatted("{}: the spectrum takes {} bytes, which is more than one array on {} can.",
+                                transform.name(), transform.spectrum_bytes(), context.name()));
   }
   kiln_vkfft::Recording recording{};
   const int status = record(transform, context, recording);
@@ -133,8 +134,8 @@ inline Job new_plan(const Transform& transform, Context& context) {
   const bool by_bluestein = recording.jobs.size() > 1;
   if (transform.real && (status != 0 || (by_bluestein && recording.jobs.back().size() > 1))) return {};
   if (status != 0) {
-    throw DeviceError(fmt::format("{}: VkFFT has no plan for the length {} on {}: its error {}.", transform.name(),
-                                  transform.length, context.name(), status));
+    throw DeviceError(formatted("{}: VkFFT has no plan for the length {} on {}: its error {}.", transform.name(),
+                                transform.length, context.name(), status));
   }
   return Assembly(transform, context, recording).run();
 }

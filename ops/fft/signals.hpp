@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../../compiler/base/format.hpp"
 #include "../elementwise/range.hpp"
 #include "../reduce/reductions.hpp"
 #include "transforms.hpp"
@@ -38,7 +39,7 @@ inline constexpr int64_t most_direct_terms = 64;
 
 inline int64_t signal_length(std::string_view op, const Array& x) {
   if (x.ndim() == 0 || x.shape()[-1] == 0)
-    throw ShapeError(fmt::format("{}: {} has no samples along a last axis.", op, x.shape()));
+    throw ShapeError(formatted("{}: {} has no samples along a last axis.", op, x.shape()));
   return x.shape()[-1];
 }
 
@@ -121,14 +122,14 @@ inline Array stft(const Array& x, Int length, const StftOptions& options = {}) {
   const int64_t size = length.value, hop = options.hop.value_or(std::max<int64_t>(size / 4, 1));
   const int64_t samples = signal_length("stft", x), margin = options.center ? size / 2 : 0;
   if (size < 1 || hop < 1)
-    throw ShapeError(fmt::format("stft: the length {} and the hop {} must both be at least 1.", size, hop));
+    throw ShapeError(detail::formatted("stft: the length {} and the hop {} must both be at least 1.", size, hop));
   if (size - 2 * margin > samples)
-    throw ShapeError(fmt::format("stft: a frame of {} is longer than the signals of {}.", size, x.shape()));
+    throw ShapeError(detail::formatted("stft: a frame of {} is longer than the signals of {}.", size, x.shape()));
   const Array padded = pad(detail::widened(x), along_last(x, margin, margin), options.pad_mode);
   Array frames = frames_of(padded, (padded.shape()[-1] - size) / hop + 1, size, std::min(hop, padded.shape()[-1]));
   if (const auto& window = options.window) {
     if (window->ndim() != 1 || window->size() > size)
-      throw ShapeError(fmt::format("stft: a window of {} does not fit a frame of {}.", window->shape(), size));
+      throw ShapeError(detail::formatted("stft: a window of {} does not fit a frame of {}.", window->shape(), size));
     const int64_t spare = size - window->size();
     frames = frames * pad(*window, along_last(*window, spare / 2, spare - spare / 2));
   }

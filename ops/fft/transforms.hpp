@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "../../compiler/base/format.hpp"
 #include "../arrange/rearrange.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
@@ -130,19 +131,19 @@ struct Extent {
     if (named.all() && !lengths.empty() && lengths.size() < axes.size())
       axes.erase(axes.begin(), axes.end() - std::ssize(lengths));
     if (axes.empty() && form >= Form::real_forward)
-      throw ShapeError(fmt::format("{}: there is no axis of {} to transform.", op, shape));
+      throw ShapeError(formatted("{}: there is no axis of {} to transform.", op, shape));
     if (lengths.empty()) {
       for (const int axis : axes) lengths.push_back(shape[axis]);
       if (form == Form::real_inverse) lengths.back() = 2 * (lengths.back() - 1);
     }
     if (lengths.size() != axes.size())
       throw ShapeError(
-          fmt::format("{}: there are {} lengths for {} axes of {}.", op, lengths.size(), axes.size(), shape));
+          formatted("{}: there are {} lengths for {} axes of {}.", op, lengths.size(), axes.size(), shape));
     Shape signal = shape;
     for (size_t k = 0; k < axes.size(); ++k) {
       if (lengths[k] < 1) {
-        throw ShapeError(fmt::format("{}: the length along axis {} of {} would be {}, but must be at least 1.", op,
-                                     axes[k], shape, lengths[k]));
+        throw ShapeError(formatted("{}: the length along axis {} of {} would be {}, but must be at least 1.", op,
+                                   axes[k], shape, lengths[k]));
       }
       signal[axes[k]] = lengths[k];
       points *= static_cast<double>(lengths[k]);

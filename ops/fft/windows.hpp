@@ -30,8 +30,7 @@ namespace detail::fourier {
 template <class Profile>
 Array window(std::string_view op, int64_t length, fft::WindowOptions options, Profile profile) {
   check_shape(op, {length});
-  if (!is_float(options.dtype))
-    throw TypeError(fmt::format("{}: the dtype must be a float, not {}.", op, options.dtype));
+  if (!is_float(options.dtype)) throw TypeError(formatted("{}: the dtype must be a float, not {}.", op, options.dtype));
   if (length < 2) return ones({length}, options.dtype);
   const int64_t span = options.periodic ? length : length - 1;
   const Array distance =
@@ -43,7 +42,7 @@ inline Array cospi(const Array& x) { return apply(Op::cospi, {&x}); }
 
 /// The coefficients of I0(beta sqrt(u)) / I0(beta), as a series in u.
 inline std::vector<double> kaiser_series(double beta) {
-  if (!(std::abs(beta) <= 700)) throw Error(fmt::format("kaiser: beta is {}, but must be within 700 of 0.", beta));
+  if (!(std::abs(beta) <= 700)) throw Error(formatted("kaiser: beta is {}, but must be within 700 of 0.", beta));
   std::vector<double> terms{1};
   double total = 1;
   while (terms.back() > total * 0x1p-54) {

@@ -1,9 +1,8 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <numbers>
 
+#include "../../compiler/base/format.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
@@ -92,8 +91,8 @@ inline Gradient of_map(const Array& y, size_t k, const Gradient& cotangent) {
   switch (operation.op) {
     case Op::custom:
       throw Error(
-          fmt::format("cannot differentiate through {}, which has no derivative. Give it one, or use stop_gradient().",
-                      operation.snippet().name));
+          formatted("cannot differentiate through {}, which has no derivative. Give it one, or use stop_gradient().",
+                    operation.snippet().name));
     case Op::copy:
     case Op::add: return cotangent;
     case Op::negative: return {-g, gaps};

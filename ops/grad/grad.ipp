@@ -10,19 +10,21 @@ namespace kiln {
 KILN_INLINE void detail::check_arguments(std::string_view op, const Arrays& at) {
   for (size_t k = 0; k < at.size(); ++k) {
     if (at[k].detail_weak())
-      throw TypeError(fmt::format("{}: argument {} is a weak number. Give it a dtype, as in array(0.5, f32).", op, k));
+      throw TypeError(
+          detail::formatted("{}: argument {} is a weak number. Give it a dtype, as in array(0.5, f32).", op, k));
     if (!is_inexact(at[k].dtype()))
-      throw TypeError(fmt::format("{}: argument {} is {}, but only floats have gradients.", op, k, at[k].dtype()));
+      throw TypeError(
+          detail::formatted("{}: argument {} is {}, but only floats have gradients.", op, k, at[k].dtype()));
   }
 }
 
 KILN_INLINE Array detail::one_float(std::string_view op, const Array& value) {
   if (value.size() != 1) {
-    throw ShapeError(fmt::format("{}: the function must give one number, but gave {}. Reduce it, as with sum().", op,
-                                 value.shape()));
+    throw ShapeError(detail::formatted("{}: the function must give one number, but gave {}. Reduce it, as with sum().",
+                                       op, value.shape()));
   }
   if (!is_float(value.dtype()))
-    throw TypeError(fmt::format("{}: the function must give a float, but gave {}.", op, value.dtype()));
+    throw TypeError(detail::formatted("{}: the function must give a float, but gave {}.", op, value.dtype()));
   return typed(value);
 }
 

@@ -12,7 +12,7 @@ namespace detail::joining {
 
 /// Lays the parts side by side along `axis`, which is a new one if they are `stacked`.
 inline Array join(std::string_view op, const Arrays& parts, int axis, bool stacked) {
-  if (parts.empty()) throw ShapeError(fmt::format("{}: there are no arrays to join.", op));
+  if (parts.empty()) throw ShapeError(formatted("{}: there are no arrays to join.", op));
   const Shape& first = shape_of(parts[0]);
   const int at = resolve_axis(op, axis, first, stacked ? 1 : 0);
   const auto own_shape = [&](const Array& part) { return stacked ? spliced(first, at, at, {1}) : shape_of(part); };
@@ -24,8 +24,8 @@ inline Array join(std::string_view op, const Arrays& parts, int axis, bool stack
     Shape others = shape_of(part);
     if (!stacked && others.size() == first.size()) others[at] = first[at];
     if (others != first) {
-      throw ShapeError(fmt::format("{}: cannot join {} and {} along axis {}: the other sizes must agree.", op, first,
-                                   shape_of(part), axis));
+      throw ShapeError(formatted("{}: cannot join {} and {} along axis {}: the other sizes must agree.", op, first,
+                                 shape_of(part), axis));
     }
     shape[at] += own_shape(part)[at];
     check_shape(op, shape);

@@ -37,20 +37,20 @@ inline Arrays gather_derivative(const char* op, const Backward& back) {
 
 KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t axis_size) {
   if (!is_integer(indices.dtype()))
-    throw TypeError(fmt::format("{}: indices must be integers, but these are {}.", op, indices.dtype()));
+    throw TypeError(formatted("{}: indices must be integers, but these are {}.", op, indices.dtype()));
   if (axis_size == 0 && indices.size() > 0)
-    throw ShapeError(fmt::format("{}: an axis of size 0 has no element to index.", op));
+    throw ShapeError(formatted("{}: an axis of size 0 has no element to index.", op));
   return astype(indices.dtype() == u64 ? minimum(indices, INT64_MAX) : indices, i64);
 }
 
 KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value) {
   if (is_float(value.dtype()) && !is_inexact(target.dtype())) {
-    throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Cast with astype() first.", op, value.dtype(),
-                                target.dtype()));
+    throw TypeError(formatted("{}: cannot write {} into an array of {}. Cast with astype() first.", op, value.dtype(),
+                              target.dtype()));
   }
   if (is_complex(value.dtype()) && !is_complex(target.dtype())) {
-    throw TypeError(fmt::format("{}: cannot write {} into an array of {}. Take real(), imag() or abs().", op,
-                                value.dtype(), target.dtype()));
+    throw TypeError(formatted("{}: cannot write {} into an array of {}. Take real(), imag() or abs().", op,
+                              value.dtype(), target.dtype()));
   }
   while (value.ndim() > shape.size() && value.shape()[0] == 1)
     value = reshaped(value, sub_shape(value.shape(), 1, value.ndim()));
@@ -137,8 +137,8 @@ KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis
     fits = k == at || given[k] == 1 || given[k] == source[k];
   }
   if (!fits) {
-    throw ShapeError(fmt::format("take_along_axis: indices of {} do not fit {}: all axes but {} must broadcast.", given,
-                                 from, axis));
+    throw ShapeError(detail::formatted("take_along_axis: indices of {} do not fit {}: all axes but {} must broadcast.",
+                                       given, from, axis));
   }
   const Shape shape = detail::spliced(source, at, at + 1, {given[at]});
   const auto flattened = [&](const Array& a, const Shape& to) {

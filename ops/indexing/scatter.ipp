@@ -32,7 +32,7 @@ inline Array along_axis(const char* op, ScatterMode mode, const Array& x, const 
   const int at = resolve_axis(op, axis, from);
   if (indices.ndim() != from.size()) {
     throw ShapeError(
-        fmt::format("{}: indices of {} do not fit {}: they must have as many axes.", op, indices.shape(), from));
+        formatted("{}: indices of {} do not fit {}: they must have as many axes.", op, indices.shape(), from));
   }
   const Shape shape = spliced(from, at, at + 1, {indices.shape()[at]}), flat = around(shape, at);
   const Array places = broadcast(op, places_in(op, indices, from[at]), shape);

@@ -27,7 +27,7 @@ class Selector {
       ellipses += index.kind == Index::Kind::ellipsis ? 1 : 0;
     }
     if (ellipses > 1) throw ShapeError("subscript: there can be only one ellipsis.");
-    if (named > from.size()) throw ShapeError(fmt::format("subscript: {} indices are too many for {}.", named, from));
+    if (named > from.size()) throw ShapeError(formatted("subscript: {} indices are too many for {}.", named, from));
     for (const Index& index : indices) add(index, from.size() - named);
     while (axis_ < from.size()) keep_axis(plain_);
   }
@@ -79,7 +79,7 @@ class Selector {
   void add_integer(int64_t position) {
     const int64_t size = from_[axis_];
     if (position < -size || position >= size) {
-      throw ShapeError(fmt::format("subscript: index {} is out of range for axis {} of {}.", position, axis_, from_));
+      throw ShapeError(formatted("subscript: index {} is out of range for axis {} of {}.", position, axis_, from_));
     }
     plain_.offset += (position < 0 ? position + size : position) * dense_[axis_++];
   }
@@ -101,7 +101,7 @@ class Selector {
     const Shape axes = sub_shape(from_, axis_, axis_ + axes_taken(index));
     if (is_mask(index) && index.array.shape() != axes) {
       throw ShapeError(
-          fmt::format("subscript: a mask of {} does not fit {} from axis {}.", index.array.shape(), from_, axis_));
+          formatted("subscript: a mask of {} does not fit {} from axis {}.", index.array.shape(), from_, axis_));
     }
     lists_.emplace_back(is_mask(index) ? true_positions(index.array) : as_indices("subscript", index.array, axes[0]),
                         axes.elements());

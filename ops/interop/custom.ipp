@@ -21,11 +21,11 @@ inline void require_identifier(std::string_view op, std::string_view name) {
   const auto fits = [&](char c) { return letter(c) || (c >= '0' && c <= '9'); };
   if (!name.empty() && letter(name[0]) && std::ranges::all_of(name, fits)) return;
   throw Error(
-      fmt::format("{}: the name {:?} is not an identifier. Use ASCII letters, digits and underscores.", op, name));
+      formatted("{}: the name {:?} is not an identifier. Use ASCII letters, digits and underscores.", op, name));
 }
 
 inline void require_count(std::string_view op, std::string_view what, size_t named, size_t given) {
-  if (named != given) throw Error(fmt::format("{}: the kernel names {} {}, but was given {}.", op, named, what, given));
+  if (named != given) throw Error(formatted("{}: the kernel names {} {}, but was given {}.", op, named, what, given));
 }
 
 inline std::string function_body(const CustomOp& op) {
@@ -33,17 +33,17 @@ inline std::string function_body(const CustomOp& op) {
   for (size_t at = op.code.find('#'); at != std::string::npos; at = op.code.find('#', at + 1)) {
     const size_t word = std::min(op.code.find_first_not_of(" \t", at + 1), op.code.size());
     if (std::string_view(op.code).substr(word).starts_with("define")) {
-      throw Error(fmt::format("{}: a snippet cannot define a macro. Use a const variable.", op.name));
+      throw Error(formatted("{}: a snippet cannot define a macro. Use a const variable.", op.name));
     }
   }
-  return op.code.find("return") == std::string::npos ? fmt::format("return {};", op.code) : op.code;
+  return op.code.find("return") == std::string::npos ? formatted("return {};", op.code) : op.code;
 }
 
 /// What a user's derivative gave, in the shapes and dtypes of the inputs.
 inline Arrays checked_grads(const std::string& name, Arrays grads, const Backward& back) {
   if (grads.size() != back.inputs.size()) {
     throw Error(
-        fmt::format("{}: the derivative gave {} gradients for {} inputs.", name, grads.size(), back.inputs.size()));
+        formatted("{}: the derivative gave {} gradients for {} inputs.", name, grads.size(), back.inputs.size()));
   }
   for (size_t k = 0; k < grads.size(); ++k) {
     if (!back.wanted[k] || !grads[k].has_value()) continue;
@@ -77,7 +77,7 @@ KILN_INLINE Array CustomOp::operator()(const Arrays& operands) const {
   require_identifier("CustomOp", name);
   if (operands.empty() || operands.size() > most_operands) {
     throw Error(
-        fmt::format("{}: a snippet takes from 1 to {} operands, not {}.", name, most_operands, operands.size()));
+        detail::formatted("{}: a snippet takes from 1 to {} operands, not {}.", name, most_operands, operands.size()));
   }
   Shape shape;
   std::vector<const Array*> all;
@@ -114,7 +114,7 @@ KILN_INLINE Arrays CustomKernel::operator()(const Arrays& arrays, const Launch& 
   require_count(name, "inputs", inputs.size(), arrays.size());
   require_count(name, "outputs", outputs.size(), launch.outputs.size());
   require_count(name, "integers", integers.size(), launch.integers.size());
-  if (outputs.empty()) throw Error(fmt::format("{}: a kernel with no output would never run.", name));
+  if (outputs.empty()) throw Error(detail::formatted("{}: a kernel with no output would never run.", name));
 
   UserKernel kernel{name, header, body, inputs, outputs, integers, {}, launch.groups, launch.group_size, launch.zeroed};
   for (const Int integer : launch.integers) kernel.values.push_back(exactly(name, integer));
@@ -129,8 +129,9 @@ KILN_INLINE Arrays CustomKernel::operator()(const Arrays& arrays, const Launch& 
 
   const Context& device = *node_of(results[0]).context();
   if (launch.groups < 0 || launch.group_size < 1 || launch.group_size > device.target().max_group_size) {
-    throw ShapeError(fmt::format("{}: cannot launch {} groups of {}: a group on {} has from 1 to {} work-items.", name,
-                                 launch.groups, launch.group_size, device.name(), device.target().max_group_size));
+    throw ShapeError(detail::formatted("{}: cannot launch {} groups of {}: a group on {} has from 1 to {} work-items.",
+                                       name, launch.groups, launch.group_size, device.name(),
+                                       device.target().max_group_size));
   }
   return results;
 }

@@ -38,8 +38,8 @@ KILN_INLINE void read_pieces(std::istream& in, const StoredArray& stored, const 
 KILN_INLINE Arrival::Arrival(const StoredArray& stored, DType dtype)
     : stored_(stored), dtype_(dtype), context_(&current_context()) {
   if (part_of(dtype) == f64 && !context_->target().f64) {
-    throw FileError(fmt::format("it holds {}, which {} lacks. Save it as {}.", dtype, context_->name(),
-                                dtype == f64 ? f32 : complex64));
+    throw FileError(formatted("it holds {}, which {} lacks. Save it as {}.", dtype, context_->name(),
+                              dtype == f64 ? f32 : complex64));
   }
   if (stored.bytes() > 0) buffer_ = make_room(*context_, stored.shape.elements() * size_of(dtype));
 }

@@ -38,13 +38,13 @@ KILN_INLINE std::string detail::nearest_names(std::string_view name, const std::
   if (nearest.empty()) return {};
   std::vector<std::string> shown;
   for (const auto& item : nearest) shown.push_back(excerpt(item.second));
-  return fmt::format(". The nearest {} {}.", shown.size() == 1 ? "name is" : "names are", fmt::join(shown, ", "));
+  return detail::formatted(". The nearest {} {}.", shown.size() == 1 ? "name is" : "names are", fmt::join(shown, ", "));
 }
 
 KILN_INLINE const Array& NamedArrays::at(const std::string& name) const {
   using namespace detail;
   if (const auto found = find(name); found != end()) return found->second;
-  throw Error(fmt::format("at: there is no array {}{}", excerpt(name), nearest_names(name, names_in(*this))));
+  throw Error(detail::formatted("at: there is no array {}{}", excerpt(name), nearest_names(name, names_in(*this))));
 }
 
 }  // namespace kiln

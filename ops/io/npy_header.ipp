@@ -77,7 +77,7 @@ class Literal {
   void skip_space() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
 
   [[noreturn]] void fail(std::string_view wanted) const {
-    throw FileError(fmt::format("its header is damaged: expected {} before {}", wanted, excerpt(rest_)));
+    throw FileError(formatted("its header is damaged: expected {} before {}", wanted, excerpt(rest_)));
   }
 
   std::string_view rest_;
@@ -90,16 +90,16 @@ inline void read_type(Literal& literal, StoredArray& stored) {
   const auto row = std::ranges::find(type_codes, code) - type_codes.begin();
   if (code == "V2" || code == "V1" || code == "f1") {  // how NumPy writes the types of ml_dtypes
     throw FileError(
-        fmt::format("its dtype {} is what NumPy writes for a type that it lacks, such as {}, and does not tell which. "
-                    "Save the array "
-                    "with safetensors, which does, and use load_safetensors.",
-                    excerpt(descr), code == "V2" ? "bfloat16" : "a float8"));
+        formatted("its dtype {} is what NumPy writes for a type that it lacks, such as {}, and does not tell which. "
+                  "Save the array "
+                  "with safetensors, which does, and use load_safetensors.",
+                  excerpt(descr), code == "V2" ? "bfloat16" : "a float8"));
   }
   if (code.empty() || row == std::ssize(type_codes)) {
     throw FileError(
-        fmt::format("its dtype {} is unsupported: Kiln reads booleans, integers, floats of 16 to 64 bits, and "
-                    "complex64 and complex128",
-                    excerpt(descr)));
+        formatted("its dtype {} is unsupported: Kiln reads booleans, integers, floats of 16 to 64 bits, and "
+                  "complex64 and complex128",
+                  excerpt(descr)));
   }
   stored.dtype = static_cast<DType>(row);
   stored.byte_order = descr[0] == '>' ? std::endian::big : descr[0] == '<' ? std::endian::little : std::endian::native;
@@ -112,7 +112,7 @@ inline StoredArray parse(std::string_view header) {
   Literal literal(header);
   literal.sequence("{", "}", [&] {
     const std::string_view key = literal.string();
-    if (!seen.insert(key).second) throw FileError(fmt::format("its header has the key {} twice", excerpt(key)));
+    if (!seen.insert(key).second) throw FileError(formatted("its header has the key {} twice", excerpt(key)));
     literal.expect(":");
     if (key == "descr") {
       read_type(literal, stored);
@@ -121,7 +121,7 @@ inline StoredArray parse(std::string_view header) {
     } else if (key == "shape") {
       literal.sequence("(", ")", [&] { sizes.push_back(literal.size()); });
     } else {
-      throw FileError(fmt::format("its header has the unknown key {}", excerpt(key)));
+      throw FileError(formatted("its header has the unknown key {}", excerpt(key)));
     }
   });
   literal.expect_end();
@@ -140,7 +140,7 @@ KILN_INLINE StoredArray read_npy_header(std::istream& in, int64_t file_size) {
   check_within("the header", 0, 8, file_size);
   const int version = static_cast<uint8_t>(start[6]);
   if (version < 1 || version > 3) {
-    throw FileError(fmt::format("it is of .npy version {}, and Kiln reads versions 1 to 3", version));
+    throw FileError(formatted("it is of .npy version {}, and Kiln reads versions 1 to 3", version));
   }
 
   const int text_offset = version == 1 ? 10 : 12;
@@ -148,21 +148,21 @@ KILN_INLINE StoredArray read_npy_header(std::istream& in, int64_t file_size) {
   const uint64_t length = from_little_endian(start.substr(8, static_cast<size_t>(text_offset - 8)));
   check_within("the header", text_offset, length, file_size);
   if (length > max_header_bytes)
-    throw FileError(fmt::format("its header of {} bytes is past the limit of 1 MiB", length));
+    throw FileError(formatted("its header of {} bytes is past the limit of 1 MiB", length));
 
   StoredArray stored = parse(read_bytes(in, text_offset, static_cast<int64_t>(length)));
   stored.offset = text_offset + static_cast<int64_t>(length);
-  check_within(fmt::format("{} of {}", stored.dtype, stored.shape), stored.offset,
-               static_cast<uint64_t>(stored.bytes()), file_size);
+  check_within(formatted("{} of {}", stored.dtype, stored.shape), stored.offset, static_cast<uint64_t>(stored.bytes()),
+               file_size);
   return stored;
 }
 
 KILN_INLINE std::string npy_header(const Shape& shape, DType dtype) {
   using namespace npy_format;
   if (dtype == bf16) throw FileError("NumPy has no bf16. Cast to f32 with astype, or use save_safetensors.");
-  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                                 size_of(dtype) == 1 ? '|' : '<', type_codes[static_cast<size_t>(dtype)],
-                                 fmt::join(shape.begin(), shape.end(), ", "), shape.size() == 1 ? "," : "");
+  std::string text = formatted("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                               size_of(dtype) == 1 ? '|' : '<', type_codes[static_cast<size_t>(dtype)],
+                               fmt::join(shape.begin(), shape.end(), ", "), shape.size() == 1 ? "," : "");
   constexpr size_t text_offset = 10, alignment = 64;  // of the elements
   text.append(alignment - 1 - (text_offset + text.size()) % alignment, ' ').push_back('\n');
   return std::string(signature) + to_little_endian(1, 2) + to_little_endian(text.size(), 2) + text;

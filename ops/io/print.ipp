@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "../../compiler/base/format.hpp"
 #include "../core/primitives.hpp"
 #include "../elementwise/numbers.hpp"
 #include "print.hpp"
@@ -30,7 +31,7 @@ class Printer {
       }
       shown = view(shown, sizes, ends);
     }
-    const std::string format = fmt::format("{{:{}}}", spec);
+    const std::string format = formatted("{{:{}}}", spec);
     const auto& weak = array.detail_weak();
     const bool whole = weak && (is_complex(weak->dtype) || fit_of(*weak, array.dtype()) == Fit::out_of_range);
     switch (whole ? weak->dtype : array.dtype()) {
@@ -47,7 +48,7 @@ class Printer {
   }
 
   std::string text() && {
-    if (words_.empty()) return fmt::format("[] of shape {}", to_string(shape_));
+    if (words_.empty()) return formatted("[] of shape {}", to_string(shape_));
     write(0);
     return std::move(text_);
   }
@@ -79,7 +80,7 @@ class Printer {
 
   void write(int axis) {
     if (axis == shape_.size()) {
-      text_ += fmt::format("{:>{}}", words_[next_++], width_);
+      text_ += formatted("{:>{}}", words_[next_++], width_);
       return;
     }
     const int inner_axes = shape_.size() - 1 - axis;

@@ -4,6 +4,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "safetensors_header.hpp"
 
 namespace kiln::detail {
@@ -21,13 +22,13 @@ inline constexpr std::array<std::string_view, 13> type_names{"BOOL", "I8",  "I16
 
 inline void check_length(uint64_t length) {
   if (length > max_header_bytes)
-    throw FileError(fmt::format("its header of {} bytes is past the limit of 100 MB", length));
+    throw FileError(formatted("its header of {} bytes is past the limit of 100 MB", length));
 }
 
 inline std::vector<uint64_t> sizes_at(const Json& entry, const char* field) {
   const auto list = entry.find(field);
   if (list == entry.end() || !list->is_array() || !std::ranges::all_of(*list, &Json::is_number_unsigned)) {
-    throw FileError(fmt::format("its \"{}\" must be a list of sizes", field));
+    throw FileError(formatted("its \"{}\" must be a list of sizes", field));
   }
   return list->get<std::vector<uint64_t>>();
 }
@@ -46,15 +47,15 @@ inline StoredArray read_entry(const Json& entry, int64_t data_offset, int64_t fi
   } else if (const Float8* float8 = float8_named(name)) {
     stored = {.dtype = bf16, .shape = stored_shape(sizes), .float8 = float8};
   } else {
-    refusal = fmt::format("its dtype {} is unsupported: Kiln reads {}, and floats of 8 bits", excerpt(name),
-                          fmt::join(type_names, ", "));
+    refusal = formatted("its dtype {} is unsupported: Kiln reads {}, and floats of 8 bits", excerpt(name),
+                        fmt::join(type_names, ", "));
     if (!is_span) throw FileError(refusal);
     stored = {u8, stored_shape(std::array{span[1] - span[0]})};
   }
 
   if (!is_span || span[1] - span[0] != static_cast<uint64_t>(stored.bytes())) {
-    throw FileError(fmt::format("{} of {} takes {} bytes, but its data_offsets are {}",
-                                stored.float8 ? name : name_of(stored.dtype), stored.shape, stored.bytes(), span));
+    throw FileError(formatted("{} of {} takes {} bytes, but its data_offsets are {}",
+                              stored.float8 ? name : name_of(stored.dtype), stored.shape, stored.bytes(), span));
   }
   check_within("the data up to its end", data_offset, span[1], file_size);
   stored.offset = data_offset + static_cast<int64_t>(span[0]);
@@ -78,7 +79,7 @@ class Reader {
     const bool is_metadata = name_ == metadata_key;
     if (is_metadata ? depth > 2 || event == Event::array_start || (depth == 2 && event == Event::object_start)
                     : ++events_ > max_events) {
-      throw FileError(fmt::format("the entry {} holds more than the format allows", excerpt(name_)));
+      throw FileError(formatted("the entry {} holds more than the format allows", excerpt(name_)));
     }
     if (depth > 1 || event == Event::object_start || event == Event::array_start) return true;
     is_metadata ? take_metadata(parsed) : take_array(parsed);
@@ -97,7 +98,7 @@ class Reader {
         throw FileError("it occurs twice");
       if (!refusal.empty()) header.refusals.emplace(name_, refusal);
     } catch (const FileError& fault) {
-      throw FileError(fmt::format("the array {}: {}", excerpt(name_), fault.what()));
+      throw FileError(formatted("the array {}: {}", excerpt(name_), fault.what()));
     }
   }
 
@@ -117,16 +118,15 @@ class Reader {
 inline void check_tiling(const SafetensorsHeader& header, int64_t data_offset, int64_t file_size) {
   std::vector<std::tuple<int64_t, int64_t, std::string_view>> tiles;
   for (const auto& [name, stored] : header.arrays) tiles.emplace_back(stored.offset, stored.bytes(), name);
-  std::ranges::sort(tiles);
+  sort_stably(tiles);
   int64_t end = data_offset;
   for (const auto& [offset, bytes, name] : tiles) {
     if (offset != end) {
-      throw FileError(
-          fmt::format("the array {} {}", excerpt(name), offset < end ? "overlaps another" : "follows a gap"));
+      throw FileError(formatted("the array {} {}", excerpt(name), offset < end ? "overlaps another" : "follows a gap"));
     }
     end += bytes;
   }
-  if (end != file_size) throw FileError(fmt::format("its last {} bytes belong to no array", file_size - end));
+  if (end != file_size) throw FileError(formatted("its last {} bytes belong to no array", file_size - end));
 }
 
 }  // namespace safetensors_format
@@ -147,7 +147,7 @@ KILN_INLINE SafetensorsHeader read_safetensors_header(std::istream& in, int64_t 
   try {
     std::ignore = Json::parse(read_bytes(in, length_bytes, static_cast<int64_t>(length)), std::ref(reader));
   } catch (const Json::exception& fault) {
-    throw FileError(fmt::format("its header is damaged: {}", excerpt(fault.what())));
+    throw FileError(formatted("its header is damaged: {}", excerpt(fault.what())));
   }
   check_tiling(reader.header, data_offset, file_size);
   return std::move(reader.header);
@@ -157,10 +157,9 @@ KILN_INLINE std::string safetensors_header(const SafetensorsHeader& header) {
   using namespace safetensors_format;
   Json json = Json::object();
   for (const auto& [name, stored] : header.arrays) {
-    if (name == metadata_key) throw FileError(fmt::format("the format reserves the name {}", metadata_key));
+    if (name == metadata_key) throw FileError(formatted("the format reserves the name {}", metadata_key));
     if (is_complex(stored.dtype)) {
-      throw FileError(
-          fmt::format("{} is {}. Save its real() and imag(), or use save_npy.", excerpt(name), stored.dtype));
+      throw FileError(formatted("{} is {}. Save its real() and imag(), or use save_npy.", excerpt(name), stored.dtype));
     }
     json[name] = {{"dtype", type_names[static_cast<size_t>(stored.dtype)]},
                   {"shape", std::vector(stored.shape.begin(), stored.shape.end())},
@@ -172,7 +171,7 @@ KILN_INLINE std::string safetensors_header(const SafetensorsHeader& header) {
   try {
     text = json.dump();
   } catch (const Json::type_error& fault) {
-    throw FileError(fmt::format("names and metadata must be UTF-8: {}", fault.what()));
+    throw FileError(formatted("names and metadata must be UTF-8: {}", fault.what()));
   }
   text.resize((text.size() + 7) / 8 * 8, ' ');  // aligns the data
   check_length(text.size());

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "elements.hpp"
 #include "named_arrays.hpp"
 #include "safetensors_header.hpp"
@@ -31,11 +30,11 @@ KILN_INLINE void SafetensorsReader::open(const std::filesystem::path& path, cons
         offered.push_back(name);
         if (!is_wanted(name)) return;
         if (!header.arrays.contains(name))
-          throw FileError(fmt::format("it lacks the array {}, which the index puts in it", excerpt(name)));
+          throw FileError(formatted("it lacks the array {}, which the index puts in it", excerpt(name)));
         if (header.refusals.contains(name))
-          throw FileError(fmt::format("the array {}: {}", excerpt(name), header.refusals.at(name)));
+          throw FileError(formatted("the array {}: {}", excerpt(name), header.refusals.at(name)));
         if (!entries_.emplace(name, Entry{header.arrays.at(name), files_.size() - 1}).second) {
-          throw FileError(fmt::format("the array {} is in another shard too", excerpt(name)));
+          throw FileError(formatted("the array {} is in another shard too", excerpt(name)));
         }
       };
       if (shard.names) {
@@ -47,7 +46,7 @@ KILN_INLINE void SafetensorsReader::open(const std::filesystem::path& path, cons
   }
   for (const std::string& name : asked) {
     if (!entries_.contains(name))
-      throw_file_error("load", path, fmt::format("it has no array {}{}", excerpt(name), nearest_names(name, offered)));
+      throw_file_error("load", path, formatted("it has no array {}{}", excerpt(name), nearest_names(name, offered)));
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "../../runtime/host/text.hpp"
 #include "../../runtime/host/user_file.hpp"
 #include "shards.hpp"
@@ -26,7 +27,7 @@ inline fs::path shard_path(const std::string& name) {
                      std::ranges::none_of(name, [](unsigned char c) { return c < ' ' || c == '\\' || c == ':'; });
   const fs::path path = plain ? path_from_text(name) : fs::path();
   if (!plain || path.has_root_path() || std::find(path.begin(), path.end(), "..") != path.end()) {
-    throw FileError(fmt::format("the shard {} is not a file within the index's folder", excerpt(name)));
+    throw FileError(formatted("the shard {} is not a file within the index's folder", excerpt(name)));
   }
   return path.lexically_normal();
 }
@@ -51,7 +52,7 @@ inline std::vector<std::string> names_ending(const fs::path& folder, std::string
       if (name.ends_with(suffix) && !name.starts_with('.')) names.push_back(std::move(name));
     }
   });
-  std::ranges::sort(names);
+  sort_stably(names);
   return names;
 }
 
@@ -59,14 +60,14 @@ inline std::vector<std::string> names_ending(const fs::path& folder, std::string
 inline bool is_whole_series(const std::vector<std::string>& names) {
   const std::string stem = names[0].substr(0, names[0].rfind("-00001-of-"));
   return std::ranges::all_of(names, [&](const std::string& name) {
-    return name == fmt::format("{}-{:05}-of-{:05}{}", stem, &name - names.data() + 1, names.size(), file_suffix);
+    return name == formatted("{}-{:05}-of-{:05}{}", stem, &name - names.data() + 1, names.size(), file_suffix);
   });
 }
 
 [[noreturn]] inline void throw_ambiguous(const fs::path& folder, const std::string& one, const std::string& other) {
   throw_file_error("load", folder,
-                   fmt::format("it holds both {} and {}, and no index joins them. Give the path of the one to load.",
-                               excerpt(one), excerpt(other)));
+                   formatted("it holds both {} and {}, and no index joins them. Give the path of the one to load.",
+                             excerpt(one), excerpt(other)));
 }
 
 inline std::vector<Shard> in_folder(const fs::path& folder) {
@@ -87,7 +88,7 @@ inline std::vector<Shard> in_folder(const fs::path& folder) {
     if (files[0].find("-of-0") != std::string::npos) {
       throw_file_error(
           "load", folder,
-          fmt::format(
+          formatted(
               "it holds the shard {}, but neither an index nor just that shard's series. Fetch the missing files.",
               excerpt(files[0])));
     }
@@ -106,7 +107,7 @@ KILN_INLINE std::map<std::string, std::filesystem::path> read_shard_index(std::i
   using Json = nlohmann::json;
   using Event = Json::parse_event_t;
   if (file_size > max_index_bytes)
-    throw FileError(fmt::format("its {} bytes are past an index's limit of 100 MB", file_size));
+    throw FileError(formatted("its {} bytes are past an index's limit of 100 MB", file_size));
 
   // The parser drops each value once it is seen, so that no text becomes a large tree.
   std::map<std::string, fs::path> files;
@@ -123,7 +124,7 @@ KILN_INLINE std::map<std::string, std::filesystem::path> read_shard_index(std::i
     if (depth == 1 || !parsed.is_string())
       throw FileError("its \"weight_map\" must map the names of arrays to those of files");
     if (!files.emplace(name, shard_path(parsed.get<std::string>())).second) {
-      throw FileError(fmt::format("it names the array {} twice", excerpt(name)));
+      throw FileError(formatted("it names the array {} twice", excerpt(name)));
     }
     return false;
   };
@@ -132,7 +133,7 @@ KILN_INLINE std::map<std::string, std::filesystem::path> read_shard_index(std::i
     std::ignore = Json::parse(text, take);
   } catch (const Json::exception& fault) {
     if (section.empty()) throw_other_format("an index of shards, which is JSON in UTF-8", text.substr(0, 32));
-    throw FileError(fmt::format("it is damaged: {}", excerpt(fault.what())));
+    throw FileError(formatted("it is damaged: {}", excerpt(fault.what())));
   }
   if (!has_map) throw FileError("it is not an index of shards: it has no \"weight_map\"");
   return files;

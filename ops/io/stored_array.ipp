@@ -22,7 +22,7 @@ KILN_INLINE Shape stored_shape(std::span<const uint64_t> sizes) {
 KILN_INLINE void check_within(std::string_view what, int64_t offset, uint64_t bytes, int64_t file_size) {
   const int64_t left = std::max<int64_t>(file_size - offset, 0);
   if (bytes > static_cast<uint64_t>(left)) {
-    throw FileError(fmt::format("it is cut short: {} takes {} bytes, and only {} are there", what, bytes, left));
+    throw FileError(formatted("it is cut short: {} takes {} bytes, and only {} are there", what, bytes, left));
   }
 }
 
@@ -38,18 +38,18 @@ KILN_INLINE void throw_other_format(std::string_view wanted, std::string_view st
   }};
   if (start.empty()) throw FileError("it is empty");
   if (start.size() > 9 && start.substr(4, 6) == std::string_view("\0\0\0\0{\"", 6)) {
-    throw FileError(fmt::format("it is not {} but a safetensors file. Use load_safetensors.", wanted));
+    throw FileError(formatted("it is not {} but a safetensors file. Use load_safetensors.", wanted));
   }
   for (const auto& [signature, meaning] : signatures) {
-    if (start.starts_with(signature)) throw FileError(fmt::format("it is not {} but {}.", wanted, meaning));
+    if (start.starts_with(signature)) throw FileError(formatted("it is not {} but {}.", wanted, meaning));
   }
-  throw FileError(fmt::format("it is not {}: it begins with {}", wanted, excerpt(start)));
+  throw FileError(formatted("it is not {}: it begins with {}", wanted, excerpt(start)));
 }
 
 KILN_INLINE std::string read_bytes(std::istream& in, int64_t offset, int64_t count) {
   std::string bytes(static_cast<size_t>(count), '\0');
   if (!in.seekg(offset).read(bytes.data(), count)) {
-    throw FileError(fmt::format("reading stopped at byte {}", offset + in.gcount()));
+    throw FileError(formatted("reading stopped at byte {}", offset + in.gcount()));
   }
   return bytes;
 }
@@ -70,9 +70,9 @@ KILN_INLINE std::string excerpt(std::string_view text) {
   constexpr size_t longest = 120;
   std::string shown;
   for (const char c : text.substr(0, longest)) {
-    shown += c >= ' ' && c <= '~' ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<uint8_t>(c));
+    shown += c >= ' ' && c <= '~' ? std::string(1, c) : formatted("\\x{:02x}", static_cast<uint8_t>(c));
   }
-  return fmt::format("\"{}\"{}", shown, text.size() > longest ? "..." : "");
+  return formatted("\"{}\"{}", shown, text.size() > longest ? "..." : "");
 }
 
 }  // namespace kiln::detail

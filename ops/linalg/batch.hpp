@@ -1,8 +1,6 @@
 // From a caller's arrays to the matrices [batch, rows, columns] of f32 or f64 that the algorithms take, and back.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <string_view>
 #include <vector>
 
@@ -18,7 +16,7 @@ namespace kiln::detail::factoring {
 inline DType float_for(std::string_view op, DType dtype) {
   if (dtype == f64 || is_half(dtype)) return dtype;
   if (dtype == f32 || dtype == boolean || is_integer(dtype)) return f32;
-  throw TypeError(fmt::format("{}: takes real matrices, not {}.", op, dtype));
+  throw TypeError(formatted("{}: takes real matrices, not {}.", op, dtype));
 }
 
 inline Shape joined(const Shape& first, const Shape& second) {
@@ -27,7 +25,7 @@ inline Shape joined(const Shape& first, const Shape& second) {
 
 inline const Shape& square_shape(std::string_view op, const Array& a) {
   const Shape& shape = matrix_shape(op, a);
-  if (shape[-1] != shape[-2]) throw ShapeError(fmt::format("{}: the matrices of {} are not square.", op, shape));
+  if (shape[-1] != shape[-2]) throw ShapeError(formatted("{}: the matrices of {} are not square.", op, shape));
   return shape;
 }
 
@@ -71,8 +69,8 @@ class System {
     const Shape right = vector_ ? joined(given, {1}) : given;
     if (right.size() == 0 || right[-2] != left[-2]) {
       const bool vectors = given == sub_shape(left, 0, left.size() - 1);
-      throw ShapeError(fmt::format("{}: matrices of {} need right-hand sides of {} rows, not {}.{}", op, left, left[-2],
-                                   given, vectors ? " For a vector each, write b(ellipsis, newaxis)." : ""));
+      throw ShapeError(formatted("{}: matrices of {} need right-hand sides of {} rows, not {}.{}", op, left, left[-2],
+                                 given, vectors ? " For a vector each, write b(ellipsis, newaxis)." : ""));
     }
     const Shape batch = broadcast_shapes(op, a_.axes, sub_shape(right, 0, right.size() - 2));
     whole_ = joined(batch, {right[-2], right[-1]});

@@ -2,12 +2,11 @@
 // ordinary array code, on the device.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
+#include "../../compiler/base/format.hpp"
 #include "../indexing/concat.hpp"
 #include "lapack.hpp"
 #include "solvers.hpp"
@@ -42,7 +41,7 @@ inline Array over_gaps(const Array& x, const Array& values) {
 
 inline void require_reduced(const char* op, const Array& factor, int64_t count) {
   if (factor.shape()[2] == count) return;
-  throw Error(fmt::format(
+  throw Error(formatted(
       "{}: a full orthogonal factor has no gradient, since its further vectors are arbitrary. Use the reduced one.",
       op));
 }

@@ -1,14 +1,13 @@
 // What follows from the solvers and the decompositions, and the standard's names for what the core already has.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
+#include "../../compiler/base/format.hpp"
 #include "../product/autocast.hpp"
 #include "../product/tensors.hpp"
 #include "../reduce/statistics.hpp"
@@ -108,7 +107,8 @@ inline Array matrix_norm(const Array& a, double order, Dims dims = Dims::drop) {
   using namespace detail::factoring;
   const Batch batch("matrix_norm", a);
   if (std::abs(order) != 1 && std::abs(order) != 2 && !std::isinf(order))
-    throw Error(fmt::format("matrix_norm: the order must be 1, 2 or INFINITY, or minus one of those, not {}.", order));
+    throw Error(
+        detail::formatted("matrix_norm: the order must be 1, 2 or INFINITY, or minus one of those, not {}.", order));
   const Array sizes = std::abs(order) == 2 ? singular_values("matrix_norm", batch.matrices)
                                            : sum(abs(batch.matrices), std::isinf(order) ? 2 : 1);
   return with_matrix_dims(batch.restored(extreme(sizes, order)), dims);

@@ -2,8 +2,6 @@
 // gradient. A matrix that is not finite gives NaN.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <complex>
@@ -42,7 +40,7 @@ inline Arrays on_host(std::string_view op, const Array& a, const std::vector<Sha
   const auto too_large = [](const Shape& each) { return each.elements() > INT32_MAX; };
   if (std::min(m, n) > longest_side || std::max(m, n) > INT32_MAX || too_large({m, n}) ||
       std::ranges::any_of(shapes, too_large)) {
-    throw ShapeError(fmt::format(
+    throw ShapeError(formatted(
         "{}: a matrix of {} is too large for LAPACK, which takes a shorter side of {} and factors below 2^31 elements.",
         op, Shape{m, n}, longest_side));
   }
@@ -59,7 +57,7 @@ inline Arrays on_host(std::string_view op, const Array& a, const std::vector<Sha
     if (info == LAPACK_WORK_MEMORY_ERROR || info == LAPACK_TRANSPOSE_MEMORY_ERROR) throw std::bad_alloc();
     if (info != 0) {
       throw LinAlgError(
-          fmt::format("{}: matrix {} of the batch does not converge: LAPACK gave the code {}.", op, place, info));
+          formatted("{}: matrix {} of the batch does not converge: LAPACK gave the code {}.", op, place, info));
     }
   }
 

@@ -28,7 +28,7 @@ inline void check(int status) {
   std::array<char, MPI_MAX_ERROR_STRING> text{};
   int length = 0;
   MPI_Error_string(status, text.data(), &length);
-  throw Error(fmt::format("MPI: {}", text.data()));
+  throw Error(formatted("MPI: {}", text.data()));
 }
 
 /// Whether mpirun, mpiexec or srun started this process. One that started alone is spared MPI's daemon.
@@ -187,11 +187,12 @@ class World {
   /// The values that the rank `root` has. The other ranks pass arrays of the same shapes and dtypes.
   Arrays broadcast(const Arrays& arrays, int root = 0) const {
     using namespace detail::messages;
-    if (root < 0 || root >= size_) throw Error(fmt::format("broadcast: there is no rank {} among {}", root, size_));
+    if (root < 0 || root >= size_)
+      throw Error(detail::formatted("broadcast: there is no rank {} among {}", root, size_));
     Arrays constants;
     for (const Array& array : arrays) constants.push_back(stop_gradient(array));
     if (size_ == 1) return constants;
-    agree(fmt::format("broadcast from rank {}", root), arrays);
+    agree(detail::formatted("broadcast from rank {}", root), arrays);
     return through_host(constants, [&](std::span<std::byte> bytes, DType) {
       check(MPI_Bcast(bytes.data(), static_cast<int>(bytes.size()), MPI_BYTE, root, communicator_));
     });
@@ -220,12 +221,12 @@ class World {
   void agree(std::string_view call, const Arrays& arrays = {}) const {
     if (size_ == 1) return;
     std::string described(call);
-    for (const Array& array : arrays) described += fmt::format(" {}{}", array.dtype(), array.shape());
+    for (const Array& array : arrays) described += detail::formatted(" {}{}", array.dtype(), array.shape());
     const uint64_t digest = std::hash<std::string>{}(described);
     std::array both_ways{digest, ~digest};  // the largest complement gives the smallest digest
     detail::messages::check(MPI_Allreduce(MPI_IN_PLACE, both_ways.data(), 2, MPI_UINT64_T, MPI_MAX, communicator_));
     if (both_ways[0] != ~both_ways[1]) {
-      throw Error(fmt::format("the ranks disagree: this one is at `{:.400}`, and another is not", described));
+      throw Error(detail::formatted("the ranks disagree: this one is at `{:.400}`, and another is not", described));
     }
   }
 

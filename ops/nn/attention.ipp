@@ -37,8 +37,8 @@ inline Array in_groups(const Array& x, int64_t groups) {
 /// Checks a call, and gives the shape of its scores.
 inline Shape shape_of_scores(const Array& q, const Array& k, const Array& v, const std::optional<Array>& mask) {
   const auto refuse = [&](std::string_view reason) {
-    throw ShapeError(fmt::format("{}: cannot attend with the queries {}, the keys {} and the values {}: {}.", op,
-                                 q.shape(), k.shape(), v.shape(), reason));
+    throw ShapeError(formatted("{}: cannot attend with the queries {}, the keys {} and the values {}: {}.", op,
+                               q.shape(), k.shape(), v.shape(), reason));
   };
   for (const Array* x : {&q, &k, &v}) {
     if (x->ndim() < 2) refuse("each must end in [length, features]");
@@ -49,7 +49,7 @@ inline Shape shape_of_scores(const Array& q, const Array& k, const Array& v, con
   if (heads_in(k) != heads_in(v)) refuse("the keys and the values differ in their heads");
   const int64_t heads = heads_in(q), shared = heads_in(k);
   if (heads != shared && (shared == 0 || heads % shared != 0 || heads == 0))
-    refuse(fmt::format("{} heads cannot share {}", heads, shared));
+    refuse(formatted("{} heads cannot share {}", heads, shared));
 
   const auto batch_of = [](const Array& x) { return sub_shape(x.shape(), 0, x.ndim() - 3); };
   Shape shape = broadcast_shapes(op, broadcast_shapes(op, batch_of(q), batch_of(k)), batch_of(v));
@@ -59,10 +59,10 @@ inline Shape shape_of_scores(const Array& q, const Array& k, const Array& v, con
 
   if (mask && is_integer(mask->dtype())) {
     throw TypeError(
-        fmt::format("{}: the mask must be booleans, or floats to add, not {}. Write mask != 0.", op, mask->dtype()));
+        formatted("{}: the mask must be booleans, or floats to add, not {}. Write mask != 0.", op, mask->dtype()));
   }
   if (mask && !broadcasts_to(mask->shape(), shape))
-    refuse(fmt::format("the mask {} does not broadcast to the scores {}", mask->shape(), shape));
+    refuse(formatted("the mask {} does not broadcast to the scores {}", mask->shape(), shape));
   return shape;
 }
 
@@ -133,8 +133,8 @@ KILN_INLINE Array scaled_dot_product_attention(const Array& q, const Array& k, c
 
 KILN_INLINE Array rotary_frequencies(int64_t features, double base) {
   if (features < 0 || features % 2 != 0)
-    throw ShapeError(fmt::format("rotary_frequencies: {} features do not make pairs.", features));
-  if (!(base > 0)) throw Error(fmt::format("rotary_frequencies: the base must be above 0, and {} is not.", base));
+    throw ShapeError(detail::formatted("rotary_frequencies: {} features do not make pairs.", features));
+  if (!(base > 0)) throw Error(detail::formatted("rotary_frequencies: the base must be above 0, and {} is not.", base));
   // On the host, since a position multiplies the error of a device's pow.
   std::vector<double> frequencies;
   for (int64_t i = 0; i < features; i += 2) frequencies.push_back(std::pow(base, -static_cast<double>(i) / features));
@@ -150,9 +150,9 @@ KILN_INLINE Array rotary_embedding(const Array& x, const Array& positions, const
   if (x.ndim() == 0 || frequencies.ndim() != 1 || 2 * pairs > x.shape()[-1] ||
       !attending::broadcasts_to(positions.shape(), rows)) {
     throw ShapeError(
-        fmt::format("rotary_embedding: cannot turn {} by the positions {} and the frequencies {}: they must be "
-                    "[..., length, features], [..., length] and [features / 2] or fewer.",
-                    x.shape(), positions.shape(), frequencies.shape()));
+        detail::formatted("rotary_embedding: cannot turn {} by the positions {} and the frequencies {}: they must be "
+                          "[..., length, features], [..., length] and [features / 2] or fewer.",
+                          x.shape(), positions.shape(), frequencies.shape()));
   }
   if (2 * pairs < x.shape()[-1]) {
     const Array turned = rotary_embedding(x(ellipsis, range(0, 2 * pairs)), positions, frequencies, options);

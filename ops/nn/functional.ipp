@@ -26,11 +26,11 @@
 namespace kiln::detail {
 
 KILN_INLINE void check_float(std::string_view op, const Array& x) {
-  if (!is_float(x.dtype())) throw TypeError(fmt::format("{}: the input must be floating-point, not {}", op, x.dtype()));
+  if (!is_float(x.dtype())) throw TypeError(formatted("{}: the input must be floating-point, not {}", op, x.dtype()));
 }
 
 KILN_INLINE void check_probability(std::string_view op, double p) {
-  if (!(p >= 0 && p <= 1)) throw Error(fmt::format("{}: a probability lies between 0 and 1, and {} does not", op, p));
+  if (!(p >= 0 && p <= 1)) throw Error(formatted("{}: a probability lies between 0 and 1, and {} does not", op, p));
 }
 
 KILN_INLINE Array along_channels(const Array& per_channel, int rank) {
@@ -44,16 +44,16 @@ namespace functional {
 inline void check_part(std::string_view op, std::string_view name, const std::optional<Array>& part,
                        const Shape& shape) {
   if (part && part->shape() != shape) {
-    throw ShapeError(fmt::format("{}: the {} has the shape {}, but must have {}", op, name, part->shape(), shape));
+    throw ShapeError(formatted("{}: the {} has the shape {}, but must have {}", op, name, part->shape(), shape));
   }
 }
 
 inline void check_linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
   if (weight.ndim() != 2 || x.ndim() == 0 || x.shape()[-1] != weight.shape()[1]) {
     throw ShapeError(
-        fmt::format("linear: the input {} does not fit the weight {}: they must be [..., inputs] and "
-                    "[outputs, inputs]",
-                    x.shape(), weight.shape()));
+        formatted("linear: the input {} does not fit the weight {}: they must be [..., inputs] and "
+                  "[outputs, inputs]",
+                  x.shape(), weight.shape()));
   }
   check_part("linear", "bias", bias, {weight.shape()[0]});
 }
@@ -63,7 +63,7 @@ inline std::vector<int> normalized_axes(std::string_view op, const Array& x, con
   const Shape shape = x.shape();
   const int leading = shape.size() - normalized.size();
   if (leading < 0 || !std::equal(normalized.begin(), normalized.end(), shape.begin() + leading)) {
-    throw ShapeError(fmt::format("{}: the input {} does not end in {}", op, shape, normalized));
+    throw ShapeError(formatted("{}: the input {} does not end in {}", op, shape, normalized));
   }
   check_float(op, x);
   std::vector<int> axes(static_cast<size_t>(normalized.size()));
@@ -73,7 +73,7 @@ inline std::vector<int> normalized_axes(std::string_view op, const Array& x, con
 
 template <class Combine>
 Array fold(std::string_view op, const Arrays& inputs, Combine combine) {
-  if (inputs.empty()) throw ShapeError(fmt::format("{}: needs at least one input", op));
+  if (inputs.empty()) throw ShapeError(formatted("{}: needs at least one input", op));
   std::vector<const Array*> all;
   for (const Array& input : inputs) all.push_back(&input);
   const DType dtype = common_dtype(op, all);
@@ -146,12 +146,13 @@ KILN_INLINE Array linear(const Array& x, const Array& weight, const std::optiona
 
 KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::optional<int64_t> padding_index) {
   if (weight.ndim() != 2) {
-    throw ShapeError(fmt::format("embedding: the weight must be [rows, features], not {}", weight.shape()));
+    throw ShapeError(detail::formatted("embedding: the weight must be [rows, features], not {}", weight.shape()));
   }
   if (!padding_index) return detail::take_for("embedding", weight, indices, 0);
   const int64_t rows = weight.shape()[0], padding = *padding_index < 0 ? *padding_index + rows : *padding_index;
   if (padding < 0 || padding >= rows) {
-    throw ShapeError(fmt::format("embedding: the padding index {} is out of range for {} rows", *padding_index, rows));
+    throw ShapeError(
+        detail::formatted("embedding: the padding index {} is out of range for {} rows", *padding_index, rows));
   }
   const Array vectors = detail::take_for("embedding", weight, indices, 0);
   const Array is_padding = indices == padding || indices == padding - rows;
@@ -183,7 +184,7 @@ KILN_INLINE Array rms_norm(const Array& x, const Shape& normalized, const std::o
   using namespace detail::functional;
   const std::vector<int> axes = normalized_axes("rms_norm", x, normalized);
   check_part("rms_norm", "weight", weight, normalized);
-  if (eps && !(*eps >= 0)) throw Error(fmt::format("rms_norm: eps must be 0 or more, not {}", *eps));
+  if (eps && !(*eps >= 0)) throw Error(detail::formatted("rms_norm: eps must be 0 or more, not {}", *eps));
   const double floor = std::sqrt(eps.value_or(x.dtype() == f64 ? 0x1p-52 : 0x1p-23));
   const auto count = static_cast<double>(std::max<int64_t>(normalized.elements(), 1));
 
@@ -200,7 +201,8 @@ KILN_INLINE Array group_norm(const Array& x, int64_t groups, const NormOptions& 
   using namespace detail::functional;
   const Shape shape = x.shape();
   if (shape.size() < 2 || groups < 1 || shape[1] % groups != 0) {
-    throw ShapeError(fmt::format("group_norm: axis 1 of the input {} does not divide into {} groups", shape, groups));
+    throw ShapeError(
+        detail::formatted("group_norm: axis 1 of the input {} does not divide into {} groups", shape, groups));
   }
   detail::check_float("group_norm", x);
   check_part("group_norm", "weight", options.weight, {shape[1]});
@@ -218,7 +220,8 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
   using namespace detail::functional;
   const Shape channels = running.mean.shape();
   if (x.ndim() < 2 || channels != Shape{x.shape()[1]}) {
-    throw ShapeError(fmt::format("batch_norm: axis 1 of the input {} must hold the {} channels", x.shape(), channels));
+    throw ShapeError(
+        detail::formatted("batch_norm: axis 1 of the input {} must hold the {} channels", x.shape(), channels));
   }
   detail::check_float("batch_norm", x);
   check_part("batch_norm", "running variance", running.var, channels);
@@ -234,7 +237,7 @@ KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool trainin
     const double count = static_cast<double>(x.size()) / static_cast<double>(std::max<int64_t>(channels[0], 1));
     if (count < 2) {
       throw ShapeError(
-          fmt::format("batch_norm: training needs two or more values a channel, and the input is {}", x.shape()));
+          detail::formatted("batch_norm: training needs two or more values a channel, and the input is {}", x.shape()));
     }
     if (detail::node_of(x).body != 0) {
       throw Error("batch_norm: scan and vmap cannot update running statistics. Use a plain loop, or layer_norm.");
@@ -259,7 +262,8 @@ KILN_INLINE Array narrow(const Array& x, int axis, int64_t start, int64_t length
   const int position = detail::resolve_axis("narrow", axis, x.shape());
   const int64_t size = x.shape()[position], first = start < 0 ? start + size : start;
   if (first < 0 || length < 0 || length > size - first) {
-    throw ShapeError(fmt::format("narrow: axis {} of {} has no {} positions from {}", axis, x.shape(), length, start));
+    throw ShapeError(
+        detail::formatted("narrow: axis {} of {} has no {} positions from {}", axis, x.shape(), length, start));
   }
   return swapaxes(swapaxes(x, 0, position)(range(first, first + length)), 0, position);
 }
@@ -267,7 +271,7 @@ KILN_INLINE Array narrow(const Array& x, int axis, int64_t start, int64_t length
 KILN_INLINE Array flatten(const Array& x, int first, int last) {
   const Shape shape = x.shape();
   const int from = detail::resolve_axis("flatten", first, shape), to = detail::resolve_axis("flatten", last, shape);
-  if (from > to) throw ShapeError(fmt::format("flatten: axis {} of {} comes after axis {}", first, shape, last));
+  if (from > to) throw ShapeError(detail::formatted("flatten: axis {} of {} comes after axis {}", first, shape, last));
   Shape merged;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (axis <= from || axis > to) merged.push_back(1);
@@ -281,7 +285,7 @@ KILN_INLINE Array flatten(const Array& x, int first, int last) {
 KILN_INLINE Array relu(const Array& x) { return where(x <= 0, 0, x); }
 
 KILN_INLINE Array hard_tanh(const Array& x, double low, double high) {
-  if (!(low <= high)) throw Error(fmt::format("hard_tanh: the lower bound {} is above the upper, {}", low, high));
+  if (!(low <= high)) throw Error(detail::formatted("hard_tanh: the lower bound {} is above the upper, {}", low, high));
   const DType dtype = is_float(x.dtype()) ? x.dtype() : f32;  // a bound beyond its range holds nothing back
   return where(x <= low, astype(low, dtype), where(x >= high, astype(high, dtype), x));
 }

@@ -24,10 +24,10 @@ inline Shape with_length(Shape shape, int64_t length) {
 inline void check_appended(std::string_view what, const Array& stored, const Array& added) {
   const Shape wanted = with_length(stored.shape(), added.shape()[-2]);
   if (added.shape() != wanted)
-    throw ShapeError(fmt::format("KVCache: the {} must be {} like those so far, not {}.", what, wanted, added.shape()));
+    throw ShapeError(formatted("KVCache: the {} must be {} like those so far, not {}.", what, wanted, added.shape()));
   if (added.dtype() != stored.dtype()) {
     throw TypeError(
-        fmt::format("KVCache: the {} must be {} like those so far, not {}.", what, stored.dtype(), added.dtype()));
+        formatted("KVCache: the {} must be {} like those so far, not {}.", what, stored.dtype(), added.dtype()));
   }
 }
 
@@ -36,20 +36,20 @@ inline void check_appended(std::string_view what, const Array& stored, const Arr
 namespace kiln::nn {
 
 KILN_INLINE KVCache::KVCache(int64_t capacity) : capacity_(capacity) {
-  if (capacity < 0) throw ShapeError(fmt::format("KVCache: there cannot be room for {} positions.", capacity));
+  if (capacity < 0) throw ShapeError(detail::formatted("KVCache: there cannot be room for {} positions.", capacity));
 }
 
 KILN_INLINE KeysAndValues KVCache::append(const Array& keys, const Array& values) {
   using namespace detail::generation;
   if (keys.ndim() < 2 || values.ndim() < 2 || keys.shape()[-2] != values.shape()[-2]) {
     throw ShapeError(
-        fmt::format("KVCache: the keys {} and the values {} must be [..., length, features] of one length.",
-                    keys.shape(), values.shape()));
+        detail::formatted("KVCache: the keys {} and the values {} must be [..., length, features] of one length.",
+                          keys.shape(), values.shape()));
   }
   const int64_t added = keys.shape()[-2], end = length_ + added;
   if (end > capacity_) {
-    throw ShapeError(fmt::format("KVCache: it is full: it holds {} of its {} positions, and cannot take {} more.",
-                                 length_, capacity_, added));
+    throw ShapeError(detail::formatted("KVCache: it is full: it holds {} of its {} positions, and cannot take {} more.",
+                                       length_, capacity_, added));
   }
   KeysAndValues next = stored_;
   if (length_ == 0) {
@@ -68,7 +68,7 @@ KILN_INLINE KeysAndValues KVCache::append(const Array& keys, const Array& values
 
 KILN_INLINE void KVCache::truncate(int64_t length) {
   if (length < 0 || length > length_)
-    throw ShapeError(fmt::format("KVCache: cannot keep {} of the {} positions that it holds.", length, length_));
+    throw ShapeError(detail::formatted("KVCache: cannot keep {} of the {} positions that it holds.", length, length_));
   length_ = length;
 }
 
@@ -76,11 +76,12 @@ KILN_INLINE Array sample(const Array& logits, const SampleOptions& options) {
   const auto& [temperature, top_k, top_p] = options;
   detail::require_real("sample", logits.dtype());
   if (logits.ndim() == 0 || logits.shape()[-1] == 0)
-    throw ShapeError(fmt::format("sample: the logits {} have no last axis with a class to choose.", logits.shape()));
+    throw ShapeError(
+        detail::formatted("sample: the logits {} have no last axis with a class to choose.", logits.shape()));
   if (!(temperature >= 0 && std::isfinite(temperature)))
-    throw Error(fmt::format("sample: the temperature must be finite, and 0 or more, not {}.", temperature));
-  if (top_k && *top_k < 1) throw Error(fmt::format("sample: top_k must be 1 or more, not {}.", *top_k));
-  if (!(top_p > 0 && top_p <= 1)) throw Error(fmt::format("sample: top_p must lie in (0, 1], not at {}.", top_p));
+    throw Error(detail::formatted("sample: the temperature must be finite, and 0 or more, not {}.", temperature));
+  if (top_k && *top_k < 1) throw Error(detail::formatted("sample: top_k must be 1 or more, not {}.", *top_k));
+  if (!(top_p > 0 && top_p <= 1)) throw Error(detail::formatted("sample: top_p must lie in (0, 1], not at {}.", top_p));
   if (temperature == 0) return argmax(logits, -1);
 
   // Counted from the largest, they do not overflow at a low temperature.

@@ -42,7 +42,7 @@ KILN_INLINE RMSNorm::RMSNorm(const Shape& normalized, RMSNormOptions options)
 KILN_INLINE GroupNorm::GroupNorm(int64_t groups, int64_t channels, GroupNormOptions options)
     : groups_(groups), eps_(options.eps) {
   if (groups < 1 || channels % groups != 0)
-    throw ShapeError(fmt::format("GroupNorm: cannot divide {} channels into {} groups", channels, groups));
+    throw ShapeError(detail::formatted("GroupNorm: cannot divide {} channels into {} groups", channels, groups));
   if (options.affine) weight = ones({channels});
   if (options.affine && options.bias) bias = zeros({channels});
 }

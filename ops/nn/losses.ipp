@@ -31,7 +31,7 @@ Array pointwise_loss(std::string_view op, const Array& input, const Array& targe
   check_float(op, input);
   if (input.shape() != target.shape()) {
     throw ShapeError(
-        fmt::format("{}: the input is {} and the target {}; they must be alike", op, input.shape(), target.shape()));
+        formatted("{}: the input is {} and the target {}; they must be alike", op, input.shape(), target.shape()));
   }
   const DType dtype = input.dtype() == f64 || target.dtype() == f64 ? f64 : f32;
   return astype(loss(astype(input, dtype), astype(target, dtype)), result_dtype(input));
@@ -64,7 +64,7 @@ inline Array logistic_loss(const Array& x, const Array& target) {
 
 /// Moves the classes from axis 1 to the end, where a softmax and its gradient each fit one kernel.
 inline Array classes_last(std::string_view op, const Array& x) {
-  if (x.ndim() == 0) throw ShapeError(fmt::format("{}: the input has no axis for the classes", op));
+  if (x.ndim() == 0) throw ShapeError(formatted("{}: the input has no axis for the classes", op));
   if (x.ndim() <= 2) return x;
   std::vector<int> order{0};
   for (int axis = 2; axis < x.ndim(); ++axis) order.push_back(axis);
@@ -159,13 +159,13 @@ inline Array class_loss(const char* op, Scores kind, const Array& input, const A
   check_probability(op, options.label_smoothing);
   if (options.weight && options.weight->shape() != Shape{shape[-1]}) {
     throw ShapeError(
-        fmt::format("{}: {} weights for the {} classes of {}", op, options.weight->shape(), shape[-1], input.shape()));
+        formatted("{}: {} weights for the {} classes of {}", op, options.weight->shape(), shape[-1], input.shape()));
   }
   const Shape samples = std::vector(shape.begin(), shape.end() - 1);
   const bool soft = is_float(target.dtype());
   if (target.shape() != (soft ? input.shape() : samples)) {
-    throw ShapeError(fmt::format("{}: the input {} needs integer labels of {} or probabilities of {}, not {} of {}", op,
-                                 input.shape(), samples, input.shape(), target.dtype(), target.shape()));
+    throw ShapeError(formatted("{}: the input {} needs integer labels of {} or probabilities of {}, not {} of {}", op,
+                               input.shape(), samples, input.shape(), target.dtype(), target.shape()));
   }
   const auto log_p = [&] { return kind == Scores::logits ? log_softmax(scores) : scores; };
   const Array loss = soft ? soft_loss(log_p(), classes_last(op, target), options)

@@ -94,8 +94,8 @@ KILN_INLINE std::vector<bool> picked(std::string_view op, nn::Module& module, co
     if (filter(example, *member.array)) chosen[k] = true;
   });
   if (std::ranges::count(chosen, true) == 0) {
-    throw Error(fmt::format("{}: the filter picks none of the module's {} parameters{}", op, chosen.size(),
-                            chosen.empty() ? "" : fmt::format(", which have names such as {:?}", example)));
+    throw Error(formatted("{}: the filter picks none of the module's {} parameters{}", op, chosen.size(),
+                          chosen.empty() ? "" : formatted(", which have names such as {:?}", example)));
   }
   return chosen;
 }
@@ -190,12 +190,12 @@ KILN_INLINE std::vector<bool> Module::frozen() const {
 KILN_INLINE void Module::set_parameters(const Arrays& values) {
   const std::vector<Array*> fields = detail::ModuleFields(*this).parameters;
   if (values.size() != fields.size()) {
-    throw ShapeError(fmt::format("set_parameters: {} arrays for {} parameters", values.size(), fields.size()));
+    throw ShapeError(detail::formatted("set_parameters: {} arrays for {} parameters", values.size(), fields.size()));
   }
   for (size_t i = 0; i < fields.size(); ++i) {
     if (values[i].shape() != fields[i]->shape()) {
-      throw ShapeError(fmt::format("set_parameters: parameter {} has the shape {}, not {}", i, fields[i]->shape(),
-                                   values[i].shape()));
+      throw ShapeError(detail::formatted("set_parameters: parameter {} has the shape {}, not {}", i, fields[i]->shape(),
+                                         values[i].shape()));
     }
   }
   detail::module_walk::assign(fields, values);
@@ -206,7 +206,7 @@ KILN_INLINE StateDict Module::state_dict() const {
   StateDict state;
   each_array(listable(*this), "", [&](Module&, const std::string& prefix, const Member& member) {
     if (!state.emplace(prefix + member.name, *member.array).second) {
-      throw Error(fmt::format("state_dict: two members are named {:?}", prefix + member.name));
+      throw Error(detail::formatted("state_dict: two members are named {:?}", prefix + member.name));
     }
   });
   return state;
@@ -221,7 +221,8 @@ KILN_INLINE LoadResult Module::load_state_dict(const StateDict& state, const Loa
 }
 
 KILN_INLINE void Module::to(DType dtype) {
-  if (!is_float(dtype)) throw TypeError(fmt::format("Module::to: parameters must be floating-point, not {}", dtype));
+  if (!is_float(dtype))
+    throw TypeError(detail::formatted("Module::to: parameters must be floating-point, not {}", dtype));
   detail::module_walk::each_array(*this, "", [&](Module&, const std::string&, const Member& member) {
     if (is_float(member.array->dtype())) *member.array = astype(*member.array, dtype);
   });

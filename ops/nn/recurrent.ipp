@@ -61,7 +61,7 @@ KILN_INLINE Recurrent::Recurrent(std::string_view name, int gates, int64_t input
                                  RecurrentOptions options)
     : name_(name), inputs_(inputs), hidden_(hidden), options_(options) {
   if (options.layers < 1 || hidden < 1) {
-    throw ShapeError(fmt::format("{}: cannot have {} layers of {} units", name, options.layers, hidden));
+    throw ShapeError(detail::formatted("{}: cannot have {} layers of {} units", name, options.layers, hidden));
   }
   detail::check_probability(name, options.dropout);
   const auto draw = [&](const Shape& shape) { return detail::initial_weights(shape, hidden); };
@@ -77,7 +77,7 @@ KILN_INLINE Recurrent::Recurrent(std::string_view name, int gates, int64_t input
 KILN_INLINE Members Recurrent::members() {
   Members members;
   for (size_t i = 0; i < weights.size(); ++i) {
-    const std::string suffix = fmt::format("_l{}{}", i / directions(), i % directions() == 1 ? "_reverse" : "");
+    const std::string suffix = detail::formatted("_l{}{}", i / directions(), i % directions() == 1 ? "_reverse" : "");
     members.emplace_back("weight_ih" + suffix, weights[i].weight_ih);
     members.emplace_back("weight_hh" + suffix, weights[i].weight_hh);
     members.emplace_back("bias_ih" + suffix, weights[i].bias_ih);
@@ -89,8 +89,9 @@ KILN_INLINE Members Recurrent::members() {
 KILN_INLINE Shape Recurrent::state_shape(const Array& x) const {
   const Shape shape = x.shape();
   if (shape.size() < 2 || shape.size() > 3 || shape[-1] != inputs_) {
-    throw ShapeError(fmt::format("{}: the input must be [{}, {}] or [steps, {}], not {}", name_,
-                                 options_.batch_first ? "batch, steps" : "steps, batch", inputs_, inputs_, shape));
+    throw ShapeError(detail::formatted("{}: the input must be [{}, {}] or [steps, {}], not {}", name_,
+                                       options_.batch_first ? "batch, steps" : "steps, batch", inputs_, inputs_,
+                                       shape));
   }
   if (shape.size() == 2) return {weights.size(), hidden_};
   return {weights.size(), shape[options_.batch_first ? 0 : 1], hidden_};
@@ -103,8 +104,8 @@ KILN_INLINE Array Recurrent::zero_state(const Array& x) const {
 KILN_INLINE Recurrent::Pass Recurrent::run(const Array& x, const Arrays& state, RunLayer run_layer) const {
   for (const Array& part : state) {
     if (part.shape() != state_shape(x)) {
-      throw ShapeError(
-          fmt::format("{}: the input {} needs a state of {}, not {}", name_, x.shape(), state_shape(x), part.shape()));
+      throw ShapeError(detail::formatted("{}: the input {} needs a state of {}, not {}", name_, x.shape(),
+                                         state_shape(x), part.shape()));
     }
   }
   const auto in_order = [&](const Array& a) { return options_.batch_first && a.ndim() == 3 ? swapaxes(a, 0, 1) : a; };

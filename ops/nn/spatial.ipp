@@ -14,7 +14,7 @@ namespace kiln::detail::spatial {
 inline void check_groups(std::string_view layer, int64_t inputs, int64_t outputs, int64_t groups) {
   if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
     throw ShapeError(
-        fmt::format("{}: cannot divide {} inputs and {} outputs into {} groups", layer, inputs, outputs, groups));
+        formatted("{}: cannot divide {} inputs and {} outputs into {} groups", layer, inputs, outputs, groups));
   }
 }
 

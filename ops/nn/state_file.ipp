@@ -1,10 +1,10 @@
 #pragma once
 
-#include <algorithm>
 #include <mutex>
 #include <set>
 #include <unordered_map>
 
+#include "../../compiler/base/sort_stably.hpp"
 #include "../../runtime/eval/evaluate.hpp"
 #include "../../runtime/host/user_file.hpp"
 #include "../core/primitives.hpp"
@@ -87,7 +87,7 @@ KILN_INLINE void StateFile::commit(Arrays* obsolete) {
     all.push_back({key, field, field->dtype(), field->size() * size_of(field->dtype())});
     old.push_back(field);
   }
-  std::ranges::sort(all, {}, &Replacement::key);  // as they lie in the file
+  sort_stably(all, {}, &Replacement::key);  // as they lie in the file
   for (size_t i = 0; obsolete != nullptr && i < obsolete->size(); ++i) old.push_back(&(*obsolete)[i]);
 
   Context& context = current_context();

@@ -21,7 +21,7 @@ inline std::map<std::string, std::string> renamed(const ArrayTypes& saved, const
     const std::string rest = key.substr(options.prefix.size()), name = options.rename ? options.rename(rest) : rest;
     if (options.rename && name.empty()) continue;
     if (const auto [other, is_new] = origins.emplace(name, key); !is_new)
-      throw Error(fmt::format("the renaming makes {:?} of both {:?} and {:?}", name, other->second, key));
+      throw Error(formatted("the renaming makes {:?} of both {:?} and {:?}", name, other->second, key));
   }
   return origins;
 }
@@ -50,19 +50,19 @@ KILN_INLINE nn::LoadResult check_fit(std::string_view what, const ArrayTypes& gi
       missing.push_back(key);
       if (!strict) continue;
       const std::string hint = missing.size() == 1 ? nearest_names(key, unexpected) : "";  // one shows the pattern
-      faults.push_back(fmt::format("{:?} of shape {} is missing{}", key, wanted.shape(), hint));
+      faults.push_back(formatted("{:?} of shape {} is missing{}", key, wanted.shape(), hint));
     } else if (const Shape shape(found->second.shape); shape != wanted.shape()) {
-      faults.push_back(fmt::format("{:?} has the shape {}, but must have {}", key, shape, wanted.shape()));
+      faults.push_back(formatted("{:?} has the shape {}, but must have {}", key, shape, wanted.shape()));
     } else if (is_float(found->second.dtype) != is_float(wanted.dtype())) {
-      faults.push_back(fmt::format("{:?} is {}, but must be {}", key, found->second.dtype, wanted.dtype()));
+      faults.push_back(formatted("{:?} is {}, but must be {}", key, found->second.dtype, wanted.dtype()));
       ++of_dtypes;
     }
   }
   if (strict) {
-    for (const std::string& key : unexpected) faults.push_back(fmt::format("{:?} is not expected", key));
+    for (const std::string& key : unexpected) faults.push_back(formatted("{:?} is not expected", key));
   }
   if (faults.empty()) return unmatched;
-  const std::string message = fmt::format("{}:{}{}", what, faults.size() > 1 ? "\n  " : " ", fmt::join(faults, "\n  "));
+  const std::string message = formatted("{}:{}{}", what, faults.size() > 1 ? "\n  " : " ", fmt::join(faults, "\n  "));
   if (of_dtypes == faults.size()) throw TypeError(message);
   throw ShapeError(message);
 }
@@ -71,8 +71,8 @@ KILN_INLINE StateMatch::StateMatch(const ArrayTypes& saved, nn::Module& module, 
   const auto origins = state_fit::renamed(saved, options);
   const NamedFields fields(module, [&](const std::string& name) { return origins.contains(name); });
   if (origins.empty() && !fields.values.empty() && !options.prefix.empty()) {
-    throw Error(fmt::format("no array is left under the prefix {:?}{}", options.prefix,
-                            nearest_names(options.prefix + fields.values.begin()->first, names_in(saved))));
+    throw Error(formatted("no array is left under the prefix {:?}{}", options.prefix,
+                          nearest_names(options.prefix + fields.values.begin()->first, names_in(saved))));
   }
   ArrayTypes given;
   for (const auto& [name, key] : origins) given.emplace(name, saved.at(key));
@@ -90,7 +90,7 @@ KILN_INLINE void check_range(std::string_view key, std::span<const std::byte> el
     if (convert(from, element, to, converted.data(), 1)) continue;
     double value = 0;
     convert(from, element, f64, &value, 1);
-    throw TypeError(fmt::format("{:?} has the value {}, which {} cannot hold. Load it into {}.", key, value, to, from));
+    throw TypeError(formatted("{:?} has the value {}, which {} cannot hold. Load it into {}.", key, value, to, from));
   }
 }
 

@@ -23,9 +23,9 @@ inline Array glorot_weights(int64_t outputs, int64_t inputs) {
 inline Array inverted(std::string_view name, const Array& mask) {
   if (is_integer(mask.dtype())) {
     throw TypeError(
-        fmt::format("MultiheadAttention: the {} must be booleans, true where a key is hidden, or floats to "
-                    "add, not {}.",
-                    name, mask.dtype()));
+        formatted("MultiheadAttention: the {} must be booleans, true where a key is hidden, or floats to "
+                  "add, not {}.",
+                  name, mask.dtype()));
   }
   return mask.dtype() == boolean ? !mask : mask;
 }
@@ -44,7 +44,8 @@ KILN_INLINE MultiheadAttention::MultiheadAttention(int64_t features, int64_t hea
     : out_proj(features, features, {.bias = options.bias}), heads_(heads), options_(options) {
   using detail::multihead::glorot_weights;
   if (features < 1 || heads < 1 || features % heads != 0)
-    throw ShapeError(fmt::format("MultiheadAttention: cannot divide {} features among {} heads.", features, heads));
+    throw ShapeError(
+        detail::formatted("MultiheadAttention: cannot divide {} features among {} heads.", features, heads));
   detail::check_probability("MultiheadAttention", options.dropout);
   const int64_t kdim = options.kdim.value_or(features), vdim = options.vdim.value_or(features);
   if (kdim == features && vdim == features) {
@@ -73,12 +74,14 @@ KILN_INLINE Array MultiheadAttention::projected(const Arrays& inputs, size_t whi
   const Shape shape = inputs[which].shape(), first = inputs[0].shape();
   const int batch = options_.batch_first ? 0 : 1;
   if (shape.size() < 2 || shape.size() > 3 || shape[-1] != weight.shape()[1]) {
-    throw ShapeError(fmt::format("MultiheadAttention: the {} must be [{}, {}], or have no batch, but is {}.",
-                                 std::array{"query", "key", "value"}[which],
-                                 options_.batch_first ? "batch, length" : "length, batch", weight.shape()[1], shape));
+    throw ShapeError(detail::formatted("MultiheadAttention: the {} must be [{}, {}], or have no batch, but is {}.",
+                                       std::array{"query", "key", "value"}[which],
+                                       options_.batch_first ? "batch, length" : "length, batch", weight.shape()[1],
+                                       shape));
   }
   if (shape.size() != first.size() || (shape.size() == 3 && shape[batch] != first[batch]))
-    throw ShapeError(fmt::format("MultiheadAttention: {} and {} differ in their batch, axis {}.", first, shape, batch));
+    throw ShapeError(
+        detail::formatted("MultiheadAttention: {} and {} differ in their batch, axis {}.", first, shape, batch));
 
   const Array y = linear(inputs[which], weight, in_proj_bias ? std::optional(third(*in_proj_bias)) : std::nullopt);
   const Array heads = reshape(y, detail::spliced(shape, y.ndim() - 1, y.ndim(), {heads_, y.shape()[-1] / heads_}));
@@ -93,8 +96,8 @@ KILN_INLINE AttentionOptions MultiheadAttention::masking(const Array& q, const A
   if (const auto& mask = masks.attn_mask) {
     const Shape shared{queries, keys}, each{batch * heads_, queries, keys};
     if (mask->shape() != shared && mask->shape() != each) {
-      throw ShapeError(
-          fmt::format("MultiheadAttention: the attn_mask must be {} or {}, not {}.", shared, each, mask->shape()));
+      throw ShapeError(detail::formatted("MultiheadAttention: the attn_mask must be {} or {}, not {}.", shared, each,
+                                         mask->shape()));
     }
     const Shape scores = detail::spliced(q.shape(), q.ndim() - 1, q.ndim(), {keys});
     options.mask = reshape(inverted("attn_mask", *mask), mask->ndim() == 2 ? shared : scores);
@@ -103,7 +106,7 @@ KILN_INLINE AttentionOptions MultiheadAttention::masking(const Array& q, const A
     const Shape wanted = q.ndim() == 4 ? Shape{batch, keys} : Shape{keys};
     if (mask->shape() != wanted) {
       throw ShapeError(
-          fmt::format("MultiheadAttention: the key_padding_mask must be {}, not {}.", wanted, mask->shape()));
+          detail::formatted("MultiheadAttention: the key_padding_mask must be {}, not {}.", wanted, mask->shape()));
     }
     const Array padding = inverted("key_padding_mask", *mask)(ellipsis, newaxis, newaxis, _);
     options.mask = options.mask ? both_masks(*options.mask, padding) : padding;

@@ -2,8 +2,6 @@
 // do. They are defined here, since kiln::compiled does not link libzip.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <functional>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../runtime/host/user_file.hpp"
 #include "../core/run.hpp"
 #include "../io/elements.hpp"
@@ -32,7 +31,7 @@ inline void with_name(const std::string& name, const std::function<void()>& work
   try {
     work();
   } catch (const FileError& fault) {
-    throw FileError(fmt::format("the array {}: {}", excerpt(name), fault.what()));
+    throw FileError(formatted("the array {}: {}", excerpt(name), fault.what()));
   }
 }
 
@@ -45,7 +44,7 @@ inline Members members_of(const zip::Reader& archive) {
     if (name.ends_with("/data.pkl"))
       throw FileError("it is from torch.save, which pickles. Use safetensors' save_file.");
     if (name.ends_with(suffix)) name.resize(name.size() - suffix.size());
-    if (!members.emplace(name, index).second) throw FileError(fmt::format("it has the array {} twice", excerpt(name)));
+    if (!members.emplace(name, index).second) throw FileError(formatted("it has the array {} twice", excerpt(name)));
   }
   return members;
 }
@@ -54,7 +53,7 @@ inline Members chosen(const Members& all, const std::vector<std::string>& names)
   Members members;
   for (const std::string& name : names) {
     if (!all.contains(name))
-      throw FileError(fmt::format("it has no array {}{}", excerpt(name), nearest_names(name, names_in(all))));
+      throw FileError(formatted("it has no array {}{}", excerpt(name), nearest_names(name, names_in(all))));
     members.emplace(name, all.at(name));
   }
   return members;

@@ -62,7 +62,7 @@ inline std::string difference(const Metadata& saved, const Metadata& own) {
     const auto value = [&](const Metadata& rule) { return rule.contains(key) ? rule.at(key) : "not set"; };
     return value(saved) == value(own)
                ? ""
-               : fmt::format("its {} is {}, and the optimiser's is {}", key, value(saved), value(own));
+               : formatted("its {} is {}, and the optimiser's is {}", key, value(saved), value(own));
   };
   std::string text = described("rule");
   if (!text.empty()) return text;
@@ -74,7 +74,7 @@ inline std::string difference(const Metadata& saved, const Metadata& own) {
     const std::string more = described(option.first);
     if (!more.empty() && ++count <= most_named) text += (text.empty() ? "" : "; ") + more;
   }
-  return count > most_named ? fmt::format("{}; and {} more differ", text, count - most_named) : text;
+  return count > most_named ? formatted("{}; and {} more differ", text, count - most_named) : text;
 }
 
 /// The shapes of the arrays whose keys begin with `prefix`, by the rest of their keys.
@@ -114,9 +114,9 @@ KILN_INLINE Metadata load_checkpoint(const std::filesystem::path& path, Optimize
   const auto found = notes.extract(detail::checkpoint_key);
   if (!found) detail::throw_file_error("load", path, "it is no training checkpoint. For weights alone, use nn::load.");
   if (found.mapped() != version) {
-    detail::throw_file_error(
-        "load", path,
-        fmt::format("it is a checkpoint of version {:?}, and this Kiln reads version {}", found.mapped(), version));
+    detail::throw_file_error("load", path,
+                             detail::formatted("it is a checkpoint of version {:?}, and this Kiln reads version {}",
+                                               found.mapped(), version));
   }
 
   Metadata rule = optimizer.describe_rule();

@@ -12,7 +12,7 @@
 namespace kiln::optim {
 
 KILN_INLINE Arrays shuffled_batches(int64_t samples, int64_t batch_size) {
-  if (batch_size < 1) throw ShapeError(fmt::format("shuffled_batches: cannot make batches of {}", batch_size));
+  if (batch_size < 1) throw ShapeError(detail::formatted("shuffled_batches: cannot make batches of {}", batch_size));
   const Array order = random::permutation(samples);
   eval(order);
   Arrays batches;
@@ -27,8 +27,8 @@ KILN_INLINE std::vector<double> fit(Optimizer& optimizer,
                                     const Array& inputs, const Array& targets, const FitOptions& options) {
   if (inputs.ndim() == 0 || targets.ndim() == 0 || inputs.shape()[0] != targets.shape()[0] || inputs.shape()[0] == 0) {
     throw ShapeError(
-        fmt::format("fit: the inputs {} and the targets {} must have the same number of samples, one or more",
-                    inputs.shape(), targets.shape()));
+        detail::formatted("fit: the inputs {} and the targets {} must have the same number of samples, one or more",
+                          inputs.shape(), targets.shape()));
   }
   const int64_t samples = inputs.shape()[0];
   eval(inputs, targets);

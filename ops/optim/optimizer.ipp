@@ -92,7 +92,8 @@ KILN_INLINE ValueAndGrad Optimizer::value_and_grad(const std::function<Array()>&
 
 KILN_INLINE void Optimizer::check_step(const std::vector<Array*>& parameters, const Arrays& grads) {
   const size_t count = parameters.size();
-  if (grads.size() != count) throw ShapeError(fmt::format("step: {} gradients for {} parameters", grads.size(), count));
+  if (grads.size() != count)
+    throw ShapeError(detail::formatted("step: {} gradients for {} parameters", grads.size(), count));
   if (options_.size() != count) {
     throw ShapeError("step: the module has gained or lost parameters since the optimiser was made");
   }
@@ -100,10 +101,11 @@ KILN_INLINE void Optimizer::check_step(const std::vector<Array*>& parameters, co
     detail::require_real("step", parameters[k]->dtype());
     const Shape shape = parameters[k]->shape();
     if (grads[k].shape() != shape)
-      throw ShapeError(fmt::format("step: parameter {} is {}, but its gradient is {}", k, shape, grads[k].shape()));
+      throw ShapeError(
+          detail::formatted("step: parameter {} is {}, but its gradient is {}", k, shape, grads[k].shape()));
     if (const Array& kept = state_.of(k)[0]; kept.has_value() && kept.shape() != shape) {
-      throw ShapeError(fmt::format("step: parameter {} is {}, but was {} when the optimiser was made. Make a new one.",
-                                   k, shape, kept.shape()));
+      throw ShapeError(detail::formatted(
+          "step: parameter {} is {}, but was {} when the optimiser was made. Make a new one.", k, shape, kept.shape()));
     }
   }
 }

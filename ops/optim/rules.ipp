@@ -223,12 +223,12 @@ KILN_INLINE void AdamW::update(Array& p, Array g, std::span<Array> slots, int64_
 }
 
 KILN_INLINE void clip_grad_value(Arrays& grads, double limit) {
-  if (!(limit >= 0)) throw Error(fmt::format("clip_grad_value: the limit must be 0 or more, not {}", limit));
+  if (!(limit >= 0)) throw Error(detail::formatted("clip_grad_value: the limit must be 0 or more, not {}", limit));
   for (Array& grad : grads) grad = clip(grad, -limit, limit);
 }
 
 KILN_INLINE Array clip_grad_norm(Arrays& grads, double max_norm) {
-  if (!(max_norm >= 0)) throw Error(fmt::format("clip_grad_norm: the norm must be 0 or more, not {}", max_norm));
+  if (!(max_norm >= 0)) throw Error(detail::formatted("clip_grad_norm: the norm must be 0 or more, not {}", max_norm));
   if (grads.empty()) return zeros({});
   const DType dtype = std::ranges::count(grads, f64, &Array::dtype) > 0 ? f64 : f32;
   const Array norm = detail::rules::joint_norm(grads, dtype);

@@ -17,9 +17,7 @@ namespace kiln::detail::optimizer_state {
 
 inline constexpr const char* rate_key = "param_groups.0.lr";
 
-inline std::string key_of(size_t parameter, std::string_view name) {
-  return fmt::format("state.{}.{}", parameter, name);
-}
+inline std::string key_of(size_t parameter, std::string_view name) { return formatted("state.{}.{}", parameter, name); }
 
 /// PyTorch counts steps in f32, which serves while the count is exact in it.
 inline Array step_count(int64_t steps) {

@@ -22,7 +22,7 @@ namespace kiln::optim {
 KILN_INLINE GradScaler::GradScaler(GradScalerOptions options) : options_(options) {
   using namespace detail::loss_scaling;
   const auto require = [](bool holds, std::string_view name, auto value, std::string_view range) {
-    if (!holds) throw Error(fmt::format("GradScaler: {} must be {}, not {}", name, range, value));
+    if (!holds) throw Error(detail::formatted("GradScaler: {} must be {}, not {}", name, range, value));
   };
   const auto [first, growth, backoff, interval] = options;
   require(first >= least && first <= most, "init_scale", first, "from 2^-24 to 2^126");

@@ -19,8 +19,9 @@ KILN_INLINE Schedule linear_warmup(double lr, int64_t steps) {
 KILN_INLINE Schedule cosine_decay(double lr, int64_t steps, CosineOptions options) {
   detail::check_settings("cosine_decay", {{"lr", lr}, {"min_lr", options.min_lr}});
   if (options.warmup < 0 || options.warmup >= steps) {
-    throw Error(fmt::format("cosine_decay: a warm-up of {} steps must be 0 or more, and leave some of the {} in all",
-                            options.warmup, steps));
+    throw Error(
+        detail::formatted("cosine_decay: a warm-up of {} steps must be 0 or more, and leave some of the {} in all",
+                          options.warmup, steps));
   }
   return [=, rise = linear_warmup(lr, options.warmup)](int64_t taken) {
     if (taken <= options.warmup) return rise(taken);

@@ -19,7 +19,7 @@ struct NumberSetting {
 inline void check_settings(std::string_view op, std::initializer_list<NumberSetting> settings) {
   for (const auto& [name, value, limit] : settings) {
     if (!(value >= 0 && value < limit)) {
-      throw Error(fmt::format("{}: {} must lie in [0, {}), and {} does not", op, name, limit, value));
+      throw Error(formatted("{}: {} must lie in [0, {}), and {} does not", op, name, limit, value));
     }
   }
 }

@@ -56,7 +56,7 @@ KILN_INLINE Array autocast(const Array& operand, const Array& other) {
 KILN_INLINE Autocast::Autocast(DType dtype) {
   if (!detail::mixing::may_narrow(dtype))
     throw TypeError(
-        fmt::format("Autocast: products can be cast to bf16 or f16, or left as they are by f32, not {}.", dtype));
+        detail::formatted("Autocast: products can be cast to bf16 or f16, or left as they are by f32, not {}.", dtype));
   outer_ = std::exchange(detail::mixing::chosen(), dtype);
 }
 

@@ -52,8 +52,8 @@ class Call {
 
   template <class... Values>
   [[noreturn]] void refuse(FormatPattern<Values...> reason, const Values&... values) const {
-    throw ShapeError(fmt::format("{}: cannot apply the weights {} to {}: {}", op_, given_weights_.shape(),
-                                 given_input_.shape(), fmt::format(reason, values...)));
+    throw ShapeError(formatted("{}: cannot apply the weights {} to {}: {}", op_, given_weights_.shape(),
+                               given_input_.shape(), formatted(reason, values...)));
   }
 
   int32_t step(std::string_view name, int64_t size, int64_t least) const {
@@ -96,7 +96,7 @@ class Call {
   Shape planes() const {
     if (images[1] % spec.groups != 0 || images[1] / spec.groups != filters[1]) {
       refuse("the input has {} channels, but the weights take {}{}.", images[1], filters[1],
-             spec.groups == 1 ? "" : fmt::format(" in each of {} groups", spec.groups));
+             spec.groups == 1 ? "" : formatted(" in each of {} groups", spec.groups));
     }
     Shape shape{images[0], filters[0]};
     for (const int side : {0, 1})
@@ -107,7 +107,7 @@ class Call {
   /// Of operands with four axes, which have the elements of those given.
   Array multiplied(ProductSpec::Form form, const Array& input, const Array& weights, const Shape& shape) {
     const DType dtype = promote(op_, input.dtype(), weights.dtype());
-    if (dtype == boolean) throw TypeError(fmt::format("{}: booleans have no sum. Cast them to a number first.", op_));
+    if (dtype == boolean) throw TypeError(formatted("{}: booleans have no sum. Cast them to a number first.", op_));
     check_shape(op_, shape);
     spec.form = form;
     const DType working = working_dtype(given_input_, given_weights_, dtype);

@@ -36,7 +36,7 @@ class Notation {
 
  private:
   [[noreturn]] void refuse(const std::string& reason) const {
-    throw ShapeError(fmt::format("einsum: cannot apply \"{}\" to {}: {}.", subscripts_, shapes_text(arrays_), reason));
+    throw ShapeError(formatted("einsum: cannot apply \"{}\" to {}: {}.", subscripts_, shapes_text(arrays_), reason));
   }
 
   /// The letters of one operand or of the result, with one dot for `...`.
@@ -45,13 +45,13 @@ class Notation {
     for (size_t at = 0; at < text.size(); ++at) {
       if (text[at] == ' ') continue;
       if (text[at] == '.') {
-        if (text.substr(at, 3) != "...") refuse(fmt::format("a '.' in \"{}\" is not part of '...'", text));
-        if (has(labels, '.')) refuse(fmt::format("\"{}\" has '...' twice", text));
+        if (text.substr(at, 3) != "...") refuse(formatted("a '.' in \"{}\" is not part of '...'", text));
+        if (has(labels, '.')) refuse(formatted("\"{}\" has '...' twice", text));
         at += 2;
       } else if (!has(letters, text[at])) {
         size_t bytes = 1;  // of a character in UTF-8
         while (at + bytes < text.size() && (text[at + bytes] & 0xC0) == 0x80) ++bytes;
-        refuse(fmt::format("'{}' in \"{}\" is not a letter from a to z or A to Z", text.substr(at, bytes), text));
+        refuse(formatted("'{}' in \"{}\" is not a letter from a to z or A to Z", text.substr(at, bytes), text));
       }
       labels += text[at];
     }
@@ -61,7 +61,7 @@ class Notation {
   void read_operands(std::string_view text) {
     const auto count = static_cast<size_t>(std::count(text.begin(), text.end(), ',')) + 1;
     if (count != arrays_.size())
-      refuse(fmt::format("it is for {} operand{}, not {}", count, count == 1 ? "" : "s", arrays_.size()));
+      refuse(formatted("it is for {} operand{}, not {}", count, count == 1 ? "" : "s", arrays_.size()));
     for (const Array& array : arrays_) {
       const std::string_view own = text.substr(0, text.find(','));
       text.remove_prefix(std::min(own.size() + 1, text.size()));
@@ -69,8 +69,8 @@ class Notation {
       const bool dots = has(labels, '.');
       const size_t named = labels.size() - (dots ? 1 : 0), rank = array.ndim();
       if (dots ? named > rank : named != rank) {
-        refuse(fmt::format("\"{}\" names {} {}, but {} has {}", own, named, named == 1 ? "axis" : "axes", array.shape(),
-                           rank));
+        refuse(formatted("\"{}\" names {} {}, but {} has {}", own, named, named == 1 ? "axis" : "axes", array.shape(),
+                         rank));
       }
       if (dots) labels.replace(labels.find('.'), 1, unnamed.substr(max_rank - (rank - named)));
       written_ += labels;
@@ -89,13 +89,13 @@ class Notation {
           return shape_of(other.array)[static_cast<int>(other.labels.find(label))];
         };
         if (size_in(operand) != shape[axis])
-          refuse(fmt::format("'{}' is both {} and {} in {}", label, size_in(operand), shape[axis], shape));
+          refuse(formatted("'{}' is both {} and {} in {}", label, size_in(operand), shape[axis], shape));
         if (shape[axis] == 1) continue;
         const Labelled* earlier = std::exchange(sized_by[place_of(label)], &operand);
         if (earlier == nullptr || size_in(*earlier) == shape[axis]) continue;
-        refuse(fmt::format("{} is {} in {}, but {} in {}",
-                           has(unnamed, label) ? "an axis of '...'" : fmt::format("'{}'", label), size_in(*earlier),
-                           earlier->array.shape(), shape[axis], shape));
+        refuse(formatted("{} is {} in {}, but {} in {}",
+                         has(unnamed, label) ? "an axis of '...'" : formatted("'{}'", label), size_in(*earlier),
+                         earlier->array.shape(), shape[axis], shape));
       }
     }
   }
@@ -111,8 +111,8 @@ class Notation {
   Labels read_result(std::string_view text) const {
     Labels labels = read(text);
     for (const char letter : among(labels, letters)) {
-      if (!has(written_, letter)) refuse(fmt::format("the result's '{}' is in no operand", letter));
-      if (labels.find(letter) != labels.rfind(letter)) refuse(fmt::format("the result has '{}' twice", letter));
+      if (!has(written_, letter)) refuse(formatted("the result's '{}' is in no operand", letter));
+      if (labels.find(letter) != labels.rfind(letter)) refuse(formatted("the result has '{}' twice", letter));
     }
     const Labels broadcast = among(unnamed, written_);
     if (has(labels, '.')) return labels.replace(labels.find('.'), 1, broadcast);

@@ -95,7 +95,7 @@ class Algebra {
     int64_t count = 1;
     for (const char label : labels) {
       if (sizes_[place_of(label)] > max_elements / count)
-        throw ShapeError(fmt::format("{}: a product on the way is past the limit of 2^56 elements.", op_));
+        throw ShapeError(formatted("{}: a product on the way is past the limit of 2^56 elements.", op_));
       count *= sizes_[place_of(label)];
     }
     return count;
@@ -194,8 +194,8 @@ KILN_INLINE Array sum_of_products(std::string_view op, const std::vector<Labelle
     }
   }
   if (result.size() > max_rank) {
-    throw ShapeError(fmt::format("{}: the result for {} would have {} axes, but an array has at most {}.", op,
-                                 shapes_text(arrays), result.size(), max_rank));
+    throw ShapeError(formatted("{}: the result for {} would have {} axes, but an array has at most {}.", op,
+                               shapes_text(arrays), result.size(), max_rank));
   }
   Shape shape;
   for (const char label : result) shape.push_back(sizes[place_of(label)]);

@@ -25,7 +25,7 @@ inline std::atomic<Precision>& precision() {
 }
 
 [[noreturn]] inline void refuse(const Shape& a, const Shape& b, std::string_view reason) {
-  throw ShapeError(fmt::format("matmul: cannot multiply {} by {}: {}", a, b, reason));
+  throw ShapeError(formatted("matmul: cannot multiply {} by {}: {}", a, b, reason));
 }
 
 /// The input's gradient reads the weights again for each tile, and across the way they lie. Where that costs more than
@@ -85,7 +85,7 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
   if (k != other_k) {
     multiplying::refuse(
         left, right,
-        fmt::format("the inner sizes {} and {} differ.{}", k, other_k, right[-1] == k ? " Transpose the second?" : ""));
+        formatted("the inner sizes {} and {} differ.{}", k, other_k, right[-1] == k ? " Transpose the second?" : ""));
   }
   const DType dtype = promote("matmul", a.dtype(), b.dtype());
   if (dtype == boolean) return matmul(astype(a, f32), astype(b, f32)) != 0;
@@ -97,7 +97,7 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
   for (int axis = 1; axis <= std::min(left_batch.size(), right_batch.size()); ++axis) {
     const int64_t x = left_batch[-axis], y = right_batch[-axis];
     if (x != y && x != 1 && y != 1)
-      multiplying::refuse(left, right, fmt::format("the batch sizes {} and {} differ.", x, y));
+      multiplying::refuse(left, right, formatted("the batch sizes {} and {} differ.", x, y));
   }
   const Shape batch = broadcast_shapes("matmul", left_batch, right_batch);
   const auto matrices = [](const Shape& of, int64_t rows, int64_t columns) {

@@ -52,8 +52,8 @@ struct Pool {
 inline Shape fit(std::string_view op, const Shape& input, Slides& slides) {
   const auto refuse = [&](std::string_view reason) {
     std::string window;
-    for (const Slide& slide : slides) window += fmt::format("{}{}", window.empty() ? "" : " x ", slide.window);
-    throw ShapeError(fmt::format("{}: cannot pool {} by {}: {}", op, input, window, reason));
+    for (const Slide& slide : slides) window += formatted("{}{}", window.empty() ? "" : " x ", slide.window);
+    throw ShapeError(formatted("{}: cannot pool {} by {}: {}", op, input, window, reason));
   };
   const int first = input.size() - static_cast<int>(slides.size());
   if (first < 0)
@@ -63,11 +63,11 @@ inline Shape fit(std::string_view op, const Shape& input, Slides& slides) {
   for (Slide& slide : slides) {
     slide.size = input[result.size()];
     if (slide.window < 1 || slide.window > INT32_MAX) refuse("a window's sides must be from 1 to 2^31 - 1.");
-    if (slide.stride < 1) refuse(fmt::format("the stride is {}, but must be at least 1.", slide.stride));
+    if (slide.stride < 1) refuse(formatted("the stride is {}, but must be at least 1.", slide.stride));
     if (slide.dilation < 1 || slide.dilation > INT32_MAX)
-      refuse(fmt::format("the dilation is {}, but must be from 1 to 2^31 - 1.", slide.dilation));
+      refuse(formatted("the dilation is {}, but must be from 1 to 2^31 - 1.", slide.dilation));
     if (slide.padding < 0 || slide.padding > slide.window / 2) {
-      refuse(fmt::format("the padding is {}, but must be from 0 to half the window.", slide.padding));
+      refuse(formatted("the padding is {}, but must be from 0 to half the window.", slide.padding));
     }
     if (slide.size == 0) refuse("the images are empty.");
     const int64_t room = slide.size + 2 * slide.padding - slide.span();

@@ -20,7 +20,7 @@ namespace kiln {
 namespace detail::tensors {
 
 [[noreturn]] inline void refuse(std::string_view op, const Array& a, const Array& b, const std::string& reason) {
-  throw ShapeError(fmt::format("{}: cannot multiply {} by {}: {}.", op, a.shape(), b.shape(), reason));
+  throw ShapeError(formatted("{}: cannot multiply {} by {}: {}.", op, a.shape(), b.shape(), reason));
 }
 
 /// The last `count` of as many labels as an array can have axes.
@@ -35,11 +35,11 @@ struct Vectors {
   Vectors(std::string_view op, const Array& a, const Array& b, int axis)
       : in_a(resolve_axis(op, axis, a.shape())), in_b(resolve_axis(op, axis, b.shape())), length(a.shape()[in_a]) {
     if (b.shape()[in_b] != length)
-      refuse(op, a, b, fmt::format("the sizes {} and {} of axis {} differ", length, b.shape()[in_b], axis));
+      refuse(op, a, b, formatted("the sizes {} and {} of axis {} differ", length, b.shape()[in_b], axis));
     const Shape left = spliced(a.shape(), in_a, in_a + 1, {}), right = spliced(b.shape(), in_b, in_b + 1, {});
     for (int other = -std::min(left.size(), right.size()); other < 0; ++other) {
       if (left[other] != right[other] && left[other] != 1 && right[other] != 1)
-        refuse(op, a, b, fmt::format("the batch sizes {} and {} differ", left[other], right[other]));
+        refuse(op, a, b, formatted("the batch sizes {} and {} differ", left[other], right[other]));
     }
   }
 
@@ -77,7 +77,7 @@ KILN_INLINE Array cross(const detail::Yielding& a, const detail::Yielding& b, in
   using namespace detail;
   const tensors::Vectors vectors("cross", a, b, axis);
   if (vectors.length != 3)
-    tensors::refuse("cross", a, b, fmt::format("axis {} has size {}, not 3", axis, vectors.length));
+    tensors::refuse("cross", a, b, detail::formatted("axis {} has size {}, not 3", axis, vectors.length));
   const DType dtype = common_dtype("cross", std::array<const Array*, 2>{&a, &b});
   if (dtype == boolean) throw TypeError("cross: not defined for boolean. Cast with astype() first.");
   // A roll reads its source from memory, so the cast comes after it.
@@ -94,7 +94,7 @@ KILN_INLINE Array trace(const detail::Yielding& x, Int offset) {
 
 KILN_INLINE Array tensordot(const Array& a, const Array& b, int count) {
   if (count < 0 || count > std::min(a.ndim(), b.ndim()))
-    detail::tensors::refuse("tensordot", a, b, fmt::format("they do not both have {} axes to sum over", count));
+    detail::tensors::refuse("tensordot", a, b, detail::formatted("they do not both have {} axes to sum over", count));
   std::vector<int> of_a, of_b;
   for (int k = 0; k < count; ++k) {
     of_a.push_back(a.ndim() - count + k);
@@ -107,14 +107,15 @@ KILN_INLINE Array tensordot(const Array& a, const Array& b, const Axes& of_a, co
   using namespace detail;
   const std::vector<int> in_a = of_a.resolve("tensordot", a.shape()), in_b = of_b.resolve("tensordot", b.shape());
   if (in_a.size() != in_b.size())
-    tensors::refuse("tensordot", a, b, fmt::format("the lists name {} and {} axes", in_a.size(), in_b.size()));
+    tensors::refuse("tensordot", a, b, detail::formatted("the lists name {} and {} axes", in_a.size(), in_b.size()));
   const Labels left = tensors::last_labels(a.ndim());
   Labels right = tensors::last_labels(b.ndim(), 'A');
   for (size_t k = 0; k < in_a.size(); ++k) {
     const int64_t own = a.shape()[in_a[k]], other = b.shape()[in_b[k]];
     if (own != other) {
-      tensors::refuse("tensordot", a, b,
-                      fmt::format("the sizes {} and {} of the axes {} and {} differ", own, other, in_a[k], in_b[k]));
+      tensors::refuse(
+          "tensordot", a, b,
+          detail::formatted("the sizes {} and {} of the axes {} and {} differ", own, other, in_a[k], in_b[k]));
     }
     right[in_b[k]] = left[in_a[k]];
   }

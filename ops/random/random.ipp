@@ -35,7 +35,7 @@ inline DrawScope*& innermost_scope() {
 
 inline void check(std::string_view op, const Shape& shape, DType dtype, std::initializer_list<double> numbers) {
   check_shape(op, shape);
-  if (!is_float(dtype)) throw TypeError(fmt::format("{}: the dtype must be a float, not {}.", op, dtype));
+  if (!is_float(dtype)) throw TypeError(formatted("{}: the dtype must be a float, not {}.", op, dtype));
   for (const double number : numbers) bits_as(op, Constant(number), dtype);
 }
 
@@ -96,7 +96,7 @@ KILN_INLINE Array uniform(const Shape& shape, double low, double high, DType dty
   using namespace detail::drawing;
   check("uniform", shape, dtype, {low, high});
   if (!(low <= high && high - low <= (dtype == f64 ? DBL_MAX : FLT_MAX)))
-    throw Error(fmt::format("uniform: [{}, {}) is not a finite interval.", low, high));
+    throw Error(detail::formatted("uniform: [{}, {}) is not a finite interval.", low, high));
   Array unit = fraction(detail::random_bits(shape), dtype);
   if (low == 0 && high == 1 && !detail::is_half(dtype)) return unit;
   const Array values = astype(unit * (high - low) + low, dtype);
@@ -108,7 +108,7 @@ KILN_INLINE Array uniform(const Shape& shape, double low, double high, DType dty
 KILN_INLINE Array normal(const Shape& shape, double mean, double stddev, DType dtype) {
   using namespace detail::drawing;
   check("normal", shape, dtype, {mean, stddev});
-  if (!(stddev >= 0)) throw Error(fmt::format("normal: the standard deviation cannot be {}.", stddev));
+  if (!(stddev >= 0)) throw Error(detail::formatted("normal: the standard deviation cannot be {}.", stddev));
   const Array bits = detail::random_bits(shape);
   const Array radius = dtype == f64 ? 1 - fraction(bits, f64) : (astype(astype(bits >> 32, u32), f32) + 1) * 0x1p-32;
   const Array turn = fraction(dtype == f64 ? detail::random_bits(shape) : bits << 32, dtype) * 2;

@@ -32,9 +32,9 @@ namespace random {
 KILN_INLINE Array integers(const Shape& shape, Int low, Int high, DType dtype) {
   using detail::sampling::high_product;
   detail::check_shape("integers", shape);
-  if (!is_integer(dtype)) throw TypeError(fmt::format("integers: the dtype must be an integer, not {}.", dtype));
+  if (!is_integer(dtype)) throw TypeError(detail::formatted("integers: the dtype must be an integer, not {}.", dtype));
   if (detail::exactly("integers", low) >= detail::exactly("integers", high))
-    throw Error(fmt::format("integers: [{}, {}) is empty.", low.value, high.value));
+    throw Error(detail::formatted("integers: [{}, {}) is empty.", low.value, high.value));
   for (const int64_t end : {low.value, high.value - 1}) detail::bits_as("integers", detail::Constant(end), dtype);
   const auto first = static_cast<uint64_t>(low.value), span = static_cast<uint64_t>(high.value) - first;
   const Array bits = detail::random_bits(shape);
@@ -49,7 +49,7 @@ KILN_INLINE Array bernoulli(const Shape& shape, const Array& probability) {
   Array threshold;
   if (const auto& weak = probability.detail_weak()) {
     const auto chance = std::bit_cast<double>(detail::convert_bits(weak->dtype, weak->bits, f64));
-    if (!(chance >= 0 && chance <= 1)) throw Error(fmt::format("bernoulli: {} is not a probability.", chance));
+    if (!(chance >= 0 && chance <= 1)) throw Error(detail::formatted("bernoulli: {} is not a probability.", chance));
     threshold = static_cast<uint64_t>(chance * 0x1p63);
   } else {
     threshold = detail::broadcast("bernoulli", astype(detail::wide_float(probability) * 0x1p63, u64), shape);
@@ -61,7 +61,7 @@ KILN_INLINE Array bernoulli(const Shape& shape, const Array& probability) {
 KILN_INLINE Array categorical(const Array& logits, int axis) {
   const Shape shape = logits.shape();
   if (shape[detail::resolve_axis("categorical", axis, shape)] == 0) {
-    throw ShapeError(fmt::format("categorical: axis {} of {} has no class to choose.", axis, shape));
+    throw ShapeError(detail::formatted("categorical: axis {} of {} has no class to choose.", axis, shape));
   }
   const Array wide = detail::wide_float(logits);
   const Array fraction = minimum(astype(detail::random_bits(shape) | 1, f32) * 0x1p-64, 1 - 0x1p-24);

@@ -74,7 +74,7 @@ inline Array running_along(std::string_view name, Cumulative op, const Array& x,
 
 inline Array as_standard(std::string_view name, Cumulative op, const Array& x, std::optional<int> axis,
                          CumulativeOptions options) {
-  if (!axis && x.ndim() != 1) throw ShapeError(fmt::format("{}: {} is not a vector. Name an axis.", name, x.shape()));
+  if (!axis && x.ndim() != 1) throw ShapeError(formatted("{}: {} is not a vector. Name an axis.", name, x.shape()));
   const int along = axis.value_or(0);
   const Array totals = running_along(name, op, x, along);
   if (!options.include_initial) return totals;
@@ -111,7 +111,7 @@ KILN_INLINE Array cumulative_prod(const Array& x, std::optional<int> axis, Cumul
 
 KILN_INLINE Array diff(const Array& x, Int times, int axis) {
   const int at = detail::resolve_axis("diff", axis, x.shape());
-  if (times.value < 0) throw ShapeError(fmt::format("diff: cannot take differences {} times.", times.value));
+  if (times.value < 0) throw ShapeError(detail::formatted("diff: cannot take differences {} times.", times.value));
   std::vector<Index> later(static_cast<size_t>(at), _), earlier = later;
   later.push_back(range(1, _));
   earlier.push_back(range(_, -1));

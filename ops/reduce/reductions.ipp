@@ -182,7 +182,7 @@ KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes&
   const folding::Folded folded(name, shape_of(x), axes);
   const Shape shape = folded.result(dims);
   if (folded.length == 0 && (name == "min" || name == "max" || name.starts_with("arg"))) {
-    throw ShapeError(fmt::format("{}: an axis of {} has size 0, so there is no element to choose.", name, folded.from));
+    throw ShapeError(formatted("{}: an axis of {} has size 0, so there is no element to choose.", name, folded.from));
   }
   if (const auto space = folded.space()) return reduce(op, x, *space, shape);
   return reduce(op, view(x, {shape.elements(), folded.length}, folded.as_rows()), {shape.elements(), folded.length},

@@ -13,11 +13,11 @@ namespace kiln {
 namespace detail::scanning {
 
 inline int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
-  if (length.value_or(0) < 0) throw ShapeError(fmt::format("scan: the length cannot be {}.", *length));
+  if (length.value_or(0) < 0) throw ShapeError(formatted("scan: the length cannot be {}.", *length));
   for (size_t k = 0; k < inputs.size(); ++k) {
-    if (inputs[k].ndim() == 0) throw ShapeError(fmt::format("scan: input {} has no axis to loop over.", k));
+    if (inputs[k].ndim() == 0) throw ShapeError(formatted("scan: input {} has no axis to loop over.", k));
     if (length && inputs[k].shape()[0] != *length) {
-      throw ShapeError(fmt::format("scan: the loop has {} steps, but input {} is {}.", *length, k, inputs[k].shape()));
+      throw ShapeError(formatted("scan: the loop has {} steps, but input {} is {}.", *length, k, inputs[k].shape()));
     }
     length = inputs[k].shape()[0];
   }
@@ -29,20 +29,22 @@ inline int64_t length_of(const Arrays& inputs, std::optional<int64_t> length) {
 
 KILN_INLINE void detail::check_carry(std::string_view op, const Arrays& before, Arrays& after) {
   if (after.size() != before.size()) {
-    throw ShapeError(fmt::format("{}: the body must keep its carry, but it took {} arrays and gave {}.", op,
-                                 before.size(), after.size()));
+    throw ShapeError(detail::formatted("{}: the body must keep its carry, but it took {} arrays and gave {}.", op,
+                                       before.size(), after.size()));
   }
   for (size_t k = 0; k < before.size(); ++k) {
     const Array& old = before[k];
     if (after[k].detail_weak())
       after[k] = conform(op, after[k], common_dtype(op, std::array<const Array*, 2>{&old, &after[k]}), old.shape());
     if (after[k].shape() != old.shape()) {
-      throw ShapeError(fmt::format("{}: the body must keep its carry's shape, but it changed carry {} from {} to {}.",
-                                   op, k, old.shape(), after[k].shape()));
+      throw ShapeError(
+          detail::formatted("{}: the body must keep its carry's shape, but it changed carry {} from {} to {}.", op, k,
+                            old.shape(), after[k].shape()));
     }
     if (after[k].dtype() != old.dtype()) {
-      throw TypeError(fmt::format("{}: the body must keep its carry's dtype, but it changed carry {} from {} to {}.",
-                                  op, k, old.dtype(), after[k].dtype()));
+      throw TypeError(
+          detail::formatted("{}: the body must keep its carry's dtype, but it changed carry {} from {} to {}.", op, k,
+                            old.dtype(), after[k].dtype()));
     }
   }
 }

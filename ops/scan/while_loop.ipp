@@ -37,9 +37,9 @@ inline Arrays outputs_for(const ClosedLoop& loop, const Arrays& carry) {
 
 inline Array checked_condition(const Array& holds) {
   if (holds.dtype() != boolean)
-    throw TypeError(fmt::format("while_loop: the condition must give a boolean, but gave {}.", holds.dtype()));
+    throw TypeError(formatted("while_loop: the condition must give a boolean, but gave {}.", holds.dtype()));
   if (holds.size() != 1) {
-    throw ShapeError(fmt::format(
+    throw ShapeError(formatted(
         "while_loop: the condition must give one boolean, but gave {}. Reduce it, as with any().", holds.shape()));
   }
   return reshaped(typed(holds), {});
@@ -134,7 +134,7 @@ KILN_INLINE Arrays while_loop(const std::function<Array(const Arrays&)>& conditi
                               WhileOptions options) {
   using namespace detail::iterating;
   std::optional<int64_t> most = options.max_steps;
-  if (most.value_or(0) < 0) throw ShapeError(fmt::format("while_loop: max_steps cannot be {}.", *most));
+  if (most.value_or(0) < 0) throw ShapeError(detail::formatted("while_loop: max_steps cannot be {}.", *most));
   const detail::ClosedLoop step = record_step(condition, body, carry);
   Arrays results(step.inputs.begin(), step.inputs.begin() + step.body.carries);
   if (most != 0) {

@@ -42,7 +42,8 @@ KILN_INLINE Array argsort(const Array& x, int axis, Order order) {
 KILN_INLINE TopK topk(const Array& x, Int k, int axis, Order order) {
   const int at = detail::resolve_axis("topk", axis, x.shape());
   if (k.value < 0 || k.value > x.shape()[at]) {
-    throw ShapeError(fmt::format("topk: cannot choose {} elements along axis {} of {}.", k.value, axis, x.shape()));
+    throw ShapeError(
+        detail::formatted("topk: cannot choose {} elements along axis {} of {}.", k.value, axis, x.shape()));
   }
   const Array indices = detail::sorting::sorting_positions("topk", x, at, order, k.value);
   return {take_along_axis(x, indices, at), indices};
@@ -54,7 +55,7 @@ KILN_INLINE Array searchsorted(const Array& sorted, const Array& values, Side si
   const Shape rows = detail::sub_shape(from, 0, from.size() - 1);
   if (rows.size() > 0 && (shape.size() != from.size() || detail::sub_shape(shape, 0, rows.size()) != rows)) {
     throw ShapeError(
-        fmt::format("searchsorted: values of {} do not fit {}: all axes but the last must agree.", shape, from));
+        detail::formatted("searchsorted: values of {} do not fit {}: all axes but the last must agree.", shape, from));
   }
   const DType dtype = detail::common_dtype("searchsorted", std::array{&sorted, &values});
   detail::require_real("searchsorted", dtype);

@@ -65,11 +65,11 @@ inline Array along(const sparse::Csr& a, const Array& x, int axis) {
 
 inline void require_fit(const Shape& a, const Shape& b) {
   if (a.size() == 0 || b.size() == 0)
-    throw ShapeError(fmt::format("matmul: cannot multiply {} by {}: each needs an axis.", a, b));
+    throw ShapeError(formatted("matmul: cannot multiply {} by {}: each needs an axis.", a, b));
   const int64_t inner = b[b.size() == 1 ? 0 : -2];
   if (a[-1] == inner) return;
   throw ShapeError(
-      fmt::format("matmul: cannot multiply {} by {}: the inner sizes {} and {} differ.", a, b, a[-1], inner));
+      formatted("matmul: cannot multiply {} by {}: the inner sizes {} and {} differ.", a, b, a[-1], inner));
 }
 
 }  // namespace detail::compressing
@@ -79,10 +79,11 @@ namespace sparse {
 KILN_INLINE Csr::Csr(const Array& rows, const Array& columns, const Array& values, const Shape& shape) : shape_(shape) {
   using namespace detail;
   if (shape.size() != 2 || std::min(shape[0], shape[1]) < 0 || std::max(shape[0], shape[1]) > INT32_MAX)
-    throw ShapeError(fmt::format("Csr: the shape must be two sizes from 0 to 2^31 - 1, not {}.", shape));
+    throw ShapeError(detail::formatted("Csr: the shape must be two sizes from 0 to 2^31 - 1, not {}.", shape));
   if (values.ndim() != 1 || rows.shape() != values.shape() || columns.shape() != values.shape()) {
-    throw ShapeError(fmt::format("Csr: rows, columns and values must be vectors of one length, not {}, {} and {}.",
-                                 rows.shape(), columns.shape(), values.shape()));
+    throw ShapeError(
+        detail::formatted("Csr: rows, columns and values must be vectors of one length, not {}, {} and {}.",
+                          rows.shape(), columns.shape(), values.shape()));
   }
   const auto checked = [](const char* op, const Array& indices, int64_t size) {
     return wrapped(op, as_indices(op, indices, size), size, Negatives::refuse);
@@ -99,8 +100,8 @@ KILN_INLINE Csr::Csr(const Array& rows, const Array& columns, const Array& value
 
 KILN_INLINE Csr Csr::with_values(const Array& values) const {
   if (values.shape() != values_.shape()) {
-    throw ShapeError(
-        fmt::format("with_values: the matrix has {} entries, but the values are {}.", values_.size(), values.shape()));
+    throw ShapeError(detail::formatted("with_values: the matrix has {} entries, but the values are {}.", values_.size(),
+                                       values.shape()));
   }
   Csr other = *this;
   other.values_ = values;

@@ -23,7 +23,7 @@ namespace detail::covarying {
 
 /// Rows of f32 or f64 with the same deviations. With `in_f64`, integers keep as many digits as that has.
 inline Array variables(std::string_view op, const Array& x, bool in_f64 = false) {
-  if (x.ndim() == 0) throw ShapeError(fmt::format("{}: an array with no axes has no observations.", op));
+  if (x.ndim() == 0) throw ShapeError(formatted("{}: an array with no axes has no observations.", op));
   const Array rows = x.ndim() == 1 ? expand_dims(x) : x;
   if (in_f64 && is_integer(x.dtype())) return Gap::of(op, rows, fold(op, Op::minimum, rows, -1, keepdims), f64).whole;
   return spread_alike(op, rows, -1);
@@ -36,7 +36,7 @@ inline Array joined(std::string_view op, const Array& x, const Array& y) {
   others[-2] = first.shape()[-2];
   if (others != first.shape()) {
     throw ShapeError(
-        fmt::format("{}: {} and {} must have the same batch and number of observations.", op, x.shape(), y.shape()));
+        formatted("{}: {} and {} must have the same batch and number of observations.", op, x.shape(), y.shape()));
   }
   return concat({first, second}, -2);
 }

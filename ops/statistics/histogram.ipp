@@ -68,10 +68,10 @@ KILN_INLINE Array bincount(const Array& indices, int64_t length) { return bincou
 
 KILN_INLINE Histogram histogram(const Array& x, int64_t bins, double low, double high, const Array& weights) {
   using namespace detail;
-  if (bins < 1) throw ShapeError(fmt::format("histogram: there must be at least 1 bin, not {}.", bins));
+  if (bins < 1) throw ShapeError(detail::formatted("histogram: there must be at least 1 bin, not {}.", bins));
   check_shape("histogram", {bins});
   if (!std::isfinite(low) || !std::isfinite(high) || low > high)
-    throw Error(fmt::format("histogram: the range from {} to {} must be finite, and ascend.", low, high));
+    throw Error(detail::formatted("histogram: the range from {} to {} must be finite, and ascend.", low, high));
   const DType dtype = wide_dtype(x.dtype());
   for (const double end : {low, high}) bits_as("histogram", Constant(end), dtype);
 

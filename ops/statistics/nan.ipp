@@ -28,7 +28,7 @@ inline Array count_of(const Array& wide, const Axes& axes, Dims dims) {
 
 inline Array extreme(std::string_view op, Op choice, const Array& x, const Axes& axes, Dims dims) {
   if (fold_length(op, x.shape(), axes) == 0)
-    throw ShapeError(fmt::format("{}: an axis of {} has size 0, so there is no element to choose.", op, x.shape()));
+    throw ShapeError(formatted("{}: an axis of {} has size 0, so there is no element to choose.", op, x.shape()));
   if (!is_float(x.dtype())) return fold(op, choice, x, axes, dims);
   const Array filled = filled_in(op, x, axes, choice == Op::minimum ? INFINITY : -INFINITY);
   // Equal extremes share the gradient. The fold's own rule would give a share to a filler that ties with an infinity.

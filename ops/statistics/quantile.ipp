@@ -59,7 +59,7 @@ inline Position checked_position(const char* op, const Array& q, const Array& la
   if (const auto& weak = q.detail_weak()) {
     const double number = as_double(*weak);
     if (number >= 0 && number <= 1) return position_of(number, last, wide);
-    throw ShapeError(fmt::format("{}: q is {}, which is outside [0, 1].", op, number));
+    throw ShapeError(formatted("{}: q is {}, which is outside [0, 1].", op, number));
   }
   const Array given = reshaped(wide_float(q), {1, q.size(), 1}), valid = given >= 0 && given <= 1;
   const Array fixed = stop_gradient(given);
@@ -75,8 +75,8 @@ inline Array quantiles(const char* op, const Array& x, const Array& q, const Axe
   const Shape from = x.shape();
   const std::vector<int> folded = axes.resolve(op, from);
   if (q.ndim() + from.size() - (dims == Dims::keep ? 0 : std::ssize(folded)) > max_rank) {
-    throw ShapeError(fmt::format("{}: the result for {} and a q of {} would have more than {} axes.", op, from,
-                                 q.shape(), max_rank));
+    throw ShapeError(
+        formatted("{}: the result for {} and a q of {} would have more than {} axes.", op, from, q.shape(), max_rank));
   }
   std::vector<int> order;
   Shape shape = q.shape();

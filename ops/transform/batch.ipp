@@ -67,7 +67,7 @@ inline Array convolutions(ProductSpec spec, const Contraction& what, const Batch
   }
   const bool same_images = spec.form != Form::input_grad && inputs.shared[0] && spec.groups == 1;
   if (count > INT32_MAX / spec.groups)
-    throw ShapeError(fmt::format("vmap: a convolution cannot have {} sets of the weights {}.", count, b));
+    throw ShapeError(formatted("vmap: a convolution cannot have {} sets of the weights {}.", count, b));
   if (!same_images) spec.groups *= static_cast<int32_t>(count);
   const auto as_channels = [&](size_t k, const Shape& shape) {
     return reshaped(interchanged(inputs.all(k), count, shape[0]), times(shape, 1, count));

@@ -64,12 +64,12 @@ class Pullback {
 inline Arrays fitted(std::string_view op, std::string_view name, Arrays vectors, std::string_view role,
                      const Arrays& arrays) {
   if (vectors.size() != arrays.size())
-    throw ShapeError(fmt::format("{}: there are {} {}s for {} {}s.", op, vectors.size(), name, arrays.size(), role));
+    throw ShapeError(formatted("{}: there are {} {}s for {} {}s.", op, vectors.size(), name, arrays.size(), role));
   for (size_t k = 0; k < vectors.size(); ++k) {
     if (!vectors[k].has_value()) continue;
     if (!vectors[k].detail_weak() && vectors[k].shape() != arrays[k].shape()) {
-      throw ShapeError(fmt::format("{0}: {1} {2} is {3}, but {4} {2} is {5}.", op, name, k, vectors[k].shape(), role,
-                                   arrays[k].shape()));
+      throw ShapeError(formatted("{0}: {1} {2} is {3}, but {4} {2} is {5}.", op, name, k, vectors[k].shape(), role,
+                                 arrays[k].shape()));
     }
     vectors[k] = conform(op, vectors[k], arrays[k].dtype(), arrays[k].shape(), &arrays[k]);
   }
@@ -81,7 +81,7 @@ inline int64_t floats_in(std::string_view op, std::string_view role, const Array
   int64_t count = 0;
   for (size_t k = 0; k < arrays.size(); ++k) {
     if (!is_float(arrays[k].dtype()))
-      throw TypeError(fmt::format("{}: {} {} is {}, but must be a float.", op, role, k, arrays[k].dtype()));
+      throw TypeError(formatted("{}: {} {} is {}, but must be a float.", op, role, k, arrays[k].dtype()));
     count += arrays[k].size();
   }
   return count;
@@ -98,8 +98,8 @@ inline std::vector<Arrays> blocks_of(std::string_view op, const std::function<Ar
   const auto set = [&](size_t i, size_t j, const Array& block) {
     const Shape first = values[i].shape(), second = at[j].shape();
     if (first.size() + second.size() > max_rank) {
-      throw ShapeError(fmt::format("{}: the derivatives of {} by {} would have more than {} axes. Flatten one.", op,
-                                   first, second, max_rank));
+      throw ShapeError(formatted("{}: the derivatives of {} by {} would have more than {} axes. Flatten one.", op,
+                                 first, second, max_rank));
     }
     blocks[i][j] = astype(reshaped(block, spliced(second, 0, 0, first)), at[j].dtype());
   };

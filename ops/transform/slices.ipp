@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "../../compiler/base/sort_stably.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../elementwise/range.hpp"
@@ -150,7 +151,7 @@ class Walker {
     for (size_t next = 0; next < order.size();) {
       for (const NodeRef& input : order[next++]->inputs()) reach(input);
     }
-    std::ranges::stable_sort(order, {}, &Node::serial);
+    sort_stably(order, {}, &Node::serial);
   }
 
   void set(const Node& node, Arrays results) { entries_.at(&node).results = std::move(results); }

@@ -18,12 +18,12 @@ inline int64_t count_of(const Arrays& inputs) {
   if (inputs.empty()) throw ShapeError("vmap: there must be an input, whose first axis counts the slices.");
   for (size_t k = 0; k < inputs.size(); ++k) {
     if (inputs[k].ndim() == 0)
-      throw ShapeError(fmt::format("vmap: input {} has no axis to map over. Capture what all slices share.", k));
+      throw ShapeError(formatted("vmap: input {} has no axis to map over. Capture what all slices share.", k));
     if (inputs[k].shape()[0] != inputs[0].shape()[0]) {
       throw ShapeError(
-          fmt::format("vmap: input 0 is {}, but input {} is {}: their first sizes must agree. Capture what all "
-                      "slices share.",
-                      inputs[0].shape(), k, inputs[k].shape()));
+          formatted("vmap: input 0 is {}, but input {} is {}: their first sizes must agree. Capture what all "
+                    "slices share.",
+                    inputs[0].shape(), k, inputs[k].shape()));
     }
   }
   return inputs[0].shape()[0];
@@ -48,7 +48,8 @@ KILN_INLINE Arrays vmap(const std::function<Arrays(const Arrays&)>& f, const Arr
   for (size_t k = 0; k < results.size(); ++k) {
     results[k] = typed(results[k]);
     if (results[k].ndim() == max_rank)
-      throw ShapeError(fmt::format("vmap: result {} is {}, and has no room for another axis.", k, results[k].shape()));
+      throw ShapeError(
+          detail::formatted("vmap: result {} is {}, and has no room for another axis.", k, results[k].shape()));
   }
   const Batched all = slices.resolve(results);
   for (size_t k = 0; k < results.size(); ++k)

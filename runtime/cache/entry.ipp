@@ -1,10 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <chrono>
 #include <nlohmann/json.hpp>
 
+#include "../../compiler/base/format.hpp"
 #include "../host/digest.hpp"
 #include "../opencl/program.hpp"
 #include "entry.hpp"
@@ -27,7 +26,7 @@ inline constexpr std::string_view recipe_mark = "kiln recipe ";
 // The toolchain is in it so that one text for two devices makes two files: export makes one binary of each.
 KILN_INLINE std::string as_recipe(const Toolchain& toolchain, std::string_view text) {
   const std::string maker = digest({toolchain.device, toolchain.platform, toolchain.driver, toolchain.options});
-  return fmt::format("{}{}\n{}", recipe_mark, maker, text);
+  return formatted("{}{}\n{}", recipe_mark, maker, text);
 }
 
 KILN_INLINE std::optional<std::string_view> recipe_in(std::string_view payload) {

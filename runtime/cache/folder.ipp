@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
 #include <fstream>
 #include <random>
 #include <sstream>
 
+#include "../../compiler/base/format.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "../host/digest.hpp"
 #include "../host/text.hpp"
 #include "../settings/settings.hpp"
@@ -17,7 +16,7 @@ namespace kiln::detail {
 namespace folder {
 
 inline std::string seal_line(std::string_view kind, std::string_view payload) {
-  return fmt::format("kiln {} {} {}\n", kind, cache_format, digest({payload}));
+  return formatted("kiln {} {} {}\n", kind, cache_format, digest({payload}));
 }
 
 inline std::optional<CacheFile> own_file(const std::filesystem::directory_entry& entry) {
@@ -35,7 +34,7 @@ inline std::optional<CacheFile> own_file(const std::filesystem::directory_entry&
 inline bool replace_file(const std::filesystem::path& file, std::string_view contents) {
   std::random_device random;
   std::filesystem::path partial = file;
-  partial += fmt::format(".{:08x}{:08x}.partial", random(), random());
+  partial += formatted(".{:08x}{:08x}.partial", random(), random());
   std::ofstream out(partial, std::ios::binary);
   out.write(contents.data(), static_cast<std::streamsize>(contents.size()));
   out.close();
@@ -64,7 +63,7 @@ KILN_INLINE std::optional<std::string> read_sealed(std::istream& in, std::string
 }
 
 KILN_INLINE CacheFolder::CacheFolder(const std::filesystem::path& cache_dir)
-    : path_(cache_dir / fmt::format("kernels-v{}", cache_format)) {}
+    : path_(cache_dir / formatted("kernels-v{}", cache_format)) {}
 
 KILN_INLINE std::optional<CacheFolder> CacheFolder::open() {
   const auto named = cache_dir();
@@ -89,7 +88,7 @@ KILN_INLINE bool CacheFolder::make_private() const {
 }
 
 KILN_INLINE std::filesystem::path CacheFolder::path_of(std::string_view id, std::string_view kind) const {
-  return path_ / fmt::format("{}.{}", id, kind);
+  return path_ / formatted("{}.{}", id, kind);
 }
 
 KILN_INLINE std::optional<std::string> CacheFolder::read(std::string_view id, std::string_view kind) const {
@@ -119,7 +118,7 @@ KILN_INLINE std::vector<CacheFile> CacheFolder::files() const {
   for (std::filesystem::directory_iterator at(path_, error), end; !error && at != end; at.increment(error)) {
     if (auto file = folder::own_file(*at)) files.push_back(std::move(*file));
   }
-  std::ranges::sort(files, [](const CacheFile& a, const CacheFile& b) {
+  sort_stably(files, [](const CacheFile& a, const CacheFile& b) {
     return a.used != b.used ? a.used < b.used : a.kind < b.kind;
   });
   return files;

@@ -1,13 +1,12 @@
 // A cache as one sealed file. Its payload is a run of members: the line "ID.KIND SIZE", then SIZE bytes.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <charconv>
 #include <ostream>
 #include <set>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../cache/writer.hpp"
 #include "../device/context_state.hpp"
 #include "../host/digest.hpp"
@@ -27,7 +26,7 @@ struct Contents {
 inline void take_member(std::string_view& rest, Contents& contents) {
   const std::string_view line = rest.substr(0, rest.find('\n')), name = line.substr(0, line.find(' '));
   const auto refusal = [&](std::string_view why) {
-    return FileError(fmt::format("its member '{}' {}", printable(name.substr(0, 80)), why));
+    return FileError(formatted("its member '{}' {}", printable(name.substr(0, 80)), why));
   };
   const std::string id(name.substr(0, name.find('.')));
   const std::string_view kind = name.substr(id.size());
@@ -87,7 +86,7 @@ KILN_INLINE int64_t export_to(const std::filesystem::path& archive) {
   Survey found = survey(folder);
   std::string payload;
   const auto add = [&](const std::string& id, std::string_view kind, const std::string& bytes) {
-    payload.append(fmt::format("{}.{} {}\n", id, kind, bytes.size())).append(bytes);
+    payload.append(detail::formatted("{}.{} {}\n", id, kind, bytes.size())).append(bytes);
   };
   std::map<std::string, std::string> exported;  // a program's id in the archive, by that in the cache; empty if gone
   std::vector<CacheEntry> entries;
@@ -112,20 +111,21 @@ KILN_INLINE Imported import_from(const std::filesystem::path& archive) {
   try {
     read_file(archive, [&](std::istream& in, int64_t size) {
       if (size > cache_limit()) {
-        throw FileError(
-            fmt::format("it has {}, and KILN_CACHE_LIMIT allows {}", format_bytes(size), format_bytes(cache_limit())));
+        throw FileError(detail::formatted("it has {}, and KILN_CACHE_LIMIT allows {}", format_bytes(size),
+                                          format_bytes(cache_limit())));
       }
       payload = read_sealed(in, "archive");
-      if (!payload) throw FileError(fmt::format("it is damaged, or is not a Kiln archive of version {}", cache_format));
+      if (!payload)
+        throw FileError(detail::formatted("it is damaged, or is not a Kiln archive of version {}", cache_format));
       for (std::string_view rest = *payload; !rest.empty();) archive::take_member(rest, contents);
     });
   } catch (const FileError& error) {
-    throw FileError(fmt::format("{}. Nothing was changed.", error.what()));
+    throw FileError(detail::formatted("{}. Nothing was changed.", error.what()));
   }
 
   const auto folder = CacheFolder::open();
   const auto require_written = [&](bool written) {
-    if (!written) throw FileError(fmt::format("cannot write to the cache in '{}'.", text_of(destination)));
+    if (!written) throw FileError(detail::formatted("cannot write to the cache in '{}'.", text_of(destination)));
   };
   require_written(folder.has_value());
   Imported imported;

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../cache/tally.hpp"
 #include "../host/text.hpp"
 #include "../opencl/program.hpp"
@@ -49,7 +48,7 @@ cache::Usage remove_if(const std::vector<CacheFile>& files, Doomed doomed) {
     if (!doomed(file)) continue;
     std::error_code error;
     if (std::filesystem::remove(file.path, error)) count(removed, file);
-    if (error) throw FileError(fmt::format("cannot remove '{}': {}.", text_of(file.path), error.message()));
+    if (error) throw FileError(formatted("cannot remove '{}': {}.", text_of(file.path), error.message()));
   }
   return removed;
 }
@@ -73,18 +72,19 @@ KILN_INLINE Entry find(std::string_view prefix) {
   std::vector<Entry> matches = entries();
   std::erase_if(matches, [&](const Entry& entry) { return !entry.id.starts_with(prefix); });
   if (matches.size() == 1) return matches[0];
-  if (matches.empty()) throw Error(fmt::format("no cached kernel has an id that starts with '{}'.", prefix));
-  throw Error(fmt::format("{} ids start with '{}', such as {:.12} and {:.12}. Give more of it.", matches.size(), prefix,
-                          matches[0].id, matches[1].id));
+  if (matches.empty()) throw Error(detail::formatted("no cached kernel has an id that starts with '{}'.", prefix));
+  throw Error(detail::formatted("{} ids start with '{}', such as {:.12} and {:.12}. Give more of it.", matches.size(),
+                                prefix, matches[0].id, matches[1].id));
 }
 
 KILN_INLINE std::string binary(const Entry& entry) {
   const detail::CacheFolder folder = detail::settled_folder();
   const auto record = detail::read_entry(folder, entry.id);
   auto bytes = record ? detail::read_binary(folder, *record) : std::nullopt;
-  if (!bytes) throw FileError(fmt::format("the binary of {} is no longer in the cache.", entry.id));
+  if (!bytes) throw FileError(detail::formatted("the binary of {} is no longer in the cache.", entry.id));
   if (detail::recipe_in(*bytes)) {
-    throw Error(fmt::format("only {} with driver {} can make the binary of {}.", entry.device, entry.driver, entry.id));
+    throw Error(
+        detail::formatted("only {} with driver {} can make the binary of {}.", entry.device, entry.driver, entry.id));
   }
   return std::move(*bytes);
 }

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <fmt/format.h>
-
-#include <algorithm>
-
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "../cache/writer.hpp"
 #include "../device/context_state.hpp"
 #include "../settings/settings.hpp"
@@ -16,7 +14,7 @@ KILN_INLINE CacheFolder settled_folder() {
   const auto named = cache_dir();
   if (!named) throw Error("the disk cache is off. Set KILN_CACHE_DIR to a folder.");
   if (std::error_code ignored; std::filesystem::is_regular_file(*named, ignored)) {
-    throw FileError(fmt::format("KILN_CACHE_DIR names the file '{}'. It must name a folder.", named->string()));
+    throw FileError(formatted("KILN_CACHE_DIR names the file '{}'. It must name a folder.", named->string()));
   }
   finish_cache_writes();
   return CacheFolder(*named);
@@ -49,7 +47,7 @@ KILN_INLINE Survey survey(const CacheFolder& folder) {
       damaged(file, "has lost its program");
     }
   }
-  std::ranges::stable_sort(found.kernels, {}, [](const Survey::Kernel& kernel) { return kernel.entry.last_used; });
+  sort_stably(found.kernels, {}, [](const Survey::Kernel& kernel) { return kernel.entry.last_used; });
   return found;
 }
 

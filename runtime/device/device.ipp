@@ -1,12 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <mutex>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "../host/fork.hpp"
 #include "../host/text.hpp"
 #include "../opencl/discovery.hpp"
@@ -47,13 +47,13 @@ inline Device select(std::string_view what, std::string_view selector) {
         "or rocm-opencl-icd), or PoCL to run on the CPU (pocl-opencl-icd).");
   }
   std::string listing;
-  for (const Device device : all) listing += fmt::format("\n  {}: {}", device.info().index, device.name());
+  for (const Device device : all) listing += formatted("\n  {}: {}", device.info().index, device.name());
   std::erase_if(all, [wanted = lower_case(selector)](Device device) { return !matches(device, wanted); });
   if (all.empty()) {
-    throw DeviceError(fmt::format("{}: no device matches '{}'. Give gpu, cpu, an index or part of a name:{}", what,
-                                  selector, listing));
+    throw DeviceError(
+        formatted("{}: no device matches '{}'. Give gpu, cpu, an index or part of a name:{}", what, selector, listing));
   }
-  std::ranges::stable_sort(all, {}, [](Device device) { return device.info().kind; });
+  sort_stably(all, {}, [](Device device) { return device.info().kind; });
   // The last is tested when it is opened, which is also what tells the user if all fail.
   return *std::find_if(all.begin(), all.end() - 1, [](Device device) { return !fails_self_test(device.record()); });
 }
@@ -66,11 +66,12 @@ KILN_INLINE const DeviceInfo& Device::info() const { return record_->info; }
 
 KILN_INLINE DeviceFeatures Device::features() const {
   const detail::Target& target = detail::context_of(*this).target();
-  std::vector paths{fmt::format("{} kernels with {}-byte vectors", target.gpu ? "GPU" : "CPU", target.vector_bytes)};
+  std::vector paths{
+      detail::formatted("{} kernels with {}-byte vectors", target.gpu ? "GPU" : "CPU", target.vector_bytes)};
   if (target.own_math && target.fma) paths.emplace_back("Kiln's vector math");
   if (target.half_builtins) paths.emplace_back("f16 conversions by the device");
   if (target.sub_groups) paths.emplace_back("folds by sub-groups");
-  if (target.ptx > 0) paths.push_back(fmt::format("inline PTX for sm_{}", target.ptx));
+  if (target.ptx > 0) paths.push_back(detail::formatted("inline PTX for sm_{}", target.ptx));
   if (target.has_mma())
     paths.emplace_back(target.ptx >= 80 ? "tensor cores by mma.sync" : "tensor cores by mma.sync, for f16");
   if (target.wgmma) paths.emplace_back("tensor cores by wgmma");
@@ -120,7 +121,7 @@ KILN_INLINE Context& context_of(Device device) {
   DeviceRecord& record = device.record();
   if (Context* open = record.context) return *open;
   if (in_compile_callback())  // which may be told of a probe, under the next lock
-    throw Error(fmt::format("on_compile: the callback cannot use {}, which is not open yet.", device.name()));
+    throw Error(formatted("on_compile: the callback cannot use {}, which is not open yet.", device.name()));
   const std::lock_guard lock(record.opening);
   if (record.context == nullptr) open_context(record, open_queue(record.id), target_narrowing());
   return *record.context;
@@ -131,8 +132,7 @@ KILN_INLINE Context& current_context() { return context_of(current_device()); }
 KILN_INLINE Device device_of(const Context& context) { return Device(context.record()); }
 
 KILN_INLINE Device open_narrowed(Device device, std::string_view narrowing) {
-  return open_further(device.info(), open_queue(device.record().id),
-                      fmt::format("{},{}", target_narrowing(), narrowing));
+  return open_further(device.info(), open_queue(device.record().id), formatted("{},{}", target_narrowing(), narrowing));
 }
 
 }  // namespace detail

@@ -1,12 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/emit/half_conversions.hpp"
 #include "../../compiler/emit/shuffles.hpp"
+#include "../host/background.hpp"
 #include "../opencl/discovery.hpp"
 #include "../settings/narrowing.hpp"
 #include "fast_paths.hpp"
@@ -45,12 +45,12 @@ inline constexpr const char* warpgroup = R"(
   asm volatile("mov.b32 %0, 0;\n//sm_90a xor.b32 %0, %1, 1;" : "=&r"(answer) : "r"(id));)";
 
 inline std::string local_memory(int64_t bytes) {
-  return fmt::format(R"(
+  return formatted(R"(
   volatile local int cells[{0}];
   for (int i = id; i < {0}; i += {1}) cells[i] = id;
   barrier(CLK_LOCAL_MEM_FENCE);
   answer = cells[{0} - {1} + (id ^ 1)];)",
-                     bytes / 4, Probe::most_items);
+                   bytes / 4, Probe::most_items);
 }
 
 // Ties go to even, among normal and subnormal numbers and at the edge of the range.
@@ -116,7 +116,7 @@ KILN_INLINE Probe mma_probe() { return {fast_paths::mma}; }
 KILN_INLINE std::shared_future<void> wake_compiler(const Queue& queue, const ProgramBuilder& builder,
                                                    const DeviceInfo& device) {
   if (compute_capability(queue.device) == 0 || !Probe{fast_paths::shuffle}.recall(device)) return {};
-  return std::async(std::launch::async | std::launch::deferred, [&builder] {
+  return in_background([&builder] {
     KernelSource source;
     source.text = "kernel void wake() {}";
     builder.build(std::array<const KernelSource*, 1>{&source});  // nobody asks for its error

@@ -131,17 +131,17 @@ KILN_INLINE void FaultLog::raise(Fault fault) {
   const Check& check = fault.check;
   if (check.defect != nullptr) {
     throw LinAlgError(
-        fmt::format("{}: matrix {} of the batch {}. What is computed from the batch cannot be read or saved.",
-                    check.operation, fault.index, check.defect));
+        formatted("{}: matrix {} of the batch {}. What is computed from the batch cannot be read or saved.",
+                  check.operation, fault.index, check.defect));
   }
   if (check.from != check.to) {
-    throw TypeError(fmt::format(
+    throw TypeError(formatted(
         "{}: {} cannot hold {}. What is computed from it cannot be read or saved. Use a wider type, or cast with "
         "astype().",
         check.operation, check.to,
         check.from == u64 ? fmt::to_string(static_cast<uint64_t>(fault.index)) : fmt::to_string(fault.index)));
   }
-  throw ShapeError(fmt::format(
+  throw ShapeError(formatted(
       "{}: index {} is out of range for an axis of size {}. What is computed from it cannot be read or saved.",
       check.operation, fault.index, check.bound));
 }

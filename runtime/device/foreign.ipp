@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <map>
 #include <mutex>
 
@@ -80,7 +78,7 @@ KILN_INLINE Device adopt_queue(cl_command_queue commands) {
   const auto id = query<cl_device_id>(clGetCommandQueueInfo, commands, CL_QUEUE_DEVICE);
   const DeviceInfo info = describe_device(id, foreign::index_of(id));
   if (const std::string_view lack = lack_of(id); !lack.empty()) {
-    throw DeviceError(fmt::format("opencl::adopt: {} cannot run Kiln's kernels: it {}.", info.name, lack));
+    throw DeviceError(formatted("opencl::adopt: {} cannot run Kiln's kernels: it {}.", info.name, lack));
   }
   const Device adopted = open_further(info, foreign::retained(commands, id), target_narrowing());
   shared_queue(context_of(adopted));
@@ -89,7 +87,7 @@ KILN_INLINE Device adopt_queue(cl_command_queue commands) {
 
 KILN_INLINE BufferRef borrow(Context& context, cl_mem memory, const Shape& shape, DType dtype) {
   const auto require = [](bool holds, std::string_view complaint) {
-    if (!holds) throw DeviceError(fmt::format("opencl::wrap: the cl_mem {}.", complaint));
+    if (!holds) throw DeviceError(formatted("opencl::wrap: the cl_mem {}.", complaint));
   };
   require(memory != nullptr, "is null");
   require(query<cl_mem_object_type>(clGetMemObjectInfo, memory, CL_MEM_TYPE) == CL_MEM_OBJECT_BUFFER,
@@ -101,12 +99,12 @@ KILN_INLINE BufferRef borrow(Context& context, cl_mem memory, const Shape& shape
   require((flags & CL_MEM_WRITE_ONLY) == 0, "is CL_MEM_WRITE_ONLY, so no kernel may read it");
   const auto host = reinterpret_cast<uintptr_t>(query<void*>(clGetMemObjectInfo, memory, CL_MEM_HOST_PTR));
   const auto alignment = static_cast<uintptr_t>(context.target().vector_bytes);
-  if (host % alignment != 0) require(false, fmt::format("uses host memory that is not aligned to {} bytes", alignment));
+  if (host % alignment != 0) require(false, formatted("uses host memory that is not aligned to {} bytes", alignment));
 
   const auto size = static_cast<int64_t>(query<size_t>(clGetMemObjectInfo, memory, CL_MEM_SIZE));
   if (shape.elements() > size / size_of(dtype)) {
-    throw ShapeError(fmt::format("opencl::wrap: the shape {} has {} elements, but the cl_mem's {} bytes hold {} of {}.",
-                                 shape, shape.elements(), size, size / size_of(dtype), dtype));
+    throw ShapeError(formatted("opencl::wrap: the shape {} has {} elements, but the cl_mem's {} bytes hold {} of {}.",
+                               shape, shape.elements(), size, size / size_of(dtype), dtype));
   }
   const bool readable = (flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY)) == 0;
   return std::make_shared<foreign::Borrowed>(memory, shape.elements() * size_of(dtype), readable);

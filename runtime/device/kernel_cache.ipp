@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <unordered_set>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../cache/writer.hpp"
 #include "../host/digest.hpp"
 #include "../host/text.hpp"
@@ -22,13 +21,13 @@ namespace kernel_cache {
 inline constexpr size_t most_kernels = 4096;  // past this, those that no plan holds are dropped
 
 inline void announce(const KernelSource& source, std::string_view id, std::string_view how, double seconds) {
-  if (logs(Topic::compile)) log_line(fmt::format("{} {:.8} {} in {}", how, id, source.name, format_seconds(seconds)));
-  if (logs(Topic::source)) log_line(fmt::format("source of {:.8}\n{}", id, program_text(source)));
+  if (logs(Topic::compile)) log_line(formatted("{} {:.8} {} in {}", how, id, source.name, format_seconds(seconds)));
+  if (logs(Topic::source)) log_line(formatted("source of {:.8}\n{}", id, program_text(source)));
 }
 
 inline void store(const CacheFolder& folder, const std::string& program, std::vector<CacheEntry> entries) {
   const std::string id = digest({program});
-  if (!folder.write(id, "program", program)) throw FileError(fmt::format("cannot write to {}", text_of(folder.path())));
+  if (!folder.write(id, "program", program)) throw FileError(formatted("cannot write to {}", text_of(folder.path())));
   for (CacheEntry& entry : entries) {
     entry.program = id;
     write_entry(folder, entry);

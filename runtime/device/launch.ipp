@@ -1,11 +1,10 @@
 // Context::launch(), the path that every kernel takes, and Context::copy().
 #pragma once
 
-#include <fmt/format.h>
-
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../host/text.hpp"
 #include "../profile/counters.hpp"
 #include "../profile/recorder.hpp"
@@ -54,13 +53,12 @@ inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Arg
 }
 
 [[noreturn]] inline void explain_refusal(Context::State& state, const Kernel& kernel, cl_int status, int64_t bytes) {
-  if (is_shortage(status)) state.pool.refuse(fmt::format("launch {} over {}", kernel.name, format_bytes(bytes)));
+  if (is_shortage(status)) state.pool.refuse(formatted("launch {} over {}", kernel.name, format_bytes(bytes)));
   const size_t most = largest_group_of(kernel.handle.get(), state.queue.device);
-  std::string message =
-      fmt::format("cannot launch {} on {}: {}.", kernel.name, state.device.name(), status_name(status));
+  std::string message = formatted("cannot launch {} on {}: {}.", kernel.name, state.device.name(), status_name(status));
   if (kernel.group_size > most && (status == CL_INVALID_WORK_GROUP_SIZE || status == CL_OUT_OF_RESOURCES)) {
-    message += fmt::format(" It has work-groups of {0}, and the driver allows it {1}. Try KILN_TARGET=group={1}.",
-                           kernel.group_size, most);
+    message += formatted(" It has work-groups of {0}, and the driver allows it {1}. Try KILN_TARGET=group={1}.",
+                         kernel.group_size, most);
   }
   throw DeviceError(message);
 }
@@ -97,8 +95,8 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     for (const Argument& argument : arguments) state.pool.require_sound(argument.bits);
   }
   if (logs(Topic::launch)) {
-    log_line(fmt::format("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
-                         format_bytes(bytes)));
+    log_line(formatted("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
+                       format_bytes(bytes)));
   }
   Courier& courier = *state.queue.courier;
   if (courier.is_on_duty() && launching::is_routine(kernel, groups) &&

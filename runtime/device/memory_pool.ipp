@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../host/fork.hpp"
 #include "../host/recycler.hpp"
 #include "../host/text.hpp"
@@ -48,8 +47,8 @@ struct MemoryPool::Lease : Buffer {
 
 KILN_INLINE BufferRef MemoryPool::allocate(int64_t bytes) {
   if (bytes > device_.largest_allocation_bytes) {
-    refuse(fmt::format("allocate {}, which is more than the largest single allocation of {},", format_bytes(bytes),
-                       format_bytes(device_.largest_allocation_bytes)));
+    refuse(formatted("allocate {}, which is more than the largest single allocation of {},", format_bytes(bytes),
+                     format_bytes(device_.largest_allocation_bytes)));
   }
   return std::allocate_shared<Lease>(Recycler<Lease>(), *this, bytes,
                                      std::min(size_class(bytes), device_.largest_allocation_bytes));
@@ -76,7 +75,7 @@ KILN_INLINE Owned<cl_mem> MemoryPool::take(int64_t size) {
   } else {
     lock.unlock();
   }
-  refuse(fmt::format("allocate {}", format_bytes(size)));
+  refuse(formatted("allocate {}", format_bytes(size)));
 }
 
 // `size` is already counted as leased, so that threads cannot pass the limit together.
@@ -158,7 +157,7 @@ KILN_INLINE void MemoryPool::require_sound(uint64_t handle) {
   const std::lock_guard lock(mutex_);
   note_failures();
   if (!lost_.contains(handle)) return;
-  throw DeviceError(fmt::format(
+  throw DeviceError(formatted(
       "this array, or one that it is computed from, was lost when {} failed while running earlier work. Make it anew.",
       device_.name));
 }
@@ -175,7 +174,7 @@ KILN_INLINE int64_t MemoryPool::limit() const {
 KILN_INLINE void MemoryPool::refuse(std::string_view attempt) {
   const std::lock_guard lock(mutex_);
   const bool limited = limit() < device_.memory_bytes;
-  throw OutOfMemory(fmt::format(
+  throw OutOfMemory(formatted(
       "out of memory: cannot {} on {}. {} are in use, and the limit is {}{}. Try a smaller batch or dtype, drop the "
       "arrays that are no longer needed, or {}.",
       attempt, device_.name, format_bytes(leased_bytes_), format_bytes(limit()), limited ? " (KILN_MEMORY_LIMIT)" : "",

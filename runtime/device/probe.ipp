@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <map>
 #include <mutex>
 
+#include "../../compiler/base/format.hpp"
 #include "../cache/device_settings.hpp"
 #include "../host/digest.hpp"
 #include "../opencl/program.hpp"
@@ -36,7 +35,7 @@ KILN_INLINE KernelSource Probe::source() const {
   KernelSource source;
   source.name = "probe";
   if (!helpers.empty()) source.helpers = {helpers};
-  source.text = fmt::format(
+  source.text = formatted(
       "kernel void probe(global int* out) {{\n  int id = get_local_id(0), answer;{}\n  out[id] = answer;\n}}\n", body);
   source.group_size = most_items;
   source.needs_sm_90a = needs_sm_90a;

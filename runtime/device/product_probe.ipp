@@ -1,13 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
 
 #include "../../compiler/base/convert.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/base/source_text.hpp"
 #include "../../compiler/kernels/product/tiles.hpp"
 #include "../opencl/program.hpp"
@@ -39,14 +38,14 @@ inline KernelSource source_of(const ProductKernel& kernel) {
   source.name = kernel.name;
   source.helpers = kernel.helpers;
   source.group_size = kernel.group_size;
-  source.text = fmt::format(R"(kernel __attribute__((reqd_work_group_size({}, 1, 1)))
+  source.text = formatted(R"(kernel __attribute__((reqd_work_group_size({}, 1, 1)))
 void {}(global float* results, global const ushort* a, global const ushort* b{}) {{
 typedef int index;
 #define store(i, v) results[i] = (v)
 #define store_vector(i, v) *(global {}*)(results + (i)) = (v)
 {}}}
 )",
-                            kernel.group_size, kernel.name, sizes, vector_of("float", kernel.store_width), kernel.body);
+                          kernel.group_size, kernel.name, sizes, vector_of("float", kernel.store_width), kernel.body);
   return source;
 }
 

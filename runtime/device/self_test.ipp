@@ -1,10 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../settings/settings.hpp"
 #include "probe.hpp"
 #include "self_test.hpp"
@@ -48,7 +47,7 @@ inline Probe probe() {
   bool right;
   answer = id ^ 1;)";
   for (size_t k = 0; k < checks.size(); ++k) {
-    body += fmt::format("\n  {{\n    {}\n    if (!right) answer = -{};\n  }}", checks[k].text, k + 1);
+    body += formatted("\n  {{\n    {}\n    if (!right) answer = -{};\n  }}", checks[k].text, k + 1);
   }
   return {body};
 }
@@ -63,7 +62,7 @@ KILN_INLINE void require_self_test(const Queue& queue, const DeviceInfo& device)
   const int outcome = known ? *known : probe.remember(device, probe.run(queue));
   if (outcome == Probe::passed) return;
   const auto& checks = self_test::checks;
-  throw DeviceError(fmt::format(
+  throw DeviceError(formatted(
       "{} ({}, driver {}) fails Kiln's self-test: it {}, so results would be wrong. Choose another device with "
       "KILN_DEVICE, or install another driver, such as PoCL for the CPU (pocl-opencl-icd). `kiln doctor` runs the test "
       "again.",

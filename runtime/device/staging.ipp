@@ -11,6 +11,7 @@
 #include <emmintrin.h>
 #endif
 
+#include "../host/background.hpp"
 #include "../opencl/host_room.hpp"
 #include "staging.hpp"
 
@@ -66,7 +67,7 @@ void Staging::in_pieces(size_t bytes, Copy copy) const {
   size_t threads = shares_memory_ ? 1 : std::min<size_t>(bytes / (2 * chunk_bytes), 4);
   if (threads > 1) threads = std::min<size_t>(threads, std::thread::hardware_concurrency());
   std::vector<std::future<void>> others;
-  for (size_t i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async | std::launch::deferred, work));
+  for (size_t i = 1; i < threads; ++i) others.push_back(in_background(work));
   work();
   for (auto& other : others) other.get();
 }

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/kernels/product/tiles.hpp"
 #include "../cache/device_settings.hpp"
 #include "../host/text.hpp"
@@ -34,8 +35,8 @@ inline uint16_t parse_choice(std::string_view what, std::string_view name) {
   const auto* const family = std::ranges::find(families, name);
   if (family != families.end()) return static_cast<uint16_t>(family - families.begin());
   if (const auto tile = tile_named(name)) return *tile;
-  throw Error(fmt::format("{}: '{}' is none of {}, nor a tile such as {}.", what, printable(name),
-                          fmt::join(families, ", "), name_of(tile_table().back())));
+  throw Error(formatted("{}: '{}' is none of {}, nor a tile such as {}.", what, printable(name),
+                        fmt::join(families, ", "), name_of(tile_table().back())));
 }
 
 struct Winner {
@@ -63,8 +64,8 @@ inline std::vector<Winner> parse_winners(const std::string& text) {
 }
 
 inline std::string format_winner(const ProductSize& size, std::string_view tile) {
-  return fmt::format("{} {} {} {} {}\n", static_cast<int>(size.form), static_cast<int>(size.dtype),
-                     static_cast<int>(size.precision), fmt::join(size.counts, " "), tile);
+  return formatted("{} {} {} {} {}\n", static_cast<int>(size.form), static_cast<int>(size.dtype),
+                   static_cast<int>(size.precision), fmt::join(size.counts, " "), tile);
 }
 
 struct State {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "../../compiler/fuse/order_sections.hpp"
 #include "../device/context_state.hpp"
 #include "../device/shutdown.hpp"
@@ -49,8 +50,7 @@ inline PlannedGraph for_profiler(const Walk& walk, const Outline& outline) {
                                                         : "a result",
                             node.shape()});
   }
-  std::ranges::stable_partition(graph.values,
-                                [](const PlannedGraph::Value& value) { return value.what == "an input"; });
+  sort_stably(graph.values, {}, [](const PlannedGraph::Value& value) { return value.what != "an input"; });
   return graph;
 }
 

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <iterator>
 #include <mutex>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../device/context.hpp"
 #include "../host/fork.hpp"
 #include "node.hpp"
@@ -19,11 +18,11 @@ namespace linking {
 
 [[noreturn]] inline void throw_two_devices(const Context& one, const Context& other) {
   throw DeviceError(
-      fmt::format("an array on {} is used with one on {}. Move one with to_device().", one.name(), other.name()));
+      formatted("an array on {} is used with one on {}. Move one with to_device().", one.name(), other.name()));
 }
 
 [[noreturn]] inline void throw_no_f64(const Context& context) {
-  throw TypeError(fmt::format("{} has no f64. Use f32, or another device.", context.name()));
+  throw TypeError(formatted("{} has no f64. Use f32, or another device.", context.name()));
 }
 
 /// The sum over inputs counts a shared ancestor many times. So the estimate is also held to that of the heaviest input,

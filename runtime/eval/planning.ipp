@@ -1,7 +1,6 @@
 #pragma once
 
-#include <fmt/format.h>
-
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/inspect/print.hpp"
 #include "../../compiler/inspect/verify.hpp"
 #include "../profile/stage.hpp"
@@ -25,7 +24,7 @@ KILN_INLINE Plan watched_plan(const Graph& graph, const Target& target, PlanOpti
   const auto inspect = [&](const Form& form) {
     const SizeTape::Aside aside(graph.tape.get());
     const double seconds = seconds_since(start);
-    if (logged) log_line(fmt::format("pass {}, {:.3f} ms\n{}", pass, seconds * 1e3, print(form)));
+    if (logged) log_line(formatted("pass {}, {:.3f} ms\n{}", pass, seconds * 1e3, print(form)));
     verify(pass, form, target);
   };
   return make_plan(graph, target, options, {note_start, inspect});

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../../compiler/graph/chain_source.hpp"
 #include "run.hpp"
 #include "walk.hpp"
@@ -197,8 +196,8 @@ KILN_INLINE void Walk::add_view(Entry& entry) {
 
 KILN_INLINE void Walk::add_memory(Entry& entry, Node& holder) {
   if (holder.context() != context_) {
-    throw DeviceError(fmt::format("eval: an array on {} is used with one on {}. Move one with to_device().",
-                                  holder.context()->name(), context_->name()));
+    throw DeviceError(formatted("eval: an array on {} is used with one on {}. Move one with to_device().",
+                                holder.context()->name(), context_->name()));
   }
   if (awaits_run(holder)) unfilled_ = &holder;
   Buffer& buffer = *holder.buffer;

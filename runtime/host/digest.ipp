@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #ifndef XXH_INLINE_ALL
 #define XXH_INLINE_ALL
 #endif
 #include <xxhash.h>
 
+#include "../../compiler/base/format.hpp"
 #include "digest.hpp"
 
 namespace kiln::detail {
@@ -15,7 +14,7 @@ KILN_INLINE std::string digest(std::initializer_list<std::string_view> parts) {
   std::string joined;
   for (const std::string_view part : parts) joined.append(std::to_string(part.size())).append(":").append(part);
   const XXH128_hash_t hash = XXH3_128bits(joined.data(), joined.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+  return formatted("{:016x}{:016x}", hash.high64, hash.low64);
 }
 
 KILN_INLINE bool is_digest(std::string_view text) {

@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdio>
 #include <string>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "digest.hpp"
 #include "file_system.hpp"
 #include "partial_file.hpp"
@@ -26,7 +25,7 @@ inline fs::path behind_links(fs::path path) {
 }
 
 inline fs::path slot_path(const fs::path& target, int slot) {
-  return target.parent_path() / fmt::format(".kiln-{:.16}-{}.partial", digest({text_of(target.filename())}), slot);
+  return target.parent_path() / formatted(".kiln-{:.16}-{}.partial", digest({text_of(target.filename())}), slot);
 }
 
 /// A save takes the lowest free slot, so a long run of free ones has none in use behind it.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "../../compiler/base/format.hpp"
 #include "table.hpp"
 #include "text.hpp"
 
@@ -38,7 +39,7 @@ KILN_INLINE std::string Table::text() const {
   std::string text;
   for (const auto& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) {
-      text += flush_left_[i] ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
+      text += flush_left_[i] ? formatted("{:<{}}  ", row[i], widths[i]) : formatted("{:>{}}  ", row[i], widths[i]);
     }
     text.erase(text.find_last_not_of(' ') + 1);
     text += '\n';

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,6 +7,7 @@
 #include <sstream>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "text.hpp"
 
 namespace kiln::detail {
@@ -27,22 +26,22 @@ KILN_INLINE int64_t parse_bytes(std::string_view what, std::string_view text) {
     if (is_number && named && number < 0x1p62) return static_cast<int64_t>(number);
     number *= 1024;
   }
-  throw Error(fmt::format("{}: '{}' is not a size. Write one such as 4096, 512M or 1.5G.", what, text));
+  throw Error(formatted("{}: '{}' is not a size. Write one such as 4096, 512M or 1.5G.", what, text));
 }
 
 KILN_INLINE std::string format_bytes(int64_t bytes) {
-  if (bytes < 1024) return fmt::format("{} B", bytes);
+  if (bytes < 1024) return formatted("{} B", bytes);
   constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   double value = static_cast<double>(bytes) / 1024;
   size_t unit = 0;
   for (; value >= 1024; value /= 1024) ++unit;
-  return fmt::format("{:.{}f} {}", value, value == std::floor(value) ? 0 : 1, units[unit]);
+  return formatted("{:.{}f} {}", value, value == std::floor(value) ? 0 : 1, units[unit]);
 }
 
 KILN_INLINE std::string format_seconds(double seconds) {
-  if (seconds >= 1) return fmt::format("{:.2f} s", seconds);
-  if (seconds >= 1e-3) return fmt::format("{:.2f} ms", seconds * 1e3);
-  return fmt::format("{:.1f} us", seconds * 1e6);
+  if (seconds >= 1) return formatted("{:.2f} s", seconds);
+  if (seconds >= 1e-3) return formatted("{:.2f} ms", seconds * 1e3);
+  return formatted("{:.1f} us", seconds * 1e6);
 }
 
 KILN_INLINE std::vector<std::string> split_list(std::string_view text) {
@@ -76,7 +75,7 @@ KILN_INLINE std::string printable(std::string_view text) {
     if (letter == '\n') {
       shown += "\\n";
     } else if (std::iscntrl(letter, std::locale::classic())) {
-      shown += fmt::format("\\x{:02x}", static_cast<int>(letter));
+      shown += formatted("\\x{:02x}", static_cast<int>(letter));
     } else {
       shown += letter;
     }

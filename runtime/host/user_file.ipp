@@ -1,12 +1,11 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cerrno>
 #include <fstream>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "file_system.hpp"
 #include "partial_file.hpp"
 #include "text.hpp"
@@ -15,7 +14,7 @@
 namespace kiln::detail {
 
 KILN_INLINE void throw_file_error(std::string_view verb, const std::filesystem::path& path, std::string_view cause) {
-  throw FileError(fmt::format("cannot {} \"{}\": {}", verb, text_of(path), cause));
+  throw FileError(formatted("cannot {} \"{}\": {}", verb, text_of(path), cause));
 }
 
 KILN_INLINE void with_path(std::string_view verb, const std::filesystem::path& path,

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <array>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "discovery.hpp"
 #include "driver.hpp"
 
@@ -12,7 +11,7 @@ namespace kiln::detail {
 
 KILN_INLINE std::string status_name(cl_int status) {
 #define KILN_STATUS(name) \
-  case name: return fmt::format(#name " ({})", status)
+  case name: return formatted(#name " ({})", status)
   switch (status) {
     KILN_STATUS(CL_DEVICE_NOT_AVAILABLE);
     KILN_STATUS(CL_COMPILER_NOT_AVAILABLE);
@@ -39,13 +38,13 @@ KILN_INLINE std::string status_name(cl_int status) {
     KILN_STATUS(CL_INVALID_OPERATION);
     KILN_STATUS(CL_INVALID_BUFFER_SIZE);
     KILN_STATUS(CL_INVALID_GLOBAL_WORK_SIZE);
-    default: return fmt::format("error {}", status);
+    default: return formatted("error {}", status);
   }
 #undef KILN_STATUS
 }
 
 KILN_INLINE void throw_status(cl_int status, std::string_view call) {
-  const std::string message = fmt::format("the OpenCL driver answered {} with {}", call, status_name(status));
+  const std::string message = formatted("the OpenCL driver answered {} with {}", call, status_name(status));
   if (is_shortage(status)) throw OutOfMemory(message);
   throw DeviceError(message);
 }
@@ -53,8 +52,8 @@ KILN_INLINE void throw_status(cl_int status, std::string_view call) {
 KILN_INLINE void check_wait(const Queue& queue, cl_int status, const char* call) {
   if (status == CL_SUCCESS) return;
   ++*queue.failures;
-  throw DeviceError(fmt::format("the device failed while running: {} ended with {}. The arrays that it held are lost.",
-                                call, status_name(status)));
+  throw DeviceError(formatted("the device failed while running: {} ended with {}. The arrays that it held are lost.",
+                              call, status_name(status)));
 }
 
 KILN_INLINE Queue open_queue(cl_device_id device) {

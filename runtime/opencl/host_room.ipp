@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #ifndef _WIN32
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -10,6 +8,7 @@
 #include <cstddef>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "host_room.hpp"
 
 namespace kiln::detail {
@@ -48,10 +47,10 @@ KILN_INLINE bool host_can_spare(int64_t bytes) {
 KILN_INLINE void require_host_room(int64_t mebibytes, std::string_view task) {
   if (host_room::has(mebibytes * host_room::mib)) return;
   throw OutOfMemory(
-      fmt::format("out of memory: the driver needs {} MiB to {}, which the process's limit (ulimit) does not leave. "
-                  "Drop the arrays "
-                  "that are no longer needed, or raise the limit.",
-                  mebibytes, task));
+      formatted("out of memory: the driver needs {} MiB to {}, which the process's limit (ulimit) does not leave. "
+                "Drop the arrays "
+                "that are no longer needed, or raise the limit.",
+                mebibytes, task));
 }
 
 }  // namespace kiln::detail

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <unordered_set>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../settings/settings.hpp"
 #include "host_room.hpp"
 #include "program.hpp"
@@ -34,7 +33,7 @@ kernel void only_for_sm_90a() { asm volatile("wgmma.fence.sync.aligned;"); }
 inline constinit std::atomic<bool> any_built = false;
 
 inline std::string renamed(Sources sources, size_t index, const std::string& symbol) {
-  return sources.size() == 1 ? symbol : fmt::format("{}_k{}", symbol, index);
+  return sources.size() == 1 ? symbol : formatted("{}_k{}", symbol, index);
 }
 
 /// Two kernels of one program may have the same name, so the preprocessor gives each its own.
@@ -43,8 +42,8 @@ inline std::string with_unique_symbols(Sources sources, size_t index) {
   if (sources.size() == 1) return source.text;
   std::string before, after;
   const auto rename = [&](const std::string& symbol) {
-    before += fmt::format("#define {} {}\n", symbol, renamed(sources, index, symbol));
-    after += fmt::format("\n#undef {}", symbol);
+    before += formatted("#define {} {}\n", symbol, renamed(sources, index, symbol));
+    after += formatted("\n#undef {}", symbol);
   };
   rename(source.name);
   std::ranges::for_each(source.symbols, rename);
@@ -168,9 +167,8 @@ KILN_INLINE std::string ProgramBuilder::log_of(cl_program program) const {
 KILN_INLINE void ProgramBuilder::compile(cl_program program, std::string_view source) const {
   const cl_int status = clBuildProgram(program, 1, &queue_.device, options_.c_str(), nullptr, nullptr);
   if (status == CL_SUCCESS) return;
-  const std::string message =
-      fmt::format("a kernel failed to build, with {}. The compiler said:\n{}\n\nThe source:\n{}", status_name(status),
-                  log_of(program), source);
+  const std::string message = formatted("a kernel failed to build, with {}. The compiler said:\n{}\n\nThe source:\n{}",
+                                        status_name(status), log_of(program), source);
   if (is_shortage(status) || status == CL_OUT_OF_RESOURCES) throw DeviceError(message);
   throw BuildError(message);  // NVIDIA's driver has codes of its own for this
 }

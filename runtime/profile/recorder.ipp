@@ -1,12 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <optional>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
+#include "../../compiler/base/sort_stably.hpp"
 #include "counters.hpp"
 #include "recorder.hpp"
 
@@ -167,7 +167,7 @@ KILN_INLINE Profile::Calls& ProfileRecorder::calls_of(const ScopeCall& call) {
 
 KILN_INLINE void ProfileRecorder::add_host_span(int name, Interval interval) {
   const auto [place, is_new] = thread_tracks_.try_emplace(std::this_thread::get_id());
-  if (is_new) place->second = add_track(fmt::format("host: thread {}", thread_tracks_.size()));
+  if (is_new) place->second = add_track(formatted("host: thread {}", thread_tracks_.size()));
   add_span({.name = name, .track = place->second, .bytes_in_use = counters().bytes_in_use}, interval);
 }
 
@@ -206,8 +206,8 @@ KILN_INLINE Profile ProfileRecorder::finish() && {
     for (const auto& [name, inner] : scopes_[index].inner) stack.push_back(inner);
     std::sort(stack.end() - std::ssize(scopes_[index].inner), stack.end(), std::greater());  // as first entered
   }
-  std::ranges::stable_sort(profile_.kernels, std::greater(), &Profile::Kernel::device_time);
-  std::ranges::stable_sort(profile_.timeline.spans, {}, &Profile::Timeline::Span::start);
+  sort_stably(profile_.kernels, std::greater(), &Profile::Kernel::device_time);
+  sort_stably(profile_.timeline.spans, {}, &Profile::Timeline::Span::start);
   return std::move(profile_);
 }
 

@@ -18,8 +18,7 @@ inline std::string difference(const PlannedGraph& before, const PlannedGraph& no
     const Shape &old = before.values[k].shape, &shape = now.values[k].shape;
     const auto [was, is] = std::ranges::mismatch(old, shape);
     if (was == old.end() || is == shape.end()) continue;
-    return fmt::format("axis {} of {}, {}, had the size {} before", is - shape.begin(), now.values[k].what, shape,
-                       *was);
+    return formatted("axis {} of {}, {}, had the size {} before", is - shape.begin(), now.values[k].what, shape, *was);
   }
   return "its shapes were those of an earlier one, but a slice lay elsewhere";
 }
@@ -32,7 +31,7 @@ KILN_INLINE std::string Replanning::add(PlannedGraph graph) {
   if (const auto earlier = latest_.find(graph.structure); earlier != latest_.end()) {
     change = replanning::difference(earlier->second, graph);
   } else if (last_count > 0) {
-    change = fmt::format("it had {} operations and inputs, and the one before had {}", count, last_count);
+    change = formatted("it had {} operations and inputs, and the one before had {}", count, last_count);
   }
   if (latest_.size() == replanning::most_structures) latest_.clear();
   const uint64_t structure = graph.structure;

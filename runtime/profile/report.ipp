@@ -1,10 +1,9 @@
 // A profile as tables.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <ostream>
 
+#include "../../compiler/base/format.hpp"
 #include "../host/table.hpp"
 #include "../host/text.hpp"
 #include "profiler.hpp"
@@ -14,7 +13,7 @@ namespace kiln::detail::report {
 inline std::string bytes_cell(int64_t bytes) { return bytes == 0 ? "" : format_bytes(bytes); }
 
 inline std::string rate_cell(int64_t bytes, double time) {
-  return bytes == 0 || time <= 0 ? "" : fmt::format("{:.1f}", static_cast<double>(bytes) / time * 1e-9);
+  return bytes == 0 || time <= 0 ? "" : formatted("{:.1f}", static_cast<double>(bytes) / time * 1e-9);
 }
 
 inline std::string kernel_table(const Profile& profile) {
@@ -45,7 +44,7 @@ inline std::string scope_table(const Profile& profile) {
       const auto count = static_cast<double>(calls.count);
       row.push_back(count == 0 ? "" : format_seconds(calls.host_time / count));
       row.push_back(count == 0 ? "" : format_seconds(calls.device_time / count));
-      row.push_back(count == 0 ? "" : fmt::format("{:.6g}", static_cast<double>(calls.launches) / count));
+      row.push_back(count == 0 ? "" : formatted("{:.6g}", static_cast<double>(calls.launches) / count));
     }
     table.add(std::move(row));
   }
@@ -63,12 +62,13 @@ KILN_INLINE std::string to_string(const Profile& profile) {
   text += "\n\n";
   if (!profile.kernels.empty()) text += report::kernel_table(profile) + '\n';
   if (profile.estimated_launches > 0) {
-    text += fmt::format("The device times of {} launches are estimated from those of their like.\n\n",
-                        profile.estimated_launches);
+    text += detail::formatted("The device times of {} launches are estimated from those of their like.\n\n",
+                              profile.estimated_launches);
   }
   if (profile.untimed_launches > 0) {
-    text += fmt::format("{} launches have no device time: is the queue one without CL_QUEUE_PROFILING_ENABLE?\n\n",
-                        profile.untimed_launches);
+    text +=
+        detail::formatted("{} launches have no device time: is the queue one without CL_QUEUE_PROFILING_ENABLE?\n\n",
+                          profile.untimed_launches);
   }
   text += report::stage_table(profile) + '\n';
   if (!profile.scopes.empty()) text += report::scope_table(profile) + '\n';

@@ -1,13 +1,12 @@
 // Turns the profiler on and off, and brings each thread's reports to its one ProfileRecorder.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdio>
 #include <mutex>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../host/fork.hpp"
 #include "../host/text.hpp"
 #include "../host/user_file.hpp"
@@ -55,7 +54,7 @@ inline std::unique_ptr<ProfileRecorder> replace_recorder(std::unique_ptr<Profile
 
 inline void report_at_exit(std::string_view what, std::string_view destination) {
   for (const std::string_view word : {"on", "off", "true", "false", "yes", "no"}) {
-    if (destination == word) throw Error(fmt::format("{}: '{}' is unclear. Give 1, 0, or a file's name.", what, word));
+    if (destination == word) throw Error(formatted("{}: '{}' is unclear. Give 1, 0, or a file's name.", what, word));
   }
   std::filesystem::path file;
   if (destination != "0" && destination != "1") {
@@ -65,7 +64,7 @@ inline void report_at_exit(std::string_view what, std::string_view destination) 
       with_path("save", file, [&] { file = std::filesystem::absolute(file); });
       check_output(file);
     } catch (const FileError& fault) {
-      throw FileError(fmt::format("{} takes 1, or a file for the trace: {}", what, fault.what()));
+      throw FileError(formatted("{} takes 1, or a file for the trace: {}", what, fault.what()));
     }
   }
   replace_recorder(destination == "0" ? nullptr : std::make_unique<ProfileRecorder>(profiler::Timing::sampled));

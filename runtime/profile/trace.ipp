@@ -1,11 +1,10 @@
 // A profile in Chrome's trace format. Events are written one by one, so a long timeline is never held as JSON.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <nlohmann/json.hpp>
 #include <ostream>
 
+#include "../../compiler/base/format.hpp"
 #include "../host/user_file.hpp"
 #include "profiler.hpp"
 
@@ -31,14 +30,14 @@ inline void write_events(std::ostream& out, const Profile::Timeline& timeline) {
   int64_t bytes = -1;
   for (const Profile::Timeline::Span& span : timeline.spans) {
     out << ",\n"
-        << fmt::format(R"({{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}{}}})", span.track + 1,
-                       names[span.name], span.start * 1e6, span.time * 1e6,
-                       span.estimated ? R"(,"cat":"estimated")" : "");
+        << formatted(R"({{"ph":"X","pid":1,"tid":{},"name":{},"ts":{:.3f},"dur":{:.3f}{}}})", span.track + 1,
+                     names[span.name], span.start * 1e6, span.time * 1e6,
+                     span.estimated ? R"(,"cat":"estimated")" : "");
     if (span.bytes_in_use < 0 || span.bytes_in_use == bytes) continue;
     bytes = span.bytes_in_use;
     out << ",\n"
-        << fmt::format(R"({{"ph":"C","pid":1,"name":"device memory","ts":{:.3f},"args":{{"bytes":{}}}}})",
-                       (span.start + span.time) * 1e6, bytes);
+        << formatted(R"({{"ph":"C","pid":1,"name":"device memory","ts":{:.3f},"args":{{"bytes":{}}}}})",
+                     (span.start + span.time) * 1e6, bytes);
   }
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../host/text.hpp"
 #include "narrowing.hpp"
 
@@ -14,8 +13,8 @@ namespace narrowing {
 
 template <class T>
 void lower(T& limit, std::string_view key, std::string_view text, int64_t least) {
-  const int64_t value = parse_bytes(fmt::format("KILN_TARGET: {}", key), text);
-  if (value < least) throw Error(fmt::format("KILN_TARGET: {} must be at least {}, not {}.", key, least, text));
+  const int64_t value = parse_bytes(formatted("KILN_TARGET: {}", key), text);
+  if (value < least) throw Error(formatted("KILN_TARGET: {} must be at least {}, not {}.", key, least, text));
   limit = static_cast<T>(std::min<int64_t>(limit, value));
 }
 
@@ -24,7 +23,7 @@ inline void apply_item(Target& target, std::string_view item) {
   const std::string_view key = item.substr(0, equals), value = item.substr(equals + 1);
   if (const auto* const named = std::ranges::find(named_targets, item, &NamedTarget::name);
       named != named_targets.end()) {
-    target = narrowed(target, fmt::format("shapes=gpu,ptx=0,{}", named->narrowing));
+    target = narrowed(target, formatted("shapes=gpu,ptx=0,{}", named->narrowing));
     target.count_arguments();
   } else if (item == "shapes=gpu" || item == "shapes=cpu") {
     target.gpu = value == "gpu";
@@ -53,12 +52,12 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.argument_bytes, key, value, 256);
   } else {
     std::string names;
-    for (const NamedTarget& known : named_targets) names += fmt::format("{}, ", known.name);
+    for (const NamedTarget& known : named_targets) names += formatted("{}, ", known.name);
     throw Error(
-        fmt::format("KILN_TARGET: cannot read '{}'. Write {}shapes=gpu, shapes=cpu, or a number for f64, fma, ptx, "
-                    "wgmma, units, group, "
-                    "lanes, team, sums, local or arguments, as in group=64,local=16K.",
-                    item, names));
+        formatted("KILN_TARGET: cannot read '{}'. Write {}shapes=gpu, shapes=cpu, or a number for f64, fma, ptx, "
+                  "wgmma, units, group, "
+                  "lanes, team, sums, local or arguments, as in group=64,local=16K.",
+                  item, names));
   }
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -10,6 +8,7 @@
 #include <mutex>
 
 #include "../../compiler/base/error.hpp"
+#include "../../compiler/base/format.hpp"
 #include "../host/text.hpp"
 #include "narrowing.hpp"
 #include "settings.hpp"
@@ -45,7 +44,7 @@ inline int64_t initial_size(const char* variable, int64_t otherwise) {
 
 inline bool initial_switch(const char* name) {
   const std::string text = environment(name).value_or("1");
-  if (text != "0" && text != "1") throw Error(fmt::format("{}: '{}' is neither 0 nor 1.", name, text));
+  if (text != "0" && text != "1") throw Error(formatted("{}: '{}' is neither 0 nor 1.", name, text));
   return text == "1";
 }
 
@@ -55,14 +54,14 @@ inline unsigned parse_topics(std::string_view what, std::string_view text) {
   for (const std::string& name : split_list(text)) {
     const auto bit = std::ranges::find(names, name) - names.begin();
     if (bit == std::ssize(names))
-      throw Error(fmt::format("{}: '{}' is none of launch, compile, source and passes.", what, name));
+      throw Error(formatted("{}: '{}' is none of launch, compile, source and passes.", what, name));
     topics |= 1U << bit;
   }
   return topics;
 }
 
 inline int64_t checked_size(std::string_view what, int64_t bytes) {
-  if (bytes < 0) throw Error(fmt::format("{}: {} is not a size.", what, bytes));
+  if (bytes < 0) throw Error(formatted("{}: {} is not a size.", what, bytes));
   return bytes;
 }
 
@@ -136,7 +135,7 @@ namespace detail {
 
 KILN_INLINE bool logs(Topic topic) { return (settings::values().topics & static_cast<unsigned>(topic)) != 0; }
 
-KILN_INLINE void log_line(std::string_view line) { std::fputs(fmt::format("kiln: {}\n", line).c_str(), stderr); }
+KILN_INLINE void log_line(std::string_view line) { std::fputs(formatted("kiln: {}\n", line).c_str(), stderr); }
 
 KILN_INLINE std::string target_narrowing() {
   const std::lock_guard lock(settings::values().mutex);

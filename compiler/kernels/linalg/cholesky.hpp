@@ -9,13 +9,12 @@
 //   [1][0][0][D]
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "../../base/format.hpp"
 #include "../report.hpp"
 #include "workspace.hpp"
 
@@ -66,7 +65,7 @@ class Cholesky final : public Routine {
   Cholesky(Part part, Stretch panel) : part_(part), panel_(panel) {}
 
   std::string key() const override {
-    return fmt::format("cholesky {} {} {}", static_cast<int>(part_), panel_.first, panel_.count);
+    return formatted("cholesky {} {} {}", static_cast<int>(part_), panel_.first, panel_.count);
   }
   bool updates_first_input() const override { return part_ != Part::whole; }
   bool works_on_rows() const override { return true; }

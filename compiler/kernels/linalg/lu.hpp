@@ -6,12 +6,11 @@
 //   [ ][P][    ]
 #pragma once
 
-#include <fmt/format.h>
-
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "../../base/format.hpp"
 #include "../../base/hardware.hpp"
 #include "workspace.hpp"
 
@@ -127,7 +126,7 @@ class EliminatePanel final : public Routine {
  public:
   EliminatePanel(Stretch panel, bool whole) : panel_(panel), whole_(whole) {}
 
-  std::string key() const override { return fmt::format("lu {} {} {}", panel_.first, panel_.count, whole_); }
+  std::string key() const override { return formatted("lu {} {} {}", panel_.first, panel_.count, whole_); }
   bool updates_first_input() const override { return !whole_; }
   bool works_on_rows() const override { return true; }
 

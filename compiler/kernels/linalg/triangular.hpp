@@ -7,14 +7,13 @@
 //                < WIDTH >  <SPAN>
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "../../base/format.hpp"
 #include "../report.hpp"
 #include "workspace.hpp"
 
@@ -75,9 +74,9 @@ class Substitute final : public Routine {
 
   std::string key() const override {
     const Stretch within = job_.within.value_or(Stretch{});
-    return fmt::format("substitute {} {} {} {} {} {} {}", static_cast<int>(job_.triangle),
-                       static_cast<int>(job_.diagonal), job_.rows.first, job_.rows.count, within.first, within.count,
-                       job_.whole);
+    return formatted("substitute {} {} {} {} {} {} {}", static_cast<int>(job_.triangle),
+                     static_cast<int>(job_.diagonal), job_.rows.first, job_.rows.count, within.first, within.count,
+                     job_.whole);
   }
   bool updates_first_input() const override { return !job_.whole; }
   bool works_on_rows() const override { return true; }

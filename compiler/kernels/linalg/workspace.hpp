@@ -3,8 +3,6 @@
 // scratch buffer, so each kernel is right for any size on any device.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -66,7 +64,7 @@ class BlockSource : public RoutineSource {
     } else {
       define("OWN_WORKSPACE(p)", "global VALUE* const p = spaces + get_global_id(0) / TEAM * capacity");
     }
-    define("AT(r, c)", fmt::format("block[{} + (r) * PITCH + (c)]", space.extra));
+    define("AT(r, c)", formatted("block[{} + (r) * PITCH + (c)]", space.extra));
     define("UNROLL", target.ptx > 0 ? "_Pragma(\"unroll 4\")" : "");
     define("FOR_EACH_ELEMENT(r, c, rows, columns, most)", space.team > 1 ? team_elements : lone_elements);
   }
@@ -75,9 +73,9 @@ class BlockSource : public RoutineSource {
                   std::vector<RoutineArgument> arguments) const {
     const Size capacity = space_.rows * space_.pitch + space_.extra;
     if (!local_) arguments.insert(arguments.begin(), {add_scratch(plan, 0), size_argument(capacity)});
-    const std::string all = fmt::format("({}{}", local_ ? "" : " global VALUE* spaces, long capacity,", text.substr(1));
+    const std::string all = formatted("({}{}", local_ ? "" : " global VALUE* spaces, long capacity,", text.substr(1));
     const RoutineLaunch& launch = plan.launches.emplace_back(
-        launch_teams(fmt::format("{}_{}", name, space_.dtype), all, std::move(arguments), space_.tasks, space_.team));
+        launch_teams(formatted("{}_{}", name, space_.dtype), all, std::move(arguments), space_.tasks, space_.team));
     if (!local_) plan.scratch_bytes.back() = launch.groups * teams_ * capacity * size_of(space_.dtype);
   }
 

@@ -7,6 +7,7 @@
 //   UNIT_ROWS      [....|....|....|....|....|....      a unit sums every SLICES-th run of four terms
 #pragma once
 
+#include "../../base/format.hpp"
 #include "epilogue.hpp"
 #include "fetch.hpp"
 
@@ -48,7 +49,7 @@ inline void write_direct(Writer& out) {
   const int across = tile.columns / tile.unit_columns, units = out.tiling.threads / tile.slices;
   const bool slices_first = runs_along_terms(tile.rows > tile.columns ? out.geometry.a : out.geometry.b);
   out.write(slices_first ? "const int slice = thread % SLICES, unit = thread / SLICES;\n"
-                         : fmt::format("const int slice = thread / {0}, unit = thread % {0};\n", units));
+                         : formatted("const int slice = thread / {0}, unit = thread % {0};\n", units));
 
   std::string fetches;
   const int terms = tile.depth / tile.slices;
@@ -57,9 +58,9 @@ inline void write_direct(Writer& out) {
     const int width = factor.widest_run(along_terms, along_terms ? terms : factor.unit_lines);
     const int line_width = along_terms ? 1 : width, term_width = along_terms ? width : 1;
     const std::string own_line =
-        fmt::format("unit {} {} * {}", factor.letter == 'a' ? '/' : '%', across, factor.unit_lines);
+        formatted("unit {} {} * {}", factor.letter == 'a' ? '/' : '%', across, factor.unit_lines);
     const Fetch fetch{{line_width, factor.unit_lines / line_width, line_width, own_line},
-                      {term_width, terms / term_width, term_width, fmt::format("slice * {}", terms)}};
+                      {term_width, terms / term_width, term_width, formatted("slice * {}", terms)}};
     write_fetch(out, factor, fetch, {sum_type(out.product.dtype)});
     out.define(factor.own("$_HELD(l, t)"),
                factor.own("((Sum*)&@_held[l / $_LINE_WIDTH][t / $_TERM_WIDTH])[l % $_LINE_WIDTH + t % $_TERM_WIDTH]"));

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "../../base/format.hpp"
 #include "mend.hpp"
 #include "places.hpp"
 
@@ -75,7 +76,7 @@ inline void write_epilogue(Writer& out, const Epilogue& epilogue, std::string_vi
 inline void write_memory(Writer& out, int64_t bytes) {
   out.constants(
       {{"UNIT_ROWS", out.tile.unit_rows}, {"UNIT_COLUMNS", out.tile.unit_columns}, {"SLICES", out.tile.slices}});
-  out.write(fmt::format("local uint4 memory[{}] __attribute__((aligned(128)));\n", ceil_div(bytes, 16)));
+  out.write(formatted("local uint4 memory[{}] __attribute__((aligned(128)));\n", ceil_div(bytes, 16)));
   out.write("const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing\n");
 }
 

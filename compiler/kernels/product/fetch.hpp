@@ -16,6 +16,7 @@
 
 #include <algorithm>
 
+#include "../../base/format.hpp"
 #include "places.hpp"
 
 namespace kiln::detail::product_text {
@@ -76,25 +77,24 @@ inline std::string read_run(const Writer& out, const Factor& factor, int width, 
   const DType stored = factor.array.stored;
   const std::string run = vector_of(element.type, width);
   if (stored == out.product.dtype && (!is_half(stored) || element.type == row_of(stored).stored)) {
-    return fmt::format("convert_{}(*(global const {}*)({} + (at)))", run, vector_of(row_of(stored).stored, width),
-                       factor.hole);
+    return formatted("convert_{}(*(global const {}*)({} + (at)))", run, vector_of(row_of(stored).stored, width),
+                     factor.hole);
   }
   std::string list;
-  for (int w = 0; w < width; ++w)
-    list += fmt::format("{}{}($_LOAD((at) + {}))", w == 0 ? "" : ", ", element.convert, w);
-  return fmt::format("({})({})", run, factor.own(list));
+  for (int w = 0; w < width; ++w) list += formatted("{}{}($_LOAD((at) + {}))", w == 0 ? "" : ", ", element.convert, w);
+  return formatted("({})({})", run, factor.own(list));
 }
 
 /// The statements that read a step's runs into @_held.
 inline std::string fetch_and_hold(const Writer& out, const Factor& factor, const Fetch& fetch) {
   const bool floats =
       out.target.ptx > 0 && fetch.width() == 1 && out.product.dtype == f32 && factor.array.stored == f32;
-  return filled(fetch_text, "take", floats ? fmt::format(hold_float_text, factor.hole) : std::string(hold_text));
+  return filled(fetch_text, "take", floats ? formatted(hold_float_text, factor.hole) : std::string(hold_text));
 }
 
 /// Writes the constants of a fetch, and works out the Places of its lines.
 inline void write_fetch(Writer& out, const Factor& factor, const Fetch& fetch, const Element& element) {
-  out.note(factor.own("@_runs"), fmt::format("{} lines by {} terms", fetch.line.width, fetch.term.width));
+  out.note(factor.own("@_runs"), formatted("{} lines by {} terms", fetch.line.width, fetch.term.width));
   out.write("\n");
   for (const auto& [axis, spread] : {std::pair{"$_LINE", &fetch.line}, std::pair{"$_TERM", &fetch.term}}) {
     const std::string name = factor.own(axis);
@@ -103,8 +103,8 @@ inline void write_fetch(Writer& out, const Factor& factor, const Fetch& fetch, c
   out.define(factor.own("$_COUNT"), factor.count);
   out.define(factor.own("$_FIRST_LINE"), factor.letter == 'a' ? "first_row" : "first_column");
   out.define(factor.own("$_READ(at)"), read_run(out, factor, fetch.width(), element));
-  out.write(factor.own(fmt::format("typedef {} $_Run;\nconst int @_own_line = {}, @_own_term = {};",
-                                   vector_of(element.type, fetch.width()), fetch.line.own, fetch.term.own)));
+  out.write(factor.own(formatted("typedef {} $_Run;\nconst int @_own_line = {}, @_own_term = {};",
+                                 vector_of(element.type, fetch.width()), fetch.line.own, fetch.term.own)));
   out.write(factor.own(lines_text));
 }
 

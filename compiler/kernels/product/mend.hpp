@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "../../base/format.hpp"
 #include "places.hpp"
 
 namespace kiln::detail::product_text {
@@ -38,7 +39,7 @@ inline std::string with_mending(const Writer& out, std::string_view text, std::s
   const bool split = in_three_products(out.product) && on_tensor_cores(out.tile);
   if (!is_float(out.product.dtype) || !(gaps || split)) return filled(text, "mend", "");
   std::string lanes = "0";
-  for (int lane = 1; lane < out.kernel.store_width; ++lane) lanes += fmt::format(", {}", lane);
+  for (int lane = 1; lane < out.kernel.store_width; ++lane) lanes += formatted(", {}", lane);
   const std::string placed = replaced(replaced(mend_text, "<row>", row), "<column>", column);
   return filled(text, "mend",
                 replaced(replaced(placed, "<lanes>", lanes), "<any>", out.kernel.store_width > 1 ? "any" : "(bool)"));

@@ -18,6 +18,7 @@
 #include <algorithm>
 #include <array>
 
+#include "../../base/format.hpp"
 #include "pipeline.hpp"
 #include "ptx.hpp"
 
@@ -111,8 +112,8 @@ inline constexpr std::string_view own_terms_text = R"({ \
 inline void define_quarters(Writer& out, const Factor& factor, bool along_terms) {
   const bool first = factor.letter == 'a';
   out.define(factor.own("$_QUARTER(q, line, term)"),
-             factor.own(fmt::format("$_TILE(stage, line + (q) {} 2 * 8, term + (q) {} 2 * QUARTER_TERMS)",
-                                    first ? '%' : '/', first ? '/' : '%')));
+             factor.own(formatted("$_TILE(stage, line + (q) {} 2 * 8, term + (q) {} 2 * QUARTER_TERMS)",
+                                  first ? '%' : '/', first ? '/' : '%')));
   std::string read;
   if (along_terms) {
     read = replaced(replaced(ldmatrix_text, "<how>", ""), "<row>", "$_QUARTER(lane / 8, line + lane % 8, term)");
@@ -121,7 +122,7 @@ inline void define_quarters(Writer& out, const Factor& factor, bool along_terms)
   } else {  // ldmatrix transposes only 16-bit elements
     for (int q = 0; q < 4; ++q) {
       read +=
-          fmt::format("{0}\\\n  f[{1}] = as_uint(*$_QUARTER({1}, line + lane / 4, term + lane % 4))", q ? ", " : "", q);
+          formatted("{0}\\\n  f[{1}] = as_uint(*$_QUARTER({1}, line + lane / 4, term + lane % 4))", q ? ", " : "", q);
     }
   }
   out.define(factor.own("$_FRAGMENT(f, line, term)"), factor.own(read));
@@ -129,7 +130,7 @@ inline void define_quarters(Writer& out, const Factor& factor, bool along_terms)
 
 /// The same for m8n8k4, which takes either layout. A lane has 8 terms of one line, or 2 terms of 4 lines.
 inline void define_lanes(Writer& out, const Factor& factor, bool along_terms) {
-  const std::string first = fmt::format("line + lane / 16 * 8 + lane / {} % 2 * 4", factor.letter == 'a' ? 4 : 8);
+  const std::string first = formatted("line + lane / 16 * 8 + lane / {} % 2 * 4", factor.letter == 'a' ? 4 : 8);
   const std::string read = replaced(along_terms ? own_line_text : own_terms_text, "<first>", first);
   out.define(factor.own("$_FRAGMENT(f, line, term)"), factor.own(read));
 }
@@ -164,7 +165,7 @@ inline void write_mma(Writer& out) {
     shape.define_fragment(out, factor, along_terms);
     if (along_terms) {
       const int pitch = depth + 16 / out.tiling.element_bytes;
-      return StageTile{true, factor.lines * pitch, fmt::format("(line) * {} + (term)", pitch)};
+      return StageTile{true, factor.lines * pitch, formatted("(line) * {} + (term)", pitch)};
     }
     return by_terms(out, factor.lines + 8);
   };
@@ -179,10 +180,10 @@ inline void write_mma(Writer& out) {
                                          thrice ? mma_thrice_text : shape.multiply)};
   const Epilogue epilogue = plan_epilogue(out, pipeline.bytes(out), 8);
   write_memory(out, pipeline.bytes(out));
-  const std::string layouts = fmt::format("{}.{}", runs_along_terms(out.geometry.a) ? "row" : "col",
-                                          runs_along_terms(out.geometry.b) ? "col" : "row");
+  const std::string layouts = formatted("{}.{}", runs_along_terms(out.geometry.a) ? "row" : "col",
+                                        runs_along_terms(out.geometry.b) ? "col" : "row");
   out.define("MMA(d, x, y)", for_tensor_type(out, replaced(shape.instruction, "<layouts>", layouts)));
-  out.write(fmt::format("typedef {} Element;", pipeline.element.type));
+  out.write(formatted("typedef {} Element;", pipeline.element.type));
   out.write(mma_setup_text);
   write_pipeline(out, pipeline);
   write_epilogue(out, epilogue, replaced(replaced(mma_spill_text, "<row>", shape.row), "<column>", shape.column));

@@ -11,6 +11,7 @@
 
 #include <algorithm>
 
+#include "../../base/format.hpp"
 #include "mend.hpp"
 #include "places.hpp"
 
@@ -150,7 +151,7 @@ inline void write_panels(Writer& out) {
                  {"UNIT_VECTORS", out.tile.unit_columns},
                  {"A_STRIP", unit_rows},
                  {"B_STRIP", out.tile.unit_columns * lanes}});
-  out.write(fmt::format("typedef {} Vector;\n", vector_of(sum_type(out.product.dtype), lanes)));
+  out.write(formatted("typedef {} Vector;\n", vector_of(sum_type(out.product.dtype), lanes)));
   write_store(out, run_width(out.geometry.c, true, lanes));
   out.define("UNIT_SUM(i)", "sums[i / UNIT_VECTORS][i % UNIT_VECTORS]");
   out.define("UNIT_TOTAL(i)", "totals[row + i / UNIT_VECTORS][column / LANES + i % UNIT_VECTORS]");

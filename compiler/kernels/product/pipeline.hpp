@@ -10,6 +10,7 @@
 #include <numeric>
 #include <optional>
 
+#include "../../base/format.hpp"
 #include "epilogue.hpp"
 #include "fetch.hpp"
 
@@ -65,7 +66,7 @@ struct StageTile {
 
 /// Each term's lines side by side, `pitch` elements from the next term's.
 inline StageTile by_terms(const Writer& out, int pitch) {
-  return {false, out.tiling.depth * pitch, fmt::format("(term) * {} + (line)", pitch)};
+  return {false, out.tiling.depth * pitch, formatted("(term) * {} + (line)", pitch)};
 }
 
 struct Pipeline {
@@ -91,8 +92,8 @@ inline Fetch share_tile(const Writer& out, const Factor& factor, const StageTile
   int lanes = std::gcd(fast / width, along_terms == stage_tile.along_terms ? 32 : 8);
   while (slow % (threads / lanes) != 0) lanes *= 2;
   const int rest = threads / lanes;
-  const Spread along{width, fast / width / lanes, lanes * width, fmt::format("thread % {} * {}", lanes, width)};
-  const Spread across{1, slow / rest, rest, fmt::format("thread / {}", lanes)};
+  const Spread along{width, fast / width / lanes, lanes * width, formatted("thread % {} * {}", lanes, width)};
+  const Spread across{1, slow / rest, rest, formatted("thread / {}", lanes)};
   return along_terms ? Fetch{across, along} : Fetch{along, across};
 }
 
@@ -110,13 +111,13 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
     const Fetch fetch = share_tile(out, factor, stage_tile, single ? 1 : 16 / out.tiling.element_bytes);
     write_fetch(out, factor, fetch, pipeline.element);
     out.define(factor.own("$_TILE(s, line, term)"),
-               fmt::format("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.stage_tiles[0]->elements,
-                           stage_tile.position));
+               formatted("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.stage_tiles[0]->elements,
+                         stage_tile.position));
     out.define(factor.own("$_SLOT(l, t, w)"),
                factor.own("$_TILE(filling, @_own_line + l * $_LINE_STEP, @_own_term + t * $_TERM_STEP + w)"));
     const int bytes = fetch.width() * out.tiling.element_bytes;
     if (copied && bytes >= 4) {
-      const std::string copy = fmt::format(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole);
+      const std::string copy = formatted(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole);
       fetches += factor.own(filled(fetch_text, "take", copy)).substr(1);
       continue;
     }
@@ -127,7 +128,7 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
   std::string await;
   if (pipeline.asynchronous) {
     fetches += R"(asm volatile("cp.async.commit_group;" ::: "memory");)";
-    await = fmt::format(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", pipeline.ahead - 1);
+    await = formatted(R"(asm volatile("cp.async.wait_group {};" ::: "memory");)", pipeline.ahead - 1);
   }
   const std::string loop = filled(filled(pipeline_text, "step", pipeline.step), "await", await.append(pipeline.await));
   out.write(filled(filled(loop, "fetch", fetches), "deposit", deposits));

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "../../base/format.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail::product_text {
@@ -50,12 +51,12 @@ struct PlaceText {
   void add(size_t coordinate, std::string_view value, std::string_view factor = "1") {
     if (factor == "0") return;
     std::string& sum = sums[coordinate];
-    sum += fmt::format("{}{}{}{}", sum.empty() ? "" : " + ", value, factor == "1" ? "" : " * ",
-                       factor == "1" ? "" : factor);
+    sum +=
+        formatted("{}{}{}{}", sum.empty() ? "" : " + ", value, factor == "1" ? "" : " * ", factor == "1" ? "" : factor);
   }
 
   std::string sum(size_t coordinate) const { return sums[coordinate].empty() ? "0" : sums[coordinate]; }
-  std::string text() const { return fmt::format("((Place){{{}, {}, {}}})", sum(0), sum(1), sum(2)); }
+  std::string text() const { return formatted("((Place){{{}, {}, {}}})", sum(0), sum(1), sum(2)); }
 };
 
 /// The multiplier with which QUOTIENT divides by `size`, as the bits of an int.
@@ -70,19 +71,19 @@ inline void add_digits(Writer& out, PlaceText& place, const Digits& digits, cons
     const Digit& digit = digits[i];
     std::string value = number;
     if (i > 0 && digit.fixed) {
-      value = fmt::format("REMAINDER({}, {})", number, digit.size);
-      number = fmt::format("FIXED_QUOTIENT({}, {})", number, digit.size);
+      value = formatted("REMAINDER({}, {})", number, digit.size);
+      number = formatted("FIXED_QUOTIENT({}, {})", number, digit.size);
     } else if (i > 0) {
-      const std::string size = out.size(fmt::format("{}_size{}", name, i), digit.size);
+      const std::string size = out.size(formatted("{}_size{}", name, i), digit.size);
       out.size(size + "_reciprocal", formula_of(reciprocal, digit.size));
-      const std::string quotient = fmt::format("QUOTIENT({}, {})", number, size);
-      value = fmt::format("({} - {} * {})", number, quotient, size);
+      const std::string quotient = formatted("QUOTIENT({}, {})", number, size);
+      value = formatted("({} - {} * {})", number, quotient, size);
       number = quotient;
     }
     const bool literal = digit.stride == 0 || (digit.stride == 1 && i + 1 == digits.size());
     place.add(
         0, value,
-        literal ? std::to_string(int64_t{digit.stride}) : out.size(fmt::format("{}_stride{}", name, i), digit.stride));
+        literal ? std::to_string(int64_t{digit.stride}) : out.size(formatted("{}_stride{}", name, i), digit.stride));
     for (const size_t side : {0, 1}) place.add(1 + side, value, std::to_string(digit.moves[side]));
   }
 }
@@ -106,13 +107,13 @@ inline bool has_masks(const Matrix& matrix) {
 }
 
 inline void write_places(Writer& out, const Matrix& matrix, char letter) {
-  const auto name = [&](std::string_view rest) { return fmt::format("{}_{}", letter, rest); };
-  const auto macro = [&](std::string_view rest) { return fmt::format("{:c}_{}", letter - 'a' + 'A', rest); };
+  const auto name = [&](std::string_view rest) { return formatted("{}_{}", letter, rest); };
+  const auto macro = [&](std::string_view rest) { return formatted("{:c}_{}", letter - 'a' + 'A', rest); };
   PlaceText first, line, term;
   add_digits(out, first, matrix.batch, name("batch"), "batch");
   if (letter == 'c') first.add(0, "first_result");
   if (matrix.offset != 0) first.add(0, out.size(name("offset"), matrix.offset));
-  out.write(fmt::format("const index {} = {};\n", name("first"), first.sum(0)));
+  out.write(formatted("const index {} = {};\n", name("first"), first.sum(0)));
   line.add(0, name("first"));
   add_digits(out, line, matrix.line, name("line"), "(i)");
   add_digits(out, term, matrix.term, name("term"), "(t)");
@@ -127,20 +128,20 @@ inline void write_places(Writer& out, const Matrix& matrix, char letter) {
     line.add(1 + side, out.size(name(axis + "_origin"), border.origin));
     if (masks) {
       const int64_t low = term_reach(matrix, side).first;
-      outside.add(1, fmt::format("(OUTSIDE({} - {}, {}) << {})", line.sum(1 + side), -low, extent, 16 * side));
-      bits.add(2, fmt::format("(1u << ({} + {}))", term.sum(1 + side), 16 * side - low));
+      outside.add(1, formatted("(OUTSIDE({} - {}, {}) << {})", line.sum(1 + side), -low, extent, 16 * side));
+      bits.add(2, formatted("(1u << ({} + {}))", term.sum(1 + side), 16 * side - low));
       continue;
     }
-    has += fmt::format(" & BELOW((p).{}, {})", axis, extent);
+    has += formatted(" & BELOW((p).{}, {})", axis, extent);
     if (border.pitch == 1) continue;
-    has += fmt::format(" & (REMAINDER((p).{}, {}) == 0)", axis, border.pitch);
-    at += fmt::format(" + FIXED_QUOTIENT((p).{}, {}) * {}", axis, border.pitch,
-                      out.size(name(axis + "_stride"), border.stride));
+    has += formatted(" & (REMAINDER((p).{}, {}) == 0)", axis, border.pitch);
+    at += formatted(" + FIXED_QUOTIENT((p).{}, {}) * {}", axis, border.pitch,
+                    out.size(name(axis + "_stride"), border.stride));
   }
   out.define(macro("LINE(i)"), (masks ? outside : line).text());
   out.define(macro("TERM(t)"), (masks ? bits : term).text());
-  out.define(macro("HAS(p)"), masks ? "(((p).y & (p).x) == 0)" : fmt::format("({})", replaced(has, "true & ", "")));
-  out.define(macro("AT(p)"), fmt::format("({})", at));
+  out.define(macro("HAS(p)"), masks ? "(((p).y & (p).x) == 0)" : formatted("({})", replaced(has, "true & ", "")));
+  out.define(macro("AT(p)"), formatted("({})", at));
 }
 
 /// The accumulator's type. Integers are summed unsigned, which wraps.
@@ -154,7 +155,7 @@ inline void write_prelude(Writer& out) {
   const Tile& tile = out.tile;
   out.constants(
       {{"ROWS", tile.rows}, {"COLUMNS", tile.columns}, {"DEPTH", out.tiling.depth}, {"THREADS", out.tiling.threads}});
-  out.write(fmt::format("typedef {} Sum;\n", sum_type(out.product.dtype)));
+  out.write(formatted("typedef {} Sum;\n", sum_type(out.product.dtype)));
   out.write("typedef struct { index at, y, x; } Place;\n");
   out.define("MULTIPLY_ADD(x, y, z)",
              is_float(out.product.dtype) && out.target.fma ? "fma(x, y, z)" : "((x) * (y) + (z))");
@@ -190,7 +191,7 @@ inline void write_prelude(Writer& out) {
   out.write("\n");
   for (const Factor& factor : out.factors()) {
     write_places(out, factor.matrix, factor.letter);
-    out.define(factor.own("$_LOAD(at)"), fmt::format("(Sum)load_{}(at)", factor.hole));
+    out.define(factor.own("$_LOAD(at)"), formatted("(Sum)load_{}(at)", factor.hole));
     if (on_cpu(tile)) out.define(factor.own("$_VALUE(p)"), factor.own("($_HAS(p) ? $_LOAD($_AT(p)) : 0)"));
   }
   write_places(out, g.c, 'c');
@@ -199,12 +200,12 @@ inline void write_prelude(Writer& out) {
 /// An expression for the `lanes` adjacent elements from `at`, as a Vector.
 inline std::string read_vector(const Writer& out, const Factor& factor, int lanes) {
   if (factor.array.stored == out.product.dtype && !is_half(out.product.dtype)) {
-    return fmt::format("convert_{}(vload{}(0, {} + (at)))", vector_of(sum_type(out.product.dtype), lanes), lanes,
-                       factor.hole);
+    return formatted("convert_{}(vload{}(0, {} + (at)))", vector_of(sum_type(out.product.dtype), lanes), lanes,
+                     factor.hole);
   }
   std::string loads;
-  for (int lane = 0; lane < lanes; ++lane) loads += fmt::format("{}$_LOAD(at + {})", lane == 0 ? "" : ", ", lane);
-  return fmt::format("(Vector)({})", factor.own(loads));
+  for (int lane = 0; lane < lanes; ++lane) loads += formatted("{}$_LOAD(at + {})", lane == 0 ? "" : ", ", lane);
+  return formatted("(Vector)({})", factor.own(loads));
 }
 
 /// Defines STORE(at, sums), which hands a vector of `width` sums to the consumers.
@@ -213,8 +214,8 @@ inline void write_store(Writer& out, int width) {
   out.kernel.store_width = width;
   out.note("store width", std::to_string(width));
   out.constants({{"STORE_WIDTH", width}});
-  out.write(fmt::format("typedef {} Sums;\n", vector_of(sum_type(out.product.dtype), width)));
-  out.define("STORE(at, sums)", fmt::format("{}(at, convert_{}(sums))", width == 1 ? "store" : "store_vector", type));
+  out.write(formatted("typedef {} Sums;\n", vector_of(sum_type(out.product.dtype), width)));
+  out.define("STORE(at, sums)", formatted("{}(at, convert_{}(sums))", width == 1 ? "store" : "store_vector", type));
 }
 
 }  // namespace kiln::detail::product_text

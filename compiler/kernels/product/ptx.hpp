@@ -1,6 +1,7 @@
 // What the kernels for tensor cores share.
 #pragma once
 
+#include "../../base/format.hpp"
 #include "fetch.hpp"
 
 namespace kiln::detail::product_text {
@@ -9,14 +10,14 @@ namespace kiln::detail::product_text {
 inline Element tensor_element(Writer& out) {
   if (!is_half(out.product.dtype)) return {"float"};
   const std::string_view type = name_of(out.product.dtype);
-  out.kernel.helpers.push_back(fmt::format(R"(ushort product_{0}_bits(float x) {{
+  out.kernel.helpers.push_back(formatted(R"(ushort product_{0}_bits(float x) {{
   ushort bits;
   asm("cvt.rn.{0}.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }}
 )",
-                                           type));
-  return {"ushort", fmt::format("product_{}_bits", type)};
+                                         type));
+  return {"ushort", formatted("product_{}_bits", type)};
 }
 
 /// `instruction` with PTX's name of the operands for <type>, and the number of them in 32 bytes for <terms>.

@@ -10,6 +10,7 @@
 //     v  [4][5][6][7] [4][5][6][7]
 #pragma once
 
+#include "../../base/format.hpp"
 #include "pipeline.hpp"
 
 namespace kiln::detail::product_text {
@@ -71,7 +72,7 @@ inline void write_staged(Writer& out) {
   const Epilogue epilogue =
       plan_epilogue(out, std::max(pipeline.bytes(out), std::min<int64_t>(out.target.local_bytes, 18 << 10)), 0);
   write_memory(out, std::max(pipeline.bytes(out), epilogue.bytes));
-  out.write(fmt::format("typedef {}4 Sum4;", sum));
+  out.write(formatted("typedef {}4 Sum4;", sum));
   out.write(staged_setup_text);
   write_pipeline(out, pipeline);
   write_epilogue(out, epilogue, staged_spill_text);

@@ -6,6 +6,7 @@
 //                       terms                                  lines
 #pragma once
 
+#include "../../base/format.hpp"
 #include "mend.hpp"
 #include "places.hpp"
 
@@ -58,7 +59,7 @@ inline void write_streams(Writer& out) {
   constexpr int lanes = 16;
   const std::string_view sum = sum_type(out.product.dtype);
   out.constants({{"STREAMS", 16 / out.tiling.sum_bytes}});  // their sums take half of AVX2's registers
-  out.write(fmt::format("typedef {} Vector;\ntypedef {} Quarter;\n", vector_of(sum, lanes), vector_of(sum, 4)));
+  out.write(formatted("typedef {} Vector;\ntypedef {} Quarter;\n", vector_of(sum, lanes), vector_of(sum, 4)));
   out.define("LINE_OF(s)", "min(turn + (s) * turns, lines - 1)");
   for (const Factor& factor : out.factors()) {
     if (is_dense(factor.matrix, factor.matrix.term)) {
@@ -66,7 +67,7 @@ inline void write_streams(Writer& out) {
       out.define(factor.own("$_RUN(l, t)"), factor.own("$_VECTOR((long)$_LINE($_OWN(l)).at + (t))"));
     } else {
       std::string each = "$_OF(l, t)";
-      for (int lane = 1; lane < lanes; ++lane) each += fmt::format(", $_OF(l, (t) + {})", lane);
+      for (int lane = 1; lane < lanes; ++lane) each += formatted(", $_OF(l, (t) + {})", lane);
       out.define(factor.own("$_RUN(l, t)"), factor.own("(Vector)(" + each + ")"));
     }
   }
@@ -76,7 +77,7 @@ inline void write_thin(Writer& out) {
   write_store(out, 1);
   for (const Factor& factor : out.factors()) {
     out.define(factor.own("$_OWN(l)"),
-               fmt::format("(first_{}{})", factor.letter == 'a' ? "row" : "column", factor.lines > 1 ? " + (l)" : ""));
+               formatted("(first_{}{})", factor.letter == 'a' ? "row" : "column", factor.lines > 1 ? " + (l)" : ""));
     out.define(factor.own("$_OF(l, t)"), factor.own("$_VALUE(JOIN($_LINE($_OWN(l)), $_TERM(t)))"));
   }
   const bool dots = out.tile.kernel == TileKernel::dots;

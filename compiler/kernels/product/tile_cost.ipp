@@ -113,7 +113,7 @@ KILN_INLINE Workload::Numbers Workload::numbers() const {
 }
 
 KILN_INLINE std::string Workload::name() const {
-  std::string name = fmt::format("{} {} {} ", dtype, static_cast<int>(spec.precision), spec.tiles);
+  std::string name = formatted("{} {} {} ", dtype, static_cast<int>(spec.precision), spec.tiles);
   for (const Traits& traits : {a_, b_}) name.append(reinterpret_cast<const char*>(&traits), sizeof traits);
   return name;
 }

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <array>
 #include <limits>
 #include <optional>
 
 #include "../../base/error.hpp"
+#include "../../base/format.hpp"
 #include "../../base/hardware.hpp"
 #include "../../base/size_tape.hpp"
 #include "tile_cost.hpp"
@@ -140,8 +139,8 @@ inline Tiling quickest(const Workload& workload, const Workload::Numbers& number
   const auto native = [&](const Tile& tile) { return is_native(tile, target); };
   if (const auto tiling = quickest_of(workload, numbers, parts, asked_for)) return *tiling;
   if (const auto tiling = quickest_of(workload, numbers, parts, native)) return *tiling;
-  throw DeviceError(fmt::format("matmul: no tile fits work-groups of {} with {} bytes of local memory.",
-                                target.max_group_size, target.local_bytes));
+  throw DeviceError(formatted("matmul: no tile fits work-groups of {} with {} bytes of local memory.",
+                              target.max_group_size, target.local_bytes));
 }
 
 /// Whether they add each result's terms in the same order. Slices and parts take their terms by turns. Under a Band,
@@ -158,7 +157,7 @@ KILN_INLINE std::span<const Tile> tile_table() { return tiles::table; }
 
 KILN_INLINE std::string name_of(const Tile& tile) {
   constexpr std::array kernels{"direct", "staged", "mma", "wgmma", "panels", "dots", "sweep"};
-  return fmt::format("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
+  return formatted("{}_{}x{}x{}", kernels[static_cast<size_t>(tile.kernel)], tile.rows, tile.columns, tile.depth);
 }
 
 KILN_INLINE int64_t local_bytes(const Tiling& tiling) {
@@ -201,7 +200,7 @@ KILN_INLINE Tiling choose_tiling(const Product& product, const Geometry& geometr
            tiles::nanoseconds(chosen, workload, numbers) <=
                tiles::most_regret * tiles::nanoseconds(best, workload, numbers);
   };
-  SizeTape::guard(workload.sizes(), fmt::format("{} {} {}", workload.name(), parts, banded), stands);
+  SizeTape::guard(workload.sizes(), formatted("{} {} {}", workload.name(), parts, banded), stands);
   return chosen;
 }
 

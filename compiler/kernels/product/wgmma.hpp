@@ -12,6 +12,7 @@
 // The driver's compiler refuses wgmma. Each instruction is a comment, which the runtime uncovers in the PTX.
 #pragma once
 
+#include "../../base/format.hpp"
 #include "pipeline.hpp"
 #include "ptx.hpp"
 
@@ -110,7 +111,7 @@ inline StageTile swizzled(const Writer& out, const Factor& factor) {
     return {false, factor.lines * depth,
             "((line) >> 6) * 64 * DEPTH + (term) * 64 + (((line) & 63) ^ ((term) & 7) * 8)"};
   }
-  return {true, factor.lines * depth, fmt::format("(line) * DEPTH + ((term) ^ ((line) & 7) * {})", depth / 8)};
+  return {true, factor.lines * depth, formatted("(line) * DEPTH + ((term) ^ ((line) & 7) * {})", depth / 8)};
 }
 
 /// Defines WGMMA(d, c, t), which adds block t of the burst's terms to block c of the unit's columns.
@@ -119,35 +120,35 @@ inline void define_wgmma(Writer& out, const Pipeline& pipeline, Route route) {
   const int count = out.tile.unit_rows / 2;
   std::string slots, sums;
   for (int i = 0; i < count; ++i) {
-    slots += fmt::format("{}%{}", i == 0 ? "" : i % 16 == 0 ? ", \" \\\n  \"" : ", ", i);
-    sums += fmt::format("{}\"+f\"(d[{}])", i == 0 ? "" : i % 8 == 0 ? ", \\\n    " : ", ", i);
+    slots += formatted("{}%{}", i == 0 ? "" : i % 16 == 0 ? ", \" \\\n  \"" : ", ", i);
+    sums += formatted("{}\"+f\"(d[{}])", i == 0 ? "" : i % 8 == 0 ? ", \\\n    " : ", ", i);
   }
-  std::string rest = fmt::format("%{}, %{}, 1, 1, 1", count + 1, count);
+  std::string rest = formatted("%{}, %{}, 1, 1, 1", count + 1, count);
   std::string operand = R"("l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, BLOCK_START(t)))))";
   if (route != Route::stage) {
-    rest = fmt::format("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", count + 1, count + 2, count + 3, count + 4, count);
+    rest = formatted("{{%{}, %{}, %{}, %{}}}, %{}, 1, 1, 1", count + 1, count + 2, count + 3, count + 4, count);
     operand = R"("r"(fragments[2 * t][2 * c]), "r"(fragments[2 * t][2 * c + 1]), \
     "r"(fragments[2 * t + 1][2 * c]), "r"(fragments[2 * t + 1][2 * c + 1]))";
   } else if (is_half(out.product.dtype)) {
-    rest += fmt::format(", {:d}, {:d}", !columns->along_terms, !rows->along_terms);
+    rest += formatted(", {:d}, {:d}", !columns->along_terms, !rows->along_terms);
   }
   out.define("BLOCK_START(t)", "(burst * BURST_TERMS + t * BLOCK_TERMS)");
   // The fields: the address, 8192 bytes to the next 64 lines, 1024 bytes to the next 8 rows, and the way of shuffling.
   out.define("DESCRIPTOR(p)", "upsample(1u << 30 | 1024 >> 4, 8192 >> 4 << 16 | (SHARED(p) >> 4 & 0x3fff))");
-  out.define("WGMMA(d, c, t)", for_tensor_type(out, fmt::format(R"(asm volatile( \
+  out.define("WGMMA(d, c, t)", for_tensor_type(out, formatted(R"(asm volatile( \
   "//sm_90a wgmma.mma_async.sync.aligned.m64n{}k<terms>.f32.<type>.<type> {{" \
   "{}}}, {};" \
   : {} \
   : "l"(DESCRIPTOR(A_TILE(stage, unit_row, BLOCK_START(t)))), \
     {} : "memory"))",
-                                                                out.tile.unit_rows, slots, rest, sums, operand)));
+                                                              out.tile.unit_rows, slots, rest, sums, operand)));
 }
 
 /// Has each work-item read its own fragments of the columns' operand, a step before their use. Gives the fetch.
 inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
   const int lines = factor.unit_lines / 32, width = factor.widest_run(false, lines);
   const Fetch fetch{
-      {width, lines / width, 8 * width, fmt::format("unit_column + warp * {} + lane / 4 * {}", 8 * lines, width)},
+      {width, lines / width, 8 * width, formatted("unit_column + warp * {} + lane / 4 * {}", 8 * lines, width)},
       {1, out.tiling.depth / 4, 4, "lane % 4"}};
   write_fetch(out, factor, fetch, {"float"});
   out.define("OWN_COLUMN(l)", "(b_own_line + (l) / B_LINE_WIDTH * B_LINE_STEP + (l) % B_LINE_WIDTH)");
@@ -156,14 +157,14 @@ inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
     // A step has as many terms as a warp has lanes, so each works out one Place, and they trade.
     out.kernel.helpers.emplace_back(lane_helper);
     const auto traded = [](bool used, std::string_view field) {
-      return used ? fmt::format("FROM_LANE(own_place.{}, b_own_term + 4 * t)", field) : "0";
+      return used ? formatted("FROM_LANE(own_place.{}, b_own_term + 4 * t)", field) : "0";
     };
     out.define("FROM_LANE(v, l)",
                "(sizeof(index) == 4 ? product_from_lane(v, l) : upsample(product_from_lane((long)(v) >> 32, l), "
                "(uint)product_from_lane(v, l)))");
     out.define("TRADED_PLACE",
-               fmt::format("((Place){{{}, {}, {}}})", traded(true, "at"),
-                           traded(has_borders(matrix) && !has_masks(matrix), "y"), traded(has_borders(matrix), "x")));
+               formatted("((Place){{{}, {}, {}}})", traded(true, "at"),
+                         traded(has_borders(matrix) && !has_masks(matrix), "y"), traded(has_borders(matrix), "x")));
     text = "\nown_place = B_TERM(fetched_term + lane);" + replaced(text, "B_TERM(term)", "TRADED_PLACE");
     out.write("Place own_place;\n");
   }
@@ -200,7 +201,7 @@ inline void write_wgmma(Writer& out) {
   out.constants({{"BURSTS", bursts}, {"BURST_TERMS", out.tiling.depth / bursts}});
   define_wgmma(out, pipeline, route);
   out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
-  out.write(fmt::format("typedef {} Element;", pipeline.element.type));
+  out.write(formatted("typedef {} Element;", pipeline.element.type));
   out.write(filled(wgmma_setup_text, "pin", wgmma_pin_text));
 
   std::string_view fragments;
@@ -210,7 +211,7 @@ inline void write_wgmma(Writer& out) {
   } else if (route == Route::stage_registers) {
     // Any column may stand for any other, so a work-item takes adjacent ones.
     out.define("OWN_COLUMN(l)", "(unit_column + (warp * 8 + lane / 4) * 2 * BLOCKS + (l))");
-    out.write(fmt::format("typedef uint{} Fragments;\n", columns.unit_lines / 32));
+    out.write(formatted("typedef uint{} Fragments;\n", columns.unit_lines / 32));
     fragments = wgmma_read_text;
   } else {
     fetch = write_unstaged_columns(out, columns);

@@ -1,6 +1,7 @@
 // Writes the kernel that computes a product with a given tiling.
 #pragma once
 
+#include "../../base/format.hpp"
 #include "direct.hpp"
 #include "mma.hpp"
 #include "panels.hpp"
@@ -14,7 +15,7 @@ inline ProductKernel write_product(const Product& product, const Geometry& geome
                                    const Target& target) {
   constexpr std::array forms{"matmul", "conv", "conv_input_grad", "conv_weight_grad"};
   Writer out(product, geometry, tiling, target);
-  out.kernel.name = fmt::format("{}_{}", forms[static_cast<size_t>(product.spec.form)], name_of(tiling.tile));
+  out.kernel.name = formatted("{}_{}", forms[static_cast<size_t>(product.spec.form)], name_of(tiling.tile));
   out.kernel.group_size = tiling.threads;
   out.kernel.groups = tiling.parts * tile_count(tiling.tile, geometry);
   out.note("tile", name_of(tiling.tile));

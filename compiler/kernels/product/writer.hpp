@@ -1,13 +1,12 @@
 // Collects a product's kernel: named constants, size arguments, and text with slots in it.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
 
+#include "../../base/format.hpp"
 #include "../../base/source_text.hpp"
 #include "tiles.hpp"
 
@@ -18,7 +17,7 @@ inline std::string filled(std::string_view text, std::string_view slot, std::str
   contents.remove_prefix(contents.starts_with('\n') ? 1 : 0);
   contents.remove_suffix(contents.ends_with('\n') ? 1 : 0);
   std::string result(text);
-  const std::string mark = fmt::format("<{}>", slot);
+  const std::string mark = formatted("<{}>", slot);
   for (size_t at = result.find(mark); at != std::string::npos; at = result.find(mark)) {
     const size_t line = result.rfind('\n', at);
     if (contents.empty()) {
@@ -68,15 +67,15 @@ class Writer {
   /// Defines a macro until the end of the body. `head` may have parameters.
   template <class Value>
   void define(std::string_view head, const Value& value) {
-    kernel.body += fmt::format("#define {} {}\n", head, value);
-    undefine_ += fmt::format("#undef {}\n", head.substr(0, head.find('(')));
+    kernel.body += formatted("#define {} {}\n", head, value);
+    undefine_ += formatted("#undef {}\n", head.substr(0, head.find('(')));
   }
 
   /// Declares constants, in one line.
   void constants(std::initializer_list<std::pair<std::string, int64_t>> values) {
     std::string list;
-    for (const auto& [name, value] : values) list += fmt::format("{}{} = {}", list.empty() ? "" : ", ", name, value);
-    write(fmt::format("enum {{ {} }};\n", list));
+    for (const auto& [name, value] : values) list += formatted("{}{} = {}", list.empty() ? "" : ", ", name, value);
+    write(formatted("enum {{ {} }};\n", list));
   }
 
   /// Adds a size argument, and gives its name.
@@ -86,7 +85,7 @@ class Writer {
   }
 
   void note(std::string_view property, std::string_view value) {
-    kernel.signature += fmt::format("{}: {}\n", property, value);
+    kernel.signature += formatted("{}: {}\n", property, value);
   }
 
   void write(std::string_view text) { kernel.body += text; }

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <iostream>
+#include <kiln/kiln.hpp>
 
 #include "other.hpp"
 
