@@ -44,7 +44,7 @@ namespace kiln::detail {
 
 #ifdef KILN_CHECK_PATTERNS
 template <class... Args>
-using FormatPattern = fmt::format_string<const Args&...>;
+using FormatPattern = fmt::format_string<Args...>;
 #else
 template <class...>
 using FormatPattern = fmt::string_view;
