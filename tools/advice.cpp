@@ -38,7 +38,7 @@ std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Targ
   using detail::Target;
   const auto [capability, sub_groups] = claims;
   std::vector<FastPath> paths;
-  const auto add = [&](const char* name, bool (*has)(const Target&), const char* otherwise) {
+  const auto add = [&](const char* name, const auto& has, const char* otherwise) {
     paths.push_back({name, has(used) ? "" : has(whole) ? "KILN_TARGET turns it off" : otherwise});
   };
   const char *failed = "its probe failed", *nvidias = "it is for NVIDIA's GPUs";
@@ -58,7 +58,8 @@ std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Targ
   add(
       "inline PTX", [](const Target& t) { return t.ptx > 0; }, capability > 0 ? failed : nvidias);
   add(
-      "tensor cores by mma.sync", [](const Target& t) { return t.has_mma(); },
+      "tensor cores by mma.sync",
+      [&](const Target& t) { return t.has_mma() && (claims.capability < 80 || whole.ptx >= 80); },
       capability >= 70 ? failed : "it is for NVIDIA's compute capability 7.0 and later");
   add(
       "tensor cores by wgmma", [](const Target& t) { return t.wgmma; },

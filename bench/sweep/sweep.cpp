@@ -101,8 +101,13 @@ bool supervise(Options options) {
       options.seconds = static_cast<unsigned>(std::ceil(left));
     }
     begun = false;
+    const size_t before = outcomes.size();
     const std::string ending = run_worker(options, on_line);
-    if (ending.empty()) continue;
+    // A worker leaves after a device's fault, and when its time is up. How it then ends is not the next program's
+    // doing.
+    const bool had_left =
+        outcomes.size() > before && (!outcomes.back().error.empty() || (limit > 0 && watch.seconds() >= limit));
+    if (ending.empty() || had_left) continue;
     if (begun && !options.only.empty()) {
       Outcome lost = untried(options, options.only.front());
       lost.error = "the worker " + ending;

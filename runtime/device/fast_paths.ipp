@@ -97,7 +97,14 @@ inline bool passes_early_mma(Target target, const Queue& queue, const DeviceInfo
   if (products.size() == 0) return false;
   Probe remembered;
   for (unsigned index = 0; index < products.size(); ++index) remembered.body += products.source(index).text;
-  return passes_by([&] { return products.run(queue) ? Probe::passed : Probe::failed; }, remembered, device);
+  const auto outcome = [&] {
+    try {
+      return products.run(queue) ? Probe::passed : Probe::failed;
+    } catch (const DeviceError&) {  // a faulty kernel ends NVIDIA's context, which must not happen to each process
+      return Probe::failed;
+    }
+  };
+  return passes_by(outcome, remembered, device);
 }
 
 inline void add_nvidias(Target& target, int capability, const Queue& queue, const DeviceInfo& device) {

@@ -6,6 +6,7 @@
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/base/format.hpp"
 #include "../opencl/discovery.hpp"
+#include "../profile/on_compile.hpp"
 #include "../settings/settings.hpp"
 #include "context_state.hpp"
 #include "foreign.hpp"
@@ -65,10 +66,12 @@ KILN_INLINE const Queue& shared_queue(const Context& context) {
 
 KILN_INLINE Device adopt_queue(cl_command_queue commands) {
   if (commands == nullptr) throw DeviceError("opencl::adopt: the queue is null.");
-  const std::lock_guard lock(foreign::adopting(commands));
+  std::unique_lock lock(foreign::adopting(commands), std::defer_lock);
+  if (!in_compile_callback()) lock.lock();  // which may be told of a probe, under this lock
   for (const Context* open : open_contexts()) {
     if (open->state().queue.commands.get() == commands) return device_of(*open);
   }
+  if (!lock) throw Error("on_compile: the callback cannot adopt a queue whose device is not open yet.");
   const auto properties = query<cl_command_queue_properties>(clGetCommandQueueInfo, commands, CL_QUEUE_PROPERTIES);
   if ((properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0) {
     throw DeviceError(

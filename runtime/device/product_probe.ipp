@@ -10,6 +10,7 @@
 #include "../../compiler/base/source_text.hpp"
 #include "../../compiler/kernels/product/tiles.hpp"
 #include "../opencl/program.hpp"
+#include "../profile/on_compile.hpp"
 #include "product_probe.hpp"
 
 namespace kiln::detail {
@@ -113,6 +114,7 @@ KILN_INLINE KernelSource ProductProbe::source(unsigned index) const {
 
 KILN_INLINE bool ProductProbe::run(const Queue& queue) const {
   for (unsigned index = 0; index < size(); ++index) {
+    const CompileNotice notice({.kernels = 1, .probe = true});
     const Product product = product_probe::product_for(tiles_, index);
     if (!product_probe::is_right(queue, product, product_kernel(product, target_))) return false;
   }

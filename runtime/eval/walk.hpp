@@ -100,7 +100,8 @@ class Walk {
   };
   struct InputBuffer {
     const BufferRef* buffer;
-    long owners = 0;  // nodes of the walk
+    long owners = 0;    // nodes of the walk
+    size_t slices = 0;  // its windows that are not plain
     bool needed = false;
     bool base = false;      // of a place
     bool replaced = false;  // by the roots, as a weight is by a step
@@ -140,7 +141,8 @@ class Walk {
   uint64_t visit_ = 0;
   int64_t spilt_bytes_ = 0;
   const Node* unfilled_ = nullptr;
-  bool has_guests_ = false, has_middles_ = false, has_products_ = false, has_sequences_ = false;
+  bool has_guests_ = false, has_middles_ = false, has_products_ = false, has_many_slices_ = false,
+       has_sequences_ = false;
   std::vector<Entry> entries_;  // inputs first
   std::vector<int> bases_;      // the entries that places are written over
   std::vector<int> contested_;

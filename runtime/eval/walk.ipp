@@ -88,7 +88,7 @@ inline Node& Walk::holder_of(Node& node) {
 KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   context_ = &context;
   visit_ = next_visit();
-  unfilled_ = nullptr, has_guests_ = has_middles_ = has_products_ = has_sequences_ = false;
+  unfilled_ = nullptr, has_guests_ = has_middles_ = has_products_ = has_many_slices_ = has_sequences_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
   scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
   for (Node* root : roots) {
@@ -96,7 +96,7 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
     entries_[root->index].root = true;
   }
   // A loop of products copies its slices together instead, which costs little beside its steps.
-  if (layouts_.size() >= walking::shortest_sequence && !has_products_) find_sequences();
+  if (has_many_slices_ && !has_products_) find_sequences();
 }
 
 // Slices that a program picks in any other order stay floating, so that all orders share a plan.
@@ -218,6 +218,7 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
   entry.kept = 0;
   windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size()), is_complex(value.dtype()) ? 2 : 1});
   if (plain) return sign_window(entry);
+  has_many_slices_ |= ++buffers_[buffer].slices == walking::shortest_sequence;
 
   // All that sign_window() would say, without building a Value: the rest follows from the axes.
   const Layout& kept = layouts_.emplace_back(layout != nullptr ? *layout : Layout::identity(value.size()));

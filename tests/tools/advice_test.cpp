@@ -27,7 +27,7 @@ TEST_CASE("the driver to install follows from the graphics hardware") {
 }
 
 TEST_CASE("a path that is off says why") {
-  const detail::Target old_driver{.ptx = 75};
+  const detail::Target old_driver{.ptx = 75, .early_mma = true};
   const auto why_off = [&](std::string_view narrowing, const char* name) {
     const auto paths = tool::fast_paths(old_driver, detail::narrowed(old_driver, narrowing), {.capability = 86});
     return std::ranges::find(paths, name, &tool::FastPath::name)->why_off;

@@ -38,6 +38,21 @@ struct Host {
 
 }  // namespace
 
+TEST_CASE("the compile callback may adopt only a queue that is open") {
+  const Host host;
+  const detail::Queue other = detail::open_queue(host.own.device);
+  bool same = false;
+  std::string refusal;
+  on_compile([&](const Compilation&) {
+    same = opencl::adopt(host.queue) == host.device;
+    refusal = message_of<Error>([&] { opencl::adopt(other.commands.get()); });
+  });
+  eval(arange(4, f32) * 2);
+  on_compile(nullptr);
+  CHECK(same);
+  CHECK(contains(refusal, "not open yet"));
+}
+
 TEST_CASE("an adopted queue is one device, which outlives the caller's references") {
   const Device listed = current_device();
   const Device device = [&] {
