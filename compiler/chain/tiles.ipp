@@ -34,6 +34,9 @@ inline constexpr auto portable_tiles = std::to_array<ChainTile>({
     {Unit::portable, 16, 16, 16, 1, 4},
 });
 
+// Intel's compiler spills a tile of more than 32 rows if a work-item holds more registers. Seen with ocloc 22.43.
+inline constexpr int intel_tall_registers = 40;
+
 // A middle that is less than so many times its operands is not what fills the memory.
 inline constexpr int most_operands = 12;
 
@@ -75,7 +78,8 @@ inline bool fits(const Chain& chain, const ChainTile& tile, const std::vector<He
 /// A compute unit's multiply-adds in a cycle, as the ordinary products' kernels reach them.
 inline double product_rate(DType dtype, Precision precision, const Target& target) {
   const double plain = 0.75 * (target.gpu ? hardware::lanes(true) : target.vector_bytes / 2);  // a core has two pipes
-  if (target.ptx < 80 || (dtype == f32 && precision == Precision::f32)) return plain;
+  const bool tensor = dtype == f16 ? target.has_mma() : target.ptx >= 80;
+  if (!tensor || (dtype == f32 && precision == Precision::f32)) return plain;
   return hardware::tensor_multiply_adds(target) / (is_half(dtype) ? 1.0 : precision == Precision::tf32 ? 2 : 6);
 }
 
@@ -147,6 +151,10 @@ KILN_INLINE std::optional<ChainTile> chain_tile(const Chain& chain, const Target
     for (ChainTile& tile : tiles) tile.unit = target.wgmma ? Unit::wgmma : Unit::mma;
     std::erase_if(tiles,
                   [&](const ChainTile& tile) { return tile.rows > 64 && chain.jobs(tile) < target.compute_units; });
+  } else if (target.sum_registers <= hardware::intel_sum_registers) {
+    std::erase_if(tiles, [&](const ChainTile& tile) {
+      return tile.rows > 32 && registers(chain, tile, held) > intel_tall_registers;
+    });
   }
   const auto tile = std::ranges::find_if(tiles, [&](const ChainTile& each) { return fits(chain, each, held, target); });
   return tile == tiles.end() ? std::nullopt : std::optional(*tile);
