@@ -65,6 +65,29 @@ TEST_CASE("a device that answers wrongly is refused, with the reason") {
   CHECK(detail::fails_self_test(driver.record));
 }
 
+TEST_CASE("only a GPU must keep a negated value across a barrier") {
+  NewDriver driver;
+  const auto is_asked_as = [&](DeviceKind kind) {
+    std::string text;
+    shim().inspect_launch = [&](cl_kernel kernel, size_t) {
+      const auto program = detail::query<cl_program>(clGetKernelInfo, kernel, CL_KERNEL_PROGRAM);
+      text = detail::query_text(clGetProgramInfo, program, CL_PROGRAM_SOURCE);
+      return CL_SUCCESS;
+    };
+    driver.record.info.kind = kind;
+    detail::take_self_test(driver.record);
+    shim().inspect_launch = nullptr;
+    return contains(text, "negated");
+  };
+  CHECK_FALSE(is_asked_as(DeviceKind::cpu));
+  CHECK_FALSE(detail::fails_self_test(driver.record));
+  CHECK(is_asked_as(DeviceKind::integrated_gpu));
+  if (detail::fails_self_test(driver.record)) {  // as Intel's runtime for CPUs does
+    CHECK(contains(driver.record.info.platform, "Intel"));
+    CHECK(contains(message_of<DeviceError>([&] { driver.open(); }), "it gives a work-item another's value"));
+  }
+}
+
 TEST_CASE("a self-test that cannot run is tried again") {
   const NewDriver driver;
   CHECK_THROWS_AS(driver.builds_to_open("clEnqueueNDRangeKernel", CL_OUT_OF_RESOURCES), DeviceError);
