@@ -100,17 +100,25 @@ Trials sorts() {
   const Sample x({20011});
   Numbers sorted = x.host;
   std::ranges::sort(sorted);
-  return {{sort(x.device), sorted}};
+  // Long enough that the first few are selected without a sort. Each number from 0 is there once.
+  constexpr int64_t length = 100003;
+  const Array shuffled = array(tabulated(length, [](int64_t i) { return i * 7919 % length; }), f32);
+  return {{sort(x.device), sorted}, {topk(shuffled, 3).values, {length - 1, length - 2, length - 3}}};
 }
 
 Trials indices() {
   constexpr int64_t count = 5000, places = 97;
   const Sample x({count});
   const Array where = arange(count) * 31 % places;
-  Numbers sums(places);
-  for (int64_t i = 0; i < count; ++i) sums[i * 31 % places] += x[i];
+  Numbers sums(places), squares(places);
+  for (int64_t i = 0; i < count; ++i) {
+    sums[i * 31 % places] += x[i];
+    squares[i * 31 % places] += x[i] * x[i];
+  }
+  const sparse::Csr matrix(where, arange(count), x.device, {places, count});
   return {{take(x.device, where, 0), tabulated(count, [&](int64_t i) { return x[i * 31 % places]; })},
-          {index_add(zeros({places}), where, x.device), sums}};
+          {index_add(zeros({places}), where, x.device), sums},
+          {sparse::matmul(matrix, x.device), squares}};
 }
 
 Trial product(int64_t m, int64_t n, int64_t k, DType dtype = f32, double tolerance = 0) {
@@ -130,6 +138,28 @@ Trials convolutions() {
     });
   };
   return {{conv2d(x.device, w.device), tabulated(images * filters * inner * inner, pixel)}};
+}
+
+/// Causal, and so large that the scores are not stored. The host computes one row in every `stride`.
+Trial attention(DType dtype, double tolerance) {
+  constexpr int64_t heads = 24, length = 300, features = 64, rows = heads * length, stride = 131;
+  const Sample x({3, rows, features}, dtype);
+  const auto q = [&](int64_t row, int64_t t) { return x[row * features + t]; };
+  const auto k = [&](int64_t row, int64_t t) { return q(rows + row, t); };
+  const auto v = [&](int64_t row, int64_t t) { return q(2 * rows + row, t); };
+  Numbers expected;
+  for (int64_t row = 0; row < rows; row += stride) {
+    const int64_t seen = row % length + 1, first = row + 1 - seen;
+    const Numbers weights = tabulated(seen, [&](int64_t j) {
+      return std::exp(total(features, [&](int64_t t) { return q(row, t) * k(first + j, t); }) / 2);
+    });
+    const double whole = total(seen, [&](int64_t j) { return weights[j]; });
+    for (int64_t t = 0; t < features; ++t)
+      expected.push_back(total(seen, [&](int64_t j) { return weights[j] * v(first + j, t); }) / whole);
+  }
+  const Array qkv = reshape(x.device, {3, heads, length, features});
+  const Array result = nn::scaled_dot_product_attention(qkv(0), qkv(1), qkv(2), {.causal = true, .scale = 0.5});
+  return {reshape(result, {rows, features})(range(0, rows, stride)), expected, tolerance};
 }
 
 Trials loops() {
@@ -163,7 +193,7 @@ Trials many_arrays() {
   return trials;
 }
 
-constexpr std::array<Family, 17> families{{
+constexpr std::array<Family, 18> families{{
     {"maps", maps},
     {"functions", functions},
     {"integers", integers},
@@ -181,6 +211,10 @@ constexpr std::array<Family, 17> families{{
      }},
     {"f16 products", [] { return Trials{product(128, 128, 128, f16, 1e-3)}; }},
     {"convolutions", convolutions},
+    {"chains",
+     [] {
+       return Trials{attention(f32, 1e-4), attention(f16, 1e-2)};
+     }},
     {"loops", loops},
     {"random numbers", random_numbers},
     {"many arrays", many_arrays},

@@ -53,9 +53,11 @@ struct Enforced {
   }
 };
 
-std::string mistake_in(std::string_view family) {
-  return tool::first_mistake(*std::ranges::find(tool::kernel_families(), family, &tool::Family::name));
+const tool::Family& family_named(std::string_view name) {
+  return *std::ranges::find(tool::kernel_families(), name, &tool::Family::name);
 }
+
+std::string mistake_in(std::string_view family) { return tool::first_mistake(family_named(family)); }
 
 }  // namespace
 
@@ -68,6 +70,15 @@ TEST_CASE("each named target gets right answers from kernels within its limits")
       CAPTURE(target.name, family.name);
       if (!family.needs_f64 || current_device().features().f64) CHECK(tool::first_mistake(family).empty());
     }
+  }
+}
+
+TEST_CASE("the families are large enough for chains and for selection") {
+  for (const char* target : {"", "radeon_vii", "iris_xe"}) {
+    CAPTURE(target);
+    const DeviceScope scope(narrowed_device(target));
+    for (const tool::Trial& trial : family_named("chains").trials()) CHECK(contains(explain({trial.result}), "chain_"));
+    CHECK(contains(explain({family_named("sorts").trials().back().result}), "select_"));
   }
 }
 
