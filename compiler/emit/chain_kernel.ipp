@@ -144,7 +144,8 @@ class ChainWriter {
 
   void write_steps(const UnitText& unit) {
     if (tensor_) out_.write("int stage = 0;");
-    out_.write("#pragma unroll 1");
+    // On a `do`, this pragma makes Mesa 22.3 abort the process.
+    if (!out_.target.gpu || out_.target.ptx > 0) out_.write("#pragma unroll 1");
     out_.open("do");
     out_.write("const index first_column = tile * COLUMNS;");
     std::string whole = formatted("first_column + COLUMNS <= {}", columns_);
