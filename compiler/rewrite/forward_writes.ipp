@@ -13,6 +13,10 @@ namespace kiln::detail {
 
 namespace write_forwarding {
 
+// The pieces of a series are stacked beside the array, where its writes would need no memory. That is done only to save
+// more than 64 launches.
+inline constexpr int longest_in_place = 64 * most_linked_pieces;
+
 /// For each value, those that use it on the way to an output. An output has the user -1.
 inline std::vector<std::vector<int>> users_of(const Graph& graph) {
   std::vector<std::vector<int>> users(graph.values.size());
@@ -35,7 +39,7 @@ class Forwarder {
       if (seen[id] || users_[id].empty() || !writes_one_piece(id)) continue;
       std::vector<int> series = series_from(id);
       for (const int write : series) seen[write] = true;
-      if (series.size() <= most_merged_pieces || !is_read_back(series)) continue;
+      if (std::ssize(series) <= longest_in_place || !is_read_back(series)) continue;
       for (const int write : series) series_of_[write] = static_cast<int>(series_.size());
       series_.push_back(std::move(series));
     }

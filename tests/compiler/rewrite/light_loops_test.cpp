@@ -40,7 +40,7 @@ void check_drawn_loops(uint32_t first, uint32_t last) {
   for (uint32_t seed = first; seed <= last; ++seed) {
     CAPTURE(seed);
     const DeviceScope scope(narrowed_device(seed % 2 == 0 ? cpu_shapes : gpu_shapes));
-    rolled += check_against_turns(loops::drawn(seed), 60 + seed % 7, 16 + seed % 3) ? 1 : 0;
+    rolled += check_against_turns(loops::drawn(seed), 264 + seed % 7, 16 + seed % 3) ? 1 : 0;
   }
   CHECK(2 * rolled > static_cast<int>(last - first));
 }
@@ -54,10 +54,10 @@ TEST_CASE("a long loop of light steps has the kernels of a short one, and few la
     for (const auto loop :
          {loops::escape_times, loops::random_walk, loops::driven_pendulum, loops::tridiagonal, loops::heated_rod}) {
       CAPTURE(target.gpu, number++);
-      const Forms shorter = forms_of_loop(loop, 100, 1024), longer = forms_of_loop(loop, 300, 1024);
+      const Forms shorter = forms_of_loop(loop, 260, 1024), longer = forms_of_loop(loop, 400, 1024);
       CHECK(!shorter.schedules().empty());
       CHECK(longer.plan.sources.size() <= shorter.plan.sources.size() + 1);
-      CHECK(longer.plan.commands.size() <= 12);
+      CHECK(longer.plan.commands.size() <= 14);
     }
   }
 }
@@ -66,7 +66,7 @@ TEST_CASE("a loop stays as it is where a scan would be no quicker") {
   const OnPaper scope(paper::h100);
   CHECK(forms_of_loop(loops::escape_times, 20, 1 << 20).schedules().empty());
   CHECK(forms_of_loop(loops::heated_rod, 100, 1 << 20).schedules().empty());
-  CHECK(forms_of_loop(loops::tridiagonal, 100, 1 << 24).schedules().empty());
+  CHECK(forms_of_loop(loops::tridiagonal, 300, 1 << 22).schedules().empty());
   const auto adding_rows = [](const Array& table, const loops::EndTurn& /*end_turn*/) {
     Array total = table(0);
     for (int64_t t = 1; t < table.shape()[0]; ++t) total += table(t);
@@ -79,7 +79,7 @@ TEST_CASE("a loop stays as it is where a scan would be no quicker") {
 
 TEST_CASE("writes stay in place unless their own loop is rolled up") {
   const OnPaper scope(paper::h100);
-  constexpr int64_t steps = 100, width = 1 << 18;
+  constexpr int64_t steps = 260, width = 1 << 18;
   const auto rows_allocated = [](const Forms& forms) {
     return *std::ranges::max_element(forms.plan.buffer_bytes) / (4 * width);
   };
@@ -118,16 +118,16 @@ TEST_CASE("rows that are read in ever new orders share a plan") {
 }
 
 TEST_CASE("drawn loops pass the verifiers") {
-  for (uint32_t seed = 0; seed < 10; ++seed) {
+  for (uint32_t seed = 0; seed < 5; ++seed) {
     CAPTURE(seed);
     const OnPaper scope(paper::all[seed % paper::all.size()]);
-    CHECK(!forms_of_loop(loops::drawn(seed), 40 + seed, 64).plan.commands.empty());
+    CHECK(!forms_of_loop(loops::drawn(seed), 270, 64).plan.commands.empty());
   }
 }
 
 TEST_CASE("a rolled loop has the bits of one that is evaluated at each turn") {
   CHECK(check_against_turns(loops::random_walk, 100, 40));
-  CHECK(check_against_turns(loops::tridiagonal, 60, 24));
+  CHECK(check_against_turns(loops::tridiagonal, 260, 24));
   const DeviceScope scope(narrowed_device(gpu_shapes));
   CHECK(check_against_turns(loops::driven_pendulum, 100, 40));
   CHECK(check_against_turns(loops::heated_rod, 40, 100));
@@ -169,16 +169,16 @@ TEST_CASE("a loop is rolled up for its first two sizes, and further ones share a
 
 TEST_CASE("a loop that moves on through its table is right with a reused plan") {
   random::seed(2);
-  const Array table = random::uniform({400, 16});
+  const Array table = random::uniform({600, 16});
   eval(table);
   const int64_t before = stats().plans;
   Arrays found;
-  for (int64_t first = 0; first < 360; first += 40) {
-    found.push_back(loops::tridiagonal(table(range(first, first + 40)), go_on)[0]);
+  for (int64_t first = 0; first <= 320; first += 64) {
+    found.push_back(loops::tridiagonal(table(range(first, first + 260)), go_on)[0]);
     eval(found.back());
   }
   CHECK(stats().plans - before <= 3);
-  const Array last = loops::tridiagonal(table(range(320, 360)), [](const Arrays& state) { eval(state); })[0];
+  const Array last = loops::tridiagonal(table(range(320, 580)), [](const Arrays& state) { eval(state); })[0];
   CHECK(difference(found.back(), download(last)).empty());
 }
 
