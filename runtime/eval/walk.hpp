@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "../../compiler/graph/chain_source.hpp"
 #include "../../compiler/graph/graph.hpp"
 #include "../../compiler/graph/lifting.hpp"
 #include "../../compiler/make_plan.hpp"
@@ -47,6 +48,16 @@ class Walk {
     bool folds = false;   // it reads such a middle
     bool spread = false;  // it, or what follows from it element by element, is broadcast
   };
+
+  /// So many slices of one array may be those of a loop that is worth rolling up.
+  static constexpr size_t shortest_sequence = 32;
+
+  /// See Entry::dear. A product that is much larger than its operands is not, for a chain may never have to store it.
+  static bool is_dear(const Node& node, const Context& context) {
+    const Kind kind = node.kind();
+    if (kind == Kind::product) return !may_start_chain(node.operation(), context.target());
+    return kind == Kind::place || kind == Kind::reduce || kind == Kind::result;
+  }
 
   /// The roots are pending, and not empty. Throws if the nodes are of another device than `context`.
   KILN_INLINE void start(std::span<Node* const> roots, Context& context);
@@ -114,7 +125,24 @@ class Walk {
   };
 
   /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
-  static inline Node& holder_of(Node& node);
+  static Node& holder_of(Node& node) {
+    const bool kept_by_input = node.kind() == Kind::result && !node.buffer && node.inputs()[0]->evaluated();
+    return kept_by_input ? *node.inputs()[0]->results()[node.operation().number].get() : node;
+  }
+
+  /// One word says which operands a node has, if they are one or two, and else how many follow.
+  void sign_edges(const Entry& entry) {
+    const auto operands = entry.node->operands();
+    const auto place = [&](size_t k) { return static_cast<uint64_t>(operands[k]->index); };
+    const size_t count = operands.size();
+    const uint64_t edges = count == 0   ? entry.twin
+                           : count == 1 ? uint64_t{1} << 62 | place(0)
+                           : count == 2 ? uint64_t{2} << 62 | place(0) << 31 | place(1)
+                                        : uint64_t{3} << 62 | count;
+    signature_.add(edges);
+    for (size_t k = 0; count > 2 && k < count; ++k) signature_.add(place(k));
+  }
+
   KILN_INLINE void visit(Node& root);
   inline Entry& add_entry(Node& node);
   KILN_INLINE void add_pending(Node& node);
@@ -122,7 +150,6 @@ class Walk {
   KILN_INLINE void add_view(Entry& entry);
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
-  inline void sign_edges(const Entry& entry);
   KILN_INLINE void sign_window(const Entry& entry);
   KILN_INLINE void sign_decisions(PlanOptions options);
   KILN_INLINE Layout layout_of(const Entry& entry) const;
