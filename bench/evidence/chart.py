@@ -39,6 +39,14 @@ def upright(x: float, top: int, bottom: int, colour: str, width: int) -> str:
     return f'<path d="M{x:.1f} {top}V{bottom}" stroke="{colour}" stroke-width="{width}"/>'
 
 
+def picture(elements: list[str], height: int) -> str:
+    opening = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" '
+        'font-family="Helvetica, Arial, sans-serif" font-size="12.5" fill="#212529">'
+    )
+    return "\n".join([opening, '<rect width="100%" height="100%" fill="#fff"/>', *elements, "</svg>\n"])
+
+
 def draw(suite: Suite, axis: Axis, y: int) -> Iterator[str]:
     yield text(MARGIN + 12, y + 4, suite.section.title)
     yield text(LEFT - 16, y + 4, suite.section.peers, END + GREY)
@@ -67,9 +75,4 @@ def svg(suites: list[Suite]) -> str:
         y += LINE
         warning = f"A hollow dot and {at_least(True)}mark a figure that lacks one of its peers: it may be worse."
         elements.append(text(MARGIN, y + 16, warning, GREY))
-    height = y + 2 * MARGIN
-    opening = (
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" viewBox="0 0 {WIDTH} {height}" '
-        'font-family="Helvetica, Arial, sans-serif" font-size="12.5" fill="#212529">'
-    )
-    return "\n".join([opening, '<rect width="100%" height="100%" fill="#fff"/>', *elements, "</svg>\n"])
+    return picture(elements, y + 2 * MARGIN)

@@ -1,5 +1,6 @@
 """Tests of judging, merging, comparing and publishing, on made-up figures."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from xml.etree import ElementTree
 
 from .. import targets
 from ..targets import BARE, COMPILED, COMPILED_GRAPH, CUDNN, EAGER, IN_GRAPH, KILN, OPENBLAS, Measure, Source
-from . import collect, compare, document, headlines, results, tables
+from . import collect, compare, document, headlines, results, sweeps, tables
 from .results import UNKNOWN, EvidenceError, Figure, Run
 from .suites import suites_of
 from .verdict import Verdict
@@ -275,7 +276,7 @@ class Files(unittest.TestCase):
     def test_the_pages_keep_their_prose_and_show_a_loss_and_its_commit(self) -> None:
         pages, run = self.pages(), suite_run("Streaming", [3], device="A <b> | & card")
         run.commit = "abc-dirty"
-        document.write([run], self.folder)
+        document.write([run], [], self.folder)
         texts = [page.read_text(encoding="utf-8") for page in pages]
         for text in texts:
             self.assertRegex(text, r"(?s)^Before\n.*3\.00 x.*\nAfter\n$")
@@ -287,16 +288,35 @@ class Files(unittest.TestCase):
         picture = ElementTree.parse(self.folder / "docs/performance.svg").getroot()
         self.assertIn("A <b> | & card", "".join(picture.itertext()))
 
+    def test_a_sweep_shows_its_median_and_its_worst_programs(self) -> None:
+        def printed(error: str) -> list[str]:
+            same = {"kind": "map", "error": error}
+            outcomes = [
+                {"number": n, "share": (7 - n) / 10, "slowdown": n / 5, "memory_bound": n < 3, "program": f"p{n}"}
+                for n in range(7)
+            ]
+            return [json.dumps({"device": "Card", "gpu": True}), *(json.dumps(same | o) for o in outcomes)]
+
+        file, pages = self.folder / "sweep.json", self.pages()
+        sweeps.save([sweeps.from_lines(printed(""), "abc", seed, 1000) for seed in (1, 2)], file)
+        document.write([], sweeps.latest(sweeps.load(file)), self.folder)
+        page = pages[1].read_text(encoding="utf-8")
+        self.assertIn("**40%** | 3: median 60%, least 50% | 1 | 2 | abc |", page)
+        self.assertRegex(page, r"- 10.0%: `p6`\n(.*\n){3}- 50.0%: `p2`\n\n")
+        self.assertEqual(len(ElementTree.parse(self.folder / "docs/sweep.svg").findall("{*}circle")), 7)
+        with self.assertRaisesRegex(EvidenceError, "failed"):
+            sweeps.from_lines(printed("wrong"), "abc", 1, 1000)
+
     def test_a_page_without_its_marks_is_refused_before_any_is_written(self) -> None:
         readme, _, last = self.pages()
         last.write_text(document.BEGIN)
         with self.assertRaisesRegex(EvidenceError, "results.md lacks"):
-            document.write([], self.folder)
+            document.write([], [], self.folder)
         self.assertIn("stale", readme.read_text())
 
 
 class Published(unittest.TestCase):
     def test_the_pages_and_the_chart_show_the_recorded_results(self) -> None:
-        files = document.files(results.load(ROOT / "bench/results.json"), ROOT)
+        files = document.files(results.load(ROOT / "bench/results.json"), sweeps.load(ROOT / "bench/sweeps.json"), ROOT)
         stale = [path.name for path, text in files.items() if path.read_text(encoding="utf-8") != text]
         self.assertEqual(stale, [], "run `python3 -m bench report`")
