@@ -182,6 +182,7 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
 }
 
 KILN_INLINE void Evaluation::run(Context& context, const SizedProgram& sized) {
+  if (profiling()) note_run();
   Walk& walk = lane_->walk;
   std::shared_ptr<const Program> program = sized.program;  // the cache may forget it while the lock is not held
   lane_->run.bindings.sizes = sized.sizes;

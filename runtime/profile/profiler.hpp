@@ -56,6 +56,7 @@ struct Profile {
   std::vector<Scope> scopes;    // each before the scopes inside it
   Timeline timeline;
 
+  int64_t runs = 0;            // of plans: one for each eval() or read that had something to compute
   double small_read_time = 0;  // the part of "download" that is round trips rather than bytes
   double first_launch_time =
       0;  // idle before each kernel's first launch: where some drivers do most of their compiling

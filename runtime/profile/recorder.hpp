@@ -89,6 +89,7 @@ class ProfileRecorder {
   bool covers(int64_t moment) const { return moment >= origin_; }
 
   KILN_INLINE void add_stage(Stage stage, Interval host, int64_t own_nanoseconds, int64_t count, int64_t bytes);
+  void add_run() { ++profile_.runs; }
   void add_plan(PlannedGraph graph) { profile_.last_change = replanning_.add(std::move(graph)); }
   KILN_INLINE void prepare(TimedLaunch& launch, const std::string& id, const std::string& name);
   KILN_INLINE void add_launch(TimedLaunch launch, Interval host, const std::shared_ptr<ScopeCall>& call);

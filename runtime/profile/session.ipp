@@ -88,6 +88,10 @@ KILN_INLINE void StageTimer::end() const {
                          [&](ProfileRecorder& recorder) { recorder.add_stage(stage_, host, own, count_, bytes_); });
 }
 
+KILN_INLINE void note_run() {
+  session::with_recorder(now_nanoseconds(), [](ProfileRecorder& recorder) { recorder.add_run(); });
+}
+
 KILN_INLINE void note_planning(PlannedGraph graph) {
   session::with_recorder(now_nanoseconds(), [&](ProfileRecorder& recorder) { recorder.add_plan(std::move(graph)); });
 }

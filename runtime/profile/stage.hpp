@@ -26,6 +26,9 @@ inline int64_t now_nanoseconds() {
 inline double to_seconds(int64_t nanoseconds) { return static_cast<double>(nanoseconds) * 1e-9; }
 inline double seconds_since(int64_t start) { return to_seconds(now_nanoseconds() - start); }
 
+/// A plan begins to run, and the profiler is on.
+KILN_INLINE void note_run();
+
 /// This thread is in a stage while the object lives. Time in a stage inside another counts for the inner one.
 class StageTimer {
  public:

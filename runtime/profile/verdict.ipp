@@ -31,6 +31,15 @@ inline bool is_short(const Profile::Kernel& kernel) {
   return kernel.device_time < short_kernel * static_cast<double>(kernel.launches);
 }
 
+/// Whether a loop evaluates a few kernels at a time, though it seldom reads them. Its steps can then share neither a
+/// launch nor a pass over memory.
+inline bool evaluates_each_turn(const Profile& profile) {
+  return fusion_enabled() && profile.runs >= 32 && stage(profile, Stage::launch).count <= 4 * profile.runs &&
+         8 * stage(profile, Stage::wait).count <= profile.runs;
+}
+
+inline constexpr std::string_view evaluate_less = "Call eval() once in many turns, or make the loop a scan()";
+
 inline Charge for_launches(const Profile& profile) {
   int64_t count = 0;
   double time = 0;
@@ -40,8 +49,13 @@ inline Charge for_launches(const Profile& profile) {
     time += std::max(kernel.host_time, kernel.device_time);
   }
   const int64_t all = std::max<int64_t>(1, stage(profile, Stage::launch).count);
-  return {Verdict::Bound::launches, time, "launches",
-          formatted("{} of {} launches run kernels of under {}", count, all, format_seconds(short_kernel)),
+  const std::string figures =
+      formatted("{} of {} launches run kernels of under {}", count, all, format_seconds(short_kernel));
+  if (evaluates_each_turn(profile)) {
+    return {Verdict::Bound::launches, time, "an eval() in each turn",
+            formatted("{}, in {} evaluations", figures, profile.runs), formatted("{}.", evaluate_less)};
+  }
+  return {Verdict::Bound::launches, time, "launches", figures,
           fusion_enabled() ? "Give each launch more work: a larger batch, fewer calls of eval(), or scan() for a loop."
                            : "Fusion is off: unset KILN_FUSION."};
 }
@@ -95,6 +109,11 @@ inline Charge for_device(const Profile& profile) {
                     static_cast<double>(kernel.bytes) / kernel.device_time * 1e-9);
     }
     charge.time += kernel.device_time;
+  }
+  if (evaluates_each_turn(profile)) {
+    charge.advice +=
+        formatted("\nIf each of the {} evaluations continues the last, they could share their passes over memory. {}.",
+                  profile.runs, evaluate_less);
   }
   return charge;
 }

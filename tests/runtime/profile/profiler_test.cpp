@@ -184,6 +184,25 @@ TEST_CASE("a long run keeps its totals, and the two ends of its timeline") {
   CHECK(profile.timeline.names[profile.timeline.spans.front().name] == "0");
 }
 
+TEST_CASE("the verdict blames an eval in each turn, unless the turns are read") {
+  const auto text_after = [](bool reads) {
+    Array x = array({1.F, 2.F});
+    eval(x + 1);
+    profiler::start();
+    for (int turn = 0; turn < 40; ++turn) {
+      x = x + 1;
+      eval(x);
+      if (reads) kiln::sync();
+    }
+    Profile profile = profiler::stop();
+    CHECK(profile.runs == 40);
+    profile.kernels = {{.id = "", .name = "tiny", .launches = 40, .device_time = 0, .host_time = 1000}};
+    return verdict(profile).text;
+  };
+  CHECK(contains(text_after(false), "Bound by an eval() in each turn"));
+  CHECK(contains(text_after(true), "Bound by launches"));
+}
+
 TEST_CASE("the verdict follows from the figures") {
   Profile profile = empty_profile();
   CHECK(verdict(profile).bound == Verdict::Bound::nothing);
