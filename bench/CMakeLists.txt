@@ -33,7 +33,7 @@ target_link_libraries(kiln_bench PRIVATE $<TARGET_NAME_IF_EXISTS:kiln::linalg>)
 add_subdirectory(peers)
 
 if(KILN_BUILD_TESTS)
-  add_test(NAME bench_smoke COMMAND kiln_bench --smoke small softmax mlp_step sum_of_3 mandelbrot_scan)
+  add_test(NAME bench_smoke COMMAND kiln_bench --smoke small chain softmax mlp_step sum_of_3 mandelbrot_scan)
   add_test(NAME bench_smoke_large COMMAND kiln_bench --smoke)
   add_executable(bench_sweep_test sweep/sweep_test.cpp)
   target_link_libraries(bench_sweep_test PRIVATE kiln_bench_programs kiln_test_main)

@@ -15,7 +15,7 @@ Arrays grads(const Arrays& at, const std::function<Array(const Arrays&)>& f) {
   return value_and_grad([&](const Arrays& v) { return sum(square(astype(f(v), f32))); }, at).grads;
 }
 
-Arrays chain(const Arrays& v) { return {exp(v[0]) * v[1] + v[0]}; }
+Arrays chain_f64(const Arrays& v) { return {exp(v[0]) * v[1] + v[0]}; }
 Arrays softmax_middle(const Arrays& v) { return {softmax(v[0], 1)}; }
 Arrays argmax_rows(const Arrays& v) { return {argmax(v[0], -1)}; }
 Arrays sum_of_3(const Arrays& v) { return {sqrt(sum(v[0] * v[0], -1))}; }
@@ -90,7 +90,7 @@ std::vector<Row> rows() {
   const Operand flat_f64{{n / 2}, {999}, f64}, square_f64{{4096, 4096}, {67, 67}, f64};
   return {
       {"gelu_bf16", gelu, nearby::check_gelu, {{{n}, {999}, bf16}}},
-      {"chain_f64", chain, nearby::check_chain, {flat_f64, flat_f64}},
+      {"chain_f64", chain_f64, nearby::check_chain, {flat_f64, flat_f64}},
       {"softmax_middle", softmax_middle, nearby::check_softmax_middle, {{{64, 256, 4096}, {3, 8, 20}}}},
       {"rms_norm_grad_bf16",
        rms_norm_grad,
