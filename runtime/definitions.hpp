@@ -28,6 +28,7 @@
 #include "eval/evaluate.ipp"
 #include "eval/evaluation.ipp"
 #include "eval/hoards.ipp"
+#include "eval/joining.ipp"
 #include "eval/node.ipp"
 #include "eval/plan_cache.ipp"
 #include "eval/planning.ipp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "../kernels/product/geometry.hpp"
 #include "chain_kernel.hpp"
 #include "describe.hpp"
 #include "emit.hpp"
@@ -31,6 +32,13 @@ inline Size bytes_moved(const Graph& graph, const Section& section) {
   }
   for (const auto& [value, count] : elements) bytes += lesser(count, graph[value].size) * size_of(graph[value].dtype);
   return bytes;
+}
+
+/// A user's code may take any time.
+inline Size operations_of(const Section& section, const std::optional<Product>& product) {
+  const auto is_custom = [](const Instruction& instruction) { return instruction.snippet != nullptr; };
+  const int64_t each = std::ranges::any_of(section.code, is_custom) ? 1 << 24 : std::ssize(section.code);
+  return work_of(section.space.elements(), each + (product ? geometry_of(*product).k / product->parts : Size(0)));
 }
 
 inline bool is_wide(const Graph& graph, const Section& section) {
@@ -66,6 +74,7 @@ inline Draft draft_of(const Excerpt& excerpt, const Target& target) {
   }
   describe(out, {&section, 1});
   out.draft.launch.command.bytes = bytes_moved(graph, section);
+  out.draft.launch.command.operations = operations_of(section, excerpt.product());
   return std::move(out.draft);
 }
 

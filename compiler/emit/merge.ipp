@@ -133,6 +133,7 @@ class Bundle {
         for (const auto list : {&Launch::in_place, &Launch::bases}) append(all.*list, part->launch.*list);
         command.groups += part->launch.command.groups;
         command.bytes += part->launch.command.bytes;
+        command.operations += part->launch.command.operations;
         add_arguments(*part, false);
         command.arguments.push_back({.size = 4, .value = command.groups});
       }

@@ -183,6 +183,20 @@ class Planner {
     for (const auto& [value, base] : launch.bases) release(base);
   }
 
+  /// It is only a hint, and so needs no guard.
+  InputRange weights_of(const Launch& launch) const {
+    InputRange largest;
+    for (const int id : launch.reads) {
+      const Value& value = graph_[id];
+      if (value.kind != Kind::buffer) continue;
+      const Size bytes = value.bytes();
+      if (hint(bytes) <= hint(largest.bytes) || hint(bytes) > hint(launch.command.bytes)) continue;
+      const int window = value.floating() ? static_cast<int>(value.number) : -1;
+      largest = {value.window().buffer, window, size_of(value.dtype), bytes};
+    }
+    return largest;
+  }
+
   void add_kernel(Launch& launch) {
     Command& command = launch.command;
     for (PlanArgument& argument : command.arguments) {
@@ -198,6 +212,7 @@ class Planner {
       if (writers.empty() || writers.back() != number) writers.push_back(number);
     }
 
+    command.weights = weights_of(launch);
     command.kernel = kernel_of(*launch.source);
     plan_.commands.push_back(std::move(command));
   }

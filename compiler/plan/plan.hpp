@@ -35,6 +35,13 @@ struct PlanArgument {
   int64_t bits = 0;
 };
 
+/// Elements of one of the graph's buffers, from the start of the graph's window `window`, or for -1 from its own.
+struct InputRange {
+  int buffer = -1, window = -1;
+  int element_bytes = 0;
+  Size bytes = 0;
+};
+
 struct Command {
   int kernel = -1;  // among the plan's sources; -1 copies `bytes` from the first argument to the second
   std::vector<PlanArgument> arguments;
@@ -43,6 +50,8 @@ struct Command {
   std::string reason;                          // why the kernel ends here
   std::vector<int> after = {};                 // the commands whose results it reads
   std::vector<int> taken = {}, released = {};  // the buffers that are allocated just before it, and freed just after
+  Size operations = 0;                         // roughly; 0 if nothing is known
+  InputRange weights = {};                     // the largest input that it seems to read whole
 };
 
 struct Plan {

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "../../compiler/base/kernel_source.hpp"
@@ -71,6 +72,10 @@ class Context {
 
   /// A kernel for each source: from memory, from disk, or built, all misses as one program.
   KILN_INLINE std::vector<std::shared_ptr<Kernel>> kernels(std::span<const KernelSource> sources);
+
+  /// A kernel with the same code, and with memory of its own that starts as `table`; and the argument that names that.
+  KILN_INLINE std::pair<std::shared_ptr<Kernel>, Argument> with_table(const Kernel& kernel,
+                                                                      std::span<const uint64_t> table);
 
   /// The most work-items in a group that the driver would run this kernel with. A large kernel may have fewer than the
   /// device.

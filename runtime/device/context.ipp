@@ -122,6 +122,20 @@ KILN_INLINE std::vector<std::shared_ptr<Kernel>> Context::kernels(std::span<cons
   }
 }
 
+KILN_INLINE std::pair<std::shared_ptr<Kernel>, Argument> Context::with_table(const Kernel& kernel,
+                                                                             std::span<const uint64_t> table) {
+  auto own = std::make_shared<Kernel>();
+  own->id = kernel.id, own->name = kernel.name, own->function = kernel.function;
+  own->group_size = kernel.group_size;
+  own->program = kernel.program;
+  own->handle = create("clCreateKernel", clCreateKernel, kernel.program.get(), kernel.function.c_str());
+  const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
+  own->table = create("clCreateBuffer", clCreateBuffer, state().queue.context.get(), flags, table.size_bytes(),
+                      const_cast<uint64_t*>(table.data()));
+  const Argument argument{reinterpret_cast<uintptr_t>(own->table.get()), sizeof(cl_mem)};
+  return {std::move(own), argument};
+}
+
 KILN_INLINE int Context::largest_group(const Kernel& kernel) const {
   if (state().understates_groups) return target_.max_group_size;
   return static_cast<int>(

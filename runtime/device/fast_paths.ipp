@@ -6,6 +6,7 @@
 #include "../../compiler/base/format.hpp"
 #include "../../compiler/emit/half_conversions.hpp"
 #include "../../compiler/emit/shuffles.hpp"
+#include "../../compiler/join/ordering.hpp"
 #include "../host/background.hpp"
 #include "../opencl/discovery.hpp"
 #include "../settings/narrowing.hpp"
@@ -43,6 +44,19 @@ inline constexpr const char* warpgroup = R"(
   asm volatile("//sm_90a wgmma.commit_group.sync.aligned;");
   asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;");
   asm volatile("mov.b32 %0, 0;\n//sm_90a xor.b32 %0, %1, 1;" : "=&r"(answer) : "r"(id));)";
+
+// Half of the warps leave before a barrier, as those do that a phase has no use for.
+inline constexpr const char* ordering = R"(
+  global uint* const count = (global uint*)out + 256;
+  answer = id ^ 1;
+  if (id >= 64) {
+    out[id] = answer;
+    return;
+  }
+  fetch_ahead((global const char*)out);
+  count_as_done(count);
+  barrier(CLK_GLOBAL_MEM_FENCE);
+  await_count(count, 64);)";
 
 inline std::string local_memory(int64_t bytes) {
   return formatted(R"(
@@ -111,6 +125,7 @@ inline void add_nvidias(Target& target, int capability, const Queue& queue, cons
   const auto has = [&](const Probe& probe) { return passes(probe, queue, device); };
   if (has({shuffle})) target.ptx = capability < 80 || has(mma_probe()) ? capability : 75;
   target.wgmma = target.ptx == 90 && has({.body = warpgroup, .needs_sm_90a = true});
+  target.joins = target.ptx >= 70 && has({ordering, std::string(ordering_by_ptx)});
   for (const int64_t kib : {224, 200, 96}) {
     if (kib << 10 > target.local_bytes && has({local_memory(kib << 10)})) target.local_bytes = kib << 10;
   }
@@ -135,7 +150,9 @@ KILN_INLINE Target probed_target(const Queue& queue, const DeviceInfo& device, s
   require_self_test(queue, device);
   Target target = stated_target(queue.device);
   if (const int capability = compute_capability(queue.device)) add_nvidias(target, capability, queue, device);
+  const bool coherent = device.kind == DeviceKind::cpu, ordered = target.joins;
   target = narrowed(narrowed(target, tuned_shapes(device)), narrowing);
+  target.joins = target.joins && target.gpu && (coherent || (ordered && target.ptx >= 70));
   target.early_mma = target.ptx >= 70 && target.ptx < 80 && passes_early_mma(target, queue, device);
   if (!target.gpu || target.ptx > 0) return target;  // vectors, or PTX, do what the next two would
   target.half_builtins = passes({halves, halves_by_builtins}, queue, device);

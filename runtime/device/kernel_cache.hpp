@@ -15,10 +15,11 @@ namespace kiln::detail {
 using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 
 struct Kernel : std::enable_shared_from_this<Kernel> {
-  std::string id, name;
+  std::string id, name, function;  // the last is its name in the program
   size_t group_size = 1;
   SharedProgram program;
   Owned<cl_kernel> handle;
+  Owned<cl_mem> table;               // see Context::with_table()
   std::atomic<bool> proven = false;  // the driver has taken a launch of it
 
   std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel

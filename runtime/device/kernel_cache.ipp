@@ -93,6 +93,7 @@ KILN_INLINE void KernelCache::add(const Request& request, const SharedProgram& p
   auto kernel = std::make_shared<Kernel>();
   kernel->id = request.id;
   kernel->name = request.source->name;
+  kernel->function = function;
   kernel->group_size = static_cast<size_t>(request.source->group_size);
   kernel->program = program;
   kernel->handle = create("clCreateKernel", clCreateKernel, program.get(), function.c_str());

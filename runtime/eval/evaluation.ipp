@@ -94,7 +94,9 @@ KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
     // What spares memory has been weighed to the byte, for these sizes.
     const Outline* outline = sized == nullptr && !sparing ? &lane_->walk.outline(options) : nullptr;
     if (outline != nullptr) sized = shared_.plans.find_in_family(digest, *outline);
-    if (sized != nullptr) {
+    if (sized != nullptr && sized->program->joining && sized->program->joining->is_due(sized->program->plan)) {
+      join(*context, *sized);
+    } else if (sized != nullptr) {
       run(*context, *sized);
     } else {  // other threads may change the graph meanwhile
       compile(*context, options, digest, outline != nullptr ? std::optional(*outline) : std::nullopt);
@@ -181,10 +183,22 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
   finish_quietly(state.queue);
 }
 
+KILN_INLINE void Evaluation::join(Context& context, SizedProgram sized) {  // NOLINT(*-value-param): the cache may forget it
+  Joining& joining = *sized.program->joining;
+  const std::vector<KernelSource> sources = std::exchange(joining.sources, {});
+  std::vector<JoinedLaunch> launches;
+  {
+    const Unlocked unlocked(lock_);
+    launches = build_joined(sized.program->plan, sources, sized.sizes, context);
+  }
+  joining.launches = std::move(launches);
+}
+
 KILN_INLINE void Evaluation::run(Context& context, const SizedProgram& sized) {
   Walk& walk = lane_->walk;
   std::shared_ptr<const Program> program = sized.program;  // the cache may forget it while the lock is not held
   lane_->run.bindings.sizes = sized.sizes;
+  if (program->joining) lane_->run.joined = program->joining->for_next_run(context);
   const auto clear = [](Run* run) { run->clear(); };
   const std::unique_ptr<Run, decltype(clear)> started(&lane_->run);
   std::vector<NodeRef> held = evaluation::hold_if_shared(walk);

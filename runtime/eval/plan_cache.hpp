@@ -10,6 +10,7 @@
 
 #include "../../compiler/make_plan.hpp"
 #include "../device/context.hpp"
+#include "joining.hpp"
 #include "recent.hpp"
 #include "walk.hpp"
 
@@ -19,6 +20,7 @@ struct Program {
   Plan plan;  // without its sources
   std::vector<std::shared_ptr<Kernel>> kernels;
   std::optional<int> smaller_groups{};  // if the driver cannot run some kernel in its work-groups, the size that it can
+  std::unique_ptr<Joining> joining{};   // if its launches may be worth joining
 };
 
 /// A program for one graph.

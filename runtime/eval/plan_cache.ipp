@@ -18,8 +18,10 @@ namespace plan_caching {
 inline constexpr size_t most_plans = 256;
 
 /// Roughly.
-inline size_t bytes_of(const Plan& plan) {
-  return 480 * (plan.commands.size() + 7) + 8 * plan.lineage->edges.size() + (plan.tape ? plan.tape->weight() : 0);
+inline size_t bytes_of(const Program& program) {
+  const Plan& plan = program.plan;
+  return 520 * (plan.commands.size() + 7) + 8 * plan.lineage->edges.size() + (plan.tape ? plan.tape->weight() : 0) +
+         (program.joining ? program.joining->text_bytes : 0);
 }
 
 }  // namespace plan_caching
@@ -34,7 +36,7 @@ KILN_INLINE Plan timed_plan(const Graph& graph, const Target& target, PlanOption
 
 KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& context) {
   Program program{std::move(plan), {}};
-  const std::vector<KernelSource> sources = std::exchange(program.plan.sources, {});
+  std::vector<KernelSource> sources = std::exchange(program.plan.sources, {});
   program.kernels = context.kernels(sources);
   for (size_t k = 0; k < sources.size(); ++k) {
     if (sources[k].group_size == 1 || sources[k].kind == "custom") continue;  // whose groups are the user's choice
@@ -42,6 +44,7 @@ KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& con
     if (largest < sources[k].group_size)
       program.smaller_groups = std::min(largest, program.smaller_groups.value_or(largest));
   }
+  if (may_join(program.plan, context.target())) program.joining = std::make_unique<Joining>(std::move(sources));
   return std::make_shared<const Program>(std::move(program));
 }
 
@@ -61,7 +64,7 @@ KILN_INLINE const SizedProgram* PlanCache::find_in_family(const Digest& digest, 
   std::rotate(family->plans.begin(), plan, plan + 1);
   family->served = outline.numbers;
   if (std::ranges::find(family->lately, digest) != family->lately.end())  // and it keeps the program from being freed
-    return &programs_.insert(digest, found_, plan_caching::bytes_of(found_.program->plan));
+    return &programs_.insert(digest, found_, plan_caching::bytes_of(*found_.program));
   family->lately[family->turn++ % family->lately.size()] = digest;
   return &found_;
 }
@@ -81,7 +84,7 @@ KILN_INLINE void PlanCache::insert(const Digest& digest, const Outline* outline,
     if (plan.tape) family.plans.insert(family.plans.begin(), digest);
     family.plans.resize(std::min(family.plans.size(), plan_caching::most_plans));
   }
-  const size_t bytes = plan_caching::bytes_of(plan);
+  const size_t bytes = plan_caching::bytes_of(*program);
   std::vector<int64_t> sizes = plan.tape ? plan.tape->first_values() : std::vector<int64_t>();
   programs_.insert(digest, {std::move(program), std::move(sizes)}, bytes);
 }

@@ -25,6 +25,7 @@ struct Run {
 
   Context* context = nullptr;
   const Program* program = nullptr;
+  std::span<const JoinedLaunch> joined;  // the program's, unless each command is to be launched by itself
   Bindings bindings;
   std::vector<BufferRef> made;
   std::shared_ptr<Inquiry> inquiry;  // if a bad index may spoil a result
@@ -34,6 +35,7 @@ struct Run {
  private:
   KILN_INLINE void take(std::span<const int> buffers);
   KILN_INLINE void enqueue(const Command& command);
+  KILN_INLINE void enqueue(const JoinedLaunch& launch);
   size_t inputs() const { return bindings.buffers.size() - made.size(); }
 };
 

@@ -81,6 +81,7 @@ KILN_INLINE void Run::take(std::span<const int> buffers) {
 KILN_INLINE void Run::clear() {
   made.clear(), bindings.buffers.clear(), bindings.scalars.clear(), bindings.windows.clear(), bindings.checks.clear();
   inquiry.reset();
+  joined = {};
   next_command = 0;
 }
 
@@ -96,6 +97,19 @@ KILN_INLINE void Run::enqueue(const Command& command) {
   context->launch(*program->kernels[command.kernel], arguments, value_of(command.groups, bindings.sizes), bytes);
 }
 
+KILN_INLINE void Run::enqueue(const JoinedLaunch& launch) {
+  const Join& join = launch.join;
+  const auto commands = std::span(program->plan.commands).subspan(join.first, join.end - join.first);
+  for (const Command& command : commands) take(command.taken);
+  arguments.assign(1, launch.table);
+  for (const PlanArgument& argument : join.arguments)
+    arguments.push_back({running::bound(argument, bindings, inquiry.get()).bits, 8});
+  context->launch(*launch.kernel, arguments, join.tickets, join.bytes);
+  for (const Command& command : commands) {
+    for (const int k : command.released) made[k].reset();
+  }
+}
+
 KILN_INLINE void Run::resume() {
   const Plan& plan = program->plan;
   std::unique_lock<std::mutex> reporting;
@@ -105,7 +119,13 @@ KILN_INLINE void Run::resume() {
     inquiry = opened;
   }
   context->expect(plan.commands.size() - next_command);
-  for (; next_command < plan.commands.size(); ++next_command) {
+  for (auto ahead = joined.begin(); next_command < plan.commands.size(); ++next_command) {
+    while (ahead != joined.end() && ahead->join.first < next_command) ++ahead;
+    if (ahead != joined.end() && ahead->join.first == next_command && is_still_small(ahead->join, plan, bindings.sizes, context->target())) {
+      enqueue(*ahead);
+      next_command = ahead->join.end - 1;
+      continue;
+    }
     const Command& command = plan.commands[next_command];
     take(command.taken);
     enqueue(command);

@@ -34,8 +34,11 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.fma, key, value, 0);
   } else if (key == "ptx") {
     lower(target.ptx, key, value, 0);
+    target.joins = target.joins && target.ptx >= 70;
   } else if (key == "wgmma") {
     lower(target.wgmma, key, value, 0);
+  } else if (item == "join=0" || item == "join=1") {
+    target.joins = value == "1";  // the device's opening decides whether it may
   } else if (key == "units") {
     lower(target.compute_units, key, value, 1);
   } else if (key == "group") {
@@ -55,7 +58,7 @@ inline void apply_item(Target& target, std::string_view item) {
     for (const NamedTarget& known : named_targets) names += formatted("{}, ", known.name);
     throw Error(
         formatted("KILN_TARGET: cannot read '{}'. Write {}shapes=gpu, shapes=cpu, or a number for f64, fma, ptx, "
-                  "wgmma, units, group, "
+                  "wgmma, join, units, group, "
                   "lanes, team, sums, local or arguments, as in group=64,local=16K.",
                   item, names));
   }

@@ -1,0 +1,277 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <optional>
+#include <utility>
+
+#include "../base/hardware.hpp"
+#include "../base/sort_stably.hpp"
+#include "join.hpp"
+#include "joined_kernel.hpp"
+#include "joined_kernel.ipp"
+
+namespace kiln::detail {
+
+namespace joining {
+
+using Takes = PlanArgument::Kind;
+
+inline constexpr size_t least_phases = 4;
+
+// All bodies have the work-group, the registers and the local memory of the greediest. These leave room for three
+// work-groups in a compute unit, so that some get ready while others work.
+inline constexpr int most_items = 256;
+inline constexpr int64_t most_local_bytes = 68 << 10;
+
+// These keep the compile short.
+inline constexpr size_t most_bodies = 32, most_text = 256 << 10;
+
+// A small command takes at most as long as so many launches. Within a family it may grow to twice that.
+inline constexpr int small_launches = 3, most_growth = 2;
+
+// A desktop's driver resets a GPU that is busy for 2 s. No launch is planned for more than 0.2 s at 0.5 GHz, even if
+// the estimates are 4 times too low.
+static_assert(hardware::launch_cost(Target{}).cycles * small_launches * most_growth * PhaseTable::most_phases * 4 <
+              100'000'000);
+
+/// Of a command by itself. Where its operations are not known, only its bytes count.
+inline int64_t cycles_of(const Command& command, std::span<const int64_t> sizes, const Target& target) {
+  const int64_t units = std::clamp<int64_t>(value_of(command.groups, sizes), 1, target.compute_units);
+  return std::max(value_of(command.bytes, sizes) / hardware::memory_bytes_a_cycle(true),
+                  value_of(command.operations, sizes) / hardware::lanes(true)) /
+         units;
+}
+
+inline int64_t small_cycles(const Target& target) { return KNOB("J_SMALL", small_launches) * hardware::launch_cost(target).cycles; }
+
+inline bool is_buffer(const PlanArgument& argument) {
+  return argument.kind == Takes::buffer || argument.kind == Takes::reports;
+}
+
+/// The words of a command's row, from PhaseTable::groups on.
+inline std::vector<PlanArgument> fields_of(const Command& command) {
+  const InputRange& weights = command.weights;
+  std::vector<PlanArgument> fields{{.value = command.groups},
+                                   {.kind = weights.buffer < 0 ? Takes::constant : Takes::buffer, .index = weights.buffer},
+                                   {.kind = weights.window < 0 ? Takes::constant : Takes::offset, .index = weights.window},
+                                   {.value = weights.element_bytes},
+                                   {.value = weights.bytes}};
+  fields.insert(fields.end(), command.arguments.begin(), command.arguments.end());
+  return fields;
+}
+
+/// The arguments of one launch: all that differs from run to run, each once.
+class Passed {
+ public:
+  /// The word of the table for a field. A number's reference is right once `first_number` is.
+  uint64_t word_for(const PlanArgument& field, size_t first_number) {
+    if (field.kind == Takes::constant && !field.value.varies()) return static_cast<uint64_t>(field.value.word());
+    std::vector<PlanArgument>& list = is_buffer(field) ? buffers : numbers;
+    const auto same = [&](const PlanArgument& other) {
+      return other.index == field.index && other.kind == field.kind && other.value.word() == field.value.word() &&
+             other.bits == field.bits;
+    };
+    const auto place = static_cast<size_t>(std::ranges::find_if(list, same) - list.begin());
+    if (place == list.size()) list.push_back(field);
+    return PhaseTable::reference(place + (is_buffer(field) ? 0 : first_number));
+  }
+
+  /// Rounded, so that plans of other lengths have the same kernel. The table is the one more.
+  JoinedArguments room() const {
+    return {std::bit_ceil(std::max<size_t>(buffers.size() + 1, 16)) - 1,
+            std::bit_ceil(std::max<size_t>(numbers.size(), 16))};
+  }
+
+  std::vector<PlanArgument> buffers, numbers;
+};
+
+/// The buffers of phases that run side by side.
+class Stage {
+ public:
+  /// Adds a phase. If it must wait for those so far, it starts a new stage, and the answer is true.
+  bool add(const Command& command, const PhaseBody& body) {
+    bool waits = false;
+    const size_t earlier = uses_.size();
+    for (size_t k = 0; k < command.arguments.size(); ++k) {
+      if (!is_buffer(command.arguments[k])) continue;
+      const int buffer = command.arguments[k].index;  // the reports have -1
+      const bool writes = !body.types[k].starts_with("global const ");
+      for (size_t use = 0; use < earlier; ++use) waits |= uses_[use].first == buffer && (writes || uses_[use].second);
+      uses_.emplace_back(buffer, writes);
+    }
+    if (waits) uses_.erase(uses_.begin(), uses_.begin() + static_cast<ptrdiff_t>(earlier));
+    return waits;
+  }
+
+ private:
+  std::vector<std::pair<int, int>> uses_;  // a buffer, and whether it is written
+};
+
+class Joiner {
+ public:
+  Joiner(const Plan& plan, std::span<const KernelSource> sources, std::span<const int64_t> sizes, const Target& target)
+      : plan_(plan), sources_(sources), sizes_(sizes), target_(target), body_of_(sources.size(), -1) {}
+
+  JoinedPlan run() && {
+    choose_bodies();
+    std::vector<Join> joins = cut();
+    if (!pays(joins)) return {};
+    drop_unused_bodies(joins);
+    for (Join& join : joins) fill(join);
+    return {joined_kernel(std::move(bodies_), room_, target_), std::move(joins)};
+  }
+
+ private:
+  bool is_small(const Command& command) const {
+    return command.kernel >= 0 && value_of(command.operations, sizes_) > 0 &&
+           cycles_of(command, sizes_, target_) <= small_cycles(target_);
+  }
+
+  bool is_phase(const Command& command) const { return is_small(command) && body_of_[command.kernel] >= 0; }
+
+  /// Only NVIDIA's warps may leave before a barrier.
+  bool suits(int group_size) const {
+    if (target_.ptx > 0) return group_size <= most_items && group_size % hardware::warp == 0;
+    return group_size <= most_items && (bodies_.empty() || group_size == bodies_[0].source.group_size);
+  }
+
+  /// The kernels that most small commands have.
+  void choose_bodies() {
+    std::vector<int> uses(sources_.size()), kernels;
+    for (const Command& command : plan_.commands) {
+      if (is_small(command) && uses[command.kernel]++ == 0) kernels.push_back(command.kernel);
+    }
+    sort_stably(kernels, {}, [&](int kernel) { return -uses[kernel]; });
+    const int64_t local_bytes = std::min(KNOB("J_LOCAL", most_local_bytes), target_.local_bytes - 1024);
+    size_t text = 0;
+    for (const int kernel : kernels) {
+      const KernelSource& source = sources_[kernel];
+      if (bodies_.size() == most_bodies || text + source.text.size() > most_text || !suits(source.group_size)) continue;
+      std::optional<PhaseBody> body = as_phase_body(source);
+      if (!body || body->local_bytes + 8 * std::ssize(body->types) > local_bytes) continue;
+      text += source.text.size();
+      body_of_[kernel] = static_cast<int>(bodies_.size());
+      bodies_.push_back(std::move(*body));
+    }
+  }
+
+  /// Where the longest join from `first` ends.
+  size_t reach(size_t first, JoinedArguments& room) const {
+    const size_t most_each = std::bit_floor(static_cast<size_t>(KNOB("J_ARGS", target_.argument_bytes))) / 16;
+    Passed passed;
+    bool released = false;
+    size_t end = first;
+    for (; end < plan_.commands.size() && end - first < PhaseTable::most_phases; ++end) {
+      const Command& command = plan_.commands[end];
+      if (!is_phase(command) || (released && !command.taken.empty())) break;  // it might take the same memory
+      for (const PlanArgument& field : fields_of(command)) passed.word_for(field, 0);
+      if (passed.room().buffers > most_each || passed.room().numbers > most_each) break;
+      room = passed.room();
+      released |= !command.released.empty();
+    }
+    return end;
+  }
+
+  std::vector<Join> cut() {
+    std::vector<Join> joins;
+    for (size_t first = 0; first < plan_.commands.size();) {
+      JoinedArguments room;
+      const size_t end = std::max(reach(first, room), first + 1);
+      if (end - first >= least_phases) {
+        joins.emplace_back().first = first;
+        joins.back().end = end;
+        room_ = {std::max(room_.buffers, room.buffers), std::max(room_.numbers, room.numbers)};
+      }
+      first = end;
+    }
+    return joins;
+  }
+
+  /// Among long kernels the host gets ahead anyway. So the launches that are saved must be a fifth of the whole time.
+  bool pays(const std::vector<Join>& joins) const {
+    const auto launch = static_cast<double>(hardware::launch_cost(target_).cycles);
+    double saved = 0, whole = 0;
+    for (const Join& join : joins) saved += static_cast<double>(join.end - join.first - 1) * launch;
+    for (const Command& command : plan_.commands)
+      whole += std::max(static_cast<double>(cycles_of(command, sizes_, target_)), launch);
+    return 5 * saved >= whole;
+  }
+
+  /// The rest go in the order of their texts, so that plans with the same kernels have the same joined one.
+  void drop_unused_bodies(const std::vector<Join>& joins) {
+    std::vector<int> kernels;
+    for (const Join& join : joins) {
+      for (size_t k = join.first; k < join.end; ++k) {
+        if (std::ranges::count(kernels, plan_.commands[k].kernel) == 0) kernels.push_back(plan_.commands[k].kernel);
+      }
+    }
+    sort_stably(kernels, {}, [&](int kernel) { return std::string_view(sources_[kernel].text); });
+    std::vector<PhaseBody> used;
+    for (const int kernel : kernels)
+      used.push_back(std::move(bodies_[std::exchange(body_of_[kernel], static_cast<int>(used.size()))]));
+    bodies_ = std::move(used);
+  }
+
+  /// Each takes as many work-groups of the command. They are few enough to be on the device together.
+  int64_t tickets_for(const Command& command) const {
+    const int64_t groups = std::max<int64_t>(value_of(command.groups, sizes_), 1) * (command.groups.varies() ? 2 : 1);
+    return ceil_div(groups, ceil_div(groups, KNOB("J_TICKETS", 2) * target_.compute_units));
+  }
+
+  void fill(Join& join) const {
+    const size_t pitch = row_pitch(bodies_);
+    join.table.resize(PhaseTable::rows + (join.end - join.first) * pitch);
+    Passed passed;
+    Stage stage;
+    int64_t awaited = 0;
+    for (size_t phase = 0; phase < join.end - join.first; ++phase) {
+      const Command& command = plan_.commands[join.first + phase];
+      const int body = body_of_[command.kernel];
+      if (stage.add(command, bodies_[body]) || KNOB("J_SERIAL", 0)) awaited = join.tickets;
+      const int64_t tickets = tickets_for(command);
+      join.table[PhaseTable::spans + phase] = static_cast<uint64_t>(join.tickets + (tickets << 32));
+      join.tickets += tickets;
+      join.bytes += value_of(command.bytes, sizes_);
+      if (command.bytes.varies() || command.operations.varies())
+        join.growing.push_back(static_cast<int>(join.first + phase));
+
+      uint64_t* word = &join.table[PhaseTable::rows + phase * pitch];
+      *word++ = static_cast<uint64_t>(body);
+      *word++ = static_cast<uint64_t>(awaited);
+      for (const PlanArgument& field : fields_of(command)) *word++ = passed.word_for(field, room_.buffers);
+    }
+    join.arguments = std::move(passed.buffers);
+    join.arguments.resize(room_.buffers, {.kind = Takes::buffer});
+    join.arguments.insert(join.arguments.end(), passed.numbers.begin(), passed.numbers.end());
+    join.arguments.resize(room_.buffers + room_.numbers);
+  }
+
+  const Plan& plan_;
+  std::span<const KernelSource> sources_;
+  std::span<const int64_t> sizes_;
+  const Target& target_;
+  std::vector<PhaseBody> bodies_;
+  std::vector<int> body_of_;  // by kernel, or -1
+  JoinedArguments room_;
+};
+
+}  // namespace joining
+
+KILN_INLINE bool may_join(const Plan& plan, const Target& target) {
+  return target.joins && plan.commands.size() >= joining::least_phases;
+}
+
+KILN_INLINE JoinedPlan join_launches(const Plan& plan, std::span<const KernelSource> sources,
+                                     std::span<const int64_t> sizes, const Target& target) {
+  return joining::Joiner(plan, sources, sizes, target).run();
+}
+
+KILN_INLINE bool is_still_small(const Join& join, const Plan& plan, std::span<const int64_t> sizes,
+                                const Target& target) {
+  const int64_t most = joining::most_growth * joining::small_cycles(target);
+  return std::ranges::all_of(join.growing,
+                             [&](int command) { return joining::cycles_of(plan.commands[command], sizes, target) <= most; });
+}
+
+}  // namespace kiln::detail

@@ -1,0 +1,157 @@
+#pragma once
+
+#include <algorithm>
+#include <string>
+#include <string_view>
+
+#include "../base/format.hpp"
+#include "../base/source_text.hpp"
+#include "../emit/writer.hpp"
+#include "joined_kernel.hpp"
+#include "ordering.hpp"
+
+namespace kiln::detail {
+
+inline int64_t KNOB(const char* name, int64_t otherwise) { return getenv(name) ? atoll(getenv(name)) : otherwise; }
+
+namespace joined_kernels {
+
+/// Of its phase's weights, a work-group asks for at most so many bytes while it waits. All that wait then ask for half
+/// of an H100's shared cache.
+inline constexpr int most_fetched = 48 << 10;
+
+inline constexpr std::string_view text = R"(kernel __attribute__((reqd_work_group_size($GROUP, 1, 1)))
+void $NAME(global ulong* table$PARAMETERS) {
+  local uint4 memory[$MEMORY] __attribute__((aligned(128)));
+  local ulong row[$PITCH];
+  local uint ticket, phase, share, shares;
+  global uint *const drawn = (global uint*)(table + $DRAWN), *const done = (global uint*)(table + $DONE);
+  const int me = (int)get_local_id(0);
+
+  ulong spans[$SPANS_EACH];
+  for (int k = 0; k < $SPANS_EACH; ++k) spans[k] = table[$SPANS + min(k * $GROUP + me, $PHASES - 1)];
+  if (me == 0) ticket = atomic_inc(drawn);
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int k = 0; k < $SPANS_EACH; ++k) {
+    const uint place = ticket - (uint)spans[k], count = (uint)(spans[k] >> 32);
+    if (place < count && k * $GROUP + me < $PHASES) phase = k * $GROUP + me, share = place, shares = count;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int k = me; k < $PITCH; k += $GROUP) {
+    ulong word = table[$ROWS + phase * $PITCH + k];
+    switch (word >> 32 == 0x80000000 ? (int)word : -1) {
+$REFERENCES    }
+    row[k] = word;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+
+  // No phase has to finish before the weights can be on their way.
+  global const char* const weights = (global const char*)(row[$WEIGHTS] + row[$OFFSET] * row[$ELEMENT]);
+  const uint bytes = (uint)row[$BYTES], portion = (bytes / shares + 127) & ~127u, start = share * portion;
+  for (uint at = start + me * 128; at < min(start + min(portion, $FETCHEDu), bytes); at += $GROUP * 128)
+    fetch_ahead(weights + at);
+  if (me == 0) await_count(done, (uint)row[$AWAITED]);
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+
+  const int body = (int)row[$BODY];
+$CALLS
+  if (me != 0) return;
+  if (ticket + 1 < get_num_groups(0)) {
+    count_as_done(done);
+  } else {
+    await_count(done, ticket);
+    *drawn = *done = 0;
+  }
+}
+)";
+
+/// A word of the row as a value of `type`.
+inline std::string argument(const std::string& type, size_t field) {
+  const std::string word = formatted("row[{}]", field);
+  if (type == "float") return formatted("as_float((uint){})", word);
+  return type == "double" || type == "uint2" ? formatted("as_{}({})", type, word) : formatted("({}){}", type, word);
+}
+
+/// NVIDIA's barriers do not wait for warps that have left, so a body may have a smaller work-group than the kernel.
+inline std::string call(const PhaseBody& body, size_t number, int group_size) {
+  const int own = body.source.group_size;
+  return formatted(
+      "{}if (body == {}) {{\n{}    for (int group = share; group < (int)row[{}]; group += shares) {{\n"
+      "      {}(group, memory,\n        {});\n      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    }}\n  }}",
+      number == 0 ? "  " : " else ", number, own < group_size ? formatted("    if (me >= {}) return;\n", own) : "",
+      int{PhaseTable::groups}, body.source.name,
+      listed(body.types.size(), [&](int k) { return argument(body.types[k], PhaseTable::fields + k); }));
+}
+
+inline void add_body(KernelSource& all, const KernelSource& own) {
+  all.expression += formatted("{}{}", all.expression.empty() ? "" : "\n", own.expression);
+  all.text += own.text + "\n";
+  all.symbols.push_back(own.name);
+  all.symbols.insert(all.symbols.end(), own.symbols.begin(), own.symbols.end());
+  all.group_size = std::max(all.group_size, own.group_size);
+  all.needs_f64 |= own.needs_f64;
+  all.needs_sm_90a |= own.needs_sm_90a;
+  for (const std::string& helper : own.helpers) {
+    if (std::ranges::find(all.helpers, helper) == all.helpers.end()) all.helpers.push_back(helper);
+  }
+}
+
+}  // namespace joined_kernels
+
+KILN_INLINE size_t row_pitch(std::span<const PhaseBody> bodies) {
+  size_t most = 0;
+  for (const PhaseBody& body : bodies) most = std::max(most, body.types.size());
+  return PhaseTable::fields + most;
+}
+
+KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArguments arguments, const Target& target) {
+  using namespace joined_kernels;
+  KernelSource all;
+  all.name = formatted("joined_{}_kernels", bodies.size());
+  all.kind = "joined";
+  all.helpers.emplace_back(target.ptx > 0 ? ordering_by_ptx : ordering_by_atomics);
+  if (getenv("J_SLEEP")) all.helpers[0] = replaced(all.helpers[0], "(wanted - seen)", formatted("({})", getenv("J_SLEEP")));
+  if (getenv("J_NOSLEEP")) all.helpers[0] = replaced(all.helpers[0], "asm volatile(\"nanosleep", "//");
+  if (getenv("J_RELAXED")) all.helpers[0] = replaced(replaced(all.helpers[0], "ld.acquire", "ld.relaxed"), "if (seen >= wanted) return;", R"(if (seen >= wanted) { asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"((ulong)count) : "memory"); if (seen >= wanted) return; })");
+  int64_t local_bytes = 16;
+  for (size_t k = 0; k < bodies.size(); ++k) {
+    rename(bodies[k], formatted("_{}", k));
+    add_body(all, bodies[k].source);
+    local_bytes = std::max(local_bytes, bodies[k].local_bytes);
+  }
+  all.signature = formatted("bodies: {}\nwork-group: {}\n", bodies.size(), all.group_size);
+
+  std::string parameters, references, calls;
+  for (size_t k = 0; k < arguments.buffers + arguments.numbers; ++k) {
+    parameters += formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
+    references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
+  }
+  for (size_t k = 0; k < bodies.size(); ++k) calls += call(bodies[k], k, all.group_size);
+
+  using Table = PhaseTable;
+  const auto number = [](int64_t value) { return std::to_string(value); };
+  all.text += substitute(text, {{"$NAME", all.name},
+                                {"table$PARAMETERS", "table" + parameters},
+                                {"$REFERENCES", references},
+                                {"$CALLS", calls},
+                                {"$GROUP", number(all.group_size)},
+                                {"$MEMORY", number(local_bytes / 16)},
+                                {"$PITCH", std::to_string(row_pitch(bodies))},
+                                {"$FETCHEDu", number(KNOB("J_FETCH", most_fetched)) + "u"},
+                                {"$PHASES", number(Table::most_phases)},
+                                {"$SPANS_EACH", number(ceil_div(Table::most_phases, all.group_size))},
+                                {"$DRAWN", number(Table::drawn)},
+                                {"$DONE", number(Table::done)},
+                                {"$SPANS", number(Table::spans)},
+                                {"$ROWS", number(Table::rows)},
+                                {"$BODY", number(Table::body)},
+                                {"$AWAITED", number(Table::awaited)},
+                                {"$WEIGHTS", number(Table::weights)},
+                                {"$OFFSET", number(Table::weights_offset)},
+                                {"$ELEMENT", number(Table::weights_element)},
+                                {"$BYTES", number(Table::weights_bytes)}});
+  if (getenv("J_REGS")) all.text = replaced(all.text, "  const int me = (int)get_local_id(0);\n\n  ulong spans", formatted("  const int me = (int)get_local_id(0);\n asm volatile(\"//maxnreg {}\");\n  ulong spans", getenv("J_REGS"))), all.needs_sm_90a = true;
+  return all;
+}
+
+}  // namespace kiln::detail
