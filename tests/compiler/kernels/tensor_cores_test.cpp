@@ -1,5 +1,6 @@
 // The kernels for tensor cores, generated for GPUs on paper and assembled by NVIDIA's ptxas.
 // Needs no device.
+#include <compiler/join/join.hpp>
 #include <compiler/kernels/product/tiles.hpp>
 #include <kiln/kiln.hpp>
 #include <map>
@@ -202,6 +203,20 @@ TEST_CASE("chains assemble with no serialised wgmma, and spill at most a few add
       CHECK((assembly.stack_bytes <= 192 && !assembly.serialised));
     }
   }
+}
+
+TEST_CASE("a joined kernel assembles, with a wgmma among its phases", "[ptxas]") {
+  if (!assembler.installed()) return skip(no_assembler);
+  const OnPaper device(paper::h100);
+  const ForcedProducts forced("wgmma_64x64x32");
+  Array x = given({64, 256}, bf16);
+  for (int layer = 0; layer < 3; ++layer) x = softmax(matmul(x, given({256, 256}, bf16)));
+  const detail::Plan plan = plan_for({x});
+  const KernelSource source = detail::join_launches(plan, plan.sources, {}, paper::h100).source;
+  REQUIRE(source.needs_sm_90a);
+  const Assembly assembly = assembler.assemble(source, paper::h100);
+  INFO(assembly.log);
+  CHECK((assembly.stack_bytes == 0 && !assembly.serialised));
 }
 
 TEST_CASE("a wgmma that is serialised is caught", "[ptxas]") {
