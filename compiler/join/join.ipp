@@ -64,7 +64,7 @@ inline std::vector<PlanArgument> fields_of(const Command& command) {
 /// The arguments of one launch: all that differs from run to run, each once.
 class Passed {
  public:
-  /// The word of the table for a field. A number's reference is right once `first_number` is.
+  /// The word of the table for a field. The numbers follow the buffers, from argument `first_number` on.
   uint64_t word_for(const PlanArgument& field, size_t first_number) {
     if (field.kind == Takes::constant && !field.value.varies()) return static_cast<uint64_t>(field.value.word());
     std::vector<PlanArgument>& list = is_buffer(field) ? buffers : numbers;
@@ -73,7 +73,7 @@ class Passed {
              other.bits == field.bits;
     };
     const auto place = static_cast<size_t>(std::ranges::find_if(list, same) - list.begin());
-    if (place == list.size()) list.push_back(field);
+    if (place == list.size()) list.emplace_back(field).size = sizeof(uint64_t);
     return PhaseTable::reference(place + (is_buffer(field) ? 0 : first_number));
   }
 
@@ -213,10 +213,12 @@ class Joiner {
     bodies_ = std::move(used);
   }
 
-  /// Each takes as many work-groups of the command. They are few enough to be on the device together.
+  /// Few enough to be on the device together, and each with an equal share of the command's work-groups. If those may
+  /// become more, there is a ticket at least for each compute unit.
   int64_t tickets_for(const Command& command) const {
-    const int64_t groups = std::max<int64_t>(value_of(command.groups, sizes_), 1) * (command.groups.varies() ? 2 : 1);
-    return ceil_div(groups, ceil_div(groups, KNOB("J_TICKETS", 2) * target_.compute_units));
+    const int64_t groups = std::max<int64_t>(value_of(command.groups, sizes_), 1), units = target_.compute_units;
+    const int64_t most = KNOB("J_TICKETS", 2) * units;
+    return command.groups.varies() ? std::clamp(groups, units, most) : ceil_div(groups, ceil_div(groups, most));
   }
 
   void fill(Join& join) const {

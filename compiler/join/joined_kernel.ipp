@@ -65,22 +65,16 @@ $CALLS
 }
 )";
 
-/// A word of the row as a value of `type`.
-inline std::string argument(const std::string& type, size_t field) {
-  const std::string word = formatted("row[{}]", field);
-  if (type == "float") return formatted("as_float((uint){})", word);
-  return type == "double" || type == "uint2" ? formatted("as_{}({})", type, word) : formatted("({}){}", type, word);
-}
-
 /// NVIDIA's barriers do not wait for warps that have left, so a body may have a smaller work-group than the kernel.
 inline std::string call(const PhaseBody& body, size_t number, int group_size) {
+  const auto argument = [&](int k) { return formatted("*({} local*)&row[{}]", body.types[k], PhaseTable::fields + k); };
   const int own = body.source.group_size;
   return formatted(
       "{}if (body == {}) {{\n{}    for (int group = share; group < (int)row[{}]; group += shares) {{\n"
       "      {}(group, memory,\n        {});\n      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    }}\n  }}",
       number == 0 ? "  " : " else ", number, own < group_size ? formatted("    if (me >= {}) return;\n", own) : "",
       int{PhaseTable::groups}, body.source.name,
-      listed(body.types.size(), [&](int k) { return argument(body.types[k], PhaseTable::fields + k); }));
+      listed(body.types.size(), argument));
 }
 
 inline void add_body(KernelSource& all, const KernelSource& own) {

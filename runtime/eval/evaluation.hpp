@@ -64,7 +64,7 @@ class Evaluation {
   KILN_INLINE void add_dependants(bool sparing, bool tight);
   KILN_INLINE void drop_dependants();
   KILN_INLINE void compile(Context& context, PlanOptions options, const Digest& digest, std::optional<Outline> outline);
-  KILN_INLINE void join(Context& context, SizedProgram sized);
+  KILN_INLINE void join(Context& context, PlanOptions options, const SizedProgram& found);
   KILN_INLINE void run(Context& context, const SizedProgram& sized);
   KILN_INLINE void replace();
 

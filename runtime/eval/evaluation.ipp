@@ -95,7 +95,7 @@ KILN_INLINE void Evaluation::run_all(bool sparing, bool with_dependants) {
     const Outline* outline = sized == nullptr && !sparing ? &lane_->walk.outline(options) : nullptr;
     if (outline != nullptr) sized = shared_.plans.find_in_family(digest, *outline);
     if (sized != nullptr && sized->program->joining && sized->program->joining->is_due(sized->program->plan)) {
-      join(*context, *sized);
+      join(*context, options, *sized);
     } else if (sized != nullptr) {
       run(*context, *sized);
     } else {  // other threads may change the graph meanwhile
@@ -183,15 +183,23 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
   finish_quietly(state.queue);
 }
 
-KILN_INLINE void Evaluation::join(Context& context, SizedProgram sized) {  // NOLINT(*-value-param): the cache may forget it
-  Joining& joining = *sized.program->joining;
-  const std::vector<KernelSource> sources = std::exchange(joining.sources, {});
-  std::vector<JoinedLaunch> launches;
+KILN_INLINE void Evaluation::join(Context& context, PlanOptions options, const SizedProgram& found) {
+  const auto [program, sizes] = found;  // the cache may forget them while the lock is not held
+  Joining& joining = *program->joining;
+  const bool may_compile =
+      joining.due == Joining::repaying_launches || shared_.plans.claim_join(lane_->walk.outline(options).structure);
+  std::vector<KernelSource> sources = std::exchange(joining.sources, {});  // so that no other thread does the same
+  std::optional<std::vector<JoinedLaunch>> launches;
   {
     const Unlocked unlocked(lock_);
-    launches = build_joined(sized.program->plan, sources, sized.sizes, context);
+    launches = build_joined(program->plan, sources, sizes, may_compile || getenv("SWEEP"), context);
   }
-  joining.launches = std::move(launches);
+  if (launches) {
+    joining.launches = std::move(*launches);
+    if (!joining.launches.empty()) joining.sources = sources; // TEMP
+  } else {
+    joining.sources = std::move(sources), joining.due = Joining::repaying_launches;
+  }
 }
 
 KILN_INLINE void Evaluation::run(Context& context, const SizedProgram& sized) {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -20,8 +21,9 @@ struct JoinedLaunch {
 
 /// The part of a program that changes, under the evaluator's lock.
 struct Joining {
-  /// A program is joined for the run that brings its launches up to so many, but never for its first.
-  static constexpr size_t launches_before = 128;
+  /// A program is joined for the run that brings its launches up to so many, but never for its first. That is a bet on
+  /// the loop, and each family gets one. Its other plans wait until their launches have cost as much as a compile.
+  static constexpr size_t promising_launches = 128, repaying_launches = 1 << 16;
 
   KILN_INLINE explicit Joining(std::vector<KernelSource> kernels);
 
@@ -33,11 +35,12 @@ struct Joining {
   std::vector<KernelSource> sources;   // the plan's, until they are joined
   std::vector<JoinedLaunch> launches;  // set once
   size_t text_bytes = 0;               // of the sources
-  size_t runs = 0;
+  size_t runs = 0, due = promising_launches;
 };
 
-/// May take long. None if joining does not pay, or the driver cannot do it.
-KILN_INLINE std::vector<JoinedLaunch> build_joined(const Plan& plan, std::span<const KernelSource> sources,
-                                                   std::span<const int64_t> sizes, Context& context);
+/// May take long. None if joining does not pay, or the driver cannot do it. Nothing if it would have to compile, and
+/// may not.
+KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& plan, std::span<const KernelSource> sources,
+                                                   std::span<const int64_t> sizes, bool may_compile, Context& context);
 
 }  // namespace kiln::detail

@@ -17,7 +17,9 @@ KILN_INLINE Joining::Joining(std::vector<KernelSource> kernels) : sources(std::m
 }
 
 KILN_INLINE bool Joining::is_due(const Plan& plan) const {
-  return !sources.empty() && runs > 0 && (runs + 1) * plan.commands.size() >= launches_before && !profiling() &&
+  if (getenv("J_AGAIN")) return unsetenv("J_AGAIN"), true; // TEMP
+  if (!launches.empty()) return false; // TEMP
+  return !sources.empty() && runs > 0 && (runs + 1) * plan.commands.size() >= due && !profiling() &&
          !exiting();
 }
 
@@ -28,23 +30,24 @@ KILN_INLINE std::span<const JoinedLaunch> Joining::for_next_run(const Context& c
   return launches;
 }
 
-KILN_INLINE std::vector<JoinedLaunch> build_joined(const Plan& plan, std::span<const KernelSource> sources,
-                                                   std::span<const int64_t> sizes, Context& context) {
-  JoinedPlan joined = join_launches(plan, sources, sizes, context.target());
-  if (joined.joins.empty()) return {};
-  const std::span source(&joined.source, 1);
-  const CompileNotice notice({.kernels = compiles_are_watched() ? context.state().kernels.count_unbuilt(source) : 0});
+KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& plan, std::span<const KernelSource> sources,
+                                                   std::span<const int64_t> sizes, bool may_compile, Context& context) {
   std::vector<JoinedLaunch> launches;
+  JoinedPlan joined = join_launches(plan, sources, sizes, context.target());
+  if (joined.joins.empty()) return launches;
+  const std::span source(&joined.source, 1);
+  const int64_t unbuilt = context.state().kernels.count_unbuilt(source);
+  if (unbuilt > 0 && !may_compile) return std::nullopt;
+  const CompileNotice notice({.kernels = unbuilt});
   try {
     const std::shared_ptr<Kernel> kernel = context.kernels(source)[0];
-    if (context.largest_group(*kernel) < joined.source.group_size) return {};
+    if (context.largest_group(*kernel) < joined.source.group_size) return launches;
     for (Join& join : joined.joins) {
       auto [own, table] = context.with_table(*kernel, std::exchange(join.table, {}));
       launches.push_back({std::move(join), std::move(own), table});
     }
-  } catch (const DeviceError&) {  // the separate launches do the same
+  } catch (const Error&) {  // the separate launches will do
     if (strict_builds() || getenv("J_STRICT")) throw;
-    return {};
   }
   return launches;
 }

@@ -42,6 +42,9 @@ class PlanCache {
   /// For planning a graph of this structure, unless it is the first.
   KILN_INLINE std::optional<Lifting> lifting_for(const Digest& structure);
 
+  /// True the first time that it is asked for a structure.
+  KILN_INLINE bool claim_join(const Digest& structure);
+
   /// A plan that has no outline serves no other graph.
   KILN_INLINE void insert(const Digest& digest, const Outline* outline, std::shared_ptr<const Program> program);
 
@@ -52,6 +55,7 @@ class PlanCache {
     std::vector<int64_t> served;                  // and of the last that found a plan here
     std::array<Digest, 8> lately{};               // the digests of those. One that comes again is entered by itself
     size_t turn = 0;                              // among those
+    bool has_joined = false;
   };
 
   Recent<SizedProgram> programs_{30 << 20};

@@ -75,6 +75,11 @@ KILN_INLINE std::optional<Lifting> PlanCache::lifting_for(const Digest& structur
   return Lifting({family->served, family->planned[0], family->planned[1]});
 }
 
+KILN_INLINE bool PlanCache::claim_join(const Digest& structure) {
+  Family* const family = families_.find(structure);
+  return family != nullptr && !std::exchange(family->has_joined, true);
+}
+
 KILN_INLINE void PlanCache::insert(const Digest& digest, const Outline* outline,
                                    std::shared_ptr<const Program> program) {
   const Plan& plan = program->plan;

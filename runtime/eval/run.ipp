@@ -103,7 +103,7 @@ KILN_INLINE void Run::enqueue(const JoinedLaunch& launch) {
   for (const Command& command : commands) take(command.taken);
   arguments.assign(1, launch.table);
   for (const PlanArgument& argument : join.arguments)
-    arguments.push_back({running::bound(argument, bindings, inquiry.get()).bits, 8});
+    arguments.push_back(running::bound(argument, bindings, inquiry.get()));
   context->launch(*launch.kernel, arguments, join.tickets, join.bytes);
   for (const Command& command : commands) {
     for (const int k : command.released) made[k].reset();
