@@ -60,7 +60,8 @@ KILN_INLINE std::optional<PhaseBody> as_phase_body(const KernelSource& kernel) {
   using namespace phase_bodies;
   PhaseBody body{kernel, {}};
   std::string& text = body.source.text;
-  text = replaced(replaced(replaced(text, " restrict", ""), "ld.global.nc", "ld.global"), "get_group_id(0)", "own_group");
+  text =
+      replaced(replaced(replaced(text, " restrict", ""), "ld.global.nc", "ld.global"), "get_group_id(0)", "own_group");
   const size_t head = text.find("\nkernel "), open = text.find(formatted("\nvoid {}(", kernel.name), head);
   if (open == nowhere) return std::nullopt;
   const size_t first = text.find('(', open) + 1;

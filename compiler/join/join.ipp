@@ -9,7 +9,6 @@
 #include "../base/sort_stably.hpp"
 #include "join.hpp"
 #include "joined_kernel.hpp"
-#include "joined_kernel.ipp"
 
 namespace kiln::detail {
 
@@ -23,6 +22,9 @@ inline constexpr size_t least_phases = 4;
 // work-groups in a compute unit, so that some get ready while others work.
 inline constexpr int most_items = 256;
 inline constexpr int64_t most_local_bytes = 68 << 10;
+
+// Of one phase. On an H200, decoders and a conjugate gradient were quickest with 3 or 4.
+inline constexpr int tickets_a_unit = 4;
 
 // These keep the compile short.
 inline constexpr size_t most_bodies = 32, most_text = 256 << 10;
@@ -43,7 +45,7 @@ inline int64_t cycles_of(const Command& command, std::span<const int64_t> sizes,
          units;
 }
 
-inline int64_t small_cycles(const Target& target) { return KNOB("J_SMALL", small_launches) * hardware::launch_cost(target).cycles; }
+inline int64_t small_cycles(const Target& target) { return small_launches * hardware::launch_cost(target).cycles; }
 
 inline bool is_buffer(const PlanArgument& argument) {
   return argument.kind == Takes::buffer || argument.kind == Takes::reports;
@@ -52,11 +54,12 @@ inline bool is_buffer(const PlanArgument& argument) {
 /// The words of a command's row, from PhaseTable::groups on.
 inline std::vector<PlanArgument> fields_of(const Command& command) {
   const InputRange& weights = command.weights;
-  std::vector<PlanArgument> fields{{.value = command.groups},
-                                   {.kind = weights.buffer < 0 ? Takes::constant : Takes::buffer, .index = weights.buffer},
-                                   {.kind = weights.window < 0 ? Takes::constant : Takes::offset, .index = weights.window},
-                                   {.value = weights.element_bytes},
-                                   {.value = weights.bytes}};
+  std::vector<PlanArgument> fields{
+      {.value = command.groups},
+      {.kind = weights.buffer < 0 ? Takes::constant : Takes::buffer, .index = weights.buffer},
+      {.kind = weights.window < 0 ? Takes::constant : Takes::offset, .index = weights.window},
+      {.value = weights.element_bytes},
+      {.value = weights.bytes}};
   fields.insert(fields.end(), command.arguments.begin(), command.arguments.end());
   return fields;
 }
@@ -143,7 +146,7 @@ class Joiner {
       if (is_small(command) && uses[command.kernel]++ == 0) kernels.push_back(command.kernel);
     }
     sort_stably(kernels, {}, [&](int kernel) { return -uses[kernel]; });
-    const int64_t local_bytes = std::min(KNOB("J_LOCAL", most_local_bytes), target_.local_bytes - 1024);
+    const int64_t local_bytes = std::min(most_local_bytes, target_.local_bytes - 1024);
     size_t text = 0;
     for (const int kernel : kernels) {
       const KernelSource& source = sources_[kernel];
@@ -158,7 +161,7 @@ class Joiner {
 
   /// Where the longest join from `first` ends.
   size_t reach(size_t first, JoinedArguments& room) const {
-    const size_t most_each = std::bit_floor(static_cast<size_t>(KNOB("J_ARGS", target_.argument_bytes))) / 16;
+    const size_t most_each = std::bit_floor(static_cast<size_t>(target_.argument_bytes)) / 16;
     Passed passed;
     bool released = false;
     size_t end = first;
@@ -213,11 +216,11 @@ class Joiner {
     bodies_ = std::move(used);
   }
 
-  /// Few enough to be on the device together, and each with an equal share of the command's work-groups. If those may
-  /// become more, there is a ticket at least for each compute unit.
+  /// A ticket costs more than a work-group's start, so each takes an equal share of many work-groups. If those may
+  /// become more, there is at least a ticket for each compute unit.
   int64_t tickets_for(const Command& command) const {
     const int64_t groups = std::max<int64_t>(value_of(command.groups, sizes_), 1), units = target_.compute_units;
-    const int64_t most = KNOB("J_TICKETS", 2) * units;
+    const int64_t most = tickets_a_unit * units;
     return command.groups.varies() ? std::clamp(groups, units, most) : ceil_div(groups, ceil_div(groups, most));
   }
 
@@ -230,7 +233,7 @@ class Joiner {
     for (size_t phase = 0; phase < join.end - join.first; ++phase) {
       const Command& command = plan_.commands[join.first + phase];
       const int body = body_of_[command.kernel];
-      if (stage.add(command, bodies_[body]) || KNOB("J_SERIAL", 0)) awaited = join.tickets;
+      if (stage.add(command, bodies_[body])) awaited = join.tickets;
       const int64_t tickets = tickets_for(command);
       join.table[PhaseTable::spans + phase] = static_cast<uint64_t>(join.tickets + (tickets << 32));
       join.tickets += tickets;
@@ -272,8 +275,8 @@ KILN_INLINE JoinedPlan join_launches(const Plan& plan, std::span<const KernelSou
 KILN_INLINE bool is_still_small(const Join& join, const Plan& plan, std::span<const int64_t> sizes,
                                 const Target& target) {
   const int64_t most = joining::most_growth * joining::small_cycles(target);
-  return std::ranges::all_of(join.growing,
-                             [&](int command) { return joining::cycles_of(plan.commands[command], sizes, target) <= most; });
+  return std::ranges::all_of(
+      join.growing, [&](int command) { return joining::cycles_of(plan.commands[command], sizes, target) <= most; });
 }
 
 }  // namespace kiln::detail

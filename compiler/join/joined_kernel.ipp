@@ -12,8 +12,6 @@
 
 namespace kiln::detail {
 
-inline int64_t KNOB(const char* name, int64_t otherwise) { return getenv(name) ? atoll(getenv(name)) : otherwise; }
-
 namespace joined_kernels {
 
 /// Of its phase's weights, a work-group asks for at most so many bytes while it waits. All that wait then ask for half
@@ -21,7 +19,7 @@ namespace joined_kernels {
 inline constexpr int most_fetched = 48 << 10;
 
 inline constexpr std::string_view text = R"(kernel __attribute__((reqd_work_group_size($GROUP, 1, 1)))
-void $NAME(global ulong* table$PARAMETERS) {
+void $NAME($PARAMETERS) {
   local uint4 memory[$MEMORY] __attribute__((aligned(128)));
   local ulong row[$PITCH];
   local uint ticket, phase, share, shares;
@@ -48,7 +46,7 @@ $REFERENCES    }
   // No phase has to finish before the weights can be on their way.
   global const char* const weights = (global const char*)(row[$WEIGHTS] + row[$OFFSET] * row[$ELEMENT]);
   const uint bytes = (uint)row[$BYTES], portion = (bytes / shares + 127) & ~127u, start = share * portion;
-  for (uint at = start + me * 128; at < min(start + min(portion, $FETCHEDu), bytes); at += $GROUP * 128)
+  for (uint at = start + me * 128; at < min(start + min(portion, (uint)$FETCHED), bytes); at += $GROUP * 128)
     fetch_ahead(weights + at);
   if (me == 0) await_count(done, (uint)row[$AWAITED]);
   barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
@@ -73,8 +71,7 @@ inline std::string call(const PhaseBody& body, size_t number, int group_size) {
       "{}if (body == {}) {{\n{}    for (int group = share; group < (int)row[{}]; group += shares) {{\n"
       "      {}(group, memory,\n        {});\n      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    }}\n  }}",
       number == 0 ? "  " : " else ", number, own < group_size ? formatted("    if (me >= {}) return;\n", own) : "",
-      int{PhaseTable::groups}, body.source.name,
-      listed(body.types.size(), argument));
+      int{PhaseTable::groups}, body.source.name, listed(body.types.size(), argument));
 }
 
 inline void add_body(KernelSource& all, const KernelSource& own) {
@@ -104,9 +101,6 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
   all.name = formatted("joined_{}_kernels", bodies.size());
   all.kind = "joined";
   all.helpers.emplace_back(target.ptx > 0 ? ordering_by_ptx : ordering_by_atomics);
-  if (getenv("J_SLEEP")) all.helpers[0] = replaced(all.helpers[0], "(wanted - seen)", formatted("({})", getenv("J_SLEEP")));
-  if (getenv("J_NOSLEEP")) all.helpers[0] = replaced(all.helpers[0], "asm volatile(\"nanosleep", "//");
-  if (getenv("J_RELAXED")) all.helpers[0] = replaced(replaced(all.helpers[0], "ld.acquire", "ld.relaxed"), "if (seen >= wanted) return;", R"(if (seen >= wanted) { asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"((ulong)count) : "memory"); if (seen >= wanted) return; })");
   int64_t local_bytes = 16;
   for (size_t k = 0; k < bodies.size(); ++k) {
     rename(bodies[k], formatted("_{}", k));
@@ -115,9 +109,10 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
   }
   all.signature = formatted("bodies: {}\nwork-group: {}\n", bodies.size(), all.group_size);
 
-  std::string parameters, references, calls;
+  std::string parameters = "global ulong* table", references, calls;
   for (size_t k = 0; k < arguments.buffers + arguments.numbers; ++k) {
-    parameters += formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
+    parameters +=
+        formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
     references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
   }
   for (size_t k = 0; k < bodies.size(); ++k) calls += call(bodies[k], k, all.group_size);
@@ -125,13 +120,13 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
   using Table = PhaseTable;
   const auto number = [](int64_t value) { return std::to_string(value); };
   all.text += substitute(text, {{"$NAME", all.name},
-                                {"table$PARAMETERS", "table" + parameters},
+                                {"$PARAMETERS", parameters},
                                 {"$REFERENCES", references},
                                 {"$CALLS", calls},
                                 {"$GROUP", number(all.group_size)},
                                 {"$MEMORY", number(local_bytes / 16)},
                                 {"$PITCH", std::to_string(row_pitch(bodies))},
-                                {"$FETCHEDu", number(KNOB("J_FETCH", most_fetched)) + "u"},
+                                {"$FETCHED", number(most_fetched)},
                                 {"$PHASES", number(Table::most_phases)},
                                 {"$SPANS_EACH", number(ceil_div(Table::most_phases, all.group_size))},
                                 {"$DRAWN", number(Table::drawn)},
@@ -144,7 +139,6 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
                                 {"$OFFSET", number(Table::weights_offset)},
                                 {"$ELEMENT", number(Table::weights_element)},
                                 {"$BYTES", number(Table::weights_bytes)}});
-  if (getenv("J_REGS")) all.text = replaced(all.text, "  const int me = (int)get_local_id(0);\n\n  ulong spans", formatted("  const int me = (int)get_local_id(0);\n asm volatile(\"//maxnreg {}\");\n  ulong spans", getenv("J_REGS"))), all.needs_sm_90a = true;
   return all;
 }
 

@@ -2,8 +2,8 @@
 // kind, so each way is for devices that are known to keep it.
 //
 //   count_as_done(count)        adds 1, after all that the work-group has stored before its last barrier
-//   await_count(count, wanted)  returns when so many are counted. Past a barrier, the whole work-group sees their stores
-//   fetch_ahead(address)        starts to bring a line of 128 bytes into the cache that all compute units share
+//   await_count(count, wanted)  returns when so many are counted. Past a barrier, the whole work-group sees their
+//   stores fetch_ahead(address)        starts to bring a line of 128 bytes into the cache that all compute units share
 #pragma once
 
 #include <string_view>
@@ -20,7 +20,7 @@ void await_count(global uint* count, uint wanted) {
   for (uint looks = 0, seen;; ++looks) {
     asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"((ulong)count) : "memory");
     if (seen >= wanted) return;
-    if (looks == 1 << 21) asm volatile("trap;");
+    if (looks == 1 << 24) asm volatile("trap;");
     asm volatile("nanosleep.u32 %0;" :: "r"(wanted - seen));
   }
 }

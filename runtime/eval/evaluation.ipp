@@ -192,11 +192,10 @@ KILN_INLINE void Evaluation::join(Context& context, PlanOptions options, const S
   std::optional<std::vector<JoinedLaunch>> launches;
   {
     const Unlocked unlocked(lock_);
-    launches = build_joined(program->plan, sources, sizes, may_compile || getenv("SWEEP"), context);
+    launches = build_joined(program->plan, sources, sizes, may_compile, context);
   }
   if (launches) {
     joining.launches = std::move(*launches);
-    if (!joining.launches.empty()) joining.sources = sources; // TEMP
   } else {
     joining.sources = std::move(sources), joining.due = Joining::repaying_launches;
   }

@@ -40,7 +40,9 @@ struct Joining {
 
 /// May take long. None if joining does not pay, or the driver cannot do it. Nothing if it would have to compile, and
 /// may not.
-KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& plan, std::span<const KernelSource> sources,
-                                                   std::span<const int64_t> sizes, bool may_compile, Context& context);
+KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& plan,
+                                                                  std::span<const KernelSource> sources,
+                                                                  std::span<const int64_t> sizes, bool may_compile,
+                                                                  Context& context);
 
 }  // namespace kiln::detail

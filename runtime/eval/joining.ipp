@@ -17,21 +17,20 @@ KILN_INLINE Joining::Joining(std::vector<KernelSource> kernels) : sources(std::m
 }
 
 KILN_INLINE bool Joining::is_due(const Plan& plan) const {
-  if (getenv("J_AGAIN")) return unsetenv("J_AGAIN"), true; // TEMP
-  if (!launches.empty()) return false; // TEMP
-  return !sources.empty() && runs > 0 && (runs + 1) * plan.commands.size() >= due && !profiling() &&
-         !exiting();
+  return !sources.empty() && runs > 0 && (runs + 1) * plan.commands.size() >= due && !profiling() && !exiting();
 }
 
 // A launch that the device did not finish may have left its counters at anything.
 KILN_INLINE std::span<const JoinedLaunch> Joining::for_next_run(const Context& context) {
   ++runs;
-  if ((profiling() && !getenv("J_PROF")) || *context.state().queue.failures != 0 || getenv("J_OFF")) return {};
+  if (profiling() || *context.state().queue.failures != 0) return {};
   return launches;
 }
 
-KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& plan, std::span<const KernelSource> sources,
-                                                   std::span<const int64_t> sizes, bool may_compile, Context& context) {
+KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& plan,
+                                                                  std::span<const KernelSource> sources,
+                                                                  std::span<const int64_t> sizes, bool may_compile,
+                                                                  Context& context) {
   std::vector<JoinedLaunch> launches;
   JoinedPlan joined = join_launches(plan, sources, sizes, context.target());
   if (joined.joins.empty()) return launches;
@@ -47,7 +46,7 @@ KILN_INLINE std::optional<std::vector<JoinedLaunch>> build_joined(const Plan& pl
       launches.push_back({std::move(join), std::move(own), table});
     }
   } catch (const Error&) {  // the separate launches will do
-    if (strict_builds() || getenv("J_STRICT")) throw;
+    if (strict_builds()) throw;
   }
   return launches;
 }

@@ -121,7 +121,8 @@ KILN_INLINE void Run::resume() {
   context->expect(plan.commands.size() - next_command);
   for (auto ahead = joined.begin(); next_command < plan.commands.size(); ++next_command) {
     while (ahead != joined.end() && ahead->join.first < next_command) ++ahead;
-    if (ahead != joined.end() && ahead->join.first == next_command && is_still_small(ahead->join, plan, bindings.sizes, context->target())) {
+    if (ahead != joined.end() && ahead->join.first == next_command &&
+        is_still_small(ahead->join, plan, bindings.sizes, context->target())) {
       enqueue(*ahead);
       next_command = ahead->join.end - 1;
       continue;

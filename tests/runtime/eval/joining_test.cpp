@@ -27,7 +27,8 @@ struct SmallDecoder {
       return array(values, {rows, width});
     };
     table = numbers(words, 1);
-    for (int layer = 0; layer < 12; ++layer) weights.push_back(numbers(width, 2 + layer)), caches.push_back(numbers(64, 20));
+    for (int layer = 0; layer < 12; ++layer)
+      weights.push_back(numbers(width, 2 + layer)), caches.push_back(numbers(64, 20));
   }
 
   Array step(int64_t token) {
