@@ -117,7 +117,10 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
                factor.own("$_TILE(filling, @_own_line + l * $_LINE_STEP, @_own_term + t * $_TERM_STEP + w)"));
     const int bytes = fetch.width() * out.tiling.element_bytes;
     if (copied && bytes >= 4) {
-      const std::string copy = formatted(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole);
+      std::string copy = formatted(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole);
+      // A vector's copies for all lines of all tiles would queue at the cache. So the lines past its one are zeros.
+      if (factor.matrix.line.empty())
+        copy = replaced(copy, "present", "(present & (@_own_line + l * $_LINE_STEP == 0))");
       fetches += factor.own(filled(fetch_text, "take", copy)).substr(1);
       continue;
     }
