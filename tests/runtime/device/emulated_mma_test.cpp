@@ -54,8 +54,8 @@ constexpr const char* few_tiles = "local=32K";
 const detail::Target& target() { return detail::current_context().target(); }
 
 /// A product of f16 with a consumer, against the host. Gives the plan's description.
-std::string check_product() {
-  constexpr int64_t m = 72, n = 40, k = 136;
+std::string check_product(int64_t m = 72) {
+  constexpr int64_t n = 40, k = 136;
   std::vector<float> a(m * k), b(k * n), expected(m * n, 1);
   std::mt19937 engine(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
   for (auto* values : {&a, &b}) std::ranges::generate(*values, [&] { return static_cast<float>(engine() % 5) - 2; });
@@ -93,6 +93,7 @@ TEST_CASE("an A100 multiplies in its own shape, and as a T4 after that probe") {
     const DeviceScope scope(driver.open(""));
     REQUIRE(target().ptx == 80);
     CHECK(contains(check_product(), "mma_64x128x16"));
+    CHECK(contains(check_product(1), "mma_64x128x16"));  // a vector, which is copied into one line of the tile
   }
   driver.built.clear();
   CHECK(detail::context_of(driver.open(fmt::format("ptx=75,{}", few_tiles))).target().has_mma());
