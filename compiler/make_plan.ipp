@@ -21,6 +21,7 @@
 #include "rewrite/simplify.hpp"
 #include "rewrite/split_products.hpp"
 #include "rewrite/split_reductions.hpp"
+#include "stencil/tile_time.hpp"
 
 namespace kiln::detail {
 
@@ -54,6 +55,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   if (options.fusion) passes.run("reroll", reroll, target, options.most_gathered);
   passes.run("lower_scans", lower_scans, target, options.fusion);
   passes.run("simplify", simplify);
+  if (options.fusion && options.most_gathered == INT64_MAX) passes.run("tile_time", tile_time, target);
   if (options.fusion) passes.run("merge_writes", merge_writes);
   if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);

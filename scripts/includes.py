@@ -12,7 +12,7 @@ from pathlib import Path
 
 FOLDERS = """
     compiler/base compiler/graph compiler/kernels compiler/kernels/product compiler/kernels/linalg compiler/fuse
-    compiler/loop compiler/chain compiler/rewrite compiler/plan compiler/emit compiler/inspect compiler
+    compiler/loop compiler/chain compiler/rewrite compiler/plan compiler/emit compiler/stencil compiler/inspect compiler
 
     runtime/host runtime/settings runtime/opencl runtime/profile runtime/cache runtime/device
     runtime/cache_admin runtime/eval runtime

@@ -144,6 +144,7 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
         const Reading check = through_views(graph, graph[section.hero].inputs.back(), Layout());
         argument = {.kind = PlanArgument::Kind::check, .value = check.layout.offset};
       }
+      if (from == From::scalar) argument = scalar_argument(graph[graph[section.hero].inputs[number]]);
       if (from == From::size) argument = {.value = size};
       if (from == From::number) argument = {.kind = PlanArgument::Kind::number, .bits = number};
       launch.command.arguments.push_back(argument);

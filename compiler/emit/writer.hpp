@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "../base/convert.hpp"
 #include "../base/format.hpp"
 #include "../base/linkage.hpp"
 #include "../base/source_text.hpp"
@@ -124,6 +125,13 @@ class Writer {
   std::map<std::string, std::string> shared_;
   std::map<int, Storage> placed_;
 };
+
+inline PlanArgument scalar_argument(const Value& scalar) {
+  return {.kind = PlanArgument::Kind::scalar,
+          .size = static_cast<uint8_t>(size_of(register_dtype(scalar.dtype))),
+          .index = static_cast<int>(scalar.number),
+          .value = static_cast<int64_t>(scalar.twin)};
+}
 
 /// One lane of a vector.
 inline std::string lane_of(std::string_view vector, int lane, int width) {

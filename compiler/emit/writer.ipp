@@ -90,12 +90,7 @@ KILN_INLINE bool Writer::divides(int width, Size size) const {
 }
 
 KILN_INLINE std::string Writer::scalar(int value) {
-  const DType dtype = graph[value].dtype;
-  return shared(formatted("scalar {}", value), type(dtype), "s",
-                {.kind = PlanArgument::Kind::scalar,
-                 .size = static_cast<uint8_t>(size_of(register_dtype(dtype))),
-                 .index = static_cast<int>(graph[value].number),
-                 .value = static_cast<int64_t>(graph[value].twin)});
+  return shared(formatted("scalar {}", value), type(graph[value].dtype), "s", scalar_argument(graph[value]));
 }
 
 KILN_INLINE std::string Writer::reports() {

@@ -65,6 +65,7 @@ struct Contraction {
 struct RoutineCall {
   std::shared_ptr<const Routine> routine;
   std::vector<ArrayType> inputs, results;  // a further input, which has no type here, is a check
+  int scalars = 0;                         // or else there are so many, which are scalars. Only the compiler passes any
 };
 
 /// A user's element-wise operation.

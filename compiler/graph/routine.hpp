@@ -24,6 +24,7 @@ struct RoutineArgument {
     scratch,  // scratch buffer `value`
     reports,  // the first two arguments of report_index(),
     check,    // for a routine that is called with a check
+    scalar,   // input `value`, one of the call's scalars
     size,     // `size`, as a long
     number,   // `value` itself, as a long
   };

@@ -129,7 +129,7 @@ class GraphChecker {
   void check_routine(const Value& value) const {
     const std::vector<ArrayType>& types = value.call().inputs;
     const bool checked = value.inputs.size() > types.size();
-    require_inputs(value, types.size() + (checked ? 1 : 0));
+    require_inputs(value, types.size() + std::max(value.call().scalars, checked ? 1 : 0));
     for (size_t k = 0; k < types.size(); ++k) require_type(input(value, k), types[k].dtype, types[k].shape.elements());
   }
 

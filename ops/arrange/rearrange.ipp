@@ -59,6 +59,19 @@ struct Padded {
   std::array<int64_t, max_rank> before{};
 };
 
+/// The shift is an offset and no scalar, so that the compiler can see it: compiler/stencil/series.ipp knows this form.
+inline Array rolled(const Array& x, int axis, int64_t ahead) {
+  const Shape& shape = shape_of(x);
+  const Shape parts = around(shape, axis);
+  const int64_t outer = parts[0], length = parts[1] * parts[2], shift = ahead * parts[2];
+  const Array counts = iota({x.size() + length}, i64);
+  const auto count = [&](int64_t first, int64_t across, int64_t along) {
+    return view(counts, shape, Layout::of({outer, length}, {across, along}, first));
+  };
+  const Array from = count(length - shift, length, 1);
+  return gather(typed(x), where(count(0, 0, 1) < count(shift, 0, 0), from, from - count(length, 0, 0)));
+}
+
 /// Brings any `place` into [0, size).
 inline Array folded_in(const Array& place, int64_t size, PadMode mode) {
   if (mode == PadMode::edge || size == 1) return clip(place, 0, size - 1);
@@ -165,10 +178,10 @@ KILN_INLINE Arrays unstack(const Array& x, int axis) {
 KILN_INLINE Array roll(const Array& x, Int shift, std::optional<int> axis) {
   if (!axis) return detail::reshaped(roll(detail::reshaped(x, {x.size()}), shift, 0), x.shape());
   const int64_t size = x.shape()[detail::resolve_axis("roll", *axis, x.shape())];
-  if (size == 0 || detail::exactly("roll", shift) % size == 0) return x;
+  if (size == 0 || detail::exactly("roll", shift) % size == 0 || x.size() == 0) return x;
   const int64_t ahead = (shift.value % size + size) % size;
   return detail::with_derivative(
-      take(x, detail::iota({size}, i64) - ahead, *axis), {x},
+      detail::rearranging::rolled(x, detail::resolve_axis("roll", *axis, x.shape()), ahead), {x},
       [=](const detail::Backward& back) { return Arrays{roll(back.cotangent(), -ahead, axis)}; });
 }
 

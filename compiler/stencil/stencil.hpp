@@ -1,0 +1,63 @@
+// One step of a stencil, as what each cell of a grid computes.
+//
+// The grid is a torus, and every term has a value at every cell. Where the program has none, it is rubbish, which a
+// select discards or no store takes.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "../base/linkage.hpp"
+#include "box.hpp"
+#include "series.hpp"
+
+namespace kiln::detail {
+
+struct Stencil {
+  struct Term {
+    enum class Code : uint8_t {
+      load,    // array `input`: at `offset` for the first cell of `box`, and on with the strides `by`
+      scalar,  // scalar `input`
+      apply,   // `op` to the operands
+      shift,   // the operand at the cell that lies `by` further on. The program asks that within `box`
+      select,  // the first operand within `box`, else the second
+    };
+    Code code;
+    DType dtype;
+    Op op = Op::copy;
+    std::vector<int> operands{};  // earlier terms
+    int input = 0;
+    int64_t offset = 0;
+    Box box{};
+    Point by{};
+    bool operator==(const Term&) const = default;
+  };
+
+  Point grid;
+  std::vector<Term> terms;  // the first load the carries
+  std::vector<int> next;    // by carry
+
+  /// After n steps, a cell depends on none that is further away than n * reach + margin.
+  Point reach{}, margin{};
+
+  /// The cells around the centre at which each select goes the same way, and each load that is then left is in its box.
+  Box core{};
+
+  int carries() const { return static_cast<int>(next.size()); }
+  Point centre() const {
+    return Point::of([&](int axis) { return grid[axis] / 2; });
+  }
+
+  /// The operand that a select takes in the core.
+  int in_core(const Term& select) const { return select.operands[select.box.holds(centre()) ? 0 : 1]; }
+
+  /// By term, whether a step computes or reads it: anywhere, or in the core. A carry that only keeps a rim is not used
+  /// in the core.
+  KILN_INLINE std::vector<bool> used(bool core_only) const;
+};
+
+/// Nothing unless the step's varying values are boxes of one grid, of which some are read at a shift.
+KILN_INLINE std::optional<Stencil> stencil_of(const StepSeries& series);
+
+}  // namespace kiln::detail

@@ -1,0 +1,185 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "../base/format.hpp"
+#include "../rewrite/copy.hpp"
+#include "stencil_kernel.hpp"
+#include "tile_time.hpp"
+
+namespace kiln::detail {
+
+namespace stencil_passes {
+
+/// What the passes of a series share.
+struct Tiled {
+  Stencil stencil;
+  TimeTile tile;
+  int arrays;
+  std::string key;
+};
+
+inline std::string key_of(const Stencil& stencil, const TimeTile& tile, int arrays) {
+  Signature key;
+  const auto add = [&](const Point& point) { key.add(point[0], point[1], point[2]); };
+  for (const Stencil::Term& term : stencil.terms) {
+    key.add(term.code, term.dtype, term.op, term.input, term.offset, term.operands.size());
+    for (const int operand : term.operands) key.add(operand);
+    add(term.box.low), add(term.box.high), add(term.by);
+  }
+  for (const int next : stencil.next) key.add(next);
+  add(stencil.grid), add(tile.patch), add(tile.items);
+  key.add(tile.steps, tile.core, arrays);
+  return formatted("{:016x}{:016x}", key.digest().low, key.digest().high);
+}
+
+class Pass final : public Routine {
+ public:
+  Pass(std::shared_ptr<const Tiled> tiled, int steps, bool in_full) : tiled_(std::move(tiled)), steps_(steps), in_full_(in_full) {}
+
+  std::string key() const override { return formatted("{} steps of a stencil{}\n{}", steps_, in_full_ ? ", in full" : "", tiled_->key); }
+
+  RoutinePlan plan(const std::vector<ArrayType>& /*inputs*/, const std::vector<ArrayType>& /*results*/, const Target& target) const override {
+    RoutineLaunch launch = stencil_launch(tiled_->stencil, tiled_->tile, tiled_->arrays, target);
+    for (const int number : {steps_, in_full_ ? 1 : 0}) launch.arguments.push_back({RoutineArgument::Kind::number, number});
+    return {{std::move(launch)}, {}};
+  }
+
+ private:
+  std::shared_ptr<const Tiled> tiled_;
+  int steps_;
+  bool in_full_;
+};
+
+class Tiler {
+ public:
+  Tiler(const Graph& graph, const Target& target, AllSeries found)
+      : graph_(graph), target_(target), found_(std::move(found)), tiled_(found_.series.size()), needed_(graph.values.size()), stop_of_(graph.values.size()) {}
+
+  std::optional<Graph> run() && {
+    for (const int output : graph_.outputs) needed_[output] = true;
+    int at = graph_.size();
+    for (size_t k = 0; k < tiled_.size(); ++k) {
+      while (at > found_.series[k].end()) need_inputs(found_.order[--at]);
+      if ((tiled_[k] = consider(found_.series[k]))) at = found_.series[k].begin;
+    }
+    while (at > 0) need_inputs(found_.order[--at]);
+    if (notes_.empty()) return std::nullopt;
+    Graph result = std::ranges::count(tiled_, nullptr) < std::ssize(tiled_) ? rebuilt() : graph_;
+    result.notes.merge(notes_);
+    return result;
+  }
+
+ private:
+  void need_inputs(int id) {
+    if (!needed_[id]) return;
+    for (const int input : graph_[id].inputs) needed_[input] = true;
+  }
+
+  /// Goes back through the series. A carry that anything else needs stops a pass, unless a later stop still has it.
+  /// Other values stay as they are. Returns, for each number of steps, whether a pass stops after so many.
+  std::vector<bool> find_stops(const StepSeries& series) {
+    std::vector<bool> stops(series.states.size());
+    for (int at = series.end(); at-- > series.begin;) {
+      const int id = found_.order[at];
+      if (!needed_[id]) continue;
+      for (int done = (at - series.begin) / series.period + 1; done <= series.steps() && std::ranges::count(series.states[done], id) > 0; ++done) {
+        if (stop_of_[id] == 0 || stops[done]) stop_of_[id] = done;
+      }
+      if (stop_of_[id] > 0) stops[stop_of_[id]] = true;
+      if (stop_of_[id] == 0) need_inputs(id);
+    }
+    return stops;
+  }
+
+  std::shared_ptr<const Tiled> consider(const StepSeries& series) {
+    std::optional<Stencil> stencil = stencil_of(series);
+    if (!stencil) return nullptr;
+    const std::vector<bool> stops = find_stops(series);
+    const int between = series.steps() / std::max(static_cast<int>(std::ranges::count(stops, true)), 1);
+    const auto arguments = 2 * series.carries() + std::ssize(series.arrays) + std::ssize(series.scalars) + 2;
+    const bool may_fit = between > 1 && 8 * arguments <= target_.argument_bytes;
+    const std::optional<TimeTile> tile = may_fit ? time_tile(*stencil, between, target_) : std::nullopt;
+    if (!tile) {
+      notes_.insert(formatted("A stencil takes a pass over memory for each of {} steps: {}.", series.steps(),
+                              between > 1 ? "no tile that fits the device would be quicker" : "its states are needed"));
+      for (int at = series.begin; at < series.end(); ++at) stop_of_[found_.order[at]] = 0;
+      return nullptr;
+    }
+    notes_.insert(formatted("A stencil takes up to {} of {} steps in one pass over memory.", tile->steps, series.steps()));
+    for (const std::vector<int>* inputs : {series.states.data(), &series.arrays, &series.scalars}) {
+      for (const int input : *inputs) needed_[input] = true;
+    }
+    const auto arrays = static_cast<int>(series.arrays.size());
+    return std::make_shared<const Tiled>(Tiled{*stencil, *tile, arrays, key_of(*stencil, *tile, arrays)});
+  }
+
+  Graph rebuilt() const {
+    Copy copy(graph_);
+    size_t next = tiled_.size();
+    for (int at = 0; at < graph_.size(); ++at) {
+      if (next > 0 && found_.series[next - 1].begin == at && tiled_[--next]) add_passes(copy, found_.series[next], tiled_[next]);
+      const int id = found_.order[at];
+      if (needed_[id] && stop_of_[id] == 0) copy.keep(id);
+    }
+    return copy.finish();
+  }
+
+  /// From stop to stop, in passes of about equal length.
+  void add_passes(Copy& copy, const StepSeries& series, const std::shared_ptr<const Tiled>& tiled) const {
+    const std::vector<bool> in_core = tiled->stencil.used(true);
+    std::vector<int> inputs;
+    RoutineCall call;
+    for (const std::vector<int>* values : {series.states.data(), &series.arrays, &series.scalars}) {
+      for (const int id : *values) {
+        inputs.push_back(copy.renamed[id]);
+        if (values != &series.scalars) call.inputs.push_back({{graph_[id].size}, graph_[id].dtype});
+      }
+    }
+    call.results.assign(call.inputs.begin(), call.inputs.begin() + series.carries());
+    call.scalars = static_cast<int>(series.scalars.size());
+    for (int done = 0, stop = 1; stop <= series.steps(); ++stop) {
+      const std::vector<int>& state = series.states[stop];
+      bool stops = false, in_full = false;
+      for (int carry = 0; carry < series.carries(); ++carry) {
+        if (stop_of_[state[carry]] == stop) stops = true, in_full |= !in_core[carry];
+      }
+      if (!stops) continue;
+      for (int passes = (stop - done + tiled->tile.steps - 1) / tiled->tile.steps; passes > 0; --passes) {
+        const int steps = (stop - done) / passes;
+        done += steps;
+        call.routine = std::make_shared<const Pass>(tiled, steps, in_full && passes == 1);
+        Value pass{{.kind = Kind::routine, .detail = std::make_shared<const RoutineCall>(call)}, inputs};
+        pass.made = graph_[found_.order[series.begin + done * series.period - 1]].made;
+        const std::vector<Operation> results = pass.results();
+        const int id = copy.built.add_distinct(std::move(pass));
+        for (int carry = 0; carry < series.carries(); ++carry) inputs[carry] = copy.built.add_distinct({results[carry], {id}});
+      }
+      for (int carry = 0; carry < series.carries(); ++carry) {
+        if (stop_of_[state[carry]] == stop) copy.renamed[state[carry]] = inputs[carry];
+      }
+    }
+  }
+
+  const Graph& graph_;
+  const Target& target_;
+  AllSeries found_;
+  std::vector<std::shared_ptr<const Tiled>> tiled_;  // by series; null for one that stays as it is
+  std::vector<bool> needed_;                         // by value
+  std::vector<int> stop_of_;                         // by value: after how many steps a pass gives it; 0 if none does
+  std::set<std::string> notes_;
+};
+
+}  // namespace stencil_passes
+
+KILN_INLINE std::optional<Graph> tile_time(const Graph& graph, const Target& target) {
+  if (!target.gpu) return std::nullopt;
+  AllSeries found = find_series(graph);
+  if (found.series.empty()) return std::nullopt;
+  return stencil_passes::Tiler(graph, target, std::move(found)).run();
+}
+
+}  // namespace kiln::detail
