@@ -99,5 +99,6 @@
 #include "stencil/shapes.ipp"
 #include "stencil/stencil.ipp"
 #include "stencil/stencil_kernel.ipp"
+#include "stencil/tile_choice.ipp"
 #include "stencil/tile_time.ipp"
-#include "stencil/tiling.ipp"
+#include "stencil/time_tile.ipp"

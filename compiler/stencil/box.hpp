@@ -10,7 +10,7 @@
 
 namespace kiln::detail {
 
-inline constexpr int grid_axes = 3;
+inline constexpr int grid_axes = 3, last_axis = grid_axes - 1;
 
 /// A cell, a distance or a shape.
 struct Point {

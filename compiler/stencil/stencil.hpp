@@ -44,7 +44,11 @@ struct Stencil {
   /// The cells around the centre at which each select goes the same way, and each load that is then left is in its box.
   Box core{};
 
+  /// By carry, whether the core does not use it, like the older of two arrays that take turns. Between passes, only its rim is stored.
+  std::vector<bool> keeps_a_rim{};
+
   int carries() const { return static_cast<int>(next.size()); }
+  int first_axis() const { return grid[0] > 1 ? 0 : grid[1] > 1 ? 1 : last_axis; }
   Point centre() const {
     return Point::of([&](int axis) { return grid[axis] / 2; });
   }
@@ -52,9 +56,11 @@ struct Stencil {
   /// The operand that a select takes in the core.
   int in_core(const Term& select) const { return select.operands[select.box.holds(centre()) ? 0 : 1]; }
 
-  /// By term, whether a step computes or reads it: anywhere, or in the core. A carry that only keeps a rim is not used
-  /// in the core.
+  /// By term, whether a step computes or reads it: anywhere, or in the core.
   KILN_INLINE std::vector<bool> used(bool core_only) const;
+
+  /// With so many steps as one. Only the terms and `next` differ.
+  KILN_INLINE Stencil repeated(int steps) const;
 };
 
 /// Nothing unless the step's varying values are boxes of one grid, of which some are read at a shift.

@@ -215,11 +215,28 @@ KILN_INLINE std::vector<bool> Stencil::used(bool core_only) const {
   return marks;
 }
 
+KILN_INLINE Stencil Stencil::repeated(int steps) const {
+  Stencil all = *this;
+  for (int step = 1; step < steps; ++step) {
+    std::vector<int> renamed = all.next;
+    for (auto k = static_cast<int>(renamed.size()); k < std::ssize(terms); ++k) {
+      Term term = terms[k];
+      for (int& operand : term.operands) operand = renamed[operand];
+      renamed.push_back(term.operands.empty() ? k : static_cast<int>(all.terms.size()));
+      if (!term.operands.empty()) all.terms.push_back(std::move(term));
+    }
+    for (int carry = 0; carry < carries(); ++carry) all.next[carry] = renamed[next[carry]];
+  }
+  return all;
+}
+
 KILN_INLINE std::optional<Stencil> stencil_of(const StepSeries& series) {
   std::optional<Stencil> stencil = stencil_lowering::Lowerer(series.step).run();
   if (!stencil) return std::nullopt;
   for (int axis = 0; axis < grid_axes; ++axis) stencil_lowering::measure_reach(*stencil, axis);
   stencil->core = stencil_lowering::core_of(*stencil);
+  const std::vector<bool> used = stencil->used(true);
+  for (int carry = 0; carry < stencil->carries(); ++carry) stencil->keeps_a_rim.push_back(!used[carry]);
   return stencil->reach == Point() ? std::nullopt : std::move(stencil);
 }
 

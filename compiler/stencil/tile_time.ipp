@@ -8,6 +8,7 @@
 #include "../base/format.hpp"
 #include "../rewrite/copy.hpp"
 #include "stencil_kernel.hpp"
+#include "tile_choice.hpp"
 #include "tile_time.hpp"
 
 namespace kiln::detail {
@@ -32,7 +33,7 @@ inline std::string key_of(const Stencil& stencil, const TimeTile& tile, int arra
   }
   for (const int next : stencil.next) key.add(next);
   add(stencil.grid), add(tile.patch), add(tile.items);
-  key.add(tile.steps, tile.core, arrays);
+  key.add(tile.steps, tile.march, tile.core, arrays);
   return formatted("{:016x}{:016x}", key.digest().low, key.digest().high);
 }
 
@@ -43,7 +44,7 @@ class Pass final : public Routine {
   std::string key() const override { return formatted("{} steps of a stencil{}\n{}", steps_, in_full_ ? ", in full" : "", tiled_->key); }
 
   RoutinePlan plan(const std::vector<ArrayType>& /*inputs*/, const std::vector<ArrayType>& /*results*/, const Target& target) const override {
-    RoutineLaunch launch = stencil_launch(tiled_->stencil, tiled_->tile, tiled_->arrays, target);
+    RoutineLaunch launch = stencil_launch(tiled_->stencil, tiled_->tile, tiled_->arrays, steps_, target);
     for (const int number : {steps_, in_full_ ? 1 : 0}) launch.arguments.push_back({RoutineArgument::Kind::number, number});
     return {{std::move(launch)}, {}};
   }
@@ -102,7 +103,7 @@ class Tiler {
     const int between = series.steps() / std::max(static_cast<int>(std::ranges::count(stops, true)), 1);
     const auto arguments = 2 * series.carries() + std::ssize(series.arrays) + std::ssize(series.scalars) + 2;
     const bool may_fit = between > 1 && 8 * arguments <= target_.argument_bytes;
-    const std::optional<TimeTile> tile = may_fit ? time_tile(*stencil, between, target_) : std::nullopt;
+    const std::optional<TimeTile> tile = may_fit ? choose_time_tile(*stencil, between, target_) : std::nullopt;
     if (!tile) {
       notes_.insert(formatted("A stencil takes a pass over memory for each of {} steps: {}.", series.steps(),
                               between > 1 ? "no tile that fits the device would be quicker" : "its states are needed"));
@@ -130,7 +131,6 @@ class Tiler {
 
   /// From stop to stop, in passes of about equal length.
   void add_passes(Copy& copy, const StepSeries& series, const std::shared_ptr<const Tiled>& tiled) const {
-    const std::vector<bool> in_core = tiled->stencil.used(true);
     std::vector<int> inputs;
     RoutineCall call;
     for (const std::vector<int>* values : {series.states.data(), &series.arrays, &series.scalars}) {
@@ -145,7 +145,7 @@ class Tiler {
       const std::vector<int>& state = series.states[stop];
       bool stops = false, in_full = false;
       for (int carry = 0; carry < series.carries(); ++carry) {
-        if (stop_of_[state[carry]] == stop) stops = true, in_full |= !in_core[carry];
+        if (stop_of_[state[carry]] == stop) stops = true, in_full |= tiled->stencil.keeps_a_rim[carry];
       }
       if (!stops) continue;
       for (int passes = (stop - done + tiled->tile.steps - 1) / tiled->tile.steps; passes > 0; --passes) {
@@ -176,7 +176,6 @@ class Tiler {
 }  // namespace stencil_passes
 
 KILN_INLINE std::optional<Graph> tile_time(const Graph& graph, const Target& target) {
-  if (!target.gpu) return std::nullopt;
   AllSeries found = find_series(graph);
   if (found.series.empty()) return std::nullopt;
   return stencil_passes::Tiler(graph, target, std::move(found)).run();
