@@ -1,4 +1,5 @@
-// A CPU's work-item in a time tile. Its patch is the whole tile, which it keeps in local memory, and so in the core's cache.
+// A CPU's work-item in a time tile. Its patch is the whole tile, which it keeps in local memory, and so in the core's
+// cache.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,8 @@ class BlockWriter final : public CellWriter {
   /// What the core's code and the rest share. A carry has a second block, for the next step.
   void declare() {
     const auto block = [&](std::string_view stem, int id) {
-      out_.write("local {} {}_block{}[{}] __attribute__((aligned(64)));", type_of(id), stem, id, tile_.patch.cells() + 2 * slack_);
+      out_.write("local {} {}_block{}[{}] __attribute__((aligned(128)));", type_of(id), stem, id,
+                 tile_.patch.cells() + 2 * slack_);
       out_.write("local {0}* {1}{2} = {1}_block{2} + {3};", type_of(id), stem, id, slack_);
     };
     for (const KeptTerm& term : kept_) block("now", term.term);
@@ -44,7 +46,8 @@ class BlockWriter final : public CellWriter {
   void sweep(Body body) {
     std::string at;
     for (int axis = stencil_.first_axis(); axis < grid_axes; ++axis) {
-      out_.open("for (int own_{0} = 0; own_{0} < {1}; own_{0} += {2})", axis_names[axis], tile_.patch[axis], axis == last_axis ? width_ : 1);
+      out_.open("for (int own_{0} = 0; own_{0} < {1}; own_{0} += {2})", axis_names[axis], tile_.patch[axis],
+                axis == last_axis ? width_ : 1);
       out_.write("const int {}0 = {};", axis_names[axis], on_grid(axis, 0));
       extend(at, "+", formatted("own_{} * {}", axis_names[axis], tile_.patch.strides()[axis]));
     }
@@ -57,7 +60,8 @@ class BlockWriter final : public CellWriter {
   std::string coordinate(int axis, const Point& /*cell*/) override {
     const std::string type = out_.type(i32, width_);
     if (axis != last_axis) return formatted("({})({}0)", type, axis_names[axis]);
-    const std::string columns = declared(i32, formatted("column0 + ({})({})", type, listed(width_, [](int lane) { return lane; })));
+    const std::string columns =
+        declared(i32, formatted("column0 + ({})({})", type, listed(width_, [](int lane) { return lane; })));
     return declared(i32, formatted("{0} < {1} ? {0} : {0} - {1}", columns, stencil_.grid[axis]));
   }
 
@@ -65,18 +69,28 @@ class BlockWriter final : public CellWriter {
     return formatted("*(local {}*)({}{} + at)", out_.type(stencil_.terms[id].dtype, width_), block, id);
   }
 
+  /// A vector that starts anywhere. PoCL cuts vload() into pairs, where neighbouring ones overlap.
+  std::string unaligned(std::string_view space, const std::string& element, const std::string& pointer) {
+    const std::string type = vector_of(element, width_);
+    out_.helper(formatted("typedef struct __attribute__((packed)) {{\n  {0} lanes;\n}} unaligned_{0};\n", type));
+    return formatted("(({} unaligned_{}*)({}))->lanes", space, type, pointer);
+  }
+
   std::string kept(int id, const Point& cell) override {
     const Term& term = stencil_.terms[id];
     const auto found = std::ranges::find(kept_, id, &KeptTerm::term);
     if (term.code != Code::load && (found == kept_.end() || found->round >= round_)) return {};
     if (cell == Point()) return declared(term.dtype, vector_at("now", id));
-    return declared(term.dtype, formatted("vload{}(0, now{} + at + {})", width_, id, tile_.patch.number_of(cell)));
+    return declared(term.dtype,
+                    unaligned("local", type_of(id), formatted("now{} + at + {}", id, tile_.patch.number_of(cell))));
   }
 
   /// Whether all lanes are neighbours in the array.
   std::string is_one_run(const Term& term) const {
     if (term.by[last_axis] != 1) return "false";
-    return core_ ? "true" : formatted("column0 >= {} && column0 <= {}", term.box.low[last_axis], term.box.high[last_axis] - width_);
+    return core_ ? "true"
+                 : formatted("column0 >= {} && column0 <= {}", term.box.low[last_axis],
+                             term.box.high[last_axis] - width_);
   }
 
   std::string run_address(const Term& term) const { return address(term, {"plane0", "row0", "column0"}, 1); }
@@ -88,8 +102,12 @@ class BlockWriter final : public CellWriter {
     const Term& term = stencil_.terms[id];
     out_.write("{} lanes{}[{}];", out_.stored_type(term.dtype), id, width_);
     out_.write("const bool whole{} = {};", id, is_one_run(term));
-    out_.write("for (int lane = 0; !whole{0} && lane < {1}; ++lane) lanes{0}[lane] = x{2}[{3}];", id, width_, term.input, lane_address(term));
-    out_.write("const {0} run{1} = whole{1} ? vload{2}(0, x{3} + ({4})) : vload{2}(0, lanes{1});", out_.stored_type(term.dtype, width_), id, width_, term.input, run_address(term));
+    out_.write("for (int lane = 0; !whole{0} && lane < {1}; ++lane) lanes{0}[lane] = x{2}[{3}];", id, width_,
+               term.input, lane_address(term));
+    out_.write(
+        "const {0} run{1} = whole{1} ? {2} : vload{3}(0, lanes{1});", out_.stored_type(term.dtype, width_), id,
+        unaligned("global const", out_.stored_type(term.dtype), formatted("x{} + ({})", term.input, run_address(term))),
+        width_);
     out_.write("{} = {};", vector_at("now", id), arithmetic_.unpack({formatted("run{}", id), term.dtype}));
   }
 
@@ -101,7 +119,8 @@ class BlockWriter final : public CellWriter {
     const std::string cells = arithmetic_.pack({declared(term.dtype, vector_at("now", carry)), term.dtype});
     out_.write("const {} run = {};", out_.stored_type(term.dtype, width_), cells);
     out_.open("if ({} && {})", stores(term, last_axis, "0"), stores(term, last_axis, std::to_string(width_ - 1)));
-    out_.write("vstore{}(run, 0, y{} + ({}));", width_, carry, run_address(term));
+    out_.write("{} = run;",
+               unaligned("global", out_.stored_type(term.dtype), formatted("y{} + ({})", carry, run_address(term))));
     out_.close();
     out_.open("else");
     out_.write("{} lanes[{}];", out_.stored_type(term.dtype), width_);
@@ -118,7 +137,9 @@ class BlockWriter final : public CellWriter {
   }
 
   void write_step() {
-    const auto is_due = [&](const KeptTerm& term) { return term.round == round_ && stencil_.terms[term.term].code != Code::load; };
+    const auto is_due = [&](const KeptTerm& term) {
+      return term.round == round_ && stencil_.terms[term.term].code != Code::load;
+    };
     for (round_ = 0; std::ranges::count(kept_, round_, &KeptTerm::round) > 0; ++round_) {
       if (std::ranges::none_of(kept_, is_due)) continue;
       sweep([&] {

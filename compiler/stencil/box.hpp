@@ -35,7 +35,9 @@ struct Point {
   int64_t cells() const { return along[0] * along[1] * along[2]; }
   Point strides() const { return {{along[1] * along[2], along[2], 1}}; }
   int64_t number_of(const Point& cell) const { return (cell[0] * along[1] + cell[1]) * along[2] + cell[2]; }
-  Point cell(int64_t number) const { return {{number / along[2] / along[1], number / along[2] % along[1], number % along[2]}}; }
+  Point cell(int64_t number) const {
+    return {{number / along[2] / along[1], number / along[2] % along[1], number % along[2]}};
+  }
 };
 
 /// The cells from `low` on, and before `high`.

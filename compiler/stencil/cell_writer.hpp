@@ -90,14 +90,17 @@ class CellWriter {
     std::string condition;
     for (int axis = 0; axis < grid_axes; ++axis) {
       if (box.shape()[axis] == stencil_.grid[axis]) continue;
-      extend(condition, "&", formatted("(as_{}({} - {}) < {}u)", out_.type(u32, width_), coordinate(axis, cell), box.low[axis], box.shape()[axis]));
+      extend(condition, "&",
+             formatted("(as_{}({} - {}) < {}u)", out_.type(u32, width_), coordinate(axis, cell), box.low[axis],
+                       box.shape()[axis]));
     }
     return condition.empty() ? "1" : condition;
   }
 
   /// The coordinate that lies `further` on from the work-item's own.
   std::string on_grid(int axis, int64_t further) const {
-    const int64_t length = stencil_.grid[axis], laps = (tile_.halo[axis] + std::max<int64_t>(-further, 0) + length - 1) / length;
+    const int64_t length = stencil_.grid[axis],
+                  laps = (tile_.halo[axis] + std::max<int64_t>(-further, 0) + length - 1) / length;
     if (core_) return formatted("first_{0} + own_{0} + {1}", axis_names[axis], further);
     return formatted("(uint)(first_{0} + own_{0} + {1}) % {2}", axis_names[axis], further + laps * length, length);
   }
@@ -122,9 +125,11 @@ class CellWriter {
   /// Whether this tile stores a carry at the cell that lies `further` on, as far as one axis can tell.
   std::string stores(const Term& carry, int axis, const std::string& further) const {
     const char* name = axis_names[axis];
-    const std::string inside = formatted("(uint)(own_{} + {} - {}) < {}", name, further, tile_.halo[axis], tile_.inside()[axis]);
+    const std::string inside =
+        formatted("(uint)(own_{} + {} - {}) < {}", name, further, tile_.halo[axis], tile_.inside()[axis]);
     if (core_) return inside;
-    return formatted("{0} && (uint)(first_{1} + own_{1} + {2} - {3}) < {4}", inside, name, further, carry.box.low[axis], carry.box.shape()[axis]);
+    return formatted("{0} && (uint)(first_{1} + own_{1} + {2} - {3}) < {4}", inside, name, further, carry.box.low[axis],
+                     carry.box.shape()[axis]);
   }
 
   Writer& out_;

@@ -1,4 +1,5 @@
-// A GPU's work-item in a time tile. It keeps its patch in registers, and posts the cells that others read to local memory.
+// A GPU's work-item in a time tile. It keeps its patch in registers, and posts the cells that others read to local
+// memory.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,9 @@ class PatchWriter final : public CellWriter {
  public:
   /// For a march, the stencil's one step is all those of the pass.
   PatchWriter(Writer& out, const Stencil& stencil, const TimeTile& tile, bool core)
-      : CellWriter(out, stencil, tile, core, 1), cells_(tile.patch.cells()), first_held_axis_(tile.march > 0 ? 1 : stencil.first_axis()) {
+      : CellWriter(out, stencil, tile, core, 1),
+        cells_(tile.patch.cells()),
+        first_held_axis_(tile.march > 0 ? 1 : stencil.first_axis()) {
     March march = tile.march > 0 ? march_of(stencil, tile.patch) : March{kept_terms(stencil, tile.patch, core)};
     kept_ = std::move(march.kept), lag_ = march.lag;
   }
@@ -24,16 +27,19 @@ class PatchWriter final : public CellWriter {
   void declare() {
     for (const KeptTerm& term : kept_) {
       if (term.sent.empty()) continue;
-      out_.write("local {} mail{}[{}];", type_of(term.term), term.term, std::ssize(term.sent) * tile_.items.cells() + 2 * slack_);
+      out_.write("local {} mail{}[{}];", type_of(term.term), term.term,
+                 std::ssize(term.sent) * tile_.items.cells() + 2 * slack_);
     }
     out_.write("const int item = (int)get_local_id(0);");
     for (int axis = first_held_axis_; axis < grid_axes; ++axis)
-      out_.write("const int own_{} = item / {} % {} * {};", axis_names[axis], tile_.items.strides()[axis], tile_.items[axis], tile_.patch[axis]);
+      out_.write("const int own_{} = item / {} % {} * {};", axis_names[axis], tile_.items.strides()[axis],
+                 tile_.items[axis], tile_.patch[axis]);
   }
 
   void write() {
     for (int axis = first_held_axis_; axis < grid_axes; ++axis) {
-      for (int k = 0; k < tile_.patch[axis]; ++k) out_.write("const int {}{} = {};", axis_names[axis], k, on_grid(axis, k));
+      for (int k = 0; k < tile_.patch[axis]; ++k)
+        out_.write("const int {}{} = {};", axis_names[axis], k, on_grid(axis, k));
     }
     tile_.march > 0 ? write_march() : write_steps();
   }
@@ -98,7 +104,8 @@ class PatchWriter final : public CellWriter {
     const auto [patch, within] = neighbour_at({{marches ? 0 : cell[0], cell[1], cell[2]}}, tile_.patch);
     const int64_t number = (marches ? -term->lag - cell[0] : 0) * cells_ + tile_.patch.number_of(within);
     if (patch == Point()) return marches || stencil_.terms[id].code == Code::load ? name(id, number) : "";
-    return declared(stencil_.terms[id].dtype, mailbox(id, std::ranges::find(term->sent, number) - term->sent.begin(), patch));
+    return declared(stencil_.terms[id].dtype,
+                    mailbox(id, std::ranges::find(term->sent, number) - term->sent.begin(), patch));
   }
 
   /// A patch at the tile's side reads another slot, or the slack, and so gets rubbish.
@@ -108,10 +115,13 @@ class PatchWriter final : public CellWriter {
 
   void post_all() {
     out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
-    for (int round = 0; std::ranges::any_of(kept_, [&](const KeptTerm& term) { return term.round >= round && !term.sent.empty(); }); ++round) {
+    for (int round = 0;
+         std::ranges::any_of(kept_, [&](const KeptTerm& term) { return term.round >= round && !term.sent.empty(); });
+         ++round) {
       for (const KeptTerm& term : kept_) {
         for (int slot = 0; term.round == round && slot < std::ssize(term.sent); ++slot) {
-          const std::string sent = tile_.march > 0 ? name(term.term, term.sent[slot]) : value(term.term, tile_.patch.cell(term.sent[slot]));
+          const std::string sent =
+              tile_.march > 0 ? name(term.term, term.sent[slot]) : value(term.term, tile_.patch.cell(term.sent[slot]));
           out_.write("{} = {};", mailbox(term.term, slot, {}), sent);
         }
       }
@@ -119,9 +129,11 @@ class PatchWriter final : public CellWriter {
     }
   }
 
-  /// The cells that move together: several, if each such run is an aligned vector that the box has wholly or not at all.
+  /// The cells that move together: several, if each such run is an aligned vector that the box has wholly or not at
+  /// all.
   int run_of(const Term& term) const {
-    const int64_t all = term.offset | term.by[0] | term.by[1] | term.box.low[last_axis] | term.box.high[last_axis] | stencil_.grid[last_axis];
+    const int64_t all = term.offset | term.by[0] | term.by[1] | term.box.low[last_axis] | term.box.high[last_axis] |
+                        stencil_.grid[last_axis];
     return term.by[last_axis] == 1 && all % patch_columns == 0 ? patch_columns : 1;
   }
 
@@ -147,9 +159,11 @@ class PatchWriter final : public CellWriter {
         const Point cell = tile_.patch.cell(first);
         const std::string stored = formatted("run{}_{}", id, first), type = out_.stored_type(term.dtype, run);
         const std::string idle = is_idle(id, cell, run), at = address(term, coordinates(cell), run);
-        out_.write("const {0} {1} = {2}*(global const {0}*)(x{3} + ({4}));", type, stored, idle.empty() ? "" : formatted("({}) ? ({})0 : ", idle, type), term.input, at);
+        out_.write("const {0} {1} = {2}*(global const {0}*)(x{3} + ({4}));", type, stored,
+                   idle.empty() ? "" : formatted("({}) ? ({})0 : ", idle, type), term.input, at);
         out_.write("{} {};", type_of(id), listed(run, [&](int lane) {
-                     return formatted("{} = {}", name(id, first + lane), arithmetic_.unpack({lane_of(stored, lane, run), term.dtype}));
+                     return formatted("{} = {}", name(id, first + lane),
+                                      arithmetic_.unpack({lane_of(stored, lane, run), term.dtype}));
                    }));
       }
     }
@@ -160,10 +174,13 @@ class PatchWriter final : public CellWriter {
     const int run = run_of(term);
     for (int64_t first = 0; first < cells_; first += run) {
       const Point cell = tile_.patch.cell(first) - Point{{lag_, 0, 0}};
-      const std::string cells = listed(run, [&](int lane) { return arithmetic_.pack({value(from, cell + Point{{0, 0, lane}}), term.dtype}); });
+      const std::string cells = listed(run, [&](int lane) {
+        return arithmetic_.pack({value(from, cell + Point{{0, 0, lane}}), term.dtype});
+      });
       const std::string idle = is_idle(carry, cell, run), at = address(term, coordinates(cell), run);
       std::string condition = idle.empty() ? "" : formatted("(in_full || !({}))", idle);
-      for (int axis = stencil_.first_axis(); axis < grid_axes; ++axis) extend(condition, "&&", stores(term, axis, std::to_string(cell[axis])));
+      for (int axis = stencil_.first_axis(); axis < grid_axes; ++axis)
+        extend(condition, "&&", stores(term, axis, std::to_string(cell[axis])));
       out_.write("if ({})", condition);
       out_.write("  *(global {0}*)(y{1} + ({2})) = ({0})({3});", out_.stored_type(term.dtype, run), carry, at, cells);
     }

@@ -8,7 +8,8 @@
 
 namespace kiln::detail {
 
-/// Steps that only map, move and write. All have the same operations, and take the same arrays and scalars from outside.
+/// Steps that only map, move and write. All have the same operations, and take the same arrays and scalars from
+/// outside.
 struct StepSeries {
   /// Its parameters are the carries, then `arrays`; its outputs are the next carries. A scalar's `number` is its place
   /// in `scalars`. A roll has become a place of two pieces.
@@ -23,7 +24,7 @@ struct StepSeries {
 };
 
 struct AllSeries {
-  std::vector<int> order;      // the graph's values as the program made them, after those that have no inputs
+  std::vector<int> order;          // the graph's values as the program made them, after those that have no inputs
   std::vector<StepSeries> series;  // the last comes first
 };
 

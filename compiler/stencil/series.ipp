@@ -49,14 +49,15 @@ inline std::optional<Rotation> rotation_of(const Graph& graph, int positions) {
     counts.push_back(reading.layout);
   }
   const Size ahead = counts[1].offset, length = counts[2].offset;
-  const bool rotates = counts[1].uniform() && counts[2].uniform() && ahead > 0 && ahead < length && size % length == 0 &&
-                       counts[0] == repeated(Layout::identity(length), size / length, 0) &&
+  const bool rotates = counts[1].uniform() && counts[2].uniform() && ahead > 0 && ahead < length &&
+                       size % length == 0 && counts[0] == repeated(Layout::identity(length), size / length, 0) &&
                        counts[3] == Layout::strided(size, 1, length - ahead);
   return rotates ? std::optional(Rotation{length, ahead}) : std::nullopt;
 }
 
 inline int add_view(Graph& graph, int input, const Layout& layout) {
-  return graph.add({{.kind = Kind::view, .dtype = graph[input].dtype, .size = layout.size(), .detail = layout}, {input}});
+  return graph.add(
+      {{.kind = Kind::view, .dtype = graph[input].dtype, .size = layout.size(), .detail = layout}, {input}});
 }
 
 inline int add_rotation(Graph& graph, int input, Rotation rotation) {
@@ -66,8 +67,9 @@ inline int add_rotation(Graph& graph, int input, Rotation rotation) {
     return repeated(Layout::strided(count, 1, first), size / run, run);
   };
   const Placement placement{false, {part(ahead, length - ahead), part(0, ahead)}};
-  return graph.add({{.kind = Kind::place, .dtype = graph[input].dtype, .size = size, .detail = placement},
-                    {add_view(graph, input, part(0, length - ahead)), add_view(graph, input, part(length - ahead, ahead))}});
+  return graph.add(
+      {{.kind = Kind::place, .dtype = graph[input].dtype, .size = size, .detail = placement},
+       {add_view(graph, input, part(0, length - ahead)), add_view(graph, input, part(length - ahead, ahead))}});
 }
 
 /// Positions here are those in the program's order.
@@ -130,7 +132,7 @@ class Finder {
 
   bool is_same_operation(int at, int other) {
     const Value& value = value_at(at);
-    return (value.kind == Kind::map || value.kind == Kind::view || is_anchor(value)) &&
+    return (value.kind == Kind::map || value.kind == Kind::view || is_anchor(value)) && hint(value.size) > 0 &&
            value.inputs.size() == value_at(other).inputs.size() &&
            digest(found_.order[at]) == digest(found_.order[other]);
   }
@@ -139,15 +141,17 @@ class Finder {
   bool repeats(int at) {
     if (at < period_ || !is_same_operation(at, at - period_)) return false;
     return std::ranges::equal(value_at(at).inputs, value_at(at - period_).inputs, [&](int input, int before) {
-      return is_same_constant(input, before) || (!graph_[input].inputs.empty() && at - position_[input] <= most_age * period_ &&
-                                                 position_[input] - position_[before] == period_);
+      return is_same_constant(input, before) ||
+             (!graph_[input].inputs.empty() && at - position_[input] <= most_age * period_ &&
+              position_[input] - position_[before] == period_);
     });
   }
 
   bool holds_a_loop(int last) const {
     for (int at = last; at > last - period_; --at) {
       int equal = 1;
-      for (int other = earlier_[at]; other > last - period_ && equal <= most_equal_anchors; other = earlier_[other]) ++equal;
+      for (int other = earlier_[at]; other > last - period_ && equal <= most_equal_anchors; other = earlier_[other])
+        ++equal;
       if (equal > most_equal_anchors) return true;
     }
     return false;
@@ -242,7 +246,8 @@ class Finder {
   }
 
   int add_parameter(Graph& step, int like, size_t number) const {
-    return step.add({{.kind = Kind::parameter, .dtype = graph_[like].dtype, .size = graph_[like].size, .number = number}});
+    return step.add(
+        {{.kind = Kind::parameter, .dtype = graph_[like].dtype, .size = graph_[like].size, .number = number}});
   }
 
   int add_constant(StepSeries& series, int id) const {
@@ -252,7 +257,8 @@ class Finder {
       return series.step.add(std::move(scalar));
     }
     const auto [source, layout] = through_views(graph_, id, Layout::identity(graph_[id].size));
-    return add_view(series.step, add_parameter(series.step, source, lags_.size() + place_in(series.arrays, source)), layout);
+    return add_view(series.step, add_parameter(series.step, source, lags_.size() + place_in(series.arrays, source)),
+                    layout);
   }
 
   /// Fails at a gather that is no roll.
@@ -260,12 +266,15 @@ class Finder {
     Graph& step = series.step;
     for (const int carry : series.states[0]) add_parameter(step, carry, step.size());
     std::vector<int> renamed;
-    const auto name_at = [&](int at) { return at >= series.begin ? renamed[at - series.begin] : place_in(lags_, series.begin - at); };
+    const auto name_at = [&](int at) {
+      return at >= series.begin ? renamed[at - series.begin] : place_in(lags_, series.begin - at);
+    };
     for (int at = series.begin; at < series.begin + period_; ++at) {
       Value value = value_at(at);
       if (value.kind == Kind::gather) {
         const std::optional<Rotation> rotation = rotation_of(graph_, value.inputs[1]);
-        if (!rotation || distance(at, 0) == 0 || distance(at, 1) > 0 || graph_[value.inputs[0]].size != value.size) return false;
+        if (!rotation || distance(at, 0) == 0 || distance(at, 1) > 0 || graph_[value.inputs[0]].size != value.size)
+          return false;
         renamed.push_back(add_rotation(step, name_at(at - distance(at, 0)), *rotation));
         continue;
       }

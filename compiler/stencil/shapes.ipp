@@ -10,14 +10,16 @@ namespace kiln::detail {
 
 namespace shape_guessing {
 
-/// Shows `visit` each array that a layout cuts, the part, and the layout. Constants may lie in any way, and are left out.
+/// Shows `visit` each array that a layout cuts, the part, and the layout. Constants may lie in any way, and are left
+/// out.
 template <class Visit>
 void each_cut(const Graph& step, Visit visit) {
   for (int id = 0; id < step.size(); ++id) {
     const Value& value = step[id];
     if (value.kind == Kind::view) {
       const Value& whole = step[value.inputs[0]];
-      if (whole.kind != Kind::parameter || whole.number < step.outputs.size()) visit(value.inputs[0], id, value.layout());
+      if (whole.kind != Kind::parameter || whole.number < step.outputs.size())
+        visit(value.inputs[0], id, value.layout());
     } else if (value.kind == Kind::place) {
       size_t k = value.has_base() ? 1 : 0;
       for (const Layout& piece : value.placement().pieces) visit(id, value.inputs[k++], piece);
@@ -77,7 +79,11 @@ KILN_INLINE std::vector<Point> guess_shapes(const Graph& step) {
       if (const auto box = box_of(layout, shapes[leaders[whole]])) shapes[leaders[part]] = box->shape(), more = true;
     });
   }
-  for (int id = 0; id < step.size(); ++id) shapes[id] = shapes[leaders[id]];
+  for (int id = 0; id < step.size(); ++id) {
+    // What is left is most likely shaped as another value of its size.
+    const auto other = std::ranges::find(shapes, int64_t{step[id].size}, &Point::cells);
+    shapes[id] = shapes[leaders[id]].cells() > 0 || other == shapes.end() ? shapes[leaders[id]] : *other;
+  }
   return shapes;
 }
 

@@ -44,7 +44,8 @@ struct Stencil {
   /// The cells around the centre at which each select goes the same way, and each load that is then left is in its box.
   Box core{};
 
-  /// By carry, whether the core does not use it, like the older of two arrays that take turns. Between passes, only its rim is stored.
+  /// By carry, whether the core does not use it, like the older of two arrays that take turns. Between passes, only its
+  /// rim is stored.
   std::vector<bool> keeps_a_rim{};
 
   int carries() const { return static_cast<int>(next.size()); }

@@ -49,8 +49,9 @@ class Lowerer {
   /// A place that is computed once, and then shifted. One that only copies, as a pad does, is looked through.
   bool is_stage(int id) const {
     const Value& value = step_[id];
-    return value.kind == Kind::place && std::any_of(value.inputs.begin() + (value.has_base() ? 1 : 0), value.inputs.end(),
-                                                    [&](int piece) { return step_[piece].kind == Kind::map; });
+    return value.kind == Kind::place &&
+           std::any_of(value.inputs.begin() + (value.has_base() ? 1 : 0), value.inputs.end(),
+                       [&](int piece) { return step_[piece].kind == Kind::map; });
   }
 
   /// Where a value lies on the grid: in the middle.
@@ -102,7 +103,8 @@ class Lowerer {
       const std::optional<Sizes> strides = strides_along(layout, {shape[0], shape[1], shape[2]});
       if (!strides) return fail();
       const Point by = Point::of([&](int axis) { return int64_t{(*strides)[axis]}; });
-      return add({.code = Code::load, .dtype = value.dtype, .input = input, .offset = layout.offset, .box = box, .by = by});
+      return add(
+          {.code = Code::load, .dtype = value.dtype, .input = input, .offset = layout.offset, .box = box, .by = by});
     }
     const std::optional<Box> read = shapes_[id].cells() > 0 ? box_of(layout, shapes_[id]) : std::nullopt;
     if (!read || read->shape() != box.shape()) return fail();
@@ -137,10 +139,13 @@ class Lowerer {
       if (common == box) return term;
       if (result < 0 && place.has_base()) result = term_of(place.inputs[0], box, layout);
       // Beyond the box nothing matters, so those sides need no test.
-      const Box tested{
-          Point::of([&](int axis) { return common.low[axis] > box.low[axis] ? common.low[axis] : 0; }),
-          Point::of([&](int axis) { return common.high[axis] < box.high[axis] ? common.high[axis] : stencil_.grid[axis]; })};
-      result = result < 0 ? term : add({.code = Code::select, .dtype = place.dtype, .operands = {term, result}, .box = tested});
+      const Box tested{Point::of([&](int axis) { return common.low[axis] > box.low[axis] ? common.low[axis] : 0; }),
+                       Point::of([&](int axis) {
+                         return common.high[axis] < box.high[axis] ? common.high[axis] : stencil_.grid[axis];
+                       })};
+      result = result < 0
+                   ? term
+                   : add({.code = Code::select, .dtype = place.dtype, .operands = {term, result}, .box = tested});
     }
     return result >= 0 ? result : term_of(place.inputs[0], box, layout);
   }
@@ -158,7 +163,8 @@ class Lowerer {
 inline void measure_reach(Stencil& stencil, int axis) {
   const int64_t length = stencil.grid[axis];
   const bool wraps = std::ranges::any_of(stencil.terms, [&](const Term& term) {
-    return term.code == Code::shift && (term.box.low[axis] + term.by[axis] < 0 || term.box.high[axis] + term.by[axis] > length);
+    return term.code == Code::shift &&
+           (term.box.low[axis] + term.by[axis] < 0 || term.box.high[axis] + term.by[axis] > length);
   });
   for (const int way : {-1, 1}) {
     std::vector<int64_t> reaches;

@@ -32,12 +32,15 @@ inline std::vector<RoutineArgument> add_parameters(Writer& out, const Stencil& s
   };
   for (const Term& term : stencil.terms) {
     if (term.code == Code::load)
-      add(formatted("global const {}* restrict", out.stored_type(term.dtype)), formatted("x{}", term.input), {From::input, term.input});
+      add(formatted("global const {}* restrict", out.stored_type(term.dtype)), formatted("x{}", term.input),
+          {From::input, term.input});
   }
   for (int carry = 0; carry < stencil.carries(); ++carry)
-    add(formatted("global {}* restrict", out.stored_type(stencil.terms[carry].dtype)), formatted("y{}", carry), {From::result, carry});
+    add(formatted("global {}* restrict", out.stored_type(stencil.terms[carry].dtype)), formatted("y{}", carry),
+        {From::result, carry});
   for (const Term& term : stencil.terms) {
-    if (term.code == Code::scalar) add(out.type(term.dtype), formatted("s{}", term.input), {From::scalar, stencil.carries() + arrays + term.input});
+    if (term.code == Code::scalar)
+      add(out.type(term.dtype), formatted("s{}", term.input), {From::scalar, stencil.carries() + arrays + term.input});
   }
   for (const char* name : {"steps", "in_full"}) out.draft.parameters.push_back({"long", name, {}});
   return arguments;
@@ -51,8 +54,10 @@ void write_tile(Writer& out, const Stencil& stencil, const TimeTile& tile) {
   std::string in_core = "!in_full";
   for (int axis = stencil.first_axis(); axis < grid_axes; ++axis) {
     const char* name = axis_names[axis];
-    out.write("const int first_{} = group / {} % {} * {} - {};", name, tiles.strides()[axis], tiles[axis], tile.inside()[axis], tile.halo[axis]);
-    in_core += formatted(" && first_{0} >= {1} && first_{0} <= {2}", name, stencil.core.low[axis], stencil.core.high[axis] - tile.shape()[axis]);
+    out.write("const int first_{} = group / {} % {} * {} - {};", name, tiles.strides()[axis], tiles[axis],
+              tile.inside()[axis], tile.halo[axis]);
+    in_core += formatted(" && first_{0} >= {1} && first_{0} <= {2}", name, stencil.core.low[axis],
+                         stencil.core.high[axis] - tile.shape()[axis]);
   }
   if (tile.core) {
     out.open("if ({})", in_core);
@@ -65,20 +70,22 @@ void write_tile(Writer& out, const Stencil& stencil, const TimeTile& tile) {
 
 }  // namespace stencil_writing
 
-KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile& tile, int arrays, int steps, const Target& target) {
+KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile& tile, int arrays, int steps,
+                                         const Target& target) {
   using namespace stencil_writing;
   const Graph none;
   Writer out(none, target, false);
   std::vector<RoutineArgument> arguments = add_parameters(out, stencil, arrays);
-  (target.gpu ? write_tile<PatchWriter> : write_tile<BlockWriter>)(out, tile.march > 0 ? stencil.repeated(steps) : stencil, tile);
+  (target.gpu ? write_tile<PatchWriter>
+              : write_tile<BlockWriter>)(out, tile.march > 0 ? stencil.repeated(steps) : stencil, tile);
 
   KernelSource& source = out.draft.source;
   source.kind = "stencil";
   source.name = formatted("stencil_{}", name_of(stencil.terms[0].dtype));
-  source.expression = formatted("up to {} steps of a stencil over {}", tile.march > 0 ? steps : tile.steps, shape_text(stencil.grid));
+  source.expression = formatted("a pass of a stencil over {}", shape_text(stencil.grid));
   source.group_size = static_cast<int>(tile.items.cells());
   out.note("tile", shape_text(tile.shape()));
-  out.note("patch", shape_text(tile.patch));
+  if (target.gpu) out.note("patch", shape_text(tile.patch));
   if (tile.march > 0) out.note("planes of a march", tile.march);
   if (tile.core) out.note("core", "has code of its own");
   return {*finish(std::move(out.draft)).source, std::move(arguments), tile.tiles(stencil.grid).cells()};

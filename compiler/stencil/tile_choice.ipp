@@ -1,8 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <iterator>
 
 #include "../base/convert.hpp"
@@ -23,9 +21,9 @@ inline constexpr int64_t most_code = 2500;
 // A tile must promise to take no more than this share of the time.
 inline constexpr double worthwhile = 0.85;
 
-// Estimates, made to suit the times of stencils on an H200: the cycles of a launch that follows another, and of a barrier
-// with the reads behind it; the bytes that a compute unit gets from the cache in a cycle; and a work-item's registers
-// for other things than cells.
+// Estimates, made to suit the times of stencils on an H200: the cycles of a launch that follows another, and of a
+// barrier with the reads behind it; the bytes that a compute unit gets from the cache in a cycle; and a work-item's
+// registers for other things than cells.
 inline constexpr double launch_cycles = 4500, barrier_cycles = 60, cache_bytes_a_cycle = 24;
 inline constexpr int64_t other_registers = 48;
 
@@ -43,7 +41,8 @@ struct Demand {
     for (int k = 0; k < std::ssize(used); ++k) {
       const Stencil::Term& term = stencil.terms[k];
       if (!used[k]) continue;
-      if (term.code == Code::apply) additions += row_of(term.op).cost * words_of(term) + (size_of(term.dtype) < 4 ? 2 : 0);
+      if (term.code == Code::apply)
+        additions += row_of(term.op).cost * words_of(term) + (size_of(term.dtype) < 4 ? 2 : 0);
       if (term.code == Code::select && !core_only) additions += 2;
       if (term.code == Code::shift) shifts += words_of(term);
       if (term.code == Code::load) loaded += size_of(term.dtype);
@@ -70,25 +69,23 @@ struct Turn {
 
   /// Of a compute unit, for each work-item.
   double cycles() const {
-    return std::max(real(additions + sent + received) / hardware::lanes(true), real(sent + received) / hardware::local_words_a_cycle);
+    return std::max(real(additions + sent + received) / hardware::lanes(true),
+                    real(sent + received) / hardware::local_words_a_cycle);
   }
 };
 
 class Chooser {
  public:
   Chooser(const Stencil& stencil, int steps, const Target& target)
-      : stencil_(stencil), steps_(steps), target_(target), axes_(grid_axes - stencil.first_axis()), edge_(stencil, false), core_(stencil, true), least_(worthwhile * steps * plain_cycles()) {}
+      : stencil_(stencil),
+        steps_(steps),
+        target_(target),
+        axes_(grid_axes - stencil.first_axis()),
+        edge_(stencil, false),
+        core_(stencil, true),
+        least_(worthwhile * steps * plain_cycles()) {}
 
   std::optional<TimeTile> run() && {
-    if (const char* forced = std::getenv("TT")) {  // TEMP
-      long a[9]{};
-      if (std::sscanf(forced, "%ld %ld %ld %ld %ld %ld %ld %ld %ld", a, a + 1, a + 2, a + 3, a + 4, a + 5, a + 6, a + 7, a + 8) < 8) return {};
-      TimeTile tile{{{a[0], a[1], a[2]}}, {{a[3], a[4], a[5]}}};
-      tile.march = a[8];
-      if (!set_steps(tile, static_cast<int>(a[6]))) return {};
-      tile.core = a[7];
-      return tile;
-    }
     if (target_.gpu) try_patches();
     if (target_.gpu && axes_ == 3) try_marches();
     if (!target_.gpu && stencil_.grid[last_axis] >= block_lanes(target_)) try_blocks();
@@ -110,15 +107,18 @@ class Chooser {
 
   /// Of a CPU, for a cell that is in its cache. Most reads at a shift straddle two lines.
   double block_cycles(const Demand& demand) const {
-    return std::max(real(demand.additions) / 2, real(demand.shifts) + real(demand.loaded + demand.stored) / 2) / block_lanes(target_);
+    return std::max(real(demand.additions) / 2, real(demand.shifts + 1) + real(demand.loaded + demand.stored) / 4) /
+           block_lanes(target_);
   }
 
   /// Of a step as other kernels take it.
   double plain_cycles() const {
     int launches = 1;
     for (const KeptTerm& term : kept_terms(stencil_, {{1, 1, 1}}, true)) launches = std::max(launches, term.round + 1);
-    const double computing = cells_a_unit() * (target_.gpu ? real(core_.additions) / hardware::lanes(true) : block_cycles(core_));
-    return std::max(launches * launch() + std::max(memory_cycles(1), computing), real(launches * hardware::launch_cost(target_).cycles));
+    const double computing =
+        cells_a_unit() * (target_.gpu ? real(core_.additions) / hardware::lanes(true) : block_cycles(core_));
+    return std::max(launches * launch() + std::max(memory_cycles(1), computing),
+                    real(launches * hardware::launch_cost(target_).cycles));
   }
 
   /// Returns whether the halo, of whole vectors, leaves anything inside.
@@ -145,8 +145,9 @@ class Chooser {
     });
     const int64_t tiles = tile.tiles(stencil_.grid).cells(), each = quotient_up(tiles, target_.compute_units);
     const double passes = real(quotient_up(steps_, tile.steps));
-    // With one tile each, all wait for those at the edge.
-    return {each, real(tiles * tile.shape().cells()) / real(stencil_.grid.cells()), each > 1 && tile.march == 0 ? real(in_core.cells()) / real(tiles) : 0, passes, steps_ / passes};
+    // With few tiles each, all wait for a unit that has only edges.
+    return {each, real(tiles * tile.shape().cells()) / real(stencil_.grid.cells()),
+            each > 3 && tile.march == 0 ? real(in_core.cells()) / real(tiles) : 0, passes, steps_ / passes};
   }
 
   void offer(TimeTile tile, const Cover& cover, double cycles) {
@@ -169,31 +170,38 @@ class Chooser {
     const int64_t registers = turn.kept + (tile.march > 0 ? 0 : turn.received);
     if (registers > hardware::sum_registers(target_) || turn.additions > most_code) return;
     for (int64_t size = int64_t{2} * hardware::warp; size <= std::min(target_.max_group_size, most_items); size *= 2) {
-      const int64_t resident = std::min(hardware::unit_registers / (registers + other_registers), int64_t{hardware::resident_items}) / size;
+      const int64_t resident =
+          std::min(hardware::unit_registers / (registers + other_registers), int64_t{hardware::resident_items}) / size;
       // A warp's loads along a row fill whole lines of the cache.
       for (int64_t columns = axes == 1 ? size : 8; columns <= size && resident > 0; columns *= 2) {
         for (int64_t planes = 1; planes <= (axes == 3 ? size / columns : 1); planes *= 2) {
           tile.items = {{planes, size / columns / planes, columns}};
-          const int64_t bytes = 4 * (turn.sent * size + 2 * turn.posted_terms * slack_of(stencil_, tile, target_)) + 256;
+          const int64_t bytes =
+              4 * (turn.sent * size + 2 * turn.posted_terms * slack_of(stencil_, tile, target_)) + 256;
           if (bytes <= target_.local_bytes) visit(tile, std::min(resident, target_.local_bytes / bytes));
         }
       }
     }
   }
 
-  /// The work-groups of a compute unit hide each other's loads, and their warps each other's latencies.
-  double gpu_cycles(const TimeTile& tile, const Cover& cover, int64_t resident, double item_cycles, double waiting) const {
+  /// The work-groups of a compute unit hide each other's loads, as a march hides its own, and warps each other's
+  /// latencies.
+  double gpu_cycles(const TimeTile& tile, const Cover& cover, int64_t resident, double item_cycles,
+                    double waiting) const {
     const double together = real(std::min(cover.each, resident)), items = real(tile.items.cells());
     const double computing = real(cover.each) * items * item_cycles * (1 + 2 * hardware::warp / (together * items));
     const double memory = memory_cycles(cover.overlap);
-    return memory + computing - std::min(computing, memory) * (1 - 1 / together) + real(quotient_up(cover.each, resident)) * waiting;
+    return memory + computing - std::min(computing, memory) * (tile.march > 0 ? 0.75 : 1 - 1 / together) +
+           real(quotient_up(cover.each, resident)) * waiting;
   }
 
   void try_patches() {
     for (const int64_t runs : {1, 2, 4, 8}) {
       const int64_t planes = axes_ == 3 && runs > 2 ? 2 : 1;
-      const Point patch = axes_ == 1 ? Point{{1, 1, runs * patch_columns}} : Point{{planes, runs / planes, patch_columns}};
-      const Turn edge(stencil_, patch, kept_terms(stencil_, patch, false), false), core(stencil_, patch, kept_terms(stencil_, patch, true), true);
+      const Point patch =
+          axes_ == 1 ? Point{{1, 1, runs * patch_columns}} : Point{{planes, runs / planes, patch_columns}};
+      const Turn edge(stencil_, patch, kept_terms(stencil_, patch, false), false),
+          core(stencil_, patch, kept_terms(stencil_, patch, true), true);
       each_group({patch, {}}, edge, axes_, [&](const TimeTile& shaped, int64_t resident) {
         each_depth(shaped, [&](const TimeTile& tile, const Cover& cover) {
           const double step = cover.core_share * core.cycles() + (1 - cover.core_share) * edge.cycles();
@@ -218,7 +226,8 @@ class Chooser {
             if (!set_steps(tile, steps)) return;
             const Cover cover = cover_of(tile);
             const double turns = real(tile.march - tile.halo[0] + march.lag);
-            offer(tile, cover, gpu_cycles(tile, cover, resident, turns * turn.cycles(), turns * hardware::load_cycles / 2));
+            offer(tile, cover,
+                  gpu_cycles(tile, cover, resident, turns * turn.cycles(), turns * hardware::load_cycles / 2));
           }
         });
       }
@@ -235,10 +244,11 @@ class Chooser {
     for (int64_t run = 32; run + 16 <= room; run *= 2) {
       for (int64_t rows = axes_ > 1 ? 8 : 1; rows <= (axes_ > 1 ? 256 : 1); rows += (rows + 3) / 4) {
         const TimeTile shaped{{{axes_ == 3 ? rows : 1, rows, run + 16}}, {{1, 1, 1}}};
-        if (shaped.patch.cells() + 2 * slack_of(stencil_, shaped, target_) + 16 > room) break;
+        if (shaped.patch.cells() + 2 * slack_of(stencil_, shaped, target_) + 32 > room) break;
         each_depth(shaped, [&](const TimeTile& tile, const Cover& cover) {
           const double step = cover.core_share * block_cycles(core_) + (1 - cover.core_share) * block_cycles(edge_);
-          offer(tile, cover, cover.overlap * memory_cycles(1) + real(cover.each * tile.patch.cells()) * (cover.steps + 1) * step);
+          offer(tile, cover,
+                cover.overlap * memory_cycles(1) + real(cover.each * tile.patch.cells()) * cover.steps * step);
         });
       }
     }

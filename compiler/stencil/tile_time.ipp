@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -14,6 +15,10 @@
 namespace kiln::detail {
 
 namespace stencil_passes {
+
+// A kernel is written for its very grid. One with fewer cells, whose size keeps changing, is better served by a
+// family's plan.
+inline constexpr int64_t worth_a_kernel = 1 << 18;
 
 /// What the passes of a series share.
 struct Tiled {
@@ -39,13 +44,18 @@ inline std::string key_of(const Stencil& stencil, const TimeTile& tile, int arra
 
 class Pass final : public Routine {
  public:
-  Pass(std::shared_ptr<const Tiled> tiled, int steps, bool in_full) : tiled_(std::move(tiled)), steps_(steps), in_full_(in_full) {}
+  Pass(std::shared_ptr<const Tiled> tiled, int steps, bool in_full)
+      : tiled_(std::move(tiled)), steps_(steps), in_full_(in_full) {}
 
-  std::string key() const override { return formatted("{} steps of a stencil{}\n{}", steps_, in_full_ ? ", in full" : "", tiled_->key); }
+  std::string key() const override {
+    return formatted("{} steps of a stencil{}\n{}", steps_, in_full_ ? ", in full" : "", tiled_->key);
+  }
 
-  RoutinePlan plan(const std::vector<ArrayType>& /*inputs*/, const std::vector<ArrayType>& /*results*/, const Target& target) const override {
+  RoutinePlan plan(const std::vector<ArrayType>& /*inputs*/, const std::vector<ArrayType>& /*results*/,
+                   const Target& target) const override {
     RoutineLaunch launch = stencil_launch(tiled_->stencil, tiled_->tile, tiled_->arrays, steps_, target);
-    for (const int number : {steps_, in_full_ ? 1 : 0}) launch.arguments.push_back({RoutineArgument::Kind::number, number});
+    for (const int number : {steps_, in_full_ ? 1 : 0})
+      launch.arguments.push_back({RoutineArgument::Kind::number, number});
     return {{std::move(launch)}, {}};
   }
 
@@ -58,7 +68,12 @@ class Pass final : public Routine {
 class Tiler {
  public:
   Tiler(const Graph& graph, const Target& target, AllSeries found)
-      : graph_(graph), target_(target), found_(std::move(found)), tiled_(found_.series.size()), needed_(graph.values.size()), stop_of_(graph.values.size()) {}
+      : graph_(graph),
+        target_(target),
+        found_(std::move(found)),
+        tiled_(found_.series.size()),
+        needed_(graph.values.size()),
+        stop_of_(graph.values.size()) {}
 
   std::optional<Graph> run() && {
     for (const int output : graph_.outputs) needed_[output] = true;
@@ -87,7 +102,8 @@ class Tiler {
     for (int at = series.end(); at-- > series.begin;) {
       const int id = found_.order[at];
       if (!needed_[id]) continue;
-      for (int done = (at - series.begin) / series.period + 1; done <= series.steps() && std::ranges::count(series.states[done], id) > 0; ++done) {
+      for (int done = (at - series.begin) / series.period + 1;
+           done <= series.steps() && std::ranges::count(series.states[done], id) > 0; ++done) {
         if (stop_of_[id] == 0 || stops[done]) stop_of_[id] = done;
       }
       if (stop_of_[id] > 0) stops[stop_of_[id]] = true;
@@ -97,6 +113,8 @@ class Tiler {
   }
 
   std::shared_ptr<const Tiled> consider(const StepSeries& series) {
+    const Size size = series.step[0].size;
+    if (is_restless(size) && !roughly_reaches(size, worth_a_kernel)) return nullptr;
     std::optional<Stencil> stencil = stencil_of(series);
     if (!stencil) return nullptr;
     const std::vector<bool> stops = find_stops(series);
@@ -110,7 +128,8 @@ class Tiler {
       for (int at = series.begin; at < series.end(); ++at) stop_of_[found_.order[at]] = 0;
       return nullptr;
     }
-    notes_.insert(formatted("A stencil takes up to {} of {} steps in one pass over memory.", tile->steps, series.steps()));
+    notes_.insert(
+        formatted("A stencil takes up to {} of {} steps in one pass over memory.", tile->steps, series.steps()));
     for (const std::vector<int>* inputs : {series.states.data(), &series.arrays, &series.scalars}) {
       for (const int input : *inputs) needed_[input] = true;
     }
@@ -122,7 +141,8 @@ class Tiler {
     Copy copy(graph_);
     size_t next = tiled_.size();
     for (int at = 0; at < graph_.size(); ++at) {
-      if (next > 0 && found_.series[next - 1].begin == at && tiled_[--next]) add_passes(copy, found_.series[next], tiled_[next]);
+      if (next > 0 && found_.series[next - 1].begin == at && tiled_[--next])
+        add_passes(copy, found_.series[next], tiled_[next]);
       const int id = found_.order[at];
       if (needed_[id] && stop_of_[id] == 0) copy.keep(id);
     }
@@ -135,7 +155,10 @@ class Tiler {
     RoutineCall call;
     for (const std::vector<int>* values : {series.states.data(), &series.arrays, &series.scalars}) {
       for (const int id : *values) {
-        inputs.push_back(copy.renamed[id]);
+        // Through a view, a window that starts anywhere gets a buffer of its own.
+        const bool floating = graph_[id].floating();
+        inputs.push_back(floating ? copy.built.view(copy.renamed[id], Layout::identity(graph_[id].size))
+                                  : copy.renamed[id]);
         if (values != &series.scalars) call.inputs.push_back({{graph_[id].size}, graph_[id].dtype});
       }
     }
@@ -156,7 +179,8 @@ class Tiler {
         pass.made = graph_[found_.order[series.begin + done * series.period - 1]].made;
         const std::vector<Operation> results = pass.results();
         const int id = copy.built.add_distinct(std::move(pass));
-        for (int carry = 0; carry < series.carries(); ++carry) inputs[carry] = copy.built.add_distinct({results[carry], {id}});
+        for (int carry = 0; carry < series.carries(); ++carry)
+          inputs[carry] = copy.built.add_distinct({results[carry], {id}});
       }
       for (int carry = 0; carry < series.carries(); ++carry) {
         if (stop_of_[state[carry]] == stop) copy.renamed[state[carry]] = inputs[carry];

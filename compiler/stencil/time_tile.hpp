@@ -5,7 +5,8 @@
 //   |    +---+---+---+      |  GPU it keeps that in registers, and gets other cells through local memory.
 //   |    |   |   |   |      |
 //   |    +---+---+---+      |  A cube that fits on chip is nearly all halo. So a tile of three axes may instead hold a
-//   +-----------------------+  few planes, and march through the rest, with each step some planes behind the one before.
+//   +-----------------------+  few planes, and march through the rest, with each step some planes behind the one
+//   before.
 #pragma once
 
 #include <algorithm>

@@ -71,8 +71,10 @@ KILN_INLINE March march_of(const Stencil& stencil, const Point& patch) {
   for (const Stencil::Term& term : stencil.terms) {
     int64_t lag = 0;
     // A plane is loaded a turn before it is used.
-    for (const int operand : term.operands) lag = std::max(lag, lags[operand] + (stencil.terms[operand].code == Code::load && !std::getenv("NOPF") ? 1 : 0));
-    if (term.code == Code::shift) lag = std::max<int64_t>(lag + term.by[0] + (term.by[1] != 0 || term.by[2] != 0 ? 1 : 0), 0);
+    for (const int operand : term.operands)
+      lag = std::max(lag, lags[operand] + (stencil.terms[operand].code == Code::load ? 1 : 0));
+    if (term.code == Code::shift)
+      lag = std::max<int64_t>(lag + term.by[0] + (term.by[1] != 0 || term.by[2] != 0 ? 1 : 0), 0);
     lags.push_back(lag);
   }
   March march;

@@ -31,14 +31,16 @@ inline Array interior(const Array& a, int rim = 1, Offsets offsets = {}) {
 
 inline Array with_interior(Array a, const Array& inside, int rim = 1) {
   const auto write = [&](const auto&... at) { return a.at(at...) = inside, a; };
-  return with_indices(a.ndim(), [&](int /*axis*/) { return range(rim, -rim); }, write);
+  return with_indices(
+      a.ndim(), [&](int /*axis*/) { return range(rim, -rim); }, write);
 }
 
 /// With the face at `to` along an axis set to that at `from`, or to 1 if they are the same.
 inline Array with_face(Array a, int axis, int to, int from) {
   const auto face = [&](int at) { return [=](int other) { return other == axis ? Index(at) : Index(_); }; };
   const Array source = with_indices(a.ndim(), face(from), [&](const auto&... at) { return Array(a(at...)); });
-  return with_indices(a.ndim(), face(to), [&](const auto&... at) { return a.at(at...) = to == from ? Array(1) : source, a; });
+  return with_indices(a.ndim(), face(to),
+                      [&](const auto&... at) { return a.at(at...) = to == from ? Array(1) : source, a; });
 }
 
 inline Array around(const Array& a) {
@@ -93,7 +95,8 @@ class Drawn {
  public:
   explicit Drawn(uint32_t seed) : bits_(seed) {
     const int axes = std::array{1, 2, 2, 2, 3, 3}[below(6)];
-    for (int axis = 0; axis < axes; ++axis) shape_.push_back(std::array{20000, 90, 24}[axes - 1] + below(std::array{99, 60, 20}[axes - 1]));
+    for (int axis = 0; axis < axes; ++axis)
+      shape_.push_back(std::array{9000, 70, 18}[axes - 1] + below(std::array{99, 40, 10}[axes - 1]));
     if (below(2) == 0) shape_[-1] = shape_[-1] / 4 * 4;
     dtype_ = std::array{f32, f32, f32, f64, f16, bf16, i32, u8, i64}[below(9)];
     form_ = static_cast<Form>(below(4)), radius_ = axes < 3 && below(3) == 0 ? 2 : 1;
@@ -110,7 +113,8 @@ class Drawn {
   }
 
   std::string text() const {
-    return fmt::format("{} of {}, form {}, {} steps", name_of(dtype_), fmt::join(shape_, "x"), static_cast<int>(form_), steps_);
+    return fmt::format("{} of {}, form {}, {} steps", name_of(dtype_), fmt::join(shape_, "x"), static_cast<int>(form_),
+                       steps_);
   }
 
   /// Two for each field, then a source and a mask.
@@ -124,9 +128,16 @@ class Drawn {
 
   Arrays run(const Arrays& inputs) const {
     Arrays state(inputs.begin(), inputs.end() - 2), snapshots;
-    if (by_scan_) return scan([&](const Arrays& carry, const Arrays&) { return ScanResult{step(carry, inputs), {}}; }, state, {}, {.length = steps_}).carry;
+    const Array source = own(inputs[inputs.size() - 2]), mask = own(inputs.back());
+    if (by_scan_)
+      return scan(
+                 [&](const Arrays& carry, const Arrays&) {
+                   return ScanResult{step(carry, source, mask), {}};
+                 },
+                 state, {}, {.length = steps_})
+          .carry;
     for (int turn = 0; turn < steps_; ++turn) {
-      state = step(state, inputs);
+      state = step(state, source, mask);
       if (turn == snapshot_) snapshots.push_back(state[0]);
     }
     snapshots.insert(snapshots.end(), state.begin(), state.end() - steps_ % 2);
@@ -142,6 +153,11 @@ class Drawn {
 
   int below(int bound) { return static_cast<int>(bits_() % bound); }
 
+  bool writes() const { return form_ == Form::in_place || form_ == Form::taking_turns; }
+
+  /// The cells that a step computes.
+  Array own(const Array& a) const { return writes() ? interior(broadcast_to(a, shape_), radius_) : a; }
+
   Array shifted(Array a, Offsets offsets) const {
     if (form_ != Form::rolled) return interior(form_ == Form::padded ? pad(a, radius_) : a, radius_, offsets);
     for (int axis = 0; axis < a.ndim(); ++axis) a = roll(a, offsets[axis], axis);
@@ -149,15 +165,14 @@ class Drawn {
   }
 
   /// The fields, then what each was a step earlier. A later field reads the new values of an earlier one.
-  Arrays step(Arrays state, const Arrays& inputs) const {
-    const bool writes = form_ == Form::in_place || form_ == Form::taking_turns;
-    const auto own = [&](const Array& a) { return writes ? interior(broadcast_to(a, shape_), radius_) : a; };
+  Arrays step(Arrays state, const Array& source, const Array& mask) const {
     for (int field = 0; field < fields_; ++field) {
-      Array next = own(inputs[inputs.size() - 2]);
-      for (const Read& read : reads_) next = (is_float(dtype_) ? next * 0.375 : next * 3) + shifted(state[read.field], read.offsets);
-      if (masked_) next = where(own(inputs.back()), own(state[field]), next);
+      Array next = source;
+      for (const Read& read : reads_)
+        next = (is_float(dtype_) ? next * 0.375 : next * 3) + shifted(state[read.field], read.offsets);
+      if (masked_) next = where(mask, own(state[field]), next);
       if (is_float(dtype_)) next = next * 0.5;
-      if (writes) next = with_interior(state[form_ == Form::in_place ? field : fields_ + field], next, radius_);
+      if (writes()) next = with_interior(state[form_ == Form::in_place ? field : fields_ + field], next, radius_);
       for (const auto [axis, to, from] : faces_) next = with_face(next, axis, to, from);
       const Array before = std::exchange(state[field], next);
       if (form_ == Form::taking_turns) state[fields_ + field] = before;
