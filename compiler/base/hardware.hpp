@@ -56,6 +56,13 @@ inline constexpr double aligned_fetch_nanoseconds = 1.35, straddling_fetch_nanos
 /// The multiply-adds of f16 or bf16 that its tensor cores reach in a cycle: two thirds of the data sheets' peak.
 constexpr int tensor_multiply_adds(const Target& target) { return target.wgmma ? 1400 : 700; }
 
+/// For time tiles: the cycles between two kernels, and of a barrier with the reads behind it; the bytes that it gets
+/// from the cache in a cycle; and a work-item's registers beside its cells. Estimates, made to suit times on an H200.
+namespace stencil {
+inline constexpr double launch_gap_cycles = 4500, barrier_cycles = 60, cache_bytes_a_cycle = 24;
+inline constexpr int64_t other_registers = 48;
+}  // namespace stencil
+
 // ---- A CPU's core
 
 /// Its prefetcher stops at the end of a page, which has so many bytes on x86-64.

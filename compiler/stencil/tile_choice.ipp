@@ -18,14 +18,11 @@ inline constexpr int most_steps = 64, most_marching_steps = 4, most_items = 512;
 // The additions of a work-item's code, which bound the time to compile it.
 inline constexpr int64_t most_code = 2500;
 
+// Of a compute unit. Alone on it, a march waits for each plane, and takes half as long again on an H200.
+inline constexpr int least_marches = 4;
+
 // A tile must promise to take no more than this share of the time.
 inline constexpr double worthwhile = 0.85;
-
-// Estimates, made to suit the times of stencils on an H200: the cycles of a launch that follows another, and of a
-// barrier with the reads behind it; the bytes that a compute unit gets from the cache in a cycle; and a work-item's
-// registers for other things than cells.
-inline constexpr double launch_cycles = 4500, barrier_cycles = 60, cache_bytes_a_cycle = 24;
-inline constexpr int64_t other_registers = 48;
 
 inline double real(int64_t number) { return static_cast<double>(number); }
 inline int64_t quotient_up(int64_t a, int64_t b) { return (a + b - 1) / b; }
@@ -98,12 +95,11 @@ class Chooser {
   /// Of a pass whose tiles have `overlap` times the grid's cells.
   double memory_cycles(double overlap) const {
     const double once = cells_a_unit() * real(core_.loaded + core_.stored);
-    const double cached = (once + cells_a_unit() * (overlap - 1) * real(core_.loaded)) / cache_bytes_a_cycle;
+    const double cached =
+        (once + cells_a_unit() * (overlap - 1) * real(core_.loaded)) / hardware::stencil::cache_bytes_a_cycle;
     if (once <= 2 * hardware::cached_bytes(target_.gpu)) return cached;
     return std::max(once / hardware::memory_bytes_a_cycle(target_.gpu), cached);
   }
-
-  double launch() const { return target_.gpu ? launch_cycles : real(hardware::launch_cost(target_).cycles); }
 
   /// Of a CPU, for a cell that is in its cache. Most reads at a shift straddle two lines.
   double block_cycles(const Demand& demand) const {
@@ -117,7 +113,7 @@ class Chooser {
     for (const KeptTerm& term : kept_terms(stencil_, {{1, 1, 1}}, true)) launches = std::max(launches, term.round + 1);
     const double computing =
         cells_a_unit() * (target_.gpu ? real(core_.additions) / hardware::lanes(true) : block_cycles(core_));
-    return std::max(launches * launch() + std::max(memory_cycles(1), computing),
+    return std::max(launches * hardware::stencil::launch_gap_cycles + std::max(memory_cycles(1), computing),
                     real(launches * hardware::launch_cost(target_).cycles));
   }
 
@@ -151,9 +147,10 @@ class Chooser {
   }
 
   void offer(TimeTile tile, const Cover& cover, double cycles) {
-    if (cover.passes * (launch() + cycles) >= least_) return;
+    const double all = cover.passes * (real(hardware::launch_cost(target_).cycles) + cycles);
+    if (all >= least_) return;
     tile.core = cover.core_share > 0;
-    least_ = cover.passes * (launch() + cycles), best_ = tile;
+    least_ = all, best_ = tile;
   }
 
   /// Shows `visit` the tile with each number of steps that shares them evenly among some passes.
@@ -170,8 +167,9 @@ class Chooser {
     const int64_t registers = turn.kept + (tile.march > 0 ? 0 : turn.received);
     if (registers > hardware::sum_registers(target_) || turn.additions > most_code) return;
     for (int64_t size = int64_t{2} * hardware::warp; size <= std::min(target_.max_group_size, most_items); size *= 2) {
-      const int64_t resident =
-          std::min(hardware::unit_registers / (registers + other_registers), int64_t{hardware::resident_items}) / size;
+      const int64_t resident = std::min(hardware::unit_registers / (registers + hardware::stencil::other_registers),
+                                        int64_t{hardware::resident_items}) /
+                               size;
       // A warp's loads along a row fill whole lines of the cache.
       for (int64_t columns = axes == 1 ? size : 8; columns <= size && resident > 0; columns *= 2) {
         for (int64_t planes = 1; planes <= (axes == 3 ? size / columns : 1); planes *= 2) {
@@ -205,7 +203,8 @@ class Chooser {
       each_group({patch, {}}, edge, axes_, [&](const TimeTile& shaped, int64_t resident) {
         each_depth(shaped, [&](const TimeTile& tile, const Cover& cover) {
           const double step = cover.core_share * core.cycles() + (1 - cover.core_share) * edge.cycles();
-          const double waiting = 2 * hardware::load_cycles + cover.steps * edge.barriers * barrier_cycles;
+          const double waiting =
+              2 * hardware::load_cycles + cover.steps * edge.barriers * hardware::stencil::barrier_cycles;
           offer(tile, cover, gpu_cycles(tile, cover, resident, cover.steps * step, waiting));
         });
       });
@@ -225,6 +224,7 @@ class Chooser {
             tile.march = quotient_up(stencil_.grid[0], parts) + 2 * tile.halo[0];
             if (!set_steps(tile, steps)) return;
             const Cover cover = cover_of(tile);
+            if (cover.each < least_marches) continue;
             const double turns = real(tile.march - tile.halo[0] + march.lag);
             offer(tile, cover,
                   gpu_cycles(tile, cover, resident, turns * turn.cycles(), turns * hardware::load_cycles / 2));

@@ -176,7 +176,7 @@ TEST_CASE("an interior and its edges are one launch") {
   check_one_launch({fresh}, all_bytes, 2 * all_bytes);
 
   const Cost steps = cost_of({written([&](Array& p) {
-    for (int step = 0; step < 20; ++step) relax(p, source);
+    for (int step = 0; step < 20; ++step) relax(p, given(source.shape()));  // like steps would share a time tile
   })});
   CHECK(steps.launches == 20);
   CHECK(steps.copies == 0);

@@ -145,12 +145,12 @@ TEST_CASE("arrays that take turns keep their own rims, in the core, in a march a
     CHECK_THAT(check_against_unfused([&] { return stencils::jacobi(a, b, steps); }), Contains(form));
   };
   check("shapes=gpu,units=2,group=128,local=32K", {200, 204}, 17, "core");
-  check("shapes=gpu,units=2,group=128,local=32K", {12, 24, 24}, 7, "march");
+  check("shapes=gpu,units=2,group=128,local=32K", {8, 20, 40}, 7, "march");
   if (!current_device().is_gpu()) check("shapes=cpu,units=2", {1101, 1103}, 13, "core");
 }
 
-TEST_CASE("drawn stencil loops have the bits of their unfused twins") { CHECK(check_drawn(56, 57) == 2); }
+TEST_CASE("drawn stencil loops have the bits of their unfused twins") { CHECK(check_drawn(14, 15) == 2); }
 
 TEST_CASE("many drawn stencil loops have the bits of their unfused twins", "[large]") {
-  CHECK(check_drawn(1, 55) >= 10);
+  CHECK(check_drawn(16, 120) >= 10);
 }
