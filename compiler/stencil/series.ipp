@@ -206,7 +206,9 @@ class Finder {
       }
     }
     if (lags_.empty()) return std::nullopt;
-    StepSeries series{.states = {{}}, .begin = end, .period = period_};
+    StepSeries series;
+    series.begin = end, series.period = period_;
+    series.states.emplace_back();
     for (const int lag : lags_) series.states[0].push_back(found_.order[end - lag]);
     for (; series.begin >= period_; series.begin -= period_) {
       std::vector<int> state = state_before(series.begin - period_, series.states.back());

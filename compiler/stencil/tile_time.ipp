@@ -80,7 +80,8 @@ class Tiler {
     int at = graph_.size();
     for (size_t k = 0; k < tiled_.size(); ++k) {
       while (at > found_.series[k].end()) need_inputs(found_.order[--at]);
-      if ((tiled_[k] = consider(found_.series[k]))) at = found_.series[k].begin;
+      tiled_[k] = consider(found_.series[k]);
+      if (tiled_[k]) at = found_.series[k].begin;
     }
     while (at > 0) need_inputs(found_.order[--at]);
     if (notes_.empty()) return std::nullopt;
