@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "../base/format.hpp"
+#include "../graph/each_size.hpp"
 #include "../rewrite/copy.hpp"
 #include "stencil_kernel.hpp"
 #include "tile_choice.hpp"
@@ -19,6 +20,25 @@ namespace stencil_passes {
 // A kernel is written for its very grid. One with fewer cells, whose size keeps changing, is better served by a
 // family's plan.
 inline constexpr int64_t worth_a_kernel = 1 << 18;
+
+/// Whether a kernel for the step's very numbers would soon be out of date, as where a roll's shift keeps changing.
+inline bool is_fleeting(const Graph& step) {
+  if (const Size cells = step[0].size; is_restless(cells)) return !roughly_reaches(cells, worth_a_kernel);
+  bool restless = false;
+  for (const Value& value : step.values) each_size(value, [&](Size size) { restless |= is_restless(size); });
+  return restless;
+}
+
+/// With the numbers of the graph at hand, and no guard: steps that get no tile keep a plan for their family.
+inline StepSeries hinted(StepSeries series) {
+  for (Value& value : series.step.values) each_size(value, [](Size& size) { size = hint(size); });
+  return series;
+}
+
+/// Makes the plan one for the step's very numbers.
+inline void pin(const Graph& step) {
+  for (const Value& value : step.values) each_size(value, [](Size size) { guard(size == hint(size)); });
+}
 
 /// What the passes of a series share.
 struct Tiled {
@@ -114,9 +134,8 @@ class Tiler {
   }
 
   std::shared_ptr<const Tiled> consider(const StepSeries& series) {
-    const Size size = series.step[0].size;
-    if (is_restless(size) && !roughly_reaches(size, worth_a_kernel)) return nullptr;
-    std::optional<Stencil> stencil = stencil_of(series);
+    if (is_fleeting(series.step)) return nullptr;
+    std::optional<Stencil> stencil = stencil_of(hinted(series));
     if (!stencil) return nullptr;
     const std::vector<bool> stops = find_stops(series);
     const int between = series.steps() / std::max(static_cast<int>(std::ranges::count(stops, true)), 1);
@@ -127,8 +146,10 @@ class Tiler {
       notes_.insert(formatted("A stencil takes a pass over memory for each of {} steps: {}.", series.steps(),
                               between > 1 ? "no tile that fits the device would be quicker" : "its states are needed"));
       for (int at = series.begin; at < series.end(); ++at) stop_of_[found_.order[at]] = 0;
+      rough_bytes(series.step[0].bytes());  // a much larger grid is considered anew
       return nullptr;
     }
+    pin(series.step);
     notes_.insert(
         formatted("A stencil takes up to {} of {} steps in one pass over memory.", tile->steps, series.steps()));
     for (const std::vector<int>* inputs : {series.states.data(), &series.arrays, &series.scalars}) {

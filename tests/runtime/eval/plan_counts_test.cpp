@@ -67,6 +67,19 @@ TEST_CASE("a decoder's growing cache") {
   CHECK(stats().copies == 0);
 }
 
+TEST_CASE("like steps whose shift, slice or size changes between evaluations") {
+  const auto six_steps = [](Array a, const std::function<void(Array&)>& step) {
+    for (int turn = 0; turn < 6; ++turn) step(a);
+    eval(a);
+  };
+  const Array line = given({1000}), grid = given({300, 200});
+  check_few(counted(1, 40, [&](int64_t n) { six_steps(line, [&](Array& a) { a = 0.5 * (a + roll(a, n)); }); }));
+  check_few(counted(1, 40, [&](int64_t n) { six_steps(grid, [&](Array& a) { a = tanh(a), a.at(n) = 0; }); }));
+  check_few(counted(1, 40, [&](int64_t n) {
+    six_steps(given({1024 + n, 512}), [](Array& a) { a = sin(a), a.at(_, 0) = 0; });  // large, but no stencil
+  }));
+}
+
 TEST_CASE("batch sizes of a training step") {
   nn::Sequential net{nn::Linear(784, 256), nn::ReLU(), nn::Linear(256, 100), nn::ReLU(), nn::Linear(100, 10)};
   optim::SGD sgd(net, {.lr = 0.03});
