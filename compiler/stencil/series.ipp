@@ -118,6 +118,7 @@ class Finder {
     sort_stably(order, {}, [&](int id) { return graph_[id].inputs.empty() ? 0 : graph_[id].made + 1; });
     position_.resize(order.size());
     earlier_.assign(order.size(), -1);
+    refused_from_.assign(most_values + 1, graph_.size());
     std::unordered_map<Digest, int, Digest::Hash> latest;
     for (int at = 0; at < graph_.size(); ++at) {
       position_[order[at]] = at;
@@ -162,12 +163,16 @@ class Finder {
     int other = earlier_[at];
     for (int tries = 0; tries < most_equal_anchors && other >= 0 && at - other <= most_values; ++tries) {
       period_ = at - std::exchange(other, earlier_[other]);
+      if (at >= refused_from_[period_]) continue;
       int first = at, end = at + 1;
       while (first > at - period_ && repeats(first)) --first;
       if (first > at - period_ || holds_a_loop(at)) continue;
       while (end < limit && repeats(end)) ++end;
       model_ = end - period_;
       if (std::optional<StepSeries> series = series_until(narrowest_cut(end))) return series;
+      // Each earlier anchor of this run would go through all of it again.
+      while (repeats(first)) --first;
+      refused_from_[period_] = first + 1;
     }
     return std::nullopt;
   }
@@ -291,9 +296,10 @@ class Finder {
   const Graph& graph_;
   AllSeries found_;
   Signature key_;
-  std::vector<Digest> digests_;  // by value, once they are asked for
-  std::vector<int> position_;    // by value
-  std::vector<int> earlier_;     // by the position of an anchor: that of the last equal one before it
+  std::vector<Digest> digests_;    // by value, once they are asked for
+  std::vector<int> position_;      // by value
+  std::vector<int> earlier_;       // by the position of an anchor: that of the last equal one before it
+  std::vector<int> refused_from_;  // by period: where the last run began that repeats, but is no series
 
   // Of the series at hand.
   int period_ = 0, model_ = 0;
