@@ -41,6 +41,7 @@ Figure Bench::measure(const Job& job) const {
   if (!job.inputs.empty()) figure.bytes = bytes_of(job.inputs) + bytes_of(results);
   job.check(results);
 
+  if (job.one_batch) call();  // what this or the next call compiles is not in the batch
   results.clear();
   kiln::sync();
   kiln::reset_stats();

@@ -31,13 +31,13 @@ Timing time_calls(const std::function<void()>& call, const std::function<void()>
 }
 
 Timing time_one_batch(const std::function<void()>& call, const std::function<void()>& wait, int calls) {
-  time_batch(call, wait, 1);
   return time_batch(call, wait, calls);
 }
 
 double time_briefly(const std::function<void()>& call, const std::function<void()>& wait) {
   constexpr double batch = 4000;
-  const double estimate = time_one_batch(call, wait, 1).microseconds;
+  time_batch(call, wait, 1);
+  const double estimate = time_batch(call, wait, 1).microseconds;
   return time_calls(call, wait, static_cast<int>(std::clamp<double>(batch / estimate, 1, 500))).microseconds;
 }
 

@@ -25,7 +25,7 @@ struct Timing {
 /// fewer calls and batches, so that a figure takes about two seconds at most. The caller has made the first call.
 Timing time_calls(const std::function<void()>& call, const std::function<void()>& wait, int calls);
 
-/// Wall clock over one batch of `calls` and one wait, after one call to warm up.
+/// Wall clock over one batch of `calls` and one wait. The caller has made three calls to warm up.
 Timing time_one_batch(const std::function<void()>& call, const std::function<void()>& wait, int calls);
 
 /// The microseconds of time_calls(), with as many calls as make a batch of a few milliseconds. It makes the first call.
