@@ -75,9 +75,15 @@ KILN_INLINE std::optional<Lifting> PlanCache::lifting_for(const Digest& structur
   return Lifting({family->served, family->planned[0], family->planned[1]});
 }
 
-KILN_INLINE bool PlanCache::claim_join(const Digest& structure) {
+// A size that grows leaves its first plans soon, and stays with the later ones. Doubling keeps the compiles few where a
+// family has hundreds of plans.
+KILN_INLINE size_t PlanCache::claim_join(const Digest& structure, size_t runs) {
+  constexpr size_t lasting_runs = 64;
   Family* const family = families_.find(structure);
-  return family != nullptr && !std::exchange(family->has_joined, true);
+  if (family == nullptr) return Joining::repaying_launches;
+  const size_t needed = family->runs_to_join;
+  if (runs >= needed) family->runs_to_join = std::max(2 * runs, lasting_runs);
+  return needed;
 }
 
 KILN_INLINE void PlanCache::insert(const Digest& digest, const Outline* outline,

@@ -1,6 +1,7 @@
 // Programs whose sizes or offsets change at each step make few plans, and few builds.
 #include <functional>
 #include <kiln/kiln.hpp>
+#include <runtime/device/context.hpp>
 #include <utility>
 
 #include "../../support/catch.hpp"
@@ -44,6 +45,24 @@ Array lstm(const Array& inputs, const Array& input_weights, const Array& weights
 }
 
 }  // namespace
+
+TEST_CASE("a size that grows from 1 has its launches joined in the plans that last") {
+  if (!detail::current_context().target().joins) return;  // of the stand-in's devices, only the H100 does
+  Arrays caches;
+  for (int layer = 0; layer < 12; ++layer) caches.push_back(given({200, 64}));
+  const Array start = given({1, 64});
+  const auto step = [&](int64_t n) {
+    Array x = start;
+    for (const Array& cache : caches) {
+      const Array seen = cache(range(0, n));
+      x = matmul(softmax(matmul(x, transpose(seen))), seen);
+    }
+    eval(x);
+  };
+  check_few(counted(1, 127, step));
+  CHECK(counted(128, 191, step).builds == 0);
+  CHECK(stats().launches <= 2 * 64);
+}
 
 TEST_CASE("a decoder's growing cache") {
   const int64_t heads = 3, group = 3, width = heads * group * 64;
