@@ -101,11 +101,19 @@ inline constexpr auto functions = std::to_array<Function>({
   p = $horner(p, a, 0.12837917f);
   return $times_sign($abs($expm1_near(-fma(p, a, a))), x);
 })"},
+    // A GPU's division branches, for the sake of extreme exponents, and so takes a vector's lanes one at a time.
+    {"inverse", Use::part, R"(($float x) {  // 1 / x, for x from 1 to 8
+  $float r = $as_float(0x7ef311c7u - $as_uint(x));
+  const $float e = $horner(-x, r, 1.0f);
+  r = fma(r, fma(e, e, e), r);
+  r = fma(r, $horner(-x, r, 1.0f), r);
+  return fma(r, $horner(-x, r, 1.0f), r);
+})"},
     // NVIDIA's takes twice as long.
     {"erfc", Use::everywhere, R"(($float x) {  // exp(-a^2) t p(1 - t), where t = 2 / (|x| + 2)
   $float a = $abs(x);
   a = a > 14.0f ? 14.0f : a;
-  const $float t = 2.0f / (a + 2.0f), u = 0.5f * a * t, square = a * a;
+  const $float t = $inverse($axpy(0.5f, a, ($float)(1.0f))), u = 0.5f * a * t, square = a * a;
   $float p = -0.0584922843f;
   p = $horner(p, u, 0.185882688f);
   p = $horner(p, u, -0.145969644f);
