@@ -82,6 +82,7 @@
 #include "make_plan.ipp"
 #include "plan/assign_buffers.ipp"
 #include "plan/explain.ipp"
+#include "rewrite/feed_products.ipp"
 #include "rewrite/fold_by_rows.ipp"
 #include "rewrite/form_chains.ipp"
 #include "rewrite/forward_writes.ipp"

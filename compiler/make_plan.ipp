@@ -11,6 +11,7 @@
 #include "fuse/overwrite.hpp"
 #include "make_plan.hpp"
 #include "plan/assign_buffers.hpp"
+#include "rewrite/feed_products.hpp"
 #include "rewrite/fold_by_rows.hpp"
 #include "rewrite/form_chains.hpp"
 #include "rewrite/lower_complex.hpp"
@@ -56,8 +57,10 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("simplify", simplify);
   if (options.fusion) passes.run("merge_writes", merge_writes);
   if (options.fusion) passes.run("form_chains", form_chains, target);
+  if (options.fusion) passes.run("fold_vector_products", fold_vector_products, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);
+  if (options.fusion) passes.run("align_operands", align_operands, target);
   passes.run("split_products", split_products, target);
   return std::move(passes).finish();
 }

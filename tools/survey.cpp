@@ -134,7 +134,7 @@ class Surveyor {
     Json all = Json::array();
     for (const Product& product : products) {
       Json times = Json::array();
-      for (const uint16_t tile : tiles_) times.push_back(record(product, tile));
+      for (const uint16_t tile : tiles_for(product)) times.push_back(record(product, tile));
       all.push_back({{"series", series_.name()},
                      {"operands", fmt::format("{} by {}", product.a.shape, product.b.shape)},
                      {"times", times}});
@@ -143,6 +143,16 @@ class Surveyor {
   }
 
  private:
+  /// Some take only operands that lie well.
+  std::vector<uint16_t> tiles_for(Product product) const {
+    std::vector<uint16_t> tiles = tiles_;
+    std::erase_if(tiles, [&](uint16_t tile) {
+      product.spec.tiles = tile;
+      return choose_tiling(product, geometry_of(product), target_, 0).tile.kernel != detail::forced_tile(tile).kernel;
+    });
+    return tiles;
+  }
+
   Array pending(const Product& product, uint16_t tile) const {
     const auto operand = [](const Array& numbers, const detail::ProductOperand& lying) {
       detail::Strides strides{};
@@ -156,7 +166,7 @@ class Surveyor {
   void build_together(const std::vector<Product>& products) const {
     std::vector<detail::KernelSource> sources;
     for (const Product& product : products) {
-      for (const uint16_t tile : tiles_) {
+      for (const uint16_t tile : tiles_for(product)) {
         const Array result = pending(product, tile);
         std::ranges::move(detail::plan_of({&detail::node_of(result)}).sources, std::back_inserter(sources));
       }

@@ -16,6 +16,7 @@ struct Target {
   int ptx = 0;                 // the compute capability (90 for 9.0) where inline PTX passed its probe; else 0
   bool early_mma = false;      // below 80, products of f16 passed their probe in the mma.sync of that capability
   bool wgmma = false;          // a program whose PTX is retargeted to sm_90a passed its probe
+  bool bulk_copies = false;    // and so did a copy through a tensor map that the kernel itself makes
   int compute_units = 132;     //
   int max_group_size = 1024;   // work-items in a work-group
   int sum_registers = 128;     // of 32 bits: the most that a work-item has for the sums of a product

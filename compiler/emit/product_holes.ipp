@@ -51,10 +51,17 @@ inline std::string define_operand(Writer& out, char letter, const Access& access
   return formatted("#define load_{}(i) (({})({}))\n", letter, row_of(dtype).computed, value);
 }
 
+inline Product with_consumers(Product product, const Graph& graph, const Section& section) {
+  for (const Instruction& instruction : section.code)
+    product.consumer_cost += instruction.code == Instruction::Code::apply ? row_of(instruction.op).cost : 1;
+  product.rounded = is_half(graph[section.hero].dtype);
+  return product;
+}
+
 }  // namespace product_holes
 
 KILN_INLINE void write_product(Writer& out, const Section& section, const Product& product) {
-  ProductKernel kernel = product_kernel(product, out.target);
+  ProductKernel kernel = product_kernel(product_holes::with_consumers(product, out.graph, section), out.target);
   KernelSource& source = out.draft.source;
   source.name = kernel.name;
   source.kind = product.spec.form == ProductSpec::Form::matmul ? "matmul" : "convolution";

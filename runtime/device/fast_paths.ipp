@@ -6,6 +6,7 @@
 #include "../../compiler/base/format.hpp"
 #include "../../compiler/emit/half_conversions.hpp"
 #include "../../compiler/emit/shuffles.hpp"
+#include "../../compiler/kernels/product/tensor_map.hpp"
 #include "../host/background.hpp"
 #include "../opencl/discovery.hpp"
 #include "../settings/narrowing.hpp"
@@ -43,6 +44,31 @@ inline constexpr const char* warpgroup = R"(
   asm volatile("//sm_90a wgmma.commit_group.sync.aligned;");
   asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;");
   asm volatile("mov.b32 %0, 0;\n//sm_90a xor.b32 %0, %1, 1;" : "=&r"(answer) : "r"(id));)";
+
+// The second row of a matrix in `out`, whose rows are 16 bytes apart. Some assemblers take that for 256.
+inline constexpr const char* bulk_copy = R"(
+  local uint memory[128] __attribute__((aligned(128)));
+  const uint draft = (uint)(size_t)memory, row = draft + 128, full = draft + 256;
+  if (id < 32) {
+    out[128 + id] = id;
+    asm volatile("fence.proxy.async;" ::: "memory");
+    ulong map;
+    asm volatile("{ .global .align 128 .b8 map[128]; cvta.global.u64 %0, map; }" : "=l"(map));
+    MAP_START(draft, out + 128, 2, 4);
+    MAP_AXIS(draft, 0, 4, 4);
+    MAP_AXIS(draft, 1, 2, 1);
+    MAP_STRIDE(draft, 0, 16);
+    MAP_FINISH(draft, map);
+    if (id == 0) {
+      mbarrier_start(full, 1);
+      mbarrier_expect(full, 16);
+      asm volatile("//sm_90a cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                   "[%0], [%1, {0, 1}], [%2];" :: "r"(row), "l"(map), "r"(full) : "memory");
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  mbarrier_await(full, 0);
+  answer = memory[32 + id % 4] == 4 + id % 4 ? id ^ 1 : -1;)";
 
 inline std::string local_memory(int64_t bytes) {
   return formatted(R"(
@@ -111,6 +137,7 @@ inline void add_nvidias(Target& target, int capability, const Queue& queue, cons
   const auto has = [&](const Probe& probe) { return passes(probe, queue, device); };
   if (has({shuffle})) target.ptx = capability < 80 || has(mma_probe()) ? capability : 75;
   target.wgmma = target.ptx == 90 && has({.body = warpgroup, .needs_sm_90a = true});
+  target.bulk_copies = target.wgmma && has(bulk_copy_probe());
   for (const int64_t kib : {224, 200, 96}) {
     if (kib << 10 > target.local_bytes && has({local_memory(kib << 10)})) target.local_bytes = kib << 10;
   }
@@ -119,6 +146,10 @@ inline void add_nvidias(Target& target, int capability, const Queue& queue, cons
 }  // namespace fast_paths
 
 KILN_INLINE Probe mma_probe() { return {fast_paths::mma}; }
+
+KILN_INLINE Probe bulk_copy_probe() {
+  return {fast_paths::bulk_copy, std::string(product_text::tensor_map_helper), true};
+}
 
 KILN_INLINE std::shared_future<void> wake_compiler(const Queue& queue, const ProgramBuilder& builder,
                                                    const DeviceInfo& device) {

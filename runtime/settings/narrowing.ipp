@@ -68,6 +68,7 @@ KILN_INLINE Target narrowed(Target target, std::string_view narrowing) {
   for (int* limit : {&target.max_group_size, &target.map_lanes})
     *limit = static_cast<int>(std::bit_floor(static_cast<unsigned>(*limit)));
   target.wgmma = target.wgmma && target.ptx == 90;
+  target.bulk_copies = target.bulk_copies && target.wgmma;
   return target;
 }
 

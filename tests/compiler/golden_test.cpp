@@ -65,6 +65,7 @@ TEST_CASE("each unit for products reads as it did") {
   check_unit("staged_64x64x16", paper::gpu, f32, {128, 64}, {64, 128});
   check_unit("mma_64x64x32", paper::a100, f16, {128, 128}, {128, 128});
   check_unit("wgmma_64x64x32", paper::h100, f16, {128, 128}, {128, 128});
+  check_unit("bulk_128x128x32", paper::h100, f16, {128, 128}, {128, 128});
   check_unit("panels_64x64x64", paper::cpu, f32, {128, 128}, {128, 128});
   check_unit("dots_16x1x32", paper::cpu, f32, {128, 128}, {128});
   check_unit("sweep_1x2048x1", paper::cpu, f32, {128}, {128, 4096});

@@ -48,8 +48,10 @@ inline Assembly Assembler::assemble(const detail::KernelSource& source, const de
           "-cl-std=CL1.2", "-fasm", "-w", "-O2", "-S", "-o", ptx, text});
   // clang-format on
 
-  // wgmma needs PTX 8.0, which Clang 16 does not know. Only for sm_90a does ptxas allow over 48 KiB of local memory.
-  const std::string later = detail::replaced(contents_of(ptx), ".version 7.8", ".version 8.0");
+  // Tensor maps need PTX 8.3, which Clang 16 does not know. Only for sm_90a does ptxas allow over 48 KiB of local
+  // memory.
+  const std::string later =
+      detail::replaced(contents_of(ptx), ".version 7.8", target.wgmma ? ".version 8.3" : ".version 8.0");
   overwrite(ptx, target.wgmma ? detail::retarget_to_sm_90a(later) : later);
 
   // Clang leaves the work-group's size out of the PTX, and that decides how many registers a work-item may have.

@@ -26,7 +26,8 @@ inline constexpr detail::Target least{.f64 = false,
 inline constexpr detail::Target v100{.ptx = 70, .early_mma = true, .compute_units = 80};
 inline constexpr detail::Target t4{.ptx = 75, .early_mma = true, .compute_units = 40};
 inline constexpr detail::Target a100{.ptx = 80, .compute_units = 108, .local_bytes = 96 << 10};
-inline constexpr detail::Target h100{.ptx = 90, .wgmma = true, .local_bytes = 224 << 10};  // as the probes find it
+/// As the probes find it.
+inline constexpr detail::Target h100{.ptx = 90, .wgmma = true, .bulk_copies = true, .local_bytes = 224 << 10};
 
 inline constexpr std::array all{cpu, gpu, least, a100, h100};
 

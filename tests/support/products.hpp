@@ -39,6 +39,12 @@ class RandomProducts {
     const int64_t m = side(deep ? 16 : largest_), n = side(deep ? 24 : largest_);
     const int64_t k = deep ? 1024 + side(8 * largest_) : side(largest_), batches = one_in(3) ? upto(3) : 1;
     const Known a = operand({batches, m, k}, dtype, round), b = operand({batches, k, n}, dtype, round);
+    return matmul(a, b);
+  }
+
+  /// Of two batches of matrices.
+  static Computed matmul(const Known& a, const Known& b) {
+    const int64_t batches = a.array.shape()[0], m = a.array.shape()[1], k = a.array.shape()[2], n = b.array.shape()[2];
     std::vector<double> c(batches * m * n);
     for (int64_t row = 0; row < batches * m; ++row) {
       for (int64_t t = 0; t < k; ++t) {
@@ -47,7 +53,7 @@ class RandomProducts {
         for (int64_t j = 0; j < n; ++j) to[j] += factor * from[j];
       }
     }
-    return {fmt::format("{} matmul of {} by {}", dtype, a.array.shape(), b.array.shape()),
+    return {fmt::format("{} matmul of {} by {}", a.array.dtype(), a.array.shape(), b.array.shape()),
             kiln::matmul(a.array, b.array), c};
   }
 

@@ -40,6 +40,9 @@ void ptx_neighbour(ulong* v, local uint* wire) {
 void ptx_copy(ulong* v, local uint4* memory) {
   *(local uint4*)ADDRESSED(v[1]) = v[0] != 0 ? *(global const uint4*)v[2] : (uint4)(0);
 }
+void ptx_copy_word(ulong* v, local uint4* memory) {
+  ((local uint*)memory)[(uint)(v[1] - (size_t)memory) / 4] = v[0] != 0 ? *(global const uint*)v[2] : 0;
+}
 // Lanes 8q to 8q + 7 name the rows of matrix q. Each four lanes get one row, or with .trans one column.
 void ptx_ldmatrix(ulong* v, local uint* wire, local uint4* memory, bool trans) {
   wire[LANE] = v[4];
@@ -67,6 +70,21 @@ void ptx_m16n8(ulong* v, local uint* wire, int k) {
   }
   MEET;
 }
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+// A lane has one element of each factor, in line LANE / 4 and term LANE % 4.
+void ptx_m8n8k4_f64(ulong* v, local uint* wire) {
+  vstore4(as_uint4((ulong2)(v[2], v[3])), LANE, wire);
+  MEET;
+  for (int i = 0; i < 2; ++i) {
+    double sum = as_double(v[4 + i]);
+    for (int t = 0; t < 4; ++t)
+      sum += as_double2(vload4(LANE / 4 * 4 + t, wire)).x * as_double2(vload4((LANE % 4 * 2 + i) * 4 + t, wire)).y;
+    v[i] = as_ulong(sum);
+  }
+  MEET;
+}
+#endif
 // Lanes 4j to 4j + 3, and those 16 later, make product j.
 void ptx_m8n8k4(ulong* v, local uint* wire, bool a_by_rows, bool b_by_rows) {
   local float *a = (local float*)wire + LANE % 16 / 4 * 64, *b = a + 32;
@@ -92,6 +110,7 @@ inline const std::map<std::string, std::string> calls{
     {"cvt.f32.f16", "v[0] = as_uint(ptx_element(v + 1, 0))"},
     {"shfl.sync.bfly.b32 %0, %1, 1,", "ptx_neighbour(v, WARPS_WIRE)"},
     {"cp.async.cg", "ptx_copy(v, memory)"},
+    {"cp.async.ca.shared.global [%0], [%1], 4,", "ptx_copy_word(v, memory)"},
     {"cp.async.commit", ""},
     {"cp.async.wait", ""},
     {"ldmatrix.sync.aligned.m8n8.x4.shared", "ptx_ldmatrix(v, WARPS_WIRE, memory, false)"},
@@ -99,6 +118,7 @@ inline const std::map<std::string, std::string> calls{
     {"m16n8k16.row.col.f32.f16", "ptx_m16n8(v, WARPS_WIRE, 16)"},
     {"m16n8k16.row.col.f32.bf16", "ptx_m16n8(v, WARPS_WIRE, 16)"},  // right only for zeros, which its probe has
     {"m16n8k8.row.col.f32.f16", "ptx_m16n8(v, WARPS_WIRE, 8)"},
+    {"m8n8k4.row.col.f64", "ptx_m8n8k4_f64(v, WARPS_WIRE)"},
     {"m8n8k4.row.row.f32.f16", "ptx_m8n8k4(v, WARPS_WIRE, true, true)"},
     {"m8n8k4.row.col.f32.f16", "ptx_m8n8k4(v, WARPS_WIRE, true, false)"},
     {"m8n8k4.col.row.f32.f16", "ptx_m8n8k4(v, WARPS_WIRE, false, true)"},
@@ -113,7 +133,7 @@ inline std::string bracketed(const std::string& text, size_t open) {
 
 /// An expression for the bracketed part of an asm statement.
 inline std::string expression_for(const std::string& statement) {
-  static const std::regex constraint(R"re("([=+]?)([rfhl])"\()re"), number(R"(%(\d+))");
+  static const std::regex constraint(R"re("([=+]?)([rfdhl])"\()re"), number(R"(%(\d+))");
   const std::sregex_iterator end;
   std::vector<std::smatch> operands(std::sregex_iterator(statement.begin(), statement.end(), constraint), end);
   std::string reads, writes;
@@ -122,10 +142,11 @@ inline std::string expression_for(const std::string& statement) {
     const size_t index = std::stoul((*named)[1]);
     const std::smatch& operand = operands.at(index);
     const std::string value = bracketed(statement, operand.position() + operand.length() - 1);
-    const bool is_float = operand[2] == "f";
-    reads += operand[1] == "=" ? "0, " : fmt::format("{}{}, ", is_float ? "as_uint" : "", value);
-    if (operand[1] != "" && index == place)
-      writes += fmt::format(" {} = {}((uint)v[{}]);", value, is_float ? "as_float" : "", place);
+    const bool is_float = operand[2] == "f", is_double = operand[2] == "d";
+    const char* to_bits = is_float ? "as_uint" : is_double ? "as_ulong" : "";
+    const char* from_bits = is_float ? "as_float((uint)" : is_double ? "as_double(" : "((uint)";
+    reads += operand[1] == "=" ? "0, " : fmt::format("{}{}, ", to_bits, value);
+    if (operand[1] != "" && index == place) writes += fmt::format(" {} = {}v[{}]);", value, from_bits, place);
   }
   for (const auto& [key, call] : calls) {
     if (statement.find(key) != std::string::npos)

@@ -11,7 +11,7 @@
 //           [ 2 ][ 3 ][ 2 ][ 3 ]
 //
 // A term past the last is zero. A line past the last repeats an earlier one, and its results are dropped; not always
-// the same one, since copies from one address take turns.
+// the same one, since copies from one address take turns. A thin matmul's copies leave it zero instead.
 #pragma once
 
 #include <algorithm>
@@ -72,13 +72,31 @@ struct Element {
   std::string convert{};  // the function that makes one of a Sum, if they differ
 };
 
+/// The floats that `bits`, a vector of `width` of the product's halves, stand for. For f16 it takes PTX.
+inline std::string widened(Writer& out, int width, std::string_view bits) {
+  const std::string floats = vector_of("float", width);
+  if (out.product.dtype == bf16)
+    return formatted("as_{}(convert_{}({}) << 16)", floats, vector_of("uint", width), bits);
+  out.kernel.helpers.push_back(formatted(R"({0} product_from_f16x{2}({1} bits) {{
+  {0} values;
+#pragma unroll
+  for (int w = 0; w < {2}; ++w) asm("cvt.f32.f16 %0, %1;" : "=f"(((float*)&values)[w]) : "h"(((ushort*)&bits)[w]));
+  return values;
+}}
+)",
+                                         floats, vector_of("ushort", width), width));
+  return formatted("product_from_f16x{}({})", width, bits);
+}
+
 /// An expression for the run of `width` elements from `at`.
-inline std::string read_run(const Writer& out, const Factor& factor, int width, const Element& element) {
+inline std::string read_run(Writer& out, const Factor& factor, int width, const Element& element) {
   const DType stored = factor.array.stored;
   const std::string run = vector_of(element.type, width);
-  if (stored == out.product.dtype && (!is_half(stored) || element.type == row_of(stored).stored)) {
-    return formatted("convert_{}(*(global const {}*)({} + (at)))", run, vector_of(row_of(stored).stored, width),
-                     factor.hole);
+  if (stored == out.product.dtype) {
+    const std::string whole =
+        formatted("*(global const {}*)({} + (at))", vector_of(row_of(stored).stored, width), factor.hole);
+    if (!is_half(stored) || element.type == row_of(stored).stored) return formatted("convert_{}({})", run, whole);
+    if (width > 1 && (stored == bf16 || out.target.ptx > 0)) return widened(out, width, whole);
   }
   std::string list;
   for (int w = 0; w < width; ++w) list += formatted("{}{}($_LOAD((at) + {}))", w == 0 ? "" : ", ", element.convert, w);

@@ -13,6 +13,8 @@
 //   lines   0-3   4-7    8-11    12-15
 //   of a    0-3   4-7    16-19   20-23     these lanes, and again those 8 later
 //   of b    0-3   8-11   16-19   24-27     and again those 4 later
+//
+// For f64 a register is a double, so a quarter has 32 bytes of terms. At 8.0 an instruction takes one of each factor.
 #pragma once
 
 #include <algorithm>
@@ -25,18 +27,18 @@
 namespace kiln::detail::product_text {
 
 inline constexpr std::string_view mma_setup_text = R"(
-enum { DOWN = ROWS / UNIT_ROWS, ACROSS = COLUMNS / UNIT_COLUMNS, QUARTER_TERMS = 16 / sizeof(Element) };
+enum { DOWN = ROWS / UNIT_ROWS, ACROSS = COLUMNS / UNIT_COLUMNS, QUARTER_TERMS = 4 * sizeof(Register) / sizeof(Element) };
 local Element* const stages = (local Element*)memory;
 const int lane = thread % 32, warp = thread / 32, slice = warp / (DOWN * ACROSS);
 const int unit_row = warp / ACROSS % DOWN * UNIT_ROWS, unit_column = warp % ACROSS * UNIT_COLUMNS;
-float sums[UNIT_ROWS / 16][UNIT_COLUMNS / 8][4] = {{{0}}};
+Sum sums[UNIT_ROWS / 16][UNIT_COLUMNS / 8][4] = {{{0}}};
 )";
 
 inline constexpr std::string_view mma_step_text = R"(
 #pragma unroll
 for (int t = 0; t < DEPTH / SLICES; t += <fragment terms>) {
   const int term = slice * (DEPTH / SLICES) + t;
-  uint left[UNIT_ROWS / 16][4], right[UNIT_COLUMNS / 16][4];
+  Register left[UNIT_ROWS / 16][4], right[UNIT_COLUMNS / 16][4];
 #pragma unroll
   for (int r = 0; r < UNIT_ROWS / 16; ++r) A_FRAGMENT(left[r], unit_row + 16 * r, term);
 #pragma unroll
@@ -45,7 +47,7 @@ for (int t = 0; t < DEPTH / SLICES; t += <fragment terms>) {
   for (int r = 0; r < UNIT_ROWS / 16; ++r) {
 #pragma unroll
     for (int c = 0; c < UNIT_COLUMNS / 8; ++c) {
-      const uint *x = left[r], *y = right[c / 2] + c % 2 * 2;
+      const Register *x = left[r], *y = right[c / 2] + c % 2 * 2;
       <multiply>
     }
   }
@@ -72,8 +74,8 @@ for (int r = 0; r < UNIT_ROWS / 8; ++r) {
   const int row = unit_row + <row>;
 #pragma unroll
   for (int c = 0; c < UNIT_COLUMNS / 8; ++c) {
-    const float2 pair = (float2)(sums[r / 2][c][r % 2 * 2], sums[r / 2][c][r % 2 * 2 + 1]);
-    if (IN_PASS(row)) *(local float2*)&SPILLED(slice, row, unit_column + 8 * c + <column>) = pair;
+    const Pair pair = (Pair)(sums[r / 2][c][r % 2 * 2], sums[r / 2][c][r % 2 * 2 + 1]);
+    if (IN_PASS(row)) *(local Pair*)&SPILLED(slice, row, unit_column + 8 * c + <column>) = pair;
   }
 }
 )";
@@ -95,6 +97,16 @@ inline constexpr std::string_view m8n8k4_text = R"(\
         "+f"((d)[1][0]), "+f"((d)[1][1]), "+f"((d)[1][2]), "+f"((d)[1][3]) \
       : "r"((x)[0]), "r"((x)[1]), "r"((y)[0]), "r"((y)[1])))";
 
+inline constexpr std::string_view m16n8k8_f64_text = R"(\
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 " \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3]) \
+      : "d"(x[0]), "d"(x[1]), "d"(x[2]), "d"(x[3]), "d"(y[0]), "d"(y[1])))";
+
+inline constexpr std::string_view m8n8k4_f64_text = R"(\
+  asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};" \
+      : "+d"((d)[0]), "+d"((d)[1]) : "d"(x), "d"(y)))";
+
 inline constexpr std::string_view ldmatrix_text = R"(\
   asm volatile("ldmatrix.sync.aligned.m8n8.x4<how>.shared.b16 {%0, %1, %2, %3}, [%4];" \
                : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(SHARED(<row>)) : "memory"))";
@@ -115,14 +127,15 @@ inline void define_quarters(Writer& out, const Factor& factor, bool along_terms)
              factor.own(formatted("$_TILE(stage, line + (q) {} 2 * 8, term + (q) {} 2 * QUARTER_TERMS)",
                                   first ? '%' : '/', first ? '/' : '%')));
   std::string read;
-  if (along_terms) {
+  const bool doubles = out.product.dtype == f64;
+  if (along_terms && !doubles) {
     read = replaced(replaced(ldmatrix_text, "<how>", ""), "<row>", "$_QUARTER(lane / 8, line + lane % 8, term)");
   } else if (is_half(out.product.dtype)) {
     read = replaced(replaced(ldmatrix_text, "<how>", ".trans"), "<row>", "$_QUARTER(lane / 8, line, term + lane % 8)");
-  } else {  // ldmatrix transposes only 16-bit elements
+  } else {  // ldmatrix transposes only 16-bit elements, and has none of 64
     for (int q = 0; q < 4; ++q) {
-      read +=
-          formatted("{0}\\\n  f[{1}] = as_uint(*$_QUARTER({1}, line + lane / 4, term + lane % 4))", q ? ", " : "", q);
+      read += formatted("{0}\\\n  f[{1}] = {2}(*$_QUARTER({1}, line + lane / 4, term + lane % 4))", q ? ", " : "", q,
+                        doubles ? "" : "as_uint");
     }
   }
   out.define(factor.own("$_FRAGMENT(f, line, term)"), factor.own(read));
@@ -154,20 +167,29 @@ inline constexpr std::array<MmaShape, 3> mma_shapes{{
     {70, define_lanes, "QUARTER_TERMS", m8n8k4_text, "MMA(sums[r] + c / 2 * 2, x + c % 2 * 2, y);",
      "r / 2 * 16 + r % 2 * 2 + lane / 16 * 8 + (lane & 5)", "lane / 8 % 2 * 4 + (lane & 2)"},
 }};
+inline constexpr std::array<MmaShape, 2> f64_mma_shapes{{
+    {90, define_quarters, "2 * QUARTER_TERMS", m16n8k8_f64_text, "MMA(sums[r][c], x, y);",
+     "8 * r + lane / 4", "lane % 4 * 2"},
+    {80, define_quarters, "2 * QUARTER_TERMS", m8n8k4_f64_text,
+     "#pragma unroll\nfor (int q = 0; q < 4; ++q) MMA(sums[r][c] + q % 2 * 2, x[q], y[q / 2]);",
+     "8 * r + lane / 4", "lane % 4 * 2"},
+}};
 // clang-format on
 
 inline void write_mma(Writer& out) {
+  const bool doubles = out.product.dtype == f64;
+  const auto exists = [&](const MmaShape& s) { return s.capability <= out.target.ptx; };
   const MmaShape& shape =
-      *std::ranges::find_if(mma_shapes, [&](const MmaShape& s) { return s.capability <= out.target.ptx; });
+      doubles ? *std::ranges::find_if(f64_mma_shapes, exists) : *std::ranges::find_if(mma_shapes, exists);
   const int depth = out.tiling.depth;
   const auto stage_tile = [&](const Factor& factor) {
     const bool along_terms = runs_along_terms(factor.matrix);
     shape.define_fragment(out, factor, along_terms);
     if (along_terms) {
-      const int pitch = depth + 16 / out.tiling.element_bytes;
+      const int pitch = depth + term_padding(out.tiling);
       return StageTile{true, factor.lines * pitch, formatted("(line) * {} + (term)", pitch)};
     }
-    return by_terms(out, factor.lines + 8);
+    return by_terms(out, factor.lines + line_padding(out.tiling));
   };
   const bool thrice = in_three_products(out.product);
   if (thrice) out.define("REST(x)", "as_uint(as_float(x) - as_float((x) & 0xffffe000))");
@@ -183,7 +205,8 @@ inline void write_mma(Writer& out) {
   const std::string layouts = formatted("{}.{}", runs_along_terms(out.geometry.a) ? "row" : "col",
                                         runs_along_terms(out.geometry.b) ? "col" : "row");
   out.define("MMA(d, x, y)", for_tensor_type(out, replaced(shape.instruction, "<layouts>", layouts)));
-  out.write(formatted("typedef {} Element;", pipeline.element.type));
+  out.write(formatted("typedef {} Element;\ntypedef {} Register;\ntypedef {}2 Pair;", pipeline.element.type,
+                      doubles ? "double" : "uint", sum_type(out.product.dtype)));
   out.write(mma_setup_text);
   write_pipeline(out, pipeline);
   write_epilogue(out, epilogue, replaced(replaced(mma_spill_text, "<row>", shape.row), "<column>", shape.column));

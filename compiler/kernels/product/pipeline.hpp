@@ -54,7 +54,7 @@ for (int w = 0; w < $_TERM_WIDTH; ++w) *$_SLOT(l, t, w) = ((Element*)&@_held[l][
 
 inline constexpr std::string_view copy_text = R"(
 asm volatile("{{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.{}.shared.global [%0], [%1], {}, p; }}"
-             :: "r"(SHARED($_SLOT(l, t, 0))), "l"((ulong)({} + $_AT(place))), "r"((int)present) : "memory");
+             :: "r"(SHARED($_SLOT(l, t, 0))), "l"((ulong)({} + $_AT(place))), "r"((int){}) : "memory");
 )";
 
 /// How one operand lies in a stage.
@@ -97,6 +97,14 @@ inline Fetch share_tile(const Writer& out, const Factor& factor, const StageTile
   return along_terms ? Fetch{across, along} : Fetch{along, across};
 }
 
+/// Defines $_TILE(stage, line, term), the address of an element.
+inline void define_stage_tile(Writer& out, const Pipeline& pipeline, const Factor& factor) {
+  const bool first = factor.letter == 'a';
+  out.define(factor.own("$_TILE(s, line, term)"),
+             formatted("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.stage_tiles[0]->elements,
+                       pipeline.stage_tiles[first ? 0 : 1]->position));
+}
+
 /// Needs `stages`, a pointer to the first Element of the ring.
 inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
   out.constants({{"STAGES", pipeline.stages}, {"AHEAD", pipeline.ahead}, {"STAGE_SIZE", pipeline.stage_size()}});
@@ -107,17 +115,21 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
     const StageTile& stage_tile = *pipeline.stage_tiles[first ? 0 : 1];
     const bool turned = runs_along_terms(factor.matrix) != stage_tile.along_terms;
     const bool copied = pipeline.asynchronous && factor.array.stored == out.product.dtype;
-    const bool single = turned && stage_tile.along_terms;  // a run of lines cannot be put across in one piece
+    // Neither a run of lines nor a copy can be put across in one piece.
+    const bool single = turned && (stage_tile.along_terms || copied);
     const Fetch fetch = share_tile(out, factor, stage_tile, single ? 1 : 16 / out.tiling.element_bytes);
     write_fetch(out, factor, fetch, pipeline.element);
-    out.define(factor.own("$_TILE(s, line, term)"),
-               formatted("(stages + (s) * STAGE_SIZE + {} + {})", first ? 0 : pipeline.stage_tiles[0]->elements,
-                         stage_tile.position));
+    define_stage_tile(out, pipeline, factor);
     out.define(factor.own("$_SLOT(l, t, w)"),
                factor.own("$_TILE(filling, @_own_line + l * $_LINE_STEP, @_own_term + t * $_TERM_STEP + w)"));
     const int bytes = fetch.width() * out.tiling.element_bytes;
     if (copied && bytes >= 4) {
-      const std::string copy = formatted(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole);
+      // Copies from one address take turns, and a thin matmul's few lines would be repeated many times. Larger
+      // tiles have no registers to spare for the test.
+      const bool thin = out.product.spec.form == ProductSpec::Form::matmul && factor.lines <= 64;
+      const std::string_view wanted =
+          thin ? "(present & (l * $_LINE_STEP < $_COUNT - $_FIRST_LINE - @_own_line))" : "present";
+      const std::string copy = formatted(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole, wanted);
       fetches += factor.own(filled(fetch_text, "take", copy)).substr(1);
       continue;
     }

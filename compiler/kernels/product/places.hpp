@@ -19,8 +19,8 @@ namespace kiln::detail::product_text {
 inline constexpr std::string_view share_text = R"(
 // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
 const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+const index tile = <job> % (tile_rows * tile_columns);
+const index layer = <job> / (tile_rows * tile_columns);
 const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
 const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
 const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -113,7 +113,7 @@ inline void write_places(Writer& out, const Matrix& matrix, char letter) {
   add_digits(out, first, matrix.batch, name("batch"), "batch");
   if (letter == 'c') first.add(0, "first_result");
   if (matrix.offset != 0) first.add(0, out.size(name("offset"), matrix.offset));
-  out.write(formatted("const index {} = {};\n", name("first"), first.sum(0)));
+  out.write_for_tile(formatted("const index {} = {};\n", name("first"), first.sum(0)));
   line.add(0, name("first"));
   add_digits(out, line, matrix.line, name("line"), "(i)");
   add_digits(out, term, matrix.term, name("term"), "(t)");
@@ -174,8 +174,8 @@ inline void write_prelude(Writer& out) {
   out.size("m", g.m);
   out.size("n", g.n);
   out.size("k", g.k);
-  out.write(share_text);
-  out.write(out.tiling.parts > 1 ? part_text : g.band ? band_text : whole_text);
+  out.write_for_tile(replaced(share_text, "<job>", tile.kernel == TileKernel::bulk ? "job" : "(index)get_group_id(0)"));
+  out.write_for_tile(out.tiling.parts > 1 ? part_text : g.band ? band_text : whole_text);
   if (out.tiling.parts == 1 && g.band) {
     out.size("image_rows", g.band->rows);
     out.size("row_columns", g.band->row_columns);

@@ -13,6 +13,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -39,6 +40,10 @@ struct Product {
   ProductOperand a, b;
   Sizes result;
   int64_t parts = 1;  // above 1, the terms are cut into so many runs, and the results are [parts, result...]
+
+  // What the emitter knows of the consumers.
+  int consumer_cost = 0;  // for each result, in additions
+  bool rounded = false;   // they take the sums rounded to f16 or bf16
 };
 
 struct SizeArgument {
@@ -71,6 +76,9 @@ inline Size work_of(Size results, Size terms) {
 /// How many runs the terms should be cut into to fill the device. Above 1 the fuser adds a second kernel that sums
 /// them.
 KILN_INLINE int64_t product_parts(const Product& product, const Target& target);
+
+/// For a and b of a matmul, the strides into which it is worth copying that operand first; or none.
+KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Target& target);
 
 KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target);
 

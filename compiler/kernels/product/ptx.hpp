@@ -8,7 +8,7 @@ namespace kiln::detail::product_text {
 
 /// Tensor cores take f16 and bf16 as their bits, and tf32 as floats whose last 13 bits they ignore.
 inline Element tensor_element(Writer& out) {
-  if (!is_half(out.product.dtype)) return {"float"};
+  if (!is_half(out.product.dtype)) return {sum_type(out.product.dtype)};
   const std::string_view type = name_of(out.product.dtype);
   out.kernel.helpers.push_back(formatted(R"(ushort product_{0}_bits(float x) {{
   ushort bits;

@@ -65,7 +65,7 @@ inline void write_staged(Writer& out) {
   const std::string_view sum = sum_type(out.product.dtype);
   const Pipeline pipeline{.stage_tiles = {by_terms(out, out.tile.rows + 4), by_terms(out, out.tile.columns + 4)},
                           .element = {sum},
-                          .asynchronous = false,
+                          .asynchronous = out.tile.stages > 2,
                           .stages = out.tile.stages,
                           .ahead = out.tile.stages - 1,
                           .step = std::string(staged_step_text)};

@@ -31,8 +31,9 @@ class Workload {
   struct Numbers {
     int64_t batches, m, n, k;
     int64_t a_run, a_sector_run, b_run, b_sector_run;  // in bytes: within the operand's alignment, and regardless
+    int64_t bulk_run;                                  // the lesser of the operands' bulk_run_of()
 
-    static Numbers from(std::span<const int64_t> n) { return {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7]}; }
+    static Numbers from(std::span<const int64_t> n) { return {n[0], n[1], n[2], n[3], n[4], n[5], n[6], n[7], n[8]}; }
     int64_t tiles(const Tile& tile) const { return batches * ceil_div(m, tile.rows) * ceil_div(n, tile.columns); }
   };
 
@@ -45,7 +46,7 @@ class Workload {
   KILN_INLINE Workload(const Product& product, const Geometry& geometry, const Target& target);
 
   /// The formulas of the Numbers, in order, and what they are now.
-  const std::array<Size, 8>& sizes() const { return sizes_; }
+  const std::array<Size, 9>& sizes() const { return sizes_; }
   KILN_INLINE Numbers numbers() const;
 
   /// Equal for workloads that differ only in their Numbers.
@@ -57,14 +58,29 @@ class Workload {
 
   KILN_INLINE TileWork of(const Tiling& tiling, const Numbers& numbers) const;
 
+  /// The nanoseconds that the consumers add to `work`, beyond a plain store.
+  KILN_INLINE double consuming(const Tiling& tiling, const Numbers& numbers, const TileWork& work) const;
+
   ProductSpec spec;
   DType dtype;
   Target target;
 
  private:
+  int consumer_cost_;
+  bool rounded_;
   Traits a_, b_;
-  std::array<Size, 8> sizes_;
+  std::array<Size, 9> sizes_;
 };
+
+/// Whether the kernel `bulk` takes such a product, if its operands lie well.
+inline bool suits_bulk(const Product& product) {
+  const bool tf32 = product.dtype == f32 && product.spec.precision == Precision::tf32;
+  return product.spec.form == ProductSpec::Form::matmul && (is_half(product.dtype) || tf32);
+}
+
+/// What the rows of an operand start at multiples of, in bytes up to 16. Bulk copies need 16. It is 0 if the operand
+/// is not a batch of plain matrices of the product's dtype that `bulk` can read.
+KILN_INLINE Size bulk_run_of(const Product& product, const Geometry& geometry, bool of_rows);
 
 KILN_INLINE double predicted_nanoseconds(const Tile& tile, const TileWork& work);
 

@@ -17,6 +17,14 @@ using Traits = Workload::Traits;
 // Multiply-adds that take a GPU some tens of microseconds.
 inline constexpr double modest_work = 1 << 30;
 
+// What the tensor cores of an H200's compute unit reach, fed by `mma`.
+inline constexpr double f64_multiply_adds_a_nanosecond = 198;
+
+// What one addition of the consumers takes a compute unit for one result: on so many finishing warps of `bulk`, and
+// what it adds to another kernel's time. From bf16 layers with and without a GELU, on an H200.
+inline double finishing_nanoseconds(int warps) { return 0.009 + 0.0085 / warps; }
+inline constexpr double consumer_nanoseconds = 0.0056;
+
 inline int64_t to_power_of_four(int64_t size) {
   return int64_t{1} << ((std::bit_width(static_cast<uint64_t>(size - 1)) + 1) / 2 * 2);
 }
@@ -49,18 +57,26 @@ inline TileWork turn_of(const Tiling& tiling, const Workload& product, const Ope
   constexpr TileWork without_vectors{.scale = 16};
   if (tile.kernel == dots && !(a.dense_terms && b.dense_terms)) return without_vectors;
   if (tile.kernel == sweep && !(tile.rows == 1 ? b : a).dense_lines) return without_vectors;
-  const bool turned = tile.kernel == wgmma && product.dtype == f32 && !a.along_terms;
+  // With so few columns, it is only for a single row, and reads whole sectors only along the terms.
+  const bool few_dots = tile.kernel == direct && tile.rows == 1 && tile.columns > 1 && tile.columns < hardware::warp;
+  if (few_dots && (a.has_lines || !b.along_terms)) return {.scale = 64};
+  const bool turned = tile.kernel == wgmma && !a.along_terms && (product.dtype == f32 || tile.unit_rows % 64 != 0);
   TileWork work{.narrow_a = a.narrow || turned, .narrow_b = b.narrow};
-  if (!on_tensor_cores(tile)) {
+  if (tile.kernel == bulk) {  // it needs no runs, but columns of tf32 may have to go through registers
+    work = {.narrow_b = product.dtype == f32 && !b.along_terms};
+  } else if (!on_tensor_cores(tile)) {
     const bool spills =
         tile.unit_rows * tile.unit_columns * tiling.sum_bytes > 4 * hardware::sum_registers(product.target);
     work.scale = work.narrow_scale = (spills ? 4 : 1) * tiling.sum_bytes / 4.0;
   } else if (in_three_products(product.dtype, product.spec)) {
     work.scale = 2.5;
+  } else if (product.dtype == f64) {
+    work.fetching = tile.rows * tile.columns * tiling.depth / f64_multiply_adds_a_nanosecond;
   } else if (is_half(product.dtype)) {
     work.narrow_scale = 3;  // two bytes are too few for cp.async
   }
-  if (tile.kernel == wgmma) {  // it waits for the cache, from which each row and column takes 128 bytes
+  if (tile.kernel == wgmma ||
+      tile.kernel == bulk) {  // it waits for the cache, from which each row and column takes 128 bytes
     const auto fetch = [](const Operand& operand) {
       return operand.straddling ? hardware::straddling_fetch_nanoseconds : hardware::aligned_fetch_nanoseconds;
     };
@@ -91,10 +107,31 @@ inline double used_share(const Tile& tile, const Workload::Numbers& g) {
 
 }  // namespace tile_cost
 
+KILN_INLINE Size bulk_run_of(const Product& product, const Geometry& geometry, bool of_rows) {
+  constexpr size_t most_batch_digits = 3;  // a tensor map has five axes
+  const Matrix& matrix = of_rows ? geometry.a : geometry.b;
+  const ProductOperand& array = of_rows ? row_operand(product) : column_operand(product);
+  if (!suits_bulk(product) || array.stored != product.dtype) return 0;
+  if (matrix.line.size() != 1 || matrix.term.size() != 1 || matrix.batch.size() > most_batch_digits) return 0;
+  const bool along_terms = runs_along_terms(matrix);
+  const Digit &along = along_terms ? matrix.term[0] : matrix.line[0],
+              &across = along_terms ? matrix.line[0] : matrix.term[0];
+  if (along.stride != 1 || across.stride <= 0 || (of_rows && !along_terms && product.dtype == f32)) return 0;
+  if (greater(greater(along.size, across.size), geometry.batches) > INT32_MAX / 2) return 0;
+  Size run = gcd_of(gcd_of(array.alignment, 16), across.stride * size_of(array.stored));
+  for (const Digit& digit : matrix.batch) {
+    if (digit.stride < 0) return 0;
+    run = gcd_of(run, digit.stride * size_of(array.stored));
+  }
+  return run;
+}
+
 KILN_INLINE Workload::Workload(const Product& product, const Geometry& geometry, const Target& target)
     : spec(product.spec),
       dtype(product.dtype),
       target(target),
+      consumer_cost_(product.consumer_cost),
+      rounded_(product.rounded),
       a_(tile_cost::traits_of(geometry.a)),
       b_(tile_cost::traits_of(geometry.b)),
       sizes_{geometry.batches, geometry.m, geometry.n, geometry.k} {
@@ -104,16 +141,19 @@ KILN_INLINE Workload::Workload(const Product& product, const Geometry& geometry,
   };
   set_runs(4, row_operand(product), geometry.a, a_.along_terms);
   set_runs(6, column_operand(product), geometry.b, b_.along_terms);
+  if (target.bulk_copies)
+    sizes_[8] = lesser(bulk_run_of(product, geometry, true), bulk_run_of(product, geometry, false));
 }
 
 KILN_INLINE Workload::Numbers Workload::numbers() const {
-  std::array<int64_t, 8> now{};
+  std::array<int64_t, 9> now{};
   std::ranges::transform(sizes_, now.begin(), hint);
   return Numbers::from(now);
 }
 
 KILN_INLINE std::string Workload::name() const {
-  std::string name = formatted("{} {} {} ", dtype, static_cast<int>(spec.precision), spec.tiles);
+  std::string name =
+      formatted("{} {} {} {} {} ", dtype, static_cast<int>(spec.precision), spec.tiles, consumer_cost_, rounded_);
   for (const Traits& traits : {a_, b_}) name.append(reinterpret_cast<const char*>(&traits), sizeof traits);
   return name;
 }
@@ -140,6 +180,8 @@ KILN_INLINE Workload::Numbers Workload::judged(const Numbers& numbers) const {
 KILN_INLINE TileWork Workload::of(const Tiling& tiling, const Numbers& g) const {
   const Tile& tile = tiling.tile;
   TileWork work = tile_cost::turn_of(tiling, *this, {a_, g.a_run, g.a_sector_run}, {b_, g.b_run, g.b_sector_run});
+  if (tile.kernel == TileKernel::bulk && (2 * g.m <= tile.rows || 2 * g.n <= tile.columns))
+    work.scale = 1.5;  // zeros come slowly
   const int64_t groups = ceil_div(g.tiles(tile) * tiling.parts, target.compute_units);
   const int64_t resident = tile_cost::resident_groups(tiling, target);
   // A last wave that is not full is spread unevenly, so it costs much of a whole one.
@@ -152,6 +194,24 @@ KILN_INLINE TileWork Workload::of(const Tiling& tiling, const Numbers& g) const 
   work.adding = hardware::launch_cost(target).nanoseconds +
                 hardware::partial_sum_nanoseconds / target.compute_units * partial_sums;
   return work;
+}
+
+KILN_INLINE double Workload::consuming(const Tiling& tiling, const Numbers& g, const TileWork& work) const {
+  constexpr int plain_store = 2, spilling = 4, single_stores = 34, spilled_bytes = 64 << 10;
+  if (g.bulk_run < 16) return 0;  // they add about the same to all the other kernels
+  const Tile& tile = tiling.tile;
+  const int cost = std::max(consumer_cost_ - plain_store, 0) + (g.n % 4 == 0 ? 0 : single_stores);
+  if (tile.kernel != TileKernel::bulk) {
+    const auto results = static_cast<double>(tiling.parts * g.batches * g.m * g.n);
+    return results / target.compute_units * cost * tile_cost::consumer_nanoseconds;
+  }
+  // The finishers work beside the next tile's multiplications, but for a first pass if there are two.
+  const int results = tile.rows * tile.columns;
+  const int finishers = tiling.threads / hardware::warp - 4 * (tile.columns / tile.unit_columns) - 1;
+  const double an_addition = results * tile_cost::finishing_nanoseconds(finishers);
+  const double beside = results * (rounded_ ? 2 : 4) <= spilled_bytes ? 1 : 0.5;
+  const double late = beside * an_addition * (cost + plain_store + spilling) - (work.turns * tile.busy + tile.ends);
+  return (work.groups - 1) * (std::max(late, 0.0) + (1 - beside) * an_addition * cost) + an_addition * cost;
 }
 
 // scripts/fit-tiles has this formula too, and refuses a survey whose predictions are not its own.

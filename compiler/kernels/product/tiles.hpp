@@ -11,7 +11,7 @@
 namespace kiln::detail {
 
 /// The kernel that a tile is for; each has a file in this folder, and the last two share thin.hpp.
-enum class TileKernel : uint8_t { direct, staged, mma, wgmma, panels, dots, sweep };
+enum class TileKernel : uint8_t { direct, staged, mma, wgmma, bulk, panels, dots, sweep };
 
 struct Tile {
   TileKernel kernel;
@@ -30,7 +30,7 @@ struct Tile {
 
 inline bool on_cpu(const Tile& tile) { return tile.kernel >= TileKernel::panels; }
 inline bool on_tensor_cores(const Tile& tile) {
-  return tile.kernel == TileKernel::mma || tile.kernel == TileKernel::wgmma;
+  return tile.kernel >= TileKernel::mma && tile.kernel <= TileKernel::bulk;
 }
 
 KILN_INLINE std::span<const Tile> tile_table();
@@ -63,11 +63,25 @@ struct Tiling {
   int sum_bytes = 4;      // of an accumulator
 };
 
+/// The elements by which `mma` pads a line's terms, or a term's lines, so that a fragment meets every bank once.
+inline int term_padding(const Tiling& tiling) { return tiling.element_bytes == 2 ? 8 : 4; }
+inline int line_padding(const Tiling& tiling) { return tiling.element_bytes == 8 ? 4 : 8; }
+
+/// A tile of `bulk` has a compute unit to itself. What its stages leave of this is for the sums.
+inline constexpr int64_t bulk_local_bytes = 224 << 10;
+
+/// What one of its multipliers needs besides the sums, if both operands stay in local memory.
+inline constexpr int bulk_spare_registers = 32;
+
 /// At most what the kernel declares, whichever way the operands lie.
 KILN_INLINE int64_t local_bytes(const Tiling& tiling);
 
 /// The tiles that the automatic choice considers, as values of ProductSpec::tiles.
 KILN_INLINE std::vector<uint16_t> candidate_tiles(DType dtype, Precision precision, const Target& target);
+
+/// Whether the product is quicker on `copied`, which differs in how the operands lie, even after the copying of
+/// `bytes`.
+KILN_INLINE bool repays_copying(const Product& product, const Product& copied, Size bytes, const Target& target);
 
 /// The quickest of the tiles that the target and `product.spec.tiles` allow. With `parts` 0, that is chosen too, and
 /// is all that has a guard. Otherwise the tile stands for as long as it is nearly the quickest, and adds as that does.

@@ -12,6 +12,8 @@
 // The driver's compiler refuses wgmma. Each instruction is a comment, which the runtime uncovers in the PTX.
 #pragma once
 
+#include <bit>
+
 #include "../../base/format.hpp"
 #include "pipeline.hpp"
 #include "ptx.hpp"
@@ -30,6 +32,9 @@ enum { ACROSS = COLUMNS / UNIT_COLUMNS, BLOCKS = UNIT_COLUMNS / 64, BLOCK_TERMS 
 local Element* const stages = (local Element*)((local char*)memory + (-SHARED(memory) & 1023));
 const int lane = thread % 32, warp = thread / 32 % 4;
 const int unit_row = thread / 128 / ACROSS * UNIT_ROWS, unit_column = thread / 128 % ACROSS * UNIT_COLUMNS;
+)";
+
+inline constexpr std::string_view wgmma_sums_text = R"(
 float sums[BLOCKS][UNIT_ROWS / 2];
 #pragma unroll
 for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) SUM(i) = 0;
@@ -61,6 +66,7 @@ for (int burst = 0; burst < BURSTS; ++burst) {
     <fetch columns>
   }
   asm volatile("//sm_90a wgmma.wait_group.sync.aligned <running>;" ::: "memory");
+  <release>
 }
 )";
 
@@ -105,12 +111,18 @@ inline constexpr std::string_view lane_helper = R"(int product_from_lane(int val
 }
 )";
 
+/// A row has as many lines as a stage has terms.
+inline StageTile swizzled_by_terms(const Writer& out, const Factor& factor) {
+  const int row = out.tiling.depth;
+  return {false, factor.lines * row,
+          formatted("((line) >> {0}) * {1} * DEPTH + (term) * {1} + (((line) & {2}) ^ ((term) & 7) * {3})",
+                    std::countr_zero(static_cast<unsigned>(row)), row, row - 1, row / 8)};
+}
+
 inline StageTile swizzled(const Writer& out, const Factor& factor) {
   const int depth = out.tiling.depth;
-  if (is_half(out.product.dtype) && !runs_along_terms(factor.matrix)) {
-    return {false, factor.lines * depth,
-            "((line) >> 6) * 64 * DEPTH + (term) * 64 + (((line) & 63) ^ ((term) & 7) * 8)"};
-  }
+  if (is_half(out.product.dtype) && !runs_along_terms(factor.matrix) && factor.unit_lines % 64 == 0)
+    return swizzled_by_terms(out, factor);
   return {true, factor.lines * depth, formatted("(line) * DEPTH + ((term) ^ ((line) & 7) * {})", depth / 8)};
 }
 
@@ -179,6 +191,19 @@ inline Route route_of(const Writer& out, const Factor& columns) {
   return along_terms ? Route::stage : Route::stage_registers;
 }
 
+/// Defines what the steps and the spill need, but for the tiles and for columns that go through registers.
+inline void write_warp_groups(Writer& out, const Pipeline& pipeline, Route route, int bursts) {
+  out.kernel.needs_sm_90a = true;
+  out.constants({{"BURSTS", bursts}, {"BURST_TERMS", out.tiling.depth / bursts}});
+  define_wgmma(out, pipeline, route);
+  out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
+  out.write(formatted("typedef {} Element;", pipeline.element.type));
+  out.write(wgmma_setup_text);
+  if (route == Route::stage)
+    out.define("OWN_COLUMN(l)", "(unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)");
+  if (route == Route::stage_registers) out.write(formatted("typedef uint{} Fragments;\n", out.tile.unit_columns / 32));
+}
+
 inline void write_wgmma(Writer& out) {
   const auto [rows, columns] = out.factors();
   const Route route = route_of(out, columns);
@@ -196,29 +221,22 @@ inline void write_wgmma(Writer& out) {
   if (route == Route::stage_registers) pipeline.stage_tiles[1] = by_terms(out, columns.lines + 8);
   const int64_t room = int64_t{out.tile.stages} * (rows.lines + columns.lines) * 128;
   const Epilogue epilogue = plan_epilogue(out, std::max(pipeline.bytes(out), room / 2), 4);
-  out.kernel.needs_sm_90a = true;
   write_memory(out, std::max(pipeline.bytes(out) + 1024, epilogue.bytes));
-  out.constants({{"BURSTS", bursts}, {"BURST_TERMS", out.tiling.depth / bursts}});
-  define_wgmma(out, pipeline, route);
-  out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");
-  out.write(formatted("typedef {} Element;", pipeline.element.type));
-  out.write(filled(wgmma_setup_text, "pin", wgmma_pin_text));
+  write_warp_groups(out, pipeline, route, bursts);
+  out.write(filled(wgmma_sums_text, "pin", wgmma_pin_text));
 
   std::string_view fragments;
   std::string fetch;
-  if (route == Route::stage) {
-    out.define("OWN_COLUMN(l)", "(unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)");
-  } else if (route == Route::stage_registers) {
+  if (route == Route::stage_registers) {
     // Any column may stand for any other, so a work-item takes adjacent ones.
     out.define("OWN_COLUMN(l)", "(unit_column + (warp * 8 + lane / 4) * 2 * BLOCKS + (l))");
-    out.write(formatted("typedef uint{} Fragments;\n", columns.unit_lines / 32));
     fragments = wgmma_read_text;
-  } else {
+  } else if (route == Route::registers) {
     fetch = write_unstaged_columns(out, columns);
     fragments = wgmma_take_over_text;
   }
   pipeline.step = filled(filled(wgmma_step_text, "fragments", fragments), "fetch columns", fetch);
-  pipeline.step = replaced(pipeline.step, "<running>", std::to_string(running));
+  pipeline.step = replaced(filled(pipeline.step, "release", ""), "<running>", std::to_string(running));
   write_pipeline(out, pipeline);
   out.write(R"(asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" ::: "memory");)");
   out.write(wgmma_pin_text);

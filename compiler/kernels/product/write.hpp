@@ -2,6 +2,7 @@
 #pragma once
 
 #include "../../base/format.hpp"
+#include "bulk.hpp"
 #include "direct.hpp"
 #include "mma.hpp"
 #include "panels.hpp"
@@ -25,6 +26,7 @@ inline ProductKernel write_product(const Product& product, const Geometry& geome
     case TileKernel::staged: write_staged(out); break;
     case TileKernel::mma: write_mma(out); break;
     case TileKernel::wgmma: write_wgmma(out); break;
+    case TileKernel::bulk: write_bulk(out); break;
     case TileKernel::panels: write_panels(out); break;
     case TileKernel::dots:
     case TileKernel::sweep: write_thin(out); break;

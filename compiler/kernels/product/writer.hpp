@@ -57,6 +57,7 @@ class Writer {
   const Tile& tile;
   const Target& target;
   ProductKernel kernel;
+  std::string for_tile;
 
   std::array<Factor, 2> factors() const {
     const bool swap = &row_operand(product) == &product.b;
@@ -89,6 +90,9 @@ class Writer {
   }
 
   void write(std::string_view text) { kernel.body += text; }
+
+  /// Statements that depend on which tile it is. A work-group that takes tile after tile has them in its loop.
+  void write_for_tile(std::string_view text) { (tile.kernel == TileKernel::bulk ? for_tile : kernel.body) += text; }
 
   ProductKernel finish() && {
     kernel.body += undefine_;

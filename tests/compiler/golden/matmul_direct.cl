@@ -150,7 +150,7 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-#pragma unroll 1
+    #pragma unroll 1
     for (int left = 0; left < COLUMNS; left += ROW_THREADS * STORE_WIDTH) {
       const int column = left + thread % ROW_THREADS * STORE_WIDTH;
       const int rows = first_column + column < n ? (int)min(m - first_row - pass, (index)PASS_ROWS) : 0;

@@ -73,11 +73,13 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
         : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) \
         : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
   typedef ushort Element;
-  enum { DOWN = ROWS / UNIT_ROWS, ACROSS = COLUMNS / UNIT_COLUMNS, QUARTER_TERMS = 16 / sizeof(Element) };
+  typedef uint Register;
+  typedef float2 Pair;
+  enum { DOWN = ROWS / UNIT_ROWS, ACROSS = COLUMNS / UNIT_COLUMNS, QUARTER_TERMS = 4 * sizeof(Register) / sizeof(Element) };
   local Element* const stages = (local Element*)memory;
   const int lane = thread % 32, warp = thread / 32, slice = warp / (DOWN * ACROSS);
   const int unit_row = warp / ACROSS % DOWN * UNIT_ROWS, unit_column = warp % ACROSS * UNIT_COLUMNS;
-  float sums[UNIT_ROWS / 16][UNIT_COLUMNS / 8][4] = {{{0}}};
+  Sum sums[UNIT_ROWS / 16][UNIT_COLUMNS / 8][4] = {{{0}}};
   enum { STAGES = 3, AHEAD = 2, STAGE_SIZE = 9216 };
 
   enum { A_LINE_WIDTH = 1, A_LINE_RUNS = 4, A_LINE_STEP = 16 };
@@ -126,7 +128,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
         const Place place = JOIN(a_lines[l], across);
         const bool present = (term < end_term) & A_HAS(place);
         asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                     :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)present) : "memory");
+                     :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)(present & (l * A_LINE_STEP < A_COUNT - A_FIRST_LINE - a_own_line))) : "memory");
       }
     }
     #pragma unroll
@@ -138,7 +140,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
         const Place place = JOIN(b_lines[l], across);
         const bool present = (term < end_term) & B_HAS(place);
         asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                     :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)present) : "memory");
+                     :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)(present & (l * B_LINE_STEP < B_COUNT - B_FIRST_LINE - b_own_line))) : "memory");
       }
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
@@ -151,7 +153,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
     #pragma unroll
     for (int t = 0; t < DEPTH / SLICES; t += 2 * QUARTER_TERMS) {
       const int term = slice * (DEPTH / SLICES) + t;
-      uint left[UNIT_ROWS / 16][4], right[UNIT_COLUMNS / 16][4];
+      Register left[UNIT_ROWS / 16][4], right[UNIT_COLUMNS / 16][4];
     #pragma unroll
       for (int r = 0; r < UNIT_ROWS / 16; ++r) A_FRAGMENT(left[r], unit_row + 16 * r, term);
     #pragma unroll
@@ -160,7 +162,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
       for (int r = 0; r < UNIT_ROWS / 16; ++r) {
     #pragma unroll
         for (int c = 0; c < UNIT_COLUMNS / 8; ++c) {
-          const uint *x = left[r], *y = right[c / 2] + c % 2 * 2;
+          const Register *x = left[r], *y = right[c / 2] + c % 2 * 2;
           MMA(sums[r][c], x, y);
         }
       }
@@ -174,7 +176,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
             const Place place = JOIN(a_lines[l], across);
             const bool present = (term < end_term) & A_HAS(place);
             asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                         :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)present) : "memory");
+                         :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)(present & (l * A_LINE_STEP < A_COUNT - A_FIRST_LINE - a_own_line))) : "memory");
           }
         }
         #pragma unroll
@@ -186,7 +188,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
             const Place place = JOIN(b_lines[l], across);
             const bool present = (term < end_term) & B_HAS(place);
             asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                         :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)present) : "memory");
+                         :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)(present & (l * B_LINE_STEP < B_COUNT - B_FIRST_LINE - b_own_line))) : "memory");
           }
         }
         asm volatile("cp.async.commit_group;" ::: "memory");
@@ -214,12 +216,12 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
       const int row = unit_row + 8 * r + lane / 4;
     #pragma unroll
       for (int c = 0; c < UNIT_COLUMNS / 8; ++c) {
-        const float2 pair = (float2)(sums[r / 2][c][r % 2 * 2], sums[r / 2][c][r % 2 * 2 + 1]);
-        if (IN_PASS(row)) *(local float2*)&SPILLED(slice, row, unit_column + 8 * c + lane % 4 * 2) = pair;
+        const Pair pair = (Pair)(sums[r / 2][c][r % 2 * 2], sums[r / 2][c][r % 2 * 2 + 1]);
+        if (IN_PASS(row)) *(local Pair*)&SPILLED(slice, row, unit_column + 8 * c + lane % 4 * 2) = pair;
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-#pragma unroll 1
+    #pragma unroll 1
     for (int left = 0; left < COLUMNS; left += ROW_THREADS * STORE_WIDTH) {
       const int column = left + thread % ROW_THREADS * STORE_WIDTH;
       const int rows = first_column + column < n ? (int)min(m - first_row - pass, (index)PASS_ROWS) : 0;

@@ -78,12 +78,13 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
   local Element* const stages = (local Element*)((local char*)memory + (-SHARED(memory) & 1023));
   const int lane = thread % 32, warp = thread / 32 % 4;
   const int unit_row = thread / 128 / ACROSS * UNIT_ROWS, unit_column = thread / 128 % ACROSS * UNIT_COLUMNS;
+#define OWN_COLUMN(l) (unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)
+
   float sums[BLOCKS][UNIT_ROWS / 2];
 #pragma unroll
   for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) SUM(i) = 0;
 #pragma unroll
   for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) asm volatile("" : "+f"(SUM(i)) :: "memory");
-#define OWN_COLUMN(l) (unit_column + (l) / 2 * 64 + warp * 16 + (l) % 2 * 8 + lane / 4)
   enum { STAGES = 4, AHEAD = 2, STAGE_SIZE = 8192 };
 
   enum { A_LINE_WIDTH = 1, A_LINE_RUNS = 4, A_LINE_STEP = 16 };
@@ -132,7 +133,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
         const Place place = JOIN(a_lines[l], across);
         const bool present = (term < end_term) & A_HAS(place);
         asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                     :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)present) : "memory");
+                     :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)(present & (l * A_LINE_STEP < A_COUNT - A_FIRST_LINE - a_own_line))) : "memory");
       }
     }
     #pragma unroll
@@ -144,7 +145,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
         const Place place = JOIN(b_lines[l], across);
         const bool present = (term < end_term) & B_HAS(place);
         asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                     :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)present) : "memory");
+                     :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)(present & (l * B_LINE_STEP < B_COUNT - B_FIRST_LINE - b_own_line))) : "memory");
       }
     }
     asm volatile("cp.async.commit_group;" ::: "memory");
@@ -174,7 +175,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
             const Place place = JOIN(a_lines[l], across);
             const bool present = (term < end_term) & A_HAS(place);
             asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                         :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)present) : "memory");
+                         :: "r"(SHARED(A_SLOT(l, t, 0))), "l"((ulong)(a + A_AT(place))), "r"((int)(present & (l * A_LINE_STEP < A_COUNT - A_FIRST_LINE - a_own_line))) : "memory");
           }
         }
         #pragma unroll
@@ -186,7 +187,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
             const Place place = JOIN(b_lines[l], across);
             const bool present = (term < end_term) & B_HAS(place);
             asm volatile("{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                         :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)present) : "memory");
+                         :: "r"(SHARED(B_SLOT(l, t, 0))), "l"((ulong)(b + B_AT(place))), "r"((int)(present & (l * B_LINE_STEP < B_COUNT - B_FIRST_LINE - b_own_line))) : "memory");
           }
         }
         asm volatile("cp.async.commit_group;" ::: "memory");
@@ -224,7 +225,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-#pragma unroll 1
+    #pragma unroll 1
     for (int left = 0; left < COLUMNS; left += ROW_THREADS * STORE_WIDTH) {
       const int column = left + thread % ROW_THREADS * STORE_WIDTH;
       const int rows = first_column + column < n ? (int)min(m - first_row - pass, (index)PASS_ROWS) : 0;

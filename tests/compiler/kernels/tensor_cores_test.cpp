@@ -34,8 +34,11 @@ struct Numbers {
   std::string in_ptx = name;
 };
 
-const std::array<Numbers, 4> all_numbers{
-    {{"f16", f16}, {"bf16", bf16}, {"tf32", f32, Precision::tf32}, {"tf32x3", f32, Precision::tf32x3, "tf32"}}};
+const std::array<Numbers, 5> all_numbers{{{"f16", f16},
+                                          {"bf16", bf16},
+                                          {"tf32", f32, Precision::tf32},
+                                          {"tf32x3", f32, Precision::tf32x3, "tf32"},
+                                          {"f64", f64}}};
 
 Array matrix(DType dtype) { return given({1024, 1024}, dtype); }
 
@@ -75,6 +78,12 @@ struct Case {
   std::string name() const { return fmt::format("{} {} {} sm_{}", tile, numbers, route, target.ptx); }
 };
 
+/// Bulk copies take aligned matrices, and the rows of tf32 only along their terms.
+bool takes(const detail::Tile& tile, const Numbers& numbers, const std::string& route) {
+  if (tile.kernel != detail::TileKernel::bulk) return true;
+  return route == "plain" || route == "layer" || (route.ends_with("transposed") && numbers.dtype != f32);
+}
+
 /// Every route into every tile for tensor cores that the target has.
 std::vector<Case> all_cases(const Target& target) {
   std::vector<Case> cases;
@@ -82,7 +91,9 @@ std::vector<Case> all_cases(const Target& target) {
     for (const uint16_t number : detail::candidate_tiles(numbers.dtype, numbers.precision, target)) {
       const detail::Tile& tile = detail::forced_tile(number);
       if (!on_tensor_cores(tile)) continue;
-      for (const auto& [route, make] : routes) cases.push_back({name_of(tile), numbers.name, route, target});
+      for (const auto& [route, make] : routes) {
+        if (takes(tile, numbers, route)) cases.push_back({name_of(tile), numbers.name, route, target});
+      }
     }
   }
   return cases;
@@ -97,10 +108,10 @@ KernelSource generate(const Case& which) {
   const auto kernel =
       std::ranges::find_if(plan.sources, [&](const auto& s) { return contains(s.name, "_" + which.tile); });
   REQUIRE(kernel != plan.sources.end());
-  const bool wgmma = which.tile.starts_with("wgmma");
+  const bool wgmma = !which.tile.starts_with("mma");
   CHECK(kernel->needs_sm_90a == wgmma);
   CHECK(contains(kernel->text, wgmma ? "wgmma.mma_async" : "mma.sync"));
-  CHECK(contains(kernel->text, fmt::format(".f32.{0}.{0}", numbers.in_ptx)));
+  CHECK(contains(kernel->text, fmt::format(".{0}.{1}.{1}", numbers.dtype == f64 ? "f64" : "f32", numbers.in_ptx)));
   return *kernel;
 }
 
@@ -187,6 +198,26 @@ TEST_CASE("the probe for mma.sync assembles", "[ptxas]") {
     CHECK(assembler.assemble(detail::mma_probe().source(), target).stack_bytes == 0);
 }
 
+TEST_CASE("so does the probe for bulk copies", "[ptxas]") {
+  if (!assembler.installed()) return skip(no_assembler);
+  CHECK(assembler.assemble(detail::bulk_copy_probe().source(), paper::h100).stack_bytes == 0);
+}
+
+TEST_CASE("f64 is on tensor cores only where those are quicker") {
+  for (const int capability : {75, 80, 86, 89, 90, 120}) {
+    const OnPaper device(Target{.ptx = capability, .early_mma = capability < 80});
+    const std::string name = plan_for({matmul(matrix(f64), matrix(f64))}).sources.at(0).name;
+    CHECK(contains(name, "_mma_") == (capability == 80 || capability == 90));
+  }
+}
+
+TEST_CASE("dear consumers get the tile with the most warps for them") {
+  const OnPaper device(paper::h100);
+  const auto layer = [] { return matmul(given({4096, 1024}, bf16), given({1024, 4096}, bf16)); };
+  CHECK(contains(plan_for({layer()}).sources.at(0).name, "bulk_256x128"));
+  CHECK(contains(plan_for({nn::gelu(layer())}).sources.at(0).name, "bulk_128x128"));
+}
+
 TEST_CASE("chains assemble with no serialised wgmma, and spill at most a few addresses", "[ptxas]") {
   if (!assembler.installed()) return skip(no_assembler);
   for (const Target& target : {paper::h100, ampere}) {
@@ -224,6 +255,8 @@ TEST_CASE("the kernels that stand for the rest assemble with no spill and no ser
     if (is_representative(which)) check_assembly(which);
   }
   check_assembly({"mma_64x64x32", "tf32x3", "layer"});
+  check_assembly({"mma_64x64x32", "f64", "layer"});
+  check_assembly({"mma_32x32x32", "f64", "plain", ampere});
   check_assembly({"mma_64x128x16", "f16", "layer", ampere});
 }
 

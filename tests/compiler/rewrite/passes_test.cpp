@@ -1,5 +1,6 @@
 // Each pass that rewrites a graph, alone: its one job, and nothing where there is nothing to do.
 // Needs no device.
+#include <compiler/rewrite/feed_products.hpp>
 #include <compiler/rewrite/fold_by_rows.hpp>
 #include <compiler/rewrite/lower_scans.hpp>
 #include <compiler/rewrite/simplify.hpp>
@@ -84,6 +85,31 @@ TEST_CASE("split_reductions cuts rows that are too few to fill the device") {
   const std::vector<Space> expected{{2, 1 << 20, 1, 128}, {2, 128}};
   CHECK(folds(split_reductions(simple({max(given({2, 1 << 20}), 1)}), paper::h100).value()) == expected);
   CHECK_FALSE(split_reductions(simple({max(given({2048, 1 << 20}), 1)}), paper::h100));
+}
+
+TEST_CASE("fold_vector_products sums over a computed matrix the way it is computed, unless it is stored anyway") {
+  const OnPaper device(paper::h100);
+  const Array matrix = tanh(given({300, 200})), v = given({200}), u = given({300});
+  const auto folded = [](const Arrays& outputs) { return fold_vector_products(simple(outputs), paper::h100); };
+  for (const Array& product : {matmul(matrix, v), matmul(v, transpose(matrix))})
+    CHECK(folds(folded({product}).value()) == std::vector<Space>{{300, 200, 1}});
+  for (const Array& product : {matmul(u, matrix), matmul(transpose(matrix), u)})
+    CHECK(folds(folded({product}).value()) == std::vector<Space>{{1, 300, 200}});
+  CHECK_FALSE(folded({matmul(matrix, v), matrix}));
+  CHECK_FALSE(folded({matmul(matrix, given({200, 2}))}));
+  CHECK_FALSE(folded({matmul(given({300, 200}), tanh(v))}));
+}
+
+TEST_CASE("align_operands copies odd rows once, and only for products that repay it") {
+  const OnPaper device(paper::h100);
+  const Array odd = given({4096, 50257}, bf16), words = given({50257, 768}, bf16), x = given({4096, 768}, bf16);
+  const Graph both = simple({matmul(odd, words), matmul(transpose(odd), x)});
+  const Graph graph = align_operands(both, paper::h100).value();
+  REQUIRE(count(graph, Kind::place) == 1);
+  CHECK(std::ranges::find(graph.values, Kind::place, &detail::Value::kind)->size == 4096 * 50272);
+  CHECK_FALSE(align_operands(both, paper::a100));
+  CHECK_FALSE(align_operands(simple({matmul(odd, given({50257, 8}, bf16))}), paper::h100));
+  CHECK_FALSE(align_operands(simple({matmul(x, transpose(words))}), paper::h100));
 }
 
 TEST_CASE("split_products cuts long sums with few results, and adds their parts in f32") {

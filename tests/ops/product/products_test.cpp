@@ -118,7 +118,7 @@ TEST_CASE("random products agree with loops in the CPU's kernels for vectors") {
 
 TEST_CASE("random products agree with loops in the portable family") {
   const Choice choice(gpu_shapes, "portable");
-  check_random({2, 96}, {f32, f32, f32, widest_float(), f16, i16}, {f32});
+  check_random({2, 96}, {f32, f32, f32, widest_float(), f16, i16, bf16}, {f32});
 }
 
 TEST_CASE("random products agree with loops on tensor cores", "[tensor_cores]") {
@@ -127,6 +127,51 @@ TEST_CASE("random products agree with loops on tensor cores", "[tensor_cores]") 
     const Choice choice("", "tensor_cores", precision);
     check_random({3, 160}, {f32, f32, f32, f16, f16, bf16}, {f32, f16});
   }
+}
+
+TEST_CASE("so do those of f64", "[tensor_cores]") {
+  if (target().ptx != 80 && target().ptx != 90) return skip("the device has no tensor cores for f64");
+  for (const char* narrowing : {"", "ptx=80"}) {
+    const Choice choice(narrowing, "tensor_cores");
+    check_random({4, 160}, {f64, f64, f64, f64}, {f64});
+  }
+}
+
+TEST_CASE("so do those by bulk copies, with several tiles for a work-group", "[tensor_cores]") {
+  if (!target().bulk_copies) return skip("the device has no bulk copies");
+  for (uint32_t seed = 30; const char* tile : {"bulk_128x128x32", "bulk_192x128x32", "bulk_256x128x32"}) {
+    const Choice choice("units=3", tile, Precision::tf32);
+    RandomProducts random(++seed, 0);
+    for (const DType dtype : {f32, f16, bf16}) {
+      const auto operand = [&](const Shape& shape, bool transposed) {
+        const Known known = random.operand(shape, dtype, true);
+        const Array stored = array(known.values, shape, dtype);
+        if (!transposed) return Known{stored, known.values};
+        const Array other_way = array(matrix_transpose(stored).to_vector<double>(), {2, shape[2], shape[1]}, dtype);
+        return Known{matrix_transpose(other_way), known.values};
+      };
+      const Computed result =
+          RandomProducts::matmul(operand({2, 264, 456}, dtype == bf16), operand({2, 456, 200}, seed % 2 == 0));
+      CHECK(contains(explain({result.got}), tile));
+      check({result});
+    }
+  }
+}
+
+TEST_CASE("a matrix that is computed for a product with a vector is not stored") {
+  const Choice choice(gpu_shapes, "automatic");
+  RandomProducts random(6, 0);
+  const Known matrix = random.operand({2, 12, 20}, f16, true), column = random.operand({2, 20, 1}, f16, true);
+  const Known row = random.operand({2, 1, 12}, f16, true);
+  eval(matrix.array, column.array, row.array);
+  const auto computed = [&] { return Known{maximum(matrix.array, -100), matrix.values}; };
+  std::vector<Computed> results;
+  results.push_back(RandomProducts::matmul(computed(), column));
+  results.push_back(RandomProducts::matmul(row, computed()));
+  results.push_back(results[0]);
+  results.back().got = kiln::matmul(matrix_transpose(column.array), matrix_transpose(computed().array));
+  for (const Computed& result : results) CHECK(launches(result.got) == 1);
+  check(results);
 }
 
 TEST_CASE("the input's gradient leaves out only rows of the window that meet padding") {
@@ -158,7 +203,7 @@ TEST_CASE("the portable kernels stay within their arrays, and do not race", "[.]
 TEST_CASE("random products agree with loops in every tile", "[large]") {
   for (uint32_t seed = 100; const detail::Tile& tile : detail::tile_table()) {
     const bool tensor_cores = on_tensor_cores(tile);
-    const bool cpu = on_cpu(tile), wgmma = tile.kernel == detail::TileKernel::wgmma;
+    const bool cpu = on_cpu(tile), wgmma = tile.kernel > detail::TileKernel::mma && !cpu;
     ++seed;
     DYNAMIC_SECTION(name_of(tile)) {
       if (wgmma ? !target().wgmma : tensor_cores ? !target().has_mma() : cpu && target().gpu) {

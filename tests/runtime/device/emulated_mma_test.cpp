@@ -53,8 +53,8 @@ constexpr const char* few_tiles = "local=32K";
 
 const detail::Target& target() { return detail::current_context().target(); }
 
-/// A product of f16 with a consumer, against the host. Gives the plan's description.
-std::string check_product() {
+/// A product with a consumer, against the host. Gives the plan's description.
+std::string check_product(DType dtype = f16, const char* tile = "mma_64x128x16") {
   constexpr int64_t m = 72, n = 40, k = 136;
   std::vector<float> a(m * k), b(k * n), expected(m * n, 1);
   std::mt19937 engine(1);  // NOLINT(cert-msc32-c, cert-msc51-cpp)
@@ -62,8 +62,8 @@ std::string check_product() {
   for (int64_t i = 0; i < m * n; ++i) {
     for (int64_t t = 0; t < k; ++t) expected[i] += a[i / n * k + t] * b[t * n + i % n];
   }
-  const ForcedProducts forced("mma_64x128x16");
-  const Array c = matmul(array(a, {m, k}, f16), array(b, {k, n}, f16)) + 1;
+  const ForcedProducts forced(tile);
+  const Array c = matmul(array(a, {m, k}, dtype), array(b, {k, n}, dtype)) + 1;
   std::string plan = explain({c});
   CHECK(c.to_vector<float>() == expected);
   return plan;
@@ -98,6 +98,14 @@ TEST_CASE("an A100 multiplies in its own shape, and as a T4 after that probe") {
   CHECK(detail::context_of(driver.open(fmt::format("ptx=75,{}", few_tiles))).target().has_mma());
   CHECK(contains(driver.built, "m16n8k8"));
   CHECK_FALSE(contains(driver.built, "cp.async"));
+}
+
+TEST_CASE("an A100 multiplies f64 on its tensor cores, and copies f32 to the stages of its largest tile") {
+  if (current_device().is_gpu() || !current_device().features().f64) return skip("it needs a processor with f64");
+  const EmulatedNvidia driver(80);
+  const DeviceScope scope(driver.open(""));
+  CHECK(contains(check_product(f64, "mma_32x32x32"), "mma_32x32x32"));
+  CHECK(contains(check_product(f32, "staged_128x256x32"), "staged_128x256x32"));
 }
 
 TEST_CASE("tensor cores that answer wrongly, or do not build, give way to portable tiles") {
