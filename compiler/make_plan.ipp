@@ -21,6 +21,7 @@
 #include "rewrite/simplify.hpp"
 #include "rewrite/split_products.hpp"
 #include "rewrite/split_reductions.hpp"
+#include "rewrite/turn_channels.hpp"
 
 namespace kiln::detail {
 
@@ -55,6 +56,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("lower_scans", lower_scans, target, options.fusion);
   passes.run("simplify", simplify);
   if (options.fusion) passes.run("merge_writes", merge_writes);
+  passes.run("turn_channels", turn_channels, target, options.fusion);
   if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);

@@ -33,7 +33,8 @@ struct ProductSpec {
   Precision precision = Precision::f32;
   uint16_t tiles = 0;  // a forced family or tile choice; 0 leaves it to the table
   int32_t groups = 1;
-  uint32_t unrounded = 0;  // if 1, operands of f16 or bf16 give their sums as f32
+  uint16_t unrounded = 0;      // if 1, operands of f16 or bf16 give their sums as f32
+  uint16_t channels_last = 0;  // if 1, the images of the result lie as [n, h, w, c]. Only the compiler sets it
   std::array<int32_t, 2> stride{1, 1}, padding{0, 0}, dilation{1, 1};
 
   bool operator==(const ProductSpec&) const = default;

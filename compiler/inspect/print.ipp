@@ -56,7 +56,8 @@ inline std::string place_text(const Value& value) {
 inline std::string product_text(const Value& value) {
   const Contraction& what = value.contraction();
   const char* form = std::array{"matmul", "convolution", "input_grad", "weight_grad"}[static_cast<int>(what.spec.form)];
-  return formatted("{}{} as {} by {}{}", form, names('%', value.inputs), what.a, what.b,
+  return formatted("{}{} as {} by {}{}{}", form, names('%', value.inputs), what.a, what.b,
+                   what.spec.channels_last != 0 ? ", channels last" : "",
                    what.parts > 1 ? formatted(" in {} parts", what.parts) : "");
 }
 

@@ -1,5 +1,6 @@
 // A pool is a reduction over a view of the windows. Its gradient is another: each pixel sums over the windows that
-// cover it, so nothing is scattered, and no array has an element for each pixel of each window.
+// cover it, so nothing is scattered, and no array has an element for each pixel of each window. Where those views would
+// need padded copies, a GPU has kernels that do the same without.
 #pragma once
 
 #include <algorithm>
@@ -7,9 +8,11 @@
 #include <limits>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../../compiler/kernels/pool.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
@@ -27,7 +30,8 @@ struct Slide {
   bool ceil_mode = false;
   int64_t size = 1, count = 1;  // of the axis, and of the windows
 
-  int64_t span() const { return (window - 1) * dilation + 1; }
+  PoolAxis axis() const { return {window, stride, padding, dilation}; }
+  int64_t span() const { return axis().span(); }
   int64_t padded() const { return std::max(padding + size, (count - 1) * stride + span()); }
 
   /// The padded axis is cut into blocks of pixels, each of which the same `overlap` windows may cover. Those start
@@ -45,6 +49,7 @@ struct Pool {
   int64_t planes;
   Slide y, x;
 
+  Shape images() const { return {planes, y.size, x.size}; }
   Shape result() const { return {planes, y.count, x.count}; }
 };
 
@@ -197,7 +202,53 @@ inline Array max_gradient(const Pool& pool, const Array& images, const Array& la
       where(cover.of_window(first) == cover.y(number) * pool.x.window + cover.x(number), cover.of_window(gradient), 0));
 }
 
-inline Array maxima(const Pool& pool, const Array& x) {
+/// Windows that tile the images are a plain view, which fuses with the code around it. For others a GPU has kernels.
+inline bool takes_kernels(const Pool& pool, const Array& x) {
+  const auto tiles = [](const Slide& slide) { return slide.padded() == slide.size && slide.span() <= slide.stride; };
+  const Node& node = node_of(x);
+  const char* e = getenv("PK");
+  if (e && *e == '0') return false;
+  return node.context()->target().gpu && node.body == 0 && is_float(x.dtype()) && x.size() > 0 &&
+         (e || !(tiles(pool.y) && tiles(pool.x))) && has_pool_kernels(pool.y.axis(), pool.x.axis());
+}
+
+inline Arrays launched(const Pool& pool, PoolStep step, const Arrays& inputs, const std::vector<ArrayType>& results) {
+  return call(pool_routine(step, pool.y.axis(), pool.x.axis()), inputs, results);
+}
+
+inline Array to_winners(const Pool& pool, const Array& gradient, const Array& winners) {
+  const Array spread = launched(pool, PoolStep::max_gradient, {reshaped(gradient, pool.result()), winners},
+                                {{pool.images(), gradient.dtype()}})[0];
+  return with_derivative(spread, {gradient, winners}, [pool](const Backward& back) {
+    const Windows windows(pool, back.cotangent());
+    const Array won = windows.of_window(back.inputs[1]) == windows.place(u8);
+    return Arrays{sum(where(won, windows.pixels(back.cotangent(), 0), 0), windows.within())};
+  });
+}
+
+/// The gradient needs only each window's winner, so the images need not be kept for it.
+inline Array maxima_by_kernels(const Pool& pool, const Array& x) {
+  std::vector<ArrayType> types{{pool.result(), x.dtype()}};
+  if (node_of(x).traced()) types.push_back({pool.result(), u8});
+  const Arrays results = launched(pool, PoolStep::maxima, {reshaped(x, pool.images())}, types);
+  return with_derivative(results[0], {x, results.back()}, [pool](const Backward& back) {
+    back.sums[0]->add(to_winners(pool, back.cotangent(), back.inputs[1]), true);
+    return Arrays();
+  });
+}
+
+/// The means, or with `back` their gradient: each is the other's derivative.
+inline Array means_by_kernels(const Pool& pool, const Array& x, DType dtype, bool back) {
+  const Array result = launched(pool, back ? PoolStep::mean_gradient : PoolStep::means,
+                                {reshaped(x, back ? pool.result() : pool.images())},
+                                {{back ? pool.images() : pool.result(), dtype}})[0];
+  return with_derivative(result, {x}, [pool, back](const Backward& of) {
+    return Arrays{means_by_kernels(pool, of.cotangent(), of.inputs[0].dtype(), !back)};
+  });
+}
+
+inline Array maxima(const Pool& pool, const Array& x, bool /*last*/) {
+  if (takes_kernels(pool, x)) return maxima_by_kernels(pool, x);
   const Windows windows(pool, x);
   const Array largest = max(windows.pixels(x, lowest(x.dtype())), windows.within());
   return with_derivative(largest, {x}, [pool](const Backward& back) {
@@ -217,8 +268,9 @@ inline Array areas(const Pool& pool, DType dtype) {
   return astype(pixels(pool.y, {pool.y.count, 1}) * pixels(pool.x, {pool.x.count}), dtype);
 }
 
-/// As f32 or f64.
-inline Array means(const Pool& pool, const Array& x) {
+/// As f32 or f64. The `last` pool of a call may round them.
+inline Array means(const Pool& pool, const Array& x, bool last) {
+  if (takes_kernels(pool, x)) return means_by_kernels(pool, x, is_half(x.dtype()) && !last ? f32 : x.dtype(), false);
   const Windows windows(pool, x);
   if (!is_float(x.dtype()))
     return integer_total("avg_pool", windows.pixels(x, 0), windows.within(), Dims::drop) / areas(pool, f32);
@@ -233,7 +285,7 @@ inline Array means(const Pool& pool, const Array& x) {
 }
 
 /// A signal is an image of one row. A volume is pooled plane by plane, and then in depth.
-inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&), const Array& x, Slides slides) {
+inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&, bool), const Array& x, Slides slides) {
   require_real(op, x.dtype());
   const size_t rank = slides.size();
   const Shape shape = fit(op, x.shape(), slides);
@@ -241,8 +293,8 @@ inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&
   slides.insert(slides.begin(), 3 - rank, Slide());
   const Slide &depth = slides[0], &down = slides[1], &across = slides[2];
   const int64_t plane = down.count * across.count;
-  Array result = pool({outer * depth.size, down, across}, x);
-  if (rank == 3) result = pool({outer, depth, {.size = plane, .count = plane}}, result);
+  Array result = pool({outer * depth.size, down, across}, x, rank < 3);
+  if (rank == 3) result = pool({outer, depth, {.size = plane, .count = plane}}, result, true);
   return rounded_like(reshaped(result, shape), x);
 }
 

@@ -46,9 +46,9 @@ inline bool is_dense(const Matrix& matrix, const Digits& digits) {
   return digits.size() == 1 && digits[0].stride == 1 && !has_borders(matrix);
 }
 
-/// Every form of convolution takes its rows from its second array.
+/// A convolution takes its rows from its second array, unless the channels of its result lie last.
 inline const ProductOperand& row_operand(const Product& p) {
-  return p.spec.form == ProductSpec::Form::matmul ? p.a : p.b;
+  return p.spec.form == ProductSpec::Form::matmul || p.spec.channels_last != 0 ? p.a : p.b;
 }
 inline const ProductOperand& column_operand(const Product& p) { return &row_operand(p) == &p.a ? p.b : p.a; }
 
@@ -65,6 +65,9 @@ struct Geometry {
   Matrix a, b, c;
   std::optional<Band> band{};
 };
+
+/// Along the axes of `product.result`.
+KILN_INLINE Sizes result_strides(const Product& product);
 
 /// With the fewest digits and borders that say the same.
 KILN_INLINE Geometry geometry_of(const Product& product);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "../../graph/layout.hpp"
 #include "geometry.hpp"
@@ -14,8 +15,6 @@ inline Size count(const Digits& digits) {
   for (const Digit& digit : digits) product *= digit.size;
   return product;
 }
-
-inline ProductOperand dense(const Sizes& shape) { return {shape, dense_strides_of(shape)}; }
 
 inline Digit whole_axis(const ProductOperand& array, int axis) { return {array.shape[axis], array.strides[axis]}; }
 
@@ -102,6 +101,12 @@ inline Matrix transposed(Matrix matrix) {
   return matrix;
 }
 
+/// Makes the slowest digit, which is a channel, the fastest.
+inline void count_channels_last(Digits& digits) { std::rotate(digits.begin(), digits.begin() + 1, digits.end()); }
+
+/// Whether an array has neighbours in memory along this axis.
+inline bool runs_along(const ProductOperand& array, int axis) { return array.strides[axis] == 1 && array.shape[axis] > 1; }
+
 /// Whether the weights' (output channel, x) are one run, as in the order (input channel, y, output channel, x).
 inline bool lies_by_window_rows(const ProductOperand& weights) {
   return weights.strides[0] == weights.shape[3] && (weights.strides[3] == 1 || weights.shape[3] == 1);
@@ -123,7 +128,7 @@ inline std::array<int64_t, 2> pixel_block(const Convolution& conv) {
 }
 
 /// Rows are (input channel, y, x in a block), columns (image, y, x of the block), terms (output channel, y, x),
-/// or (y, output channel, x) if the weights lie so.
+/// or (y, output channel, x) or (y, x, output channel) if the operands lie so.
 inline Geometry input_grad(const Convolution& conv) {
   Geometry g;
   g.a.line = {whole_axis(conv.weights, 1)};
@@ -149,8 +154,13 @@ inline Geometry input_grad(const Convolution& conv) {
     add_walk(g.a, conv.weights, side, {first_tap, pixels, 1, taps, stride}, Fixed::both);
     add_walk(g.b, conv.output, side, {last, places, block / stride, taps, -1}, Fixed::term);
   }
-  if (!lies_by_window_rows(conv.weights)) return g;
-  for (Matrix* matrix : {&g.a, &g.b}) std::swap(matrix->term[0], matrix->term[1]);
+  if (runs_along(conv.output, 1) && runs_along(conv.weights, 0)) {
+    for (Matrix* matrix : {&g.a, &g.b}) count_channels_last(matrix->term);
+  } else if (lies_by_window_rows(conv.weights)) {
+    for (Matrix* matrix : {&g.a, &g.b}) std::swap(matrix->term[0], matrix->term[1]);
+  } else {
+    return g;
+  }
   const Digit &taps = g.b.term[0], &rows = g.b.line[1];
   if (taps.size > 1 && taps.moves[0] == -1 && g.b.borders[0].pitch == 1) {
     g.band = Band{rows.size, g.b.line[2].size, rows.moves[0], count(g.b.term) / taps.size};
@@ -159,20 +169,34 @@ inline Geometry input_grad(const Convolution& conv) {
 }
 
 inline Geometry unsimplified(const Product& product) {
-  const ProductOperand result = dense(product.result);
+  const ProductOperand result{product.result, result_strides(product)};
   switch (product.spec.form) {
     case ProductSpec::Form::convolution: {
       const Convolution conv{product.spec, product.a, product.b, result};
-      return {.a = conv.filters(), .b = conv.patches(), .c = conv.planes()};
+      Geometry g{.a = conv.filters(), .b = conv.patches(), .c = conv.planes()};
+      if (runs_along(conv.input, 1) && runs_along(conv.weights, 1)) {
+        for (Matrix* matrix : {&g.a, &g.b}) count_channels_last(matrix->term);
+      }
+      return g;
     }
     case ProductSpec::Form::weight_grad: {
       const Convolution conv{product.spec, product.a, result, product.b};
-      return {.a = conv.planes(), .b = transposed(conv.patches()), .c = conv.filters()};
+      Geometry g{.a = conv.planes(), .b = transposed(conv.patches()), .c = conv.filters()};
+      if (runs_along(conv.input, 1)) {
+        for (Digits* digits : {&g.b.line, &g.c.term}) count_channels_last(*digits);
+      }
+      return g;
     }
     case ProductSpec::Form::input_grad: return input_grad({product.spec, result, product.b, product.a});
     case ProductSpec::Form::matmul: break;
   }
   return {.a = matmul_matrix(product.a, false), .b = matmul_matrix(product.b, true), .c = matmul_matrix(result, false)};
+}
+
+/// The transposed product, whose rows are pixels and whose columns are channels.
+inline Geometry by_pixels(Geometry g) {
+  for (Matrix* matrix : {&g.a, &g.c}) count_channels_last(matrix->line);
+  return {.a = std::move(g.b), .b = std::move(g.a), .c = transposed(std::move(g.c))};
 }
 
 inline void drop_unless_crossed(Matrix& matrix, int side) {
@@ -211,8 +235,15 @@ inline Size locality(const Digits& digits) {
 
 }  // namespace geometry
 
+KILN_INLINE Sizes result_strides(const Product& product) {
+  const Sizes& shape = product.result;
+  if (product.spec.channels_last == 0) return dense_strides_of(shape);
+  return {shape[2] * shape[3] * shape[1], 1, shape[3] * shape[1], shape[1]};
+}
+
 KILN_INLINE Geometry geometry_of(const Product& product) {
   Geometry g = geometry::unsimplified(product);
+  if (product.spec.channels_last != 0) g = geometry::by_pixels(std::move(g));
   g.batches = geometry::count(g.a.batch);
   g.m = geometry::count(g.a.line);
   g.n = geometry::count(g.b.line);

@@ -13,9 +13,8 @@ namespace kiln::detail::product_text {
 
 inline ProductKernel write_product(const Product& product, const Geometry& geometry, const Tiling& tiling,
                                    const Target& target) {
-  constexpr std::array forms{"matmul", "conv", "conv_input_grad", "conv_weight_grad"};
   Writer out(product, geometry, tiling, target);
-  out.kernel.name = formatted("{}_{}", forms[static_cast<size_t>(product.spec.form)], name_of(tiling.tile));
+  out.kernel.name = formatted("{}_{}", form_name(product), name_of(tiling.tile));
   out.kernel.group_size = tiling.threads;
   out.kernel.groups = tiling.parts * tile_count(tiling.tile, geometry);
   out.note("tile", name_of(tiling.tile));

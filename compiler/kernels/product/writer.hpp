@@ -1,6 +1,7 @@
 // Collects a product's kernel: named constants, size arguments, and text with slots in it.
 #pragma once
 
+#include <array>
 #include <initializer_list>
 #include <string>
 #include <string_view>
@@ -27,6 +28,11 @@ inline std::string filled(std::string_view text, std::string_view slot, std::str
     }
   }
   return result;
+}
+
+/// What the name of a product's kernel starts with.
+inline std::string_view form_name(const Product& product) {
+  return std::array{"matmul", "conv", "conv_input_grad", "conv_weight_grad"}[static_cast<size_t>(product.spec.form)];
 }
 
 /// One of the two factors. Text that serves both writes @_ for a_ or b_, and $_ for A_ or B_.

@@ -1,0 +1,359 @@
+// A work-item holds a unit of pixels in a few channels, and a window's taps for them. It reads each row of the source
+// that the unit meets once, in aligned runs, and takes it through all the taps that pair it with a pixel.
+//
+//   source   [. . . x|x x x x|x . . .]     three runs of four
+//   unit             [p p p p]             under three taps
+//
+// All forms share that loop. A convolution and its input's gradient sum into the pixels. The weights' gradient reads
+// the pixels and sums into the taps, over many units, and the work-group then adds up its taps.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "../../base/format.hpp"
+#include "../../base/hardware.hpp"
+#include "../../graph/layout.hpp"
+#include "places.hpp"
+#include "sliding.hpp"
+
+namespace kiln::detail {
+namespace sliding {
+
+using Form = ProductSpec::Form;
+using product_text::filled;
+
+inline int knob(const char* n, int d) { const char* e = getenv(n); return e ? atoi(e) : d; }
+
+// Loads go to the nearest run that exists, so none waits for a condition.
+inline constexpr std::string_view slide_text = R"(
+const index y_first = top * Y_UP + Y_START + y_turn * Y_STEP, x_first = left * X_UP + X_START + x_turn * X_STEP;
+#pragma unroll
+for (int r = 0; r < Y_SPAN; ++r) {
+  const index y = Y_SOURCE(y_first) + r;
+  const index row_at = source_at + clamp(y, (index)0, source_rows - 1) * source_y;
+  Sum row[X_SPAN];
+  bool present[X_SPAN];
+#pragma unroll
+  for (int s = 0; s < X_SPAN; s += RUN) {
+    const index x = X_SOURCE(x_first) + s;
+    const Run run = *(global const Run*)(a + row_at + clamp(x, (index)0, source_columns - RUN) * source_x);
+    const Stored* const a = (const Stored*)&run;  // for load_a
+#pragma unroll
+    for (int k = 0; k < RUN; ++k) {
+      present[s + k] = BELOW(y, source_rows) & BELOW(x, source_columns) & Y_MEETS(y_first) & X_MEETS(x_first);
+      row[s + k] = present[s + k] ? (Sum)load_a(k) : 0;
+    }
+  }
+#pragma unroll
+  for (int j = 0; j < Y_UNIT; ++j) {
+    const int dy = r * Y_DOWN - j * Y_UP - Y_SHIFT, ty = dy / Y_STEP;
+    if (dy % Y_STEP != 0 || ty < 0 || ty >= Y_TAPS) continue;
+#pragma unroll
+    for (int pair = 0; pair < X_TAPS * X_UNIT; ++pair) {
+      const int tx = pair / X_UNIT, i = pair % X_UNIT, dx = i * X_UP + tx * X_STEP + X_SHIFT, s = dx / X_DOWN;
+      if (dx % X_DOWN != 0) continue;
+#pragma unroll
+      for (int c = 0; c < CHANNELS; ++c) {
+        <term>
+      }
+    }
+  }
+}
+)";
+
+inline constexpr std::string_view pixels_text = R"(
+if (get_global_id(0) >= units) return;
+const index unit = get_global_id(0);
+<digits>
+const index top = unit_y * Y_UNIT, left = unit_x * X_UNIT;
+const index group = QUOTIENT(block, group_blocks), in_group = (block - group * group_blocks) * CHANNELS;
+Sum pixels[CHANNELS][Y_UNIT][X_UNIT] = {{{0}}};
+#pragma unroll 1
+for (index channel = 0; channel < DEPTH; ++channel) {
+  const index source_at = image * source_image + (group * DEPTH + channel) * source_channel;
+  const index taps_at = group * taps_group + in_group * taps_result + channel * taps_source;
+#pragma unroll 1
+  for (index turn = 0; turn < Y_TURNS * X_TURNS; ++turn) {
+    const index y_turn = turn / X_TURNS, x_turn = turn % X_TURNS;
+    Sum taps[CHANNELS][Y_TAPS][X_TAPS];
+#pragma unroll
+    for (int t = 0; t < CHANNELS * Y_TAPS * X_TAPS; ++t) {
+      const int c = t / (Y_TAPS * X_TAPS), ty = t / X_TAPS % Y_TAPS, tx = t % X_TAPS;
+      taps[c][ty][tx] = (Sum)load_b(taps_at + c * taps_result + (y_turn + ty) * taps_y + (x_turn + tx) * taps_x);
+    }
+    <slide>
+  }
+}
+const index first = image * result_image + block * CHANNELS * result_channel + top * result_y + left * result_x;
+#pragma unroll
+for (int t = 0; t < CHANNELS * Y_UNIT * X_UNIT; t += STORE_WIDTH) {
+  const int c = t / (Y_UNIT * X_UNIT), j = t / X_UNIT % Y_UNIT, i = t % X_UNIT;
+  if ((top + j < rows) & (left + i < columns))
+    STORE(first + c * result_channel + j * result_y + i * result_x, SUMS(pixels[c][j], i));
+}
+)";
+
+inline constexpr std::string_view taps_text = R"(
+enum { SUMS = CHANNELS * Y_TAPS * X_TAPS, LANES = THREADS < 32 ? THREADS : 32 };
+local Sum totals[SUMS][LANES + 1];
+const int thread = get_local_id(0);
+const index task = get_group_id(0);
+<task>
+const index y_turn = turn / X_TURNS, x_turn = turn % X_TURNS, group = QUOTIENT(block, group_blocks);
+Sum taps[CHANNELS][Y_TAPS][X_TAPS] = {{{0}}};
+#pragma unroll 1
+for (index unit = part * part_units + thread; unit < min((part + 1) * part_units, units); unit += THREADS) {
+  <digits>
+  const index top = unit_y * Y_UNIT, left = unit_x * X_UNIT;
+  const index source_at = image * source_image + (group * DEPTH + channel) * source_channel;
+  Sum pixels[CHANNELS][Y_UNIT][X_UNIT];
+#pragma unroll
+  for (int t = 0; t < CHANNELS * Y_UNIT * X_UNIT; t += PIXEL_RUN) {
+    const int c = t / (Y_UNIT * X_UNIT), j = t / X_UNIT % Y_UNIT, i = t % X_UNIT;
+    const index row_at = image * pixels_image + (block * CHANNELS + c) * pixels_channel + min(top + j, rows - 1) * pixels_y;
+    const PixelRun run = *(global const PixelRun*)(b + row_at + min(left + i, columns - PIXEL_RUN) * pixels_x);
+    const StoredPixel* const b = (const StoredPixel*)&run;  // for load_b
+#pragma unroll
+    for (int k = 0; k < PIXEL_RUN; ++k) pixels[c][j][i + k] = (Sum)load_b(k);
+  }
+  <slide>
+}
+#pragma unroll 1
+for (int first = 0; first < THREADS; first += LANES) {
+  if (BELOW(thread - first, LANES)) {
+#pragma unroll
+    for (int t = 0; t < SUMS; ++t) {
+      const Sum own = taps[t / (Y_TAPS * X_TAPS)][t / X_TAPS % Y_TAPS][t % X_TAPS];
+      totals[t][thread - first] = first == 0 ? own : totals[t][thread - first] + own;
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+}
+for (int t = thread; t < SUMS; t += THREADS) {
+  Sum total = 0;
+  for (int lane = 0; lane < LANES; ++lane) total += totals[t][lane];
+  const index filter = (block * CHANNELS + t / (Y_TAPS * X_TAPS)) * DEPTH + channel;
+  const index y = y_turn + t / X_TAPS % Y_TAPS, x = x_turn + t % X_TAPS;
+  STORE(part * part_results + (filter * (Y_TAPS * Y_TURNS) + y) * (X_TAPS * X_TURNS) + x, total);
+}
+)";
+
+/// Along one axis, pixel p meets the source at (p * up + origin + tap * step) / down, if that is whole.
+struct Axis {
+  int64_t window, up, down, origin, step;
+  int64_t taps = 1;  // that are held at once: all or one
+  int64_t unit = 1;  // pixels
+  int64_t run = 1;   // elements of a load
+
+  int64_t reach() const { return (taps - 1) * step; }
+  /// Whether the compiler knows which taps meet the source.
+  bool in_phase() const { return down == 1 || (taps == window && unit % down == 0); }
+};
+
+inline Axis axis_of(const Product& product, int side, int64_t room) {
+  const ProductSpec& spec = product.spec;
+  const int64_t window = (spec.form == Form::weight_grad ? product.result : product.b.shape)[2 + side];
+  const int64_t stride = spec.stride[side], padding = spec.padding[side], dilation = spec.dilation[side];
+  Axis axis = spec.form == Form::input_grad ? Axis{window, 1, stride, padding, -dilation}
+                                            : Axis{window, stride, 1, -padding, dilation};
+  if (window <= room && (window - 1) * dilation < 32 && axis.down <= 4) axis.taps = window;
+  return axis;
+}
+
+/// The unit that is nearest to `wanted` pixels, and has whole strides.
+inline int64_t unit_near(const Axis& axis, int64_t wanted) {
+  if (axis.up * axis.down > 4 || (axis.down > 1 && axis.taps < axis.window)) return 1;
+  return std::max<int64_t>(wanted / axis.down, 1) * axis.down;
+}
+
+/// The widest aligned run along x, up to `limit`, that every row of the array consists of.
+inline int run_along_x(const ProductOperand& array, int64_t limit, Size work) {
+  if (array.strides[3] != 1) return 1;
+  Size run = gcd_of(gcd_of(array.shape[3], limit & -limit), lesser(array.alignment, 16) / size_of(array.stored));
+  for (const int axis : {0, 1, 2}) run = gcd_of(run, array.strides[axis]);
+  return safe_width(run, work, slight_work);
+}
+
+/// How a product is shared out.
+struct Slide {
+  Slide(const Product& product, const Target& target) : product(product) {
+    const ProductSpec& spec = product.spec;
+    const bool by_taps = spec.form == Form::weight_grad;
+    planes = by_taps ? product.b : ProductOperand{product.result, result_strides(product), product.dtype, 64};
+    depth = product.a.shape[1] / spec.groups;
+    group_channels = planes.shape[1] / spec.groups;
+    threads = std::min(target.max_group_size, knob("ST", 128));
+
+    const int64_t most_taps = size_of(product.dtype) > 4 ? 25 : 49;
+    x = axis_of(product, 1, std::min<int64_t>(most_taps, 32));
+    y = axis_of(product, 0, most_taps / x.taps);
+    work = work_of(planes.shape.elements(), depth * y.window * x.window);
+    channels = static_cast<int>(gcd_of(group_channels, power_below(std::min<int64_t>(most_taps / (y.taps * x.taps), 4))));
+    channels = std::min(channels, knob("SC", 4));
+    x.unit = unit_near(x, knob("SX", 4));
+    y.unit = planes.shape[2] == 1 ? unit_near(y, 1) : unit_near(y, knob("SY", channels > 2 ? 2 : 4));
+    if (x.taps == x.window && x.in_phase()) x.run = run_along_x(product.a, x.unit * x.up / x.down, work);
+    down = ceil_div(planes.shape[2], y.unit);
+    across = ceil_div(planes.shape[3], x.unit);
+    blocks = planes.shape[1] / channels;
+  }
+
+  int64_t turns() const { return y.window / y.taps * (x.window / x.taps); }
+  Size units() const { return planes.shape[0] * down * across; }  // of one block
+
+  const Product& product;
+  ProductOperand planes;       // that the units are of: the result, or the output's gradient
+  Size depth, group_channels;  // the channels that a group has in the source, and in the planes
+  Axis y{}, x{};
+  int channels, threads;      // of a unit, and of a work-group
+  Size blocks, down, across;  // the units along the channels, y and x
+  Size work;
+};
+
+inline void write_axis(product_text::Writer& out, char letter, const Axis& axis) {
+  const auto name = [&](std::string_view rest) { return formatted("{}_{}", letter, rest); };
+  const int64_t grain = axis.in_phase() ? axis.down * axis.run : 1;
+  const int64_t lowest = axis.origin + std::min<int64_t>(axis.reach(), 0);
+  const int64_t start = lowest - (lowest % grain + grain) % grain;
+  const int64_t last = axis.origin - start + std::max<int64_t>(axis.reach(), 0) + (axis.unit - 1) * axis.up;
+  out.constants({{name("UNIT"), axis.unit}, {name("TAPS"), axis.taps}, {name("TURNS"), axis.window / axis.taps},
+                 {name("SPAN"), ceil_div(last / axis.down + 1, axis.run) * axis.run}});
+  out.constants({{name("UP"), axis.up}, {name("DOWN"), axis.down}, {name("STEP"), axis.step}, {name("START"), start},
+                 {name("SHIFT"), axis.origin - start}});
+  out.define(name("SOURCE(i)"), formatted("((i) / {})", axis.down));
+  out.define(name("MEETS(i)"), axis.in_phase() ? "true" : formatted("((i) % {} == 0)", axis.down));
+}
+
+/// Names a size. One of 1 is a constant, which spares its loop, its division or its multiplication.
+inline void write_size(product_text::Writer& out, const std::string& name, Size size) {
+  size == 1 ? out.constants({{name, 1}}) : void(out.size(name, size));
+}
+
+inline void write_divisor(product_text::Writer& out, const std::string& name, Size size) {
+  out.size(name, size);
+  out.size(name + "_reciprocal", formula_of(product_text::reciprocal, size));
+}
+
+inline void write_strides(product_text::Writer& out, std::string_view array, const Sizes& strides) {
+  for (int axis = 0; const char* name : {"image", "channel", "y", "x"})
+    write_size(out, formatted("{}_{}", array, name), strides[axis++]);
+}
+
+struct Count {
+  const char* name;
+  Size size;
+};
+
+/// The statements that take `number` apart into `digits`, the fastest first, and the `slowest`.
+inline std::string digits_of(product_text::Writer& out, std::string number, std::initializer_list<Count> digits,
+                             std::string_view slowest) {
+  std::string text;
+  for (const auto& [name, size] : digits) {
+    write_divisor(out, formatted("{}_count", name), size);
+    text += formatted("const index past_{0} = QUOTIENT({1}, {0}_count), {0} = {1} - past_{0} * {0}_count;\n", name, number);
+    number = formatted("past_{}", name);
+  }
+  return text + formatted("const index {} = {};\n", slowest, number);
+}
+
+inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
+  const Product& product = slide.product;
+  const Sizes &filters = product.b.shape, &strides = product.b.strides;
+  const bool back = product.spec.form == Form::input_grad;
+  out.size("taps_group", filters[0] / product.spec.groups * strides[0]);
+  out.size("taps_result", strides[back ? 1 : 0]);
+  out.size("taps_source", strides[back ? 0 : 1]);
+  write_size(out, "taps_x", strides[3]);
+  strides[2] == filters[3] ? out.constants({{"taps_y", slide.x.window}}) : void(out.size("taps_y", strides[2]));
+  write_strides(out, "result", slide.planes.strides);
+
+  const int width = run_along_x(slide.planes, slide.x.unit, slide.work);
+  product_text::write_store(out, width);
+  std::string lanes;
+  for (int k = 0; k < width; ++k) lanes += formatted("{}row[i + {}]", k == 0 ? "" : ", ", k);
+  out.define("SUMS(row, i)", formatted("(Sums)({})", lanes));
+
+  // Neighbouring work-items read neighbouring memory.
+  const Count block{"block", slide.blocks}, y{"unit_y", slide.down}, x{"unit_x", slide.across};
+  const bool by_channels = product.a.strides[1] == 1 && product.a.strides[3] != 1;
+  const std::string digits = by_channels ? digits_of(out, "unit", {block, x, y}, "image")
+                                         : digits_of(out, "unit", {x, y, block}, "image");
+  const Size units = slide.units() * slide.blocks;
+  out.size("units", units);
+  out.kernel.groups = ceil_div(units, slide.threads);
+  // The zeros that a convolution itself is padded with are terms like any other.
+  const std::string term = formatted("{}pixels[c][j][i] = MULTIPLY_ADD(row[s], taps[c][ty][tx], pixels[c][j][i]);",
+                                     back ? "if (present[s]) " : "");
+  out.write(filled(filled(pixels_text, "digits", digits), "slide", filled(slide_text, "term", term)));
+}
+
+inline void write_tap_sums(product_text::Writer& out, const Slide& slide) {
+  const Product& product = slide.product;
+  const int run = run_along_x(slide.planes, slide.x.unit, slide.work);
+  const std::string_view stored = row_of(product.b.stored).stored;
+  out.write(formatted("typedef {} StoredPixel;\ntypedef {} PixelRun;\n", stored, vector_of(stored, run)));
+  out.constants({{"PIXEL_RUN", run}});
+  write_strides(out, "pixels", slide.planes.strides);
+  product_text::write_store(out, 1);
+  out.size("units", slide.units());
+  out.size("part_units", ceil_div(slide.units(), product.parts));
+  out.size("part_results", product.result.elements());
+  out.kernel.groups = product.parts * slide.blocks * slide.depth * slide.turns();
+
+  const std::string task =
+      digits_of(out, "task", {{"turn", slide.turns()}, {"channel", slide.depth}, {"block", slide.blocks}}, "part");
+  const std::string digits = digits_of(out, "unit", {{"unit_x", slide.across}, {"unit_y", slide.down}}, "image");
+  constexpr std::string_view term = R"(
+if (present[s] & (top + j < rows) & (left + i / PIXEL_RUN * PIXEL_RUN < columns))
+  taps[c][ty][tx] = MULTIPLY_ADD(row[s], pixels[c][j][i], taps[c][ty][tx]);
+)";
+  out.write(filled(filled(filled(taps_text, "task", task), "digits", digits), "slide", filled(slide_text, "term", term)));
+}
+
+}  // namespace sliding
+
+KILN_INLINE bool slides(const Product& product, const Target& target) {
+  const ProductSpec& spec = product.spec;
+  const bool allowed = spec.tiles <= static_cast<int>(ProductFamily::portable);
+  if (!target.gpu || spec.form == sliding::Form::matmul || spec.groups == 1 || !allowed) return false;
+  const Sizes& filters = spec.form == sliding::Form::weight_grad ? product.result : product.b.shape;
+  return filters[0] / spec.groups * filters[1] <= sliding::knob("SM", 64);
+}
+
+KILN_INLINE int64_t sliding_parts(const Product& product, const Target& target) {
+  if (product.spec.form != sliding::Form::weight_grad) return 1;
+  const sliding::Slide slide(product, target);
+  const Size tasks = slide.blocks * slide.depth * slide.turns();
+  const Size wanted = sliding::knob("SP", 4) * hardware::filling(target) / slide.threads / tasks;
+  return power_below(lesser(wanted, slide.units() / (2 * slide.threads)));
+}
+
+KILN_INLINE ProductKernel sliding_kernel(const Product& product, const Target& target) {
+  using namespace sliding;
+  const Slide slide(product, target);
+  const Geometry no_geometry;
+  const Tiling no_tiling{};
+  product_text::Writer out(product, no_geometry, no_tiling, target);
+  out.kernel.name = formatted("{}_sliding", product_text::form_name(product));
+  out.kernel.group_size = slide.threads;
+  out.note("unit", formatted("{} x {} x {}", slide.channels, slide.y.unit, slide.x.unit));
+  product_text::write_arithmetic(out);
+  out.constants({{"THREADS", slide.threads}, {"CHANNELS", slide.channels}, {"RUN", slide.x.run}});
+  write_axis(out, 'Y', slide.y);
+  write_axis(out, 'X', slide.x);
+  const std::string_view stored = row_of(product.a.stored).stored;
+  out.write(formatted("typedef {} Stored;\ntypedef {} Run;\n", stored, vector_of(stored, static_cast<int>(slide.x.run))));
+  write_size(out, "DEPTH", slide.depth);
+  write_divisor(out, "group_blocks", slide.group_channels / slide.channels);
+  write_strides(out, "source", product.a.strides);
+  out.size("source_rows", product.a.shape[2]);
+  out.size("source_columns", product.a.shape[3]);
+  out.size("rows", slide.planes.shape[2]);
+  out.size("columns", slide.planes.shape[3]);
+  product.spec.form == Form::weight_grad ? write_tap_sums(out, slide) : write_pixel_sums(out, slide);
+  return std::move(out).finish();
+}
+
+}  // namespace kiln::detail
