@@ -3,8 +3,8 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "../fuse/operand.hpp"
@@ -20,6 +20,12 @@ using Form = ProductSpec::Form;
 
 inline int knob(const char* n, int d) { const char* e = getenv(n); return e ? atoi(e) : d; }
 
+inline Layout layout_of(std::initializer_list<Layout::Axis> axes, Size offset = 0) {
+  Layout layout(offset);
+  for (const Layout::Axis axis : axes) layout.append(axis);
+  return layout;
+}
+
 /// An array as [count, channels, pixels].
 struct Images {
   Size count, channels, pixels;
@@ -30,14 +36,8 @@ struct Images {
   /// Reads such an array with its channels last.
   Layout turning() const { return layout_of({{count, channels * pixels}, {pixels, 1}, {channels, pixels}}); }
 
-  /// Reads the turned array in the first order, if each pixel has room for `pitch` channels.
-  Layout turning_back(Size pitch) const { return layout_of({{count, pitch * pixels}, {channels, 1}, {pixels, pitch}}); }
-
-  static Layout layout_of(std::initializer_list<Layout::Axis> axes) {
-    Layout layout;
-    for (const Layout::Axis axis : axes) layout.append(axis);
-    return layout;
-  }
+  /// Reads the turned array in the first order.
+  Layout turning_back() const { return layout_of({{count, channels * pixels}, {channels, 1}, {pixels, channels}}); }
 };
 
 /// What a convolution makes of an operand whose channels lie last.
@@ -47,36 +47,44 @@ inline bool is_convolution(const Value& value) {
   return value.kind == Kind::product && value.contraction().spec.form != Form::matmul;
 }
 
-inline bool lies_last(const ProductOperand& array) { return array.strides[1] == 1; }
-
 /// The channels of a group that a fetch needs: whole runs of 16 bytes, or one of 8.
 inline Size padded_channels(Size channels, DType dtype) {
   const int run = 16 / size_of(dtype);
   return channels <= run / 2 ? Size(run / 2) : ceil_div(channels, run) * run;
 }
 
-/// A turn costs a launch, and a pass over the operand. The limits are where the two ways crossed on an H200.
-inline Taste taste_of(const Product& product, const Target& target) {
+/// Whether the kernels for the product gain from the runs that a turn gives them. In tf32, wgmma needs runs of terms,
+/// and those of the weights' gradient are pixels.
+inline bool gains_from_turning(const Product& product, const Target& target) {
   const ProductSpec& spec = product.spec;
-  const bool halves = is_half(product.dtype), by_taps = spec.form == Form::weight_grad;
-  const bool tf32 = product.dtype == f32 && spec.precision == Precision::tf32 && target.ptx >= 80;
-  if (slides(product, target)) return by_taps ? Taste::refuses : Taste::accepts;
-  if (!halves && (!tf32 || by_taps)) return Taste::refuses;
-
-  const auto whole_runs = [&](const ProductOperand& array) {
-    return array.shape[1] / spec.groups * size_of(product.dtype) % 8 == 0;
+  const bool by_taps = spec.form == Form::weight_grad;
+  const auto has_runs = [&](const ProductOperand& images) {
+    return spec.groups == 1 || images.shape[1] / spec.groups * size_of(product.dtype) % 8 == 0;
   };
-  const bool can_pad = spec.groups == 1 && !by_taps;
-  if (!can_pad && (!whole_runs(product.a) || (by_taps && !whole_runs(product.b)))) return Taste::refuses;
+  if (!has_runs(product.a) || (by_taps && !has_runs(product.b))) return false;
+  const bool tf32 = product.dtype == f32 && spec.precision == Precision::tf32 && target.ptx >= 80;
+  return is_half(product.dtype) || (!by_taps && (tf32 || lies_last(product.a)));
+}
+
+/// A turn costs a launch, and a pass over each operand that does not lie so yet. The limits are where the two ways
+/// crossed on an H200.
+inline Taste taste_of(const Product& product, const Target& target) {
+  const int64_t least_work = int64_t{target.compute_units} << knob("TW", 21);
+  const int64_t least_uses = is_half(product.dtype) ? knob("TH", 96) : knob("TF", 512);
+  const bool by_taps = product.spec.form == Form::weight_grad;
+  if (slides(product, target)) return by_taps ? Taste::refuses : Taste::accepts;
+  if (!gains_from_turning(product, target)) return Taste::refuses;
   const Geometry g = geometry_of(product);
-  const Size work = g.b.work, run = longest_run(product.a, g.b, runs_along_terms(g.b), 16);
-  if (work < (int64_t{target.compute_units} << knob("TW", 21))) return Taste::refuses;
-  const Sizes& filters = by_taps ? product.result : product.b.shape;
-  const bool pointwise = filters[2] * filters[3] == 1;
-  if (run * size_of(product.a.stored) >= 16) return pointwise && !by_taps ? Taste::accepts : Taste::refuses;
-  const Size moved = (lies_last(product.a) ? Size() : product.a.shape.elements()) + (pointwise && !by_taps ? Size() : product.b.shape.elements());
-  if (work >= work_of(moved, halves ? knob("TH", 96) : knob("TF", 512))) return Taste::wants;
-  return pointwise && !by_taps ? Taste::accepts : Taste::refuses;
+  if (g.b.work < least_work) return Taste::refuses;
+
+  const bool pointwise = !by_taps && filters_of(product)[2] * filters_of(product)[3] == 1;
+  const auto narrow = [&](const ProductOperand& array, const Matrix& matrix) {
+    return longest_run(array, matrix, runs_along_terms(matrix), 16) * size_of(array.stored) < 16;
+  };
+  const auto moved = [](const ProductOperand& array) { return lies_last(array) ? Size() : array.shape.elements(); };
+  const bool pays = g.b.work >= work_of(moved(product.a) + moved(product.b), least_uses);
+  if (pays && (narrow(product.a, g.b) || (!pointwise && narrow(product.b, g.a)))) return Taste::wants;
+  return pointwise ? Taste::accepts : Taste::refuses;
 }
 
 class Turner {
@@ -106,22 +114,9 @@ class Turner {
 
   Graph rewrite() && {
     for (int id = 0; id < graph_.size(); ++id) {
-      const Value& value = graph_[id];
-      const Images* images = turned_as(id);
-      Value made = is_convolution(value) ? convolution(id) : copy_.translated(id);
-      if (images != nullptr && value.kind == Kind::map) {
-        for (int& input : made.inputs) input = copy_.built.view(input, images->turning());
-      }
-      if (const Images* read = folds_pixels(value) ? turned_as(value.inputs[0]) : nullptr) {
-        made.inputs[0] = facts_[value.inputs[0]].turned;
-        made.detail = Space{read->count, read->pixels, read->channels};
-      }
-      copy_.renamed[id] = value.kind == Kind::view && turned_as(value.inputs[0]) != nullptr
-                              ? copy_.built.add(std::move(made))
-                              : copy_.built.add_distinct(std::move(made));
-      if (images == nullptr) continue;
-      facts_[id].turned = copy_.renamed[id];
-      copy_.renamed[id] = copy_.built.view(facts_[id].turned, images->turning_back(images->channels));
+      int& made = copy_.renamed[id] = is_convolution(graph_[id]) ? add_convolution(id) : add_other(id);
+      // Readers see the first order. One that turns it again finds the value itself.
+      if (const Images* images = turned_as(id)) made = copy_.built.view(made, images->turning_back());
     }
     return copy_.finish();
   }
@@ -133,7 +128,6 @@ class Turner {
     std::optional<Images> images{};    // of that one: how the region would be turned,
     int gain = 0;                      // and how many turns that spares
     bool spares = false, costs = false;  // whether the value has been counted in its region's gain
-    int turned = -1;                   // in the new graph
   };
 
   bool can_turn(int id) const {
@@ -214,7 +208,7 @@ class Turner {
   Size room_for(int id, Size channels) const {
     const Value& value = graph_[id];
     const ProductSpec& spec = value.contraction().spec;
-    const bool pads = facts_[id].taste == Taste::wants && spec.groups == 1 && spec.form != Form::weight_grad;
+    const bool pads = facts_[id].taste == Taste::wants && spec.groups == 1;
     return pads ? padded_channels(channels, graph_[value.inputs[0]].dtype) : channels;
   }
 
@@ -225,44 +219,53 @@ class Turner {
     const Size pixels = images.count * images.pixels;
     int turned = built.view(input, images.turning());
     if (room != images.channels) {
-      const int zeros = built.intern({{.kind = Kind::iota, .dtype = dtype, .size = 1}});
+      const int zeros = built.intern({{.kind = Kind::iota, .dtype = dtype, .size = 1}});  // a scalar would be an argument
       const Size added = room - images.channels;
-      Placement placement{false, {Images::layout_of({{pixels, room}, {images.channels, 1}}), Images::layout_of({{pixels, room}, {added, 1}})}};
-      placement.pieces[1].offset = images.channels;
+      Placement placement{false, {layout_of({{pixels, room}, {images.channels, 1}}), layout_of({{pixels, room}, {added, 1}}, images.channels)}};
       turned = built.intern({{.kind = Kind::place, .dtype = dtype, .size = pixels * room, .detail = std::move(placement)},
                              {turned, built.view(zeros, Layout::strided(pixels * added, 0))}});
     } else if (const Value& view = built.graph[turned]; view.kind == Kind::view && !view.layout().contiguous()) {
       turned = built.intern({{.kind = Kind::map, .op = Op::copy, .dtype = dtype, .size = view.size}, {turned}});
     }
-    return built.view(turned, Images{images.count, room, images.pixels}.turning_back(room));
+    return built.view(turned, Images{images.count, room, images.pixels}.turning_back());
   }
 
-  Value convolution(int id) {
+  /// Turns an operand whose axis `axis` is summed over or runs along a tile, and widens `shape` to its room.
+  void turn_operand(int id, int& input, Sizes& shape, int axis) {
+    const Images images = axis == 1 ? Images::of(shape) : Images{1, shape[0], shape[1] * shape[2] * shape[3]};
+    shape[axis] = room_for(id, shape[axis]);
+    input = stored_turned(input, images, shape[axis]);
+  }
+
+  int add_convolution(int id) {
     Value made = copy_.translated(id);
     Contraction what = made.contraction();
+    const Sizes result = what.result;
     what.spec.channels_last = turned_as(id) != nullptr ? 1 : 0;
     if (facts_[id].taste == Taste::wants) {
-      const Size room = room_for(id, what.a[1]);
-      made.inputs[0] = stored_turned(made.inputs[0], Images::of(what.a), room);
-      what.a[1] = room;
-      made.inputs[1] = what.spec.form == Form::input_grad ? filters_by_outputs(made.inputs[1], what.b, room)
-                                                          : second_operand(id, made.inputs[1], what.b);
+      turn_operand(id, made.inputs[0], what.a, 1);
+      turn_operand(id, made.inputs[1], what.b, what.spec.form == Form::input_grad ? 0 : 1);
+      if (what.spec.form == Form::weight_grad) what.result = {what.b[1], what.a[1] / what.spec.groups, result[2], result[3]};
     }
+    made.size = what.result.elements();
     made.detail = std::make_shared<const Contraction>(what);
-    return made;
+    const int sums = copy_.built.add_distinct(std::move(made));
+    if (what.result == result) return sums;
+    const Size taps = result[2] * result[3];  // the added channels have given the weights further ones
+    return copy_.built.view(sums, layout_of({{result[0], what.result[1] * taps}, {result[1] * taps, 1}}));
   }
 
-  int second_operand(int id, int input, Sizes& shape) {
-    const Images images = Images::of(shape);
-    shape[1] = room_for(id, shape[1]);
-    return stored_turned(input, images, shape[1]);
-  }
-
-  /// The input's gradient sums over the output channels, so those are the weights' last.
-  int filters_by_outputs(int input, Sizes& shape, Size room) {
-    const Images images{1, shape[0], shape[1] * shape[2] * shape[3]};
-    shape[0] = room;
-    return stored_turned(input, images, room);
+  int add_other(int id) {
+    const Value& value = graph_[id];
+    Value made = copy_.translated(id);
+    if (value.kind == Kind::view) return copy_.built.add(std::move(made));
+    if (const Images* images = turned_as(id)) {
+      for (int& input : made.inputs) input = copy_.built.view(input, images->turning());
+    } else if (const Images* read = folds_pixels(value) ? turned_as(value.inputs[0]) : nullptr) {
+      made.inputs[0] = copy_.built.view(made.inputs[0], read->turning());
+      made.detail = Space{read->count, read->pixels, read->channels};
+    }
+    return copy_.built.add_distinct(std::move(made));
   }
 
   const Graph& graph_;

@@ -204,7 +204,7 @@ inline Array max_gradient(const Pool& pool, const Array& images, const Array& la
 
 /// Windows that tile the images are a plain view, which fuses with the code around it. For others a GPU has kernels.
 inline bool takes_kernels(const Pool& pool, const Array& x) {
-  const auto tiles = [](const Slide& slide) { return slide.padded() == slide.size && slide.span() <= slide.stride; };
+  const auto tiles = [](const Slide& slide) { return slide.padding == 0 && slide.span() <= slide.stride && slide.count * slide.stride == slide.size; };
   const Node& node = node_of(x);
   const char* e = getenv("PK");
   if (e && *e == '0') return false;

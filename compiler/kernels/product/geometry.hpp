@@ -66,6 +66,14 @@ struct Geometry {
   std::optional<Band> band{};
 };
 
+/// Whether the channels of a convolution's operand lie last: side by side in memory.
+inline bool lies_last(const ProductOperand& images) { return images.strides[1] == 1; }
+
+/// The shape of a convolution's weights, whichever of its arrays they are.
+inline const Sizes& filters_of(const Product& p) {
+  return p.spec.form == ProductSpec::Form::weight_grad ? p.result : p.b.shape;
+}
+
 /// Along the axes of `product.result`.
 KILN_INLINE Sizes result_strides(const Product& product);
 

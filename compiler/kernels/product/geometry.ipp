@@ -104,9 +104,6 @@ inline Matrix transposed(Matrix matrix) {
 /// Makes the slowest digit, which is a channel, the fastest.
 inline void count_channels_last(Digits& digits) { std::rotate(digits.begin(), digits.begin() + 1, digits.end()); }
 
-/// Whether an array has neighbours in memory along this axis.
-inline bool runs_along(const ProductOperand& array, int axis) { return array.strides[axis] == 1 && array.shape[axis] > 1; }
-
 /// Whether the weights' (output channel, x) are one run, as in the order (input channel, y, output channel, x).
 inline bool lies_by_window_rows(const ProductOperand& weights) {
   return weights.strides[0] == weights.shape[3] && (weights.strides[3] == 1 || weights.shape[3] == 1);
@@ -154,7 +151,7 @@ inline Geometry input_grad(const Convolution& conv) {
     add_walk(g.a, conv.weights, side, {first_tap, pixels, 1, taps, stride}, Fixed::both);
     add_walk(g.b, conv.output, side, {last, places, block / stride, taps, -1}, Fixed::term);
   }
-  if (runs_along(conv.output, 1) && runs_along(conv.weights, 0)) {
+  if (lies_last(conv.output)) {
     for (Matrix* matrix : {&g.a, &g.b}) count_channels_last(matrix->term);
   } else if (lies_by_window_rows(conv.weights)) {
     for (Matrix* matrix : {&g.a, &g.b}) std::swap(matrix->term[0], matrix->term[1]);
@@ -174,7 +171,7 @@ inline Geometry unsimplified(const Product& product) {
     case ProductSpec::Form::convolution: {
       const Convolution conv{product.spec, product.a, product.b, result};
       Geometry g{.a = conv.filters(), .b = conv.patches(), .c = conv.planes()};
-      if (runs_along(conv.input, 1) && runs_along(conv.weights, 1)) {
+      if (lies_last(conv.input)) {
         for (Matrix* matrix : {&g.a, &g.b}) count_channels_last(matrix->term);
       }
       return g;
@@ -182,7 +179,7 @@ inline Geometry unsimplified(const Product& product) {
     case ProductSpec::Form::weight_grad: {
       const Convolution conv{product.spec, product.a, result, product.b};
       Geometry g{.a = conv.planes(), .b = transposed(conv.patches()), .c = conv.filters()};
-      if (runs_along(conv.input, 1)) {
+      if (lies_last(conv.input)) {
         for (Digits* digits : {&g.b.line, &g.c.term}) count_channels_last(*digits);
       }
       return g;

@@ -154,7 +154,7 @@ struct Axis {
 
 inline Axis axis_of(const Product& product, int side, int64_t room) {
   const ProductSpec& spec = product.spec;
-  const int64_t window = (spec.form == Form::weight_grad ? product.result : product.b.shape)[2 + side];
+  const int64_t window = filters_of(product)[2 + side];
   const int64_t stride = spec.stride[side], padding = spec.padding[side], dilation = spec.dilation[side];
   Axis axis = spec.form == Form::input_grad ? Axis{window, 1, stride, padding, -dilation}
                                             : Axis{window, stride, 1, -padding, dilation};
@@ -277,7 +277,7 @@ inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
 
   // Neighbouring work-items read neighbouring memory.
   const Count block{"block", slide.blocks}, y{"unit_y", slide.down}, x{"unit_x", slide.across};
-  const bool by_channels = product.a.strides[1] == 1 && product.a.strides[3] != 1;
+  const bool by_channels = lies_last(product.a);
   const std::string digits = by_channels ? digits_of(out, "unit", {block, x, y}, "image")
                                          : digits_of(out, "unit", {x, y, block}, "image");
   const Size units = slide.units() * slide.blocks;
@@ -316,10 +316,10 @@ if (present[s] & (top + j < rows) & (left + i / PIXEL_RUN * PIXEL_RUN < columns)
 
 KILN_INLINE bool slides(const Product& product, const Target& target) {
   const ProductSpec& spec = product.spec;
-  const bool allowed = spec.tiles <= static_cast<int>(ProductFamily::portable);
-  if (!target.gpu || spec.form == sliding::Form::matmul || spec.groups == 1 || !allowed) return false;
-  const Sizes& filters = spec.form == sliding::Form::weight_grad ? product.result : product.b.shape;
-  return filters[0] / spec.groups * filters[1] <= sliding::knob("SM", 64);
+  const bool allowed = spec.tiles == 0;
+  if (!target.gpu || spec.form == sliding::Form::matmul || !allowed) return false;
+  const Sizes& filters = filters_of(product);
+  return filters[0] / spec.groups * filters[1] <= (spec.groups > 1 ? sliding::knob("SM", 64) : 16);
 }
 
 KILN_INLINE int64_t sliding_parts(const Product& product, const Target& target) {
