@@ -149,7 +149,7 @@ TEST_CASE("a cast enters a product's loads, unless the product would redo it man
   CHECK_FALSE(stores_cast(f32, bf16, {64, 64}, dense(512)));
   CHECK(stores_cast(bf16, f32, {3072, 768}, dense(8192)));
   CHECK_FALSE(stores_cast(bf16, f32, {3072, 768}, dense(128)));
-  CHECK(stores_cast(f32, f16, {64, 64, 3, 3}, [](const Array& w) { return conv2d(given({32, 64, 56, 56}, f16), w); }));
+  CHECK(stores_cast(f32, f16, {64, 64, 1, 1}, [](const Array& w) { return conv2d(given({32, 64, 56, 56}, f16), w); }));
   CHECK(stores_cast(f32, bf16, {768, 768}, [](const Array& w) { return matmul(given({512, 8, 768}, bf16), w); }));
 }
 

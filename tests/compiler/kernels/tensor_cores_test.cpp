@@ -40,7 +40,7 @@ const std::array<Numbers, 4> all_numbers{
 Array matrix(DType dtype) { return given({1024, 1024}, dtype); }
 
 /// The output of a 3 x 3 convolution, or one of its gradients.
-Array convolution(DType dtype, std::optional<size_t> gradient = {}, int64_t images = 8) {
+Array convolution(DType dtype, std::optional<size_t> gradient = {}, int64_t images = 4) {
   const Arrays at{given({images, 64, 32, 32}, dtype), given({64, 64, 3, 3}, dtype)};
   const auto layer = [](const Arrays& x) { return conv2d(x[0], x[1], {.padding = 1}); };
   if (!gradient) return layer(at);
@@ -64,7 +64,7 @@ const std::map<std::string, Array (*)(DType)> routes{
      }},  // thin, or it is stored
     {"convolution", [](DType t) { return convolution(t); }},
     {"input gradient", [](DType t) { return convolution(t, 0); }},
-    {"large input gradient", [](DType t) { return convolution(t, 0, 64); }},  // whose weights are first reordered
+    {"large input gradient", [](DType t) { return convolution(t, 0, 64); }},  // whose operands are first reordered
     {"weight gradient", [](DType t) { return convolution(t, 1); }},           // which is cut into parts
 };
 

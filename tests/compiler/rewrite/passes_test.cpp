@@ -5,6 +5,7 @@
 #include <compiler/rewrite/simplify.hpp>
 #include <compiler/rewrite/split_products.hpp>
 #include <compiler/rewrite/split_reductions.hpp>
+#include <compiler/rewrite/turn_channels.hpp>
 
 #include "../../support/catch.hpp"
 #include "../../support/paper.hpp"
@@ -77,6 +78,28 @@ TEST_CASE("fold_by_rows takes a total row by row, if what it folds goes by rows"
   CHECK(folds(fold_by_rows(simple({sum(centred(x), 1), sum(centred(x))}), paper::h100).value()) == expected);
   CHECK_FALSE(fold_by_rows(simple({sum(x * x)}), paper::h100));
   CHECK_FALSE(fold_by_rows(simple({sum(centred(given({2, 1 << 20})))}), paper::h100));  // its rows will be cut
+}
+
+TEST_CASE("turn_channels turns images once for a chain of convolutions, and only where that pays") {
+  const OnPaper device(paper::h100);
+  const auto layer = [](const Array& x) {
+    return maximum(conv2d(x, given({64, 64, 3, 3}, x.dtype()), {.padding = 1}) + given({64, 1, 1}, x.dtype()), 0);
+  };
+  const Array x = given({32, 64, 28, 28}, f16);
+  const auto turns = [&](const auto& program, bool fusion) {
+    const Array result = program();
+    const Graph graph = turn_channels(simple({result}), paper::h100, fusion).value();
+    return std::ranges::count_if(graph.values, [&](const detail::Value& value) {
+      return value.kind == Kind::map && value.op == detail::Op::copy && value.size == x.size();
+    });
+  };
+  const auto residual = [&](const Array& input) { return layer(layer(input)) + input; };
+  const auto network = [&] { return layer(residual(layer(x))); };
+  CHECK(turns(network, true) == 1);
+  CHECK(turns(network, false) == 4);
+  CHECK(turns([&] { return layer(layer(x) + x); }, true) == 2);  // the sum would have to turn x
+  CHECK_FALSE(turn_channels(simple({layer(given({32, 64, 28, 28}))}), paper::h100, true));
+  CHECK_FALSE(turn_channels(simple({layer(given({1, 64, 8, 8}, f16))}), paper::h100, true));
 }
 
 TEST_CASE("split_reductions cuts rows that are too few to fill the device") {

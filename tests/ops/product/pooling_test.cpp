@@ -113,6 +113,7 @@ TEST_CASE("pools of random geometry agree with loops", "[large]") {
 }
 
 TEST_CASE("NaN wins a max pool, and padding never does") {
+  const DeviceScope scope(detail::open_narrowed(current_device(), GENERATE("", "shapes=gpu,group=256")));
   const float nan = std::numeric_limits<float>::quiet_NaN(), infinity = std::numeric_limits<float>::infinity();
   const Array x = array({-infinity, 1.F, nan, -3.F}, {1, 4});
   Array y;
@@ -122,6 +123,25 @@ TEST_CASE("NaN wins a max pool, and padding never does") {
   CHECK((maxima[0] == -infinity && std::isnan(maxima[1]) && maxima[2] == -3));
   CHECK(max_pool2d(array({-7, -9}, {1, 2}, i8), {1, 2}, {.padding = {0, 1}}).to_vector<int>() ==
         std::vector<int>{-7, -9});
+}
+
+TEST_CASE("a GPU's pools of overlapping windows make no padded copy, and their gradients have gradients") {
+  const auto second_gradient = [](auto pooling) {
+    const Array x = test::RandomProducts(5, 0).operand({2, 9, 8}, f32, true).array;
+    const auto energy = [&](const Arrays& at) { return sum(square(pooling(at[0], 3, {.stride = 2, .padding = 1}))); };
+    return value_and_grad([&](const Arrays& at) { return sum(square(value_and_grad(energy, at).grads[0])); }, {x})
+        .grads[0]
+        .template to_vector<double>();
+  };
+  const std::vector<double> of_maxima = second_gradient(max_pool2d), of_means = second_gradient(avg_pool2d);
+  const DeviceScope scope(detail::open_narrowed(current_device(), "shapes=gpu,group=256"));
+  CHECK(second_gradient(max_pool2d) == of_maxima);
+  CHECK(distance(array(second_gradient(avg_pool2d), f32), of_means) < 1e-6);
+
+  const Array x = array(std::vector<float>(144, 1), {2, 9, 8});
+  reset_stats();
+  eval(max_pool2d(x, 3, {.stride = 2, .padding = 1}));
+  CHECK(stats().launches == 1);
 }
 
 TEST_CASE("a pool that cannot work says why") {

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <compiler/kernels/product/tiles.hpp>
+#include <random>
 
 #include "../../support/catch.hpp"
 #include "../../support/devices.hpp"
@@ -96,6 +97,8 @@ Array stored(const Shape& shape, DType dtype = f32) {
   return array(std::vector<float>(shape.elements(), 1), shape, dtype);
 }
 
+bool is_turned(const detail::Value* product) { return product->contraction().spec.channels_last != 0; }
+
 int64_t launches(const Array& result) {
   reset_stats();
   eval(result);
@@ -127,6 +130,78 @@ TEST_CASE("random products agree with loops on tensor cores", "[tensor_cores]") 
     const Choice choice("", "tensor_cores", precision);
     check_random({3, 160}, {f32, f32, f32, f16, f16, bf16}, {f32, f16});
   }
+}
+
+TEST_CASE("convolutions with few channels in a group agree with loops") {
+  const Choice choice(gpu_shapes, "automatic");
+  RandomProducts random(10, 0);
+  const auto layer = [&](const Shape& images, const Shape& filters, DType dtype, const Conv2dOptions& options) {
+    const Known x = random.operand(images, dtype, true);
+    return random.convolution(x, random.operand(filters, dtype, false), options);
+  };
+  std::vector<Computed> results = layer({2, 3, 9, 8}, {3, 1, 3, 3}, f16, {.padding = 1, .groups = 3});
+  append(results, layer({2, 4, 11, 40}, {4, 2, 2, 3}, f32, {{2, 3}, {0, 2}, {1, 17}, 2}));
+  CHECK(contains(explain({results[0].got}), "conv_sliding"));
+  check(results);
+}
+
+TEST_CASE("so do those of random geometry", "[large]") {
+  const Choice choice(target().gpu ? "" : gpu_shapes, "automatic");
+  for (uint32_t seed = 0; seed < 24; ++seed) {
+    RandomProducts random(seed, 0);
+    std::mt19937 engine(seed);
+    const auto upto = [&](int64_t most) { return 1 + static_cast<int64_t>(engine()) % most; };
+    const auto mostly_one = [&](int64_t most) { return upto(2) == 1 ? 1 : upto(most); };
+    const Conv2dOptions options{
+        {mostly_one(5), mostly_one(5)}, {upto(4) - 1, upto(4) - 1}, {mostly_one(3), mostly_one(9)}, 1 + upto(2)};
+    const Shape filters{options.groups * mostly_one(8), mostly_one(4), upto(8), upto(8)};
+    const Shape images{upto(3), options.groups * filters[1], (filters[2] - 1) * options.dilation.height + upto(40),
+                       ((filters[3] - 1) * options.dilation.width + upto(40) + 3) / 4 * 4 + seed % 3};
+    const DType dtype = std::array{f32, f16, bf16, widest_float()}[seed % 4];
+    const Known x = random.operand(images, dtype, seed % 5 != 0);
+    check(random.convolution(x, random.operand(filters, dtype, false), options));
+  }
+}
+
+TEST_CASE("convolutions agree with loops when their channels are turned last, and padded") {
+  const Choice choice(target().gpu ? "units=1" : "shapes=gpu,group=256,units=1", "automatic");
+  RandomProducts random(11, 0);
+  const auto hidden = [&] {
+    const Known x = random.operand({2, 30, 14, 13}, f16, true), w = random.operand({32, 30, 3, 3}, f16, true);
+    Computed sums = random.convolution(x, w, {.padding = 1})[0];
+    for (double& sum : sums.exact) sum = std::clamp(sum, -2.0, 2.0);
+    return Known{clip(sums.got, -2, 2), sums.exact};
+  };
+  const std::vector<Computed> results =
+      random.convolution(hidden(), random.operand({29, 32, 3, 3}, f16, true), {.padding = 1});
+  const test::Forms forms = test::forms_for({results[0].got, results[1].got, results[2].got});
+  const auto products = forms.heroes(detail::Kind::product);
+  CHECK(std::ranges::count_if(products, is_turned) == 1);
+  for (const detail::Value* product : products) CHECK(product->contraction().a[1] == 32);
+  check(results);
+}
+
+TEST_CASE("a chain of convolutions that stays turned gives what its layers give alone", "[large]") {
+  const Choice choice(target().gpu ? "units=1" : "shapes=gpu,group=256,units=1", "automatic");
+  RandomProducts random(12, 0);
+  const auto stored_operand = [&](const Shape& shape) { return array(random.operand(shape, f32, true).values, shape, f16); };
+  const Array x = stored_operand({2, 32, 12, 13}), w = stored_operand({32, 32, 3, 3}), bias = stored_operand({32, 1, 1});
+  const Array depthwise = stored_operand({32, 1, 3, 3});
+  const auto network = [&](bool alone) {
+    const auto layer = [&](const Array& sums) {
+      Array result = clip(sums + bias, -2, 2);
+      if (alone) eval(result);
+      return result;
+    };
+    const Array first = layer(conv_transpose2d(x, w, {.stride = {1, 2}, .padding = 1}));
+    const Array second = layer(conv2d(layer(conv2d(first, w, {.padding = 1})), depthwise, {.padding = 1, .groups = 32}));
+    return Arrays{conv2d(second, w, {.padding = 1}), sum(second, {2, 3})};
+  };
+  const Arrays together = network(false), apart = network(true);
+  const test::Forms forms = test::forms_for(together);
+  CHECK(std::ranges::count_if(forms.heroes(detail::Kind::product), is_turned) >= 2);
+  eval(together);
+  for (const size_t k : {0, 1}) CHECK(together[k].to_vector<float>() == apart[k].to_vector<float>());
 }
 
 TEST_CASE("the input's gradient leaves out only rows of the window that meet padding") {
