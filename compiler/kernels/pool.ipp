@@ -143,9 +143,10 @@ inline void define_run_store(RoutineSource& source, DType dtype, int run) {
   } else if (dtype == f16) {
     store = formatted("vstorea_half{}_rte({}, 0, (global half*)(p))", run, values);
   } else if (dtype == bf16) {
-    store = formatted("do {{ ushort bits[RUN]; for (int k = 0; k < RUN; ++k) OUT_STORE(bits, k, values[i + k]); "
-                      "*(global ushort{0}*)(p) = vload{0}(0, bits); }} while (false)",
-                      run);
+    store = formatted(
+        "do {{ ushort bits[RUN]; for (int k = 0; k < RUN; ++k) OUT_STORE(bits, k, values[i + k]); "
+        "*(global ushort{0}*)(p) = vload{0}(0, bits); }} while (false)",
+        run);
   }
   source.define("RUN", run).define("STORE_RUN(p, values, i)", store);
 }
@@ -165,12 +166,11 @@ class Pool final : public Routine {
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                    const Target& target) const override {
-    const auto &[from, in] = inputs[0];
-    const auto &[to, out] = results[0];
+    const auto& [from, in] = inputs[0];
+    const auto& [to, out] = results[0];
     const bool back = step_ >= PoolStep::max_gradient;
     const auto whole_strides = [](const PoolAxis& axis) { return axis.stride == 3 ? 3 : 4; };
-    int rows = back ? whole_strides(y_) : 4; const int columns = back ? whole_strides(x_) : 1;
-    if (const char* e = getenv("PR")) rows = atoi(e);
+    const int rows = back ? whole_strides(y_) : 4, columns = back ? whole_strides(x_) : 1;
 
     RoutineSource source("pool", formatted("{}(x)", name()), target);
     source.define_element("IN", in).define_element("OUT", out).define_arithmetic(in == f64 ? f64 : f32);
@@ -182,7 +182,8 @@ class Pool final : public Routine {
     std::vector<RoutineArgument> arguments{input_argument(0), result_argument(0)};
     const bool winners = inputs.size() + results.size() > 2;
     source.define("WINNERS", winners ? 1 : 0);
-    source.define("WINNERS_PARAMETER", winners ? formatted("global {}uchar* restrict winners,", back ? "const " : "") : "");
+    source.define("WINNERS_PARAMETER",
+                  winners ? formatted("global {}uchar* restrict winners,", back ? "const " : "") : "");
     if (winners) arguments.push_back(back ? input_argument(1) : result_argument(1));
     for (const Size size : {to[0], from[1], from[2], to[1], to[2]}) arguments.push_back(size_argument(size));
 
@@ -208,10 +209,10 @@ class Pool final : public Routine {
       source.define(named("PADDING"), axis.padding).define(named("DILATION"), axis.dilation);
       source.define(named("FIRST"), (axis.padding + 1 - axis.span()) / axis.stride);
       const bool hangs_over = (windows[1 + side] - 1) * axis.stride + axis.span() > images[1 + side] + 2 * axis.padding;
-      sides[side] = hangs_over ? formatted("min(({} - ({}) * {} + {}) / {} + 1, (INDEX){})", side == 0 ? 'h' : 'w',
-                                           side == 0 ? 'y' : 'x', axis.stride, 2 * axis.padding - 1, axis.dilation,
-                                           axis.window)
-                               : std::to_string(axis.window);
+      sides[side] =
+          hangs_over ? formatted("min(({} - ({}) * {} + {}) / {} + 1, (INDEX){})", side == 0 ? 'h' : 'w',
+                                 side == 0 ? 'y' : 'x', axis.stride, 2 * axis.padding - 1, axis.dilation, axis.window)
+                     : std::to_string(axis.window);
     }
     source.define("AREA(y, x, h, w)", formatted("(VALUE)({} * {})", sides[0], sides[1]));
     source.define("WINS(a, b)", "(((a) >= (b)) | ((a) != (a)))");

@@ -18,8 +18,6 @@ namespace channel_turning {
 
 using Form = ProductSpec::Form;
 
-inline int knob(const char* n, int d) { const char* e = getenv(n); return e ? atoi(e) : d; }
-
 inline Layout layout_of(std::initializer_list<Layout::Axis> axes, Size offset = 0) {
   Layout layout(offset);
   for (const Layout::Axis axis : axes) layout.append(axis);
@@ -41,16 +39,21 @@ struct Images {
 };
 
 /// What a convolution makes of an operand whose channels lie last.
-enum class Taste : uint8_t { refuses, accepts, wants };
+enum class Taste : uint8_t {
+  refuses,
+  accepts,
+  likes,  // it gains, but less than a turn costs
+  wants,  // it turns the operand, if that does not lie so
+};
 
 inline bool is_convolution(const Value& value) {
   return value.kind == Kind::product && value.contraction().spec.form != Form::matmul;
 }
 
-/// The channels of a group that a fetch needs: whole runs of 16 bytes, or one of 8.
+/// With as many more as make whole runs of 16 bytes.
 inline Size padded_channels(Size channels, DType dtype) {
   const int run = 16 / size_of(dtype);
-  return channels <= run / 2 ? Size(run / 2) : ceil_div(channels, run) * run;
+  return ceil_div(channels, run) * run;
 }
 
 /// Whether the kernels for the product gain from the runs that a turn gives them. In tf32, wgmma needs runs of terms,
@@ -59,32 +62,43 @@ inline bool gains_from_turning(const Product& product, const Target& target) {
   const ProductSpec& spec = product.spec;
   const bool by_taps = spec.form == Form::weight_grad;
   const auto has_runs = [&](const ProductOperand& images) {
-    return spec.groups == 1 || images.shape[1] / spec.groups * size_of(product.dtype) % 8 == 0;
+    return spec.groups == 1 || images.shape[1] / spec.groups * size_of(product.dtype) % 16 == 0;
   };
   if (!has_runs(product.a) || (by_taps && !has_runs(product.b))) return false;
   const bool tf32 = product.dtype == f32 && spec.precision == Precision::tf32 && target.ptx >= 80;
   return is_half(product.dtype) || (!by_taps && (tf32 || lies_last(product.a)));
 }
 
-/// A turn costs a launch, and a pass over each operand that does not lie so yet. The limits are where the two ways
-/// crossed on an H200.
+/// Whether the product's multiply-adds make up for a pass over each operand that does not lie last yet. The limits are
+/// where the two ways crossed on an H200.
+inline bool pays_for_turns(const Product& product, Size work, bool pointwise) {
+  constexpr int64_t padding_passes = 4;
+  const bool by_taps = product.spec.form == Form::weight_grad;
+  const int64_t least_uses = !is_half(product.dtype) ? 1024 : pointwise ? 384 : by_taps ? 256 : 96;
+  const auto moved = [&](const ProductOperand& array, bool images) {
+    if (images && padded_channels(array.shape[1], product.dtype) != array.shape[1])
+      return array.shape.elements() * padding_passes;
+    return lies_last(array) ? Size() : array.shape.elements();
+  };
+  return work >= work_of(moved(product.a, true) + moved(product.b, by_taps), least_uses);
+}
+
 inline Taste taste_of(const Product& product, const Target& target) {
-  const int64_t least_work = int64_t{target.compute_units} << knob("TW", 21);
-  const int64_t least_uses = is_half(product.dtype) ? knob("TH", 96) : knob("TF", 512);
+  constexpr int64_t worth_a_launch = 1 << 21;  // multiply-adds for each compute unit
   const bool by_taps = product.spec.form == Form::weight_grad;
   if (slides(product, target)) return by_taps ? Taste::refuses : Taste::accepts;
   if (!gains_from_turning(product, target)) return Taste::refuses;
   const Geometry g = geometry_of(product);
-  if (g.b.work < least_work) return Taste::refuses;
+  if (g.b.work < worth_a_launch * target.compute_units) return Taste::refuses;
 
-  const bool pointwise = !by_taps && filters_of(product)[2] * filters_of(product)[3] == 1;
   const auto narrow = [&](const ProductOperand& array, const Matrix& matrix) {
     return longest_run(array, matrix, runs_along_terms(matrix), 16) * size_of(array.stored) < 16;
   };
-  const auto moved = [](const ProductOperand& array) { return lies_last(array) ? Size() : array.shape.elements(); };
-  const bool pays = g.b.work >= work_of(moved(product.a) + moved(product.b), least_uses);
-  if (pays && (narrow(product.a, g.b) || (!pointwise && narrow(product.b, g.a)))) return Taste::wants;
-  return pointwise ? Taste::accepts : Taste::refuses;
+  // With one tap, the weights need no turn.
+  const bool pointwise = !by_taps && filters_of(product)[2] * filters_of(product)[3] == 1;
+  const bool gains = narrow(product.a, g.b) || (!pointwise && narrow(product.b, g.a));
+  if (gains && pays_for_turns(product, g.b.work, pointwise)) return Taste::wants;
+  return !pointwise ? Taste::refuses : gains ? Taste::likes : Taste::accepts;
 }
 
 class Turner {
@@ -106,7 +120,7 @@ class Turner {
       }
     }
     for (int id = 0; id < graph_.size(); ++id) {
-      if (facts_[id].taste == Taste::wants) propose(id);
+      if (facts_[id].taste >= Taste::likes) propose(id);
     }
     for (int id = 0; id < graph_.size(); ++id) weigh(id);
     for (const int output : graph_.outputs) count_once(output, &Facts::costs, -1);
@@ -123,10 +137,10 @@ class Turner {
 
  private:
   struct Facts {
-    Taste taste = Taste::refuses;      // of a convolution
-    int region = 0;                    // a value that is nearer to the one that stands for its region
-    std::optional<Images> images{};    // of that one: how the region would be turned,
-    int gain = 0;                      // and how many turns that spares
+    Taste taste = Taste::refuses;        // of a convolution
+    int region = 0;                      // a value that is nearer to the one that stands for its region
+    std::optional<Images> images{};      // of that one: how the region would be turned,
+    int gain = 0;                        // and how many turns that spares
     bool spares = false, costs = false;  // whether the value has been counted in its region's gain
   };
 
@@ -152,13 +166,16 @@ class Turner {
 
   /// How many of a convolution's operands are images.
   static int image_operands(const Value& value) { return value.contraction().spec.form == Form::weight_grad ? 2 : 1; }
-  static const Sizes& operand_shape(const Value& value, int k) { return k == 0 ? value.contraction().a : value.contraction().b; }
+  static const Sizes& operand_shape(const Value& value, int k) {
+    return k == 0 ? value.contraction().a : value.contraction().b;
+  }
 
   void propose(int convolution) {
     const Value& value = graph_[convolution];
     for (int k = 0; k < image_operands(value); ++k) {
       const int input = value.inputs[k];
-      if (can_turn(input) && proposed(input) == nullptr) facts_[region_of(input)].images = Images::of(operand_shape(value, k));
+      if (can_turn(input) && proposed(input) == nullptr)
+        facts_[region_of(input)].images = Images::of(operand_shape(value, k));
     }
   }
 
@@ -190,7 +207,7 @@ class Turner {
         continue;
       } else if (!takes_turned(id, k)) {
         count_once(input, &Facts::costs, -1);
-      } else if (facts_[id].taste == Taste::wants) {
+      } else if (facts_[id].taste >= Taste::likes) {
         count_once(input, &Facts::spares, 1);
       }
     }
@@ -219,11 +236,15 @@ class Turner {
     const Size pixels = images.count * images.pixels;
     int turned = built.view(input, images.turning());
     if (room != images.channels) {
-      const int zeros = built.intern({{.kind = Kind::iota, .dtype = dtype, .size = 1}});  // a scalar would be an argument
+      const int zeros =
+          built.intern({{.kind = Kind::iota, .dtype = dtype, .size = 1}});  // a scalar would be an argument
       const Size added = room - images.channels;
-      Placement placement{false, {layout_of({{pixels, room}, {images.channels, 1}}), layout_of({{pixels, room}, {added, 1}}, images.channels)}};
-      turned = built.intern({{.kind = Kind::place, .dtype = dtype, .size = pixels * room, .detail = std::move(placement)},
-                             {turned, built.view(zeros, Layout::strided(pixels * added, 0))}});
+      Placement placement{false,
+                          {layout_of({{pixels, room}, {images.channels, 1}}),
+                           layout_of({{pixels, room}, {added, 1}}, images.channels)}};
+      turned =
+          built.intern({{.kind = Kind::place, .dtype = dtype, .size = pixels * room, .detail = std::move(placement)},
+                        {turned, built.view(zeros, Layout::strided(pixels * added, 0))}});
     } else if (const Value& view = built.graph[turned]; view.kind == Kind::view && !view.layout().contiguous()) {
       turned = built.intern({{.kind = Kind::map, .op = Op::copy, .dtype = dtype, .size = view.size}, {turned}});
     }
@@ -245,7 +266,8 @@ class Turner {
     if (facts_[id].taste == Taste::wants) {
       turn_operand(id, made.inputs[0], what.a, 1);
       turn_operand(id, made.inputs[1], what.b, what.spec.form == Form::input_grad ? 0 : 1);
-      if (what.spec.form == Form::weight_grad) what.result = {what.b[1], what.a[1] / what.spec.groups, result[2], result[3]};
+      if (what.spec.form == Form::weight_grad)
+        what.result = {what.b[1], what.a[1] / what.spec.groups, result[2], result[3]};
     }
     made.size = what.result.elements();
     made.detail = std::make_shared<const Contraction>(what);
@@ -277,10 +299,9 @@ class Turner {
 
 KILN_INLINE std::optional<Graph> turn_channels(const Graph& graph, const Target& target, bool fusion) {
   if (!target.gpu || std::ranges::none_of(graph.values, channel_turning::is_convolution)) return std::nullopt;
-  if (channel_turning::knob("TT", 2) == 0) return std::nullopt;
   channel_turning::Turner turner(graph, target);
   if (!turner.is_wanted()) return std::nullopt;
-  if (fusion && channel_turning::knob("TT", 2) == 2) turner.choose_regions();
+  if (fusion) turner.choose_regions();
   return std::move(turner).rewrite();
 }
 

@@ -204,12 +204,12 @@ inline Array max_gradient(const Pool& pool, const Array& images, const Array& la
 
 /// Windows that tile the images are a plain view, which fuses with the code around it. For others a GPU has kernels.
 inline bool takes_kernels(const Pool& pool, const Array& x) {
-  const auto tiles = [](const Slide& slide) { return slide.padding == 0 && slide.span() <= slide.stride && slide.count * slide.stride == slide.size; };
+  const auto tiles = [](const Slide& slide) {
+    return slide.padding == 0 && slide.span() <= slide.stride && slide.count * slide.stride == slide.size;
+  };
   const Node& node = node_of(x);
-  const char* e = getenv("PK");
-  if (e && *e == '0') return false;
   return node.context()->target().gpu && node.body == 0 && is_float(x.dtype()) && x.size() > 0 &&
-         (e || !(tiles(pool.y) && tiles(pool.x))) && has_pool_kernels(pool.y.axis(), pool.x.axis());
+         !(tiles(pool.y) && tiles(pool.x)) && has_pool_kernels(pool.y.axis(), pool.x.axis());
 }
 
 inline Arrays launched(const Pool& pool, PoolStep step, const Arrays& inputs, const std::vector<ArrayType>& results) {
@@ -239,9 +239,9 @@ inline Array maxima_by_kernels(const Pool& pool, const Array& x) {
 
 /// The means, or with `back` their gradient: each is the other's derivative.
 inline Array means_by_kernels(const Pool& pool, const Array& x, DType dtype, bool back) {
-  const Array result = launched(pool, back ? PoolStep::mean_gradient : PoolStep::means,
-                                {reshaped(x, back ? pool.result() : pool.images())},
-                                {{back ? pool.images() : pool.result(), dtype}})[0];
+  const Array result =
+      launched(pool, back ? PoolStep::mean_gradient : PoolStep::means,
+               {reshaped(x, back ? pool.result() : pool.images())}, {{back ? pool.images() : pool.result(), dtype}})[0];
   return with_derivative(result, {x}, [pool, back](const Backward& of) {
     return Arrays{means_by_kernels(pool, of.cotangent(), of.inputs[0].dtype(), !back)};
   });
@@ -285,7 +285,8 @@ inline Array means(const Pool& pool, const Array& x, bool last) {
 }
 
 /// A signal is an image of one row. A volume is pooled plane by plane, and then in depth.
-inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&, bool), const Array& x, Slides slides) {
+inline Array pooled(std::string_view op, Array (*pool)(const Pool&, const Array&, bool), const Array& x,
+                    Slides slides) {
   require_real(op, x.dtype());
   const size_t rank = slides.size();
   const Shape shape = fit(op, x.shape(), slides);

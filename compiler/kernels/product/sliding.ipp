@@ -24,8 +24,6 @@ namespace sliding {
 using Form = ProductSpec::Form;
 using product_text::filled;
 
-inline int knob(const char* n, int d) { const char* e = getenv(n); return e ? atoi(e) : d; }
-
 // Loads go to the nearest run that exists, so none waits for a condition.
 inline constexpr std::string_view slide_text = R"(
 const index y_first = top * Y_UP + Y_START + y_turn * Y_STEP, x_first = left * X_UP + X_START + x_turn * X_STEP;
@@ -184,16 +182,19 @@ struct Slide {
     planes = by_taps ? product.b : ProductOperand{product.result, result_strides(product), product.dtype, 64};
     depth = product.a.shape[1] / spec.groups;
     group_channels = planes.shape[1] / spec.groups;
-    threads = std::min(target.max_group_size, knob("ST", 128));
+    threads = std::min(target.max_group_size, 128);
 
-    const int64_t most_taps = size_of(product.dtype) > 4 ? 25 : 49;
+    const int64_t most_taps = size_of(product.dtype) > 4 || hardware::sum_registers(target) < 64 ? 25 : 49;
     x = axis_of(product, 1, std::min<int64_t>(most_taps, 32));
     y = axis_of(product, 0, most_taps / x.taps);
     work = work_of(planes.shape.elements(), depth * y.window * x.window);
-    channels = static_cast<int>(gcd_of(group_channels, power_below(std::min<int64_t>(most_taps / (y.taps * x.taps), 4))));
-    channels = std::min(channels, knob("SC", 4));
-    x.unit = unit_near(x, knob("SX", 4));
-    y.unit = planes.shape[2] == 1 ? unit_near(y, 1) : unit_near(y, knob("SY", channels > 2 ? 2 : 4));
+    channels =
+        static_cast<int>(gcd_of(group_channels, power_below(std::min<int64_t>(most_taps / (y.taps * x.taps), 4))));
+    // Rows that cannot be stored in vectors are better shared by neighbouring work-items, if few taps share a load.
+    by_channels = !by_taps && (lies_last(product.a) || lies_last(planes));
+    const bool tall = !by_taps && !by_channels && x.taps <= 3 && channels == 1 && run_along_x(planes, 2, work) == 1;
+    x.unit = unit_near(x, tall ? 1 : 4);
+    y.unit = unit_near(y, planes.shape[2] == 1 ? 1 : tall ? 8 : channels > 2 ? 2 : 4);
     if (x.taps == x.window && x.in_phase()) x.run = run_along_x(product.a, x.unit * x.up / x.down, work);
     down = ceil_div(planes.shape[2], y.unit);
     across = ceil_div(planes.shape[3], x.unit);
@@ -210,6 +211,7 @@ struct Slide {
   int channels, threads;      // of a unit, and of a work-group
   Size blocks, down, across;  // the units along the channels, y and x
   Size work;
+  bool by_channels;  // neighbouring work-items take neighbouring channels, as they lie in memory
 };
 
 inline void write_axis(product_text::Writer& out, char letter, const Axis& axis) {
@@ -218,9 +220,14 @@ inline void write_axis(product_text::Writer& out, char letter, const Axis& axis)
   const int64_t lowest = axis.origin + std::min<int64_t>(axis.reach(), 0);
   const int64_t start = lowest - (lowest % grain + grain) % grain;
   const int64_t last = axis.origin - start + std::max<int64_t>(axis.reach(), 0) + (axis.unit - 1) * axis.up;
-  out.constants({{name("UNIT"), axis.unit}, {name("TAPS"), axis.taps}, {name("TURNS"), axis.window / axis.taps},
+  out.constants({{name("UNIT"), axis.unit},
+                 {name("TAPS"), axis.taps},
+                 {name("TURNS"), axis.window / axis.taps},
                  {name("SPAN"), ceil_div(last / axis.down + 1, axis.run) * axis.run}});
-  out.constants({{name("UP"), axis.up}, {name("DOWN"), axis.down}, {name("STEP"), axis.step}, {name("START"), start},
+  out.constants({{name("UP"), axis.up},
+                 {name("DOWN"), axis.down},
+                 {name("STEP"), axis.step},
+                 {name("START"), start},
                  {name("SHIFT"), axis.origin - start}});
   out.define(name("SOURCE(i)"), formatted("((i) / {})", axis.down));
   out.define(name("MEETS(i)"), axis.in_phase() ? "true" : formatted("((i) % {} == 0)", axis.down));
@@ -252,7 +259,8 @@ inline std::string digits_of(product_text::Writer& out, std::string number, std:
   std::string text;
   for (const auto& [name, size] : digits) {
     write_divisor(out, formatted("{}_count", name), size);
-    text += formatted("const index past_{0} = QUOTIENT({1}, {0}_count), {0} = {1} - past_{0} * {0}_count;\n", name, number);
+    text +=
+        formatted("const index past_{0} = QUOTIENT({1}, {0}_count), {0} = {1} - past_{0} * {0}_count;\n", name, number);
     number = formatted("past_{}", name);
   }
   return text + formatted("const index {} = {};\n", slowest, number);
@@ -275,11 +283,9 @@ inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
   for (int k = 0; k < width; ++k) lanes += formatted("{}row[i + {}]", k == 0 ? "" : ", ", k);
   out.define("SUMS(row, i)", formatted("(Sums)({})", lanes));
 
-  // Neighbouring work-items read neighbouring memory.
   const Count block{"block", slide.blocks}, y{"unit_y", slide.down}, x{"unit_x", slide.across};
-  const bool by_channels = lies_last(product.a);
-  const std::string digits = by_channels ? digits_of(out, "unit", {block, x, y}, "image")
-                                         : digits_of(out, "unit", {x, y, block}, "image");
+  const std::string digits = slide.by_channels ? digits_of(out, "unit", {block, x, y}, "image")
+                                               : digits_of(out, "unit", {x, y, block}, "image");
   const Size units = slide.units() * slide.blocks;
   out.size("units", units);
   out.kernel.groups = ceil_div(units, slide.threads);
@@ -309,24 +315,27 @@ inline void write_tap_sums(product_text::Writer& out, const Slide& slide) {
 if (present[s] & (top + j < rows) & (left + i / PIXEL_RUN * PIXEL_RUN < columns))
   taps[c][ty][tx] = MULTIPLY_ADD(row[s], pixels[c][j][i], taps[c][ty][tx]);
 )";
-  out.write(filled(filled(filled(taps_text, "task", task), "digits", digits), "slide", filled(slide_text, "term", term)));
+  out.write(
+      filled(filled(filled(taps_text, "task", task), "digits", digits), "slide", filled(slide_text, "term", term)));
 }
 
 }  // namespace sliding
 
 KILN_INLINE bool slides(const Product& product, const Target& target) {
   const ProductSpec& spec = product.spec;
-  const bool allowed = spec.tiles == 0;
-  if (!target.gpu || spec.form == sliding::Form::matmul || !allowed) return false;
+  if (!target.gpu || spec.form == sliding::Form::matmul || spec.tiles != 0) return false;
+  // With 16 by 16 channels in a group, an H200's tensor cores draw level.
+  const bool tensor_cores = target.has_mma() && (is_half(product.dtype) || spec.precision == Precision::tf32);
+  const int most_pairs = spec.groups == 1 ? 16 : tensor_cores ? 128 : 256;
   const Sizes& filters = filters_of(product);
-  return filters[0] / spec.groups * filters[1] <= (spec.groups > 1 ? sliding::knob("SM", 64) : 16);
+  return filters[0] / spec.groups * filters[1] <= most_pairs;
 }
 
 KILN_INLINE int64_t sliding_parts(const Product& product, const Target& target) {
   if (product.spec.form != sliding::Form::weight_grad) return 1;
   const sliding::Slide slide(product, target);
   const Size tasks = slide.blocks * slide.depth * slide.turns();
-  const Size wanted = sliding::knob("SP", 4) * hardware::filling(target) / slide.threads / tasks;
+  const Size wanted = 4 * hardware::filling(target) / slide.threads / tasks;
   return power_below(lesser(wanted, slide.units() / (2 * slide.threads)));
 }
 
@@ -344,7 +353,8 @@ KILN_INLINE ProductKernel sliding_kernel(const Product& product, const Target& t
   write_axis(out, 'Y', slide.y);
   write_axis(out, 'X', slide.x);
   const std::string_view stored = row_of(product.a.stored).stored;
-  out.write(formatted("typedef {} Stored;\ntypedef {} Run;\n", stored, vector_of(stored, static_cast<int>(slide.x.run))));
+  out.write(
+      formatted("typedef {} Stored;\ntypedef {} Run;\n", stored, vector_of(stored, static_cast<int>(slide.x.run))));
   write_size(out, "DEPTH", slide.depth);
   write_divisor(out, "group_blocks", slide.group_channels / slide.channels);
   write_strides(out, "source", product.a.strides);

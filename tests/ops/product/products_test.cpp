@@ -167,25 +167,28 @@ TEST_CASE("convolutions agree with loops when their channels are turned last, an
   const Choice choice(target().gpu ? "units=1" : "shapes=gpu,group=256,units=1", "automatic");
   RandomProducts random(11, 0);
   const auto hidden = [&] {
-    const Known x = random.operand({2, 30, 14, 13}, f16, true), w = random.operand({32, 30, 3, 3}, f16, true);
+    const Known x = random.operand({2, 30, 14, 13}, f16, true), w = random.operand({64, 30, 3, 3}, f16, true);
     Computed sums = random.convolution(x, w, {.padding = 1})[0];
     for (double& sum : sums.exact) sum = std::clamp(sum, -2.0, 2.0);
     return Known{clip(sums.got, -2, 2), sums.exact};
   };
   const std::vector<Computed> results =
-      random.convolution(hidden(), random.operand({29, 32, 3, 3}, f16, true), {.padding = 1});
+      random.convolution(hidden(), random.operand({61, 64, 5, 5}, f16, true), {.padding = 2});
   const test::Forms forms = test::forms_for({results[0].got, results[1].got, results[2].got});
   const auto products = forms.heroes(detail::Kind::product);
   CHECK(std::ranges::count_if(products, is_turned) == 1);
-  for (const detail::Value* product : products) CHECK(product->contraction().a[1] == 32);
+  for (const detail::Value* product : products) CHECK(product->contraction().a[1] % 32 == 0);
   check(results);
 }
 
 TEST_CASE("a chain of convolutions that stays turned gives what its layers give alone", "[large]") {
   const Choice choice(target().gpu ? "units=1" : "shapes=gpu,group=256,units=1", "automatic");
   RandomProducts random(12, 0);
-  const auto stored_operand = [&](const Shape& shape) { return array(random.operand(shape, f32, true).values, shape, f16); };
-  const Array x = stored_operand({2, 32, 12, 13}), w = stored_operand({32, 32, 3, 3}), bias = stored_operand({32, 1, 1});
+  const auto stored_operand = [&](const Shape& shape) {
+    return array(random.operand(shape, f32, true).values, shape, f16);
+  };
+  const Array x = stored_operand({2, 32, 12, 13}), w = stored_operand({32, 32, 3, 3}),
+              bias = stored_operand({32, 1, 1});
   const Array depthwise = stored_operand({32, 1, 3, 3});
   const auto network = [&](bool alone) {
     const auto layer = [&](const Array& sums) {
@@ -194,7 +197,8 @@ TEST_CASE("a chain of convolutions that stays turned gives what its layers give 
       return result;
     };
     const Array first = layer(conv_transpose2d(x, w, {.stride = {1, 2}, .padding = 1}));
-    const Array second = layer(conv2d(layer(conv2d(first, w, {.padding = 1})), depthwise, {.padding = 1, .groups = 32}));
+    const Array second =
+        layer(conv2d(layer(conv2d(first, w, {.padding = 1})), depthwise, {.padding = 1, .groups = 32}));
     return Arrays{conv2d(second, w, {.padding = 1}), sum(second, {2, 3})};
   };
   const Arrays together = network(false), apart = network(true);
