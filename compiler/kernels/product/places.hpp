@@ -150,11 +150,13 @@ inline std::string_view sum_type(DType dtype) {
   return size_of(dtype) == 8 ? "ulong" : "uint";
 }
 
-/// Declares the Sum, and the macros for sums and indices.
+/// Declares the types and the macros for sums and positions.
 inline void write_arithmetic(Writer& out) {
   out.write(formatted("typedef {} Sum;\n", sum_type(out.product.dtype)));
+  out.write("typedef struct { index at, y, x; } Place;\n");
   out.define("MULTIPLY_ADD(x, y, z)",
              is_float(out.product.dtype) && out.target.fma ? "fma(x, y, z)" : "((x) * (y) + (z))");
+  out.define("JOIN(p, q)", "((Place){(p).at + (q).at, (p).y + (q).y, (p).x + (q).x})");
   out.define("BELOW(i, d)", "(sizeof(index) == 4 ? (uint)(i) < (uint)(d) : (ulong)(i) < (ulong)(d))");
   out.define("FIXED_QUOTIENT(i, d)", "(index)(sizeof(index) == 4 ? (uint)(i) / (uint)d : (ulong)(i) / d)");
   out.define("REMAINDER(i, d)", "((i) - FIXED_QUOTIENT(i, d) * d)");
@@ -169,8 +171,6 @@ inline void write_prelude(Writer& out) {
   out.constants(
       {{"ROWS", tile.rows}, {"COLUMNS", tile.columns}, {"DEPTH", out.tiling.depth}, {"THREADS", out.tiling.threads}});
   write_arithmetic(out);
-  out.write("typedef struct { index at, y, x; } Place;\n");
-  out.define("JOIN(p, q)", "((Place){(p).at + (q).at, (p).y + (q).y, (p).x + (q).x})");
   if (has_masks(g.a) || has_masks(g.b) || has_masks(g.c)) {
     out.define("BITS_BELOW(i)", "((1u << clamp((index)(i), (index)0, (index)16)) - 1)");
     out.define("OUTSIDE(i, d)", "(BITS_BELOW(-(i)) | (0xffff ^ BITS_BELOW((d) - (i))))");

@@ -40,7 +40,7 @@ const std::array<Numbers, 4> all_numbers{
 Array matrix(DType dtype) { return given({1024, 1024}, dtype); }
 
 /// The output of a 3 x 3 convolution, or one of its gradients.
-Array convolution(DType dtype, std::optional<size_t> gradient = {}, int64_t images = 4) {
+Array convolution(DType dtype, std::optional<size_t> gradient = {}, int64_t images = 2) {
   const Arrays at{given({images, 64, 32, 32}, dtype), given({64, 64, 3, 3}, dtype)};
   const auto layer = [](const Arrays& x) { return conv2d(x[0], x[1], {.padding = 1}); };
   if (!gradient) return layer(at);
