@@ -198,7 +198,7 @@ class Turner {
     const Value& value = graph_[id];
     const Images* own = proposed(id);
     if (own != nullptr && value.kind == Kind::product && !(*own == Images::of(value.contraction().result)))
-      facts_[region_of(id)].gain = INT32_MIN / 2;
+      facts_[region_of(id)].gain = INT32_MIN / 2;  // its images are reshaped on their way
     for (int k = 0; k < std::ssize(value.inputs); ++k) {
       const int input = value.inputs[k];
       if (own != nullptr && value.kind == Kind::map && !can_turn(input)) {
@@ -236,8 +236,8 @@ class Turner {
     const Size pixels = images.count * images.pixels;
     int turned = built.view(input, images.turning());
     if (room != images.channels) {
-      const int zeros =
-          built.intern({{.kind = Kind::iota, .dtype = dtype, .size = 1}});  // a scalar would be an argument
+      // Scalars are the program's arguments, so the zeros are the first position of an iota.
+      const int zeros = built.intern({{.kind = Kind::iota, .dtype = dtype, .size = 1}});
       const Size added = room - images.channels;
       Placement placement{false,
                           {layout_of({{pixels, room}, {images.channels, 1}}),
@@ -251,7 +251,7 @@ class Turner {
     return built.view(turned, Images{images.count, room, images.pixels}.turning_back());
   }
 
-  /// Turns an operand whose axis `axis` is summed over or runs along a tile, and widens `shape` to its room.
+  /// Puts an operand's `axis`, 0 or 1, last, and widens `shape` to its room.
   void turn_operand(int id, int& input, Sizes& shape, int axis) {
     const Images images = axis == 1 ? Images::of(shape) : Images{1, shape[0], shape[1] * shape[2] * shape[3]};
     shape[axis] = room_for(id, shape[axis]);

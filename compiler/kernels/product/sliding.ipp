@@ -110,7 +110,8 @@ for (index unit = part * part_units + thread; unit < min((part + 1) * part_units
 #pragma unroll
   for (int t = 0; t < CHANNELS * Y_UNIT * X_UNIT; t += PIXEL_RUN) {
     const int c = t / (Y_UNIT * X_UNIT), j = t / X_UNIT % Y_UNIT, i = t % X_UNIT;
-    const index row_at = image * pixels_image + (block * CHANNELS + c) * pixels_channel + min(top + j, rows - 1) * pixels_y;
+    const index plane_at = image * pixels_image + (block * CHANNELS + c) * pixels_channel;
+    const index row_at = plane_at + min(top + j, rows - 1) * pixels_y;
     const PixelRun run = *(global const PixelRun*)(b + row_at + min(left + i, columns - PIXEL_RUN) * pixels_x);
     const StoredPixel* const b = (const StoredPixel*)&run;  // for load_b
 #pragma unroll
