@@ -62,7 +62,8 @@ inline bool gains_from_turning(const Product& product, const Target& target) {
   const ProductSpec& spec = product.spec;
   const bool by_taps = spec.form == Form::weight_grad;
   const auto has_runs = [&](const ProductOperand& images) {
-    return spec.groups == 1 || images.shape[1] / spec.groups * size_of(product.dtype) % 16 == 0;
+    const Size channels = images.shape[1] / spec.groups, padded = padded_channels(channels, product.dtype);
+    return spec.groups == 1 ? padded < 2 * channels : padded == channels;  // or most terms would be zeros
   };
   if (!has_runs(product.a) || (by_taps && !has_runs(product.b))) return false;
   const bool tf32 = product.dtype == f32 && spec.precision == Precision::tf32 && target.ptx >= 80;

@@ -100,6 +100,8 @@ TEST_CASE("turn_channels turns images once for a chain of convolutions, and only
   CHECK(turns([&] { return layer(layer(x) + x); }, true) == 2);  // the sum would have to turn x
   CHECK_FALSE(turn_channels(simple({layer(given({32, 64, 28, 28}))}), paper::h100, true));
   CHECK_FALSE(turn_channels(simple({layer(given({1, 64, 8, 8}, f16))}), paper::h100, true));
+  const Array stem = conv2d(given({64, 3, 224, 224}, f16), given({64, 3, 7, 7}, f16));
+  CHECK_FALSE(turn_channels(simple({stem}), paper::h100, true));
 }
 
 TEST_CASE("split_reductions cuts rows that are too few to fill the device") {
