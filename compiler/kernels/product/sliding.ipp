@@ -24,11 +24,13 @@ namespace sliding {
 using Form = ProductSpec::Form;
 using product_text::filled;
 
-// Loads go to the nearest run that exists, so none waits for a condition.
-inline constexpr std::string_view slide_text = R"(
+inline constexpr std::string_view origin_text = R"(
 const index y_first = top * Y_UP + Y_START + y_turn * Y_STEP, x_first = left * X_UP + X_START + x_turn * X_STEP;
-#pragma unroll
-for (int r = 0; r < Y_SPAN; ++r) {
+)";
+
+// Loads go to the nearest run that exists, so none waits for a condition.
+inline constexpr std::string_view row_text = R"({
+  <row>
   const index y = Y_SOURCE(y_first) + r;
   const index row_at = source_at + clamp(y, (index)0, source_rows - 1) * source_y;
   Sum row[X_SPAN];
@@ -149,6 +151,18 @@ struct Axis {
   int64_t reach() const { return (taps - 1) * step; }
   /// Whether the compiler knows which taps meet the source.
   bool in_phase() const { return down == 1 || (taps == window && unit % down == 0); }
+
+  /// Where the reading for a unit starts: at a whole run, at or before its lowest tap.
+  int64_t start() const {
+    const int64_t grain = in_phase() ? down * run : 1, lowest = origin + std::min<int64_t>(reach(), 0);
+    return lowest - (lowest % grain + grain) % grain;
+  }
+
+  /// The elements that are read.
+  int64_t span() const {
+    const int64_t last = origin - start() + std::max<int64_t>(reach(), 0) + (unit - 1) * up;
+    return ceil_div(last / down + 1, run) * run;
+  }
 };
 
 inline Axis axis_of(const Product& product, int side, int64_t room) {
@@ -217,19 +231,15 @@ struct Slide {
 
 inline void write_axis(product_text::Writer& out, char letter, const Axis& axis) {
   const auto name = [&](std::string_view rest) { return formatted("{}_{}", letter, rest); };
-  const int64_t grain = axis.in_phase() ? axis.down * axis.run : 1;
-  const int64_t lowest = axis.origin + std::min<int64_t>(axis.reach(), 0);
-  const int64_t start = lowest - (lowest % grain + grain) % grain;
-  const int64_t last = axis.origin - start + std::max<int64_t>(axis.reach(), 0) + (axis.unit - 1) * axis.up;
   out.constants({{name("UNIT"), axis.unit},
                  {name("TAPS"), axis.taps},
                  {name("TURNS"), axis.window / axis.taps},
-                 {name("SPAN"), ceil_div(last / axis.down + 1, axis.run) * axis.run}});
+                 {name("SPAN"), axis.span()}});
   out.constants({{name("UP"), axis.up},
                  {name("DOWN"), axis.down},
                  {name("STEP"), axis.step},
-                 {name("START"), start},
-                 {name("SHIFT"), axis.origin - start}});
+                 {name("START"), axis.start()},
+                 {name("SHIFT"), axis.origin - axis.start()}});
   out.define(name("SOURCE(i)"), formatted("((i) / {})", axis.down));
   out.define(name("MEETS(i)"), axis.in_phase() ? "true" : formatted("((i) % {} == 0)", axis.down));
 }
@@ -267,6 +277,15 @@ inline std::string digits_of(product_text::Writer& out, std::string number, std:
   return text + formatted("const index {} = {};\n", slowest, number);
 }
 
+/// The statements that take each row of the source through `term`. A loop over the rows is too long for some compilers
+/// to unroll, since most of it falls away only afterwards.
+inline std::string rows_of(const Slide& slide, std::string_view term) {
+  const std::string row = filled(row_text, "term", term);
+  std::string text(origin_text);
+  for (int64_t r = 0; r < slide.y.span(); ++r) text += filled(row, "row", formatted("const int r = {};", r));
+  return text;
+}
+
 inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
   const Product& product = slide.product;
   const Sizes &filters = product.b.shape, &strides = product.b.strides;
@@ -293,7 +312,7 @@ inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
   // The zeros that a convolution itself is padded with are terms like any other.
   const std::string term = formatted("{}pixels[c][j][i] = MULTIPLY_ADD(row[s], taps[c][ty][tx], pixels[c][j][i]);",
                                      back ? "if (present[s]) " : "");
-  out.write(filled(filled(pixels_text, "digits", digits), "slide", filled(slide_text, "term", term)));
+  out.write(filled(filled(pixels_text, "digits", digits), "slide", rows_of(slide, term)));
 }
 
 inline void write_tap_sums(product_text::Writer& out, const Slide& slide) {
@@ -316,8 +335,7 @@ inline void write_tap_sums(product_text::Writer& out, const Slide& slide) {
 if (present[s] & (top + j < rows) & (left + i / PIXEL_RUN * PIXEL_RUN < columns))
   taps[c][ty][tx] = MULTIPLY_ADD(row[s], pixels[c][j][i], taps[c][ty][tx]);
 )";
-  out.write(
-      filled(filled(filled(taps_text, "task", task), "digits", digits), "slide", filled(slide_text, "term", term)));
+  out.write(filled(filled(filled(taps_text, "task", task), "digits", digits), "slide", rows_of(slide, term)));
 }
 
 }  // namespace sliding
