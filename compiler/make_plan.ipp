@@ -22,6 +22,7 @@
 #include "rewrite/simplify.hpp"
 #include "rewrite/split_products.hpp"
 #include "rewrite/split_reductions.hpp"
+#include "rewrite/turn_channels.hpp"
 #include "stencil/tile_time.hpp"
 
 namespace kiln::detail {
@@ -58,6 +59,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("simplify", simplify);
   if (options.fusion && options.most_gathered == INT64_MAX) passes.run("tile_time", tile_time, target);
   if (options.fusion) passes.run("merge_writes", merge_writes);
+  passes.run("turn_channels", turn_channels, target, options.fusion);
   if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_vector_products", fold_vector_products, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);

@@ -3,12 +3,14 @@
 #include <array>
 
 #include "product.hpp"
+#include "sliding.hpp"
 #include "tile_cost.hpp"
 #include "write.hpp"
 
 namespace kiln::detail {
 
 KILN_INLINE int64_t product_parts(const Product& product, const Target& target) {
+  if (slides(product, target)) return sliding_parts(product, target);
   const Geometry geometry = geometry_of(product);
   return geometry.k <= deepest_whole ? 1 : choose_tiling(product, geometry, target, 0).parts;
 }
@@ -42,6 +44,7 @@ KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Ta
 }
 
 KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target) {
+  if (slides(product, target)) return sliding_kernel(product, target);
   const Geometry geometry = geometry_of(product);
   return product_text::write_product(product, geometry, choose_tiling(product, geometry, target, product.parts),
                                      target);
