@@ -72,6 +72,7 @@
 #include "ops/reduce/compare.ipp"
 #include "ops/reduce/complex_products.ipp"
 #include "ops/reduce/cumulative.ipp"
+#include "ops/reduce/line_runs.ipp"
 #include "ops/reduce/reductions.ipp"
 #include "ops/reduce/statistics.ipp"
 #include "ops/sort/sets.ipp"

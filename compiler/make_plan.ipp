@@ -21,6 +21,7 @@
 #include "rewrite/simplify.hpp"
 #include "rewrite/split_products.hpp"
 #include "rewrite/split_reductions.hpp"
+#include "rewrite/unroll_folds.hpp"
 
 namespace kiln::detail {
 
@@ -56,6 +57,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("simplify", simplify);
   if (options.fusion) passes.run("merge_writes", merge_writes);
   if (options.fusion) passes.run("form_chains", form_chains, target);
+  if (options.fusion) passes.run("unroll_folds", unroll_folds, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);
   passes.run("split_products", split_products, target);

@@ -12,8 +12,10 @@ namespace kiln::detail {
 struct Pass {
   std::vector<int> reductions, stores;
   std::vector<int> row_values;  // that its elements use
+  std::vector<int> loads;       // of elements
   std::vector<int> taken;       // element values from an earlier pass
   std::vector<int> kept;        // for a later one
+  bool branches = false;        // it has a step for each element that may, as a maths function or a division does
 };
 
 struct Passes {

@@ -70,7 +70,10 @@ class Orderer {
       return add_once(result_.passes[pass].taken, id);
     }
     facts.first = pass;
-    for (const int operand : section_.code[id].operands) need(operand, pass);
+    const Instruction& instruction = section_.code[id];
+    if (instruction.code == Code::load) result_.passes[pass].loads.push_back(id);
+    result_.passes[pass].branches |= row_of(instruction.op).cost >= row_of(Op::divide).cost;
+    for (const int operand : instruction.operands) need(operand, pass);
   }
 
   const Section& section_;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
+#include <utility>
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "orient.hpp"
 #include "passes.hpp"
 #include "reduction_kernel.hpp"
 #include "row_staging.hpp"
@@ -100,25 +103,66 @@ class RowWriter {
       out_.write("for (int b = 0; b < {}; ++b) {};", shape_.block, assignment);
   }
 
-  /// Opens the loop over the row, whose position is `j`, and gives the number of blocks that it opened.
-  int open_loop() {
-    std::string first = begin_;
-    if (shape_.team > 1) {
-      const std::string own = turn_ == shape_.team ? site_.member : formatted("{} * {}", site_.member, shape_.width);
-      first = begin_ == "0" ? own : first + " + " + own;
-    }
-    if (shape_.slots == 0 || !out_.target.gpu) {
-      if (out_.target.ptx > 0) out_.write("#pragma unroll 4");  // other compilers warn where they cannot
-      out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, whole_, turn_);
-      if (shape_.slots > 0) out_.write("const int slot = (int)j / {};", turn_);
-      return 1;
-    }
+  /// Where the member's first vector lies.
+  std::string first_position() const {
+    if (shape_.team == 1) return begin_;
+    const std::string own = turn_ == shape_.team ? site_.member : formatted("{} * {}", site_.member, shape_.width);
+    return begin_ == "0" ? own : begin_ + " + " + own;
+  }
+
+  /// Opens an unrolled loop over so many turns from `first` on, of which `sure` lie inside the row. Its position is
+  /// `j`. Gives the number of blocks that it opened.
+  int open_slots(const std::string& first, int slots, int sure) {
     out_.write("#pragma unroll");
-    out_.open("for (int slot = 0; slot < {}; ++slot)", shape_.slots);
+    out_.open("for (int slot = 0; slot < {}; ++slot)", slots);
     out_.write("const {} j = {} + slot * {};", out_.index(), first, turn_);
-    if (shape_.sure_slots == shape_.slots) return 1;
-    out_.open("if (slot < {} || j < {})", shape_.sure_slots, length_);
+    if (sure == slots) return 1;
+    out_.open("if (slot < {} || j < {})", sure, length_);
     return 2;
+  }
+
+  /// A GPU's compiler moves no load across a branch, and keeps few narrow ones in flight. This gives the turns whose
+  /// loads are therefore written before all else, in up to 16 registers or a whole row's 32; 0 if there is no need.
+  int turns_ahead(const Pass& pass) const {
+    if (!shape_.loads_first || pass.loads.empty()) return 0;
+    int bytes = 0, words = 0;  // of a turn
+    for (const int id : pass.loads) {
+      const Instruction& load = section_.code[id];
+      const int own = size_of(load.dtype) * shape_.width;
+      bytes += streams_elements(load, space_) ? own : 0, words += std::max(own / 4, 1);
+    }
+    if (shape_.slots > 0) return pass.branches && bytes > 0 && words * shape_.slots <= 32 ? shape_.slots : 0;
+    if (bytes == 0 || (!pass.branches && bytes >= 16)) return 0;
+    const int turns = std::min(16 / words, 8);
+    return turns > 1 ? turns : 0;
+  }
+
+  void load_ahead(const Pass& pass, const std::string& first, int turns, int sure) {
+    for (const int id : pass.loads)
+      out_.write("{} ahead{}[{}];", out_.stored_type(section_.code[id].dtype, shape_.width), id, turns);
+    const int blocks = open_slots(first, turns, sure);
+    LaneMemory memory(out_, element_lanes(row_lanes(site_.column, {})));
+    for (const int id : pass.loads) out_.write("ahead{}[slot] = {};", id, memory.load(section_.code[id].access));
+    for (int block = 0; block < blocks; ++block) out_.close();
+  }
+
+  /// Opens the loop over the row, whose position is `j`, and gives the number of blocks that it opened.
+  int open_loop(const Pass& pass) {
+    const std::string first = first_position();
+    const int ahead = turns_ahead(pass);
+    if (shape_.slots > 0 && out_.target.gpu) {
+      if (ahead > 0) load_ahead(pass, first, shape_.slots, shape_.sure_slots);
+      return open_slots(first, shape_.slots, shape_.sure_slots);
+    }
+    if (ahead > 0) {
+      out_.open("for ({} from = {}; from < {}; from += {})", out_.index(), first, whole_, ahead * turn_);
+      load_ahead(pass, "from", ahead, 1);
+      return 1 + open_slots("from", ahead, 1);
+    }
+    if (out_.target.ptx > 0) out_.write("#pragma unroll 4");  // other compilers warn where they cannot
+    out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, whole_, turn_);
+    if (shape_.slots > 0) out_.write("const int slot = (int)j / {};", turn_);
+    return 1;
   }
 
   void accumulate(Scope& elements, int id) {
@@ -167,6 +211,9 @@ class RowWriter {
       elements.bind(id, columns_ ? name : Arithmetic(out_, shape_.width).splat({name, section_.code[id].dtype}));
     }
     for (const int id : pass.taken) elements.bind(id, formatted("kept{}[slot]", id));
+    if (turns_ahead(pass) > 0) {
+      for (const int id : pass.loads) elements.bind_stored(id, formatted("ahead{}[slot]", id));
+    }
     for (const int id : pass.reductions) accumulate(elements, id);
     for (const int id : pass.kept) out_.write("kept{}[slot] = {};", id, elements.value(id));
     elements.store(pass.stores, site_.real);
@@ -209,13 +256,13 @@ class RowWriter {
       if (blocked_) continue;
       const auto twin = std::ranges::find_if(waiting, [&](int other) { return pair_up(id, other); });
       if (twin == waiting.end()) {
-        name(id, fold_team(out_, instruction.op, {own, instruction.dtype}, row_width_, shape_.team,
-                           columns_ ? shape_.teams : 1));
+        name(id, fold_team(out_, instruction.op, {own, instruction.dtype}, row_width_, shape_.team, shape_.spacing));
         continue;
       }
       const std::string type = out_.type(instruction.dtype, 2), pair = out_.fresh("pair");
       const Register both{formatted("({})({}, {})", type, own, own_total(*twin)), instruction.dtype};
-      out_.write("const {} {} = {};", type, pair, fold_team(out_, instruction.op, both, 2, shape_.team, 1));
+      out_.write("const {} {} = {};", type, pair,
+                 fold_team(out_, instruction.op, both, 2, shape_.team, shape_.spacing));
       name(id, pair + ".x");
       name(*twin, pair + ".y");
       waiting.erase(twin);
@@ -229,7 +276,7 @@ class RowWriter {
     for (const int id : pass.kept)
       out_.write("{} kept{}[{}];", out_.type(section_.code[id].dtype, shape_.width), id, shape_.slots);
     start_totals(pass);
-    const int blocks = open_loop();
+    const int blocks = open_loop(pass);
     if (anticipates) anticipate(element_lanes({}));
     each_vector([&](Scope& rows, const Lanes& row) { write_elements(pass, rows, element_lanes(row)); });
     for (int block = 0; block < blocks; ++block) out_.close();
@@ -256,17 +303,32 @@ class RowWriter {
   std::vector<int> finished_;
 };
 
-/// Splits `task`, which counts [outer, parts, runs of `columns` columns], into the coordinates of a site.
-inline void locate(Writer& out, const Space& space, std::string task, Size columns, RowSite& site) {
+/// Splits `task`, which counts [outer, parts, runs of `columns` columns], into the coordinates of a site. Rows
+/// that are `interleaved` count [parts, outer] instead.
+inline void locate(Writer& out, const Space& space, std::string task, Size columns, bool interleaved, RowSite& site) {
   const auto split = [&](std::string_view stem, Size count) {
     const std::string rest = out.position("q", out.quotient(task, count));
     return out.position(stem, formatted("{} - {} * {}", std::exchange(task, rest), rest, out.size("period", count)));
   };
+  if (interleaved && space.parts > 1) {
+    site.outer = {{split("line", space.outer), space.outer}};
+    site.part = task;
+    return;
+  }
   if (space.inner > 1)
     site.column =
         out.position("first_column", formatted("{} * {}", split("vector", ceil_div(space.inner, columns)), columns));
   if (space.parts > 1) site.part = split("part", space.parts);
   site.outer = {{task, space.outer}};
+}
+
+/// Which member of which team the work-item `me` is.
+inline std::pair<std::string, std::string> place_in_group(const ReductionShape& shape) {
+  const int team = shape.team, spacing = shape.spacing;
+  if (team == 1) return {"0", "me"};
+  if (spacing == shape.teams && spacing > 1) return {formatted("me / {}", spacing), formatted("me % {}", spacing)};
+  if (spacing == 1) return {formatted("me % {}", team), formatted("me / {}", team)};
+  return {formatted("me / {} % {}", spacing, team), formatted("me / {0} * {1} + me % {1}", team * spacing, spacing)};
 }
 
 }  // namespace reducing
@@ -275,7 +337,10 @@ KILN_INLINE void write_row(Writer& out, const Section& section, const ReductionS
   reducing::RowWriter(out, section, shape, site).write();
 }
 
-KILN_INLINE void write_reduction(Writer& out, const Section& section) {
+KILN_INLINE void write_reduction(Writer& out, const Section& given) {
+  const bool fills_gpu = out.target.gpu && given.space.elements() >= hardware::filling(out.target);
+  const std::optional<Section> turned = fills_gpu ? oriented(given) : std::nullopt;
+  const Section& section = turned ? *turned : given;
   const Space& space = section.space;
   const ReductionShape shape = reduction_shape(out.graph, section, out.target);
   const bool columns = space.inner > 1;
@@ -299,7 +364,7 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
     launch.command.groups = ceil_div(tasks, each);
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);
-    reducing::locate(out, space, "task", task_columns, site);
+    reducing::locate(out, space, "task", task_columns, false, site);
     site.streams = space.inner <= task_columns;
     write_row(out, section, shape, site);
     return out.close();
@@ -310,20 +375,17 @@ KILN_INLINE void write_reduction(Writer& out, const Section& section) {
     if (instruction.code == Instruction::Code::reduce) widest = std::max(widest, size_of(instruction.dtype));
   }
   if (shape.team > 1) declare_fold_scratch(out, widest * (columns ? shape.width : 1));
-  const int apart = columns ? shape.teams : shape.team;
-  const bool alone = shape.team == 1;
+  const auto [member, team] = reducing::place_in_group(shape);
   site.member = "member";
-  out.write("const int me = (int)get_local_id(0){};",
-            alone ? "" : formatted(", member = me {} {}", columns ? '/' : '%', apart));
+  out.write("const int me = (int)get_local_id(0){};", shape.team == 1 ? "" : ", member = " + member);
   std::string task = "group";
   if (shape.teams > 1) {
-    out.write("const {} task = group * {} + {};", out.index(), shape.teams,
-              alone ? "me" : formatted("me {} {}", columns ? '%' : '/', apart));
+    out.write("const {} task = group * {} + {};", out.index(), shape.teams, team);
     out.write("const bool real = task < {};", count);
     site.real = "real";
     task = out.position("own", "real ? task : 0");
   }
-  reducing::locate(out, space, task, task_columns, site);
+  reducing::locate(out, space, task, task_columns, !columns && shape.spacing > 1, site);
   RowStaging staging(out, section, shape);
   write_row(out, section, shape, site);
   staging.finish();

@@ -11,14 +11,17 @@ namespace kiln::detail {
 
 /// A team of work-items shares a row. Where rows lie along memory, vectors do too, and a team's members are
 /// neighbours. Where rows are columns (Space::inner > 1), a vector holds neighbouring rows, and so do neighbouring
-/// teams.
+/// teams. Teams are also interleaved where only some of the arrays lie by columns.
 struct ReductionShape {
   int width = 1;       // of a vector
   int team = 1;        //
   int teams = 1;       // in a work-group
+  int spacing = 1;     // between a team's members, among the work-items: so many teams are interleaved
   int slots = 0;       // if not 0, each member has room for so many vectors of the row, and keeps them between passes
   int sure_slots = 0;  // those that lie inside any row that gets this shape
   int block = 1;       // on a CPU, the vectors of columns that one work-item takes
+
+  bool loads_first = false;  // a member may ask for several turns' elements before it works on any
 
   struct Staged {
     int value;

@@ -6,6 +6,8 @@
 #include "../base/hardware.hpp"
 #include "form_groups.hpp"
 #include "operand.hpp"
+#include "origins.hpp"
+#include "turn_group.hpp"
 
 namespace kiln::detail {
 
@@ -20,6 +22,9 @@ inline int64_t launch_cost(const Target& target) {
 // A value read through more index maps than this is stored, even if they are disjoint.
 inline constexpr size_t max_copies = 8;
 
+// Longer rows do not stay on chip, so a map gains nothing by joining their kernel.
+inline constexpr int64_t most_turned_length = 1 << 15;
+
 /// Why a value could not join its users; empty if it did.
 using Refusal = std::string_view;
 
@@ -27,11 +32,13 @@ class Grouper {
  public:
   Grouper(const Graph& graph, const Target& target, GroupingOptions options)
       : graph_(graph),
+        target_(target),
         fusion_(options.fusion),
         nearly_free_(options.nearly_free),
         most_gathered_(options.most_gathered),
         launch_cost_(launch_cost(target)),
         state_(graph, target, options.most_gathered),
+        origins_(graph, target),
         facts_(graph.values.size()) {
     size_t edges = graph.outputs.size();
     for (int value = 0; value < graph.size(); ++value)
@@ -121,6 +128,7 @@ class Grouper {
     }
     if (facts_[id].urgent) return start_group(id, "left for later, it would keep much memory alive");
     if (rounds_for_rows(id)) return start_group(id, "it is narrower than the sums that it rounds");
+    if (fusion_ && facts_[id].reduction >= 0) turn_users(id);
     if (fusion_ && value.kind != Kind::reduce && value.kind != Kind::product && !needed_whole(id)) {
       const bool one_stage = std::ranges::all_of(
           facts_[id].uses, [&, first = earliest_use(id)](int use) { return state_.group_of(use).stage == first; });
@@ -128,6 +136,20 @@ class Grouper {
     }
     const Refusal refusal = fusion_ ? join(id) : "fusion is off";
     if (!refusal.empty()) start_group(id, refusal);
+  }
+
+  /// Lets the maps that broadcast a reduction's results go by its rows, where a GPU then reads these only once.
+  void turn_users(int id) {
+    const Space& rows = graph_[facts_[id].reduction].space();
+    const int stage = earliest_use(id);
+    for (const int use : facts_[id].uses) {
+      const Instance& instance = state_.instances[use];
+      if (!target_.gpu || instance.from_memory || state_.group_of(use).stage != stage) continue;
+      if (narrow(instance.layout, rows).is_identity(graph_[id].size) || instance.layout.size() <= graph_[id].size)
+        continue;
+      if (rows.elements() >= hardware::filling(target_) && rows.length <= most_turned_length)
+        turn_group(graph_, state_, use, rows);
+    }
   }
 
   /// The highest stage that uses the value; -1 if none does.
@@ -315,12 +337,32 @@ class Grouper {
     for (const int input : inputs) state_.groups[group].reads.push_back(whole_buffer(input, group));
   }
 
-  /// Computes the value in each group that uses it, if it is nearly free or they want different parts of it.
+  /// Whether the groups that use the value each go through it once, and had better do so from its origins.
+  bool saves_traffic(int id) {
+    if (!origins_.is_near(id)) return false;
+    std::vector<int> readers;  // a use for each group and layout
+    Size evaluations = 0;
+    for (const int use : facts_[id].uses) {
+      const Instance& instance = state_.instances[use];
+      const auto same = [&](int other) {
+        return &state_.group_of(other) == &state_.group_of(use) && state_.instances[other].layout == instance.layout;
+      };
+      if (std::ranges::any_of(readers, same)) continue;
+      if (readers.size() == max_copies || instance.layout.size() > graph_[id].size) return false;
+      readers.push_back(use);
+      evaluations += instance.layout.size();
+    }
+    return origins_.beat_storing(id, evaluations);
+  }
+
+  /// Computes the value in each group that uses it, if it is nearly free, they want different parts of it, or that
+  /// moves less memory.
   bool recompute(int id) {
     const std::vector<int>& uses = facts_[id].uses;
     Size evaluations = 0;
     for (const int use : uses) evaluations += state_.instances[use].layout.size();
-    if (facts_[id].cost > nearly_free_ && (uses.size() > max_copies || evaluations > graph_[id].size)) return false;
+    const bool dear = facts_[id].cost > nearly_free_ && (uses.size() > max_copies || evaluations > graph_[id].size);
+    if (dear && !saves_traffic(id)) return false;
     std::map<int, Group> grown;
     for (const int use : uses) {
       Group& group =
@@ -414,10 +456,12 @@ class Grouper {
   }
 
   const Graph& graph_;
+  const Target& target_;
   bool fusion_;
   int nearly_free_;
   int64_t most_gathered_, launch_cost_;
   Groups state_;
+  Origins origins_;
   std::vector<Facts> facts_;
 };
 

@@ -20,7 +20,7 @@ class Lowerer {
   /// `stored` lists the instances whose values go to buffers of their own.
   Section lower(const Group& group, const std::vector<int>& stored) {
     section_ = {group.stage, group.space, group.hero, {}, {}, group.reason};
-    code_.clear();
+    code_.clear(), value_of_.clear();
     if (group.hero >= 0 && graph_[group.hero].has_results()) {
       for (const int instance : group.reads) section_.reads.push_back(access_of(instance));
       note_age(group.hero);
@@ -44,7 +44,8 @@ class Lowerer {
 
   void note_age(int value) { section_.made = std::max(section_.made, {graph_[value].made, value}); }
 
-  int add(Instruction instruction) {
+  int add(Instruction instruction, int value = -1) {
+    value_of_.push_back(value);
     code_.push_back(std::move(instruction));
     return static_cast<int>(code_.size()) - 1;
   }
@@ -87,8 +88,12 @@ class Lowerer {
     operands.reserve(instance.operands.size());
     for (const int operand : instance.operands) operands.push_back(instruction(operand));
     const Code code = value.kind == Kind::reduce ? Code::reduce : Code::apply;
-    return add(
-        {code, value.dtype, value.op, std::move(operands), {}, value.op == Op::custom ? &value.snippet() : nullptr});
+    // Groups that each computed the value may have become one since.
+    for (size_t k = operands.empty() ? 0 : operands[0] + 1; k < code_.size(); ++k) {
+      if (value_of_[k] == instance.value && code_[k].operands == operands) return static_cast<int>(k);
+    }
+    const Snippet* snippet = value.op == Op::custom ? &value.snippet() : nullptr;
+    return add({code, value.dtype, value.op, std::move(operands), {}, snippet}, instance.value);
   }
 
   /// A group that went by rows for a reduction which in the end stayed outside is a map again.
@@ -112,6 +117,7 @@ class Lowerer {
   std::vector<int> instruction_of_;  // by instance
   Section section_;
   std::vector<Instruction> code_;  // grows here, so that each section allocates its own once
+  std::vector<int> value_of_;      // by instruction: the value that it applies or reduces, or -1
 };
 
 }  // namespace lowering

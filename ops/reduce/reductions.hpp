@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "../../compiler/graph/layout.hpp"
 #include "../../compiler/graph/op.hpp"
 #include "../core/array.hpp"
 
@@ -18,6 +19,10 @@ KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes&
 
 /// The number of elements that each result is made of.
 KILN_INLINE int64_t fold_length(std::string_view name, const Shape& shape, const Axes& axes);
+
+/// The space in which `axes` are folded, and `x` in that shape.
+KILN_INLINE Space fold_space(const Shape& shape, const Axes& axes);
+KILN_INLINE Array as_lines(const Array& x, const Axes& axes);
 
 /// `kept`, a fold of `shape` with keepdims, as `dims` asks for it.
 KILN_INLINE Array with_dims(const Array& kept, const Shape& shape, const Axes& axes, Dims dims);

@@ -2,13 +2,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 
 #include "../../compiler/base/format.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
+#include "../core/views.hpp"
+#include "../elementwise/dtypes.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
 #include "complex_products.hpp"
+#include "line_runs.hpp"
 #include "reductions.hpp"
 
 namespace kiln {
@@ -83,25 +87,62 @@ inline Array wide_fold(std::string_view name, Op op, const Array& x, const Axes&
   return fold(name, op, astype(x, is_inexact(dtype) ? dtype : is_unsigned_integer(dtype) ? u64 : i64), axes, dims);
 }
 
+/// Of numbers with at most 32 bits: i64 of at most 2^32 in size, which are greater where `op` prefers them.
+inline Array ranks(Op op, const Array& x) {
+  if (!is_float(x.dtype())) return op == Op::maximum ? astype(x, i64) : -astype(x, i64);
+  const Array wide = astype(x, f32), bits = bitcast(wide, i32), size = bits & INT32_MAX;
+  return astype(where(isnan(wide), INT32_MAX, where(op == Op::maximum ? bits < 0 : bits >= 0, -size, size)), i64);
+}
+
 inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
   const Folded folded(name, x.shape(), axes);
   require_real(name, x.dtype());
   const Array values = stop_gradient(x);
+  // One pass finds the best element and its place together, where both fit one integer.
+  const bool fits = size_of(x.dtype()) <= 4 && folded.length <= INT32_MAX;
+  if (fits && is_read_again(x, axes)) {
+    const Array keys = (ranks(op, values) << 31) - astype(folded.places(i32), i64);
+    return -fold(name, Op::maximum, keys, axes, dims) & INT32_MAX;
+  }
   Array hit = values == fold(name, op, values, axes, keepdims);
   if (is_float(x.dtype())) hit = hit | isnan(values);
   const Array places = folded.places(folded.length <= INT32_MAX ? i32 : i64);
   return astype(fold(name, Op::minimum, where(hit, places, folded.length), axes, dims), i64);
 }
 
-/// Shifting by a constant changes no softmax, so the largest element needs no gradient.
-inline Array below_largest(std::string_view name, const Array& x, int axis) {
-  resolve_axis(name, axis, x.shape());
-  require_real(name, x.dtype());
-  if (x.size() == 0) return wide_float(x);
-  if (is_integer(x.dtype())) return 0 - integer_distance(max(x, axis, keepdims), x);
-  const Array wide = wide_float(x);
-  return wide - max(stop_gradient(wide), axis, keepdims);
+/// sum_beyond_one(powers), where those are exp(x - shift), if runs can find it in the pass that finds the shift. Each
+/// run takes its powers relative to its own largest element.
+inline std::optional<Array> beyond_by_runs(const Array& powers, const Array& x, const Array& shift, const Axes& axes) {
+  const auto runs = LineRuns::of(x, axes);
+  if (!runs) return std::nullopt;
+  const Array largest = max(runs->terms, LineRuns::along, keepdims), weights = exp(largest - runs->of_lines(shift));
+  const Array own = sum_beyond_one(exp(runs->terms - where(isfinite(largest), largest, 0)), LineRuns::along);
+  const Array beyond =
+      sum_beyond_one(weights, LineRuns::across) + sum(weighted(own, weights), LineRuns::across, keepdims);
+  return with_derivative(reshaped(beyond, shift.shape()), {powers}, [](const Backward& back) {
+    return Arrays{broadcast_to(back.cotangent(), back.inputs[0].shape())};
+  });
 }
+
+/// The powers of a softmax. Shifting by a constant changes none, so the largest element needs no gradient.
+struct Powers {
+  Powers(std::string_view name, const Array& x, int axis) {
+    resolve_axis(name, axis, x.shape());
+    require_real(name, x.dtype());
+    if (x.size() == 0 || is_integer(x.dtype())) {
+      shifted = x.size() == 0 ? wide_float(x) : 0 - integer_distance(max(x, axis, keepdims), x);
+      each = exp(shifted);
+      return;
+    }
+    const Array wide = wide_float(x), largest = max(stop_gradient(wide), axis, keepdims);
+    shifted = wide - largest;
+    each = exp(shifted);
+    beyond = beyond_by_runs(each, wide, largest, axis);
+  }
+
+  Array shifted, each;          // the elements less the largest, and their exponentials
+  std::optional<Array> beyond;  // the sum of those less 1, if it takes no pass of its own
+};
 
 /// g - softmax * sum(g). For an element that outweighs all the others those two nearly cancel, so there it is made of
 /// the others' terms.
@@ -144,6 +185,13 @@ KILN_INLINE Array rounded_like(const Array& result, const Array& x) {
 KILN_INLINE int64_t fold_length(std::string_view name, const Shape& shape, const Axes& axes) {
   return folding::Folded(name, shape, axes).length;
 }
+
+KILN_INLINE Space fold_space(const Shape& shape, const Axes& axes) {
+  const folding::Folded folded({}, shape, axes);
+  return folded.space().value_or(Space{folded.result(Dims::drop).elements(), folded.length});
+}
+
+KILN_INLINE Array as_lines(const Array& x, const Axes& axes) { return folding::Folded({}, x.shape(), axes).lines(x); }
 
 KILN_INLINE Array with_dims(const Array& kept, const Shape& shape, const Axes& axes, Dims dims) {
   return reshaped(kept, folding::Folded({}, shape, axes).result(dims));
@@ -237,7 +285,9 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   require_real("logsumexp", x.dtype());
   const Array wide = wide_float(x);
   const Array largest = fold("logsumexp", Op::maximum, stop_gradient(wide), axes, keepdims);
-  const Array beyond = sum_beyond_one(exp(wide - where(isfinite(largest), largest, 0)), axes);
+  const Array shift = where(isfinite(largest), largest, 0), powers = exp(wide - shift);
+  const std::optional<Array> by_runs = folding::beyond_by_runs(powers, wide, shift, axes);
+  const Array beyond = by_runs ? *by_runs : sum_beyond_one(powers, axes);
   // A row that is all masked keeps a gradient of 0.
   const Array total = log1p(where(largest == -INFINITY, 0, beyond)) + largest;
   return rounded_like(with_dims(total, x.shape(), axes, dims), x);
@@ -245,8 +295,9 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array softmax(const Array& x, int axis) {
   using namespace detail;
-  const Array shifted = folding::below_largest("softmax", x, axis), powers = exp(shifted);
-  const Array y = with_derivative(powers / sum(powers, axis, keepdims), {shifted}, [axis](const Backward& back) {
+  const auto [shifted, powers, by_runs] = folding::Powers("softmax", x, axis);
+  const Array total = by_runs ? *by_runs + 1 : sum(powers, axis, keepdims);
+  const Array y = with_derivative(powers / total, {shifted}, [axis](const Backward& back) {
     return Arrays{folding::softmax_gradient(back.cotangent(), back.output(), axis)};
   });
   return rounded_like(y, x);
@@ -254,8 +305,8 @@ KILN_INLINE Array softmax(const Array& x, int axis) {
 
 KILN_INLINE Array log_softmax(const Array& x, int axis) {
   using namespace detail;
-  const Array shifted = folding::below_largest("log_softmax", x, axis), powers = exp(shifted);
-  const Array beyond = sum_beyond_one(powers, axis);
+  const auto [shifted, powers, by_runs] = folding::Powers("log_softmax", x, axis);
+  const Array beyond = by_runs ? *by_runs : sum_beyond_one(powers, axis);
   const Array y = with_derivative(shifted - log1p(beyond), {shifted, powers, beyond}, [axis](const Backward& back) {
     return Arrays{folding::log_softmax_gradient(back.cotangent(), back.inputs[1], back.inputs[2], axis)};
   });

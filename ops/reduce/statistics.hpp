@@ -36,6 +36,7 @@ struct Deviations {
 
   Array mean;
   Array scale;    // a power of two, which is 1 for ordinary numbers
+  Array error;    // what rounding took from the mean, times scale
   Array each;     // (x - mean) * scale
   Array squares;  // the sum of their squares
   int64_t count;

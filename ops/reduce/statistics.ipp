@@ -8,6 +8,7 @@
 #include "../core/rule.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../elementwise/range.hpp"
+#include "line_runs.hpp"
 #include "statistics.hpp"
 
 namespace kiln {
@@ -50,6 +51,21 @@ inline Array power_norm(const Array& x, const Axes& axes, double order) {
   return root_of_powers(abs(x) / unit) * unit;
 }
 
+struct Moments {
+  Array sum, squares;
+};
+
+/// The sums of x * whole.scale - whole.mean * whole.scale, and of its squares. Each run's squares are those about its
+/// own mean, and those of that mean. Neither is negative, so nothing cancels.
+inline Moments moments_by_runs(std::string_view op, const LineRuns& runs, const Deviations& whole, double least) {
+  const Deviations own(op, runs.terms, LineRuns::along, least);
+  const Array scale = runs.of_lines(whole.scale), ratio = scale / own.scale;
+  const Array centre = own.mean * scale - runs.of_lines(whole.mean) * scale + own.error * ratio;
+  const Array weighty = centre * runs.length();
+  const auto total = [&](const Array& each) { return reshaped(sum(each, LineRuns::across), whole.mean.shape()); };
+  return {total(weighty), total(own.squares * ratio * ratio + weighty * centre)};
+}
+
 }  // namespace detail::statistics
 
 KILN_INLINE Array detail::spread_alike(std::string_view op, const Array& x, const Axes& axes) {
@@ -64,8 +80,19 @@ KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, 
   mean = kiln::mean(x, axes, keepdims);
   const Array power = logb(maximum(fold(op, Op::maximum, abs(x), axes, keepdims), least));
   scale = ldexp(1, minimum(maximum(power, -24), 32) - power);
-  const Array rough = x * scale - mean * scale, total = sum(square(rough), axes, keepdims);
-  const Array excess = stop_gradient(sum(rough, axes, keepdims)), error = excess / count;
+  const Array rough = x * scale - mean * scale;
+  Array total, excess;
+  if (const auto runs = LineRuns::of(x, axes)) {
+    const statistics::Moments moments = statistics::moments_by_runs(op, *runs, *this, least);
+    total = with_derivative(moments.squares, {rough}, [](const Backward& back) {
+      return Arrays{weighted(2 * back.cotangent(), back.inputs[0])};
+    });
+    excess = stop_gradient(moments.sum);
+  } else {
+    total = sum(square(rough), axes, keepdims);
+    excess = stop_gradient(sum(rough, axes, keepdims));
+  }
+  error = excess / count;
   each = rough - error;
   squares = with_derivative(maximum(total - excess * error, 0), {total},
                             [](const Backward& back) { return back.cotangents; });

@@ -26,6 +26,15 @@ int64_t bytes_allocated(const Plan& plan) {
   return std::accumulate(plan.buffer_bytes.begin(), plan.buffer_bytes.end(), int64_t{0});
 }
 
+/// How many arrays like `x` the plan reads or writes.
+double passes_over(const Array& x, const Arrays& outputs) {
+  const Plan plan = plan_for(outputs);
+  UNSCOPED_INFO(detail::plan_as_text(plan));
+  int64_t bytes = 0;
+  for (const detail::Command& command : plan.commands) bytes += command.bytes;
+  return static_cast<double>(bytes) / static_cast<double>(x.size() * size_of(x.dtype()));
+}
+
 // Formulas are functions, so that their temporaries are gone when they are planned.
 
 Arrays lstm_cell(const Array& gates, const Array& c) {
@@ -99,6 +108,41 @@ TEST_CASE("long sums are at most two launches, with little memory between them")
     CHECK(launches({total}) <= 2);
     CHECK(bytes_allocated(plan_for({total})) <= 8 * a.size() / 100);
   }
+}
+
+TEST_CASE("folds that depend on each other read long lines once") {
+  const OnPaper device(paper::h100);
+  const Array x = given({3 << 22}), tall = given({1 << 16, 256}), images = given({64, 3, 224, 224});
+  CHECK(passes_over(x, {mean(x), var(x), max(x)}) < 1.01);
+  CHECK(passes_over(x, {logsumexp(x, 0)}) < 1.01);
+  CHECK(passes_over(x, {softmax(x)}) < 3.01);
+  CHECK(passes_over(tall, {mean(tall, 0), var(tall, 0)}) < 1.1);
+  CHECK(passes_over(images, {mean(images, {0, 2, 3}), var(images, {0, 2, 3})}) < 1.01);
+}
+
+TEST_CASE("a sum over all pairs stores nothing of their size") {
+  const OnPaper device(GENERATE(paper::h100, paper::cpu));
+  const Array points = given({4096, 3});
+  const auto forces = [&] {
+    const Array d = points(newaxis) - points(_, newaxis), squared = sum(d * d, -1, keepdims) + 0.01;
+    return sum(d / (squared * sqrt(squared)), 1);
+  };
+  CHECK(launches({forces()}) == 1);
+  CHECK(passes_over(points, {forces()}) < 3);
+}
+
+TEST_CASE("a norm's gradient computes its rows again, and goes by them") {
+  const OnPaper device(paper::h100);
+  const auto with_slopes = [](const Array& weight, const Arrays& at, const std::function<Array(const Arrays&)>& f) {
+    return value_and_grad([&](const Arrays& v) { return sum(f(v) * weight); }, at).grads;
+  };
+  const Array x = given({16384, 1024}), gain = given({1024}), g = given(x.shape());
+  const auto layer = [](const Arrays& v) { return nn::layer_norm(v[0], {1024}, {.weight = v[1]}); };
+  CHECK(passes_over(x, with_slopes(g, {x, gain}, layer)) < 5.1);
+  const auto turned = [](const Arrays& v) { return softmax(transpose(v[0])); };
+  CHECK(launches(with_slopes(g, {given({1024, 16384})}, turned)) == 1);
+  const Array cube = given({32, 2048, 256});
+  CHECK(launches({cube - max(cube, {0, 2}, keepdims)}) == 1);
 }
 
 TEST_CASE("cross-entropy with its gradient is at most three launches") {

@@ -5,6 +5,7 @@
 #include <compiler/rewrite/simplify.hpp>
 #include <compiler/rewrite/split_products.hpp>
 #include <compiler/rewrite/split_reductions.hpp>
+#include <compiler/rewrite/unroll_folds.hpp>
 
 #include "../../support/catch.hpp"
 #include "../../support/paper.hpp"
@@ -77,6 +78,23 @@ TEST_CASE("fold_by_rows takes a total row by row, if what it folds goes by rows"
   CHECK(folds(fold_by_rows(simple({sum(centred(x), 1), sum(centred(x))}), paper::h100).value()) == expected);
   CHECK_FALSE(fold_by_rows(simple({sum(x * x)}), paper::h100));
   CHECK_FALSE(fold_by_rows(simple({sum(centred(given({2, 1 << 20})))}), paper::h100));  // its rows will be cut
+}
+
+TEST_CASE("fold_by_rows lets a long fold share the rows of a shorter one") {
+  const OnPaper device(paper::h100);
+  const Array x = given({1024, 4096});
+  const std::vector<Space> expected{{1024, 4096}, {1024, 4096}, {1, 1024}};
+  CHECK(folds(fold_by_rows(simple({max(x, 1), sum(x * 2)}), paper::h100).value()) == expected);
+  CHECK_FALSE(fold_by_rows(simple({max(x, 1), sum(transpose(x))}), paper::h100));
+}
+
+TEST_CASE("unroll_folds makes a map of a short fold inside a long one") {
+  const OnPaper device(paper::h100);
+  const Array x = given({512, 1024, 3});
+  CHECK(folds(unroll_folds(simple({min(sum(x, 2), 1)}), paper::h100).value()) == std::vector<Space>{{512, 1024}});
+  CHECK(folds(unroll_folds(simple({sum(x / sum(x, 2, keepdims), 1)}), paper::h100).value()) ==
+        std::vector<Space>(3, {512, 1024}));
+  CHECK_FALSE(unroll_folds(simple({x / sum(x, 2, keepdims)}), paper::h100));
 }
 
 TEST_CASE("split_reductions cuts rows that are too few to fill the device") {

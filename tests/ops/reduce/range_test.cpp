@@ -1,5 +1,6 @@
 // Reductions, normalisations and losses whose results fit, although a middle value would not.
 #include <numeric>
+#include <ops/reduce/line_runs.hpp>
 
 #include "../../support/catch.hpp"
 #include "../../support/devices.hpp"
@@ -105,6 +106,48 @@ TEST_CASE("means and spreads are right at both ends of the range") {
   nn::RunningStats running{zeros({1}), zeros({1})};
   CHECK(error(nn::batch_norm(reshape(numbers({0x1p64, -0x1p64}), {2, 1}), running, true, {}, 0.125), {1, -1}) == "");
   CHECK(error(running.var, {0x1p126}) == "");
+}
+
+TEST_CASE("lines that are taken in runs keep their digits and their range") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  constexpr int64_t length = 9984;
+  // Each column has its first number in one third, and the others in turns after that.
+  const auto columns = [](const std::vector<Reals>& cases) {
+    return upload(tabulated({length, std::ssize(cases)}, f32,
+                            [&](const Place& at) { return cases[at[1]][at[0] < length / 3 ? 0 : 1 + at[0] % 2]; }));
+  };
+  constexpr Real big = 0x1p24, most = 0x1.8p127L, tiny = 0x1p-100L, nan = not_a_number;
+  const Array x = columns({{big, big, big + 2},  // no f32 is the mean of these, or of a run
+                           {most, -most, -most},
+                           {0, tiny, tiny},
+                           {tiny, 1e30, 1e30},
+                           {7, 7, 7},
+                           {1, 2, infinite},
+                           {nan, 1, 2}});
+  REQUIRE(detail::LineRuns::of(x, 0));
+  const Real unit = std::sqrt(Real{2}) / 3;  // the deviation of a third of zeros among ones
+  const Arrays moments{mean(x, 0), kiln::std(x, 0)};
+  eval(moments);
+  CHECK(error(moments[0], {big, -most / 3, tiny * 2 / 3, 2e30L / 3, 7, infinite, nan}) == "");
+  CHECK(error(moments[1], {2 * unit, 2 * most * unit, tiny * unit, 1e30 * unit, 0, nan, nan}) == "");
+  const Array steps = columns({{0, 3, 3}, {5, 2, 2}});
+  const Array slopes = slope([](const Array& a) { return kiln::std(a, 0); }, steps);
+  CHECK(error(slopes(0), {-2 / (3 * unit * length), 2 / (3 * unit * length)}) == "");
+
+  const Array y = columns({{-infinite, 1000, 1000},
+                           {-infinite, -infinite, -infinite},
+                           {1e30, 1, infinite},
+                           {nan, 1, 2},
+                           {0, -1, -2},
+                           {-1e30, 1, 1},
+                           {5, 5, 5}});
+  const Real third = std::log(Real{length / 3}), two = third + std::log(Real{2});
+  CHECK(error(logsumexp(y, 0),
+              {1000 + two, -infinite, infinite, nan, third + std::log(1 + std::exp(-1.0L) + std::exp(-2.0L)), 1 + two,
+               5 + std::log(Real{length})}) == "");
+  // The others' powers are lost beside the largest's 1, unless they are summed apart.
+  const Array peak = upload(tabulated({length, 2}, f32, [](const Place& at) { return at[0] == 5000 ? 0 : -40; }));
+  CHECK(error(log_softmax(peak, 0)(5000), Reals(2, -(length - 1) * std::exp(-40.0L))) == "");
 }
 
 TEST_CASE("f64 has the same care") {

@@ -1,6 +1,7 @@
 // Reductions against the host, over the shapes that choose between the kernels.
 #include <fmt/ranges.h>
 
+#include <array>
 #include <numeric>
 
 #include "../../support/catch.hpp"
@@ -116,6 +117,66 @@ TEST_CASE("a total over several rows of a row kernel is right") {
   const Array input = upload(x);
   CHECK(difference(sum(input - max(input, 2, keepdims), keepdims), host::sum(below, {0, 1, 2})) == "");
   CHECK(difference(sum(input - max(input, 2, keepdims), {1, 2}, keepdims), host::sum(below, {1, 2})) == "");
+}
+
+TEST_CASE("a fold is right whichever way its arrays lie in memory", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Host stored = tidy({12, 35, 44}, f32), x = host::transpose(stored, {2, 1, 0}), y = tidy(x.shape, f32, 2);
+  const Array turned = transpose(upload(stored), {2, 1, 0});
+  CHECK(difference(argmax(turned, 2, keepdims), host::arg_extreme(x, {2}, true)) == "");
+  CHECK(difference(sum(turned, {0, 1}, keepdims), host::sum(x, {0, 1})) == "");
+
+  // These read one way and write the other.
+  for (const std::vector<int>& axes : {std::vector{2}, std::vector{0, 2}}) {
+    const Host largest = host::extreme(x, axes, true);
+    const Host below = tabulated(x.shape, f32, [&](const Place& place) { return x[place] - largest[place]; });
+    CHECK(difference(turned - max(turned, axes, keepdims), below) == "");
+  }
+  const Host both = tabulated(x.shape, f32, [&](const Place& place) { return x[place] + y[place]; });
+  const Array flat = reshape(turned + upload(y), {11, -1});
+  CHECK(difference(sum(flat, 1, keepdims), host::sum(host::reshape(both, flat.shape()), {1})) == "");
+
+  // So few columns are cut into parts.
+  const Host tall = tidy({4200, 12}, f32), wide = tidy({12, 4200}, f32, 2);
+  const Host totals = tabulated(tall.shape, f32, [&](const Place& at) { return tall[at] + wide[Place{at[1], at[0]}]; });
+  CHECK(difference(sum(upload(tall) + transpose(upload(wide)), 0, keepdims), host::sum(totals, {0})) == "");
+}
+
+TEST_CASE("columns stay on chip between passes") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Host x = noisy({3, 75, 88});
+  CHECK(difference(softmax(upload(x), 1), softmax_on_host(x, 1), 16) == "");
+}
+
+TEST_CASE("a short fold inside a long one is right") {
+  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
+  const Host points = tidy({70, 3}, f32);
+  const auto apart = [&](const Place& at) { return points[Place{at[1], at[2]}] - points[Place{at[0], at[2]}]; };
+  const Host steps = tabulated({70, 70, 3}, f32, apart), longest = host::extreme(steps, {2}, true);
+  const Host pulls = tabulated(steps.shape, f32, [&](const Place& at) { return steps[at] * longest[at]; });
+  const Array p = upload(points), d = p(newaxis) - p(_, newaxis);
+  CHECK(difference(sum(d * max(d, 2, keepdims), 1, keepdims), host::sum(pulls, {1})) == "");
+  CHECK_FALSE(any(signbit(sum(full({70, 70, 3}, -0.0) * p * p, 2))).item<bool>());
+}
+
+TEST_CASE("the first of the best is found in one pass over long lines") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  constexpr int64_t length = 8209;
+  const auto check = [](const Host& x) {
+    const Array input = upload(x);
+    const Arrays found{argmax(input, 0, keepdims), argmin(input, 0, keepdims)};
+    eval(found);
+    CHECK(difference(found[0], host::arg_extreme(x, {0}, true)) == "");
+    CHECK(difference(found[1], host::arg_extreme(x, {0}, false)) == "");
+  };
+  // Each column has the first number everywhere, but for the others in two places each.
+  const std::vector<std::array<Real, 3>> floats{
+      {-0.0, 0, 0},         {0, -0.0, -0.0}, {1, infinite, -infinite}, {-2, -1, -3}, {1, infinite, not_a_number},
+      {2, -not_a_number, 3}};
+  const auto which = [](int64_t row) { return row % 4000 == 77 ? 1 : row % 4000 == 1234 ? 2 : 0; };
+  check(tabulated({length, 6}, f32, [&](const Place& at) { return floats[at[1]][which(at[0])]; }));
+  const std::array<Real, 3> whole{5, 0xffffffff, 0};
+  check(tabulated({length, 3}, u32, [&](const Place& at) { return whole[(at[1] + which(at[0])) % 3]; }));
 }
 
 TEST_CASE("exponentials of large values do not overflow") {

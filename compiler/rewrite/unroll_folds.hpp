@@ -1,0 +1,17 @@
+// A kernel folds along one axis, so a fold of a few terms inside a long one, such as a distance within a sum over all
+// pairs, would have to be stored. This pass makes the short fold a map of its terms. If the long fold keeps those few
+// components, it becomes one fold for each, and they share a kernel and all that their terms have in common.
+// On a GPU a lone fold of 3 terms becomes a map too, which has more loads in flight than a kernel that goes by rows.
+#pragma once
+
+#include <optional>
+
+#include "../base/linkage.hpp"
+#include "../base/target.hpp"
+#include "../graph/graph.hpp"
+
+namespace kiln::detail {
+
+KILN_INLINE std::optional<Graph> unroll_folds(const Graph& graph, const Target& target);
+
+}  // namespace kiln::detail
