@@ -23,6 +23,7 @@
 #include "rewrite/split_products.hpp"
 #include "rewrite/split_reductions.hpp"
 #include "rewrite/turn_channels.hpp"
+#include "rewrite/unroll_folds.hpp"
 #include "stencil/tile_time.hpp"
 
 namespace kiln::detail {
@@ -62,6 +63,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("turn_channels", turn_channels, target, options.fusion);
   if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_vector_products", fold_vector_products, target);
+  if (options.fusion) passes.run("unroll_folds", unroll_folds, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);
   if (options.fusion) passes.run("align_operands", align_operands, target);

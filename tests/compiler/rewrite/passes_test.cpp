@@ -7,6 +7,7 @@
 #include <compiler/rewrite/split_products.hpp>
 #include <compiler/rewrite/split_reductions.hpp>
 #include <compiler/rewrite/turn_channels.hpp>
+#include <compiler/rewrite/unroll_folds.hpp>
 
 #include "../../support/catch.hpp"
 #include "../../support/paper.hpp"
@@ -103,6 +104,23 @@ TEST_CASE("turn_channels turns images once for a chain of convolutions, and only
   CHECK_FALSE(turn_channels(simple({layer(given({1, 64, 8, 8}, f16))}), paper::h100, true));
   const Array stem = conv2d(given({64, 3, 224, 224}, f16), given({64, 3, 7, 7}, f16));
   CHECK_FALSE(turn_channels(simple({stem}), paper::h100, true));
+}
+
+TEST_CASE("fold_by_rows lets a long fold share the rows of a shorter one") {
+  const OnPaper device(paper::h100);
+  const Array x = given({1024, 4096});
+  const std::vector<Space> expected{{1024, 4096}, {1024, 4096}, {1, 1024}};
+  CHECK(folds(fold_by_rows(simple({max(x, 1), sum(x * 2)}), paper::h100).value()) == expected);
+  CHECK_FALSE(fold_by_rows(simple({max(x, 1), sum(transpose(x))}), paper::h100));
+}
+
+TEST_CASE("unroll_folds makes a map of a short fold inside a long one") {
+  const OnPaper device(paper::h100);
+  const Array x = given({512, 1024, 3});
+  CHECK(folds(unroll_folds(simple({min(sum(x, 2), 1)}), paper::h100).value()) == std::vector<Space>{{512, 1024}});
+  CHECK(folds(unroll_folds(simple({sum(x / sum(x, 2, keepdims), 1)}), paper::h100).value()) ==
+        std::vector<Space>(3, {512, 1024}));
+  CHECK_FALSE(unroll_folds(simple({x / sum(x, 2, keepdims)}), paper::h100));
 }
 
 TEST_CASE("split_reductions cuts rows that are too few to fill the device") {
