@@ -15,6 +15,7 @@
 #include "rewrite/form_chains.hpp"
 #include "rewrite/lower_complex.hpp"
 #include "rewrite/lower_scans.hpp"
+#include "rewrite/map_pieces.hpp"
 #include "rewrite/merge_writes.hpp"
 #include "rewrite/postpone.hpp"
 #include "rewrite/reroll.hpp"
@@ -55,6 +56,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("lower_scans", lower_scans, target, options.fusion);
   passes.run("simplify", simplify);
   if (options.fusion) passes.run("merge_writes", merge_writes);
+  if (options.fusion) passes.run("map_pieces", map_pieces, target);
   if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_by_rows", fold_by_rows, target);
   passes.run("split_reductions", split_reductions, target);

@@ -83,7 +83,7 @@ TunedShapes tune_shapes(Device device) {
     throw Error("tune: maps and rows are tuned only on a GPU. A CPU's have one shape.");
   const auto folder = cache_dir();
   set_cache_dir(std::nullopt);  // or the limits that were tuned before would bound the candidates
-  TunedShapes found{quickest_limit(device, "lanes", {8, 4, 2, 1}, time_maps),
+  TunedShapes found{quickest_limit(device, "lanes", {16, 4, 2, 1}, time_maps),
                     quickest_limit(device, "team", {1024, 128, 64, 32}, time_rows)};
   set_cache_dir(folder);
   return found;

@@ -20,7 +20,7 @@ struct Target {
   int max_group_size = 1024;   // work-items in a work-group
   int sum_registers = 128;     // of 32 bits: the most that a work-item has for the sums of a product
   int vector_bytes = 16;       // the widest useful load
-  int map_lanes = 8;           // the most elements in a vector of a GPU's map. `kiln tune` may lower this, and the next
+  int map_lanes = 16;          // the most elements in a vector of a GPU's map. `kiln tune` may lower this, and the next
   int row_team = 1024;         // the most work-items that share one of many rows
   int argument_bytes = 4096;   // of all of one kernel's arguments
   int argument_slot = 4;       // each counts for at least so many bytes. With 8, their number is bounded as OpenCL asks

@@ -24,6 +24,10 @@ class Arithmetic {
                                 const Snippet* snippet = nullptr);
   KILN_INLINE std::string cast(const Register& from, DType to);
 
+  /// As pack() of apply(), but an f16 or a bf16 is not rounded twice on its way.
+  KILN_INLINE std::string apply_and_pack(Op op, DType result, const std::vector<Register>& operands,
+                                         const Snippet* snippet);
+
   /// A scalar in every lane.
   KILN_INLINE std::string splat(const Register& scalar);
 
@@ -36,6 +40,9 @@ class Arithmetic {
 
   /// Wraps or rounds a register to what its dtype can hold.
   KILN_INLINE std::string fit(const Register& value);
+
+  /// Whether two lanes of the dtype are converted at once, and so are best kept in their stored type.
+  KILN_INLINE bool in_pairs(DType dtype) const;
 
  private:
   std::string type(DType dtype) { return out_.type(dtype, width_); }
@@ -53,6 +60,8 @@ class Arithmetic {
   KILN_INLINE std::string from_table(const OpRow& row, const std::vector<Register>& operands);
   KILN_INLINE std::string custom(const Snippet& snippet, DType result, const std::vector<Register>& operands);
   KILN_INLINE std::string checked_index(Op op, std::vector<Register> operands);
+  KILN_INLINE std::string quick_function(Op op, const Register& operand);
+  KILN_INLINE std::string nearest_bf16(const Register& value);
   KILN_INLINE std::string half_bits(const Register& value);
   KILN_INLINE std::string half_value(const Register& bits);
 
@@ -65,6 +74,7 @@ class Arithmetic {
 
   Writer& out_;
   int width_;
+  bool rounds_halves_ = true;
 };
 
 }  // namespace kiln::detail

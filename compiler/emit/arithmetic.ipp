@@ -5,6 +5,8 @@
 #include "../kernels/report.hpp"
 #include "arithmetic.hpp"
 #include "half_conversions.hpp"
+#include "half_functions.hpp"
+#include "half_pairs.hpp"
 #include "vector_math.hpp"
 
 namespace kiln::detail {
@@ -75,6 +77,8 @@ inline std::string_view code_for(const OpRow& row, DType dtype) {
 }
 
 }  // namespace arithmetic
+
+KILN_INLINE bool Arithmetic::in_pairs(DType dtype) const { return width_ % 2 == 0 && has_pairs(out_.target, dtype); }
 
 KILN_INLINE std::string Arithmetic::suffix(DType dtype) const {
   return formatted("_{}x{}", name_of(register_dtype(dtype)), width_);
@@ -204,6 +208,8 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
     return formatted("{0} != {0} ? {0} : {0} < {1} || {0} > {1} ? {2} : {1}", operands[0].name, operands[1].name,
                      half_value({next, dtype}));
   }
+  if (is_half(dtype) && out_.target.ptx >= 80 && !half_function(op).empty())
+    return fit({quick_function(op, operands[0]), dtype});
   const OpRow& row = row_of(op);
   if (op == Op::fma && is_half(dtype)) {
     const std::string error = function("fma_error", f32, "T", "T a, T b, T c", arithmetic::fma_error);
@@ -216,6 +222,19 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   if (row.predicate) return to_boolean(value, dtype);
   const bool exact = op == Op::copy || op == Op::maximum || op == Op::minimum;
   return exact ? value : fit({value, result});
+}
+
+KILN_INLINE std::string Arithmetic::apply_and_pack(Op op, DType result, const std::vector<Register>& operands,
+                                                   const Snippet* snippet) {
+  Arithmetic unrounded = *this;
+  unrounded.rounds_halves_ = false;
+  return pack({unrounded.apply(op, result, operands, snippet), result});
+}
+
+KILN_INLINE std::string Arithmetic::quick_function(Op op, const Register& operand) {
+  const std::string name = formatted("half_precision_{}", row_of(op).name);
+  out_.helper(formatted("float {}(float a) {{\n{}\n}}\n", name, arithmetic::indented(half_function(op))));
+  return arithmetic::call(by_lane(name, f32, {f32}), {operand});
 }
 
 KILN_INLINE std::string Arithmetic::cast(const Register& from, DType to) {
@@ -262,7 +281,14 @@ KILN_INLINE std::string Arithmetic::identity(Op op, DType dtype) {
   return splat({formatted("({}){}", out_.type(dtype), value), dtype});
 }
 
+KILN_INLINE std::string Arithmetic::nearest_bf16(const Register& value) {
+  out_.helper(nearest_bf16_by_ptx);
+  return arithmetic::call(by_lane("nearest_bf16", f32, {f32}), {value});
+}
+
 KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
+  if (value.dtype == bf16 && has_pairs(out_.target, bf16))
+    return formatted("(as_{}({}) >> 16)", type(u32), nearest_bf16(value));
   if (value.dtype == bf16)
     return arithmetic::call(function("bf16_bits", f32, "U", "T a", arithmetic::bf16_bits), {value});
   const char* conversions = arithmetic::half_conversions(out_.target);
@@ -283,12 +309,14 @@ KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
 
 KILN_INLINE std::string Arithmetic::unpack(const Register& stored) {
   if (size_of(stored.dtype) >= 4) return stored.name;
+  if (in_pairs(stored.dtype)) return arithmetic::call(HalfPairs(out_, stored.dtype, width_).unpack(), {stored});
   if (is_half(stored.dtype)) return half_value({formatted("convert_{}({})", type(u32), stored.name), stored.dtype});
   return formatted("convert_{}({}){}", type(stored.dtype), stored.name, stored.dtype == boolean ? " != 0" : "");
 }
 
 KILN_INLINE std::string Arithmetic::pack(const Register& value) {
   if (size_of(value.dtype) >= 4) return value.name;
+  if (in_pairs(value.dtype)) return arithmetic::call(HalfPairs(out_, value.dtype, width_).pack(), {value});
   const std::string bits =
       is_half(value.dtype) ? half_bits(value) : value.name + (value.dtype == boolean ? " & 1" : "");
   return formatted("convert_{}({})", out_.stored_type(value.dtype, width_), bits);
@@ -296,6 +324,8 @@ KILN_INLINE std::string Arithmetic::pack(const Register& value) {
 
 KILN_INLINE std::string Arithmetic::fit(const Register& value) {
   if (size_of(value.dtype) >= 4 || value.dtype == boolean) return value.name;
+  if (is_half(value.dtype) && !rounds_halves_) return value.name;
+  if (value.dtype == bf16 && has_pairs(out_.target, bf16)) return nearest_bf16(value);
   return is_half(value.dtype) ? half_value({half_bits(value), value.dtype}) : unpack({pack(value), value.dtype});
 }
 

@@ -1,4 +1,4 @@
-// Between an f32 and the bits of the nearest f16, where the device has instructions for it.
+// Between an f32 and the nearest f16 or bf16, where the device has instructions for it.
 #pragma once
 
 namespace kiln::detail {
@@ -12,6 +12,14 @@ float cvt_f32(uint a) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((ushort)a));
   return value;
+}
+)";
+
+// From a capability of 80. Above a zero, a bf16 is an f32 already.
+inline constexpr const char* nearest_bf16_by_ptx = R"(float nearest_bf16(float a) {
+  uint pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(a), "f"(0.0f));
+  return as_float(pair);
 }
 )";
 

@@ -25,7 +25,7 @@ struct Lanes {
 };
 
 /// The most adjacent positions, a power of two up to `limit`, that reach one element or one aligned vector from any
-/// multiple of their number.
+/// multiple of their number. The end of a contiguous access is the caller's concern.
 KILN_INLINE Size widest_vector(const Graph& graph, const Access& access, int limit);
 
 /// Valid within one block of the kernel's text, where it declares each address once.
@@ -37,6 +37,18 @@ class LaneMemory {
   KILN_INLINE std::string load(const Access& access);
   KILN_INLINE std::string gather(const Access& access, const std::string& positions);
   KILN_INLINE void store(const Access& access, const std::string& value);
+
+  /// The elements of a contiguous access, from the position `first` on.
+  KILN_INLINE std::string run(const Access& access, const std::string& first);
+
+  /// Where positions fall into runs of `length`: whether all lanes lie in one, and whether in at most two.
+  KILN_INLINE bool in_one_run(Size length) const;
+  KILN_INLINE bool in_two_runs(Size length) const;
+
+  /// For lanes in two such runs, in each of which a position counts up: all of them, from the first and the last.
+  KILN_INLINE std::string between(const std::string& ends, Size length);
+
+  const Lanes& lanes() const { return lanes_; }
 
   /// Where the lanes stream, asks for what a load or store will reach a little later, without making it.
   KILN_INLINE void anticipate(const Access& access, bool written);
@@ -60,6 +72,7 @@ class LaneMemory {
   KILN_INLINE Address address(Layout layout, Size rows);
   KILN_INLINE bool is_aligned(const Access& access) const;
   KILN_INLINE std::string term(const Layout& layout, std::string position, int width);
+  KILN_INLINE std::string two_runs(const Layout& layout, const std::string& position);
   KILN_INLINE std::string declared(std::string_view stem, const std::string& expression, int width);
   KILN_INLINE std::string lane_offsets(const std::string& type) const;
   KILN_INLINE std::string real_offsets();

@@ -29,6 +29,10 @@ inline const std::map<std::string_view, std::string_view> movers{
   for (int k = 0; k < room; ++k) to[k] = lanes[k];
 }
 )"},
+    {"run", R"(V NAME(SPACE const S* from) {
+  return (size_t)from % sizeof(V) == 0 ? *(SPACE const V*)from : VLOAD(0, from);
+}
+)"},
     {"gather", "V NAME(SPACE const S* from, IV at) {\n  return (V)(GATHERED);\n}\n"},
     {"scatter", "void NAME(V value, SPACE S* to, IV at) {\n  SCATTERED;\n}\n"},
 };
@@ -51,7 +55,7 @@ inline void add_term(std::string& sum, const std::string& term) {
 KILN_INLINE Size widest_vector(const Graph& graph, const Access& access, int limit) {
   const auto [size, stride] = access.layout.innermost();
   if (limit == 1 || access.layout.uniform()) return limit;
-  Size width = gcd_of(size, limit);
+  Size width = access.layout.contiguous() ? Size(limit) : gcd_of(size, limit);
   if (stride != 1) return stride == 0 ? width : Size(1);
   const Value& value = graph[access.value];
   for (const Layout::Axis& axis : access.layout.axes().first(access.layout.axes().size() - 1))
@@ -106,6 +110,22 @@ KILN_INLINE std::string LaneMemory::term(const Layout& layout, std::string posit
   return sum;
 }
 
+// Lanes that pass the end of at most one run need the divisions of two positions, and not of each.
+KILN_INLINE std::string LaneMemory::two_runs(const Layout& layout, const std::string& position) {
+  const auto [size, stride] = layout.innermost();
+  const Layout starts = cut(layout, size).value().outer;
+  const std::string type = out_.index(lanes_.width), period = out_.size("period", size);
+  const std::string run = declared("q", out_.quotient(position, size), 1);
+  const std::string within = declared("r", formatted("{} - {} * {}", position, run, period), 1);
+  const std::string along = declared("along", within + " + " + real_offsets(), lanes_.width);
+  const std::string step = stride == 0 || stride == 1 ? "" : " * " + out_.size("stride", stride);
+  std::string here = term(starts, run, 1), next = term(starts, declared("next", run + " + 1", 1), 1);
+  if (starts.uniform()) here = next = "0";
+  if (stride != 0) next += formatted(" - {}{}", period, step);
+  const std::string start = formatted("({0} < {1} ? ({2})({3}) : ({2})({4}))", along, period, type, here, next);
+  return stride == 0 ? start : formatted("{} + {}{}", start, along, step);
+}
+
 // The layout is cut into a term for each coordinate, so that loops do not divide what they have just multiplied.
 // Coordinates between which it cannot be cut are joined.
 KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
@@ -150,6 +170,8 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
   if (one_run) {
     lane_memory::add_term(outer_terms, term(last, along.name, 1));
     lane_memory::add_term(outer_terms, formatted("{} * {}", offsets, out_.size("stride", stride)));
+  } else if (out_.target.gpu && last.axes().size() > 1 && width >= 4 && size >= width * lanes_.step) {
+    lane_memory::add_term(outer_terms, two_runs(last, along.name));
   } else {
     lane_memory::add_term(outer_terms, term(last, declared("each", along.name + " + " + offsets, width), width));
   }
@@ -212,9 +234,44 @@ KILN_INLINE std::string LaneMemory::load(const Access& access) {
 KILN_INLINE std::string LaneMemory::gather(const Access& access, const std::string& positions) {
   const Storage storage = out_.storage(access.value, false);
   const std::string pointer = out_.pointer(storage, access);
-  const std::string index = formatted("convert_{}({})", out_.index(lanes_.width), positions);
+  std::string index = formatted("convert_{}({})", out_.index(lanes_.width), positions);
+  if (access.layout.uniform()) {
+    index = formatted("({})0", out_.index(lanes_.width));
+  } else if (!access.layout.contiguous()) {
+    index = term(access.layout, out_.position("place", index, lanes_.width), lanes_.width);
+  }
   if (lanes_.width == 1) return formatted("{}[{}]", pointer, index);
   return formatted("{}({}, {})", mover("gather", storage, out_.graph[access.value].dtype), pointer, index);
+}
+
+// Only the kernel can tell whether the run is aligned.
+KILN_INLINE std::string LaneMemory::run(const Access& access, const std::string& first) {
+  const DType dtype = out_.graph[access.value].dtype;
+  const Storage storage = out_.storage(access.value, false);
+  const std::string from = formatted("{} + {}", out_.pointer(storage, access), first);
+  if (!lanes_.room.empty()) return formatted("{}({}, {})", mover("load", storage, dtype), from, lanes_.room);
+  if (!out_.target.gpu) return formatted("vload{}(0, {})", lanes_.width, from);
+  return formatted("{}({})", mover("run", storage, dtype), from);
+}
+
+KILN_INLINE bool LaneMemory::in_one_run(Size length) const {
+  const Size extent = lanes_.at.back().extent;
+  if (lanes_.step != 1) return false;
+  const bool in_step = lanes_.at.size() == 1 || out_.divides(lanes_.width, extent);
+  return (in_step && out_.divides(lanes_.width, length)) || length % extent == 0;
+}
+
+KILN_INLINE bool LaneMemory::in_two_runs(Size length) const {
+  return lanes_.step == 1 && lanes_.at.size() == 1 && lanes_.room.empty() && lanes_.width >= 4 &&
+         length >= lanes_.width;
+}
+
+KILN_INLINE std::string LaneMemory::between(const std::string& ends, Size length) {
+  const std::string &position = lanes_.at[0].name, period = out_.size("period", length);
+  const std::string run = declared("q", out_.quotient(position, length), 1);
+  const std::string within = declared("r", formatted("{} - {} * {}", position, run, period), 1);
+  return formatted("({0} + {1} < {2} ? ({3})({4}.x) : ({3})({4}.y - {5})) + {1}", within, real_offsets(), period,
+                   out_.index(lanes_.width), ends, lanes_.width - 1);
 }
 
 KILN_INLINE std::string LaneMemory::strided(const Storage& array, DType dtype, const std::string& first,

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <optional>
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "in_place.hpp"
 #include "map_kernel.hpp"
+#include "runs.hpp"
 #include "scope.hpp"
+#include "transposing_map.hpp"
 
 namespace kiln::detail {
 
@@ -17,9 +20,22 @@ namespace mapping {
 // Shorter runs are not worth a loop or a tile of their own.
 inline constexpr int64_t short_run = 8;
 
+// More lanes that are loaded one by one would lie in too many cache lines for a warp.
+inline constexpr int most_single_loads = 8;
+
 // A CPU's tile where operands disagree on their fast axis. The pitch of its copy is no power of two.
 inline constexpr int64_t cpu_tile_rows = 128, cpu_tile_columns = 64, cpu_tile_pitch = cpu_tile_rows + 16;
 inline constexpr size_t most_cpu_tiles = 4;
+
+/// The bytes of the largest element that it moves at each position.
+inline int widest_element(const Section& section) {
+  int bytes = 1;
+  for (const Instruction& instruction : section.code) {
+    if (moves_memory(instruction) && instruction.access.layout.innermost().stride != 0)
+      bytes = std::max(bytes, size_of(instruction.dtype));
+  }
+  return bytes;
+}
 
 /// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
 inline Size transposed_width(const Section& section) {
@@ -34,35 +50,66 @@ inline Size transposed_width(const Section& section) {
   return 0;
 }
 
-/// A work-item takes one aligned vector. Where there is none, it takes elements a work-group apart: each load of a warp
-/// is still one run, and as many bytes are in flight.
-inline void write_flat(Writer& out, const Section& section) {
+/// Whether it gathers rows so short that each work-group waits for new indices before it can load anything.
+inline bool waits_for_indices(const Section& section, const Instruction& gather) {
+  const auto is_load = [&](int id) { return section.code[id].code == Instruction::Code::load; };
+  const std::optional<Runs> runs = runs_of(section, gather.operands[0]);
+  return runs && std::ranges::any_of(runs->sources, is_load) && runs->length <= hardware::group_items &&
+         runs->length % most_single_loads == 0;
+}
+
+/// The lanes of a GPU's vector, at most as many as keep all stores aligned. A load that is no vector takes its lanes
+/// one by one, and the cache puts them together, which it does not for a store.
+inline int vector_width(const Writer& out, const Section& section) {
+  Size width = out.target.map_lanes;
+  int bytes = 16;
+  for (const Instruction& instruction : section.code) {
+    if (instruction.code != Instruction::Code::gather) continue;
+    width = lesser(width, most_single_loads);
+    if (waits_for_indices(section, instruction)) bytes = 32;
+  }
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction)) continue;
+    if (instruction.access.layout.innermost().stride == 1) width = lesser(width, bytes / size_of(instruction.dtype));
+    const Size whole = widest_vector(out.graph, instruction.access, static_cast<int>(width));
+    width = instruction.code == Instruction::Code::store ? whole : lesser(width, greater(whole, most_single_loads));
+  }
+  return static_cast<int>(width);
+}
+
+/// A work-item takes one vector. The positions after the last whole one get a work-item each.
+inline void write_vectors(Writer& out, const Section& section, int width) {
   const Size size = section.space.elements();
   const int threads = out.draft.source.group_size;
-  const bool fills_device = roughly_reaches(size, hardware::filling(out.target));
-  const int aligned =
-      fills_device ? static_cast<int>(aligned_width(out.graph, section, size, out.target.map_lanes)) : 1;
-  const bool spread = fills_device && aligned == 1;
-  Lanes lanes{{{"i", size}}, spread ? 4 : aligned, spread ? threads : 1};
-  out.note("lanes", formatted("{}{}", lanes.width, spread ? ", a work-group apart" : ""));
-  out.draft.launch.command.groups = ceil_div(size, int64_t{threads} * lanes.width);
-  out.write("const {0} i = group * {1} + ({0})get_local_id(0){2};", out.index(), threads * lanes.width,
-            aligned > 1 ? formatted(" * {}", aligned) : "");
-  out.open("if (i < {})", out.size("size", size));
-  if (spread) lanes.room = out.position("room", out.size("size", size) + " - i");
-  Scope(out, section, lanes).store_all();
+  const bool ragged = size % width != 0;
+  out.note("lanes", width);
+  out.draft.launch.command.groups = ceil_div(ragged ? size / width + size % width : size / width, threads);
+  out.write("const {0} i = group * {1} + ({0})get_local_id(0){2};", out.index(), threads * width,
+            width > 1 ? formatted(" * {}", width) : "");
+  const std::string whole = out.size("size", size - size % width);
+  out.open("if (i < {})", whole);
+  Scope(out, section, {{{"i", size}}, width}).store_all();
+  out.close();
+  if (!ragged) return;
+  out.open("else if ((i - {}) / {} < {})", whole, width, out.size("rest", size % width));
+  const std::string last = out.position("last", formatted("{0} + (i - {0}) / {1}", whole, width));
+  Scope(out, section, {{{last, size}}}).store_all();
   out.close();
 }
 
-/// Declares the first row and column of this work-group's tile.
-inline void locate_tile(Writer& out, Size rows, Size columns, Size tile_rows, Size tile_columns) {
-  const Size across = ceil_div(columns, tile_columns);
-  out.draft.launch.command.groups = ceil_div(rows, tile_rows) * across;
-  out.write("const {} band = {};", out.index(), out.quotient("group", across));
-  // Each may add a parameter, so their order is not left to the C++ compiler.
-  const std::string width = out.size("tile_columns", tile_columns), tiles = out.size("across", across);
-  out.write("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
-            tiles, width);
+/// A work-item takes elements a warp apart: each access of a warp is one run, and many bytes are in flight.
+inline void write_spread(Writer& out, const Section& section) {
+  const Size size = section.space.elements();
+  const int threads = out.draft.source.group_size;
+  const int step = std::min(threads, hardware::warp), width = widest_element(section) <= 2 ? 8 : 4;
+  out.note("lanes", formatted("{}, a warp apart", width));
+  out.draft.launch.command.groups = ceil_div(size, int64_t{threads} * width);
+  out.write("const int lane = (int)get_local_id(0) % {0}, warp = (int)get_local_id(0) / {0};", step);
+  out.write("const {} i = group * {} + warp * {} + lane;", out.index(), threads * width, step * width);
+  out.open("if (i < {})", out.size("size", size));
+  const std::string room = out.position("room", out.size("size", size) + " - i");
+  Scope(out, section, {{{"i", size}}, width, step, room}).store_all();
+  out.close();
 }
 
 /// A warp takes 8 rows of 4 vectors, so it uses whole 32-byte sectors whichever way an operand lies.
@@ -150,6 +197,16 @@ inline void write_cpu_tiles(Writer& out, const Section& section) {
 
 }  // namespace mapping
 
+KILN_INLINE void locate_tile(Writer& out, Size rows, Size columns, Size tile_rows, Size tile_columns) {
+  const Size across = ceil_div(columns, tile_columns);
+  out.draft.launch.command.groups = ceil_div(rows, tile_rows) * across;
+  out.write("const {} band = {};", out.index(), out.quotient("group", across));
+  // Each may add a parameter, so their order is not left to the C++ compiler.
+  const std::string width = out.size("tile_columns", tile_columns), tiles = out.size("across", across);
+  out.write("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
+            tiles, width);
+}
+
 KILN_INLINE Size line_length(const Section& section, Size positions) {
   Size length = positions;
   for (const Instruction& instruction : section.code) {
@@ -168,9 +225,13 @@ KILN_INLINE void write_map(Writer& out, const Section& section) {
   if (!out.target.gpu) return mapping::write_cpu_tiles(out, section);
   out.draft.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
+  const bool large = roughly_reaches(section.space.elements(), hardware::filling(out.target));
+  const int width = large ? mapping::vector_width(out, section) : 1;
+  if (large && write_transposing_map(out, section, width)) return;
   const Size columns = mapping::transposed_width(section);
   if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);
-  mapping::write_flat(out, section);
+  if (large && (width == 1 || width * mapping::widest_element(section) < 8)) return mapping::write_spread(out, section);
+  mapping::write_vectors(out, section, width);
 }
 
 }  // namespace kiln::detail

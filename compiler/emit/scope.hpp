@@ -17,13 +17,13 @@ class Scope {
         memory_(out, lanes),
         arithmetic_(out, lanes.width),
         width_(lanes.width),
-        names_(section.code.size()) {}
+        results_(section.code.size()) {}
 
   /// The register that holds an instruction's result.
   KILN_INLINE std::string value(int id);
 
   /// Gives an instruction a result from elsewhere.
-  void bind(int id, std::string name) { names_[id] = std::move(name); }
+  void bind(int id, std::string name) { results_[id] = {.value = std::move(name), .bound = true}; }
 
   /// Gives a load its result from elsewhere, still in its stored type.
   KILN_INLINE void bind_stored(int id, const std::string& expression);
@@ -38,14 +38,32 @@ class Scope {
   LaneMemory& memory() { return memory_; }
 
  private:
+  /// The names of an instruction's result, each empty until it is declared.
+  struct Result {
+    std::string value{};
+    std::string bits{};  // in its stored type, where halves go in pairs
+    bool bound = false;  // from elsewhere, so it cannot be computed again
+  };
+
+  KILN_INLINE std::vector<Register> operands(const Instruction& instruction);
   KILN_INLINE std::string expression(const Instruction& instruction);
+
+  /// An instruction's result in its stored type.
+  KILN_INLINE std::string stored(int id);
+  KILN_INLINE std::string stored_expression(const Instruction& instruction);
+  KILN_INLINE std::string declare_bits(int id, const std::string& expression);
+  KILN_INLINE bool is_made_in_pairs(const Instruction& instruction) const;
+
+  /// Where the positions of a gather count up along runs, only the ends of the lanes are computed and checked.
+  KILN_INLINE std::string gathered(const Instruction& gather);
+  KILN_INLINE std::string position_in(int width, int step, int id);
 
   Writer& out_;
   const Section& section_;
   LaneMemory memory_;
   Arithmetic arithmetic_;
   int width_;
-  std::vector<std::string> names_;
+  std::vector<Result> results_;
 };
 
 /// Whether the instruction's layout is over positions of the section, to read or to write memory.

@@ -1,62 +1,127 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 
 #include "../base/format.hpp"
+#include "half_pairs.hpp"
+#include "runs.hpp"
 #include "scope.hpp"
 
 namespace kiln::detail {
 
-// The limit on a section's operations bounds this recursion.
+// The limit on a section's operations bounds this recursion, and the others here.
 KILN_INLINE std::string Scope::value(int id) {
-  if (!names_[id].empty()) return names_[id];
+  if (!results_[id].value.empty()) return results_[id].value;
   const Instruction& instruction = section_.code[id];
   if (instruction.code == Instruction::Code::scalar)
     return arithmetic_.splat({out_.scalar(instruction.access.value), instruction.dtype});
-  const std::string text = expression(instruction);
+  const bool has_bits = !results_[id].bits.empty() || is_made_in_pairs(instruction);
+  const std::string text = has_bits ? arithmetic_.unpack({stored(id), instruction.dtype}) : expression(instruction);
   out_.write("const {} v{} = {};", out_.type(instruction.dtype, width_), id, text);
-  return names_[id] = formatted("v{}", id);
+  return results_[id].value = formatted("v{}", id);
+}
+
+KILN_INLINE std::vector<Register> Scope::operands(const Instruction& instruction) {
+  std::vector<Register> all;
+  for (const int operand : instruction.operands) all.push_back({value(operand), section_.code[operand].dtype});
+  return all;
 }
 
 KILN_INLINE std::string Scope::expression(const Instruction& instruction) {
   using Code = Instruction::Code;
-  std::vector<Register> operands;
-  for (const int operand : instruction.operands) operands.push_back({value(operand), section_.code[operand].dtype});
   switch (instruction.code) {
-    case Code::load: return arithmetic_.unpack({memory_.load(instruction.access), instruction.dtype});
-    case Code::gather:
-      return arithmetic_.unpack({memory_.gather(instruction.access, operands[0].name), instruction.dtype});
+    case Code::load:
+    case Code::gather: return arithmetic_.unpack({stored_expression(instruction), instruction.dtype});
     case Code::iota:
       return arithmetic_.cast({memory_.iota(instruction.access.layout), out_.index() == "int" ? i32 : i64},
                               instruction.dtype);
-    default: return arithmetic_.apply(instruction.op, instruction.dtype, operands, instruction.snippet);
+    default: return arithmetic_.apply(instruction.op, instruction.dtype, operands(instruction), instruction.snippet);
   }
+}
+
+KILN_INLINE bool Scope::is_made_in_pairs(const Instruction& instruction) const {
+  using Code = Instruction::Code;
+  return arithmetic_.in_pairs(instruction.dtype) &&
+         (instruction.code == Code::load || instruction.code == Code::gather ||
+          (instruction.code == Code::apply && has_pairs(out_.target, instruction.dtype, instruction.op)));
+}
+
+KILN_INLINE std::string Scope::stored(int id) {
+  if (!results_[id].bits.empty()) return results_[id].bits;
+  const Instruction& instruction = section_.code[id];
+  const bool computed = instruction.code == Instruction::Code::apply || is_made_in_pairs(instruction);
+  if (computed && results_[id].value.empty() && arithmetic_.in_pairs(instruction.dtype))
+    return declare_bits(id, stored_expression(instruction));
+  return arithmetic_.pack({value(id), instruction.dtype});
+}
+
+KILN_INLINE std::string Scope::declare_bits(int id, const std::string& expression) {
+  out_.write("const {} bits{} = {};", out_.stored_type(section_.code[id].dtype, width_), id, expression);
+  return results_[id].bits = formatted("bits{}", id);
+}
+
+KILN_INLINE std::string Scope::stored_expression(const Instruction& instruction) {
+  if (instruction.code == Instruction::Code::load) return memory_.load(instruction.access);
+  if (instruction.code == Instruction::Code::gather) return gathered(instruction);
+  if (!is_made_in_pairs(instruction))
+    return arithmetic_.apply_and_pack(instruction.op, instruction.dtype, operands(instruction), instruction.snippet);
+  const std::string a = stored(instruction.operands[0]), b = stored(instruction.operands[1]);
+  return formatted("{}({}, {})", HalfPairs(out_, instruction.dtype, width_).apply(instruction.op), a, b);
+}
+
+KILN_INLINE std::string Scope::gathered(const Instruction& gather) {
+  const int positions = gather.operands[0];
+  const auto is_bound = [&](int id) { return results_[id].bound; };
+  const std::optional<Runs> runs = width_ > 1 ? runs_of(section_, positions) : std::nullopt;
+  if (runs && gather.access.layout.contiguous() && std::ranges::none_of(runs->sources, is_bound)) {
+    if (memory_.in_one_run(runs->length)) return memory_.run(gather.access, position_in(1, 1, positions));
+    if (memory_.in_two_runs(runs->length))
+      return memory_.gather(gather.access, memory_.between(position_in(2, width_ - 1, positions), runs->length));
+  }
+  return memory_.gather(gather.access, value(positions));
+}
+
+// The instruction in so many lanes, `step` apart from the first of this scope's.
+KILN_INLINE std::string Scope::position_in(int width, int step, int id) {
+  std::string name = out_.fresh(width == 1 ? "first" : "ends");
+  out_.write("{} {};", out_.index(width), name);
+  out_.open("");
+  const std::string position = Scope(out_, section_, {memory_.lanes().at, width, step}).value(id);
+  out_.write("{} = convert_{}({});", name, out_.index(width), position);
+  out_.close();
+  return name;
 }
 
 KILN_INLINE void Scope::bind_stored(int id, const std::string& expression) {
   const DType dtype = section_.code[id].dtype;
+  results_[id].bound = true;
+  if (arithmetic_.in_pairs(dtype)) {
+    declare_bits(id, expression);
+    return;
+  }
   out_.write("const {} v{} = {};", out_.type(dtype, width_), id, arithmetic_.unpack({expression, dtype}));
   bind(id, formatted("v{}", id));
 }
 
 KILN_INLINE void Scope::bind_product(const std::string& sum) {
   const auto instruction = std::ranges::find(section_.code, Instruction::Code::product, &Instruction::code);
-  std::string& name = names_[instruction - section_.code.begin()] =
-      formatted("v{}", instruction - section_.code.begin());
+  const auto id = static_cast<int>(instruction - section_.code.begin());
+  if (arithmetic_.in_pairs(instruction->dtype)) return bind_stored(id, arithmetic_.pack({sum, instruction->dtype}));
   const bool only_stored = section_.code.size() == 2;  // and a store rounds by itself
-  out_.write("const {} {} = {};", out_.type(instruction->dtype, width_), name,
+  out_.write("const {} v{} = {};", out_.type(instruction->dtype, width_), id,
              only_stored ? sum : arithmetic_.fit({sum, instruction->dtype}));
+  bind(id, formatted("v{}", id));
 }
 
 KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string& condition) {
   if (stores.empty()) return;
-  for (const int store : stores) value(section_.code[store].operands[0]);
+  std::vector<std::string> values;
+  values.reserve(stores.size());
+  for (const int store : stores) values.push_back(stored(section_.code[store].operands[0]));
   if (!condition.empty()) out_.open("if ({})", condition);
   LaneMemory memory = memory_;  // what it declares ends with the condition
-  for (const int store : stores) {
-    const Instruction& instruction = section_.code[store];
-    memory.store(instruction.access, arithmetic_.pack({value(instruction.operands[0]), instruction.dtype}));
-  }
+  for (size_t k = 0; k < stores.size(); ++k) memory.store(section_.code[stores[k]].access, values[k]);
   if (!condition.empty()) out_.close();
 }
 
@@ -66,7 +131,8 @@ KILN_INLINE void Scope::store_all() {
   int early_loads = out_.target.gpu ? 48 / width_ : 0;
   std::vector<int> stores;
   for (int id = 0; id < std::ssize(section_.code); ++id) {
-    if (section_.code[id].code == Instruction::Code::load && early_loads-- > 0) value(id);
+    if (section_.code[id].code == Instruction::Code::load && early_loads-- > 0)
+      is_made_in_pairs(section_.code[id]) ? stored(id) : value(id);
     if (section_.code[id].code == Instruction::Code::store) stores.push_back(id);
   }
   store(stores);

@@ -151,7 +151,7 @@ class Grouper {
     };
     switch (value.kind) {
       case Kind::view: return {read(value.inputs[0], value.layout())};
-      case Kind::gather: return {dense_operand(value.inputs[0], group), read(value.inputs[1], layout)};
+      case Kind::gather: return {table_of(value, group), read(value.inputs[1], layout)};
       case Kind::reduce: return {read(value.inputs[0], Layout::identity(value.space().elements()))};
       case Kind::product: {
         const Reading a = strided_operand(graph_, value, 0), b = strided_operand(graph_, value, 1);
@@ -165,11 +165,17 @@ class Grouper {
     return operands;
   }
 
-  Instance dense_operand(int id, int group) const {
+  /// A gather reads its table through views, unless a dense copy would repay its pass over memory.
+  Instance table_of(const Value& gather, int group) const {
+    const int id = gather.inputs[0];
     const Layout whole = Layout::identity(graph_[id].size);
-    const Reading reading = through_views(graph_, id, whole);
-    return reading.layout.contiguous() ? Instance{reading.value, group, reading.layout, true}
-                                       : Instance{id, group, whole, true};
+    const auto [source, layout] = through_views(graph_, id, whole);
+    const auto worth_a_copy = [&](const Layout& through) {
+      const bool by_lines = magnitude(through.innermost().stride) <= 2;  // neighbours share a cache line
+      return gather.size > greater(by_lines ? whole.size() : whole.size() / 8, launch_cost_ / 64);
+    };
+    return layout.contiguous() || (fusion_ && !worth_a_copy(layout)) ? Instance{source, group, layout, true}
+                                                                     : Instance{id, group, whole, true};
   }
 
   int bytes_of(const Instance& instance) const { return state_.access_bytes(graph_[instance.value], instance.layout); }
@@ -292,10 +298,12 @@ class Grouper {
     }
   }
 
-  /// As the parts of complex numbers do. Written apart, each would move all of the memory.
+  /// As the parts of complex numbers do, or of a long array of short rows. Written apart, each would move all of the
+  /// memory.
   static bool alternate(const Layout& first, const Layout& second) {
-    return first.innermost().stride == 2 && second.offset == first.offset + 1 &&
-           std::ranges::equal(first.axes(), second.axes());
+    const bool thin = !first.contiguous() && roughly_reaches(first.size(), 1 << 18);
+    return (first.innermost().stride == 2 || thin) && second.offset > first.offset &&
+           second.offset - first.offset <= (thin ? 16 : 1) && std::ranges::equal(first.axes(), second.axes());
   }
 
   void merge_if_possible(int into, int from) {

@@ -59,6 +59,15 @@ struct Padded {
   std::array<int64_t, max_rank> before{};
 };
 
+/// `x` moved on by `ahead` along an axis that is longer than that. No position needs a check.
+inline Array rolled(const Array& x, int64_t ahead, int axis) {
+  const Shape shape = around(shape_of(x), axis);
+  const Array along = view(iota({shape[1]}, shape[1] <= INT32_MAX ? i32 : i64), shape, Strides{0, 1, 0});
+  const auto distance = [&](int64_t steps) { return scalar(static_cast<uint64_t>(steps * shape[2]), i64, shape, &x); };
+  const Array positions = where(along < ahead, distance(shape[1] - ahead), distance(-ahead)) + iota(shape, i64);
+  return reshaped(gather(x, positions), shape_of(x));
+}
+
 /// Brings any `place` into [0, size).
 inline Array folded_in(const Array& place, int64_t size, PadMode mode) {
   if (mode == PadMode::edge || size == 1) return clip(place, 0, size - 1);
@@ -168,7 +177,7 @@ KILN_INLINE Array roll(const Array& x, Int shift, std::optional<int> axis) {
   if (size == 0 || detail::exactly("roll", shift) % size == 0) return x;
   const int64_t ahead = (shift.value % size + size) % size;
   return detail::with_derivative(
-      take(x, detail::iota({size}, i64) - ahead, *axis), {x},
+      detail::rearranging::rolled(x, ahead, detail::resolve_axis("roll", *axis, x.shape())), {x},
       [=](const detail::Backward& back) { return Arrays{roll(back.cotangent(), -ahead, axis)}; });
 }
 

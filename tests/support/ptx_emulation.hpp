@@ -31,6 +31,13 @@ void ptx_to_half(ulong* v) {
   vstore_half_rte(as_float((uint)v[1]), 0, (half*)&bits);
   v[0] = bits;
 }
+ulong ptx_f16_pair(float2 pair) {
+  uint bits;
+  vstore_half2_rte(pair, 0, (half*)&bits);
+  return bits;
+}
+ulong ptx_bf16(uint bits) { return isnan(as_float(bits)) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16; }
+#define F16_PAIR(k) (float2)(ptx_element(v + k, 0), ptx_element(v + k, 1))
 void ptx_neighbour(ulong* v, local uint* wire) {
   wire[LANE] = v[1];
   MEET;
@@ -90,6 +97,11 @@ void ptx_m8n8k4(ulong* v, local uint* wire, bool a_by_rows, bool b_by_rows) {
 inline const std::map<std::string, std::string> calls{
     {"cvt.rn.f16.f32", "ptx_to_half(v)"},
     {"cvt.f32.f16", "v[0] = as_uint(ptx_element(v + 1, 0))"},
+    {"cvt.rn.f16x2.f32", "v[0] = ptx_f16_pair(as_float2((uint2)(v[2], v[1])))"},
+    {"cvt.rn.bf16x2.f32", "v[0] = ptx_bf16(v[1]) << 16 | ptx_bf16(v[2])"},
+    {"add.rn.f16x2", "v[0] = ptx_f16_pair(F16_PAIR(1) + F16_PAIR(2))"},
+    {"sub.rn.f16x2", "v[0] = ptx_f16_pair(F16_PAIR(1) - F16_PAIR(2))"},
+    {"mul.rn.f16x2", "v[0] = ptx_f16_pair(F16_PAIR(1) * F16_PAIR(2))"},
     {"shfl.sync.bfly.b32 %0, %1, 1,", "ptx_neighbour(v, WARPS_WIRE)"},
     {"cp.async.cg", "ptx_copy(v, memory)"},
     {"cp.async.commit", ""},

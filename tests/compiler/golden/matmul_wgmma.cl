@@ -4,8 +4,8 @@ __attribute__((always_inline)) void consume(int i, float result, global ushort* 
   io_y0[i] = convert_ushort(cvt_f16(v0));
 }
 __attribute__((always_inline)) void consume_vector(int i, float4 result, global ushort* restrict io_y0) {
-  const float4 v0 = result;
-  *(global ushort4*)(io_y0 + i) = convert_ushort4(each_cvt_f16_u32x4(v0));
+  const ushort4 bits0 = pack_f16x4(result);
+  *(global ushort4*)(io_y0 + i) = bits0;
 }
 kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushort* restrict io_x0,

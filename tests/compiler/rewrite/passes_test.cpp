@@ -2,6 +2,7 @@
 // Needs no device.
 #include <compiler/rewrite/fold_by_rows.hpp>
 #include <compiler/rewrite/lower_scans.hpp>
+#include <compiler/rewrite/map_pieces.hpp>
 #include <compiler/rewrite/simplify.hpp>
 #include <compiler/rewrite/split_products.hpp>
 #include <compiler/rewrite/split_reductions.hpp>
@@ -97,4 +98,20 @@ TEST_CASE("split_products cuts long sums with few results, and adds their parts 
   CHECK(partial.contraction().parts > 1);
   CHECK(total.space() == Space{1, partial.contraction().parts, 256});
   CHECK_FALSE(split_products(simple({matmul(given({4096, 4096}), given({4096, 4096}))}), paper::h100));
+}
+
+TEST_CASE("map_pieces takes maps into a large place, where nothing else needs that") {
+  const OnPaper paper(paper::gpu);
+  const Array a = given({2048, 1024}), b = given({2048, 1024}), square = given({2048, 2048});
+  const auto changes = [](const Arrays& outputs) { return map_pieces(simple(outputs), paper::gpu).has_value(); };
+  const auto mapped = [&] { return tanh(concat({a, b}, 1)); };
+  const Array scaled = mapped() * square, multiplied = matmul(mapped(), square);
+  CHECK(plan_for({scaled}).commands.size() == 1);
+  CHECK(changes({multiplied}));
+
+  const Arrays others{tanh(concat({given({8, 64}), given({8, 64})}, 1)), tanh(stack({a, b}, 2)), sum(mapped()),
+                      mapped() + matmul(square, square), mapped() + concat({b, a}, 1)};
+  for (const Array& other : others) CHECK_FALSE(changes({other}));
+  const Array named = concat({a, b}, 1);
+  CHECK_FALSE(changes({tanh(named)}));
 }

@@ -93,11 +93,27 @@ TEST_CASE("an A100 multiplies in its own shape, and as a T4 after that probe") {
     const DeviceScope scope(driver.open(""));
     REQUIRE(target().ptx == 80);
     CHECK(contains(check_product(), "mma_64x128x16"));
+    CHECK(contains(driver.built, "add.rn.f16x2"));
   }
   driver.built.clear();
   CHECK(detail::context_of(driver.open(fmt::format("ptx=75,{}", few_tiles))).target().has_mma());
   CHECK(contains(driver.built, "m16n8k8"));
   CHECK_FALSE(contains(driver.built, "cp.async"));
+}
+
+TEST_CASE("halves in pairs give the bits of halves one by one") {
+  if (current_device().is_gpu()) return skip("the emulation is for a processor");
+  const auto results = [] {
+    const Array x = arange(4099) / 37 - 50, a = astype(x, f16), b = astype(x, bf16);
+    eval({a, b});
+    return (astype(a * a - (a + 3), f32) + astype(b * b - b, f32)).to_vector<float>();
+  };
+  const std::vector<float> expected = results();
+  EmulatedNvidia driver(80);
+  const DeviceScope scope(driver.open("units=1"));
+  CHECK(results() == expected);
+  CHECK(contains(driver.built, "mul.rn.f16x2"));
+  CHECK_FALSE(contains(driver.built, "mul.rn.bf16x2"));  // which takes a capability of 90
 }
 
 TEST_CASE("tensor cores that answer wrongly, or do not build, give way to portable tiles") {

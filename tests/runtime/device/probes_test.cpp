@@ -133,7 +133,7 @@ TEST_CASE("the limits that kiln tune stored hold from the next opening, until th
   CHECK(detail::context_of(tuned).target().map_lanes == 2);
   CHECK(detail::context_of(tuned).target().row_team == 32);
   REQUIRE(detail::forget_tuning(tuned));
-  CHECK(detail::context_of(driver.open()).target().map_lanes == 8);
+  CHECK(detail::context_of(driver.open()).target().map_lanes == 16);
 }
 
 TEST_CASE("an Arc's engines are counted in cores, and its arguments as OpenCL asks") {
