@@ -38,6 +38,9 @@ class Arithmetic {
   KILN_INLINE std::string unpack(const Register& stored);
   KILN_INLINE std::string pack(const Register& value);
 
+  /// As unpack(), but never in pairs: for a loop's products, which have few registers to spare.
+  KILN_INLINE std::string unpack_lanes(const Register& stored);
+
   /// Wraps or rounds a register to what its dtype can hold.
   KILN_INLINE std::string fit(const Register& value);
 

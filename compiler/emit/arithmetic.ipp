@@ -308,8 +308,12 @@ KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
 }
 
 KILN_INLINE std::string Arithmetic::unpack(const Register& stored) {
+  if (!in_pairs(stored.dtype)) return unpack_lanes(stored);
+  return arithmetic::call(HalfPairs(out_, stored.dtype, width_).unpack(), {stored});
+}
+
+KILN_INLINE std::string Arithmetic::unpack_lanes(const Register& stored) {
   if (size_of(stored.dtype) >= 4) return stored.name;
-  if (in_pairs(stored.dtype)) return arithmetic::call(HalfPairs(out_, stored.dtype, width_).unpack(), {stored});
   if (is_half(stored.dtype)) return half_value({formatted("convert_{}({})", type(u32), stored.name), stored.dtype});
   return formatted("convert_{}({}){}", type(stored.dtype), stored.name, stored.dtype == boolean ? " != 0" : "");
 }

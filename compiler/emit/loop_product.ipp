@@ -129,7 +129,7 @@ class ProductWriter {
     const Access& access = phase_.reads[which];
     const DType stored = out_.graph[access.value].dtype;
     Arithmetic arithmetic(out_, lanes.width);
-    const std::string value = arithmetic.unpack({LaneMemory(out_, lanes).load(access), stored});
+    const std::string value = arithmetic.unpack_lanes({LaneMemory(out_, lanes).load(access), stored});
     return stored == tile_.weights.dtype ? value : arithmetic.cast({"(" + value + ")", stored}, tile_.weights.dtype);
   }
 
