@@ -16,6 +16,7 @@
 #include "rewrite/form_chains.hpp"
 #include "rewrite/lower_complex.hpp"
 #include "rewrite/lower_scans.hpp"
+#include "rewrite/map_pieces.hpp"
 #include "rewrite/merge_writes.hpp"
 #include "rewrite/postpone.hpp"
 #include "rewrite/reroll.hpp"
@@ -60,6 +61,7 @@ inline Graph rewrite(const Graph& input, const Target& target, GroupingOptions o
   passes.run("simplify", simplify);
   if (options.fusion && options.most_gathered == INT64_MAX) passes.run("tile_time", tile_time, target);
   if (options.fusion) passes.run("merge_writes", merge_writes);
+  if (options.fusion) passes.run("map_pieces", map_pieces, target);
   passes.run("turn_channels", turn_channels, target, options.fusion);
   if (options.fusion) passes.run("form_chains", form_chains, target);
   if (options.fusion) passes.run("fold_vector_products", fold_vector_products, target);
