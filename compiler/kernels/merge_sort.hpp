@@ -27,7 +27,8 @@ struct SortJob {
 /// Adds the launches of `job`. Without an `order`, the buffer returned holds the sorted items, [outer, inner, n].
 KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target);
 
-/// Defines ITEM, the type of `job`'s items, with KEY(item), POSITION(item) and LESS(a, b).
+/// Defines ITEM, the type of `job`'s items, with KEY(item), POSITION(item), LESS(a, b), and LAST,
+/// which no item follows.
 KILN_INLINE void define_items(RoutineSource& source, const SortJob& job);
 
 /// The same, and INPUT, with KEY_OF(x) and POSITION_OF(x, j) of element j of a line, for MAKE_ITEM(key, position).

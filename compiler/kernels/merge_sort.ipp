@@ -1,7 +1,7 @@
 // A first launch sorts runs of each line, and each further one merges pairs of runs:
 //
 //   line    | 5 2 7 1 | 8 3 6 4 | 9 0 |
-//   runs    | 1 2 5 7 | 3 4 6 8 | 0 9 |    on a GPU a work-group's bitonic network, on a CPU a core's radix sort
+//   runs    | 1 2 5 7 | 3 4 6 8 | 0 9 |    on a GPU by merges in local memory, on a CPU by a core's radix sort
 //   merged  | 1 2 3 4   5 6 7 8 | 0 9 |    a task makes one piece, and bisects to find where that starts in each run
 //
 // That would leave most of a GPU idle if the items are few. It then compares each with all of its line, in one launch.
@@ -9,48 +9,119 @@
 
 #include <algorithm>
 #include <bit>
+#include <string>
 #include <utility>
+#include <vector>
 
+#include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "merge_sort.hpp"
 
 namespace kiln::detail {
 namespace merge_sort {
 
-// Runs are padded to a power of two with items that sort last, and several short ones share a tile.
-inline constexpr std::string_view bitonic_kernel = R"((
-    global const INPUT* input, global ITEM* items, global long* order, long kept, long lines, long n, long inner,
-    long parameter, long log_run) {
-  local ITEM tile[TILE];
-  const int run = 1 << log_run;
-  const long runs = (n + run - 1) >> log_run, first = (long)get_group_id(0) * TILE;
-  for (int t = get_local_id(0); t < TILE; t += GROUP) {
-    const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
-    ITEM item = (ITEM)(ULONG_MAX);
-    if (line < lines && j < n) {
-      const INPUT x = input[(line / inner * n + j) * inner + line % inner];
-      item = MAKE_ITEM(KEY_OF(x), POSITION_OF(x, j));
-    }
-    tile[t] = item;
+// A work-item makes ITEMS neighbours of each merge in its registers: an odd number, so that they hit different banks.
+inline constexpr std::string_view merge_function = R"(
+// Of the runs from `left` and from `right` of the tile, the items whose places in the merge start at `begin`.
+void merge(ITEM* own, local const ITEM* tile, int left, int right, int end, int begin) {
+  int i = max(left, begin - (end - right));
+  for (int high = min(begin, right); i < high;) {
+    const int middle = (i + high) >> 1;
+    if (LESS(tile[middle], tile[right + begin - middle - 1])) i = middle + 1;
+    else high = middle;
   }
-  for (int size = 2; size <= run; size *= 2) {
-    for (int gap = size / 2; gap > 0; gap /= 2) {
-      barrier(CLK_LOCAL_MEM_FENCE);
-      for (int pair = get_local_id(0); pair < TILE / 2; pair += GROUP) {
-        const int low = 2 * pair - (pair & (gap - 1)), high = low ^ (2 * gap == size ? size - 1 : gap);
-        const ITEM a = tile[low], b = tile[high];
-        if (LESS(b, a)) {
-          tile[low] = b;
-          tile[high] = a;
-        }
-      }
+  int j = right + begin - i;
+  ITEM a = i < right ? tile[i] : LAST, b = j < end ? tile[j] : LAST;
+  EACH(k, ITEMS) {
+    const bool from_left = LESS(a, b);
+    own[k] = from_left ? a : b;
+    const int next = from_left ? ++i : ++j;
+    const ITEM item = next < (from_left ? right : end) ? tile[next] : LAST;
+    a = from_left ? item : a;
+    b = from_left ? b : item;
+  }
+})";
+
+// A team of any size sorts a run. It is padded with items that sort last, and several short ones share a work-group.
+inline constexpr std::string_view teams_kernel = R"((
+    global const INPUT* input, global ITEM* items, global long* order, long kept, long lines, long n, long inner,
+    long parameter, long runs, long team_size) {
+  local ITEM tiles[GROUP * ITEMS];
+  const int team = team_size, me = get_local_id(0), lane = me % team;
+  local ITEM* tile = tiles + (me - lane) * ITEMS;
+  const long slot = get_group_id(0) * (GROUP / team) + me / team, line = slot / runs;
+  const long first = slot % runs * team * ITEMS;
+  const int count = me < GROUP / team * team && line < lines ? min(n - first, (long)team * ITEMS) : 0;
+  ITEM own[ITEMS];
+  if (count > 0) {
+    input += (line / inner * n + first) * inner + line % inner;
+    INPUT held[ITEMS];
+    EACH(k, ITEMS) held[k] = input[min(k * team + lane, count - 1) * inner];
+    EACH(k, ITEMS) {
+      const int j = k * team + lane;
+      own[k] = j < count ? MAKE_ITEM(KEY_OF(held[k]), POSITION_OF(held[k], first + j)) : LAST;
     }
+    NETWORK
+    EACH(k, ITEMS) tile[lane * ITEMS + k] = own[k];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int t = get_local_id(0); t < TILE; t += GROUP) {
-    const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
-    if (line < lines && j < n) PUT(line, j, tile[t]);
+  for (int half_team = 1; half_team < team; half_team *= 2) {
+    const int left = lane & -2 * half_team, right = min(left + half_team, team), end = min(right + half_team, team);
+    if (count > 0) merge(own, tile, left * ITEMS, right * ITEMS, end * ITEMS, lane * ITEMS);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (count > 0) EACH(k, ITEMS) tile[lane * ITEMS + k] = own[k];
+    barrier(CLK_LOCAL_MEM_FENCE);
   }
+  for (int j = lane; j < count; j += team) PUT(line, first + j, tile[j]);
+})";
+
+// A work-group makes one piece. For each of its two ends, PROBES work-items find how much of what comes before is of
+// the left run, between `low` and `high`.
+inline constexpr std::string_view tiles_kernel = R"((
+    global const ITEM* restrict from, global ITEM* items, global long* order, long kept, long n, long run) {
+  local ITEM tile[GROUP * ITEMS];
+  local long low[2], high[2];
+  local uint votes[2];
+  const int me = get_local_id(0);
+  const long pieces = (n - 1) / (GROUP * ITEMS) + 1, line = get_group_id(0) / pieces;
+  const long begin = get_group_id(0) % pieces * (GROUP * ITEMS);
+  const long left = begin - begin % (2 * run), right = min(left + run, n), end = min(right + run, n);
+  const int count = min(n - begin, (long)GROUP * ITEMS);
+  from += line * n;
+  if (me == 0) EACH(e, 2) {
+    low[e] = max(left, begin + e * count - (end - right));
+    high[e] = min(begin + e * count, right);
+    votes[e] = 0;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (long span = run; span > 0; span /= PROBES) {
+    for (int probe = me; probe < 2 * PROBES; probe += GROUP) {
+      const int e = probe / PROBES;
+      const long at = PROBED(e, probe % PROBES);
+      if (at < high[e] && LESS(from[at], from[right + begin + e * count - at - 1])) atomic_inc(votes + e);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int e = me; e < 2; e += GROUP) {
+      const long above = PROBED(e, votes[e]);
+      if (votes[e] > 0) low[e] = PROBED(e, votes[e] - 1) + 1;
+      high[e] = above;
+      votes[e] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  const int lefts = low[1] - low[0];
+  ITEM own[ITEMS];
+  EACH(k, ITEMS) {
+    const int j = min(k * GROUP + me, count - 1);
+    own[k] = from[j + (j < lefts ? low[0] : right + begin - low[1])];
+  }
+  EACH(k, ITEMS) tile[k * GROUP + me] = own[k];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  merge(own, tile, 0, lefts, count, min(me * ITEMS, count));
+  barrier(CLK_LOCAL_MEM_FENCE);
+  EACH(k, ITEMS) tile[me * ITEMS + k] = own[k];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int j = me; j < count; j += GROUP) PUT(line, begin + j, tile[j]);
 })";
 
 // A work-group places OWN items, and GROUP / OWN work-items count those that come before each.
@@ -132,7 +203,7 @@ inline constexpr std::string_view merge_kernel = R"((
     }
     long j = right + begin - i;
     for (long k = begin; k < min(begin + PIECE, n); ++k) {
-      const ITEM a = i < right ? source[i] : (ITEM)(ULONG_MAX), b = j < end ? source[j] : (ITEM)(ULONG_MAX);
+      const ITEM a = i < right ? source[i] : LAST, b = j < end ? source[j] : LAST;
       const bool from_left = LESS(a, b);
       PUT(line, k, from_left ? a : b);
       i += from_left;
@@ -144,19 +215,26 @@ inline constexpr std::string_view merge_kernel = R"((
 /// Whether an item needs two words.
 inline bool is_wide(const SortJob& job) { return job.key_bits > 32 || job.n > UINT32_MAX; }
 
-/// The results that one task of a merge makes.
-inline int64_t piece(const Target& target) { return target.gpu ? 8 : 4096; }
+/// The results that one task of a CPU's merge makes.
+inline constexpr int64_t piece = 4096;
 
-/// The items that a work-group sorts in local memory.
-inline int64_t tile(const SortJob& job, const Target& target) {
-  const int64_t bytes = std::min<int64_t>(target.local_bytes / 2, 16 << 10);
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(bytes / item_bytes(job))));
+/// What a GPU's work-group holds in local memory.
+struct Tile {
+  int group, items;  // of a work-item
+
+  int64_t size() const { return int64_t{group} * items; }
+};
+
+inline Tile tile_for(const SortJob& job, const Target& target) {
+  const int items = job.n <= 3 ? 3 : job.n <= 9 || is_wide(job) ? 9 : 17;
+  const int64_t fitting = (target.local_bytes - 256) / (items * item_bytes(job));
+  return {team_size(lesser(power_below(fitting), 256), target), items};
 }
 
 inline Size first_run(const SortJob& job, const Target& target) {
-  if (target.gpu) return lesser(power_above(job.n), tile(job, target));
+  if (target.gpu) return tile_for(job, target).size();
   const Size runs = job.n < 65536 ? Size(1) : ceil_div(target.compute_units, job.outer * job.inner);
-  return ceil_div(job.n, runs * piece(target)) * piece(target);
+  return ceil_div(job.n, runs * piece) * piece;
 }
 
 /// `kept` is 0 in all launches but that which writes the order.
@@ -166,7 +244,24 @@ inline void define_put(RoutineSource& source) {
                 "    else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)");
 }
 
-inline int64_t log_of(int64_t power, int64_t /*unused*/) { return std::countr_zero(static_cast<uint64_t>(power)); }
+/// Batcher's odd-even merge sort of `own`.
+inline std::string network(int items) {
+  std::string text;
+  for (int run = 1; run < items; run *= 2) {
+    for (int gap = run; gap > 0; gap /= 2) {
+      text += "\\\n   ";
+      for (int low = gap % run; low + gap < items; ++low) {
+        if ((low - gap % run) / gap % 2 == 0 && low / (2 * run) == (low + gap) / (2 * run))
+          text += formatted(" ORDER({}, {})", low, low + gap);
+      }
+    }
+  }
+  return text;
+}
+
+inline void define_merge(RoutineSource& source, Tile tile) {
+  source.define("ITEMS", tile.items).define_each().declare(merge_function, {"merge"});
+}
 
 inline RoutineLaunch sort_runs(const SortJob& job, Size run, RoutineArgument items, RoutineArgument spare,
                                const Target& target) {
@@ -184,16 +279,38 @@ inline RoutineLaunch sort_runs(const SortJob& job, Size run, RoutineArgument ite
         {job.input, items, spare, order, kept, n, inner, parameter, size_argument(run), size_argument(job.key_bits)},
         runs);
   }
-  const RoutineArgument log_run = size_argument(formula_of(log_of, run));
-  return source.define("TILE", tile(job, target))
-      .launch_groups("sort_bitonic_" + job.name, bitonic_kernel,
-                     {job.input, items, order, kept, size_argument(lines), n, inner, parameter, log_run},
-                     std::min(target.max_group_size, 512), ceil_div(runs * run, tile(job, target)));
+  const Tile tile = tile_for(job, target);
+  const Size team = ceil_div(lesser(job.n, run), tile.items);
+  define_merge(source, tile);
+  source.define("ORDER(i, j)", "if (LESS(own[j], own[i])) { const ITEM x = own[i]; own[i] = own[j]; own[j] = x; }");
+  return source.define("NETWORK", network(tile.items))
+      .launch_groups("sort_runs_" + job.name, teams_kernel,
+                     {job.input, items, order, kept, size_argument(lines), n, inner, parameter,
+                      size_argument(ceil_div(job.n, run)), size_argument(team)},
+                     tile.group, ceil_div(runs, tile.group / team));
 }
 
-/// Each compute unit makes 2^20 comparisons in about the time of a tile's network and its merges. An estimate.
+inline RoutineLaunch merge_runs(const SortJob& job, Size run, RoutineArgument from, RoutineArgument to,
+                                const Target& target) {
+  RoutineSource source("sort", "pairs of sorted runs, merged", target);
+  define_items(source, job);
+  define_put(source);
+  const Size lines = job.outer * job.inner, kept = job.order && 2 * run >= job.n ? job.kept : Size();
+  const std::vector arguments{
+      from, to, job.order.value_or(to), size_argument(kept), size_argument(job.n), size_argument(run)};
+  if (!target.gpu) {
+    return source.define("PIECE", piece)
+        .launch_tasks("sort_merge", merge_kernel, arguments, lines * ceil_div(job.n, piece));
+  }
+  const Tile tile = tile_for(job, target);
+  define_merge(source, tile);
+  source.define("PROBES", hardware::warp).define("PROBED(e, k)", "(low[e] + (high[e] - low[e]) * (k) / PROBES)");
+  return source.launch_groups("sort_merge", tiles_kernel, arguments, tile.group, lines * ceil_div(job.n, tile.size()));
+}
+
+/// Each compute unit makes 2^18 comparisons in about the time of a tile's merges, on an H200.
 inline bool is_ranked(const SortJob& job, const Target& target) {
-  return target.gpu && job.n >= 128 && job.outer * job.inner * job.n <= (int64_t{target.compute_units} << 20) / job.n;
+  return target.gpu && job.n >= 128 && job.outer * job.inner * job.n <= (int64_t{target.compute_units} << 18) / job.n;
 }
 
 inline RoutineLaunch rank_items(const SortJob& job, RoutineArgument items, const Target& target) {
@@ -202,7 +319,7 @@ inline RoutineLaunch rank_items(const SortJob& job, RoutineArgument items, const
   RoutineSource source("sort", "each (key, position) at its rank", target);
   define_input(source, job);
   define_put(source);
-  source.define("TILE", tile(job, target)).define("OWN", own);
+  source.define("TILE", std::min<int64_t>(target.local_bytes / 2, 16 << 10) / item_bytes(job)).define("OWN", own);
   return source.launch_groups("sort_ranks_" + job.name, rank_kernel,
                               {job.input, items, items, size_argument(job.order ? job.kept : Size()),
                                size_argument(job.n), size_argument(job.inner), size_argument(job.parameter)},
@@ -213,7 +330,7 @@ inline RoutineLaunch rank_items(const SortJob& job, RoutineArgument items, const
 
 KILN_INLINE void define_items(RoutineSource& source, const SortJob& job) {
   const bool wide = merge_sort::is_wide(job);
-  source.define("ITEM", wide ? "ulong2" : "ulong");
+  source.define("ITEM", wide ? "ulong2" : "ulong").define("LAST", "(ITEM)(ULONG_MAX)");
   source.define("KEY(item)", wide ? "(item).x" : "((item) >> 32)");
   source.define("POSITION(item)", wide ? "(long)(item).y" : "(long)(uint)(item)");
   source.define("LESS(a, b)", wide ? "((a).x < (b).x || ((a).x == (b).x && (a).y < (b).y))" : "((a) < (b))");
@@ -244,17 +361,8 @@ KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, cons
   RoutineArgument items = on_chip && job.order ? *job.order : add_scratch(plan, bytes);
   RoutineArgument spare = on_chip ? items : add_scratch(plan, bytes);
   plan.launches.push_back(sort_runs(job, run, items, spare, target));
-
-  RoutineSource merge("sort", "pairs of sorted runs, merged", target);
-  define_items(merge, job);
-  define_put(merge);
-  merge.define("PIECE", piece(target));
   for (; run < job.n; run *= 2) {
-    const RoutineArgument kept = size_argument(job.order && 2 * run >= job.n ? job.kept : Size());
-    plan.launches.push_back(
-        merge.launch_tasks("sort_merge", merge_kernel,
-                           {items, spare, job.order.value_or(spare), kept, size_argument(job.n), size_argument(run)},
-                           lines * ceil_div(job.n, piece(target))));
+    plan.launches.push_back(merge_runs(job, run, items, spare, target));
     std::swap(items, spare);
   }
   return items;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,10 @@ constexpr RoutineArgument size_argument(Size size) { return {RoutineArgument::Ki
 constexpr RoutineArgument number_argument(int64_t value) { return {RoutineArgument::Kind::number, value}; }
 inline constexpr RoutineArgument reports_argument{RoutineArgument::Kind::reports};
 inline constexpr RoutineArgument check_argument{RoutineArgument::Kind::check};
+
+/// `arguments`, and then `sizes`.
+KILN_INLINE std::vector<RoutineArgument> with_sizes(std::vector<RoutineArgument> arguments,
+                                                    std::initializer_list<Size> sizes);
 
 /// Adds a scratch buffer to `plan`.
 KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes);
@@ -36,8 +41,11 @@ class RoutineSource {
   KILN_INLINE RoutineSource& define(std::string_view macro, int64_t value);
 
   /// Defines <prefix>, the type in memory, and <prefix>_LOAD(pointer, i) and <prefix>_STORE(pointer, i, value), which
-  /// convert from and to the type in a register.
-  KILN_INLINE RoutineSource& define_element(std::string_view prefix, DType dtype);
+  /// convert from and to the type in a register. The pointers are to that address `space`.
+  KILN_INLINE RoutineSource& define_element(std::string_view prefix, DType dtype, std::string_view space = "global");
+
+  /// Defines EACH(i, count), a loop that is unrolled.
+  KILN_INLINE RoutineSource& define_each();
 
   /// Adds types and functions, which define `symbols`.
   KILN_INLINE RoutineSource& declare(std::string_view text, const std::vector<std::string>& symbols);

@@ -9,6 +9,12 @@
 
 namespace kiln::detail {
 
+KILN_INLINE std::vector<RoutineArgument> with_sizes(std::vector<RoutineArgument> arguments,
+                                                    std::initializer_list<Size> sizes) {
+  for (const Size size : sizes) arguments.push_back(size_argument(size));
+  return arguments;
+}
+
 KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes) {
   plan.scratch_bytes.push_back(greater(bytes, 1));
   return {RoutineArgument::Kind::scratch, std::ssize(plan.scratch_bytes) - 1};
@@ -40,14 +46,14 @@ KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, int64_t
   return define(macro, std::to_string(value));
 }
 
-KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix, DType dtype) {
-  std::string_view load = "(p)[i]";
-  std::string_view store = "((p)[i] = (v))";
+KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix, DType dtype, std::string_view space) {
+  std::string load = "(p)[i]";
+  std::string store = "((p)[i] = (v))";
   if (dtype == boolean) {
     store = "((p)[i] = (v) != 0)";
   } else if (dtype == f16) {
-    load = "vload_half(i, (global const half*)(p))";
-    store = "vstore_half_rte(v, i, (global half*)(p))";
+    load = formatted("vload_half(i, ({} const half*)(p))", space);
+    store = formatted("vstore_half_rte(v, i, ({} half*)(p))", space);
   } else if (dtype == bf16) {
     load = "as_float((uint)(p)[i] << 16)";
     store = "((p)[i] = isnan(v) ? 0x7fc0 : (as_uint(v) + 0x7fff + (as_uint(v) >> 16 & 1)) >> 16)";
@@ -64,6 +70,10 @@ KILN_INLINE RoutineSource& RoutineSource::define_arithmetic(DType dtype) {
   source_.signature += formatted("VALUE: {}\n", name_of(dtype));
   return define("VALUE", row_of(dtype).stored)
       .define("MULTIPLY_ADD(a, b, c)", is_float(dtype) && target_.fma ? "fma(a, b, c)" : "((a) * (b) + (c))");
+}
+
+KILN_INLINE RoutineSource& RoutineSource::define_each() {
+  return define("EACH(i, count)", R"(_Pragma("unroll") for (int i = 0; i < (count); ++i))");
 }
 
 KILN_INLINE RoutineSource& RoutineSource::declare(std::string_view text, const std::vector<std::string>& symbols) {

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "merge_sort.hpp"
+#include "sort.hpp"
 
 namespace kiln::detail {
 
-/// Adds the launches of `job`, which has an `order`, keys of whole bytes and an `inner` of 1.
+/// Adds the launches of `job`, which has an `order` and keys of whole bytes, and an `inner` of 1, unless it keeps at
+/// most `few_selected`. The order is [outer, kept, inner].
 KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& target);
 
 }  // namespace kiln::detail

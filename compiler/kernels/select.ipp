@@ -6,12 +6,14 @@
 //   rooms    | 2 1 3 | 4 0 . |                in any order, and padded with items that sort last
 //   room     | 1 0 . |
 //
+// If k is small, each work-item keeps the first k of its share in registers instead, and a team merges its members'.
 // A CPU's core keeps the first k of its part in a heap, which few of the later elements enter.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 
+#include "../base/hardware.hpp"
 #include "select.hpp"
 
 namespace kiln::detail {
@@ -66,7 +68,7 @@ inline constexpr std::string_view digits_kernel = R"((
       rooms[atomic_inc(&filled)] = MAKE_ITEM(key, position);
     })
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (long j = filled + me; j < room; j += GROUP) rooms[j] = (ITEM)(ULONG_MAX);
+  for (long j = filled + me; j < room; j += GROUP) rooms[j] = LAST;
 })";
 
 // The loads of a turn are under way together.
@@ -79,6 +81,52 @@ inline constexpr std::string_view each_item = R"(\
       if (first + i * GROUP < count) { statement } \
     } \
   })";
+
+// Neighbouring work-items take neighbouring lines if those lie `across` memory, and else share a line. The parts' first
+// items go to `rooms`, [outer, parts * K, inner], or their positions if there is one part.
+inline constexpr std::string_view registers_kernel = R"((
+    global const INPUT* restrict input, global ITEM* rooms, long slots, long n, long inner,
+    long parts, long length, long parameter, long team_size, long across) {
+  local ITEM pooled[K * GROUP / 2 + 1];
+  const int me = get_local_id(0), team = team_size, teams = GROUP / team;
+  const int lane = across ? me / teams : me % team, number = across ? me % teams : me / team;
+  const long slot = (long)get_group_id(0) * teams + number, column = slot % inner, room = slot / inner;
+  const long begin = room % parts * length, step = team * inner;
+  const uint count = slot < slots ? min(length, n - begin) : 0;
+  input += (room / parts * n + begin + lane) * inner + column;
+
+  ITEM own[K];
+  EACH(k, K) own[k] = LAST;
+  for (uint j = lane; j < count; j += LOADS * team, input += LOADS * step) {
+    INPUT held[LOADS];
+    EACH(i, LOADS) if (j + i * team < count) held[i] = input[i * step];
+    EACH(i, LOADS) {
+      if (j + i * team < count) insert(own, MAKE_ITEM(KEY_OF(held[i]), POSITION_OF(held[i], begin + j + i * team)));
+    }
+  }
+  for (int half_team = team / 2; half_team > 0; half_team /= 2) {
+    local ITEM* passed = pooled + (lane & (half_team - 1)) * teams + number;
+    if (lane / half_team == 1) EACH(k, K) passed[k * GROUP / 2] = own[k];
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int k = 0; k < (lane < half_team ? K : 0); ++k) insert(own, passed[k * GROUP / 2]);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  if (lane == 0 && slot < slots) EACH(k, K) {
+    if (parts > 1) rooms[(room * K + k) * inner + column] = own[k];
+    else ((global long*)rooms)[(room * K + k) * inner + column] = POSITION(own[k]);
+  }
+})";
+
+inline constexpr std::string_view insert_function = R"(
+void insert(ITEM* sorted, ITEM item) {
+  if (!LESS(item, sorted[K - 1])) return;
+  EACH(k, K) {
+    const ITEM old = sorted[k];
+    const bool before = LESS(item, old);
+    sorted[k] = before ? item : old;
+    item = before ? old : item;
+  }
+})";
 
 // Its root is the item that sorts last.
 inline constexpr std::string_view heap_function = R"(
@@ -170,6 +218,37 @@ inline RoutineLaunch by_heaps(const SortJob& job, RoutineArgument rooms, Size pa
                     job.outer * parts);
 }
 
+/// What is left to do once the first items of each part are in `rooms`.
+inline void go_on_with(SortJob& job, RoutineArgument rooms, Size n) {
+  job.input = rooms;
+  job.n = n;
+  job.name = "items";
+  job.key.clear();
+}
+
+inline void add_by_registers(RoutinePlan& plan, SortJob job, const Target& target) {
+  const int group = team_size(128, target), loads = 8;
+  const Size lines = job.outer * job.inner, wanted = hardware::filling(target) / lines;
+  const bool across = job.inner >= loads;
+  for (bool first = true;; first = false) {
+    // A team reads whole sectors, and is larger only to fill the device, since its merges cost more than its loads.
+    const Size team = power_below(
+        lesser(greater(wanted, across ? 1 : loads), lesser(job.n / (2 * loads), across ? group / loads : group)));
+    const Size most = first && job.n > 16 * loads * team ? job.n / (4 * loads * team) : Size(1);
+    const Size length = ceil_div(job.n, greater(lesser(wanted / team, most), ceil_div(job.n, longest_part)));
+    const Size parts = ceil_div(job.n, length), slots = lines * parts;
+    const RoutineArgument rooms = parts > 1 ? add_scratch(plan, slots * job.kept * item_bytes(job)) : *job.order;
+    RoutineSource source = source_for(job, target);
+    source.define("K", job.kept).define("LOADS", loads).define_each().declare(insert_function, {"insert"});
+    plan.launches.push_back(source.launch_groups(
+        "select_registers_" + job.name, registers_kernel,
+        with_sizes({job.input, rooms}, {slots, job.n, job.inner, parts, length, job.parameter, team, across ? 1 : 0}),
+        group, ceil_div(slots, group / team)));
+    if (parts == 1) return;
+    go_on_with(job, rooms, parts * job.kept);
+  }
+}
+
 }  // namespace selecting
 
 KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& target) {
@@ -180,15 +259,13 @@ KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& tar
   const Size filling = greater(cutting.parts_a_unit * target.compute_units / job.outer, 1);
   const Size shortest_part = greater(cutting.rooms_in_a_part * room, cutting.shortest_part);
   if (job.n > UINT32_MAX) job.key_bits = 64;  // the items stay as wide when the lines are shorter
+  if (job.inner > 1 || (target.gpu && job.kept <= few_selected)) return add_by_registers(plan, job, target);
   while (job.n >= greater(cutting.rooms_in_a_line * room, cutting.shortest_line) && room < longest_part / 4) {
     const Size parts = greater(lesser(filling, job.n / shortest_part), ceil_div(job.n, longest_part));
     const RoutineArgument rooms = add_scratch(plan, job.outer * parts * room * item_bytes(job));
     plan.launches.push_back(target.gpu ? by_digits(job, rooms, parts, room, position_bits, target)
                                        : by_heaps(job, rooms, parts, target));
-    job.input = rooms;
-    job.n = parts * room;
-    job.name = "items";
-    job.key.clear();
+    go_on_with(job, rooms, parts * room);
   }
   add_sort(plan, job, target);
 }

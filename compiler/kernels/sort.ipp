@@ -41,6 +41,7 @@ class Argsort final : public Routine {
                    .dtype = bits_of(dtype),
                    .outer = shape[0],
                    .n = shape[1],
+                   .inner = shape.size() > 2 ? shape[2] : Size(1),
                    .name = std::string(name_of(dtype)),
                    .key = formatted("({} ^ (ulong)parameter)", ordered_key(dtype)),
                    .parameter = static_cast<int64_t>(inverted),

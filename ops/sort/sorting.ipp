@@ -19,7 +19,15 @@ namespace detail::sorting {
 inline Array sorting_positions(std::string_view op, const Array& x, int axis, Order order,
                                std::optional<int64_t> k = {}) {
   require_real(op, x.dtype());
-  const Array rows = swapaxes(x, resolve_axis(op, axis, x.shape()), -1);
+  const int at = resolve_axis(op, axis, x.shape());
+  if (const int64_t kept = k.value_or(x.shape()[at]);
+      kept > 0 && kept <= few_selected && x.size() > 0 && node_of(x).context()->target().gpu) {
+    const Shape flat = around(x.shape(), at);
+    const Array positions =
+        call(argsort_routine(order), {reshaped(x, flat)}, {{Shape{flat[0], kept, flat[2]}, i64}})[0];
+    return reshaped(positions, spliced(x.shape(), at, at + 1, {kept}));
+  }
+  const Array rows = swapaxes(x, at, -1);
   const int64_t n = rows.shape()[-1];
   const Shape shape = spliced(rows.shape(), x.ndim() - 1, x.ndim(), {k.value_or(n)});
   if (shape.elements() == 0) return swapaxes(scalar(0, i64, shape, &x), axis, -1);

@@ -89,7 +89,7 @@ TEST_CASE("a chain and the survey of its mask read as they did") {
 TEST_CASE("a sort reads as it did") {
   const OnPaper device(paper::gpu);
   const detail::Plan plan = plan_for({argsort(given({65536}))});
-  CHECK(plan.sources.at(0).name.starts_with("sort_bitonic"));
+  CHECK(plan.sources.at(0).name.starts_with("sort_runs"));
   CHECK(plan.sources.at(1).name == "sort_merge");
   check_golden("sort_gpu", plan, 2);
 }

@@ -1,5 +1,6 @@
 // sorted runs of (key, position)
 #define ITEM ulong
+#define LAST (ITEM)(ULONG_MAX)
 #define KEY(item) ((item) >> 32)
 #define POSITION(item) (long)(uint)(item)
 #define LESS(a, b) ((a) < (b))
@@ -9,46 +10,82 @@
 #define MAKE_ITEM(key, j) ((ulong)(key) << 32 | (j))
 #define PUT(line, j, item) do { if (kept == 0) items[(line) * n + (j)] = (item); \
     else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)
-#define TILE 2048
-#define GROUP 512
+#define ITEMS 17
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+
+// Of the runs from `left` and from `right` of the tile, the items whose places in the merge start at `begin`.
+void merge(ITEM* own, local const ITEM* tile, int left, int right, int end, int begin) {
+  int i = max(left, begin - (end - right));
+  for (int high = min(begin, right); i < high;) {
+    const int middle = (i + high) >> 1;
+    if (LESS(tile[middle], tile[right + begin - middle - 1])) i = middle + 1;
+    else high = middle;
+  }
+  int j = right + begin - i;
+  ITEM a = i < right ? tile[i] : LAST, b = j < end ? tile[j] : LAST;
+  EACH(k, ITEMS) {
+    const bool from_left = LESS(a, b);
+    own[k] = from_left ? a : b;
+    const int next = from_left ? ++i : ++j;
+    const ITEM item = next < (from_left ? right : end) ? tile[next] : LAST;
+    a = from_left ? item : a;
+    b = from_left ? b : item;
+  }
+}
+#define ORDER(i, j) if (LESS(own[j], own[i])) { const ITEM x = own[i]; own[i] = own[j]; own[j] = x; }
+#define NETWORK \
+    ORDER(0, 1) ORDER(2, 3) ORDER(4, 5) ORDER(6, 7) ORDER(8, 9) ORDER(10, 11) ORDER(12, 13) ORDER(14, 15)\
+    ORDER(0, 2) ORDER(1, 3) ORDER(4, 6) ORDER(5, 7) ORDER(8, 10) ORDER(9, 11) ORDER(12, 14) ORDER(13, 15)\
+    ORDER(1, 2) ORDER(5, 6) ORDER(9, 10) ORDER(13, 14)\
+    ORDER(0, 4) ORDER(1, 5) ORDER(2, 6) ORDER(3, 7) ORDER(8, 12) ORDER(9, 13) ORDER(10, 14) ORDER(11, 15)\
+    ORDER(2, 4) ORDER(3, 5) ORDER(10, 12) ORDER(11, 13)\
+    ORDER(1, 2) ORDER(3, 4) ORDER(5, 6) ORDER(9, 10) ORDER(11, 12) ORDER(13, 14)\
+    ORDER(0, 8) ORDER(1, 9) ORDER(2, 10) ORDER(3, 11) ORDER(4, 12) ORDER(5, 13) ORDER(6, 14) ORDER(7, 15)\
+    ORDER(4, 8) ORDER(5, 9) ORDER(6, 10) ORDER(7, 11)\
+    ORDER(2, 4) ORDER(3, 5) ORDER(6, 8) ORDER(7, 9) ORDER(10, 12) ORDER(11, 13)\
+    ORDER(1, 2) ORDER(3, 4) ORDER(5, 6) ORDER(7, 8) ORDER(9, 10) ORDER(11, 12) ORDER(13, 14)\
+    ORDER(0, 16)\
+    ORDER(8, 16)\
+    ORDER(4, 8) ORDER(5, 9) ORDER(6, 10) ORDER(7, 11) ORDER(12, 16)\
+    ORDER(2, 4) ORDER(3, 5) ORDER(6, 8) ORDER(7, 9) ORDER(10, 12) ORDER(11, 13) ORDER(14, 16)\
+    ORDER(1, 2) ORDER(3, 4) ORDER(5, 6) ORDER(7, 8) ORDER(9, 10) ORDER(11, 12) ORDER(13, 14) ORDER(15, 16)
+#define GROUP 256
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void sort_bitonic_f32(
+void sort_runs_f32(
     global const INPUT* input, global ITEM* items, global long* order, long kept, long lines, long n, long inner,
-    long parameter, long log_run) {
-  local ITEM tile[TILE];
-  const int run = 1 << log_run;
-  const long runs = (n + run - 1) >> log_run, first = (long)get_group_id(0) * TILE;
-  for (int t = get_local_id(0); t < TILE; t += GROUP) {
-    const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
-    ITEM item = (ITEM)(ULONG_MAX);
-    if (line < lines && j < n) {
-      const INPUT x = input[(line / inner * n + j) * inner + line % inner];
-      item = MAKE_ITEM(KEY_OF(x), POSITION_OF(x, j));
+    long parameter, long runs, long team_size) {
+  local ITEM tiles[GROUP * ITEMS];
+  const int team = team_size, me = get_local_id(0), lane = me % team;
+  local ITEM* tile = tiles + (me - lane) * ITEMS;
+  const long slot = get_group_id(0) * (GROUP / team) + me / team, line = slot / runs;
+  const long first = slot % runs * team * ITEMS;
+  const int count = me < GROUP / team * team && line < lines ? min(n - first, (long)team * ITEMS) : 0;
+  ITEM own[ITEMS];
+  if (count > 0) {
+    input += (line / inner * n + first) * inner + line % inner;
+    INPUT held[ITEMS];
+    EACH(k, ITEMS) held[k] = input[min(k * team + lane, count - 1) * inner];
+    EACH(k, ITEMS) {
+      const int j = k * team + lane;
+      own[k] = j < count ? MAKE_ITEM(KEY_OF(held[k]), POSITION_OF(held[k], first + j)) : LAST;
     }
-    tile[t] = item;
-  }
-  for (int size = 2; size <= run; size *= 2) {
-    for (int gap = size / 2; gap > 0; gap /= 2) {
-      barrier(CLK_LOCAL_MEM_FENCE);
-      for (int pair = get_local_id(0); pair < TILE / 2; pair += GROUP) {
-        const int low = 2 * pair - (pair & (gap - 1)), high = low ^ (2 * gap == size ? size - 1 : gap);
-        const ITEM a = tile[low], b = tile[high];
-        if (LESS(b, a)) {
-          tile[low] = b;
-          tile[high] = a;
-        }
-      }
-    }
+    NETWORK
+    EACH(k, ITEMS) tile[lane * ITEMS + k] = own[k];
   }
   barrier(CLK_LOCAL_MEM_FENCE);
-  for (int t = get_local_id(0); t < TILE; t += GROUP) {
-    const long slot = (first + t) >> log_run, line = slot / runs, j = (slot % runs << log_run) + (t & (run - 1));
-    if (line < lines && j < n) PUT(line, j, tile[t]);
+  for (int half_team = 1; half_team < team; half_team *= 2) {
+    const int left = lane & -2 * half_team, right = min(left + half_team, team), end = min(right + half_team, team);
+    if (count > 0) merge(own, tile, left * ITEMS, right * ITEMS, end * ITEMS, lane * ITEMS);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (count > 0) EACH(k, ITEMS) tile[lane * ITEMS + k] = own[k];
+    barrier(CLK_LOCAL_MEM_FENCE);
   }
+  for (int j = lane; j < count; j += team) PUT(line, first + j, tile[j]);
 }
 
 #undef ITEM
+#undef LAST
 #undef KEY
 #undef POSITION
 #undef LESS
@@ -57,50 +94,102 @@ void sort_bitonic_f32(
 #undef POSITION_OF
 #undef MAKE_ITEM
 #undef PUT
-#undef TILE
+#undef ITEMS
+#undef EACH
+#undef ORDER
+#undef NETWORK
 #undef GROUP
 
 // pairs of sorted runs, merged
 #define ITEM ulong
+#define LAST (ITEM)(ULONG_MAX)
 #define KEY(item) ((item) >> 32)
 #define POSITION(item) (long)(uint)(item)
 #define LESS(a, b) ((a) < (b))
 #define PUT(line, j, item) do { if (kept == 0) items[(line) * n + (j)] = (item); \
     else if ((j) < kept) order[(line) * kept + (j)] = POSITION(item); } while (0)
-#define PIECE 8
-#define FOR_EACH_TASK(t) for (long t = get_global_id(0); t < tasks; t += get_global_size(0))
-#define GROUP 128
+#define ITEMS 17
+#define EACH(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+
+// Of the runs from `left` and from `right` of the tile, the items whose places in the merge start at `begin`.
+void merge(ITEM* own, local const ITEM* tile, int left, int right, int end, int begin) {
+  int i = max(left, begin - (end - right));
+  for (int high = min(begin, right); i < high;) {
+    const int middle = (i + high) >> 1;
+    if (LESS(tile[middle], tile[right + begin - middle - 1])) i = middle + 1;
+    else high = middle;
+  }
+  int j = right + begin - i;
+  ITEM a = i < right ? tile[i] : LAST, b = j < end ? tile[j] : LAST;
+  EACH(k, ITEMS) {
+    const bool from_left = LESS(a, b);
+    own[k] = from_left ? a : b;
+    const int next = from_left ? ++i : ++j;
+    const ITEM item = next < (from_left ? right : end) ? tile[next] : LAST;
+    a = from_left ? item : a;
+    b = from_left ? b : item;
+  }
+}
+#define PROBES 32
+#define PROBED(e, k) (low[e] + (high[e] - low[e]) * (k) / PROBES)
+#define GROUP 256
 
 kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
-void sort_merge(long tasks,
+void sort_merge(
     global const ITEM* restrict from, global ITEM* items, global long* order, long kept, long n, long run) {
-  const long pieces = (n + PIECE - 1) / PIECE;
-  FOR_EACH_TASK(task) {
-    const long line = task / pieces, begin = task % pieces * PIECE, skipped = begin % (2 * run);
-    const long left = begin - skipped, right = min(left + run, n), end = min(right + run, n);
-    global const ITEM* source = from + line * n;
-    long i = left + max(skipped - (end - right), 0L), high = min(begin, right);
-    while (i < high) {
-      const long middle = (i + high) / 2;
-      if (LESS(source[middle], source[right + begin - middle - 1])) i = middle + 1;
-      else high = middle;
-    }
-    long j = right + begin - i;
-    for (long k = begin; k < min(begin + PIECE, n); ++k) {
-      const ITEM a = i < right ? source[i] : (ITEM)(ULONG_MAX), b = j < end ? source[j] : (ITEM)(ULONG_MAX);
-      const bool from_left = LESS(a, b);
-      PUT(line, k, from_left ? a : b);
-      i += from_left;
-      j += !from_left;
-    }
+  local ITEM tile[GROUP * ITEMS];
+  local long low[2], high[2];
+  local uint votes[2];
+  const int me = get_local_id(0);
+  const long pieces = (n - 1) / (GROUP * ITEMS) + 1, line = get_group_id(0) / pieces;
+  const long begin = get_group_id(0) % pieces * (GROUP * ITEMS);
+  const long left = begin - begin % (2 * run), right = min(left + run, n), end = min(right + run, n);
+  const int count = min(n - begin, (long)GROUP * ITEMS);
+  from += line * n;
+  if (me == 0) EACH(e, 2) {
+    low[e] = max(left, begin + e * count - (end - right));
+    high[e] = min(begin + e * count, right);
+    votes[e] = 0;
   }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (long span = run; span > 0; span /= PROBES) {
+    for (int probe = me; probe < 2 * PROBES; probe += GROUP) {
+      const int e = probe / PROBES;
+      const long at = PROBED(e, probe % PROBES);
+      if (at < high[e] && LESS(from[at], from[right + begin + e * count - at - 1])) atomic_inc(votes + e);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int e = me; e < 2; e += GROUP) {
+      const long above = PROBED(e, votes[e]);
+      if (votes[e] > 0) low[e] = PROBED(e, votes[e] - 1) + 1;
+      high[e] = above;
+      votes[e] = 0;
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+  }
+  const int lefts = low[1] - low[0];
+  ITEM own[ITEMS];
+  EACH(k, ITEMS) {
+    const int j = min(k * GROUP + me, count - 1);
+    own[k] = from[j + (j < lefts ? low[0] : right + begin - low[1])];
+  }
+  EACH(k, ITEMS) tile[k * GROUP + me] = own[k];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  merge(own, tile, 0, lefts, count, min(me * ITEMS, count));
+  barrier(CLK_LOCAL_MEM_FENCE);
+  EACH(k, ITEMS) tile[me * ITEMS + k] = own[k];
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (int j = me; j < count; j += GROUP) PUT(line, begin + j, tile[j]);
 }
 
 #undef ITEM
+#undef LAST
 #undef KEY
 #undef POSITION
 #undef LESS
 #undef PUT
-#undef PIECE
-#undef FOR_EACH_TASK
+#undef ITEMS
+#undef EACH
+#undef PROBES
+#undef PROBED
 #undef GROUP
