@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cmath>
 
 #include "../base/format.hpp"
@@ -45,99 +44,114 @@ inline constexpr std::string_view serial_kernel = R"((
 })";
 
 inline constexpr std::string_view team_function = R"(
-// The total of the lanes before this one, and in `all` that of the whole team.
-Total total_before(Total own, local Total* lanes, int lane, int team, Total* all) {
-  lanes[lane] = own;
+// The total of the lanes before this one, and in `all` that of the whole team. Its members are `step` apart. `lanes`
+// has two halves, which take turns.
+Total total_before(Total own, local Total* lanes, int lane, int team, int step, Total* all) {
+  const int group = get_local_size(0);
+  int me = get_local_id(0);
+  const int last = min((team - 1 - lane) * step, group - 1 - me);
+  lanes[me] = own;
+  barrier(CLK_LOCAL_MEM_FENCE);
   for (int gap = 1; gap < team; gap *= 2) {
+    if (lane >= gap) own = combine(lanes[me - gap * step], own);
+    me ^= group;
+    lanes[me] = own;
     barrier(CLK_LOCAL_MEM_FENCE);
-    if (lane >= gap) own = combine(lanes[lane - gap], own);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    lanes[lane] = own;
   }
-  barrier(CLK_LOCAL_MEM_FENCE);
-  *all = lanes[team - 1];
-  const Total before = lane > 0 ? lanes[lane - 1] : total_of(IDENTITY);
-  barrier(CLK_LOCAL_MEM_FENCE);
-  return before;
+  *all = lanes[me + last];
+  return lane > 0 ? lanes[me - step] : total_of(IDENTITY);
 })";
 
-// A team of work-items walks one chunk, a tile at a time. The lanes take turns in memory, and each takes ITEMS
-// neighbours from the tile: an odd number, so that they hit different banks.
+// A work-group walks one chunk of some adjacent lines a tile at a time, or takes several layers of short lines whole.
+// It moves a tile in the order of memory. Each line has a team, whose lanes take ITEMS neighbours each: an odd number,
+// so that they hit different banks, as layers do by their padding.
 inline constexpr std::string_view team_kernel = R"((
     global const INPUT* restrict input, global RESULT* restrict result, global Total* totals, long only_totals,
-    long n, long inner, long reverse, long chunks, long length, long teams, long team_size) {
-  local VALUE tiles[GROUP * ITEMS];
-  local Total all_lanes[GROUP];
-  const int team = team_size, lane = get_local_id(0) & (team - 1);
-  local VALUE* tile = tiles + (get_local_id(0) - lane) * ITEMS;
-  local Total* lanes = all_lanes + (get_local_id(0) - lane);
-  const long id = get_global_id(0) / team, column = id % inner, chunk = id / inner % chunks, outer = id / inner / chunks;
-  const long count = id < teams ? min(length, n - chunk * length) : 0, step = reverse ? -inner : inner;
-  const long first = (outer * n + (reverse ? n - 1 : 0)) * inner + column + chunk * length * step;
+    long n, long inner, long reverse, long chunks, long length, long outers, long tile_layers, long tile_columns,
+    long team_size) {
+  local VALUE tile[GROUP * ITEMS + GROUP * ITEMS / 32];
+  local Total lanes[2 * GROUP];
+  const int me = get_local_id(0), columns = tile_columns, team = team_size, at_once = GROUP / columns;
+  const uint column_tiles = (inner + columns - 1) / columns, walk = get_group_id(0) / column_tiles;
+  const long column = get_group_id(0) % column_tiles * columns + me % columns, chunk = walk % (uint)chunks;
+  const long outer = walk / (uint)chunks * tile_layers, end = min((chunk + 1) * length, n);
+  const int layers = min(outers - outer, tile_layers), layer = me / columns / team;
+  const bool moves = me < at_once * columns && column < inner, sums = moves && layer < layers;
+  const int lane = layer < tile_layers ? me / columns % team : 0;
+  const STEP jump = at_once * inner;
+  totals += outer * chunks * inner + column;
 
   Total own = total_of(IDENTITY), carry;
-  if (only_totals) {
-#pragma unroll 4
-    for (long j = lane; j < count; j += team) own = combine(own, total_of(INPUT_LOAD(input, first + j * step)));
-  } else if (id < teams) {
-    for (long k = lane; k < chunk; k += team) own = combine(own, totals[id - (chunk - k) * inner]);
+  for (long begin = chunk * length; begin < (only_totals ? end : 0); begin += team * ITEMS) {
+    LOAD_TILE
+    EACH(k, ITEMS) own = combine(own, total_of(held[k]));
   }
-  total_before(settle(own), lanes, lane, team, &carry);
-  if (only_totals && id < teams && lane == 0) totals[id] = settle(carry);
+  for (long k = lane; k < (sums && !only_totals ? chunk : 0); k += team) own = combine(own, totals[k * inner]);
+  total_before(settle(own), lanes, chunks > 1 ? lane : 0, chunks > 1 ? team : 1, columns, &carry);
+  if (only_totals && sums && lane == 0) totals[chunk * inner] = settle(carry);
 
-  for (long begin = 0; begin < (only_totals ? 0 : length); begin += team * ITEMS) {
-    const int left = min(count - begin, (long)GROUP * ITEMS);
-    for (int k = 0; k < ITEMS; ++k) {
-      const int j = k * team + lane;
-      tile[j] = j < left ? INPUT_LOAD(input, first + (begin + j) * step) : IDENTITY;
-    }
+  for (long begin = chunk * length; begin < (only_totals ? 0 : end); begin += team * ITEMS) {
+    LOAD_TILE
+    EACH(k, ITEMS) if (k * at_once < left) tile[PADDED(me + k * at_once * columns)] = held[k];
     barrier(CLK_LOCAL_MEM_FENCE);
-    Total total = total_of(tile[lane * ITEMS]), all;
-    for (int k = 1; k < ITEMS; ++k) total = combine(total, total_of(tile[lane * ITEMS + k]));
-    total = combine(carry, total_before(total, lanes, lane, team, &all));
+    const int count = sums ? rows - lane * ITEMS : 0, step = reverse ? -columns : columns;
+    const int start = (layer * rows + (reverse ? count - 1 : lane * ITEMS)) * columns + me % columns;
+    Total total = total_of(IDENTITY), all;
+    EACH(k, ITEMS) if (k < count) total = combine(total, total_of(tile[PADDED(start + k * step)]));
+    total = combine(carry, total_before(total, lanes, lane, team, columns, &all));
     carry = settle(combine(carry, all));
-    for (int k = 0; k < ITEMS; ++k) {
-      total = combine(total, total_of(tile[lane * ITEMS + k]));
-      tile[lane * ITEMS + k] = value_of(total);
+    EACH(k, ITEMS) if (k < count) {
+      total = combine(total, total_of(tile[PADDED(start + k * step)]));
+      tile[PADDED(start + k * step)] = value_of(total);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int k = 0; k < ITEMS; ++k) {
-      const int j = k * team + lane;
-      if (j < left) RESULT_STORE(result, first + (begin + j) * step, tile[j]);
+    EACH(k, ITEMS) {
+      const VALUE value = tile[PADDED(me + k * at_once * columns)];
+      if (k * at_once < left) RESULT_STORE(result + first, (long)k * jump, value);
     }
   }
 })";
+
+inline constexpr std::string_view load_tile = R"(\
+  const int rows = min(end - begin, (long)team * ITEMS), left = moves ? layers * rows - me / columns : 0; \
+  const long first = (outer * n + (reverse ? n - begin - rows : begin) + me / columns) * inner + column; \
+  VALUE held[ITEMS]; \
+  EACH(k, ITEMS) held[k] = k * at_once < left ? INPUT_LOAD(input + first, (long)k * jump) : IDENTITY;)";
 
 inline constexpr int64_t items_per_lane = 11;
 
-/// How the work is dealt out: to teams of `team` work-items or, if that is 0, to tasks of `span` lines.
+/// How the work is dealt out: to tasks of `columns` lines or, on a GPU, to work-groups with a `team` for each line.
 struct Dealing {
-  Size team = 0;
-  int64_t span = 1;
+  Size columns = 1, layers = 1, team = 0;
   Size length = 1;  // of a chunk
 };
 
-inline int group_size(const Target& target) {
-  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(target.max_group_size, 128))));
-}
+inline int group_size(const Target& target) { return team_size(2 * hardware::warp, target); }
 
 inline int64_t root_of(int64_t size, int64_t divisor) {
   return static_cast<int64_t>(std::sqrt(static_cast<double>(std::max<int64_t>(size, 0)))) / divisor;
 }
 
+inline Dealing to_teams(Size outer, Size n, Size inner, const Target& target) {
+  const int group = group_size(target);
+  const Size lanes = ceil_div(n, items_per_lane), groups = int64_t{8} * target.compute_units;
+  // As many columns as leave room for their lines, but whole sectors.
+  const Size widest = power_below(lesser(greater(group / lanes, 8), group));
+  const Size columns = inner <= lesser(2 * widest, group) ? inner : widest, team = lesser(lanes, group / columns);
+  const Size layers = columns == inner ? group / (columns * team) : Size(1), tile = team * items_per_lane;
+  const Size wanted = groups / (outer * ceil_div(inner, columns));
+  const Size chunks = n <= 4 * tile || wanted < 3 ? Size(1) : wanted;
+  return {columns, layers, team, ceil_div(n, chunks * tile) * tile};
+}
+
+// Chunks read everything twice, so two gain nothing; and each adds up those before it, so they are few.
 inline Dealing dealing_for(Size outer, Size n, Size inner, const Target& target) {
-  if (target.gpu && inner < 16) {
-    const Size team = power_above(lesser(ceil_div(n, items_per_lane), group_size(target)));
-    const Size tile = team * items_per_lane, wanted = int64_t{8} * target.compute_units / (outer * inner);
-    const Size chunks = n <= 4 * tile || wanted < 3 ? Size(1) : wanted;
-    return {.team = team, .length = ceil_div(n, chunks * tile) * tile};
-  }
-  // Chunks read everything twice, so two gain nothing; and each adds up those before it, so they are few.
+  if (target.gpu && (inner < 16 || outer * inner < 4 * target.compute_units)) return to_teams(outer, n, inner, target);
   const int64_t span = target.gpu || inner == 1 ? 1 : 256;
   const Size wanted =
       int64_t{target.compute_units} * (target.gpu ? hardware::resident_items : 1) / (outer * ceil_div(inner, span));
   const Size chunks = lesser(wanted, formula_of(root_of, n, target.gpu ? 2 : 64));
-  return {.span = span, .length = chunks < 3 ? n : ceil_div(n, chunks)};
+  return {.columns = span, .length = chunks < 3 ? n : ceil_div(n, chunks)};
 }
 
 struct Fold {
@@ -162,16 +176,15 @@ class RunningTotal final : public Routine {
     if (shape.elements() == 0) return {};
     const Size outer = shape[0], n = shape[1], inner = shape[2];
     const Dealing dealing = dealing_for(outer, n, inner, target);
-    const Size chunks = ceil_div(n, dealing.length), walks = outer * chunks * ceil_div(inner, dealing.span);
+    const Size chunks = ceil_div(n, dealing.length);
+    const Size walks = ceil_div(outer, dealing.layers) * chunks * ceil_div(inner, dealing.columns);
     RoutinePlan plan;
     const RoutineArgument totals =
         add_scratch(plan, chunks > 1 ? outer * chunks * inner * totals_of(dtype).bytes() : Size());
     for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
-      std::vector arguments{input_argument(0), result_argument(0), totals};
-      for (const Size size : {Size(only_totals), n, inner, Size(reverse_ ? 1 : 0), chunks, dealing.length}) {
-        arguments.push_back(size_argument(size));
-      }
-      plan.launches.push_back(launch(dtype, dealing, std::move(arguments), walks, target));
+      const std::vector arguments = with_sizes({input_argument(0), result_argument(0), totals},
+                                               {only_totals, n, inner, reverse_ ? 1 : 0, chunks, dealing.length});
+      plan.launches.push_back(launch(dtype, dealing, arguments, outer, inner, walks, target));
     }
     return plan;
   }
@@ -191,18 +204,21 @@ class RunningTotal final : public Routine {
     return source;
   }
 
-  RoutineLaunch launch(DType dtype, const Dealing& dealing, std::vector<RoutineArgument> arguments, Size walks,
-                       const Target& target) const {
+  RoutineLaunch launch(DType dtype, const Dealing& dealing, std::vector<RoutineArgument> arguments, Size outer,
+                       Size inner, Size walks, const Target& target) const {
     RoutineSource source = source_for(dtype, target);
     if (dealing.team == 0) {
-      return source.define("SPAN", dealing.span)
+      return source.define("SPAN", dealing.columns)
           .launch_tasks(formatted("{}_serial_{}", name(), dtype), serial_kernel, std::move(arguments), walks);
     }
-    arguments.insert(arguments.end(), {size_argument(walks), size_argument(dealing.team)});
-    return source.define("ITEMS", items_per_lane)
-        .declare(team_function, {"total_before"})
-        .launch_groups(formatted("{}_team_{}", name(), dtype), team_kernel, std::move(arguments), group_size(target),
-                       ceil_div(walks * dealing.team, group_size(target)));
+    source.define("ITEMS", items_per_lane)
+        .define("PADDED(i)", dealing.layers > 1 ? "((i) + ((i) >> 5))" : "(i)")
+        .define_each();
+    source.define("LOAD_TILE", load_tile).define("STEP", inner * group_size(target) <= INT32_MAX ? "int" : "long");
+    return source.declare(team_function, {"total_before"})
+        .launch_groups(formatted("{}_team_{}", name(), dtype), team_kernel,
+                       with_sizes(std::move(arguments), {outer, dealing.layers, dealing.columns, dealing.team}),
+                       group_size(target), walks);
   }
 
   Fold fold_;
