@@ -68,6 +68,7 @@
 #include "kernels/routine_source.ipp"
 #include "kernels/scatter.ipp"
 #include "kernels/scatter_sums.ipp"
+#include "kernels/scatter_tiles.ipp"
 #include "kernels/select.ipp"
 #include "kernels/sort.ipp"
 #include "kernels/sparse.ipp"

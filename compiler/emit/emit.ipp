@@ -121,7 +121,7 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
   effects.command.bytes = bytes_moved(graph, section);
   for (const int result : results) effects.command.bytes += graph[result].bytes();
   effects.command.reason = section.reason;
-  if (graph[section.hero].call().routine->updates_first_input()) {
+  if (graph[section.hero].call().routine->updates_first_input() && !plan.rewrites) {
     effects.bases.emplace_back(results[0], inputs[0]);
     effects.reads.erase(effects.reads.begin());
   }
@@ -134,6 +134,8 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
     Launch launch = effects;
     launch.source = planned.sources[k];
     launch.command.groups = own.groups;
+    if (plan.rewrites && k + 1 < plan.launches.size()) launch.writes.erase(launch.writes.begin());
+    if (plan.rewrites && k + 1 == plan.launches.size()) launch.in_place.emplace_back(results[0], inputs[0]);
     for (const auto [from, number, size] : own.arguments) {
       PlanArgument argument{.kind = PlanArgument::Kind::buffer};
       if (from == From::input) argument.index = inputs[number];

@@ -41,6 +41,11 @@ struct RoutineLaunch {
 struct RoutinePlan {
   std::vector<RoutineLaunch> launches;
   std::vector<Size> scratch_bytes;
+
+  /// Of a routine that updates its first input: result 0 need not start as that input. Only the last launch touches it,
+  /// and writes all of it, each element after reading the input's. So the two may share a buffer, but never need a
+  /// copy.
+  bool rewrites = false;
 };
 
 /// A fixed sequence of launches over dense arrays.

@@ -1,6 +1,7 @@
-// Where a column's updates are few, or the device is a CPU, one task applies them in order. A GPU adds many elements as
-// integers (scatter_sums). Otherwise the indices are sorted, and the task at the end of each run of equal indices
-// writes for the run. It folds a long run through a tree of block totals, as one queries a segment tree:
+// On a CPU, one task applies a column's updates in order. A GPU gathers the updates for tiles of the result in local
+// memory (scatter_tiles), or adds many elements as integers (scatter_sums). Otherwise the indices are sorted, and one
+// task writes for each run of equal indices. It folds a long run through a tree of block totals, as one queries a
+// segment tree:
 //
 //   level 2                     [===============]
 //   level 1             [===]   [   |   |   |   ]   [===]
@@ -15,6 +16,7 @@
 #include "merge_sort.hpp"
 #include "scatter.hpp"
 #include "scatter_sums.hpp"
+#include "scatter_tiles.hpp"
 
 namespace kiln::detail {
 namespace scattering {
@@ -63,22 +65,36 @@ inline constexpr std::string_view serial_kernel = R"((
   }
 })";
 
-// A task owns COLUMNS columns that share their indices, `lanes` apart. The tree is [level][outer][block][lane]. Level 0
-// is the updates in sorted order, and is not stored.
+// A task owns COLUMNS columns that share their indices: neighbours if they are PACKED, and else `lanes` apart. The tree
+// is [level][outer][block][lane]. Level 0 is the updates in sorted order, and is not stored.
 inline constexpr std::string_view tree_functions = R"(
 typedef struct {
-  global const ITEM* items;       // the sorted indices of these columns
-  global const ELEMENT* updates;  // the first column's first
-  long lanes;
+  COUNT line;                     // of indices
+  global const ITEM* items;       // its sorted indices
+  global const ELEMENT* updates;  // the first row
+  COUNT lane, lanes, inner;
 } Columns;
 
-typedef struct { Total of[COLUMNS]; } Row;
+typedef union { ELEMENT of[COLUMNS]; PACK whole; } Pack;
+typedef struct __attribute__((aligned(COLUMNS > 1 ? 16 : 4))) { Total of[COLUMNS]; } Row;
 
-Columns columns_of(global const ITEM* items, global const ELEMENT* updates, long outer, long lane, long m, long lanes,
-                   long index_outer, long index_inner) {
-  const long line = (index_outer > 1 ? outer * index_inner : 0) + (index_inner > 1 ? lane : 0);
-  const Columns result = {items + line * m, updates + outer * m * lanes * COLUMNS + lane, lanes};
+Columns columns_of(global const ITEM* items, global const ELEMENT* updates, COUNT outer, COUNT lane, long m,
+                   COUNT inner, long index_outer, COUNT index_inner) {
+  const COUNT line = (index_outer > 1 ? outer * index_inner : 0) + (index_inner > 1 ? lane : 0);
+  const Columns result = {line, items + line * m, updates + outer * m * inner, lane, LANES, inner};
   return result;
+}
+
+Pack loaded(Columns own, global const ELEMENT* row) {
+  Pack pack;
+  if (PACKED) pack.whole = ((global const PACK*)row)[own.lane];
+  else EACH(c, COLUMNS) pack.of[c] = row[min(own.lane + c * own.lanes, own.inner - 1)];
+  return pack;
+}
+
+void store(Columns own, global ELEMENT* row, Pack pack) {
+  if (PACKED) ((global PACK*)row)[own.lane] = pack.whole;
+  else EACH(c, COLUMNS) if (own.lane + c * own.lanes < own.inner) row[own.lane + c * own.lanes] = pack.of[c];
 }
 
 Row of_nothing(void) {
@@ -92,79 +108,114 @@ Row joined(Row a, Row b) {
   return a;
 }
 
-Row of_updates(Columns own, long begin, long end) {
-  Row row = of_nothing();
-  for (long j = begin; j < end; ++j) {
-    const long first = POSITION(own.items[j]) * COLUMNS;
-    EACH(c, COLUMNS) row.of[c] = combine(row.of[c], total_of(ELEMENT_LOAD(own.updates, (first + c) * own.lanes)));
+Row of_pack(Pack pack) {
+  Row row;
+  EACH(c, COLUMNS) row.of[c] = total_of(HELD_LOAD(pack.of, c));
+  return row;
+}
+
+// These add to `row` those from `begin` to `end`, which from `split` on lie `gap` further. The LOADS of a turn are
+// under way together.
+Row with_updates(Row row, Columns own, COUNT begin, COUNT end, COUNT split, COUNT gap) {
+  for (COUNT j = begin; j < end; j += LOADS) {
+    COUNT position[LOADS];
+    Pack held[LOADS];
+    EACH(k, LOADS) position[k] = POSITION(own.items[SKIPPING(min(j + k, end - 1))]);
+    EACH(k, LOADS) if (j + k < end) held[k] = loaded(own, own.updates + (long)position[k] * own.inner);
+    EACH(k, LOADS) if (j + k < end) row = joined(row, of_pack(held[k]));
   }
   return row;
 }
 
-Row of_blocks(global const Row* blocks, long lanes, long begin, long end) {
-  Row row = of_nothing();
-  for (long j = begin; j < end; ++j) row = joined(row, blocks[j * lanes]);
+Row with_blocks(Row row, global const Row* blocks, COUNT lanes, COUNT begin, COUNT end, COUNT split, COUNT gap) {
+#pragma unroll 2
+  for (COUNT j = begin; j < end; ++j) row = joined(row, blocks[(long)SKIPPING(j) * lanes]);
   return row;
 })";
 
 // Only a block within one run is ever read.
 inline constexpr std::string_view level_kernel = R"((
-    global const ITEM* items, global const ELEMENT* updates, global Row* tree, long m, long lanes, long index_outer,
+    global const ITEM* items, global const ELEMENT* updates, global Row* tree, long m, long inner, long index_outer,
     long index_inner, long covered, long level_start, long lower_start) {
-  const long blocks = m / covered, lower_blocks = m / (covered / FAN);
+  const COUNT lanes = LANES, blocks = m / covered, lower_blocks = m / (covered / FAN);
   FOR_EACH_TASK(task) {
-    const long lane = task % lanes, block = task / lanes % blocks, outer = task / lanes / blocks;
-    const Columns own = columns_of(items, updates, outer, lane, m, lanes, index_outer, index_inner);
+    const COUNT lane = (COUNT)task % lanes, block = (COUNT)task / lanes % blocks, outer = (COUNT)task / lanes / blocks;
+    const Columns own = columns_of(items, updates, outer, lane, m, inner, index_outer, index_inner);
     if (KEY(own.items[block * covered]) != KEY(own.items[(block + 1) * covered - 1])) continue;
-    global const Row* lower = tree + lower_start + outer * lower_blocks * lanes + lane;
-    tree[level_start + task] = covered == FAN ? of_updates(own, block * FAN, (block + 1) * FAN)
-                                              : of_blocks(lower, lanes, block * FAN, (block + 1) * FAN);
+    global const Row* lower = tree + lower_start + (long)outer * lower_blocks * lanes + lane;
+    const COUNT begin = block * FAN, end = begin + FAN;
+    tree[level_start + task] = covered == FAN ? with_updates(of_nothing(), own, begin, end, end, 0)
+                                              : with_blocks(of_nothing(), lower, lanes, begin, end, end, 0);
   }
 })";
 
-inline constexpr std::string_view runs_kernel = R"((
-    global ELEMENT* base, global const ITEM* items, global const ELEMENT* updates, global const Row* tree,
-    global const INDEX* indices, global long* reports, long check, long n, long m, long lanes, long index_outer,
-    long index_inner, long levels) {
+// Where each row's run starts, as [lines, n + 1].
+inline constexpr std::string_view starts_kernel = R"((global const ITEM* items, global long* starts, long n, long m) {
   FOR_EACH_TASK(task) {
-    const long lane = task % lanes, j = task / lanes % m, outer = task / lanes / m;
-    const Columns own = columns_of(items, updates, outer, lane, m, lanes, index_outer, index_inner);
-    const ulong index = KEY(own.items[j]);
-    if (j + 1 < m && KEY(own.items[j + 1]) == index) continue;
-    if (index == (ulong)n) {
-      const long row = (index_outer > 1 ? outer * m : 0) + POSITION(own.items[j]);
-      report_index(reports, check, indices[row * index_inner + (index_inner > 1 ? lane : 0)]);
-      continue;
+    global const ITEM* line = items + task / (n + 1) * m;
+    const ulong row = task % (n + 1);
+    long start = 0;
+    for (long count = m; count > 0; count /= 2) {
+      start += KEY(line[start + (count - 1) / 2]) < row ? count - count / 2 : 0;
     }
-    global ELEMENT* places = base + (outer * n + index) * lanes * COLUMNS + lane;
-#if FOLDS
-    Row old;
-    EACH(c, COLUMNS) old.of[c] = total_of(ELEMENT_LOAD(places, c * lanes));
-    long begin = j, end = j + 1, step = 1;
-    for (; step <= begin && KEY(own.items[begin - step]) == index; step *= 2) begin -= step;
+    starts[task] = start;
+  }
+})";
+
+// There are tasks for each row of a DENSE result. Otherwise they are for each update, and those at the end of a run
+// work. Bad indices sort last.
+inline constexpr std::string_view runs_kernel = R"((
+    global const ELEMENT* base, global ELEMENT* result, global const ITEM* restrict items,
+    global const long* restrict starts, global const ELEMENT* restrict updates, global const Row* restrict tree,
+    global const INDEX* indices, global long* reports, long check, long onto_zeros, long n, long m, long inner,
+    long index_outer, long index_inner, long levels, long columns) {
+  const COUNT lanes = LANES, count = DENSE ? n : m;
+  FOR_EACH_TASK(task) {
+    const COUNT lane = (COUNT)task % lanes, j = (COUNT)task / lanes % count, outer = (COUNT)task / lanes / count;
+    const Columns own = columns_of(items, updates, outer, lane, m, inner, index_outer, index_inner);
+    if (j == 0 && KEY(own.items[m - 1]) == (ulong)n) {
+      const long row = (index_outer > 1 ? outer * m : 0) + POSITION(own.items[m - 1]);
+      report_index(reports, check, indices[row * index_inner + (index_inner > 1 ? lane : 0)]);
+    }
+#if DENSE
+    const COUNT index = j;
+    COUNT begin = starts[own.line * (n + 1) + j], end = starts[own.line * (n + 1) + j + 1];
+#else
+    const ulong index = KEY(own.items[j]);
+    if (index == (ulong)n || (j + 1 < m && KEY(own.items[j + 1]) == index)) continue;
+    COUNT begin = j, end = j + 1, step = 1;
+    for (; FOLDS && step <= begin && KEY(own.items[begin - step]) == index; step *= 2) begin -= step;
     for (step /= 2; step > 0; step /= 2) {
       if (step <= begin && KEY(own.items[begin - step]) == index) begin -= step;
     }
-    Row total = of_nothing();
-    for (long level = 0, blocks = m, level_start = 0; begin < end; ++level, blocks /= FAN) {
-      // The whole blocks in [left, right) are left to the level above.
-      const long left = level < levels ? min((begin + FAN - 1) / FAN * FAN, end) : end;
-      const long right = max(end / FAN * FAN, left);
-      if (level == 0) {
-        total = joined(total, joined(of_updates(own, begin, left), of_updates(own, right, end)));
-      } else {
-        global const Row* row = tree + level_start + outer * blocks * lanes + lane;
-        total = joined(total, joined(of_blocks(row, lanes, begin, left), of_blocks(row, lanes, right, end)));
-        level_start += tasks / m * blocks;
-      }
-      begin = left / FAN;
-      end = right / FAN;
-    }
-    total = joined(old, total);
-    EACH(c, COLUMNS) ELEMENT_STORE(places, c * lanes, value_of(total.of[c]));
-#else
-    EACH(c, COLUMNS) places[c * lanes] = own.updates[(POSITION(own.items[j]) * COLUMNS + c) * lanes];
 #endif
+    const long first = (outer * n + index) * inner;
+    Pack pack = {{0}};
+    if (!onto_zeros && (FOLDS || begin == end)) pack = loaded(own, base + first);
+    if (begin < end) {
+#if FOLDS
+      // At each level, the whole blocks from `left` to `right` are left to the level above.
+      Row total = of_nothing();
+      global const Row* level_start = tree + lane;
+      for (COUNT level = 0, blocks = m; begin < end; ++level, blocks /= FAN) {
+        const COUNT left = level < levels && end - begin >= FAN ? (begin + FAN - 1) / FAN * FAN : end;
+        const COUNT right = max(end / FAN * FAN, left), gap = right - left;
+        if (level == 0) {
+          total = with_updates(total, own, begin, end - gap, left, gap);
+        } else {
+          total = with_blocks(total, level_start + (long)outer * blocks * lanes, lanes, begin, end - gap, left, gap);
+          level_start += columns * blocks;
+        }
+        begin = left / FAN;
+        end = right / FAN;
+      }
+      total = joined(of_pack(pack), total);
+      EACH(c, COLUMNS) HELD_STORE(pack.of, c, value_of(total.of[c]));
+#else
+      pack = loaded(own, own.updates + POSITION(own.items[end - 1]) * inner);
+#endif
+    }
+    store(own, result + first, pack);
   }
 })";
 
@@ -184,11 +235,10 @@ inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& t
   // On a CPU, spans are whole cache lines, and as long as leaves one for each core.
   const Size share = ceil_div(job.inner, ceil_div(target.compute_units, job.outer));
   const Size span = target.gpu || job.index_inner > 1 ? Size(1) : ceil_div(share, 64) * 64;
-  RoutinePlan plan;
-  std::vector arguments{result_argument(0), input_argument(1), input_argument(2), reports_argument, check_argument};
-  for (const Size size : {job.n, job.m, job.inner, job.index_outer, job.index_inner, span}) {
-    arguments.push_back(size_argument(size));
-  }
+  RoutinePlan plan = job.in_place(target);
+  std::vector arguments =
+      with_sizes({result_argument(0), job.indices_argument(), job.updates_argument(), reports_argument, check_argument},
+                 {job.n, job.m, job.inner, job.index_outer, job.index_inner, span});
   if (compensated) arguments.push_back(add_scratch(plan, job.places() * job.totals().bytes()));
   plan.launches.push_back(job.source(target)
                               .define("COMPENSATED", compensated)
@@ -199,8 +249,28 @@ inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& t
 
 inline int64_t bits_of(int64_t size, int64_t /*unused*/) { return 64 - std::countl_zero(static_cast<uint64_t>(size)); }
 
+/// The columns of a task: on a GPU, a vector's worth.
+inline int columns_together(const Job& job, const Target& target) {
+  const int most = std::min(16 / size_of(job.dtype), 8);
+  return target.gpu && job.index_inner == 1 && job.inner >= 4 * most ? most : 1;
+}
+
+inline RoutineSource tree_source(const Job& job, const SortJob& sort, const Target& target) {
+  const int together = columns_together(job, target), bytes = together * size_of(job.dtype);
+  RoutineSource source = job.source(target);
+  define_items(source, sort);
+  const bool small = greater(job.places(), job.updates()) <= INT32_MAX;
+  source.define("COUNT", small ? "uint" : "ulong").define("SKIPPING(j)", "((j) + ((j) >= split ? gap : 0))");
+  source.define("FAN", fan).define("LOADS", target.gpu ? 4 : 1);
+  source.define("COLUMNS", together).define("LANES", "(((COUNT)inner + COLUMNS - 1) / COLUMNS)");
+  source.define("PACKED", job.inner % together == 0);
+  source.define("PACK", together == 1 ? std::string("ELEMENT") : formatted("uint{}", bytes / 4));
+  return source.declare(tree_functions, {"Columns", "Pack", "Row", "columns_of", "loaded", "store", "of_nothing",
+                                         "joined", "of_pack", "with_updates", "with_blocks"});
+}
+
 inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
-  const SortJob sort{.input = input_argument(1),
+  const SortJob sort{.input = job.indices_argument(),
                      .dtype = job.index_dtype,
                      .outer = job.index_outer,
                      .n = job.m,
@@ -209,61 +279,71 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
                      .key = "((x) < -parameter || (x) >= parameter ? parameter : (x) < 0 ? (x) + parameter : (x))",
                      .parameter = job.n,
                      .key_bits = formula_of(bits_of, job.n)};
-  RoutinePlan plan;
-  const RoutineArgument items = add_sort(plan, sort, target);
-  RoutineSource source = job.source(target);
-  define_items(source, sort);
-  const int together = target.gpu && job.index_inner == 1 && job.inner >= 32 && job.inner % 4 == 0 ? 4 : 1;
-  source.define("FAN", fan).define("COLUMNS", together);
-  source.declare(tree_functions, {"Columns", "Row", "columns_of", "of_nothing", "joined", "of_updates", "of_blocks"});
+  const bool dense = target.gpu && (job.onto_zeros || job.n <= 4 * job.m);
+  RoutinePlan plan = dense ? job.rewriting() : job.in_place(target);
+  const RoutineArgument items = add_sort(plan, sort, target), updates = job.updates_argument();
+  RoutineArgument starts = items;
+  if (dense) {
+    const Size count = job.index_outer * job.index_inner * (job.n + 1);
+    RoutineSource source("scatter", "the start of each run of equal indices", target);
+    define_items(source, sort);
+    starts = add_scratch(plan, count * 8);
+    plan.launches.push_back(
+        source.launch_tasks("scatter_starts", starts_kernel, with_sizes({items, starts}, {job.n, job.m}), count));
+  }
 
-  const Size columns = job.outer * job.inner / together;
+  RoutineSource source = tree_source(job, sort, target);
+  const int together = columns_together(job, target);
+  const Size columns = job.outer * ceil_div(job.inner, together);
   const RoutineArgument tree =
       add_scratch(plan, job.folds() ? columns * together * (job.m / (fan - 1)) * job.totals().bytes() : Size());
-  const RoutineArgument updates = input_argument(2), m = size_argument(job.m),
-                        lanes = size_argument(job.inner / together);
-  const RoutineArgument index_outer = size_argument(job.index_outer), index_inner = size_argument(job.index_inner);
   int64_t levels = 0;
   for (Size covered = fan, start = 0, lower_start = 0; job.folds() && job.m > 4 * covered; covered *= fan, ++levels) {
     const Size sums = columns * (job.m / covered);
-    plan.launches.push_back(
-        source.launch_tasks(job.name("level"), level_kernel,
-                            {items, updates, tree, m, lanes, index_outer, index_inner, size_argument(covered),
-                             size_argument(start), size_argument(lower_start)},
-                            sums));
+    plan.launches.push_back(source.launch_tasks(
+        job.name("level"), level_kernel,
+        with_sizes({items, updates, tree},
+                   {job.m, job.inner, job.index_outer, job.index_inner, covered, start, lower_start}),
+        sums));
     lower_start = start;
     start += sums;
   }
-  plan.launches.push_back(source.launch_tasks(
-      job.name("runs"), runs_kernel,
-      {result_argument(0), items, updates, tree, input_argument(1), reports_argument, check_argument,
-       size_argument(job.n), m, lanes, index_outer, index_inner, size_argument(levels)},
-      columns * job.m));
+  plan.launches.push_back(
+      source.define("DENSE", dense)
+          .launch_tasks(job.name("runs"), runs_kernel,
+                        with_sizes({dense ? job.base_argument() : result_argument(0), result_argument(0), items, starts,
+                                    updates, tree, job.indices_argument(), reports_argument, check_argument},
+                                   {job.onto_zeros ? 1 : 0, job.n, job.m, job.inner, job.index_outer, job.index_inner,
+                                    levels, columns}),
+                        columns * (dense ? job.n : job.m)));
   return plan;
 }
 
 class Scatter final : public Routine {
  public:
-  explicit Scatter(ScatterMode mode) : mode_(modes[static_cast<size_t>(mode)]) {}
+  Scatter(ScatterMode mode, bool onto_zeros) : mode_(modes[static_cast<size_t>(mode)]), onto_zeros_(onto_zeros) {}
 
-  std::string key() const override { return std::string(mode_.name); }
-  bool updates_first_input() const override { return true; }
+  std::string key() const override { return formatted("{}{}", mode_.name, onto_zeros_ ? " onto zeros" : ""); }
+  bool updates_first_input() const override { return !onto_zeros_; }
   bool works_on_rows() const override { return true; }
-  bool shares_one_row(size_t input) const override { return input == 1; }
+  bool shares_one_row(size_t input) const override { return input == (onto_zeros_ ? 0U : 1U); }
 
-  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& /*results*/,
+  RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                    const Target& target) const override {
-    const auto& [base, dtype] = inputs[0];
-    const Sizes& indices = inputs[1].shape;
-    if (inputs[2].shape.elements() == 0) return {};
+    const auto& [base, dtype] = results[0];
+    const auto& [indices, index_dtype] = inputs[onto_zeros_ ? 0 : 1];
     const Op op = mode_.op;
     const bool arithmetic = op == Op::add || op == Op::multiply, rounds = arithmetic && is_float(dtype);
     const bool only_width = op == Op::copy || (arithmetic && is_integer(dtype));
     const DType kept = only_width ? integer_of(size_of(dtype), false) : dtype;
-    const Job job{mode_, kept, inputs[1].dtype, base[0], base[1], indices[1], base[2], indices[0], indices[2]};
+    const Job job{mode_, kept, index_dtype, base[0], base[1], indices[1], base[2], indices[0], indices[2], onto_zeros_};
+    if (job.updates() == 0) return job.places() == 0 ? RoutinePlan() : job.in_place(target);
+    if (target.gpu && suits_tiles(job, target)) return tiles_plan(job, target);
     // In the base, a total would be rounded to 16 bits after each update, and a product might overflow on its way.
     const int64_t few = rounds && (is_half(dtype) || op == Op::multiply) ? 1 : fan;
-    if (job.m <= few || (!target.gpu && !rounds)) return serial_plan(job, false, target);
+    // On a GPU a sort of few indices is repaid, if long rows are then read and written once.
+    const bool streams = target.gpu && job.index_inner == 1 && job.is_dense() && job.places() > (1 << 20);
+    if ((job.m <= few && !streams) || (!target.gpu && !rounds)) return serial_plan(job, false, target);
     // Compensation costs memory and time in proportion to the base, so it is not for a few updates to a large one.
     if (!target.gpu && op == Op::add && job.n <= 16 * job.m) return serial_plan(job, true, target);
     return target.gpu && suits_integer_sums(job) ? integer_sums_plan(job, target) : sorted_plan(job, target);
@@ -271,12 +351,13 @@ class Scatter final : public Routine {
 
  private:
   Mode mode_;
+  bool onto_zeros_;
 };
 
 }  // namespace scattering
 
-KILN_INLINE std::shared_ptr<const Routine> scatter_routine(ScatterMode mode) {
-  return std::make_shared<scattering::Scatter>(mode);
+KILN_INLINE std::shared_ptr<const Routine> scatter_routine(ScatterMode mode, bool onto_zeros) {
+  return std::make_shared<scattering::Scatter>(mode, onto_zeros);
 }
 
 }  // namespace kiln::detail

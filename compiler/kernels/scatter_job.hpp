@@ -6,6 +6,7 @@
 
 #include "../base/format.hpp"
 #include "report.hpp"
+#include "scatter.hpp"
 #include "totals.hpp"
 
 namespace kiln::detail::scattering {
@@ -15,15 +16,25 @@ struct Mode {
   Op op;
 };
 
+inline constexpr std::string_view clear_kernel = R"((global ELEMENT* result) {
+  FOR_EACH_TASK(place) result[place] = 0;
+})";
+
 struct Job {
   Mode mode;
   DType dtype;  // unsigned where only the width matters, which makes fewer kernels and lets integers wrap
   DType index_dtype;
   Size outer, n, m, inner, index_outer, index_inner;
+  bool onto_zeros;
 
   Size places() const { return outer * n * inner; }
   Size updates() const { return outer * m * inner; }
   Size indices() const { return index_outer * m * index_inner; }
+  bool is_dense() const { return is_dense_scatter(places(), updates()); }
+
+  static RoutineArgument base_argument() { return input_argument(0); }  // some other array, if it is zeros
+  RoutineArgument indices_argument() const { return input_argument(onto_zeros ? 0 : 1); }
+  RoutineArgument updates_argument() const { return input_argument(onto_zeros ? 1 : 2); }
 
   bool folds() const { return mode.op != Op::copy; }
   Totals totals() const { return {folds() ? mode.op : Op::add, dtype}; }  // an assignment combines nothing
@@ -32,9 +43,16 @@ struct Job {
   RoutineSource source(const Target& target) const {
     RoutineSource source("scatter", mode.expression, target);
     source.define_element("ELEMENT", dtype).define("INDEX", row_of(index_dtype).stored).define("FOLDS", folds());
-    source.define("EACH(i, count)", R"(_Pragma("unroll") for (int i = 0; i < (count); ++i))");
+    source.define_element("HELD", dtype, "private").define_each();
     totals().declare_in(source);
     return source.declare(report_function, {"report_index"});
+  }
+
+  /// The start of a plan whose last launch writes all of the result, and of one that changes some places of it.
+  RoutinePlan rewriting() const { return {.launches = {}, .scratch_bytes = {}, .rewrites = !onto_zeros}; }
+  RoutinePlan in_place(const Target& target) const {
+    if (!onto_zeros) return {};
+    return {{source(target).launch_tasks(name("clear"), clear_kernel, {result_argument(0)}, places())}, {}};
   }
 };
 

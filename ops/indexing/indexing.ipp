@@ -21,11 +21,18 @@ namespace gathering {
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
 /// Calls of the very same routine share a recipe. These are never destroyed, since globals may outlive them.
-inline std::shared_ptr<const Routine> scatter(ScatterMode mode) {
+inline std::shared_ptr<const Routine> scatter(ScatterMode mode, bool onto_zeros) {
   using enum ScatterMode;
-  static const auto& each = *new std::array{scatter_routine(assign), scatter_routine(add), scatter_routine(multiply),
-                                            scatter_routine(maximum), scatter_routine(minimum)};
-  return each[static_cast<size_t>(mode)];
+  static const auto& each =
+      *new std::array{scatter_routine(assign),  scatter_routine(add),     scatter_routine(multiply),
+                      scatter_routine(maximum), scatter_routine(minimum), scatter_routine(add, true)};
+  return onto_zeros ? each.back() : each[static_cast<size_t>(mode)];
+}
+
+/// Whether a sum needs no launch to store its base first.
+inline bool adds_onto_zeros(ScatterMode mode, const Array& base, const Array& updates) {
+  return mode == ScatterMode::add && is_constant(base, 0) && is_dense_scatter(base.size(), updates.size()) &&
+         node_of(base).context()->target().gpu;
 }
 
 inline Arrays gather_derivative(const char* op, const Backward& back) {
@@ -82,8 +89,10 @@ KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& b
                       scatter_along(op, mode, base.imag(), indices, updates.imag()));
   }
   const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
-  const Array result =
-      call_for_one(gathering::scatter(mode), std::array{base, indices, updates, check}, {shape_of(base), base.dtype()});
+  const bool onto_zeros = gathering::adds_onto_zeros(mode, base, updates);
+  const std::array inputs{base, indices, updates, check};
+  const Array result = call_for_one(gathering::scatter(mode, onto_zeros), std::span(inputs).subspan(onto_zeros ? 1 : 0),
+                                    {shape_of(base), base.dtype()});
   return with_derivative(result, {base, astype(indices, i64), updates},
                          [=](const Backward& back) { return scatter_derivative(op, mode, back); });
 }

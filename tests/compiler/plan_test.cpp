@@ -129,6 +129,25 @@ TEST_CASE("an optimiser's step is as few launches as the arguments allow") {
   CHECK(launches(adam_step(20)) == 2);
 }
 
+TEST_CASE("a small scatter is one launch, with no copy of its base and no zeros") {
+  const OnPaper device(paper::h100);
+  const Array table = given({500, 64}), rows = given({300}, i32), updates = given({300, 64});
+  CHECK(launches({index_add(table, rows, updates)}) == 1);
+  CHECK(launches({index_add(zeros({500, 64}), rows, updates)}) == 1);
+  CHECK(launches({scatter_max(table, given({300, 64}, i64), updates, 0)}) == 1);
+  // A base that nothing else needs lends its buffer, to a last launch too.
+  for (const int64_t count : {300, 300000}) {
+    const Array sums = index_add(table * 2, given({count}, i32), given({count, 64}));
+    const Plan plan = plan_for({sums});
+    CHECK(std::count(plan.buffer_bytes.begin(), plan.buffer_bytes.end(), 500 * 64 * 4) == 1);
+  }
+}
+
+TEST_CASE("the first few along any axis are one launch") {
+  const OnPaper device(paper::h100);
+  for (const int axis : {0, 1, 2}) CHECK(launches({topk(given({60, 70, 80}), 5, axis).indices}) == 1);
+}
+
 TEST_CASE("a product takes in the views before it and the maps after it") {
   const OnPaper device(paper::h100);
   const Array x = given({512, 256}), w = given({384, 256});

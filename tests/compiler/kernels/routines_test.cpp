@@ -127,6 +127,18 @@ void check_scatter(ScatterMode mode, const Target& target, const Scattering& job
   }
   const std::vector<Input> inputs{{base, base_shape}, {indices, index_shape}, {updates, update_shape}};
   CHECK(first_difference(run<T>(*scatter_routine(mode), target, inputs, base_shape), expected) == -1);
+  if (mode != ScatterMode::add || !target.gpu) return;
+  for (size_t k = 0; k < base.size(); ++k) expected[k] = static_cast<T>(expected[k] - base[k]);
+  const auto sums = run<T>(*scatter_routine(mode, true), target, {inputs[1], inputs[2]}, base_shape);
+  CHECK(first_difference(sums, expected) == -1);
+}
+
+/// The kernel that writes the result, and how many run.
+std::pair<std::string, size_t> method_of(ScatterMode mode, const Scattering& job) {
+  const auto [outer, n, m, inner, index_outer, index_inner] = job;
+  const ArrayType base{{outer, n, inner}}, indices{{index_outer, m, index_inner}, i64}, updates{{outer, m, inner}};
+  const RoutinePlan plan = scatter_routine(mode)->plan({base, indices, updates}, {base}, gpu);
+  return {plan.launches.back().source.name, plan.launches.size()};
 }
 
 template <class T, class Result = T>
@@ -239,12 +251,34 @@ TEST_CASE("a scatter assigns the last update for a place, or adds them all") {
   check_scatter<int8_t>(ScatterMode::add, target, {1, 2, 5000, 1, 1, 1});
 }
 
+TEST_CASE("each of a GPU's methods scatters the shapes that it is for") {
+  const auto [job, kernel, launches] = GENERATE(table<Scattering, std::string, size_t>({
+      {{2, 3000, 500, 3, 2, 3}, "scatter_add_tiles_f32", 1},
+      {{300, 5, 9, 1, 1, 1}, "scatter_add_tiles_f32", 1},
+      {{2, 400000, 200, 3, 2, 3}, "scatter_add_tiles_f32", 1},  // hashed
+      {{1, 40, 30000, 2, 1, 1}, "scatter_add_parts_f32", 2},
+      {{1, 30000, 30000, 1, 1, 1}, "scatter_add_finish_f32", 4},
+      {{1, 6, 200, 3000, 1, 1}, "scatter_add_runs_f32", 4},
+      {{1, 6, 200, 3001, 1, 1}, "scatter_add_runs_f32", 4},
+      {{1, 9000, 1000, 300, 1, 1}, "scatter_add_runs_f32", 3},
+  }));
+  CHECK(method_of(ScatterMode::add, job) == std::pair(kernel, launches));
+  check_scatter<float>(ScatterMode::add, gpu, job);
+  if (job.inner <= 3 || job.inner == 3000) check_scatter<float>(ScatterMode::assign, gpu, job);
+}
+
 TEST_CASE("a scatter finds extremes and products") {
   const Target target = GENERATE(gpu, cpu);
   for (const Scattering& job : {Scattering{3, 7, 20, 70, 1, 1}, Scattering{2, 2, 9000, 2, 2, 1}}) {
     check_scatter<float>(ScatterMode::maximum, target, job);
     check_scatter<int8_t>(ScatterMode::minimum, target, job);
   }
+  const Shape places{1, 4, 1}, five{1, 5, 1};
+  const std::vector<Input> odd{{std::vector<float>{1, nan_value, -infinity, -3}, places},
+                               {std::vector<int64_t>{0, 0, 1, 2, 3}, five},
+                               {std::vector<float>{-nan_value, infinity, 5, -infinity, -2}, five}};
+  CHECK(first_difference(run<float>(*scatter_routine(ScatterMode::maximum), target, odd, places),
+                         {nan_value, nan_value, -infinity, -2}) == -1);
   check_scatter<int16_t>(ScatterMode::multiply, target, {3, 7, 20, 70, 1, 1});
 
   // The product overflows only where its value does.
@@ -273,7 +307,7 @@ TEST_CASE("a scatter reports an index out of range, and writes nothing for it") 
 
 TEST_CASE("many small updates to one place do not stall") {
   const Target target = GENERATE(gpu, cpu);
-  const int64_t m = 100000;
+  const int64_t m = GENERATE(100000, 1200000);
   const std::vector<Input> inputs{{std::vector<float>{0x1p24F}, {1, 1, 1}},
                                   {std::vector<int64_t>(m), {1, m, 1}},
                                   {std::vector<float>(m, 1), {1, m, 1}}};
@@ -309,8 +343,15 @@ TEST_CASE("a GPU's sums by index are the same in any order, and within an ulp") 
 
 TEST_CASE("running sums agree with a loop") {
   const Target target = GENERATE(gpu, cpu);
-  for (const Shape& shape : std::vector<Shape>{
-           {1, 1, 1}, {37, 10, 1}, {5, 300, 3}, {1, 70001, 1}, {2, 9000, 2}, {2, 40, 300}, {1, 3000, 17}}) {
+  for (const Shape& shape : std::vector<Shape>{{1, 1, 1},
+                                               {37, 10, 1},
+                                               {5, 300, 3},
+                                               {1, 70001, 1},
+                                               {2, 9000, 2},
+                                               {2, 40, 300},
+                                               {1, 3000, 17},
+                                               {9, 30, 7},
+                                               {2, 3, 5000}}) {
     check_cumulative(Cumulative::sum, target, shape, draw<float>(shape, -9, 10));
     check_cumulative<int8_t, int64_t>(Cumulative::sum, target, shape, draw<int8_t>(shape, -128, 128));
   }
@@ -361,7 +402,7 @@ TEST_CASE("argsort is stable in both directions, with NaNs above all numbers") {
 TEST_CASE("the first few are those of the whole order, however many tie") {
   const Target target = GENERATE(gpu, cpu);
   for (const Shape& shape : std::vector<Shape>{{9, 200}, {5, 256}, {3, 2500}, {1, 131072}}) {
-    const std::vector<int64_t> firsts{1, 50, shape[1] / 7, shape[1] - 1};
+    const std::vector<int64_t> firsts{1, 5, 50, shape[1] / 7, shape[1] - 1};
     auto values = draw<float>(shape, -50000, 50000);
     check_argsort(target, shape, values, firsts);
     const std::vector<float> odd{nan_value, -0.0F, infinity, -nan_value, 0.0F, -infinity, 1e-44F};
@@ -371,6 +412,23 @@ TEST_CASE("the first few are those of the whole order, however many tie") {
   }
   check_argsort(target, {2, 20000}, draw<int64_t>({2, 20000}, INT64_MAX - 99, INT64_MAX), {3, 700});
   check_argsort(target, {2, 20000}, draw<int8_t>({2, 20000}, -128, 128), {3, 700});
+}
+
+TEST_CASE("the first few are found along a middle axis") {
+  for (const Shape& shape : std::vector<Shape>{{70, 5, 3}, {2, 300, 37}, {1, 9000, 9}}) {
+    INFO(fmt::format("{}", shape));
+    const int64_t n = shape[1], inner = shape[2], k = 5;
+    const auto values = draw<float>(shape, -500, 500);
+    std::vector<int64_t> expected(shape[0] * k * inner), order(n);
+    for (int64_t line = 0; line < shape[0] * inner; ++line) {
+      const int64_t outer = line / inner, column = line % inner;
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, {}, [&](int64_t j) { return values[(outer * n + j) * inner + column]; });
+      for (int64_t j = 0; j < k; ++j) expected[(outer * k + j) * inner + column] = order[j];
+    }
+    const auto found = run<int64_t>(*argsort_routine(Order::ascending), gpu, {{values, shape}}, {shape[0], k, inner});
+    CHECK(first_difference(found, expected) == -1);
+  }
 }
 
 TEST_CASE("searchsorted finds either side of equal values") {
