@@ -381,7 +381,7 @@ KILN_INLINE ProductKernel sliding_kernel(const Product& product, const Target& t
   out.size("source_columns", product.a.shape[3]);
   out.size("rows", slide.planes.shape[2]);
   out.size("columns", slide.planes.shape[3]);
-  product.spec.form == Form::weight_grad ? write_tap_sums(out, slide) : write_pixel_sums(out, slide);
+  product.spec.form == ProductSpec::Form::weight_grad ? write_tap_sums(out, slide) : write_pixel_sums(out, slide);
   return std::move(out).finish();
 }
 
