@@ -135,6 +135,16 @@ TEST_CASE("a product takes in the views before it and the maps after it") {
   CHECK(launches({tanh(matmul(x, transpose(w)) + given({384}))}) == 1);
 }
 
+TEST_CASE("a convolution of one channel slides, unless its sums are long and few") {
+  const OnPaper device(paper::h100);
+  const auto slides = [](int64_t length, int64_t window) {
+    return plan_for({conv1d(given({1, 1, length}), given({1, 1, window}))}).sources.at(0).name == "conv_sliding_f32";
+  };
+  CHECK(slides(200, 100));
+  CHECK(slides(1 << 22, 2000));
+  CHECK_FALSE(slides(1'000'100, 1'000'000));
+}
+
 TEST_CASE("a cast enters a product's loads, unless the product would redo it many times") {
   const OnPaper device(paper::h100);
   const auto stores_cast = [](DType from, DType to, const Shape& weights, const auto& layer) {

@@ -347,7 +347,11 @@ KILN_INLINE bool slides(const Product& product, const Target& target) {
   const bool tensor_cores = target.has_mma() && (is_half(product.dtype) || spec.precision == Precision::tf32);
   const int most_pairs = spec.groups == 1 ? 16 : tensor_cores ? 128 : 256;
   const Sizes& filters = filters_of(product);
-  return filters[0] / spec.groups * filters[1] <= most_pairs;
+  if (filters[0] / spec.groups * filters[1] > most_pairs) return false;
+  // A work-item adds all the terms of its pixels. Where those are long and few, a tile shares them out.
+  return spec.form == sliding::Form::weight_grad ||
+         product.a.shape[1] / spec.groups * filters[2] * filters[3] <= deepest_whole ||
+         product.result.elements() >= hardware::filling(target);
 }
 
 KILN_INLINE int64_t sliding_parts(const Product& product, const Target& target) {
