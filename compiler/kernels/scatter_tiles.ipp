@@ -9,7 +9,8 @@
 //
 // A place's *cell* has a top, which atomics raise, or a fixed-point sum, or both. For an extreme the top is the value,
 // and for an assignment the position. For a sum of floats it is the greatest exponent so far, so the updates are read
-// only once, and a place's sum loses less than the last bit of its greatest.
+// only once, and a part's sum for a place loses less than the last bit of its greatest. What it loses depends on the
+// round in which each update comes, but not on timing.
 //
 // Few cells have copies, for which fewer work-items contend. If the tiles are too few for their updates, these are cut
 // into parts, and a second launch merges the parts' tallies. If the base is much larger than the updates, a column's

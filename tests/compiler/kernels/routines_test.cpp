@@ -320,6 +320,25 @@ TEST_CASE("a GPU's sums by index are exact, whatever else is added elsewhere") {
   if (current_context().target().f64) check_exact_sums<double>(size);
 }
 
+TEST_CASE("a tile's sums follow updates that grow, up to infinities") {
+  const int64_t m = GENERATE(2000, 60000);  // in rounds, and in parts too
+  std::vector<int64_t> indices(m);
+  std::vector<float> updates(m);
+  for (int64_t j = 0; j < m; ++j) {
+    indices[j] = j % 4;
+    updates[j] = std::ldexp(j % 3 == 0 ? -1.1F : 1.3F, static_cast<int>(j * 150 / m) - 70);
+  }
+  updates[1] = updates[2] = -infinity;
+  updates[m - 4] = updates[m - 3] = infinity;
+  double exact = 0;
+  for (int64_t j = 3; j < m; j += 4) exact += updates[j];
+  const Shape shape{1, 4, 1}, list{1, m, 1};
+  const auto sums = run<float>(*scatter_routine(ScatterMode::add), gpu,
+                               {{std::vector<float>(4), shape}, {indices, list}, {updates, list}}, shape);
+  CHECK(first_difference(sums, {infinity, nan_value, -infinity, static_cast<float>(exact)}) == -1);
+}
+
+// Three places go by tiles, where the order matters only to bits far below these sums' last.
 TEST_CASE("a GPU's sums by index are the same in any order, and within an ulp") {
   const int64_t n = GENERATE(3, 5000, 500000), spread = GENERATE(8, 100), m = 40000;
   auto indices = draw<int32_t>({m}, 0, n);
