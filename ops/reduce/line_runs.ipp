@@ -47,14 +47,15 @@ struct Ingredients {
 };
 
 /// A divisor of `length` between an eighth of `best` and that, and if possible one that whole vectors fill; else 0.
-/// Each of `layouts` must have an axis that ends with such a run of lines.
-inline int64_t run_near(int64_t best, const Space& space, std::span<const Layout> layouts) {
+/// Each of `layouts` must have an axis that ends with such a run of lines. Only `columns` may have other runs: a row's
+/// kernel depends on its run, so lengths that change would keep planning and compiling.
+inline int64_t run_near(int64_t best, const Space& space, bool columns, std::span<const Layout> layouts) {
   const int64_t length = space.length;
   const auto suits = [&](int64_t run) {
     const auto can_cut = [&](const Layout& layout) { return cut(layout, run * space.inner).has_value(); };
     return length % run == 0 && run < length && std::ranges::all_of(layouts, can_cut);
   };
-  for (const int64_t multiple : {8, 4, 1}) {
+  for (const int64_t multiple : {8, 4, columns ? 1 : 4}) {
     for (int64_t run = best; run >= best / 8; run -= multiple) {
       if (suits(run)) return run;
     }
@@ -81,7 +82,7 @@ KILN_INLINE std::optional<LineRuns> LineRuns::of(const Array& x, const Axes& axe
   // Long runs leave little to merge, but there must be enough to fill the device.
   const bool columns = space.inner > 1 || !turned.empty();
   const int64_t best = columns ? 512 : space.length >= 1 << 24 ? 16384 : 8192;
-  const int64_t run = run_finding::run_near(best, space, turned);
+  const int64_t run = run_finding::run_near(best, space, columns, turned);
   if (run == 0) return std::nullopt;
   return LineRuns{reshaped(lines, {space.outer, space.length / run, run, space.inner})};
 }

@@ -139,6 +139,11 @@ TEST_CASE("a plan for small values does not keep all of them alive once they hav
   }
 }
 
+TEST_CASE("long rows of changing length") {
+  const auto step = [](int64_t n) { eval(logsumexp(given({32, 100000 + 37 * n}), 1)); };
+  CHECK(counted(0, 119, step).plans <= 20);
+}
+
 TEST_CASE("the verdict names the size that keeps a program planning") {
   // A scan's kernel is written for the sizes of its body.
   const Array input_weights = given({8, 64}), weights = given({16, 64});
