@@ -119,7 +119,7 @@ KILN_INLINE std::string LaneMemory::two_runs(const Layout& layout, const std::st
   const std::string within = declared("r", formatted("{} - {} * {}", position, run, period), 1);
   const std::string along = declared("along", within + " + " + real_offsets(), lanes_.width);
   const std::string step = stride == 0 || stride == 1 ? "" : " * " + out_.size("stride", stride);
-  std::string here = term(starts, run, 1), next = term(starts, declared("next", run + " + 1", 1), 1);
+  std::string here = term(starts, run, 1), next = term(starts, declared("next_run", run + " + 1", 1), 1);
   if (starts.uniform()) here = next = "0";
   if (stride != 0) next += formatted(" - {}{}", period, step);
   const std::string start = formatted("({0} < {1} ? ({2})({3}) : ({2})({4}))", along, period, type, here, next);

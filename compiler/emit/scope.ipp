@@ -84,7 +84,7 @@ KILN_INLINE std::string Scope::gathered(const Instruction& gather) {
 
 // The instruction in so many lanes, `step` apart from the first of this scope's.
 KILN_INLINE std::string Scope::position_in(int width, int step, int id) {
-  std::string name = out_.fresh(width == 1 ? "first" : "ends");
+  std::string name = out_.fresh(width == 1 ? "run_start" : "run_ends");
   out_.write("{} {};", out_.index(width), name);
   out_.open("");
   const std::string position = Scope(out_, section_, {memory_.lanes().at, width, step}).value(id);

@@ -165,12 +165,17 @@ class Grouper {
     return operands;
   }
 
-  /// A gather reads its table through views, unless a dense copy would repay its pass over memory.
+  /// A gather reads its table through views, unless a dense copy would repay its pass over memory, or spare the rest
+  /// of a larger value from being computed and stored.
   Instance table_of(const Value& gather, int group) const {
     const int id = gather.inputs[0];
     const Layout whole = Layout::identity(graph_[id].size);
     const auto [source, layout] = through_views(graph_, id, whole);
+    const Value& viewed = graph_[source];
+    const bool lazy = viewed.kind == Kind::map || viewed.kind == Kind::gather || viewed.kind == Kind::iota ||
+                      viewed.kind == Kind::view;
     const auto worth_a_copy = [&](const Layout& through) {
+      if (lazy && viewed.size > whole.size()) return true;
       const bool by_lines = magnitude(through.innermost().stride) <= 2;  // neighbours share a cache line
       return gather.size > greater(by_lines ? whole.size() : whole.size() / 8, launch_cost_ / 64);
     };
@@ -301,7 +306,7 @@ class Grouper {
   /// As the parts of complex numbers do, or of a long array of short rows. Written apart, each would move all of the
   /// memory.
   static bool alternate(const Layout& first, const Layout& second) {
-    const bool thin = !first.contiguous() && roughly_reaches(first.size(), 1 << 18);
+    const bool thin = !first.contiguous() && first.size() >= 1 << 18;  // exactly: a fold's bits may follow
     return (first.innermost().stride == 2 || thin) && second.offset > first.offset &&
            second.offset - first.offset <= (thin ? 16 : 1) && std::ranges::equal(first.axes(), second.axes());
   }

@@ -30,7 +30,8 @@ struct Facts {
   int maps = 0, results = 0;
 };
 
-/// A place of a few thick pieces, with at most one number around them, that is too large to stay in a cache.
+/// A place of a few thick pieces, with at most one number around them, that is too large to stay in a cache. That
+/// limit is guarded exactly, since the kernels of products and folds may change with it.
 inline bool is_candidate(const Graph& graph, const Value& value, const Target& target) {
   if (value.kind != Kind::place || (value.has_base() && graph[value.inputs[0]].kind != Kind::scalar)) return false;
   const std::vector<Layout>& pieces = value.placement().pieces;
@@ -38,7 +39,7 @@ inline bool is_candidate(const Graph& graph, const Value& value, const Target& t
     return piece.innermost().stride == 1 && piece.innermost().size >= shortest_run;
   };
   return pieces.size() <= (value.has_base() ? 1 : most_pieces) &&
-         roughly_reaches(value.bytes(), int64_t{hardware::cached_bytes(target.gpu)} * target.compute_units / 4) &&
+         value.bytes() >= int64_t{hardware::cached_bytes(target.gpu)} * target.compute_units / 4 &&
          std::ranges::all_of(pieces, thick);
 }
 

@@ -78,6 +78,13 @@ TEST_CASE("element-wise work is one launch, through views and with several outpu
   CHECK(plan_for({(a * b + 1) * a}, {.fusion = false}).commands.size() == 3);
 }
 
+TEST_CASE("a gather from a column of a pending matrix computes only that column") {
+  const OnPaper device(paper::gpu);
+  const Array a = given({4096}), rows = given({8}, i32);
+  const Array taken = take((expand_dims(a, 1) * a)(_, 3), rows, 0);
+  CHECK(bytes_allocated(plan_for({taken})) <= 2 * 4 * a.size());
+}
+
 TEST_CASE("reductions along rows are one launch with all around them") {
   const OnPaper device(GENERATE(from_range(paper::all)));
   for (const int64_t length : {10, 65, 1024, 4097, 50257}) {
