@@ -181,6 +181,8 @@ inline void keep_columns(ReductionShape& shape, const Section& section, int larg
   const int fewest = power_of_two(2 * (space.inner / shape.width) - 1, std::max(sector_bytes / bytes, 1));
   const int slots = std::clamp(vectors_to_keep(section, shape.width, target), 2, 16);
   const int team = power_of_two(greater(2 * ceil_div(space.length, slots) - 1, shape.team), largest / fewest);
+  // A work-item finds a short column in the cache again, which beats a team whose last turn is mostly idle.
+  if (shape.team == 1 && space.length <= 32 && 4 * space.length < 3 * ceil_div(space.length, team) * team) return;
   const int least = fewest * team;
   for (int threads = std::min(std::max({256, 2 * least, std::min(4 * least, 512)}), largest); threads >= least;
        threads /= 2) {

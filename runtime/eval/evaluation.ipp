@@ -186,8 +186,9 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
 KILN_INLINE void Evaluation::join(Context& context, PlanOptions options, const SizedProgram& found) {
   const auto [program, sizes] = found;  // the cache may forget them while the lock is not held
   Joining& joining = *program->joining;
-  const size_t needed = shared_.plans.claim_join(lane_->walk.outline(options).structure, joining.runs);
-  const bool may_compile = joining.runs >= needed || joining.due == Joining::repaying_launches;
+  const size_t each = program->plan.commands.size(), launched = joining.runs * each;
+  const size_t needed = shared_.plans.claim_join(lane_->walk.outline(options).structure, launched);
+  const bool may_compile = launched >= needed || joining.due == Joining::repaying_launches;
   std::vector<KernelSource> sources = std::exchange(joining.sources, {});  // so that no other thread does the same
   std::optional<std::vector<JoinedLaunch>> launches;
   {
@@ -198,7 +199,7 @@ KILN_INLINE void Evaluation::join(Context& context, PlanOptions options, const S
     joining.launches = std::move(*launches);
   } else {
     joining.sources = std::move(sources);
-    joining.due = std::min((needed + 1) * program->plan.commands.size(), Joining::repaying_launches);
+    joining.due = std::min(needed + each, Joining::repaying_launches);
   }
 }
 

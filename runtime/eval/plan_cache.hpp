@@ -42,9 +42,9 @@ class PlanCache {
   /// For planning a graph of this structure, unless it is the first.
   KILN_INLINE std::optional<Lifting> lifting_for(const Digest& structure);
 
-  /// The runs that a plan of this structure needs for a joined kernel to be compiled. If it has had them, the next
+  /// The launches that a plan of this structure needs for a joined kernel to be compiled. If it has had them, the next
   /// plan will need more.
-  KILN_INLINE size_t claim_join(const Digest& structure, size_t runs);
+  KILN_INLINE size_t claim_join(const Digest& structure, size_t launches);
 
   /// A plan that has no outline serves no other graph.
   KILN_INLINE void insert(const Digest& digest, const Outline* outline, std::shared_ptr<const Program> program);
@@ -56,7 +56,7 @@ class PlanCache {
     std::vector<int64_t> served;                  // and of the last that found a plan here
     std::array<Digest, 8> lately{};               // the digests of those. One that comes again is entered by itself
     size_t turn = 0;                              // among those
-    size_t runs_to_join = 0;                      // see claim_join()
+    size_t launches_to_join = 0;                  // see claim_join()
   };
 
   Recent<SizedProgram> programs_{30 << 20};

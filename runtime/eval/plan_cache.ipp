@@ -75,14 +75,13 @@ KILN_INLINE std::optional<Lifting> PlanCache::lifting_for(const Digest& structur
   return Lifting({family->served, family->planned[0], family->planned[1]});
 }
 
-// A size that grows leaves its first plans soon, and stays with the later ones. Doubling keeps the compiles few where a
-// family has hundreds of plans.
-KILN_INLINE size_t PlanCache::claim_join(const Digest& structure, size_t runs) {
-  constexpr size_t lasting_runs = 64;
+// A size that grows leaves its first plans soon, and stays with the later ones. The factor keeps the compiles few where
+// a family has hundreds of plans.
+KILN_INLINE size_t PlanCache::claim_join(const Digest& structure, size_t launches) {
   Family* const family = families_.find(structure);
   if (family == nullptr) return Joining::repaying_launches;
-  const size_t needed = family->runs_to_join;
-  if (runs >= needed) family->runs_to_join = std::max(2 * runs, lasting_runs);
+  const size_t needed = family->launches_to_join;
+  if (launches >= needed) family->launches_to_join = std::max(4 * launches, Joining::lasting_launches);
   return needed;
 }
 

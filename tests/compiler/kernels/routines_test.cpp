@@ -62,6 +62,7 @@ std::vector<T> run(const Routine& routine, const Target& target, const std::vect
         case Of::result: arguments.push_back(memory(result)); break;
         case Of::scratch: arguments.push_back(memory(scratch[value])); break;
         case Of::reports: arguments.push_back(memory(reports)); break;
+        case Of::scalar: FAIL("none of these routines takes a scalar"); break;
         case Of::check: arguments.push_back({1, 8}); break;
         case Of::size: arguments.push_back({static_cast<uint64_t>(size), 8}); break;
         case Of::number: arguments.push_back({static_cast<uint64_t>(value), 8}); break;

@@ -13,7 +13,6 @@
 
 using namespace kiln;
 using namespace kiln::test;
-using Catch::Contains;
 
 namespace {
 
@@ -90,16 +89,15 @@ TEST_CASE("a stencil keeps its passes where tiles would not pay, and says so") {
   const OnPaper scope(paper::h100);
   const auto explained = [](const Arrays& results) { return detail::plan_as_text(plan_for(results)); };
   Array a = given({2048, 2048});
-  CHECK_THAT(explained(stencils::jacobi(a, a, 50)), Contains("of 49 steps in one pass over memory."));
+  CHECK(contains(explained(stencils::jacobi(a, a, 50)), "of 49 steps in one pass over memory."));
 
   Arrays states{a};
   for (int step = 0; step < 20; ++step)
     states.push_back(stencils::with_interior(states.back(), stencils::around(states.back())));
-  CHECK_THAT(explained(states),
-             Contains("A stencil takes a pass over memory for each of 19 steps: its states are needed."));
+  CHECK(contains(explained(states), "A stencil takes a pass over memory for each of 19 steps: its states are needed."));
 
   for (int step = 0; step < 20; ++step) a = a + roll(a, 300, 0);
-  CHECK_THAT(explained({a}), Contains("no tile that fits the device would be quicker."));
+  CHECK(contains(explained({a}), "no tile that fits the device would be quicker."));
 }
 
 TEST_CASE("an unrolled scan is tiled, and a pass stops at each state that is kept") {
@@ -129,20 +127,20 @@ TEST_CASE("a source that each step slices anew is the same constant") {
 TEST_CASE("fields of different shapes share a tile") {
   const DeviceScope scope(narrowed_device(few_units));
   const Array e = noise({50, 61}), hx = noise({50, 60}), hy = noise({49, 61});
-  CHECK_THAT(check_against_unfused([&] { return stencils::maxwell(e, hx, hy, 5); }), Contains("patch"));
+  CHECK(contains(check_against_unfused([&] { return stencils::maxwell(e, hx, hy, 5); }), "patch"));
 }
 
 TEST_CASE("a time tile changes no bit, and has no race", "[oclgrind]") {
   const DeviceScope scope(narrowed_device("shapes=gpu,units=1,group=128,local=16K"));
   const Array p = noise({29, 36}), source = noise({27, 34});
-  CHECK_THAT(check_against_unfused([&] { return Arrays{stencils::pressure(p, source, 5)}; }), Contains("patch"));
+  CHECK(contains(check_against_unfused([&] { return Arrays{stencils::pressure(p, source, 5)}; }), "patch"));
 }
 
 TEST_CASE("arrays that take turns keep their own rims, in the core, in a march and on a CPU") {
   const auto check = [](const char* device, const Shape& shape, int steps, const char* form) {
     const DeviceScope scope(narrowed_device(device));
     const Array a = noise(shape), b = noise(shape);
-    CHECK_THAT(check_against_unfused([&] { return stencils::jacobi(a, b, steps); }), Contains(form));
+    CHECK(contains(check_against_unfused([&] { return stencils::jacobi(a, b, steps); }), form));
   };
   check("shapes=gpu,units=2,group=128,local=32K", {200, 204}, 17, "core");
   check("shapes=gpu,units=2,group=128,local=32K", {8, 20, 40}, 7, "march");

@@ -44,9 +44,11 @@ TEST_CASE("a sweep with an eval in each turn is a launch for each, and keeps wha
 }
 
 TEST_CASE("a copy is counted") {
-  const Array before = array({1, 2, 3});
+  std::vector<int> values(1 << 23, 1);  // a GPU's kernel carries a small base over by itself
+  const Array before = array(values);
   reset_stats();
-  CHECK(index_add(before, array({0}), array({5})).to_vector<int>() == std::vector{6, 2, 3});
+  values[0] += 5;
+  CHECK((index_add(before, array({0}), array({5})).to_vector<int>() == values));
   CHECK(stats().copies == 1);
 }
 
