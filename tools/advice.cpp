@@ -65,6 +65,9 @@ std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Targ
       "tensor cores by wgmma", [](const Target& t) { return t.wgmma; },
       capability == 90 ? failed : "it is for NVIDIA's compute capability 9.0");
   add(
+      "bulk copies", [](const Target& t) { return t.bulk_copies; },
+      capability == 90 ? failed : "it is for NVIDIA's compute capability 9.0");
+  add(
       "joined launches", [](const Target& t) { return t.joins; },
       capability >= 70 ? failed : "it is for NVIDIA's compute capability 7.0 and later");
   return paths;

@@ -2,8 +2,8 @@
 // kind, so each way is for devices that are known to keep it.
 //
 //   count_as_done(count)        adds 1, after all that the work-group has stored before its last barrier
-//   await_count(count, wanted)  returns when so many are counted. Past a barrier, the whole work-group sees their
-//   stores fetch_ahead(address)        starts to bring a line of 128 bytes into the cache that all compute units share
+//   await_count(count, wanted)  returns when so many are counted. Past a barrier, the work-group sees their stores
+//   fetch_ahead(address)        starts to bring a line of 128 bytes into the cache that all compute units share
 #pragma once
 
 #include <string_view>

@@ -75,6 +75,7 @@ KILN_INLINE DeviceFeatures Device::features() const {
   if (target.has_mma())
     paths.emplace_back(target.ptx >= 80 ? "tensor cores by mma.sync" : "tensor cores by mma.sync, for f16");
   if (target.wgmma) paths.emplace_back("tensor cores by wgmma");
+  if (target.bulk_copies) paths.emplace_back("bulk copies");
   if (target.joins) paths.emplace_back("joined launches");
   return {target.f64, target.compute_units, target.max_group_size, target.argument_bytes, target.local_bytes, paths};
 }

@@ -4,8 +4,8 @@ __attribute__((always_inline)) void consume(int i, float result, global ushort* 
   io_y0[i] = convert_ushort(cvt_f16(v0));
 }
 __attribute__((always_inline)) void consume_vector(int i, float8 result, global ushort* restrict io_y0) {
-  const float8 v0 = result;
-  *(global ushort8*)(io_y0 + i) = convert_ushort8(each_cvt_f16_u32x8(v0));
+  const ushort8 bits0 = pack_f16x8(result);
+  *(global ushort8*)(io_y0 + i) = bits0;
 }
 kernel __attribute__((reqd_work_group_size(640, 1, 1)))
 void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const ushort* restrict io_x0,

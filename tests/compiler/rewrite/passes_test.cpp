@@ -1,7 +1,8 @@
 // Each pass that rewrites a graph, alone: its one job, and nothing where there is nothing to do.
 // Needs no device.
-#include <compiler/rewrite/feed_products.hpp>
+#include <compiler/rewrite/align_operands.hpp>
 #include <compiler/rewrite/fold_by_rows.hpp>
+#include <compiler/rewrite/fold_vector_products.hpp>
 #include <compiler/rewrite/lower_scans.hpp>
 #include <compiler/rewrite/map_pieces.hpp>
 #include <compiler/rewrite/simplify.hpp>
