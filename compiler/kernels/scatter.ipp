@@ -191,7 +191,7 @@ inline constexpr std::string_view runs_kernel = R"((
 #endif
     const long first = (outer * n + index) * inner;
     Pack pack = {{0}};
-    if (!onto_zeros & (FOLDS | (begin == end))) pack = loaded(own, base + first);
+    if ((FOLDS || begin == end) && !onto_zeros) pack = loaded(own, base + first);
     if (begin < end) {
 #if FOLDS
       // At each level, the whole blocks from `left` to `right` are left to the level above.
