@@ -217,7 +217,6 @@ inline constexpr std::string_view parts_kernel = R"((
   const int me = get_local_id(0), width = GROUP / (int)team;
   const long place = min((long)get_group_id(0) * width + me % width, places - 1);
   Tally t = tallies[me / width * places + place];
-#pragma unroll 4
   for (long part = me / width + team; part < parts; part += team) t = merged(t, tallies[part * places + place]);
   pooled[me] = t;
   barrier(CLK_LOCAL_MEM_FENCE);

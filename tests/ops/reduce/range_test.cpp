@@ -141,7 +141,8 @@ TEST_CASE("lines that are taken in runs keep their digits and their range") {
                            {0, -1, -2},
                            {-1e30, 1, 1},
                            {5, 5, 5}});
-  const Real third = std::log(Real{length / 3}), two = third + std::log(Real{2});
+  constexpr int64_t each = length / 3;
+  const Real third = std::log(Real{each}), two = third + std::log(Real{2});
   CHECK(error(logsumexp(y, 0),
               {1000 + two, -infinite, infinite, nan, third + std::log(1 + std::exp(-1.0L) + std::exp(-2.0L)), 1 + two,
                5 + std::log(Real{length})}) == "");
