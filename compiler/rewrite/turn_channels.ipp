@@ -63,7 +63,9 @@ inline bool gains_from_turning(const Product& product, const Target& target) {
   const bool by_taps = spec.form == Form::weight_grad;
   const auto has_runs = [&](const ProductOperand& images) {
     const Size channels = images.shape[1] / spec.groups, padded = padded_channels(channels, product.dtype);
-    return spec.groups == 1 ? padded < 2 * channels : padded == channels;  // or most terms would be zeros
+    if (spec.groups > 1) return padded == channels;
+    // The zeros are multiplied too, and a turn gains far less where an element is a whole word.
+    return is_half(product.dtype) ? padded < 2 * channels : 8 * padded <= 9 * channels;
   };
   if (!has_runs(product.a) || (by_taps && !has_runs(product.b))) return false;
   const bool tf32 = product.dtype == f32 && spec.precision == Precision::tf32 && target.ptx >= 80;

@@ -106,6 +106,10 @@ TEST_CASE("turn_channels turns images once for a chain of convolutions, and only
   CHECK_FALSE(turn_channels(simple({layer(given({1, 64, 8, 8}, f16))}), paper::h100, true));
   const Array stem = conv2d(given({64, 3, 224, 224}, f16), given({64, 3, 7, 7}, f16));
   CHECK_FALSE(turn_channels(simple({stem}), paper::h100, true));
+  set_matmul_precision(Precision::tf32);
+  const Array wide = conv2d(given({128, 3, 128, 128}), given({96, 3, 11, 11}));
+  set_matmul_precision(Precision::f32);
+  CHECK_FALSE(turn_channels(simple({wide}), paper::h100, true));  // a fourth channel would cost more than it gains
 }
 
 TEST_CASE("fold_by_rows lets a long fold share the rows of a shorter one") {
