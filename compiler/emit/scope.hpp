@@ -74,8 +74,9 @@ inline bool moves_memory(const Instruction& instruction) {
 /// The widest GPU vector, of at most `limit` lanes, that suits each of the section's accesses of `positions` positions.
 KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size positions, int limit);
 
-/// The lanes of a CPU's vector, for loops over `run` positions each. A step of a long function waits for the last, so a
-/// section that has one takes two registers at a time, unless that leaves many short runs with a longer ragged end.
+/// The lanes of a CPU's vector, for loops over `run` positions each. A step of a long function, or of a fold along a
+/// row, waits for the last. So a section that has one takes two registers at a time, unless that leaves many short runs
+/// with a longer ragged end.
 KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run);
 
 }  // namespace kiln::detail

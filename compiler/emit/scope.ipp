@@ -149,7 +149,9 @@ KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size 
 }
 
 KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run) {
-  const bool waits = std::ranges::any_of(section.code, [](const Instruction& instruction) {
+  const bool waits = std::ranges::any_of(section.code, [&](const Instruction& instruction) {
+    if (instruction.code == Instruction::Code::reduce)
+      return section.space.inner == 1 && size_of(instruction.dtype) == 4;
     return instruction.code == Instruction::Code::apply && row_of(instruction.op).cost >= row_of(Op::exp).cost;
   });
   const int width = std::min(target.vector_bytes / 4, 16);
