@@ -28,9 +28,9 @@ using detail::Target;
 constexpr uint32_t seed = 1;
 
 /// How the operands lie. Their rows are multiples of 16 bytes, unless the name says otherwise.
-enum class Arrangement : uint8_t { by_transposed, plain, odd_depth, odd_columns, convolution, transposed_by };
-constexpr std::array arrangement_names{"by_transposed", "plain",       "odd_depth",
-                                       "odd_columns",   "convolution", "transposed_by"};
+enum class Arrangement : uint8_t { by_transposed, plain, odd_depth, odd_columns, convolution, transposed_by, one_row };
+constexpr std::array arrangement_names{"by_transposed", "plain",         "odd_depth", "odd_columns",
+                                       "convolution",   "transposed_by", "one_row"};
 
 /// Products that differ only in their sizes, so that they share a kernel for each tile.
 struct Series {
@@ -94,13 +94,14 @@ class Shapes {
   Product matmul() {
     const Arrangement arrangement = series_.arrangement;
     const int64_t unit = 16 / size_of(series_.dtype);
-    const int64_t m = arrangement == Arrangement::transposed_by ? size(8, 8192, unit) : size(2, 8192, 1);
+    const bool one_row = arrangement == Arrangement::one_row;
+    const int64_t m = one_row ? 1 : arrangement == Arrangement::transposed_by ? size(8, 8192, unit) : size(2, 8192, 1);
     const int64_t n = size(8, 8192, unit) + (arrangement == Arrangement::odd_columns ? 1 : 0);
     const int64_t k = size(8, arrangement == Arrangement::plain ? 32768 : 1023, unit) +
                       (arrangement == Arrangement::odd_depth ? 1 : 0);
     Product product = dense({m, k}, {k, n}, {m, n});
     if (arrangement == Arrangement::transposed_by) product.a.strides = {1, m};
-    if (arrangement == Arrangement::by_transposed) product.b.strides = {1, k};
+    if (arrangement == Arrangement::by_transposed || one_row) product.b.strides = {1, k};
     return product;
   }
 
@@ -143,12 +144,14 @@ class Surveyor {
   }
 
  private:
-  /// Some take only operands that lie well.
+  /// Some take only one row, a matmul, or operands that lie well.
   std::vector<uint16_t> tiles_for(Product product) const {
     std::vector<uint16_t> tiles = tiles_;
     std::erase_if(tiles, [&](uint16_t tile) {
+      if (is_for_one_row(detail::forced_tile(tile)) && series_.arrangement != Arrangement::one_row) return true;
       product.spec.tiles = tile;
-      return choose_tiling(product, geometry_of(product), target_, 0).tile.kernel != detail::forced_tile(tile).kernel;
+      return name_of(choose_tiling(product, geometry_of(product), target_, 0).tile) !=
+             name_of(detail::forced_tile(tile));
     });
     return tiles;
   }

@@ -32,6 +32,10 @@ def with_known_costs(device):
     survey = Survey.of(surveyed(device))
     random = np.random.default_rng(0)
     known = {tile: np.round((costs + 20) * random.uniform(0.5, 2, 6)) for tile, costs in survey.table.items()}
+    for tile, costs in known.items():  # a tile that meets no narrow operand cannot show what one costs
+        for place, column in ((4, "narrow_a"), (5, "narrow_b")):
+            if not survey.times[column][survey.times["tile"] == tile].any():
+                costs[place] = survey.table[tile][place]
     survey.times["adding_ns"] = survey.times["adding"]
     survey.times["product_ns"] = survey.predicted(known) - survey.times["adding"]
     return survey, known

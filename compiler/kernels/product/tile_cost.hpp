@@ -5,9 +5,15 @@
 #include <span>
 #include <string>
 
+#include "../../base/hardware.hpp"
 #include "tiles.hpp"
 
 namespace kiln::detail {
+
+/// A few dot products at a time. Its costs hold only for one row, by columns that lie along their terms.
+inline bool is_for_one_row(const Tile& tile) {
+  return tile.kernel == TileKernel::direct && tile.rows == 1 && tile.columns > 1 && tile.columns < hardware::warp;
+}
 
 /// All that the time depends on, but for the tile's own costs. `kiln tune --survey` writes it beside each measured
 /// time, and scripts/fit-tiles finds the costs from those.

@@ -58,8 +58,7 @@ inline TileWork turn_of(const Tiling& tiling, const Workload& product, const Ope
   if (tile.kernel == dots && !(a.dense_terms && b.dense_terms)) return without_vectors;
   if (tile.kernel == sweep && !(tile.rows == 1 ? b : a).dense_lines) return without_vectors;
   // With so few columns, it is only for a single row, and reads whole sectors only along the terms.
-  const bool few_dots = tile.kernel == direct && tile.rows == 1 && tile.columns > 1 && tile.columns < hardware::warp;
-  if (few_dots && (a.has_lines || !b.along_terms)) return {.scale = 64};
+  if (is_for_one_row(tile) && (a.has_lines || !b.along_terms)) return {.scale = 64};
   const bool turned = tile.kernel == wgmma && !a.along_terms && (product.dtype == f32 || tile.unit_rows % 64 != 0);
   TileWork work{.narrow_a = a.narrow || turned, .narrow_b = b.narrow};
   if (tile.kernel == bulk) {  // it needs no runs, but columns of tf32 may have to go through registers

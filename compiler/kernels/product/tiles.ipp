@@ -18,9 +18,10 @@ namespace tiles {
 
 using enum TileKernel;
 
-// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes, and those of the others are
-// a core's with 512-bit vectors. Only their ratios matter; `kiln tune` corrects the choice for another device.
-// scripts/fit-tiles makes such rows from the times of `kiln tune --survey`.
+// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes; those of bulk,
+// direct_1x8x256, staged_128x256x32 and wgmma_32x64x32 to fewer. The others' are a core's with 512-bit vectors. Only
+// their ratios matter; `kiln tune` corrects the choice for another device. scripts/fit-tiles makes such rows from the
+// times of `kiln tune --survey`.
 // clang-format off
 inline constexpr auto table = std::to_array<Tile>({
     //        rows  cols  depth      unit slices stages resident busy  ends   alone  start   narrow
