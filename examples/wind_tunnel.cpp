@@ -17,6 +17,7 @@ struct Tunnel {
   Array weights = array({1, 4, 1, 4, 16, 4, 1, 4, 1}, {9, 1, 1}, f32) / 36;
   Array solid, inflow, f;
   double rate;  // at which populations relax
+  int64_t steps = 0;
 
   Tunnel(int64_t height, double reynolds) {
     const double radius = static_cast<double>(height) / 12;
@@ -44,7 +45,7 @@ struct Tunnel {
     f = stack(moved);
     f.at(_, _, range(0, 1)) = inflow;
     f.at(_, _, -1) = f(_, _, -2);
-    eval(f);
+    if (++steps % 50 == 0) eval(f);  // steps that are evaluated together share their passes over memory
   }
 
   /// Red and blue for the two senses of rotation.

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FOLDERS = """
-    compiler/base compiler/graph compiler/kernels compiler/kernels/product compiler/kernels/linalg compiler/fuse
-    compiler/loop compiler/chain compiler/rewrite compiler/plan compiler/emit compiler/stencil compiler/join
-    compiler/inspect compiler
+    compiler/base compiler/graph compiler/form compiler/kernels compiler/kernels/product compiler/kernels/linalg
+    compiler/fuse compiler/loop compiler/chain compiler/rewrite compiler/plan compiler/emit compiler/stencil
+    compiler/join compiler/inspect compiler
 
     runtime/host runtime/settings runtime/opencl runtime/profile runtime/cache runtime/device
     runtime/cache_admin runtime/eval runtime

@@ -78,6 +78,11 @@ endfunction()
 
 include(standin/standin.cmake)
 
+find_package(Python3 3.10 QUIET)
+if(Python3_FOUND)
+  kiln_add_test(fit_costs LABELS unsanitized COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/fit_costs_test.py)
+endif()
+
 add_custom_target(threads_tests)
 file(GLOB_RECURSE test_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp *_test.cmake)
 list(FILTER test_files INCLUDE REGEX "\\.cpp$")

@@ -46,6 +46,9 @@ inline constexpr int local_words_a_cycle = 32, cache_words_a_cycle = 12;
 /// The fewest cycles of a turn of a short loop: of multiply-adds, and of loads from the cache. Estimates.
 inline constexpr int multiply_turn_cycles = 6, load_turn_cycles = 40;
 
+/// The least bytes that it moves between its caches. NVIDIA's sector.
+inline constexpr int sector_bytes = 32;
+
 /// The cycles for which a work-item waits for a load from memory. An estimate.
 inline constexpr int load_cycles = 600;
 
@@ -83,11 +86,17 @@ inline constexpr int least_cpu_share = 2048, most_cpu_share = 1 << 17;
 
 // ---- Either
 
+/// The clock of a compute unit under load. Estimates.
+constexpr int cycles_in_10_nanoseconds(bool gpu) { return gpu ? 17 : 20; }
+
 /// The f32 multiply-adds of a compute unit in a cycle: a warp's in each partition, or one vector's.
 constexpr int lanes(bool gpu) { return gpu ? partitions * warp : 16; }
 
 /// A compute unit's share of the bytes that memory moves in a cycle, from a copy on an H100 and on two cores of a Xeon.
 constexpr int memory_bytes_a_cycle(bool gpu) { return gpu ? 13 : 4; }
+
+/// So many times as much from a cache that all units share. An estimate.
+inline constexpr int cache_speedup = 3;
 
 /// Its share of the bytes that stay in a cache from one kernel to the next. Estimates.
 constexpr int cached_bytes(bool gpu) { return gpu ? 128 << 10 : 1 << 20; }
@@ -98,16 +107,14 @@ inline constexpr int burdensome_bytes = 4 << 20;
 /// The nanoseconds in which a compute unit writes a partial sum, reads it again and adds it. An estimate.
 inline constexpr double partial_sum_nanoseconds = 0.2;
 
-/// What one more launch costs, in the unit of each cost model. They are separate estimates, and do not convert into
-/// each other. A launch was measured at 5.0 us on an H100 with driver 580, and at 6 to 10 us on PoCL 3.1.
+/// What one more launch costs. It was measured at 5.0 us on an H100 with driver 580, and at 6 to 10 us on PoCL 3.1.
 struct LaunchCost {
-  double nanoseconds;  // against cutting a product into parts
-  int64_t cycles;      // against running a scan as one kernel
-  int64_t additions;   // of each compute unit, against computing a broadcast value again
+  double nanoseconds;  // in the products' fitted table
+  int64_t cycles;      // elsewhere
 };
 
 constexpr LaunchCost launch_cost(const Target& target) {
-  return target.gpu ? LaunchCost{4000, 8500, 1 << 18} : LaunchCost{15000, 30000, 1 << 20};
+  return target.gpu ? LaunchCost{4000, 8500} : LaunchCost{15000, 30000};
 }
 
 /// The elements that a GPU's compute unit reduces in about the time of a launch. An estimate.

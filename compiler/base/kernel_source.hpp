@@ -1,10 +1,13 @@
 // What the compiler hands to the runtime to be built.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace kiln::detail {
+
+struct KernelForm;
 
 /// One OpenCL kernel. Several are built as one program: the runtime writes the pragmas (FP_CONTRACT OFF, and fp64
 /// if `needs_f64`), then each distinct helper once, in order, then each text with its symbols made unique.
@@ -19,6 +22,8 @@ struct KernelSource {
   int group_size = 1;                // every launch is one-dimensional, in work-groups of this size
   bool needs_f64 = false;
   bool needs_sm_90a = false;  // holds wgmma, so the runtime builds its program through retargeted PTX
+
+  std::shared_ptr<const KernelForm> form;  // that `text` was rendered from, if any. It is never stored
 };
 
 }  // namespace kiln::detail

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -111,6 +112,7 @@ class Axes {
 
   /// For Kiln's own use: the same, with no allocation.
   KILN_INLINE Shape detail_positions(std::string_view op, const Shape& shape) const;
+  std::span<const int64_t> detail_named() const { return {named_.data(), count_}; }
 
  private:
   void name(int64_t axis) {

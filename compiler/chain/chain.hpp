@@ -2,7 +2,8 @@
 //
 //   sources                  code                        sinks
 //   s = a . b^T   ------>   element-wise, with   ------>  a fold along each row, or
-//   (few terms)             masks and biases              a product with a narrow matrix
+//   (few terms)             masks and biases              a product with a narrow matrix, or
+//                                                         a sum over batches
 //
 // A work-group keeps some rows, and sweeps along the columns. A sweep down the program's columns is the same chain with
 // its operands exchanged, so "row" and "column" here are the sweep's.
@@ -97,6 +98,12 @@ struct Chain {
     bool gambles = false;           // it holds only if no total comes out as NaN
   };
 
+  /// A sum over batches is its chain's only sink. The batches are [parts, turns, kept], and each turn is a launch that
+  /// adds its matrices to the result, [parts, kept].
+  struct Turns {
+    Size count, kept;
+  };
+
   Extent extent;
   bool turned = false;  // its rows are the program's columns
   Liberty liberty = Liberty::none;
@@ -109,12 +116,15 @@ struct Chain {
   /// maximum so far, and shrink when it moves: Milakov and Gimelshein's online softmax. Sink 0 is then that maximum.
   std::optional<int> shift{};
 
+  std::optional<Turns> turns{};
   std::optional<Survey> survey{};
   Shortcut shortcut{};
   ChainTile tile{};
 
   int term_of(const Sink& sink) const { return code[sink.total].operands[0]; }
-  Size jobs(const ChainTile& with) const { return extent.batches * ceil_div(extent.rows, with.rows); }
+  Size launches() const { return turns ? turns->count : Size(1); }
+  Size batches_of_a_launch() const { return turns ? extent.batches / turns->count : extent.batches; }
+  Size jobs(const ChainTile& with) const { return batches_of_a_launch() * ceil_div(extent.rows, with.rows); }
 };
 
 /// A layout of a chain, as the sum of a map of each coordinate. That of the batch holds the offset.

@@ -38,6 +38,7 @@ class Lowerer {
   Lowerer(const Setting& setting, const Sweep& sweep)
       : setting_(setting), graph_(setting.graph), sweep_(sweep), made_{{.extent = sweep.first().extent}} {
     chain_.turned = sweep.first().turned;
+    chain_.turns = sweep.first().turns;
     chain_.liberty = setting.rounding.liberty;
   }
 
@@ -162,12 +163,12 @@ class Lowerer {
     const Outlet& outlet = member.outlet;
     const Value& value = graph_[outlet.value];
     const Extent& extent = chain_.extent;
-    const DType dtype = setting_.dtype_of(outlet.value);
+    const DType dtype = outlet.turns ? f32 : setting_.dtype_of(outlet.value);
     rescaling_ = member.rescaling ? &*member.rescaling : nullptr;
     const int term = step(outlet.term.value, outlet.term.layout);
 
     Chain::Sink sink{.total = -1, .rescaled = rescaling_ != nullptr};
-    Size width = 1;
+    Size width = outlet.turns ? extent.columns : Size(1);
     if (outlet.factor < 0) {
       sink.total = add({Code::reduce, dtype, value.op, {term}});
     } else {
@@ -179,7 +180,7 @@ class Lowerer {
     const int finished = sink.rescaled ? apply(Op::multiply, {sink.total, sink.scale}) : sink.total;
     totals_[outlet.value] = finished;
 
-    const Extent stored{extent.batches, extent.rows, width};
+    const Extent stored{chain_.batches_of_a_launch(), extent.rows, width};
     const Access result{static_cast<int>(chain_.sinks.size()), stored.by_columns()};
     sink.store = add({Code::store, dtype, Op::copy, {finished}, result});
     made_.results.push_back({{stored.elements()}, dtype});

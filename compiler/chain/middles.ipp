@@ -102,8 +102,26 @@ class Finder {
     const Extent extent = members_.at(term).extent;
     const bool down = space.inner > 1;
     const Size length = down ? extent.rows : extent.columns;
-    if ((down && space.inner != extent.columns) || space.length % length != 0) return false;
+    if ((down && space.inner != extent.columns) || space.length % length != 0) return follow_batches(id, term);
     add_outlet(id, term, down).rest = {space.outer, space.length / length, space.inner};
+    return true;
+  }
+
+  /// The sum is cut into as few parts as fill the device. It sweeps down the columns, so that its lanes are adjacent.
+  bool follow_batches(int id, int term) {
+    constexpr int tile_rows = 64, jobs_of_a_unit = 4, least_turns = 4;  // or the parts would be a middle themselves
+    const Value& value = graph_[id];
+    const Space& space = value.space();
+    const Extent extent = members_.at(term).extent;
+    const Size matrix = extent.rows * extent.columns;
+    if (value.op != Op::add || !is_float(value.dtype) || value.dtype == f64 || space.inner % matrix != 0) return false;
+    const Size kept = space.inner / matrix, jobs = space.outer * kept * ceil_div(extent.columns, tile_rows);
+    Size parts =
+        lesser(ceil_div(Size(jobs_of_a_unit * target_.compute_units), jobs), greater(space.length / least_turns, 1));
+    while (space.length % parts != 0) parts -= 1;
+    Outlet& outlet = add_outlet(id, term, true);
+    outlet.rest = {space.outer, parts, space.inner};
+    outlet.turns = {space.length / parts, kept};
     return true;
   }
 

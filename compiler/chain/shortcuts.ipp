@@ -36,7 +36,7 @@ class Shortener {
  public:
   Shortener(const Chain& chain, bool on_tensor_cores)
       : chain_(chain),
-        gambles_(on_tensor_cores && chain.liberty >= Liberty::approximate),
+        gambles_(on_tensor_cores && chain.liberty >= Liberty::approximate && !chain.turns),  // a turn adds only once
         gathers_(on_tensor_cores && chain.liberty == Liberty::reassociate && !chain.shift),
         made_{chain.code},
         reaches_(reaches_of(chain.code, chain.extent)),

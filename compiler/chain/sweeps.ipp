@@ -116,6 +116,7 @@ class Dealer {
     const auto is_single = [](DType dtype) { return is_float(dtype) && dtype != f64; };
     if (top.kind != Kind::reduce || top.op != Op::maximum || !is_single(top.dtype) || maximum.extent != outlet.extent)
       return std::nullopt;
+    if (outlet.turns) return std::nullopt;
     if (outlet.factor >= 0 ? !is_early(value.inputs[outlet.factor], sweep) : value.op != Op::add || value.dtype != f32)
       return std::nullopt;
 
@@ -165,6 +166,8 @@ class Dealer {
     return width;
   }
 
+  static bool is_plain(const Sweep& sweep) { return !sweep.online() && !sweep.first().turns; }
+
   /// An outlet that nothing waits for joins the last sweep that goes its way.
   void join_sweeps(std::vector<Sweep>& sweeps, const std::vector<int>& deadlines) {
     sort_stably(sweeps, std::greater{}, &Sweep::level);
@@ -172,7 +175,7 @@ class Dealer {
     for (Sweep& sweep : sweeps) {
       const Outlet& outlet = sweep.first();
       const auto host = std::ranges::find_if(joined, [&](const Sweep& later) {
-        return !sweep.online() && !later.online() && later.level < deadlines[outlet.value] &&
+        return is_plain(sweep) && is_plain(later) && later.level < deadlines[outlet.value] &&
                later.first().turned == outlet.turned && later.first().extent == outlet.extent &&
                width_of(later) + width_of(sweep) <= most_chain_terms;
       });

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "../base/convert.hpp"
+#include "../base/cost.hpp"
 #include "../base/hardware.hpp"
 #include "tiles.hpp"
 
@@ -92,9 +93,10 @@ inline double chain_rate(const ChainTile& tile, const Target& target) {
                                                                           : 0.4);
 }
 
-/// In sixteenths of a cycle of one compute unit, so that sizes can be multiplied by it.
-inline Size cost_of(Size elements, double cycles_each) {
-  return work_of(elements, std::max<int64_t>(static_cast<int64_t>(1024 * cycles_each), 1)) / 64;
+/// Of elements that each keep a compute unit busy for so many cycles.
+inline Size cost_of(Size elements, double cycles_each, const Target& target) {
+  const auto each = static_cast<int64_t>(64 * cycles_each * hardware::lanes(target.gpu));
+  return cost({.operations = work_of(elements, std::max<int64_t>(each, 1)) / 64}, target);
 }
 
 inline double code_cycles(const std::vector<Instruction>& code, const Target& target) {
@@ -119,9 +121,10 @@ inline Size chain_cost(const Chain& chain, const Target& target) {
   for (size_t id = 0; id < chain.code.size(); ++id) {  // a work-item's elements are scattered
     if (chain.code[id].code == Instruction::Code::load && reaches[id].everywhere()) cycles += target.gpu ? 0.25 : 1;
   }
+  if (chain.turns) cycles += 2.0 * size_of(f32) / hardware::memory_bytes_a_cycle(target.gpu);
   if (chain.survey && chain.survey->dead >= 0) cycles *= 0.6;  // as if it were causal
-  const Size jobs = greater(chain.jobs(tile), target.compute_units);
-  return cost_of(jobs * tile.rows * ceil_div(chain.extent.columns, tile.columns) * tile.columns, cycles);
+  const Size jobs = chain.launches() * greater(chain.jobs(tile), target.compute_units);
+  return cost_of(jobs * tile.rows * ceil_div(chain.extent.columns, tile.columns) * tile.columns, cycles, target);
 }
 
 }  // namespace chain_tiling
@@ -164,7 +167,7 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
                                 const Target& target) {
   using namespace chain_tiling;
   const Size elements = middle.outlets[0].extent.elements();
-  const int64_t launch = 16 * hardware::launch_cost(target).cycles * target.compute_units;
+  const Size launch = cost({.launches = 1}, target);
 
   // Stored, each product is written and read, and so is each term of a product.
   double cycles = 0;
@@ -182,17 +185,18 @@ KILN_INLINE bool worth_chaining(const Graph& graph, const Middle& middle, const 
   for (const Outlet& outlet : middle.outlets) {
     const Value& value = graph[outlet.value];
     if (outlet.factor >= 0) add_product(value, value.contraction().result[outlet.factor == 0 ? -2 : -1]);
+    if (outlet.turns) bytes += size_of(first.dtype), ++kernels;
   }
   const Size share = elements * size_of(first.dtype) / target.compute_units;
-  const double bytes_a_cycle =
-      hardware::memory_bytes_a_cycle(target.gpu) * (share < hardware::cached_bytes(target.gpu) ? 3 : 1);
+  const Summary storing{
+      .launches = kernels, .bytes = elements * bytes, .cached = share < hardware::cached_bytes(target.gpu)};
   double code = 0;
   for (const LoweredSweep& sweep : sweeps) code = std::max(code, code_cycles(sweep.chain.code, target));
-  const Size stored = cost_of(elements, cycles + code + bytes / bytes_a_cycle) + kernels * launch;
+  const Size stored = cost_of(elements, cycles + code, target) + cost(storing, target);
 
   Size chained = 0;
   for (const LoweredSweep& sweep : sweeps)
-    chained += chain_cost(sweep.chain, target) + (sweep.chain.survey ? 2 : 1) * launch;
+    chained += chain_cost(sweep.chain, target) + (sweep.chain.launches() + (sweep.chain.survey ? 1 : 0)) * launch;
   const bool burdensome = share >= hardware::burdensome_bytes && elements / most_operands >= operands;
   return chained / (burdensome ? 2 : 1) <= stored;
 }

@@ -24,6 +24,23 @@ for (int turn = 0; turn < 10; ++turn, k0 += (T)0x9E3779B9UL, k1 += (T)0xBB67AE85
 }
 return x1 << 32 | x0;)";
 
+// The same in words of type {0}, which is quicker on a GPU.
+inline constexpr const char* philox_in_words = R"({0} x0 = convert_{0}(c), x1 = convert_{0}(c >> 32);
+{0} x2 = convert_{0}(b), x3 = convert_{0}(b >> 32), k0 = convert_{0}(a), k1 = convert_{0}(a >> 32);
+#pragma unroll
+for (int turn = 0; turn < 10; ++turn, k0 += 0x9E3779B9u, k1 += 0xBB67AE85u) {{
+  const {0} m0 = 0xD2511F53u, m1 = 0xCD9E8D57u, high0 = mul_hi(x0, m0), low0 = x0 * m0;
+  x0 = mul_hi(x2, m1) ^ x1 ^ k0, x1 = x2 * m1;
+  x2 = high0 ^ x3 ^ k1, x3 = low0;
+}}
+return upsample(x1, x0);)";
+
+// Box and Muller's transform, in floats {0} and words {1}. The high word of a gives the radius, and 24 bits of the low
+// one the angle. No result is -0.
+inline constexpr const char* normal = R"(const T radius = (convert_{0}(convert_{1}(a >> 32)) + 1.0f) * 0x1p-32f;
+const T turn = convert_{0}(convert_{1}(a) >> 8) * 0x1p-23f;
+return sqrt(-2.0f * $log(radius)) * $cospi(turn) + 0.0f;)";
+
 inline constexpr std::string_view f16_bits = R"(const U word = to_U(fabs(a));
 const U normal = (word - (112u << 23) + 0xfffu + ((word >> 13) & 1u)) >> 13;
 const U tiny = to_U(fabs(a) + 0.5f) - 0x3f000000u;
@@ -162,6 +179,7 @@ KILN_INLINE std::string Arithmetic::custom(const Snippet& snippet, DType result,
     signature.add(argument.dtype);
     if (argument.dtype == boolean && width_ > 1) argument.name = "-" + argument.name;
   }
+  out_.draft.bound_to_launch = true;  // a user's code may ask anything
   const std::string name = formatted("{}_{:016x}", snippet.name, signature.digest().low);
   const auto declare = [&](int k) { return out_.type(parameters[k]) + " " + arithmetic::letter(k); };
   out_.helper(formatted("{0} {1}({2}) {{\n  typedef {0} T;\n{3}\n}}\n", out_.type(result), name,
@@ -196,8 +214,15 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
     case Op::where:
       return formatted("{} ? {} : {}", to_condition(operands[0].name, result), operands[1].name, operands[2].name);
     case Op::custom: return custom(*snippet, result, operands);
-    case Op::philox:
-      return arithmetic::call(function("philox", u64, "T", "T a, T b, T c", arithmetic::philox), operands);
+    case Op::philox: {
+      const std::string body =
+          out_.target.gpu ? formatted(arithmetic::philox_in_words, type(u32)) : std::string(arithmetic::philox);
+      return arithmetic::call(function("philox", u64, "T", "T a, T b, T c", body), operands);
+    }
+    case Op::normal: {
+      const std::string body = formatted(arithmetic::normal, type(f32), type(u32));
+      return arithmetic::call(function("normal", f32, "T", type(u64) + " a", body), operands);
+    }
     case Op::check_index:
     case Op::wrap_index: return checked_index(op, operands);
     default: break;

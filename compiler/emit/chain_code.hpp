@@ -11,6 +11,7 @@
 #include "../base/format.hpp"
 #include "../chain/chain.hpp"
 #include "scope.hpp"
+#include "team_fold.hpp"
 
 namespace kiln::detail::chain_writing {
 
@@ -28,10 +29,6 @@ float rough_reciprocal(float a) {
 float rough_sigmoid(float a) { return rough_reciprocal(1 + rough_exp(-a)); }
 float rough_tanh(float a) {
   asm("tanh.approx.f32 %0, %0;" : "+f"(a));
-  return a;
-}
-float greater_or_nan(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
 int in_any_item(int holds) {
@@ -66,9 +63,7 @@ class ChainCode {
   bool is_rough() const { return tensor_ && chain_.liberty != Liberty::none; }
 
   std::string folded(const Instruction& fold, const std::string& a, const std::string& b) {
-    if (tensor_ && fold.op == Op::maximum && register_dtype(fold.dtype) == f32)
-      return formatted("greater_or_nan({}, {})", a, b);
-    return arithmetic_.apply(fold.op, fold.dtype, {{a, fold.dtype}, {b, fold.dtype}});
+    return fold_step(out_, fold.op, {a, fold.dtype}, b, tile_.width);
   }
 
   std::string identity_of(const Chain::Sink& sink) {
@@ -83,6 +78,10 @@ class ChainCode {
             room};
   }
 
+  std::string_view each_column() const {
+    return out_.target.gpu ? "EACH(c, OWN_COLUMNS)" : "for (int c = 0; c < OWN_COLUMNS; ++c)";
+  }
+
   /// Opens a loop over the work-item's rows. Those past the end stand for the last.
   Scope each_row(std::string column) {
     out_.open("EACH(r, OWN_ROWS)");
@@ -94,7 +93,7 @@ class ChainCode {
     for (size_t k = 0; k < held_.size(); ++k) {
       const std::string type = type_of(held_[k].step);
       held_[k].by_column
-          ? out_.write("local {} held{}[2][OWN_COLUMNS / 4][TEAM][4] __attribute__((aligned(16)));", type, k)
+          ? out_.local_array(type, formatted("held{}", k), {2, tile_.columns / tile_.team / 4, tile_.team, 4}, 16)
           : out_.write("{} held{}[OWN_ROWS];", type, k);
     }
     if (std::ranges::count(held_, false, &Held::by_column) == 0) return;
@@ -194,7 +193,7 @@ class ChainCode {
     bool loads = false;
     for (size_t id = 0; id < needed.size(); ++id) loads |= needed[id] && section_.code[id].code == Code::load;
 
-    out_.target.gpu ? out_.open("EACH(c, OWN_COLUMNS)") : out_.open("for (int c = 0; c < OWN_COLUMNS; ++c)");
+    out_.open("{}", each_column());
     if (!whole) out_.write("const bool inside = COLUMN_GAP(c) < columns_left;");
     out_.write("const index column = {}own_column + COLUMN_GAP(c);",
                !whole && loads ? "!inside ? first_column : " : "");

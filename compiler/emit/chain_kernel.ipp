@@ -20,7 +20,7 @@ namespace chain_writing {
 inline constexpr std::string_view locate_text =
     R"(const int thread = (int)get_local_id(0) & (THREADS - 1), member = thread % TEAM;
 const index first_batch = group / (BAND * {row_tiles}) * BAND, band = min({batches} - first_batch, (index)BAND);
-const index job = group - first_batch * {row_tiles}, batch = first_batch + job % band;
+const index job = group - first_batch * {row_tiles}, {batch} = first_batch + job % band;
 const index row_tile = {row_tile}, first_row = row_tile * ROWS;
 )";
 
@@ -32,6 +32,19 @@ inline constexpr std::string_view follow_text = R"(EACH(r, OWN_ROWS) {{
 {rescale}  }}
 }}
 )";
+
+// All loads come before the first store, which they would otherwise wait for.
+inline constexpr std::string_view add_to_sums_text =
+    R"({each_column} if (COLUMN_GAP(c) < columns_left) EACH(r, OWN_ROWS) EACH(lane, WIDTH) {{
+  const index row = first_row + ROW(r) + lane;
+  global float* const sum = {sums} + (matrix * {columns} + own_column + COLUMN_GAP(c)) * {rows} + row;
+  float* const term = (float*)&term0[c][r] + lane;
+  if (row < {rows}) {action};
+}}
+)";
+
+/// Marks the argument that counts a chain's turns.
+inline constexpr int turn_mark = 0;
 
 class ChainWriter {
  public:
@@ -54,12 +67,11 @@ class ChainWriter {
                         operands(chain_.column_operands, "of_columns"), rows_, columns_};
     UnitText unit = tensor_ ? tensor_unit(out_, request) : portable_unit(out_, request);
     unit.macros.emplace_back("EACH(i, n)", R"(_Pragma("unroll") for (int i = 0; i < (n); ++i))");
-    for (const auto& [head, text] : unit.macros) out_.write("#define {} {}", head, text);
+    for (const auto& [head, text] : unit.macros) out_.define(head, text);
     out_.lines(unit.start);
     code_.hold_rows();
     write_sweeps(unit);
-    finish_rows();
-    for (const auto& [head, text] : unit.macros) out_.write("#undef {}", head.substr(0, head.find('(')));
+    if (!chain_.turns) finish_rows();
     return described();
   }
 
@@ -77,9 +89,15 @@ class ChainWriter {
     const std::string rank =
         out_.target.gpu ? "job / band" : formatted("(job % 2 == 0 ? job / 2 : {} - 1 - job / 2)", row_tiles);
     out_.lines(fmt::format(locate_text, fmt::arg("row_tiles", row_tiles),
-                           fmt::arg("batches", out_.size("batches", chain_.extent.batches)),
+                           fmt::arg("batches", out_.size("batches", chain_.batches_of_a_launch())),
+                           fmt::arg("batch", chain_.turns ? "matrix" : "batch"),
                            fmt::arg("row_tile", chain_.turned ? rank : formatted("{} - 1 - {}", row_tiles, rank))));
     out_.size("tiles", chain_.column_tiles());
+    if (chain_.turns) {
+      out_.write("const index batch = (matrix / {0} * {1} + {2}) * {0} + matrix % {0};",
+                 out_.size("kept", chain_.turns->kept), out_.size("turns", chain_.turns->count),
+                 out_.parameter("int", "turn", {.size = 4, .index = turn_mark}));
+    }
     if (!chain_.survey) return;
     const std::string period = out_.size("mask_period", chain_.survey->period);
     const std::string repeats = out_.size("repeats", chain_.survey->repeats);
@@ -116,7 +134,7 @@ class ChainWriter {
       out_.write("#pragma unroll 1"), out_.open("for (int careful = 0; careful < 2; ++careful)");
     out_.write("index tile = 0;");
     // PoCL miscompiles some barriers in a loop that may run no step, so even a row of dead tiles takes its last.
-    if (chain_.survey) out_.write("while (tile < tiles - 1 && !(states[tile] & {})) ++tile;", +tile_is_live);
+    if (chain_.survey) out_.write("while (tile < tiles - 1 && {}) ++tile;", is_skipped("tile"));
     out_.lines(unit.start_sweep);
     code_.hold_columns("tile", "0");
     each_total([&](const Chain::Sink& sink, size_t k) {
@@ -132,6 +150,11 @@ class ChainWriter {
     // Only after a vote does the assembler know that a warp agrees, and keep the loop's addresses in uniform registers.
     out_.write("if (!in_any_lane(in_any_item(witness != witness))) break;");
     out_.close();
+  }
+
+  /// The first turn starts the sums of all tiles.
+  std::string is_skipped(std::string_view tile) const {
+    return formatted("{}!(states[{}] & {})", chain_.turns ? "turn > 0 && " : "", tile, +tile_is_live);
   }
 
   int features_of(const Chain::Sink& sink) const {
@@ -153,7 +176,7 @@ class ChainWriter {
     if (chain_.survey) whole += formatted(" && !(states[tile] & {})", +tile_is_masked);
     out_.write("const bool whole = {};", whole);
     out_.write("index next_tile = tile + 1;");
-    if (chain_.survey) out_.write("while (next_tile < tiles && !(states[next_tile] & {})) ++next_tile;", +tile_is_live);
+    if (chain_.survey) out_.write("while (next_tile < tiles && {}) ++next_tile;", is_skipped("next_tile"));
     for (size_t k = 0; k < chain_.sources.size(); ++k) out_.write("Rows source{}[OWN_COLUMNS][OWN_ROWS];", k);
     out_.lines(unit.start_sources);
     code_.hold_columns("next_tile", "1 - stage");
@@ -163,7 +186,7 @@ class ChainWriter {
     if (tensor_) out_.write(R"(asm volatile("" : "+{}"(own_column));)", chain_.wide ? 'l' : 'r');
     out_.write("const index columns_left = {} - own_column;", columns_);
     if (chain_.shift) follow_maximum();
-    write_terms();
+    chain_.turns ? add_to_sums() : write_terms();
     out_.lines(unit.sinks);
     out_.write("tile = next_tile{};", tensor_ ? ", stage = 1 - stage" : "");
     out_.close(" while (tile < tiles);");
@@ -213,6 +236,17 @@ class ChainWriter {
       out_.write("EACH(r, OWN_ROWS) {} = {};", total,
                  code_.folded(chain_.code[chain_.sinks[k].total], total, formatted("term{}[0][r]", k)));
     }
+  }
+
+  void add_to_sums() {
+    out_.write("Rows term0[OWN_COLUMNS][OWN_ROWS];");
+    code_.each_element({0}, [&](size_t /*sink*/, const std::string& term) { out_.write("term0[c][r] = {};", term); });
+    const std::string sums = out_.storage(chain_.code[chain_.sinks[0].store].access.value, true).pointer;
+    const auto each_sum = [&](std::string_view action) {
+      return fmt::format(add_to_sums_text, fmt::arg("each_column", code_.each_column()), fmt::arg("sums", sums),
+                         fmt::arg("rows", rows_), fmt::arg("columns", columns_), fmt::arg("action", action));
+    };
+    out_.lines("if (turn > 0) " + each_sum("*term += *sum") + each_sum("*sum = *term"));
   }
 
   void finish_rows() {
@@ -335,6 +369,13 @@ KILN_INLINE std::vector<Launch> chain_launches(Graph& graph, int chain, const st
     launches.push_back(survey_launch(graph, bound, target));
   }
   launches.push_back(chain_writing::ChainWriter(graph, bound, target).write());
+  for (int turn = 1; turn < bound.launches(); ++turn) {
+    launches.push_back(launches.back());
+    for (PlanArgument& argument : launches.back().command.arguments) {
+      if (argument.kind == PlanArgument::Kind::constant && argument.index == chain_writing::turn_mark)
+        argument.value = turn;
+    }
+  }
   return launches;
 }
 

@@ -17,8 +17,8 @@ namespace kiln::detail {
 namespace portable_chain {
 
 // A lane past the last row repeats the first of its vector, as those of the chain's own loads do.
-inline constexpr std::string_view turn_rows_text = R"(local Rows {name}_turned[{padded}][ROWS / WIDTH];
-for (int place = thread; place < ROWS * {padded}; place += THREADS) {{
+inline constexpr std::string_view turn_rows_text =
+    R"(for (int place = thread; place < ROWS * {padded}; place += THREADS) {{
   const int own = place % ROWS, term = place / ROWS;
   const index line = min(first_row + (first_row + own < {rows} ? own : own / WIDTH * WIDTH), {rows} - 1);
   ((local float*){name}_turned[term])[own] = term < {terms} ? {element} : 0.0f;
@@ -97,15 +97,16 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
                  {"MULTIPLY_ADD(a, b, c)", out.target.fma ? "fma(a, b, c)" : "((a) * (b) + (c))"}};
   // The vectors of rows whose sums are in registers at once. A processor with narrow vectors has only 16 of those.
   text.start = formatted("enum {{ STRIP = {} }};\n", tile.width < 16 ? std::min(tile.own_rows, 3) : tile.own_rows);
+  const std::string rows_type = out.type(f32, tile.width);
   for (const OperandText& from : request.row_operands) {
+    out.local_array(rows_type, from.name + "_turned", {padded_terms(from.operand.terms, tile), tile.rows / tile.width});
     text.start += fmt::format(turn_rows_text, fmt::arg("name", from.name), fmt::arg("terms", from.operand.terms),
                               fmt::arg("padded", padded_terms(from.operand.terms, tile)),
                               fmt::arg("rows", request.rows), fmt::arg("element", element(out, from, 1)));
   }
   text.start_sources = barrier;
   for (const OperandText& from : request.column_operands) {
-    text.start += formatted("local float {}_tile[COLUMNS][{}] __attribute__((aligned(64)));\n", from.name,
-                            line_bytes(from.operand.terms, tile) / 4);
+    out.local_array("float", from.name + "_tile", {tile.columns, line_bytes(from.operand.terms, tile) / 4}, 64);
     text.start_sources += fetch_columns(out, request, from);
   }
   text.start_sources += barrier;
@@ -122,7 +123,7 @@ KILN_INLINE UnitText portable_unit(Writer& out, const UnitRequest& request) {
     if (chain.sinks[k].factor < 0) continue;
     const OperandText& factor = request.column_operands[chain.sinks[k].factor];
     if (shared) {
-      text.start += formatted("local Rows passed{}[COLUMNS][ROWS / WIDTH + 1];\n", k);
+      out.local_array(rows_type, formatted("passed{}", k), {tile.columns, tile.rows / tile.width + 1});
       text.sinks +=
           formatted("EACH(c, OWN_COLUMNS) EACH(r, OWN_ROWS) passed{0}[COLUMN(c)][VECTOR(r)] = term{0}[c][r];\n", k);
     }

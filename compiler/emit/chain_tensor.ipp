@@ -98,8 +98,8 @@ class TensorUnit {
                      "((tile) + (((piece) >> 3) * (lines) + (line)) * 128 + (((piece) ^ (line)) & 7) * 16)"}};
   }
 
-  UnitText write() && {
-    lay_out();
+  UnitText write(Writer& out) && {
+    lay_out(out);
     text_.start_sources = "asm volatile(\"cp.async.wait_all;\" ::: \"memory\");\n";
     const bool warpgroups = tile_.unit == ChainTile::Unit::wgmma;
     if (warpgroups) text_.start_sources += "asm volatile(\"fence.proxy.async.shared::cta;\" ::: \"memory\");\n";
@@ -141,7 +141,7 @@ class TensorUnit {
     return text;
   }
 
-  void lay_out() {
+  void lay_out(Writer& out) {
     std::string places, fetches;
     int bytes = 0;
     const auto place = [&](const OperandText& from, int lines) {
@@ -154,10 +154,10 @@ class TensorUnit {
     }
     const int of_rows = bytes;
     for (const OperandText& from : request_.column_operands) place(from, tile_.columns);
-    text_.start = formatted(
-        "enum {{ STAGE_BYTES = {} }};\nlocal uint4 memory[{}];\n"
-        "const uint base = ((uint)(size_t)memory + 1023) & ~1023u{};\n{}",
-        bytes - of_rows, (2 * bytes - of_rows + 1024) / 16, places, fetches);
+    out.local_array("uint4", "memory", {(2 * bytes - of_rows + 1024) / 16});
+    text_.start =
+        formatted("enum {{ STAGE_BYTES = {} }};\nconst uint base = ((uint)(size_t)memory + 1023) & ~1023u{};\n{}",
+                  bytes - of_rows, places, fetches);
     text_.start_sweep = fetch_columns("tile", "0");
   }
 
@@ -255,7 +255,8 @@ class TensorUnit {
 
 KILN_INLINE UnitText tensor_unit(Writer& out, const UnitRequest& request) {
   out.draft.source.needs_sm_90a = request.chain.tile.unit == ChainTile::Unit::wgmma;
-  return tensor_chain::TensorUnit(request).write();
+  out.draft.bound_to_launch = true;  // by the barrier of in_any_item()
+  return tensor_chain::TensorUnit(request).write(out);
 }
 
 }  // namespace kiln::detail

@@ -46,6 +46,16 @@ inline std::string array_name(Writer& out, const Access& access, bool written = 
   return out.storage(access.value, written).pointer + (whole ? "" : "[...]");
 }
 
+/// Whether it chooses among positions by positions alone, as roll() does.
+inline bool is_rolled(const Section& section, const Instruction& choice) {
+  const auto is_position = [&](int id) { return section.code[id].code == Code::iota; };
+  const auto of_positions = [&](int id, Op op) {
+    return section.code[id].op == op && std::ranges::all_of(section.code[id].operands, is_position);
+  };
+  return choice.op == Op::where && of_positions(choice.operands[0], Op::less) && is_position(choice.operands[1]) &&
+         of_positions(choice.operands[2], Op::subtract);
+}
+
 /// One a line.
 inline std::string formulas(Writer& out, const Section& section) {
   std::vector<int> uses(section.code.size());
@@ -79,7 +89,10 @@ inline std::string formulas(Writer& out, const Section& section) {
                                                                         : name_of(instruction),
                                              arguments);
     }
-    if (formula.size() > 80 || (uses[bare.size()] > 1 && (!operands.empty() || instruction.code == Code::product))) {
+    if (is_rolled(section, instruction)) {
+      formula = "rolled";
+    } else if (formula.size() > 80 ||
+               (uses[bare.size()] > 1 && (!operands.empty() || instruction.code == Code::product))) {
       text += formatted("v{} = {}\n", bare.size(), formula);
       formula = formatted("v{}", bare.size());
       symbol = '\0';

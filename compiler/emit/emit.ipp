@@ -3,16 +3,19 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "../form/render.hpp"
 #include "../kernels/product/geometry.hpp"
 #include "chain_kernel.hpp"
 #include "describe.hpp"
 #include "emit.hpp"
 #include "excerpt.hpp"
+#include "feeds.hpp"
 #include "loop_kernel.hpp"
 #include "map_kernel.hpp"
 #include "merge.hpp"
-#include "product_holes.hpp"
+#include "product_ends.hpp"
 #include "reduction_kernel.hpp"
+#include "scope.hpp"
 
 namespace kiln::detail {
 
@@ -41,14 +44,6 @@ inline Size operations_of(const Section& section, const std::optional<Product>& 
   return work_of(section.space.elements(), each + (product ? geometry_of(*product).k / product->parts : Size(0)));
 }
 
-inline bool is_wide(const Graph& graph, const Section& section) {
-  const auto large = [&](const Access& access) {
-    return access.value >= 0 && greater(graph[access.value].size, access.layout.size()) > max_narrow_size;
-  };
-  return section.space.elements() > max_narrow_size || std::ranges::any_of(section.reads, large) ||
-         std::ranges::any_of(section.code, large, &Instruction::access);
-}
-
 inline bool reads_what_it_writes(const Section& section) {
   return std::ranges::any_of(section.code, [&](const Instruction& store) {
     const auto reads = [&](const Instruction& other) {
@@ -62,7 +57,7 @@ inline bool reads_what_it_writes(const Section& section) {
 inline Draft draft_of(const Excerpt& excerpt, const Target& target) {
   const Graph& graph = excerpt.graph();
   const Section section = excerpt.section();
-  Writer out(graph, target, is_wide(graph, section));
+  Writer out(graph, target, needs_wide_positions(graph, section));
   out.no_aliases = !reads_what_it_writes(section);
   out.elements = section.space.elements();
   if (const std::optional<Product>& product = excerpt.product()) {
@@ -75,6 +70,7 @@ inline Draft draft_of(const Excerpt& excerpt, const Target& target) {
   describe(out, {&section, 1});
   out.draft.launch.command.bytes = bytes_moved(graph, section);
   out.draft.launch.command.operations = operations_of(section, excerpt.product());
+  out.draft.likeness = render(out.draft.body);
   return std::move(out.draft);
 }
 
@@ -96,14 +92,14 @@ class Library {
     return excerpt_.bind(entry->second);
   }
 
-  const PlannedRoutine& routine_of(const Operation& routine) {
+  const PlannedRoutine& routine_of(const Operation& routine, std::span<const Draft> feeds) {
     Signature key;
     key.add_operation(routine);
+    for (const Draft& feed : feeds) key.add_bytes(feed.likeness.data(), feed.likeness.size());
     const auto [entry, fresh] = routines_.try_emplace(key.digest());
     PlannedRoutine& planned = entry->second;
     if (!fresh) return planned;
-    const RoutineCall& call = routine.call();
-    planned.plan = call.routine->plan(call.inputs, call.results, target_);
+    planned.plan = plan_with_feeds(routine.call(), feeds, target_);
     for (RoutineLaunch& launch : planned.plan.launches)
       planned.sources.push_back(std::make_shared<const KernelSource>(std::move(launch.source)));
     return planned;
@@ -120,9 +116,10 @@ class Library {
 };
 
 /// Each of a routine's launches counts as touching all its arrays.
-inline void add_routine(Graph& graph, const Section& section, const PlannedRoutine& planned, std::vector<int> results,
-                        std::vector<Launch>& launches) {
+inline void add_routine(Graph& graph, const Section& section, std::span<const Draft> feeds, Library& library,
+                        std::vector<int> results, std::vector<Launch>& launches) {
   using From = RoutineArgument::Kind;
+  const PlannedRoutine& planned = library.routine_of(graph[section.hero], feeds);
   const RoutinePlan& plan = planned.plan;
   Launch effects;
   for (const Access& access : section.reads) effects.reads.push_back(access.value);
@@ -134,6 +131,11 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
     effects.bases.emplace_back(results[0], inputs[0]);
     effects.reads.erase(effects.reads.begin());
   }
+  for (size_t input = 0; input < feeds.size(); ++input) {
+    if (!is_feed(feeds[input])) continue;
+    std::erase(effects.reads, inputs[input]);
+    effects.reads.insert(effects.reads.end(), feeds[input].launch.reads.begin(), feeds[input].launch.reads.end());
+  }
   effects.writes = results;
   for (const Size bytes : plan.scratch_bytes)
     effects.writes.push_back(graph.add({{.kind = Kind::result, .dtype = u8, .size = bytes}}));
@@ -143,9 +145,15 @@ inline void add_routine(Graph& graph, const Section& section, const PlannedRouti
     Launch launch = effects;
     launch.source = planned.sources[k];
     launch.command.groups = own.groups;
+    launch.command.operations = own.operations;
+    if (own.operations > 0) launch.command.bytes = own.bytes;
     if (plan.rewrites && k + 1 < plan.launches.size()) launch.writes.erase(launch.writes.begin());
     if (plan.rewrites && k + 1 == plan.launches.size()) launch.in_place.emplace_back(results[0], inputs[0]);
     for (const auto [from, number, size] : own.arguments) {
+      if (const Draft* feed = feed_of({from, number}, feeds)) {
+        for (const Parameter& parameter : feed->parameters) launch.command.arguments.push_back(parameter.argument);
+        continue;
+      }
       PlanArgument argument{.kind = PlanArgument::Kind::buffer};
       if (from == From::input) argument.index = inputs[number];
       if (from == From::result) argument.index = results[number];
@@ -183,20 +191,20 @@ KILN_INLINE std::vector<Launch> emit(Graph& graph, const std::vector<Section>& s
                                      bool fusion) {
   const std::map<int, std::vector<int>> results = emitting::results_by_hero(graph);
   emitting::Library library(graph, target);
+  const Feeds feeds(graph, sections, target, fusion);
   std::vector<Launch> launches;
   std::vector<Part> stage;
   for (size_t k = 0; k < sections.size(); ++k) {
     const Section& section = sections[k];
     if (!results.contains(section.hero)) {
-      if (!section.code.empty()) stage.push_back(library.part_of(section));
+      if (!section.code.empty() && !feeds.absorbs(k)) stage.push_back(library.part_of(section));
     } else if (graph[section.hero].kind == Kind::scan) {
       launches.push_back(loop_launch(graph, graph[section.hero], results.at(section.hero), target));
     } else if (graph[section.hero].kind == Kind::chain) {
       for (Launch& launch : chain_launches(graph, section.hero, results.at(section.hero), target))
         launches.push_back(std::move(launch));
     } else {
-      emitting::add_routine(graph, section, library.routine_of(graph[section.hero]), results.at(section.hero),
-                            launches);
+      emitting::add_routine(graph, section, feeds.of(k), library, results.at(section.hero), launches);
     }
     if (fusion && k + 1 < sections.size() && sections[k + 1].stage == section.stage) continue;
     for (Launch& launch : library.merged(stage)) launches.push_back(std::move(launch));

@@ -18,7 +18,10 @@ KILN_INLINE void Excerpt::add_value(int id) {
   own.number = static_cast<uint64_t>(number);
   origins_.push_back(id);
   key_.add(number, own.kind, own.dtype, own.size.word());
-  if (value.kind == Kind::place) own.detail = Placement{};
+  if (value.kind == Kind::place) {
+    own.detail = Placement{false, {}, value.window()};
+    key_.add(value.window().whole, value.window().alignment.word());
+  }
   if (value.kind != Kind::buffer) return;
   const auto [buffer, whole, alignment] = value.window();
   if (first_window_[buffer] < 0) first_window_[buffer] = number;

@@ -65,7 +65,7 @@ class LoopWriter {
 
   void barrier() {
     busy_ = 0;
-    if (shared_) out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
+    if (shared_) out_.barrier();
   }
 
   void copy(int from, int to) { copy(from, Access{to, Layout::identity(graph_[to].size)}); }
@@ -130,8 +130,13 @@ class LoopWriter {
   }
 
   void declare_on_chip(int value, const std::string& name, int copies = 1) {
-    out_.write("{} {} {}[{}] __attribute__((aligned({})));", space_, type_of(value), name, copies * padded_size(value),
-               out_.target.gpu ? 32 : 64);
+    const int64_t size = copies * padded_size(value);
+    const int alignment = out_.target.gpu ? 32 : 64;
+    if (shared_) {
+      out_.local_array(type_of(value), name, {size}, alignment);
+    } else {
+      out_.write("private {} {}[{}] __attribute__((aligned({})));", type_of(value), name, size, alignment);
+    }
     put_on_chip(value, name);
   }
 

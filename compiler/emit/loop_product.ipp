@@ -29,7 +29,7 @@ class ProductWriter {
     if (tile_.in_registers + tile_.in_local == 0) return;
     const std::string type = out_.type(sum_dtype_, tile_.width);
     if (tile_.in_registers > 0) out_.write("{} held{}[{}];", type, phase_.hero, tile_.in_registers);
-    if (tile_.in_local > 0) out_.write("local {} near{}[{}];", type, phase_.hero, tile_.in_local * team_);
+    if (tile_.in_local > 0) out_.local_array(type, formatted("near{}", phase_.hero), {tile_.in_local * team_});
     out_.open("");
     locate("me");
     for (const bool held : {true, false}) {
@@ -138,9 +138,7 @@ class ProductWriter {
   }
 
   std::string named(int width, const std::string& value) {
-    std::string name = out_.fresh("f");
-    out_.write("const {} {} = {};", out_.type(sum_dtype_, width), name, value);
-    return name;
+    return out_.let(out_.type(sum_dtype_, width), out_.fresh("f"), value);
   }
 
   void multiply_add(const std::string& sum, const std::string& factor, const std::string& vector, int width) {

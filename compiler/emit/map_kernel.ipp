@@ -9,6 +9,7 @@
 #include "../base/hardware.hpp"
 #include "in_place.hpp"
 #include "map_kernel.hpp"
+#include "orient.hpp"
 #include "runs.hpp"
 #include "scope.hpp"
 #include "transposing_map.hpp"
@@ -217,15 +218,17 @@ KILN_INLINE Size line_length(const Section& section, Size positions) {
   return length;
 }
 
-KILN_INLINE void write_map(Writer& out, const Section& section) {
+KILN_INLINE void write_map(Writer& out, const Section& given) {
   out.no_aliases = false;
   out.draft.mergeable = true;
   out.draft.source.kind = "map";
-  out.draft.launch.in_place = in_place_pairs(out.graph, section);
-  if (!out.target.gpu) return mapping::write_cpu_tiles(out, section);
+  out.draft.launch.in_place = in_place_pairs(out.graph, given);
+  if (!out.target.gpu) return mapping::write_cpu_tiles(out, given);
   out.draft.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
-  const bool large = roughly_reaches(section.space.elements(), hardware::filling(out.target));
+  const bool large = roughly_reaches(given.space.elements(), hardware::filling(out.target));
+  const std::optional<Section> turned = large ? in_whole_sectors(given) : std::nullopt;
+  const Section& section = turned ? *turned : given;
   const int width = large ? mapping::vector_width(out, section) : 1;
   if (large && write_transposing_map(out, section, width)) return;
   const Size columns = mapping::transposed_width(section);

@@ -20,8 +20,10 @@ inline constexpr size_t max_text = 24 << 10;
 inline constexpr int64_t max_groups = 1 << 22;
 
 inline bool same_text(const Draft& a, const Draft& b) {
-  const auto same = [](const Parameter& x, const Parameter& y) { return x.type == y.type && x.name == y.name; };
-  return &a == &b || (a.body == b.body && std::ranges::equal(a.parameters, b.parameters, same));
+  const auto same = [](const Parameter& x, const Parameter& y) {
+    return x.element == y.element && x.name == y.name && x.use == y.use && x.unaliased == y.unaliased;
+  };
+  return &a == &b || (a.likeness == b.likeness && std::ranges::equal(a.parameters, b.parameters, same));
 }
 
 /// Sizes are left out, for they coincide by chance.
@@ -73,9 +75,9 @@ class Bundle {
         std::ranges::find_if(families_, [&](const Family& f) { return same_text(f.model(), *part.draft); });
     Family grown = kin == families_.end() ? Family(part) : *kin;
     if (kin != families_.end()) grown.add(part);
-    size_t text = grown.model().body.size(), bytes = grown.argument_bytes(target);
+    size_t text = grown.model().likeness.size(), bytes = grown.argument_bytes(target);
     for (auto other = families_.begin(); other != families_.end(); ++other) {
-      if (other != kin) text += other->model().body.size(), bytes += other->argument_bytes(target);
+      if (other != kin) text += other->model().likeness.size(), bytes += other->argument_bytes(target);
     }
     if (text > max_text || std::cmp_greater(bytes, target.argument_bytes)) return false;
     if (kin == families_.end()) {
@@ -143,42 +145,37 @@ class Bundle {
 
   Draft merged_draft() const {
     Draft all;
+    all.group = "group";
     const KernelSource& leader = first().draft->source;
     all.source.kind = leader.kind;
     all.source.group_size = leader.group_size;
     all.source.name = formatted("{}_and_{}_more", leader.name, members_ - 1);
     all.source.signature = formatted("parts: {}\n", members_);
-    for (const Family& family : families_) write_family(all, family), add_source(all.source, family);
+    for (const Family& family : families_) write_family(all, family), describe_family(all.source, family);
     all.source.expression.pop_back();
     return all;
   }
 
-  static void add_source(KernelSource& all, const Family& family) {
+  static void describe_family(KernelSource& all, const Family& family) {
     const KernelSource& own = family.model().source;
     const size_t count = family.members.size();
     all.expression += own.expression + (count > 1 ? formatted("  ({} times)\n", count) : "\n");
     all.signature += own.signature;
-    all.needs_f64 |= own.needs_f64;
-    for (const std::string& helper : own.helpers) {
-      if (std::ranges::find(all.helpers, helper) == all.helpers.end()) all.helpers.push_back(helper);
-    }
   }
 
+  /// A branch, in which the family's parameters are variables that take one member's arguments.
   static void write_family(Draft& all, const Family& family) {
+    KernelBuilder out(all);
     const Draft& model = family.model();
-    const size_t base = all.parameters.size();
     all.scratch_bytes = std::max(all.scratch_bytes, model.scratch_bytes);
-    const auto add_parameter = [&](const Parameter& parameter) {
-      all.parameters.push_back(
-          {parameter.type, formatted("{}_{}", parameter.name, all.parameters.size()), parameter.argument});
-      return all.parameters.back().name;
+    const auto add_parameter = [&](Parameter parameter) {
+      parameter.name += formatted("_{}", all.parameters.size());
+      return all.parameters.emplace_back(std::move(parameter)).name;
     };
-    std::string declarations, choice, start = base == 0 ? "" : all.parameters.back().name;
-    for (size_t k = 0; k < model.parameters.size(); ++k) {
-      const Parameter& parameter = model.parameters[k];
-      declarations += formatted("    {} {}{};\n", parameter.type, parameter.name,
-                                family.common[k] ? " = " + add_parameter(parameter) : "");
-    }
+    std::string choice, start = all.parameters.empty() ? "" : all.parameters.back().name;
+    std::vector<std::string> common;
+    for (size_t k = 0; k < model.parameters.size(); ++k)
+      common.push_back(family.common[k] ? add_parameter(model.parameters[k]) : "");
     for (size_t member = 0; member < family.members.size(); ++member) {
       std::string assignments = start.empty() ? "" : formatted(" group -= {};", start);
       for (size_t k = 0; k < model.parameters.size(); ++k) {
@@ -187,18 +184,16 @@ class Bundle {
       }
       start = add_parameter({"int", "end", {.size = 4}});
       const std::string test = member + 1 == family.members.size() ? "" : formatted("if (group < {}) ", start);
-      choice += formatted("    {}{}{{{} }}\n", member == 0 ? "" : "else ", test, assignments);
+      choice += formatted("{}{}{{{} }}\n", member == 0 ? "" : "else ", test, assignments);
     }
-    all.body += formatted("  {}if (group < {}) {{\n{}{}", base == 0 ? "" : "else ", start, declarations, choice);
-    for (size_t at = 0; at < model.body.size();) {
-      const size_t next = model.body.find('\n', at) + 1;
-      all.body += "  " + model.body.substr(at, next - at);
-      at = next;
-    }
+    out.open("{}if (group < {})", all.body.empty() ? "" : "else ", start);
+    for (size_t k = 0; k < common.size(); ++k) out.variable(model.parameters[k], common[k]);
+    out.lines(choice);
+    out.include(model);
     // LLVM joins the last stores of two branches. If only one has barriers, PoCL and Intel's runtime then run those
     // stores for work-items that should skip them. So such a branch ends with a barrier.
-    if (model.scratch_bytes > 0) all.body += "    barrier(CLK_LOCAL_MEM_FENCE);\n";
-    all.body += "  }\n";
+    if (model.scratch_bytes > 0) out.barrier();
+    out.close();
   }
 
   std::vector<Family> families_;
@@ -218,7 +213,7 @@ inline std::vector<Bundle> take_long_parts(std::vector<const Part*>& parts) {
   for (const Part* part : parts) {
     if (!is_long(part)) continue;
     alone.emplace_back(*part);
-    if (text <= max_text && texts.insert(part->draft->body).second) text += part->draft->body.size();
+    if (text <= max_text && texts.insert(part->draft->likeness).second) text += part->draft->likeness.size();
   }
   if (text <= max_text) return {};
   std::erase_if(parts, is_long);
@@ -233,7 +228,7 @@ inline std::vector<Bundle> take_full_bundles(std::vector<const Part*>& parts, co
   std::unordered_set<const Part*> taken;
   for (const Part* part : parts) {
     if (!may_share(*part, *part)) continue;
-    const auto [entry, fresh] = open.try_emplace(part->draft->body, *part);
+    const auto [entry, fresh] = open.try_emplace(part->draft->likeness, *part);
     if (fresh || entry->second.admit(*part, target)) continue;
     Bundle bundle = std::exchange(entry->second, Bundle(*part));
     const std::vector<const Part*> members = bundle.members();

@@ -13,6 +13,13 @@ namespace kiln::detail {
 /// from one row to the next. If only some do, it goes by rows, and those that are neighbours there follow each other.
 KILN_INLINE std::optional<Section> oriented(const Section& section);
 
+/// The same map in another order, if an array lies in runs shorter than a sector, as when a transpose keeps a short
+/// last axis. A warp then takes a tile of runs, and so whole sectors of every array.
+KILN_INLINE std::optional<Section> in_whole_sectors(const Section& map);
+
+/// Whether memory runs from one of the space's rows to the next, and not along them.
+KILN_INLINE bool lies_across(const Layout& layout, const Space& space);
+
 /// Whether the instruction loads or stores another element at each of the section's positions.
 KILN_INLINE bool streams_elements(const Instruction& instruction, const Space& space);
 

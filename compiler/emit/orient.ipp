@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "../base/hardware.hpp"
 #include "../base/sort_stably.hpp"
 #include "../fuse/fold_source.hpp"
 #include "orient.hpp"
@@ -109,6 +110,30 @@ KILN_INLINE bool streams_elements(const Instruction& instruction, const Space& s
   const Layout& layout = instruction.access.layout;
   return moves_memory(instruction) && layout.size() == space.elements() &&
          std::ranges::count(layout.axes(), Size(), &Layout::Axis::stride) == 0;
+}
+
+KILN_INLINE bool lies_across(const Layout& layout, const Space& space) {
+  if (magnitude(layout.innermost().stride) < 4) return false;
+  const auto rows = cut(layout, space.length);
+  return rows && rows->outer.size() > 1 && magnitude(rows->outer.innermost().stride) <= 2;
+}
+
+KILN_INLINE std::optional<Section> in_whole_sectors(const Section& map) {
+  if (std::ranges::count(map.code, Instruction::Code::gather, &Instruction::code) > 0) return std::nullopt;
+  for (const Instruction& instruction : map.code) {
+    const Layout& layout = instruction.access.layout;
+    if (layout.axes().size() < 3 || !streams_elements(instruction, map.space)) continue;
+    const auto [run, stride] = layout.innermost();
+    if (stride != 1 || run * size_of(instruction.dtype) >= hardware::sector_bytes) continue;
+    auto order = orienting::factors_of(layout, map.space);
+    if (!order || order->kept.back().of_element != 1) continue;
+    const orienting::Factor last = order->kept.back();
+    order->kept.pop_back();
+    if (order->kept.back().distance != run || !orienting::tile(order->kept)) continue;
+    order->kept.push_back(last);
+    return orienting::reordered(map, *order, order->kept.size());
+  }
+  return std::nullopt;
 }
 
 KILN_INLINE std::optional<Section> oriented(const Section& section) {

@@ -15,12 +15,14 @@ struct Pass {
   std::vector<int> loads;       // of elements
   std::vector<int> taken;       // element values from an earlier pass
   std::vector<int> kept;        // for a later one
+  int additions = 0;            // for each element, as the op table counts them
   bool branches = false;        // it has a step for each element that may, as a maths function or a division does
 };
 
 struct Passes {
   std::vector<Pass> passes;
   std::vector<int> row_stores;
+  int row_additions = 0;
   int live_words = 0;  // the most that one element carries from a pass to the next
 };
 

@@ -23,6 +23,7 @@ class Orderer {
     for (int pass = 0; pass < std::ssize(result_.passes); ++pass) {
       for (const auto list : {&Pass::reductions, &Pass::stores}) {
         for (const int root : result_.passes[pass].*list) need(section_.code[root].operands[0], pass);
+        result_.passes[pass].additions += static_cast<int>((result_.passes[pass].*list).size());
       }
     }
     for (int pass = 0; pass < std::ssize(result_.passes); ++pass) {
@@ -52,6 +53,7 @@ class Orderer {
     if (instruction.code == Code::load || instruction.code == Code::iota || instruction.code == Code::store) {
       facts.per_element = instruction.access.layout.size() == section_.space.elements();
     }
+    if (instruction.code == Code::apply && !facts.per_element) result_.row_additions += row_of(instruction.op).cost;
     if (instruction.code == Code::store && !facts.per_element) return result_.row_stores.push_back(id);
     if (instruction.code != Code::store && instruction.code != Code::reduce) return;
     if (std::ssize(result_.passes) <= facts.after) result_.passes.resize(facts.after + 1);
@@ -72,6 +74,7 @@ class Orderer {
     facts.first = pass;
     const Instruction& instruction = section_.code[id];
     if (instruction.code == Code::load) result_.passes[pass].loads.push_back(id);
+    result_.passes[pass].additions += std::max(row_of(instruction.op).cost, 1);
     result_.passes[pass].branches |= row_of(instruction.op).cost >= row_of(Op::divide).cost;
     for (const int operand : instruction.operands) need(operand, pass);
   }

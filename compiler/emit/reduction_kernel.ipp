@@ -47,6 +47,7 @@ class RowWriter {
     const bool cpu_vectors = !out_.target.gpu && !columns_ && shape_.width > 1;
     ragged_ = cpu_vectors && !(out_.exact_sizes && space_.length % shape_.width == 0);
     whole_ = ragged_ ? out_.position("whole", formatted("{} & -{}", length_, shape_.width)) : length_;
+    if (shape_.slots > 0 && shape_.loads_first) load_early(order);
     for (const Pass& pass : order.passes) {
       const bool inner = &pass != &order.passes.front() && &pass != &order.passes.back();
       write_pass(pass, cpu_vectors && inner && site_.streams && shape_.slots > 0);
@@ -124,25 +125,40 @@ class RowWriter {
   /// A GPU's compiler moves no load across a branch, and keeps few narrow ones in flight. This gives the turns whose
   /// loads are therefore written before all else, in up to 16 registers or a whole row's 32; 0 if there is no need.
   int turns_ahead(const Pass& pass) const {
-    if (!shape_.loads_first || pass.loads.empty()) return 0;
+    const bool stores = shape_.stores_last && !pass.stores.empty();
+    if (!(shape_.loads_first || stores) || pass.loads.empty()) return 0;
     int bytes = 0, words = 0;  // of a turn
     for (const int id : pass.loads) {
+      if (is_early(id)) return 0;
       const Instruction& load = section_.code[id];
       const int own = size_of(load.dtype) * shape_.width;
       bytes += streams_elements(load, space_) ? own : 0, words += std::max(own / 4, 1);
     }
-    if (shape_.slots > 0) return pass.branches && bytes > 0 && words * shape_.slots <= 32 ? shape_.slots : 0;
+    if (shape_.slots > 0)
+      return (stores || (pass.branches && bytes > 0)) && words * shape_.slots <= 32 ? shape_.slots : 0;
     if (bytes == 0 || (!pass.branches && bytes >= 16)) return 0;
     const int turns = std::min(16 / words, 8);
     return turns > 1 ? turns : 0;
   }
 
-  void load_ahead(const Pass& pass, const std::string& first, int turns, int sure) {
-    for (const int id : pass.loads)
+  bool is_early(int id) const { return std::ranges::count(early_, id) > 0; }
+
+  /// The later passes' elements then arrive while the team works on the first. Most need those registers anyway.
+  void load_early(const Passes& order) {
+    for (size_t k = 1; k < order.passes.size(); ++k) {
+      for (const int id : order.passes[k].loads) {
+        if (streams_elements(section_.code[id], space_)) early_.push_back(id);
+      }
+    }
+    if (!early_.empty()) load_ahead(early_, first_position(), shape_.slots, shape_.sure_slots);
+  }
+
+  void load_ahead(const std::vector<int>& loads, const std::string& first, int turns, int sure) {
+    for (const int id : loads)
       out_.write("{} ahead{}[{}];", out_.stored_type(section_.code[id].dtype, shape_.width), id, turns);
     const int blocks = open_slots(first, turns, sure);
     LaneMemory memory(out_, element_lanes(row_lanes(site_.column, {})));
-    for (const int id : pass.loads) out_.write("ahead{}[slot] = {};", id, memory.load(section_.code[id].access));
+    for (const int id : loads) out_.write("ahead{}[slot] = {};", id, memory.load(section_.code[id].access));
     for (int block = 0; block < blocks; ++block) out_.close();
   }
 
@@ -151,12 +167,12 @@ class RowWriter {
     const std::string first = first_position();
     const int ahead = turns_ahead(pass);
     if (shape_.slots > 0 && out_.target.gpu) {
-      if (ahead > 0) load_ahead(pass, first, shape_.slots, shape_.sure_slots);
+      if (ahead > 0) load_ahead(pass.loads, first, shape_.slots, shape_.sure_slots);
       return open_slots(first, shape_.slots, shape_.sure_slots);
     }
     if (ahead > 0) {
       out_.open("for ({} from = {}; from < {}; from += {})", out_.index(), first, whole_, ahead * turn_);
-      load_ahead(pass, "from", ahead, 1);
+      load_ahead(pass.loads, "from", ahead, 1);
       return 1 + open_slots("from", ahead, 1);
     }
     if (out_.target.ptx > 0) out_.write("#pragma unroll 4");  // other compilers warn where they cannot
@@ -178,9 +194,8 @@ class RowWriter {
       out_.write("const {} {} = {};", type, term, arithmetic.apply(Op::where, instruction.dtype, choice));
     }
     if (!compensated(id))
-      return out_.write(
-          "{} = {};", total,
-          arithmetic.apply(instruction.op, instruction.dtype, {{total, instruction.dtype}, {term, instruction.dtype}}));
+      return out_.write("{} = {};", total,
+                        fold_step(out_, instruction.op, {total, instruction.dtype}, term, shape_.width));
     // Knuth's exact error of a sum.
     out_.write("const {0} sum{1} = {2} + {3}, added{1} = sum{1} - {2};", type, id, total, term);
     out_.write("{0} += ({1} - (sum{2} - added{2})) + ({3} - added{2});", element("error", id), total, id, term);
@@ -211,8 +226,8 @@ class RowWriter {
       elements.bind(id, columns_ ? name : Arithmetic(out_, shape_.width).splat({name, section_.code[id].dtype}));
     }
     for (const int id : pass.taken) elements.bind(id, formatted("kept{}[slot]", id));
-    if (turns_ahead(pass) > 0) {
-      for (const int id : pass.loads) elements.bind_stored(id, formatted("ahead{}[slot]", id));
+    for (const int id : pass.loads) {
+      if (is_early(id) || turns_ahead(pass) > 0) elements.bind_stored(id, formatted("ahead{}[slot]", id));
     }
     for (const int id : pass.reductions) accumulate(elements, id);
     for (const int id : pass.kept) out_.write("kept{}[slot] = {};", id, elements.value(id));
@@ -237,35 +252,15 @@ class RowWriter {
     return columns_ ? total : fold_lanes(out_, instruction.op, {total, instruction.dtype}, shape_.width);
   }
 
-  /// Two totals of one kind cross the team as one vector, and so share its barriers.
-  bool pair_up(int first, int second) const {
-    const Instruction &a = section_.code[first], &b = section_.code[second];
-    return !columns_ && shape_.team > 1 && a.op == b.op && a.dtype == b.dtype && size_of(a.dtype) == 4;
-  }
-
-  void finish_totals(Scope& rows, std::vector<int> waiting) {
-    while (!waiting.empty()) {
-      const int id = waiting.front();
-      waiting.erase(waiting.begin());
-      const Instruction& instruction = section_.code[id];
-      const auto name = [&](int reduction, const std::string& value) {
-        out_.write("const {} v{} = {};", out_.type(instruction.dtype, row_width_), reduction, value);
-        rows.bind(reduction, formatted("v{}", reduction));
-      };
-      const std::string own = own_total(id);
-      if (blocked_) continue;
-      const auto twin = std::ranges::find_if(waiting, [&](int other) { return pair_up(id, other); });
-      if (twin == waiting.end()) {
-        name(id, fold_team(out_, instruction.op, {own, instruction.dtype}, row_width_, shape_.team, shape_.spacing));
-        continue;
-      }
-      const std::string type = out_.type(instruction.dtype, 2), pair = out_.fresh("pair");
-      const Register both{formatted("({})({}, {})", type, own, own_total(*twin)), instruction.dtype};
-      out_.write("const {} {} = {};", type, pair,
-                 fold_team(out_, instruction.op, both, 2, shape_.team, shape_.spacing));
-      name(id, pair + ".x");
-      name(*twin, pair + ".y");
-      waiting.erase(twin);
+  void finish_totals(Scope& rows, const std::vector<int>& reductions) {
+    std::vector<Share> shares;
+    shares.reserve(reductions.size());
+    for (const int id : reductions) shares.push_back({section_.code[id].op, {own_total(id), section_.code[id].dtype}});
+    if (blocked_) return;
+    const std::vector<std::string> totals = fold_shares(out_, shares, row_width_, shape_.team, shape_.spacing);
+    for (size_t k = 0; k < totals.size(); ++k) {
+      out_.write("const {} v{} = {};", out_.type(shares[k].value.dtype, row_width_), reductions[k], totals[k]);
+      rows.bind(reductions[k], formatted("v{}", reductions[k]));
     }
   }
 
@@ -301,6 +296,7 @@ class RowWriter {
   std::string whole_;    // where the whole vectors end
   bool ragged_ = false;  // whether part of one may follow
   std::vector<int> finished_;
+  std::vector<int> early_;  // loads that precede the first pass
 };
 
 /// Splits `task`, which counts [outer, parts, runs of `columns` columns], into the coordinates of a site. Rows
@@ -342,7 +338,8 @@ KILN_INLINE void write_reduction(Writer& out, const Section& given) {
   const std::optional<Section> turned = fills_gpu ? oriented(given) : std::nullopt;
   const Section& section = turned ? *turned : given;
   const Space& space = section.space;
-  const ReductionShape shape = reduction_shape(out.graph, section, out.target);
+  ReductionShape shape = reduction_shape(out.graph, section, out.target);
+  shape.stores_last = out.target.gpu && !fills_gpu && shape.slots > 1 && shape.staged.empty();
   const bool columns = space.inner > 1;
   const Size task_columns = columns ? int64_t{shape.width} * shape.block : 1;
   const Size tasks = space.outer * space.parts * ceil_div(space.inner, task_columns);
@@ -370,11 +367,6 @@ KILN_INLINE void write_reduction(Writer& out, const Section& given) {
     return out.close();
   }
   launch.command.groups = ceil_div(tasks, shape.teams);
-  int widest = 4;
-  for (const Instruction& instruction : section.code) {
-    if (instruction.code == Instruction::Code::reduce) widest = std::max(widest, size_of(instruction.dtype));
-  }
-  if (shape.team > 1) declare_fold_scratch(out, widest * (columns ? shape.width : 1));
   const auto [member, team] = reducing::place_in_group(shape);
   site.member = "member";
   out.write("const int me = (int)get_local_id(0){};", shape.team == 1 ? "" : ", member = " + member);

@@ -1,6 +1,7 @@
 // How a reduction is spread over a device.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "../base/hardware.hpp"
@@ -22,6 +23,7 @@ struct ReductionShape {
   int block = 1;       // on a CPU, the vectors of columns that one work-item takes
 
   bool loads_first = false;  // a member may ask for several turns' elements before it works on any
+  bool stores_last = false;  // it does so in a pass that stores: in a joined launch, no load can pass a store
 
   struct Staged {
     int value;
@@ -37,6 +39,15 @@ inline bool is_small(const Space& space, const Target& target) {
 }
 
 KILN_INLINE ReductionShape reduction_shape(const Graph& graph, const Section& section, const Target& target);
+
+/// The 32-bit registers in which each member of a work-group may keep its part of a row.
+inline int row_words(int group_size, const Target& target) {
+  return target.ptx > 0 ? std::min(hardware::unit_registers / group_size, 128) - 12
+                        : hardware::portable_spare_registers;
+}
+
+/// The slots of a member that takes so many turns. Many are rounded up, so that one kernel serves several lengths.
+inline Size slots_for(Size turns) { return turns <= 8 ? turns : ceil_div(turns, 4) * 4; }
 
 /// Gives a team of known size its slots, if the row fits in so many `words` of each member.
 KILN_INLINE void keep_row(ReductionShape& shape, const Section& section, int words);

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "../base/hardware.hpp"
+#include "keeping_shape.hpp"
 #include "orient.hpp"
 #include "passes.hpp"
 #include "reduction_shape.hpp"
@@ -14,7 +15,6 @@ namespace kiln::detail {
 namespace reduction_shapes {
 
 inline constexpr int64_t slight_length = 2048;
-inline constexpr int sector_bytes = 32;  // the least that a GPU moves between its caches
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
 inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
@@ -35,11 +35,7 @@ inline int covering_team(Size length, Size most) {
   return team;
 }
 
-/// The 32-bit registers in which each member of a work-group may keep its part of a row.
-inline int row_words(int group_size, const Target& target) {
-  return target.ptx > 0 ? std::min(hardware::unit_registers / group_size, 128) - 12
-                        : hardware::portable_spare_registers;
-}
+inline bool takes_passes(const Section& section) { return order_passes(section, false).passes.size() > 1; }
 
 /// The whole buffers that the section goes through element by element, and in no other way.
 inline std::vector<ReductionShape::Staged> stageable(const Graph& graph, const Section& section) {
@@ -76,7 +72,7 @@ inline ReductionShape slight_rows(const Section& section, int64_t largest, const
   ReductionShape shape{.team = covering_team(space.length, power_of_two(256, largest))};
   shape.teams = power_of_two(256 / shape.team, largest / shape.team);
   guard(space.outer * shape.team <= 64 * hardware::filling(target));
-  if (order_passes(section, false).passes.size() == 1) return shape;
+  if (!takes_passes(section)) return shape;
   const int words = row_words(shape.team * shape.teams, target);
   if (!space.length.varies()) {
     keep_row(shape, section, words);
@@ -88,55 +84,25 @@ inline ReductionShape slight_rows(const Section& section, int64_t largest, const
   return shape;
 }
 
-/// The bytes of the narrowest element that the section streams through, in the layouts that `counts`; else 0.
-template <class Counts>
-int narrowest(const Section& section, Counts counts) {
-  int bytes = 0;
-  for (const Instruction& instruction : section.code) {
-    if (streams_elements(instruction, section.space) && counts(instruction.access.layout))
-      bytes = bytes == 0 ? size_of(instruction.dtype) : std::min(bytes, size_of(instruction.dtype));
-  }
-  return bytes;
-}
-
-inline int narrowest(const Section& section) {
-  return narrowest(section, [](const Layout&) { return true; });
-}
-
-inline bool stores_elements(const Passes& order) {
-  return std::ranges::any_of(order.passes, [](const Pass& pass) { return !pass.stores.empty(); });
-}
-
-/// The vectors that a member had best keep between passes. Each member repeats the folds across its team, and all that
-/// follows from them, so it takes many. But its registers limit the work-groups that wait for memory meanwhile.
-inline int vectors_to_keep(const Section& section, int width, const Target& target) {
-  const Passes order = order_passes(section, true);
-  const bool many_folds = std::ranges::count(section.code, Instruction::Code::reduce, &Instruction::code) > 4;
-  const bool folds_weigh = many_folds && (section.space.inner > 1 || !stores_elements(order));
-  const int words = folds_weigh && width == 4 && order.live_words == 1 ? 64 : 32;
-  return power_of_two(words, row_words(256, target) - 1) / (width * std::max(order.live_words, 1));
-}
-
 /// Rows of which some arrays run along, and others from one to the next. So many teams are interleaved that a warp
 /// takes a short run of both.
 inline std::optional<ReductionShape> interleaved_rows(const Graph& graph, const Section& section, int64_t largest,
                                                       const Target& target) {
   const Space& space = section.space;
-  const auto lies_across = [&](const Layout& layout) {
-    if (magnitude(layout.innermost().stride) < 4) return false;
-    const auto rows = cut(layout, space.length);
-    return rows && rows->outer.size() > 1 && magnitude(rows->outer.innermost().stride) <= 2;
-  };
-  const int bytes = narrowest(section, lies_across);
-  if (bytes == 0 || largest < 64) return std::nullopt;
   Section along = section;
-  std::erase_if(along.code, [&](const Instruction& instruction) { return lies_across(instruction.access.layout); });
+  int bytes = 0;  // of the narrowest element that lies across
+  std::erase_if(along.code, [&](const Instruction& instruction) {
+    if (!lies_across(instruction.access.layout, space)) return false;
+    if (streams_elements(instruction, space)) bytes = std::min(bytes == 0 ? 8 : bytes, size_of(instruction.dtype));
+    return true;
+  });
+  if (bytes == 0 || largest < 64) return std::nullopt;
   const Size width = gcd_of(aligned_width(graph, along, space.elements(), 4), space.length);
+  if (takes_passes(section))
+    return keeping_shape(section, static_cast<int>(width), power_of_two(largest, largest), true, target);
   ReductionShape shape{.width = static_cast<int>(width), .spacing = bytes == 4 ? 8 : 4};
-  shape.team = power_of_two(2 * ceil_div(part_length(space), 16) - 1, largest / shape.spacing);
+  shape.team = power_of_two(2 * ceil_div(part_length(space), space.parts > 1 ? 64 : 16) - 1, largest / shape.spacing);
   shape.teams = std::max(shape.spacing, power_of_two(256, largest) / shape.team);
-  if (order_passes(section, false).passes.size() > 1)
-    keep_row(shape, section, row_words(shape.team * shape.teams, target));
   return shape;
 }
 
@@ -151,47 +117,24 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
   ReductionShape shape{.width =
                            static_cast<int>(gcd_of(aligned_width(graph, section, space.elements(), 4), space.length))};
   if (const auto staged = small ? std::nullopt : staged_rows(graph, section, target, shape.width)) return *staged;
-  const Size vectors = ceil_div(part_length(space), shape.width);
-  const Passes order = order_passes(section, false);
-  const bool one_pass = order.passes.size() == 1;
-  // Enough loads in flight for each member, unless that would leave the device empty.
-  const Size busy = space.elements() / shape.width / hardware::filling(target);
-  Size each = clamped(busy, 1, one_pass ? 16 : shape.width == 1 ? 4 : 2);
-  // Rows that move few bytes for each element are bound by instructions. A team of 16 still reads whole sectors.
-  if (!one_pass && !small && (narrowest(section) <= 2 || !stores_elements(order)))
-    each = greater(each, lesser(lesser(busy, vectors / 16), vectors_to_keep(section, shape.width, target)));
-
+  const bool one_pass = !takes_passes(section);
   const bool many_groups = small || space.results() >= int64_t{4} * target.compute_units;
-  const bool few_turns = one_pass || vectors <= (order.passes[0].branches ? 2048 : 8192);
-  const int64_t most = many_groups && few_turns ? 256 : hardware::group_items;
   // `kiln tune` times many whole rows. Few rows, or parts of them, need their large teams to fill the device.
-  const bool tuned = target.row_team < most && many_groups && !small && space.parts == 1;
-  shape.team = power_of_two(vectors / each, std::min(largest, tuned ? target.row_team : most));
+  const int64_t most =
+      many_groups && !small && space.parts == 1 ? std::min<int64_t>(largest, target.row_team) : largest;
+  if (!one_pass && !small && space.elements() >= hardware::filling(target))
+    return keeping_shape(section, shape.width, power_of_two(most, most), false, target);
+
+  // Enough loads in flight for each member, unless that would leave the device empty.
+  const Size vectors = ceil_div(part_length(space), shape.width);
+  const Size busy = space.elements() / shape.width / hardware::filling(target);
+  const Size each = clamped(busy, 1, one_pass ? 16 : shape.width == 1 ? 4 : 2);
+  const bool few_turns = one_pass || vectors <= (order_passes(section, false).passes[0].branches ? 2048 : 8192);
+  shape.team =
+      power_of_two(vectors / each, std::min<int64_t>(most, many_groups && few_turns ? 256 : hardware::group_items));
   shape.teams = power_of_two((small ? 256 : 128) / shape.team, largest / shape.team);
   if (!one_pass) keep_row(shape, section, row_words(shape.team * shape.teams, target));
   return shape;
-}
-
-/// Makes the teams of columns so large that they keep their elements between passes, if a work-group can. It then has
-/// fewer teams: those of four sectors if it may, and of one if it must.
-inline void keep_columns(ReductionShape& shape, const Section& section, int largest, const Target& target) {
-  const Space& space = section.space;
-  if (space.parts > 1 || order_passes(section, true).live_words == 0) return;
-  const int bytes = shape.width * std::max(narrowest(section), 2);
-  const int fewest = power_of_two(2 * (space.inner / shape.width) - 1, std::max(sector_bytes / bytes, 1));
-  const int slots = std::clamp(vectors_to_keep(section, shape.width, target), 2, 16);
-  const int team = power_of_two(greater(2 * ceil_div(space.length, slots) - 1, shape.team), largest / fewest);
-  // A work-item finds a short column in the cache again, which beats a team whose last turn is mostly idle.
-  if (shape.team == 1 && space.length <= 32 && 4 * space.length < 3 * ceil_div(space.length, team) * team) return;
-  const int least = fewest * team;
-  for (int threads = std::min(std::max({256, 2 * least, std::min(4 * least, 512)}), largest); threads >= least;
-       threads /= 2) {
-    ReductionShape keeping{.width = shape.width, .team = team, .teams = threads / team, .spacing = threads / team};
-    keep_row(keeping, section, row_words(threads, target));
-    if (keeping.slots == 0 || keeping.slots > 32) continue;
-    shape = keeping;
-    return;
-  }
 }
 
 inline ReductionShape gpu_columns(const Graph& graph, const Section& section, const Target& target) {
@@ -200,17 +143,22 @@ inline ReductionShape gpu_columns(const Graph& graph, const Section& section, co
   ReductionShape shape;
   if (large) shape.width = static_cast<int>(gcd_of(aligned_width(graph, section, space.elements(), 4), space.inner));
   const int largest = power_of_two(target.max_group_size, target.local_bytes / 32);
+  if (space.elements() >= hardware::filling(target) && space.parts == 1 && takes_passes(section))
+    return keeping_shape(section, shape.width,
+                         is_small(space, target) && space.length <= 512 ? std::min(largest, 256) : largest, false,
+                         target);
   const Size wanted = 2 * hardware::filling(target) / (space.results() / shape.width);
   // The teams of a work-group read at least one sector of each row together.
-  const int64_t neighbours = power_of_two(2 * (space.inner / shape.width) - 1, large ? 16 : 8);
+  // They read more where that leaves a work-group for each compute unit.
+  const Size spared = clamped(2 * space.results() / shape.width / target.compute_units, shape.width > 1 ? 4 : 8, 16);
+  const int64_t neighbours = power_of_two(2 * (space.inner / shape.width) - 1, large ? spared : Size(8));
   // Long columns that are too few to fill the device get larger work-groups, though these share a launch with no map.
-  const bool brief = is_small(space, target) && order_passes(section, false).passes.size() == 1;
+  const bool brief = is_small(space, target) && !takes_passes(section);
   const int threads = part_length(space) > (brief ? 1024 : 256)
                           ? power_of_two(greater(wanted * neighbours, 256), largest)
                           : std::min(256, largest);
   shape.team = covering_team(part_length(space), power_below(lesser(wanted, threads / neighbours)));
   shape.teams = shape.spacing = threads / shape.team;
-  if (space.elements() >= hardware::filling(target)) keep_columns(shape, section, largest, target);
   return shape;
 }
 
@@ -232,7 +180,7 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
 
 KILN_INLINE void keep_row(ReductionShape& shape, const Section& section, int words) {
   const int64_t turn = int64_t{shape.team} * (section.space.inner > 1 ? 1 : shape.width);
-  const Size needed = ceil_div(section.space.length, turn), slots = needed <= 8 ? needed : ceil_div(needed, 4) * 4;
+  const Size needed = ceil_div(section.space.length, turn), slots = slots_for(needed);
   if (section.space.parts > 1 || slots * shape.width * std::max(order_passes(section, true).live_words, 1) > words)
     return;
   shape.slots = static_cast<int>(slots);

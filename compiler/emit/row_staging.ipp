@@ -18,7 +18,7 @@ KILN_INLINE RowStaging::RowStaging(Writer& out, const Section& section, const Re
     const DType dtype = out.graph[value].dtype;
     const Tile tile{out.stored_type(dtype, shape.width), out.fresh("tile"), out.storage(value, written).pointer};
     const std::string row = out.fresh("row");
-    out.write("local {} {}[{}];", tile.type, tile.local, shape.teams * shape.slots);
+    out.local_array(tile.type, tile.local, {int64_t{shape.teams} * shape.slots});
     out.write("local {0}* {1} = (local {0}*)({2} + (real ? me : 0) * {3});", out.stored_type(dtype), row, tile.local,
               vectors);
     out.set_storage(value, {row, "local", space.outer});
@@ -26,12 +26,12 @@ KILN_INLINE RowStaging::RowStaging(Writer& out, const Section& section, const Re
   }
   if (loaded.empty()) return;
   copy(loaded, false);
-  out.write("barrier(CLK_LOCAL_MEM_FENCE);");
+  out.barrier();
 }
 
 KILN_INLINE void RowStaging::finish() {
   if (stored_.empty()) return;
-  out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
+  out_.barrier();
   copy(stored_, true);
 }
 

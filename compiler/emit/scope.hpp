@@ -22,6 +22,9 @@ class Scope {
   /// The register that holds an instruction's result.
   KILN_INLINE std::string value(int id);
 
+  /// An instruction's result in its stored type.
+  KILN_INLINE std::string stored(int id);
+
   /// Gives an instruction a result from elsewhere.
   void bind(int id, std::string name) { results_[id] = {.value = std::move(name), .bound = true}; }
 
@@ -48,8 +51,6 @@ class Scope {
   KILN_INLINE std::vector<Register> operands(const Instruction& instruction);
   KILN_INLINE std::string expression(const Instruction& instruction);
 
-  /// An instruction's result in its stored type.
-  KILN_INLINE std::string stored(int id);
   KILN_INLINE std::string stored_expression(const Instruction& instruction);
   KILN_INLINE std::string declare_bits(int id, const std::string& expression);
   KILN_INLINE bool is_made_in_pairs(const Instruction& instruction) const;
@@ -70,6 +71,8 @@ class Scope {
 inline bool moves_memory(const Instruction& instruction) {
   return instruction.code == Instruction::Code::load || instruction.code == Instruction::Code::store;
 }
+
+KILN_INLINE bool needs_wide_positions(const Graph& graph, const Section& section);
 
 /// The widest GPU vector, of at most `limit` lanes, that suits each of the section's accesses of `positions` positions.
 KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size positions, int limit);

@@ -17,9 +17,8 @@ KILN_INLINE std::string Scope::value(int id) {
   if (instruction.code == Instruction::Code::scalar)
     return arithmetic_.splat({out_.scalar(instruction.access.value), instruction.dtype});
   const bool has_bits = !results_[id].bits.empty() || is_made_in_pairs(instruction);
-  const std::string text = has_bits ? arithmetic_.unpack({stored(id), instruction.dtype}) : expression(instruction);
-  out_.write("const {} v{} = {};", out_.type(instruction.dtype, width_), id, text);
-  return results_[id].value = formatted("v{}", id);
+  std::string text = has_bits ? arithmetic_.unpack({stored(id), instruction.dtype}) : expression(instruction);
+  return results_[id].value = out_.let(out_.type(instruction.dtype, width_), formatted("v{}", id), std::move(text));
 }
 
 KILN_INLINE std::vector<Register> Scope::operands(const Instruction& instruction) {
@@ -57,8 +56,8 @@ KILN_INLINE std::string Scope::stored(int id) {
 }
 
 KILN_INLINE std::string Scope::declare_bits(int id, const std::string& expression) {
-  out_.write("const {} bits{} = {};", out_.stored_type(section_.code[id].dtype, width_), id, expression);
-  return results_[id].bits = formatted("bits{}", id);
+  const std::string type = out_.stored_type(section_.code[id].dtype, width_);
+  return results_[id].bits = out_.let(type, formatted("bits{}", id), expression);
 }
 
 KILN_INLINE std::string Scope::stored_expression(const Instruction& instruction) {
@@ -100,8 +99,7 @@ KILN_INLINE void Scope::bind_stored(int id, const std::string& expression) {
     declare_bits(id, expression);
     return;
   }
-  out_.write("const {} v{} = {};", out_.type(dtype, width_), id, arithmetic_.unpack({expression, dtype}));
-  bind(id, formatted("v{}", id));
+  bind(id, out_.let(out_.type(dtype, width_), formatted("v{}", id), arithmetic_.unpack({expression, dtype})));
 }
 
 KILN_INLINE void Scope::bind_product(const std::string& sum) {
@@ -109,9 +107,8 @@ KILN_INLINE void Scope::bind_product(const std::string& sum) {
   const auto id = static_cast<int>(instruction - section_.code.begin());
   if (arithmetic_.in_pairs(instruction->dtype)) return bind_stored(id, arithmetic_.pack({sum, instruction->dtype}));
   const bool only_stored = section_.code.size() == 2;  // and a store rounds by itself
-  out_.write("const {} v{} = {};", out_.type(instruction->dtype, width_), id,
-             only_stored ? sum : arithmetic_.fit({sum, instruction->dtype}));
-  bind(id, formatted("v{}", id));
+  bind(id, out_.let(out_.type(instruction->dtype, width_), formatted("v{}", id),
+                    only_stored ? sum : arithmetic_.fit({sum, instruction->dtype})));
 }
 
 KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string& condition) {
@@ -136,6 +133,14 @@ KILN_INLINE void Scope::store_all() {
     if (section_.code[id].code == Instruction::Code::store) stores.push_back(id);
   }
   store(stores);
+}
+
+KILN_INLINE bool needs_wide_positions(const Graph& graph, const Section& section) {
+  const auto large = [&](const Access& access) {
+    return access.value >= 0 && greater(graph[access.value].size, access.layout.size()) > max_narrow_size;
+  };
+  return section.space.elements() > max_narrow_size || std::ranges::any_of(section.reads, large) ||
+         std::ranges::any_of(section.code, large, &Instruction::access);
 }
 
 KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size positions, int limit) {

@@ -147,7 +147,7 @@ class TileWriter {
     for (const int id : staged_)
       out_.write("tile{}[tile_row * {} + tile_column] = {};", id, pitch(id), memory.load(section_.code[id].access));
     out_.close();
-    out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
+    out_.barrier();
   }
 
   void compute() {

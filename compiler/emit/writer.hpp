@@ -1,4 +1,5 @@
-// Collects one kernel: its statements, the parameters that they ask for, and the helpers that they call.
+// The builder for kernels over a graph's values: it adds a parameter for each buffer, scalar and size when a statement
+// first asks for it, and notes what the launch reads and writes.
 #pragma once
 
 #include <map>
@@ -10,26 +11,18 @@
 #include "../base/format.hpp"
 #include "../base/linkage.hpp"
 #include "../base/source_text.hpp"
+#include "../form/builder.hpp"
 #include "../fuse/section.hpp"
 #include "../plan/launch.hpp"
 
 namespace kiln::detail {
 
-struct Parameter {
-  std::string type, name;
-  PlanArgument argument;
-};
-
-/// A kernel without its head. Its body may use `group`, the number of the work-group.
-struct Draft {
-  KernelSource source;
-  Launch launch;  // without its source and arguments
-  std::vector<Parameter> parameters;
-  std::string functions;  // at file scope
-  std::string body;
-  std::string_view index = "int";  // the type of positions
-  int64_t scratch_bytes = 0;       // of the local array `scratch`
-  bool mergeable = false;          // it may share a launch with others
+/// A form with its launch. Its statements may use `group`, the number of the work-group.
+struct Draft : KernelForm {
+  Launch launch;              // without its source and arguments
+  int64_t scratch_bytes = 0;  // of the local array `scratch`, which the parts of a merged kernel share
+  bool mergeable = false;     // it may share a launch with others
+  std::string likeness;       // equal for drafts with equal statements, and as long as their text
 };
 
 /// Where a stored value lives while a kernel runs.
@@ -39,28 +32,10 @@ struct Storage {
   Size rows = 0;  // if not 0, the value has so many rows, and only the current one is here
 };
 
-class Writer {
+class Writer : public KernelBuilder {
  public:
   /// `wide` makes positions 64-bit.
   KILN_INLINE Writer(const Graph& graph, const Target& target, bool wide);
-
-  template <class... Args>
-  void write(FormatPattern<Args...> pattern, const Args&... args) {
-    add_line(formatted(pattern, args...));
-  }
-  template <class... Args>
-  void open(FormatPattern<Args...> pattern, const Args&... args) {
-    const std::string head = formatted(pattern, args...);
-    add_line(head.empty() ? "{" : head + " {");
-    ++depth_;
-  }
-  void close(std::string_view tail = {}) {
-    --depth_;
-    add_line(formatted("}}{}", tail));
-  }
-
-  /// Adds text of several lines.
-  KILN_INLINE void lines(std::string_view text);
 
   /// `stem`, or with a number if that is taken.
   KILN_INLINE std::string fresh(std::string_view stem);
@@ -68,7 +43,7 @@ class Writer {
   /// Declares a position, and gives its name.
   KILN_INLINE std::string position(std::string_view stem, std::string_view expression, int width = 1);
 
-  KILN_INLINE std::string parameter(std::string type, std::string_view stem, const PlanArgument& argument);
+  KILN_INLINE std::string parameter(std::string_view type, std::string_view stem, const PlanArgument& argument);
 
   /// A size is an argument, so that a new one compiles nothing. Equal sizes with one stem share it.
   KILN_INLINE std::string size(std::string_view stem, Size value);
@@ -92,18 +67,10 @@ class Writer {
   /// A pointer to the element at `offset` in `storage`, which holds `value`.
   KILN_INLINE std::string pointer(const Storage& storage, const Access& access);
 
-  KILN_INLINE void helper(std::string text);
-
   /// The OpenCL C type that holds `dtype` in a register, or in memory.
   KILN_INLINE std::string type(DType dtype, int width = 1);
   KILN_INLINE std::string stored_type(DType dtype, int width = 1);
   KILN_INLINE std::string index(int width = 1) const;
-
-  /// Adds to the signature, for people.
-  template <class T>
-  void note(std::string_view property, const T& value) {
-    draft.source.signature += formatted("{}: {}\n", property, value);
-  }
 
   const Graph& graph;
   const Target& target;
@@ -114,13 +81,10 @@ class Writer {
   bool no_aliases = true;    // nothing is overwritten in place
 
  private:
-  KILN_INLINE void add_line(std::string_view text);
-
   /// The parameter for `key`, which is added at the first call.
-  KILN_INLINE std::string shared(const std::string& key, std::string type, std::string_view stem,
+  KILN_INLINE std::string shared(const std::string& key, std::string_view type, std::string_view stem,
                                  const PlanArgument& argument);
 
-  int depth_ = 1;
   std::map<std::string, int, std::less<>> uses_of_stem_;
   std::map<std::string, std::string> shared_;
   std::map<int, Storage> placed_;
@@ -146,13 +110,10 @@ std::string listed(size_t count, Make make) {
   return list;
 }
 
-/// `text` with each identifier that `words` has replaced.
+/// Instantiates a hand-written pattern: `text` with each identifier that `words` has replaced.
 KILN_INLINE std::string substitute(std::string_view text, const std::map<std::string, std::string, std::less<>>& words);
 
-/// The order of a kernel's arguments: widest first, so that no padding counts against the limit on their bytes.
-inline bool goes_before(const PlanArgument& a, const PlanArgument& b) { return a.size > b.size; }
-
-/// Writes the head.
+/// Puts the parameters in their order, and renders the kernel.
 KILN_INLINE Launch finish(Draft draft);
 
 }  // namespace kiln::detail

@@ -7,6 +7,7 @@
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "../base/sort_stably.hpp"
+#include "../form/render.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {
@@ -23,25 +24,12 @@ inline int64_t reciprocal(int64_t divisor, int64_t /*unused*/) {
   return static_cast<int64_t>(division_multiplier(d) | static_cast<uint64_t>(std::bit_width(d - 1)) << 32);
 }
 
-inline std::string commented(std::string_view text) { return "// " + replaced(text, "\n", "\n// ") + '\n'; }
-
 }  // namespace writing
 
 KILN_INLINE Writer::Writer(const Graph& graph, const Target& target, bool wide) : graph(graph), target(target) {
+  attach(draft);
   draft.index = wide ? "long" : "int";
-}
-
-KILN_INLINE void Writer::add_line(std::string_view text) {
-  if (!text.empty() && !text.starts_with('#')) draft.body.append(size_t{2} * depth_, ' ');
-  draft.body.append(text).append("\n");
-}
-
-KILN_INLINE void Writer::lines(std::string_view text) {
-  while (!text.empty()) {
-    const size_t length = std::min(text.find('\n'), text.size());
-    add_line(text.substr(0, length));
-    text.remove_prefix(std::min(length + 1, text.size()));
-  }
+  draft.group = "group";
 }
 
 KILN_INLINE std::string Writer::fresh(std::string_view stem) {
@@ -50,20 +38,17 @@ KILN_INLINE std::string Writer::fresh(std::string_view stem) {
 }
 
 KILN_INLINE std::string Writer::position(std::string_view stem, std::string_view expression, int width) {
-  std::string name = fresh(stem);
-  write("const {} {} = {};", index(width), name, expression);
-  return name;
+  return let(index(width), fresh(stem), std::string(expression));
 }
 
-KILN_INLINE std::string Writer::parameter(std::string type, std::string_view stem, const PlanArgument& argument) {
-  draft.parameters.push_back({std::move(type), prefix + fresh(stem), argument});
-  return draft.parameters.back().name;
+KILN_INLINE std::string Writer::parameter(std::string_view type, std::string_view stem, const PlanArgument& argument) {
+  return add_parameter(type, prefix + fresh(stem), argument);
 }
 
-KILN_INLINE std::string Writer::shared(const std::string& key, std::string type, std::string_view stem,
+KILN_INLINE std::string Writer::shared(const std::string& key, std::string_view type, std::string_view stem,
                                        const PlanArgument& argument) {
   std::string& name = shared_[key];
-  if (name.empty()) name = parameter(std::move(type), stem, argument);
+  if (name.empty()) name = parameter(type, stem, argument);
   return name;
 }
 
@@ -125,11 +110,6 @@ KILN_INLINE std::string Writer::pointer(const Storage& storage, const Access& ac
                    shared(formatted("offset {} {}", access.value, key_of(offset)), "long", "offset", argument));
 }
 
-KILN_INLINE void Writer::helper(std::string text) {
-  std::vector<std::string>& helpers = draft.source.helpers;
-  if (std::ranges::find(helpers, text) == helpers.end()) helpers.push_back(std::move(text));
-}
-
 KILN_INLINE std::string Writer::type(DType dtype, int width) { return stored_type(register_dtype(dtype), width); }
 
 KILN_INLINE std::string Writer::stored_type(DType dtype, int width) {
@@ -153,34 +133,18 @@ KILN_INLINE std::string substitute(std::string_view text,
 }
 
 KILN_INLINE Launch finish(Draft draft) {
-  KernelSource& source = draft.source;
+  Launch launch = std::move(draft.launch);
   sort_stably(draft.parameters, goes_before, &Parameter::argument);
-  std::string head = formatted("void {}(", source.name), separator;
-  size_t line_start = 0;
-  for (const Parameter& parameter : draft.parameters) {
-    const std::string declaration = parameter.type + " " + parameter.name;
-    head += std::exchange(separator, ", ");
-    if (head.size() - line_start + declaration.size() > 116) {
-      if (head.ends_with(' ')) head.pop_back();
-      line_start = head.size();
-      head += "\n    ";
-    }
-    head += declaration;
-    draft.launch.command.arguments.push_back(parameter.argument);
+  for (const Parameter& parameter : draft.parameters) launch.command.arguments.push_back(parameter.argument);
+  if (draft.scratch_bytes > 0) {
+    const int64_t words = ceil_div(draft.scratch_bytes, 32);
+    draft.locals.insert(draft.locals.begin(), {"ulong4", "scratch", {words}, 0, 32 * words});
   }
-  source.signature += formatted("index: {}\nwork-group: {}\n", draft.index, source.group_size);
+  draft.source.signature += formatted("index: {}\nwork-group: {}\n", draft.index, draft.source.group_size);
   // A lone work-item has its own vectors. Unless told so, Intel's compiler makes more, and crashes on some loops.
-  const std::string_view hint = source.group_size == 1 ? ", vec_type_hint(float16)" : "";
-  source.text = formatted("{}{}kernel __attribute__((reqd_work_group_size({}, 1, 1){}))\n{}) {{\n",
-                          writing::commented(source.expression), draft.functions, source.group_size, hint, head);
-  if (source.kind != "matmul" && source.kind != "convolution") {
-    source.text += formatted("  {0} group = ({0})get_group_id(0);\n", draft.index);
-  }
-  if (draft.scratch_bytes > 0)
-    source.text += formatted("  local ulong4 scratch[{}];\n", ceil_div(draft.scratch_bytes, 32));
-  source.text += draft.body + "}\n";
-  draft.launch.source = std::make_shared<const KernelSource>(std::move(source));
-  return std::move(draft.launch);
+  draft.own_vectors = draft.source.group_size == 1;
+  launch.source = std::make_shared<const KernelSource>(rendered_kernel(std::move(draft)));
+  return launch;
 }
 
 }  // namespace kiln::detail

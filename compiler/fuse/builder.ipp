@@ -1,6 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "builder.hpp"
 
@@ -11,6 +14,37 @@ namespace building {
 inline bool continues(const Layout& first, const Layout& second, const Layout& later, int64_t distance) {
   return first.axes().size() < max_rank && std::ranges::equal(first.axes(), later.axes()) &&
          later.offset == first.offset + distance * (second.offset - first.offset);
+}
+
+/// Where `window` takes one length from each run that `twice` repeats, as roll() does: the layout of the runs, once.
+inline std::optional<Layout> rolled_runs(const Layout& window, const Layout& twice) {
+  const Size length = window.innermost().size;
+  if (twice.size() != 2 * window.size() || window.offset >= length ||
+      window != repeated(Layout::strided(length, 1, window.offset), window.size() / length, 2 * length))
+    return std::nullopt;
+  std::optional<Cut> pairs = cut(twice, 2 * length);
+  const std::optional<Cut> halves = pairs ? cut(pairs->inner, length) : std::nullopt;
+  if (!pairs || !halves || !halves->outer.uniform()) return std::nullopt;
+  for (const Layout::Axis axis : halves->inner.axes()) {
+    if (!pairs->outer.append(axis)) return std::nullopt;
+  }
+  return pairs->outer;
+}
+
+/// Each run of `length` elements from its element `first` on, and round its end. No layout can say that, so it is a
+/// gather. The shift stays an offset, and stencil/series.ipp finds it there.
+inline int add_roll(Builder& built, int table, Size length, Size first) {
+  const Size size = built.graph[table].size;
+  const int counts = built.add({{.kind = Kind::iota, .dtype = i64, .size = size + length}});
+  const auto map = [&](Op op, DType dtype, std::vector<int> operands) {
+    return built.add({{.kind = Kind::map, .op = op, .dtype = dtype, .size = size}, std::move(operands)});
+  };
+  const int from = built.view(counts, Layout::strided(size, 1, first));
+  const int end = built.view(counts, repeated(Layout::strided(length, 0, length), size / length, length));
+  const int inside = map(Op::less, boolean, {from, end});
+  const int wrapped = map(Op::subtract, i64, {from, built.view(counts, Layout::strided(size, 0, length))});
+  const int positions = map(Op::where, i64, {inside, from, wrapped});
+  return built.add({{.kind = Kind::gather, .dtype = built.graph[table].dtype, .size = size}, {table, positions}});
 }
 
 }  // namespace building
@@ -82,7 +116,11 @@ KILN_INLINE int Builder::intern(Value value) {
 KILN_INLINE int Builder::view(int input, Layout layout) {
   while (graph[input].kind == Kind::view) {
     const auto both = compose(layout, graph[input].layout());
-    if (!both) break;
+    if (!both) {
+      const std::optional<Layout> runs = building::rolled_runs(layout, graph[input].layout());
+      if (!runs) break;
+      return building::add_roll(*this, view(graph[input].inputs[0], *runs), layout.innermost().size, layout.offset);
+    }
     layout = *both;
     input = graph[input].inputs[0];
   }

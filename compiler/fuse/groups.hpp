@@ -2,6 +2,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,6 +25,7 @@ struct Instance {
   bool computed = false;        // from `operands`; otherwise it is loaded
   std::vector<int> operands{};  //
   int same_as = -1;             // an equal instance of the group, which stands for this one
+  int next = -1;                // the group's instances make a ring
 };
 
 /// An instance written into part of a `place` value.
@@ -44,6 +47,7 @@ struct Group {
   std::vector<int> reads{};  // the instances that the hero reads from memory
   std::vector<Piece> pieces{};
   int merged_into = -1;
+  int member = -1;  // one of its instances
 };
 
 class Groups {
@@ -54,6 +58,9 @@ class Groups {
   KILN_INLINE int find(int group);  // which shortens the way for next time
   KILN_INLINE int find(int group) const;
   Group& group_of(int instance) { return groups[find(instances[instance].group)]; }
+
+  /// Makes the instance a member of its group, and gives its number.
+  KILN_INLINE int add(Instance instance);
 
   /// What `a` and `b` would be as one group, lists apart, if one kernel can do both within the device's limits.
   KILN_INLINE std::optional<Group> combined(const Group& a, const Group& b) const;
@@ -71,6 +78,7 @@ class Groups {
   std::vector<Group> groups;
   std::vector<int> definition;   // by value: the one instance that computes it and can store it, or -1
   std::vector<int> ready_stage;  // by value: the stage that finishes a place, a routine's or a scan's result, or -1
+  std::set<std::string> notes;   // as a graph's
 
  private:
   const Target& target_;

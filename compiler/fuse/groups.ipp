@@ -47,6 +47,14 @@ KILN_INLINE int Groups::find(int group) {
   return root;
 }
 
+KILN_INLINE int Groups::add(Instance instance) {
+  const int id = static_cast<int>(instances.size());
+  int& member = groups[find(instance.group)].member;
+  instance.next = member < 0 ? id : std::exchange(instances[member].next, id);
+  instances.push_back(std::move(instance));
+  return member = id;
+}
+
 KILN_INLINE std::optional<Group> Groups::combined(const Group& a, const Group& b) const {
   if (a.closed || b.closed || (a.hero >= 0 && b.hero >= 0)) return std::nullopt;
   const auto space = grouping::common_space(a.space, b.space);
@@ -70,6 +78,9 @@ KILN_INLINE void Groups::merge(int into, int from) {
     both.reads.insert(both.reads.end(), groups[part].reads.begin(), groups[part].reads.end());
     both.pieces.insert(both.pieces.end(), groups[part].pieces.begin(), groups[part].pieces.end());
   }
+  const int a = groups[into].member, b = groups[from].member;
+  if (a >= 0 && b >= 0) std::swap(instances[a].next, instances[b].next);
+  both.member = std::max(a, b);
   groups[into] = std::move(both);
   groups[from].merged_into = into;
 }

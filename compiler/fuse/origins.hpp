@@ -36,7 +36,7 @@ class Origins {
   KILN_INLINE Origin of_map(const Value& value) const;
 
   const Graph& graph_;
-  int additions_a_byte_;
+  const Target& target_;
   std::vector<Origin> origins_;  // by value; empty if none is large
 };
 

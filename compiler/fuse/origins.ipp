@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "../base/cost.hpp"
 #include "../base/hardware.hpp"
 #include "origins.hpp"
 
 namespace kiln::detail {
 
-KILN_INLINE Origins::Origins(const Graph& graph, const Target& target)
-    : graph_(graph), additions_a_byte_(hardware::lanes(true) / hardware::memory_bytes_a_cycle(true)) {
+KILN_INLINE Origins::Origins(const Graph& graph, const Target& target) : graph_(graph), target_(target) {
   if (!target.gpu) return;  // a CPU has no arithmetic to spare
   Size largest = 0;
   for (const Value& value : graph.values) {
@@ -54,7 +54,10 @@ KILN_INLINE Origins::Origin Origins::of_map(const Value& value) const {
     }
   }
   const int own = size_of(value.dtype);
-  origin.near = origin.near && origin.bytes < 2 * own && origin.additions <= additions_a_byte_ * std::min(own, 4);
+  constexpr int64_t many = 1 << 20;  // elements, of which the steps must take less time than the reads
+  origin.near =
+      origin.near && origin.bytes < 2 * own &&
+      cost({.operations = many * origin.additions}, target_) <= cost({.bytes = many * std::min(own, 4)}, target_);
   return origin;
 }
 

@@ -7,10 +7,7 @@
 
 namespace kiln::detail {
 
-namespace group_turning {
-
-/// For each element of `rows`, a position of `broadcast` that reads its row's result.
-inline std::optional<Layout> order_of(const Layout& broadcast, const Space& rows) {
+KILN_INLINE std::optional<Layout> order_by_rows(const Layout& broadcast, const Space& rows) {
   Layout kept(broadcast.offset), kept_positions, folded_positions;
   Size period = broadcast.size();
   for (const auto [size, stride] : broadcast.axes()) {
@@ -31,29 +28,28 @@ inline std::optional<Layout> order_of(const Layout& broadcast, const Space& rows
   return order;
 }
 
-}  // namespace group_turning
-
-KILN_INLINE void turn_group(const Graph& graph, Groups& state, int use, const Space& rows) {
-  const int id = state.find(state.instances[use].group);
-  Group group = state.groups[id];
-  if (group.hero >= 0 || !group.pieces.empty() || group.space != Space{rows.elements()}) return;
-  const auto order = group_turning::order_of(state.instances[use].layout, rows);
-  if (!order || order->contiguous()) return;
+KILN_INLINE bool turn_group(const Graph& graph, Groups& state, int use, const Layout& order) {
+  Group& group = state.group_of(use);
+  if (group.hero >= 0 || !group.pieces.empty() || group.space != Space{order.size()}) return false;
+  if (order.contiguous()) return false;
+  Group after = group;
   std::vector<int> members;
   std::vector<Layout> turned;
-  for (int k = 0; k < std::ssize(state.instances); ++k) {
+  for (int k = use, next = -1; next != use; k = next) {
     const Instance& instance = state.instances[k];
-    if (instance.from_memory || state.find(instance.group) != id) continue;
-    const auto layout = compose(*order, instance.layout);
-    if (!layout) return;
+    next = instance.next;
+    if (instance.from_memory) continue;
+    const auto layout = compose(order, instance.layout);
+    if (!layout) return false;
     const Value& value = graph[instance.value];
     if (instance.same_as < 0 && (instance.operands.empty() || state.definition[instance.value] == k))
-      group.argument_bytes += state.access_bytes(value, *layout) - state.access_bytes(value, instance.layout);
+      after.argument_bytes += state.access_bytes(value, *layout) - state.access_bytes(value, instance.layout);
     members.push_back(k), turned.push_back(*layout);
   }
-  if (!state.fits(group)) return;
-  state.groups[id].argument_bytes = group.argument_bytes;
+  if (!state.fits(after)) return false;
+  group.argument_bytes = after.argument_bytes;
   for (size_t k = 0; k < members.size(); ++k) state.instances[members[k]].layout = turned[k];
+  return true;
 }
 
 }  // namespace kiln::detail

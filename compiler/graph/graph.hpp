@@ -53,6 +53,7 @@ struct Loop {
   int carries = 0, sequences = 0;
   Digest digest;                               // of all the above but the length
   std::shared_ptr<const Schedule> schedule{};  // once it is to be one kernel, whose sources are then its inputs
+  bool launched = false;                       // it is not to be one kernel
 };
 
 }  // namespace kiln::detail

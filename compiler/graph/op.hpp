@@ -10,7 +10,7 @@ namespace kiln::detail {
 
 // clang-format off
 enum class Op : uint8_t {
-  copy, cast, bitcast, where, check_index, wrap_index, philox, custom,
+  copy, cast, bitcast, where, check_index, wrap_index, philox, normal, custom,
   to_complex, real, imag,
   add, subtract, multiply, divide, floor_divide, remainder, pow, fma, maximum, minimum,
   negative, abs, sign, floor, ceil, trunc, round,
@@ -58,6 +58,7 @@ inline constexpr auto op_table = std::to_array<OpRow>({
     {Op::check_index, "check", 3, Domain::integers, 2, "", "", "", ""},
     {Op::wrap_index, "wrap", 3, Domain::integers, 2, "", "", "", ""},
     {Op::philox, "philox", 3, Domain::integers, 60, "", "", "", ""},
+    {Op::normal, "normal", 1, Domain::integers, 55, "", "", "", ""},  // a standard one in f32, from 64 random bits
     {Op::custom, "custom", 0, Domain::any, 20, "", "", "", ""},
 
     // No kernel has these three: see rewrite/lower_complex.hpp.

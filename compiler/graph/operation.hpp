@@ -45,6 +45,7 @@ struct Window {
 struct Placement {
   bool has_base = false;
   std::vector<Layout> pieces;
+  Window window{};  // floats only for a repeated block's share of a stack, once that is fused
 };
 
 /// What an operation demands of an array of indices, of integers that it stores in another dtype, or of `bound`
@@ -95,7 +96,7 @@ struct Operation {
                std::shared_ptr<const ChainCall>>
       detail{};
 
-  const Window& window() const { return std::get<Window>(detail); }
+  const Window& window() const { return kind == Kind::place ? placement().window : std::get<Window>(detail); }
   const Layout& layout() const { return std::get<Layout>(detail); }
   const Space& space() const { return std::get<Space>(detail); }
   const Placement& placement() const { return std::get<Placement>(detail); }
@@ -107,8 +108,10 @@ struct Operation {
   const ChainCall& chain() const { return *std::get<std::shared_ptr<const ChainCall>>(detail); }
 
   Size bytes() const { return size * size_of(dtype); }
-  /// Of a Graph's value: a buffer whose window starts at a place that is known only when the plan runs.
-  bool floating() const { return kind == Kind::buffer && !window().whole; }
+  /// Of a Graph's value: its window, which `number` counts, starts where only the running plan knows.
+  bool floating() const { return (kind == Kind::buffer || kind == Kind::place) && !window().whole; }
+  /// Whether each of its elements follows from a few others, and so has the same bits in any kernel.
+  bool is_light() const { return kind >= Kind::map && kind <= Kind::gather; }
   bool has_base() const { return kind == Kind::place && placement().has_base; }
   bool has_results() const { return kind >= Kind::routine && kind < Kind::result; }
 

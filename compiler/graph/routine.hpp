@@ -19,7 +19,7 @@ struct ArrayType {
 
 struct RoutineArgument {
   enum class Kind : uint8_t {
-    input,    // the dense buffer of input `value`, from its first byte; null if that is empty
+    input,    // the dense buffer of input `value`, from its first byte; null if that is empty. Or all of a Feed's
     result,   // the same of result `value`
     scratch,  // scratch buffer `value`
     reports,  // the first two arguments of report_index(),
@@ -37,6 +37,7 @@ struct RoutineLaunch {
   KernelSource source;
   std::vector<RoutineArgument> arguments;
   Size groups = 1;
+  Size bytes = 0, operations = 0;  // as a Command's. A launch that gives them may be joined with others
 };
 
 struct RoutinePlan {
@@ -47,6 +48,12 @@ struct RoutinePlan {
   /// and writes all of it, each element after reading the input's. So the two may share a buffer, but never need a
   /// copy.
   bool rewrites = false;
+};
+
+/// An input that is never stored. A kernel declares `parameters` in place of its buffer, and gets the elements from a
+/// position on, in their stored type, as `function`(position, `arguments`).
+struct Feed {
+  std::string function, parameters, arguments;  // all empty for an input that is in memory
 };
 
 /// A fixed sequence of launches over dense arrays.
@@ -76,6 +83,27 @@ class Routine {
 
   virtual RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                            const Target& target) const = 0;
+
+  /// Whether its kernels read every element of that input, so that a Feed's checks see them all.
+  virtual bool reads_all_of(size_t /*input*/) const { return true; }
+
+  /// How many elements its kernels would take from a Feed for that input at once. With 0, it must be in memory.
+  virtual int feed_width(size_t /*input*/, const std::vector<ArrayType>& /*inputs*/,
+                         const std::vector<ArrayType>& /*results*/, const Target& /*target*/) const {
+    return 0;
+  }
+
+  /// Whether several of its launches each read all of that input, and so would each compute a Feed.
+  virtual bool reads_again(size_t /*input*/, const std::vector<ArrayType>& /*inputs*/,
+                           const std::vector<ArrayType>& /*results*/, const Target& /*target*/) const {
+    return false;
+  }
+
+  /// As plan(), with a Feed for each input.
+  virtual RoutinePlan fed_plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
+                               const Target& target, const std::vector<Feed>& /*feeds*/) const {
+    return plan(inputs, results, target);
+  }
 };
 
 }  // namespace kiln::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -150,12 +151,52 @@ inline std::string code_text(const std::vector<Instruction>& code) {
   return lines;
 }
 
+/// Each loop, branch and barrier has a line. So has all that lies between two of them.
+inline std::string outline(const std::vector<Statement>& statements) {
+  using enum Statement::Kind;
+  std::string all, values;
+  int64_t lines = 0, macros = 0;
+  const auto end_run = [&] {
+    std::string run = values.empty() ? "" : ", values" + values;
+    if (macros > 0) run += formatted(", {} macro{}", macros, macros > 1 ? "s" : "");
+    if (lines > 0) run += formatted(", {} line{} of text", lines, lines > 1 ? "s" : "");
+    if (!run.empty()) all += run.substr(2) + "\n";
+    values.clear(), lines = macros = 0;
+  };
+  for (const Statement& statement : statements) {
+    if (statement.kind == value || statement.kind == variable) values += " " + statement.name;
+    if (statement.kind == macro) ++macros;
+    if (statement.kind == text) lines += std::ranges::count(statement.text, '\n');
+    if (statement.kind != barrier && !statement.has_body()) continue;
+    end_run();
+    all += statement.kind == barrier ? "barrier" : statement.kind == block ? "block" : statement.text + statement.tail;
+    all += "\n" + indented(outline(statement.body));
+  }
+  end_run();
+  return all;
+}
+
+inline std::string parameters_text(const std::vector<Parameter>& parameters) {
+  constexpr std::array uses{"", " read", " written"};
+  std::string text;
+  for (const Parameter& parameter : parameters) {
+    text += formatted("{}{}{}{}", text.empty() ? "" : ", ", parameter.name, uses[static_cast<size_t>(parameter.use)],
+                      parameter.unaliased ? "!" : "");
+  }
+  return text;
+}
+
+/// A kernel's form follows its first launch.
 inline std::string launches_text(const std::vector<Launch>& launches) {
   std::string text;
+  std::vector<const KernelForm*> shown;
   for (const Launch& launch : launches) {
     const KernelSource none, &source = launch.source ? *launch.source : none;
     text += formatted("{}{} ->{}, {} x {} work-items\n", source.name, names('%', launch.reads),
                       names('%', launch.writes), launch.command.groups, source.group_size);
+    if (!source.form || std::ranges::count(shown, source.form.get()) > 0) continue;
+    shown.push_back(source.form.get());
+    text += indented(print(*source.form));
   }
   return text;
 }
@@ -209,6 +250,20 @@ KILN_INLINE std::string print(std::span<const Section> sections) {
     text += printing::heading("section", number, section) + printing::indented(lines);
   }
   return text;
+}
+
+KILN_INLINE std::string print(const KernelForm& kernel) {
+  using namespace printing;
+  std::string text;
+  for (const KernelFunction& function : kernel.functions)
+    text += formatted("function {}({})\n{}", function.name, parameters_text(function.parameters),
+                      indented(outline(function.body)));
+  std::string body;
+  for (const LocalArray& array : kernel.locals) body += formatted("local {}, {} bytes\n", array.name, array.bytes);
+  body += kernel.opaque.empty() ? outline(kernel.body) : "opaque\n";
+  text += outline(kernel.preamble);
+  return text + formatted("kernel({}){}\n{}", parameters_text(kernel.parameters),
+                          kernel.bound_to_launch ? ", bound to its launch" : "", indented(body));
 }
 
 KILN_INLINE std::string print(const Form& form) {

@@ -81,7 +81,7 @@ void check_apply(const Site& site, Op op, DType result, int operands, DTypeOf dt
   if (op == Op::custom) return;
   site.require(operands == row_of(op).arity, "an operation must have as many operands as its row says");
   if (op == Op::bitcast) return site.require(size_of(result) == size_of(dtype_of(0)), "a bitcast must keep the size");
-  if (op == Op::cast || op == Op::philox || op == Op::check_index || op == Op::wrap_index) return;
+  if (op == Op::cast || op == Op::philox || op == Op::normal || op == Op::check_index || op == Op::wrap_index) return;
   if (op == Op::to_complex || op == Op::real || op == Op::imag) {
     for (int k = 0; k < operands; ++k) {
       site.require(op == Op::to_complex ? dtype_of(k) == part_of(result) : part_of(dtype_of(k)) == result,

@@ -4,6 +4,7 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "../base/error.hpp"
 #include "../base/linkage.hpp"
@@ -25,6 +26,9 @@ KILN_INLINE void verify(const Graph& graph);
 KILN_INLINE void verify(const Graph& graph, const Groups& groups);
 KILN_INLINE void verify(const Graph& graph, std::span<const Section> sections, bool phases = false);
 KILN_INLINE void verify(const Graph& graph, const Plan& plan, const Target& target);
+
+/// With the forms of their kernels.
+KILN_INLINE void verify(const std::vector<Launch>& launches, const Target& target);
 
 /// Its message names the pass too.
 KILN_INLINE void verify(std::string_view pass, const Form& form, const Target& target);

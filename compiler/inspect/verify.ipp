@@ -64,7 +64,7 @@ KILN_INLINE void verify(std::string_view pass, const Form& form, const Target& t
   verifying::within([&] { return formatted("the compiler has a fault: after {}", pass); },
                     [&] {
                       if (form.plan != nullptr) return verify(*form.graph, *form.plan, target);
-                      if (form.launches != nullptr) return;  // the plan shows their faults
+                      if (form.launches != nullptr) return verify(*form.launches, target);
                       if (form.sections != nullptr) return verify(*form.graph, *form.sections);
                       form.groups != nullptr ? verify(*form.graph, *form.groups) : verify(*form.graph);
                     });

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <optional>
 #include <utility>
 
+#include "../base/cost.hpp"
 #include "../base/hardware.hpp"
 #include "../base/sort_stably.hpp"
+#include "../form/render.hpp"
 #include "join.hpp"
 #include "joined_kernel.hpp"
 
@@ -16,7 +17,10 @@ namespace joining {
 
 using Takes = PlanArgument::Kind;
 
+// Fewer are joined only if they are a whole plan, and each takes at most such a part of a launch's time. The host is
+// then the limit, and it would be quicker with the many launches of the unfused program, which are joined.
 inline constexpr size_t least_phases = 4;
+inline constexpr int slight_part = 8;
 
 // All bodies have the work-group, the registers and the local memory of the greediest. These leave room for three
 // work-groups in a compute unit, so that some get ready while others work.
@@ -25,6 +29,12 @@ inline constexpr int64_t most_local_bytes = 68 << 10;
 
 // Of one phase. On an H200, decoders and a conjugate gradient were quickest with 3 or 4.
 inline constexpr int tickets_a_unit = 4;
+
+// Products of few rows by weights wait for memory, so a compute unit should hold this many of their work-groups, and
+// get no more tickets. The driver would give them the registers for two. They need few sums, and so do not spill.
+inline constexpr int streams_a_unit = 3, thin_operations_a_byte = 8;
+inline constexpr int streaming_registers =
+    hardware::unit_registers / (streams_a_unit * most_items) / hardware::register_granule * hardware::register_granule;
 
 // These keep the compile short.
 inline constexpr size_t most_bodies = 32, most_text = 256 << 10;
@@ -38,14 +48,14 @@ static_assert(hardware::launch_cost(Target{}).cycles * small_launches * most_gro
               100'000'000);
 
 /// Of a command by itself. Where its operations are not known, only its bytes count.
-inline int64_t cycles_of(const Command& command, std::span<const int64_t> sizes, const Target& target) {
-  const int64_t units = std::clamp<int64_t>(value_of(command.groups, sizes), 1, target.compute_units);
-  return std::max(value_of(command.bytes, sizes) / hardware::memory_bytes_a_cycle(true),
-                  value_of(command.operations, sizes) / hardware::lanes(true)) /
-         units;
+inline int64_t time_of(const Command& command, std::span<const int64_t> sizes, const Target& target) {
+  return cost({.bytes = value_of(command.bytes, sizes),
+               .operations = value_of(command.operations, sizes),
+               .groups = value_of(command.groups, sizes)},
+              target);
 }
 
-inline int64_t small_cycles(const Target& target) { return small_launches * hardware::launch_cost(target).cycles; }
+inline int64_t small_time(const Target& target) { return cost({.launches = small_launches}, target); }
 
 inline bool is_buffer(const PlanArgument& argument) {
   return argument.kind == Takes::buffer || argument.kind == Takes::reports;
@@ -93,13 +103,13 @@ class Passed {
 class Stage {
  public:
   /// Adds a phase. If it must wait for those so far, it starts a new stage, and the answer is true.
-  bool add(const Command& command, const PhaseBody& body) {
+  bool add(const Command& command, const KernelForm& body) {
     bool waits = false;
     const size_t earlier = uses_.size();
     for (size_t k = 0; k < command.arguments.size(); ++k) {
       if (!is_buffer(command.arguments[k])) continue;
       const int buffer = command.arguments[k].index;  // the reports have -1
-      const bool writes = !body.types[k].starts_with("global const ");
+      const bool writes = body.parameters[k].use != Parameter::Use::read;
       for (size_t use = 0; use < earlier; ++use) waits |= uses_[use].first == buffer && (writes || uses_[use].second);
       uses_.emplace_back(buffer, writes);
     }
@@ -120,15 +130,16 @@ class Joiner {
     choose_bodies();
     std::vector<Join> joins = cut();
     if (!pays(joins)) return {};
+    streams_ = target_.wgmma && streams_weights(joins);
     drop_unused_bodies(joins);
     for (Join& join : joins) fill(join);
-    return {joined_kernel(std::move(bodies_), room_, target_), std::move(joins)};
+    return {joined_kernel(bodies_, room_, streams_ ? streaming_registers : 0, target_), std::move(joins)};
   }
 
  private:
   bool is_small(const Command& command) const {
     return command.kernel >= 0 && value_of(command.operations, sizes_) > 0 &&
-           cycles_of(command, sizes_, target_) <= small_cycles(target_);
+           time_of(command, sizes_, target_) <= small_time(target_);
   }
 
   bool is_phase(const Command& command) const { return is_small(command) && body_of_[command.kernel] >= 0; }
@@ -136,7 +147,7 @@ class Joiner {
   /// Only NVIDIA's warps may leave before a barrier.
   bool suits(int group_size) const {
     if (target_.ptx > 0) return group_size <= most_items && group_size % hardware::warp == 0;
-    return group_size <= most_items && (bodies_.empty() || group_size == bodies_[0].source.group_size);
+    return group_size <= most_items && (bodies_.empty() || group_size == bodies_[0]->source.group_size);
   }
 
   /// The kernels that most small commands have.
@@ -151,11 +162,12 @@ class Joiner {
     for (const int kernel : kernels) {
       const KernelSource& source = sources_[kernel];
       if (bodies_.size() == most_bodies || text + source.text.size() > most_text || !suits(source.group_size)) continue;
-      std::optional<PhaseBody> body = as_phase_body(source);
-      if (!body || body->local_bytes + 8 * std::ssize(body->types) > local_bytes) continue;
+      const KernelForm* body = source.form.get();
+      if (body == nullptr || body->bound_to_launch) continue;
+      if (local_bytes_of(*body) + 8 * std::ssize(body->parameters) > local_bytes) continue;
       text += source.text.size();
       body_of_[kernel] = static_cast<int>(bodies_.size());
-      bodies_.push_back(std::move(*body));
+      bodies_.push_back(body);
     }
   }
 
@@ -176,12 +188,19 @@ class Joiner {
     return end;
   }
 
+  bool is_slight_plan(size_t phases) const {
+    const auto slight = [&](const Command& command) {
+      return slight_part * time_of(command, sizes_, target_) <= hardware::launch_cost(target_).cycles;
+    };
+    return phases > 1 && phases == plan_.commands.size() && std::ranges::all_of(plan_.commands, slight);
+  }
+
   std::vector<Join> cut() {
     std::vector<Join> joins;
     for (size_t first = 0; first < plan_.commands.size();) {
       JoinedArguments room;
       const size_t end = std::max(reach(first, room), first + 1);
-      if (end - first >= least_phases) {
+      if (end - first >= least_phases || is_slight_plan(end - first)) {
         joins.emplace_back().first = first;
         joins.back().end = end;
         room_ = {std::max(room_.buffers, room.buffers), std::max(room_.numbers, room.numbers)};
@@ -193,12 +212,29 @@ class Joiner {
 
   /// Among long kernels the host gets ahead anyway. So the launches that are saved must be a fifth of the whole time.
   bool pays(const std::vector<Join>& joins) const {
-    const auto launch = static_cast<double>(hardware::launch_cost(target_).cycles);
+    const auto launch = static_cast<double>(cost({.launches = 1}, target_));
     double saved = 0, whole = 0;
-    for (const Join& join : joins) saved += static_cast<double>(join.end - join.first - 1) * launch;
+    const auto times = [](const Command& command) { return static_cast<double>(command.times); };
+    for (const Join& join : joins)
+      saved += static_cast<double>(join.end - join.first - 1) * launch * times(plan_.commands[join.first]);
     for (const Command& command : plan_.commands)
-      whole += std::max(static_cast<double>(cycles_of(command, sizes_, target_)), launch);
+      whole += std::max(static_cast<double>(time_of(command, sizes_, target_)), launch) * times(command);
     return 5 * saved >= whole;
+  }
+
+  /// Whether there are products, all of them thin, and most of what they move is weights.
+  bool streams_weights(const std::vector<Join>& joins) const {
+    int64_t weights = 0, all = 0;
+    for (const Join& join : joins) {
+      for (const Command& command : std::span(plan_.commands).subspan(join.first, join.end - join.first)) {
+        const std::string_view kind = sources_[command.kernel].kind;
+        if (kind != "matmul" && kind != "convolution") continue;
+        const int64_t bytes = value_of(command.bytes, sizes_);
+        if (value_of(command.operations, sizes_) > thin_operations_a_byte * bytes) return false;
+        weights += value_of(command.weights.bytes, sizes_), all += bytes;
+      }
+    }
+    return 2 * weights > all;
   }
 
   /// The rest go in the order of their texts, so that plans with the same kernels have the same joined one.
@@ -210,9 +246,9 @@ class Joiner {
       }
     }
     sort_stably(kernels, {}, [&](int kernel) { return std::string_view(sources_[kernel].text); });
-    std::vector<PhaseBody> used;
+    std::vector<const KernelForm*> used;
     for (const int kernel : kernels)
-      used.push_back(std::move(bodies_[std::exchange(body_of_[kernel], static_cast<int>(used.size()))]));
+      used.push_back(bodies_[std::exchange(body_of_[kernel], static_cast<int>(used.size()))]);
     bodies_ = std::move(used);
   }
 
@@ -220,7 +256,7 @@ class Joiner {
   /// become more, there is at least a ticket for each compute unit.
   int64_t tickets_for(const Command& command) const {
     const int64_t groups = std::max<int64_t>(value_of(command.groups, sizes_), 1), units = target_.compute_units;
-    const int64_t most = tickets_a_unit * units;
+    const int64_t most = (streams_ ? streams_a_unit : tickets_a_unit) * units;
     return command.groups.varies() ? std::clamp(groups, units, most) : ceil_div(groups, ceil_div(groups, most));
   }
 
@@ -233,7 +269,7 @@ class Joiner {
     for (size_t phase = 0; phase < join.end - join.first; ++phase) {
       const Command& command = plan_.commands[join.first + phase];
       const int body = body_of_[command.kernel];
-      if (stage.add(command, bodies_[body])) awaited = join.tickets;
+      if (stage.add(command, *bodies_[body])) awaited = join.tickets;
       const int64_t tickets = tickets_for(command);
       join.table[PhaseTable::spans + phase] = static_cast<uint64_t>(join.tickets + (tickets << 32));
       join.tickets += tickets;
@@ -256,16 +292,15 @@ class Joiner {
   std::span<const KernelSource> sources_;
   std::span<const int64_t> sizes_;
   const Target& target_;
-  std::vector<PhaseBody> bodies_;
+  std::vector<const KernelForm*> bodies_;
   std::vector<int> body_of_;  // by kernel, or -1
   JoinedArguments room_;
+  bool streams_ = false;
 };
 
 }  // namespace joining
 
-KILN_INLINE bool may_join(const Plan& plan, const Target& target) {
-  return target.joins && plan.commands.size() >= joining::least_phases;
-}
+KILN_INLINE bool may_join(const Plan& plan, const Target& target) { return target.joins && plan.commands.size() > 1; }
 
 KILN_INLINE JoinedPlan join_launches(const Plan& plan, std::span<const KernelSource> sources,
                                      std::span<const int64_t> sizes, const Target& target) {
@@ -274,9 +309,9 @@ KILN_INLINE JoinedPlan join_launches(const Plan& plan, std::span<const KernelSou
 
 KILN_INLINE bool is_still_small(const Join& join, const Plan& plan, std::span<const int64_t> sizes,
                                 const Target& target) {
-  const int64_t most = joining::most_growth * joining::small_cycles(target);
+  const int64_t most = joining::most_growth * joining::small_time(target);
   return std::ranges::all_of(
-      join.growing, [&](int command) { return joining::cycles_of(plan.commands[command], sizes, target) <= most; });
+      join.growing, [&](int command) { return joining::time_of(plan.commands[command], sizes, target) <= most; });
 }
 
 }  // namespace kiln::detail

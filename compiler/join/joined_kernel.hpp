@@ -11,10 +11,10 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
+#include "../base/linkage.hpp"
 #include "../base/target.hpp"
-#include "body.hpp"
+#include "../form/kernel_form.hpp"
 
 namespace kiln::detail {
 
@@ -37,8 +37,10 @@ struct JoinedArguments {
 };
 
 /// The words of a row.
-KILN_INLINE size_t row_pitch(std::span<const PhaseBody> bodies);
+KILN_INLINE size_t row_pitch(std::span<const KernelForm* const> bodies);
 
-KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArguments arguments, const Target& target);
+/// `registers` limits those of a work-item, which takes sm_90a; 0 leaves them to the driver.
+KILN_INLINE KernelSource joined_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments,
+                                       int registers, const Target& target);
 
 }  // namespace kiln::detail

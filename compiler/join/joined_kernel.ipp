@@ -7,6 +7,7 @@
 #include "../base/format.hpp"
 #include "../base/source_text.hpp"
 #include "../emit/writer.hpp"
+#include "../form/render.hpp"
 #include "joined_kernel.hpp"
 #include "ordering.hpp"
 
@@ -25,7 +26,7 @@ void $NAME($PARAMETERS) {
   local uint ticket, phase, share, shares;
   global uint *const drawn = (global uint*)(table + $DRAWN), *const done = (global uint*)(table + $DONE);
   const int me = (int)get_local_id(0);
-
+$LIMIT
   ulong spans[$SPANS_EACH];
   for (int k = 0; k < $SPANS_EACH; ++k) spans[k] = table[$SPANS + min(k * $GROUP + me, $PHASES - 1)];
   if (me == 0) ticket = atomic_inc(drawn);
@@ -64,14 +65,17 @@ $CALLS
 )";
 
 /// NVIDIA's barriers do not wait for warps that have left, so a body may have a smaller work-group than the kernel.
-inline std::string call(const PhaseBody& body, size_t number, int group_size) {
-  const auto argument = [&](int k) { return formatted("*({} local*)&row[{}]", body.types[k], PhaseTable::fields + k); };
+inline std::string call(const KernelForm& body, size_t number, int group_size) {
+  const auto argument = [&](int k) {
+    return formatted("*({} local*)&row[{}]", type_of(body.parameters[k]), PhaseTable::fields + k);
+  };
   const int own = body.source.group_size;
   return formatted(
       "{}if (body == {}) {{\n{}    for (int group = share; group < (int)row[{}]; group += shares) {{\n"
-      "      {}(group, memory,\n        {});\n      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    }}\n  }}",
+      "      {}_{}(group, memory,\n        {});\n      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    }}\n  "
+      "}}",
       number == 0 ? "  " : " else ", number, own < group_size ? formatted("    if (me >= {}) return;\n", own) : "",
-      int{PhaseTable::groups}, body.source.name, listed(body.types.size(), argument));
+      int{PhaseTable::groups}, body.source.name, number, listed(body.parameters.size(), argument));
 }
 
 inline void add_body(KernelSource& all, const KernelSource& own) {
@@ -80,22 +84,19 @@ inline void add_body(KernelSource& all, const KernelSource& own) {
   all.symbols.push_back(own.name);
   all.symbols.insert(all.symbols.end(), own.symbols.begin(), own.symbols.end());
   all.group_size = std::max(all.group_size, own.group_size);
-  all.needs_f64 |= own.needs_f64;
-  all.needs_sm_90a |= own.needs_sm_90a;
-  for (const std::string& helper : own.helpers) {
-    if (std::ranges::find(all.helpers, helper) == all.helpers.end()) all.helpers.push_back(helper);
-  }
+  take_needs(all, own);
 }
 
 }  // namespace joined_kernels
 
-KILN_INLINE size_t row_pitch(std::span<const PhaseBody> bodies) {
+KILN_INLINE size_t row_pitch(std::span<const KernelForm* const> bodies) {
   size_t most = 0;
-  for (const PhaseBody& body : bodies) most = std::max(most, body.types.size());
+  for (const KernelForm* body : bodies) most = std::max(most, body->parameters.size());
   return PhaseTable::fields + most;
 }
 
-KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArguments arguments, const Target& target) {
+KILN_INLINE KernelSource joined_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments,
+                                       int registers, const Target& target) {
   using namespace joined_kernels;
   KernelSource all;
   all.name = formatted("joined_{}_kernels", bodies.size());
@@ -103,9 +104,8 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
   all.helpers.emplace_back(target.ptx > 0 ? ordering_by_ptx : ordering_by_atomics);
   int64_t local_bytes = 16;
   for (size_t k = 0; k < bodies.size(); ++k) {
-    rename(bodies[k], formatted("_{}", k));
-    add_body(all, bodies[k].source);
-    local_bytes = std::max(local_bytes, bodies[k].local_bytes);
+    add_body(all, render(*bodies[k], KernelRole::phase, formatted("_{}", k)));
+    local_bytes = std::max(local_bytes, local_bytes_of(*bodies[k]));
   }
   all.signature = formatted("bodies: {}\nwork-group: {}\n", bodies.size(), all.group_size);
 
@@ -115,7 +115,10 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
         formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
     references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
   }
-  for (size_t k = 0; k < bodies.size(); ++k) calls += call(bodies[k], k, all.group_size);
+  for (size_t k = 0; k < bodies.size(); ++k) calls += call(*bodies[k], k, all.group_size);
+
+  all.needs_sm_90a |= registers > 0;
+  const std::string limit = registers > 0 ? formatted("  asm volatile(\"//maxnreg {}\");\n", registers) : "";
 
   using Table = PhaseTable;
   const auto number = [](int64_t value) { return std::to_string(value); };
@@ -123,6 +126,7 @@ KILN_INLINE KernelSource joined_kernel(std::vector<PhaseBody> bodies, JoinedArgu
                                 {"$PARAMETERS", parameters},
                                 {"$REFERENCES", references},
                                 {"$CALLS", calls},
+                                {"$LIMIT", limit},
                                 {"$GROUP", number(all.group_size)},
                                 {"$MEMORY", number(local_bytes / 16)},
                                 {"$PITCH", std::to_string(row_pitch(bodies))},

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "../base/linkage.hpp"
+#include "../form/kernel_form.hpp"
 #include "../graph/routine.hpp"
 
 namespace kiln::detail {
@@ -30,7 +31,7 @@ KILN_INLINE RoutineArgument add_scratch(RoutinePlan& plan, Size bytes);
 KILN_INLINE int team_size(Size wanted, const Target& target);
 KILN_INLINE int teams_in_group(int team, const Target& target);
 
-/// The setting of one kernel: its macros, and functions of its own.
+/// The form of one kernel up to its own text, which is opaque: its macros, and functions of its own.
 class RoutineSource {
  public:
   /// `kind` and `expression` are KernelSource's.
@@ -46,6 +47,9 @@ class RoutineSource {
 
   /// Defines EACH(i, count), a loop that is unrolled.
   KILN_INLINE RoutineSource& define_each();
+
+  /// Declares report_index().
+  KILN_INLINE RoutineSource& with_reports();
 
   /// Adds types and functions, which define `symbols`.
   KILN_INLINE RoutineSource& declare(std::string_view text, const std::vector<std::string>& symbols);
@@ -69,8 +73,7 @@ class RoutineSource {
   KILN_INLINE RoutineSource& define_arithmetic(DType dtype);
 
  private:
-  KernelSource source_;
-  std::string undefines_;
+  KernelForm form_;
   Target target_;
 };
 

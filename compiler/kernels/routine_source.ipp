@@ -5,6 +5,9 @@
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "../form/builder.hpp"
+#include "../form/render.hpp"
+#include "report.hpp"
 #include "routine_source.hpp"
 
 namespace kiln::detail {
@@ -30,19 +33,18 @@ KILN_INLINE int teams_in_group(int team, const Target& target) {
 
 KILN_INLINE RoutineSource::RoutineSource(std::string_view kind, std::string_view expression, const Target& target)
     : target_(target) {
-  source_.kind = kind;
-  source_.expression = expression;
-  source_.text = formatted("// {}\n", expression);
+  form_.source.kind = kind;
+  form_.source.expression = expression;
+  form_.bound_to_launch = true;
 }
 
 KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, std::string_view value) {
-  source_.text += formatted("#define {} {}\n", macro, value);
-  undefines_ += formatted("#undef {}\n", macro.substr(0, macro.find('(')));
+  KernelBuilder(form_, &KernelForm::preamble).define(macro, value);
   return *this;
 }
 
 KILN_INLINE RoutineSource& RoutineSource::define(std::string_view macro, int64_t value) {
-  source_.signature += formatted("{}: {}\n", macro, value);
+  form_.source.signature += formatted("{}: {}\n", macro, value);
   return define(macro, std::to_string(value));
 }
 
@@ -58,16 +60,16 @@ KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix
     load = "as_float((uint)(p)[i] << 16)";
     store = "((p)[i] = isnan(v) ? 0x7fc0 : (as_uint(v) + 0x7fff + (as_uint(v) >> 16 & 1)) >> 16)";
   }
-  source_.needs_f64 |= dtype == f64;
-  source_.signature += formatted("{}: {}\n", prefix, name_of(dtype));
+  form_.source.needs_f64 |= dtype == f64;
+  form_.source.signature += formatted("{}: {}\n", prefix, name_of(dtype));
   return define(prefix, row_of(dtype).stored)
       .define(formatted("{}_LOAD(p, i)", prefix), load)
       .define(formatted("{}_STORE(p, i, v)", prefix), store);
 }
 
 KILN_INLINE RoutineSource& RoutineSource::define_arithmetic(DType dtype) {
-  source_.needs_f64 |= dtype == f64;
-  source_.signature += formatted("VALUE: {}\n", name_of(dtype));
+  form_.source.needs_f64 |= dtype == f64;
+  form_.source.signature += formatted("VALUE: {}\n", name_of(dtype));
   return define("VALUE", row_of(dtype).stored)
       .define("MULTIPLY_ADD(a, b, c)", is_float(dtype) && target_.fma ? "fma(a, b, c)" : "((a) * (b) + (c))");
 }
@@ -77,8 +79,13 @@ KILN_INLINE RoutineSource& RoutineSource::define_each() {
 }
 
 KILN_INLINE RoutineSource& RoutineSource::declare(std::string_view text, const std::vector<std::string>& symbols) {
-  source_.text += formatted("{}\n", text);
-  source_.symbols.insert(source_.symbols.end(), symbols.begin(), symbols.end());
+  KernelBuilder(form_, &KernelForm::preamble).lines(text);
+  form_.source.symbols.insert(form_.source.symbols.end(), symbols.begin(), symbols.end());
+  return *this;
+}
+
+KILN_INLINE RoutineSource& RoutineSource::with_reports() {
+  KernelBuilder(form_).helper(report_function);
   return *this;
 }
 
@@ -87,11 +94,10 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_groups(std::string_view name, st
                                                        Size groups) const {
   RoutineSource whole = *this;
   whole.define("GROUP", group_size);
-  whole.source_.name = name;
-  whole.source_.group_size = group_size;
-  whole.source_.text += formatted("\nkernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))\nvoid {}{}\n\n{}", name,
-                                  text, whole.undefines_);
-  return {std::move(whole.source_), std::move(arguments), groups};
+  whole.form_.source.name = name;
+  whole.form_.source.group_size = group_size;
+  whole.form_.opaque = text.substr(1);
+  return {rendered_kernel(std::move(whole.form_)), std::move(arguments), groups};
 }
 
 KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std::string_view text,
@@ -105,7 +111,8 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_tasks(std::string_view name, std
   const int64_t most_groups =
       int64_t{target_.compute_units} * (target_.gpu ? hardware::most_groups_a_unit : hardware::groups_a_core);
   arguments.insert(arguments.begin(), size_argument(tasks));
-  return looped.launch_groups(name, formatted("(long tasks,{}", text.substr(1)), std::move(arguments), group_size,
+  KernelBuilder(looped.form_).add_parameter("long", "tasks");
+  return looped.launch_groups(name, text, std::move(arguments), group_size,
                               lesser(ceil_div(tasks, group_size), most_groups));
 }
 
@@ -122,8 +129,9 @@ KILN_INLINE RoutineLaunch RoutineSource::launch_teams(std::string_view name, std
                 "for (long turn = get_group_id(0) * TEAMS, t = turn + TEAM_NUMBER; turn < tasks; "
                 "\\\n    turn += get_num_groups(0) * TEAMS, t = turn + TEAM_NUMBER)");
   arguments.insert(arguments.begin(), size_argument(tasks));
+  KernelBuilder(shared.form_).add_parameter("long", "tasks");
   return shared.launch_groups(
-      name, formatted("(long tasks,{}", text.substr(1)), std::move(arguments), team * teams,
+      name, text, std::move(arguments), team * teams,
       lesser(ceil_div(tasks, teams), int64_t{target_.compute_units} * hardware::most_groups_a_unit));
 }
 

@@ -1,7 +1,6 @@
-// On a CPU, one task applies a column's updates in order. A GPU gathers the updates for tiles of the result in local
-// memory (scatter_tiles), or adds many elements as integers (scatter_sums). Otherwise the indices are sorted, and one
-// task writes for each run of equal indices. It folds a long run through a tree of block totals, as one queries a
-// segment tree:
+// The choice of a method, and two of them. On a CPU, one task applies a column's updates in order. Where none of a
+// GPU's other methods suits, the indices are sorted, and one task writes for each run of equal indices. It folds a long
+// run through a tree of block totals, as one queries a segment tree:
 //
 //   level 2                     [===============]
 //   level 1             [===]   [   |   |   |   ]   [===]
@@ -13,8 +12,14 @@
 #include <bit>
 
 #include "../base/format.hpp"
+#include "../base/hardware.hpp"
 #include "merge_sort.hpp"
 #include "scatter.hpp"
+#include "scatter_buckets.hpp"
+#include "scatter_copies.hpp"
+#include "scatter_marks.hpp"
+#include "scatter_packs.hpp"
+#include "scatter_single.hpp"
 #include "scatter_sums.hpp"
 #include "scatter_tiles.hpp"
 
@@ -65,63 +70,29 @@ inline constexpr std::string_view serial_kernel = R"((
   }
 })";
 
-// A task owns COLUMNS columns that share their indices: neighbours if they are PACKED, and else `lanes` apart. The tree
-// is [level][outer][block][lane]. Level 0 is the updates in sorted order, and is not stored.
+// The tree is [level][outer][block][lane]. Level 0 is the updates in sorted order, and is not stored.
 inline constexpr std::string_view tree_functions = R"(
 typedef struct {
-  COUNT line;                     // of indices
-  global const ITEM* items;       // its sorted indices
-  global const ELEMENT* updates;  // the first row
-  COUNT lane, lanes, inner;
-} Columns;
+  Columns columns;
+  COUNT line;                // of indices
+  global const ITEM* items;  // its sorted indices
+} Runs;
 
-typedef union { ELEMENT of[COLUMNS]; PACK whole; } Pack;
-typedef struct __attribute__((aligned(COLUMNS > 1 ? 16 : 4))) { Total of[COLUMNS]; } Row;
-
-Columns columns_of(global const ITEM* items, global const ELEMENT* updates, COUNT outer, COUNT lane, long m,
-                   COUNT inner, long index_outer, COUNT index_inner) {
+Runs runs_of(global const ITEM* items, COUNT outer, COUNT lane, COUNT outers, COUNT n, long m, COUNT inner,
+             long index_outer, COUNT index_inner) {
   const COUNT line = (index_outer > 1 ? outer * index_inner : 0) + (index_inner > 1 ? lane : 0);
-  const Columns result = {line, items + line * m, updates + outer * m * inner, lane, LANES, inner};
+  const Runs result = {columns_of(outer, lane, outers, n, m, inner), line, items + line * m};
   return result;
-}
-
-Pack loaded(Columns own, global const ELEMENT* row) {
-  Pack pack;
-  if (PACKED) pack.whole = ((global const PACK*)row)[own.lane];
-  else EACH(c, COLUMNS) pack.of[c] = row[min(own.lane + c * own.lanes, own.inner - 1)];
-  return pack;
-}
-
-void store(Columns own, global ELEMENT* row, Pack pack) {
-  if (PACKED) ((global PACK*)row)[own.lane] = pack.whole;
-  else EACH(c, COLUMNS) if (own.lane + c * own.lanes < own.inner) row[own.lane + c * own.lanes] = pack.of[c];
-}
-
-Row of_nothing(void) {
-  Row row;
-  EACH(c, COLUMNS) row.of[c] = total_of(IDENTITY);
-  return row;
-}
-
-Row joined(Row a, Row b) {
-  EACH(c, COLUMNS) a.of[c] = combine(a.of[c], b.of[c]);
-  return a;
-}
-
-Row of_pack(Pack pack) {
-  Row row;
-  EACH(c, COLUMNS) row.of[c] = total_of(HELD_LOAD(pack.of, c));
-  return row;
 }
 
 // These add to `row` those from `begin` to `end`, which from `split` on lie `gap` further. The LOADS of a turn are
 // under way together.
-Row with_updates(Row row, Columns own, COUNT begin, COUNT end, COUNT split, COUNT gap) {
+Row with_updates(Row row, UPDATES, Runs own, COUNT begin, COUNT end, COUNT split, COUNT gap) {
   for (COUNT j = begin; j < end; j += LOADS) {
     COUNT position[LOADS];
     Pack held[LOADS];
     EACH(k, LOADS) position[k] = POSITION(own.items[SKIPPING(min(j + k, end - 1))]);
-    EACH(k, LOADS) if (j + k < end) held[k] = loaded(own, own.updates + (long)position[k] * own.inner);
+    EACH(k, LOADS) if (j + k < end) held[k] = updates_at(PASS_UPDATES, own.columns, position[k]);
     EACH(k, LOADS) if (j + k < end) row = joined(row, of_pack(held[k]));
   }
   return row;
@@ -135,16 +106,16 @@ Row with_blocks(Row row, global const Row* blocks, COUNT lanes, COUNT begin, COU
 
 // Only a block within one run is ever read.
 inline constexpr std::string_view level_kernel = R"((
-    global const ITEM* items, global const ELEMENT* updates, global Row* tree, long m, long inner, long index_outer,
+    global const ITEM* items, UPDATES, global Row* tree, long outers, long n, long m, long inner, long index_outer,
     long index_inner, long covered, long level_start, long lower_start) {
   const COUNT lanes = LANES, blocks = m / covered, lower_blocks = m / (covered / FAN);
   FOR_EACH_TASK(task) {
     const COUNT lane = (COUNT)task % lanes, block = (COUNT)task / lanes % blocks, outer = (COUNT)task / lanes / blocks;
-    const Columns own = columns_of(items, updates, outer, lane, m, inner, index_outer, index_inner);
+    const Runs own = runs_of(items, outer, lane, outers, n, m, inner, index_outer, index_inner);
     if (KEY(own.items[block * covered]) != KEY(own.items[(block + 1) * covered - 1])) continue;
     global const Row* lower = tree + lower_start + (long)outer * lower_blocks * lanes + lane;
     const COUNT begin = block * FAN, end = begin + FAN;
-    tree[level_start + task] = covered == FAN ? with_updates(of_nothing(), own, begin, end, end, 0)
+    tree[level_start + task] = covered == FAN ? with_updates(of_nothing(), PASS_UPDATES, own, begin, end, end, 0)
                                               : with_blocks(of_nothing(), lower, lanes, begin, end, end, 0);
   }
 })";
@@ -166,13 +137,13 @@ inline constexpr std::string_view starts_kernel = R"((global const ITEM* items, 
 // work. Bad indices sort last.
 inline constexpr std::string_view runs_kernel = R"((
     global const ELEMENT* base, global ELEMENT* result, global const ITEM* restrict items,
-    global const long* restrict starts, global const ELEMENT* restrict updates, global const Row* restrict tree,
-    global const INDEX* indices, global long* reports, long check, long onto_zeros, long n, long m, long inner,
-    long index_outer, long index_inner, long levels, long columns) {
+    global const long* restrict starts, UPDATES, global const Row* restrict tree,
+    global const INDEX* indices, global long* reports, long check, long onto_zeros, long outers, long n, long m,
+    long inner, long index_outer, long index_inner, long levels, long columns) {
   const COUNT lanes = LANES, count = DENSE ? n : m;
   FOR_EACH_TASK(task) {
     const COUNT lane = (COUNT)task % lanes, j = (COUNT)task / lanes % count, outer = (COUNT)task / lanes / count;
-    const Columns own = columns_of(items, updates, outer, lane, m, inner, index_outer, index_inner);
+    const Runs own = runs_of(items, outer, lane, outers, n, m, inner, index_outer, index_inner);
     if (j == 0 && KEY(own.items[m - 1]) == (ulong)n) {
       const long row = (index_outer > 1 ? outer * m : 0) + POSITION(own.items[m - 1]);
       report_index(reports, check, indices[row * index_inner + (index_inner > 1 ? lane : 0)]);
@@ -189,9 +160,8 @@ inline constexpr std::string_view runs_kernel = R"((
       if (step <= begin && KEY(own.items[begin - step]) == index) begin -= step;
     }
 #endif
-    const long first = (outer * n + index) * inner;
     Pack pack = {{0}};
-    if ((FOLDS || begin == end) && !onto_zeros) pack = loaded(own, base + first);
+    if ((FOLDS || begin == end) && !onto_zeros) pack = loaded(own.columns, base, index);
     if (begin < end) {
 #if FOLDS
       // At each level, the whole blocks from `left` to `right` are left to the level above.
@@ -201,7 +171,7 @@ inline constexpr std::string_view runs_kernel = R"((
         const COUNT left = level < levels && end - begin >= FAN ? (begin + FAN - 1) / FAN * FAN : end;
         const COUNT right = max(end / FAN * FAN, left), gap = right - left;
         if (level == 0) {
-          total = with_updates(total, own, begin, end - gap, left, gap);
+          total = with_updates(total, PASS_UPDATES, own, begin, end - gap, left, gap);
         } else {
           total = with_blocks(total, level_start + (long)outer * blocks * lanes, lanes, begin, end - gap, left, gap);
           level_start += columns * blocks;
@@ -209,17 +179,16 @@ inline constexpr std::string_view runs_kernel = R"((
         begin = left / FAN;
         end = right / FAN;
       }
-      total = joined(of_pack(pack), total);
-      EACH(c, COLUMNS) HELD_STORE(pack.of, c, value_of(total.of[c]));
+      pack = folded_into(pack, total);
 #else
-      pack = loaded(own, own.updates + POSITION(own.items[end - 1]) * inner);
+      pack = updates_at(PASS_UPDATES, own.columns, POSITION(own.items[end - 1]));
 #endif
     }
-    store(own, result + first, pack);
+    store(own.columns, result, index, pack);
   }
 })";
 
-/// The children of a block in the tree, and the most updates that one task applies on a GPU.
+/// The children of a block in the tree, and the most updates that are always just folded one after another.
 inline constexpr int64_t fan = 32;
 
 /// In the order of ScatterMode.
@@ -232,9 +201,9 @@ inline constexpr std::array<Mode, 5> modes{{
 }};
 
 inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& target) {
-  // On a CPU, spans are whole cache lines, and as long as leaves one for each core.
+  // Spans are whole cache lines, and as long as leaves one for each core.
   const Size share = ceil_div(job.inner, ceil_div(target.compute_units, job.outer));
-  const Size span = target.gpu || job.index_inner > 1 ? Size(1) : ceil_div(share, 64) * 64;
+  const Size span = job.index_inner > 1 ? Size(1) : ceil_div(share, 64) * 64;
   RoutinePlan plan = job.in_place(target);
   std::vector arguments =
       with_sizes({result_argument(0), job.indices_argument(), job.updates_argument(), reports_argument, check_argument},
@@ -249,24 +218,13 @@ inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& t
 
 inline int64_t bits_of(int64_t size, int64_t /*unused*/) { return 64 - std::countl_zero(static_cast<uint64_t>(size)); }
 
-/// The columns of a task: on a GPU, a vector's worth.
-inline int columns_together(const Job& job, const Target& target) {
-  const int most = std::min(16 / size_of(job.dtype), 8);
-  return target.gpu && job.index_inner == 1 && job.inner >= 4 * most ? most : 1;
-}
-
 inline RoutineSource tree_source(const Job& job, const SortJob& sort, const Target& target) {
-  const int together = columns_together(job, target), bytes = together * size_of(job.dtype);
-  RoutineSource source = job.source(target);
+  RoutineSource source = packs_source(job, target);
   define_items(source, sort);
-  const bool small = greater(job.places(), job.updates()) <= INT32_MAX;
-  source.define("COUNT", small ? "uint" : "ulong").define("SKIPPING(j)", "((j) + ((j) >= split ? gap : 0))");
-  source.define("FAN", fan).define("LOADS", target.gpu ? 4 : 1);
-  source.define("COLUMNS", together).define("LANES", "(((COUNT)inner + COLUMNS - 1) / COLUMNS)");
-  source.define("PACKED", job.inner % together == 0);
-  source.define("PACK", together == 1 ? std::string("ELEMENT") : formatted("uint{}", bytes / 4));
-  return source.declare(tree_functions, {"Columns", "Pack", "Row", "columns_of", "loaded", "store", "of_nothing",
-                                         "joined", "of_pack", "with_updates", "with_blocks"});
+  source.define("SKIPPING(j)", "((j) + ((j) >= split ? gap : 0))")
+      .define("FAN", fan)
+      .define("LOADS", target.gpu ? 4 : 1);
+  return source.declare(tree_functions, {"Runs", "runs_of", "with_updates", "with_blocks"});
 }
 
 inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
@@ -293,17 +251,17 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
   }
 
   RoutineSource source = tree_source(job, sort, target);
-  const int together = columns_together(job, target);
-  const Size columns = job.outer * ceil_div(job.inner, together);
+  const Packing packing = packing_of(job, target);
+  const Size columns = packing.blocks * packing.lanes;
   const RoutineArgument tree =
-      add_scratch(plan, job.folds() ? columns * together * (job.m / (fan - 1)) * job.totals().bytes() : Size());
+      add_scratch(plan, job.folds() ? columns * packing.columns * (job.m / (fan - 1)) * job.totals().bytes() : Size());
   int64_t levels = 0;
   for (Size covered = fan, start = 0, lower_start = 0; job.folds() && job.m > 4 * covered; covered *= fan, ++levels) {
     const Size sums = columns * (job.m / covered);
     plan.launches.push_back(source.launch_tasks(
         job.name("level"), level_kernel,
         with_sizes({items, updates, tree},
-                   {job.m, job.inner, job.index_outer, job.index_inner, covered, start, lower_start}),
+                   {job.outer, job.n, job.m, job.inner, job.index_outer, job.index_inner, covered, start, lower_start}),
         sums));
     lower_start = start;
     start += sums;
@@ -313,10 +271,44 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
           .launch_tasks(job.name("runs"), runs_kernel,
                         with_sizes({dense ? job.base_argument() : result_argument(0), result_argument(0), items, starts,
                                     updates, tree, job.indices_argument(), reports_argument, check_argument},
-                                   {job.onto_zeros ? 1 : 0, job.n, job.m, job.inner, job.index_outer, job.index_inner,
-                                    levels, columns}),
+                                   {job.onto_zeros ? 1 : 0, job.outer, job.n, job.m, job.inner, job.index_outer,
+                                    job.index_inner, levels, columns}),
                         columns * (dense ? job.n : job.m)));
   return plan;
+}
+
+enum class Method : uint8_t { serial, compensated, single, copies, marks, tiles, integer_sums, buckets, sorted };
+
+inline Method method_for(const Job& job, const Target& target) {
+  const Op op = job.mode.op;
+  if (target.gpu) {
+    if (is_single(job)) return Method::single;
+    if (suits_copies(job, target)) return Method::copies;
+    if (suits_marks(job, target)) return Method::marks;
+    if (suits_tiles(job, target)) return Method::tiles;
+    if (job.m <= fan) return Method::marks;
+    if (suits_integer_sums(job)) return Method::integer_sums;
+    return suits_buckets(job, target) ? Method::buckets : Method::sorted;
+  }
+  const bool rounds = (op == Op::add || op == Op::multiply) && is_float(job.dtype);
+  // In the base, a total would be rounded to 16 bits after each update, and a product might overflow on its way.
+  if (!rounds || job.m <= (is_half(job.dtype) || op == Op::multiply ? 1 : fan)) return Method::serial;
+  // Compensation costs memory and time in proportion to the base, so it is not for a few updates to a large one.
+  return op == Op::add && job.n <= 16 * job.m ? Method::compensated : Method::sorted;
+}
+
+inline RoutinePlan plan_for(const Job& job, const Target& target) {
+  if (job.updates() == 0) return job.places() == 0 ? RoutinePlan() : job.in_place(target);
+  switch (const Method method = method_for(job, target)) {
+    case Method::single: return single_plan(job, target);
+    case Method::marks: return marks_plan(job, target);
+    case Method::copies: return copies_plan(job, target);
+    case Method::tiles: return tiles_plan(job, target);
+    case Method::integer_sums: return integer_sums_plan(job, target);
+    case Method::buckets: return buckets_plan(job, target);
+    case Method::sorted: return sorted_plan(job, target);
+    default: return serial_plan(job, method == Method::compensated, target);
+  }
 }
 
 class Scatter final : public Routine {
@@ -326,30 +318,54 @@ class Scatter final : public Routine {
   std::string key() const override { return formatted("{}{}", mode_.name, onto_zeros_ ? " onto zeros" : ""); }
   bool updates_first_input() const override { return !onto_zeros_; }
   bool works_on_rows() const override { return true; }
-  bool shares_one_row(size_t input) const override { return input == (onto_zeros_ ? 0U : 1U); }
+  bool reads_all_of(size_t input) const override { return input <= indices() || mode_.op != Op::copy; }
+  bool shares_one_row(size_t input) const override { return input == indices(); }
+
+  // A sort reads the indices from memory, and those that many columns share would be computed again for each.
+  int feed_width(size_t input, const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
+                 const Target& target) const override {
+    const Job job = job_for(inputs, results);
+    if (!target.gpu || input < indices() || job.updates() == 0) return 0;
+    const Method method = method_for(job, target);
+    if (method == Method::single) return 0;
+    if (input == indices())
+      return method != Method::sorted && job.updates() <= greater(4 * job.indices(), hardware::filling(target)) ? 1 : 0;
+    return method == Method::marks || method == Method::sorted ? packing_of(job, target).width() : 1;
+  }
+
+  // Integer sums survey their floats before they add them, and buckets count their indices before they deal.
+  bool reads_again(size_t input, const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
+                   const Target& target) const override {
+    const Job job = job_for(inputs, results);
+    const Method method = method_for(job, target);
+    return input == indices() ? method == Method::buckets : method == Method::integer_sums && is_float(job.dtype);
+  }
 
   RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                    const Target& target) const override {
-    const auto& [base, dtype] = results[0];
-    const auto& [indices, index_dtype] = inputs[onto_zeros_ ? 0 : 1];
-    const Op op = mode_.op;
-    const bool arithmetic = op == Op::add || op == Op::multiply, rounds = arithmetic && is_float(dtype);
-    const bool only_width = op == Op::copy || (arithmetic && is_integer(dtype));
-    const DType kept = only_width ? integer_of(size_of(dtype), false) : dtype;
-    const Job job{mode_, kept, index_dtype, base[0], base[1], indices[1], base[2], indices[0], indices[2], onto_zeros_};
-    if (job.updates() == 0) return job.places() == 0 ? RoutinePlan() : job.in_place(target);
-    if (target.gpu && suits_tiles(job, target)) return tiles_plan(job, target);
-    // In the base, a total would be rounded to 16 bits after each update, and a product might overflow on its way.
-    const int64_t few = rounds && (is_half(dtype) || op == Op::multiply) ? 1 : fan;
-    // On a GPU a sort of few indices is repaid, if long rows are then read and written once.
-    const bool streams = target.gpu && job.index_inner == 1 && job.is_dense() && job.places() > (1 << 20);
-    if ((job.m <= few && !streams) || (!target.gpu && !rounds)) return serial_plan(job, false, target);
-    // Compensation costs memory and time in proportion to the base, so it is not for a few updates to a large one.
-    if (!target.gpu && op == Op::add && job.n <= 16 * job.m) return serial_plan(job, true, target);
-    return target.gpu && suits_integer_sums(job) ? integer_sums_plan(job, target) : sorted_plan(job, target);
+    return fed_plan(inputs, results, target, std::vector<Feed>(inputs.size()));
+  }
+
+  RoutinePlan fed_plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
+                       const Target& target, const std::vector<Feed>& feeds) const override {
+    Job job = job_for(inputs, results);
+    job.index_feed = feeds[indices()];
+    job.update_feed = feeds[indices() + 1];
+    return plan_for(job, target);
   }
 
  private:
+  size_t indices() const { return onto_zeros_ ? 0 : 1; }
+
+  Job job_for(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results) const {
+    const auto& [base, dtype] = results[0];
+    const auto& [list, index_dtype] = inputs[indices()];
+    const Op op = mode_.op;
+    const bool only_width = op == Op::copy || ((op == Op::add || op == Op::multiply) && is_integer(dtype));
+    const DType kept = only_width ? integer_of(size_of(dtype), false) : dtype;
+    return {mode_, kept, index_dtype, base[0], base[1], list[1], base[2], list[0], list[2], onto_zeros_};
+  }
+
   Mode mode_;
   bool onto_zeros_;
 };

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "../base/format.hpp"
-#include "report.hpp"
 #include "scatter.hpp"
 #include "totals.hpp"
 
@@ -20,19 +19,32 @@ inline constexpr std::string_view clear_kernel = R"((global ELEMENT* result) {
   FOR_EACH_TASK(place) result[place] = 0;
 })";
 
+/// For UPDATES, say: that macro declares the input's parameters, PASS_UPDATES hands them on, and UPDATES_AT(i) is an
+/// element.
+inline void define_reading(RoutineSource& source, std::string_view macro, std::string_view stored_type,
+                           std::string_view name, const Feed& feed) {
+  const bool stored = feed.function.empty();
+  source.define(macro, stored ? formatted("global const {}* restrict {}", stored_type, name) : feed.parameters);
+  source.define(formatted("PASS_{}", macro), stored ? name : feed.arguments);
+  source.define(
+      formatted("{}_AT(i)", macro),
+      stored ? formatted("{}[i]", name) : formatted("as_{}({}(i, {}))", stored_type, feed.function, feed.arguments));
+}
+
 struct Job {
   Mode mode;
   DType dtype;  // unsigned where only the width matters, which makes fewer kernels and lets integers wrap
   DType index_dtype;
   Size outer, n, m, inner, index_outer, index_inner;
   bool onto_zeros;
+  Feed index_feed{}, update_feed{};
 
   Size places() const { return outer * n * inner; }
   Size updates() const { return outer * m * inner; }
   Size indices() const { return index_outer * m * index_inner; }
   bool is_dense() const { return is_dense_scatter(places(), updates()); }
 
-  static RoutineArgument base_argument() { return input_argument(0); }  // some other array, if it is zeros
+  RoutineArgument base_argument() const { return onto_zeros ? result_argument(0) : input_argument(0); }
   RoutineArgument indices_argument() const { return input_argument(onto_zeros ? 0 : 1); }
   RoutineArgument updates_argument() const { return input_argument(onto_zeros ? 1 : 2); }
 
@@ -43,9 +55,11 @@ struct Job {
   RoutineSource source(const Target& target) const {
     RoutineSource source("scatter", mode.expression, target);
     source.define_element("ELEMENT", dtype).define("INDEX", row_of(index_dtype).stored).define("FOLDS", folds());
-    source.define_element("HELD", dtype, "private").define_each();
+    source.define_element("HELD", dtype, "private").define_each().with_reports();
+    define_reading(source, "INDICES", row_of(index_dtype).stored, "indices", index_feed);
+    define_reading(source, "UPDATES", row_of(dtype).stored, "updates", update_feed);
     totals().declare_in(source);
-    return source.declare(report_function, {"report_index"});
+    return source;
   }
 
   /// The start of a plan whose last launch writes all of the result, and of one that changes some places of it.

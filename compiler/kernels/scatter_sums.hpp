@@ -5,7 +5,7 @@
 
 namespace kiln::detail::scattering {
 
-/// Whether it is quicker than a sort of the indices.
+/// Whether it is quicker than buckets, and than a sort of the indices.
 KILN_INLINE bool suits_integer_sums(const Job& job);
 
 KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target);

@@ -45,15 +45,15 @@ uint common_top(local uint* pooled, global const uint2* surveys, int count, int 
 // NOWHERE.
 inline constexpr std::string_view read_run = R"(\
   const long column = task % inner, first = task / inner % runs * RUN, outer = task / inner / runs; \
-  global const INDEX* line = \
-      indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0); \
+  const long line = (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0); \
   INDEX index[RUN]; \
   VALUE value[RUN]; \
   uint cell[RUN]; \
   EACH(i, RUN) { \
     const long j = min(first + i, m - 1); \
-    index[i] = line[j * index_inner]; \
-    value[i] = ELEMENT_LOAD(updates, (outer * m + j) * inner + column); \
+    index[i] = INDICES_AT(line + j * index_inner); \
+    const ELEMENT held = UPDATES_AT((outer * m + j) * inner + column); \
+    value[i] = HELD_LOAD(&held, 0); \
   } \
   EACH(i, RUN) { \
     const bool bad = index[i] < -n || index[i] >= n; \
@@ -67,7 +67,7 @@ inline constexpr std::string_view add_by_ptx =
 
 // Only a place's own top tells whether it was left alone. That matters to -0, which so counts as a great exponent.
 inline constexpr std::string_view prepare_kernel = R"((
-    global const ELEMENT* restrict base, global const ELEMENT* restrict updates, global ulong* restrict sums,
+    global const ELEMENT* restrict base, UPDATES, global ulong* restrict sums,
     global uint* restrict tops, global uint2* restrict surveys, long cells, long count, long onto_zeros) {
   const long all = get_global_size(0);
   for (long i = get_global_id(0); i < WORDS * cells; i += all) sums[i] = 0;
@@ -79,10 +79,11 @@ inline constexpr std::string_view prepare_kernel = R"((
     if (!onto_zeros && is_idle(ELEMENT_LOAD(base, i))) own.x = EXPONENTS;
   }
   for (long first = get_global_id(0); first < count; first += RUN * all) {
-    VALUE x[RUN];
-    EACH(i, RUN) x[i] = ELEMENT_LOAD(updates, min(first + i * all, count - 1));
+    ELEMENT held[RUN];
+    EACH(i, RUN) held[i] = UPDATES_AT(min(first + i * all, count - 1));
     EACH(i, RUN) {
-      if (BITS_OF(x[i]) << 1 != 0) own = max(own, (uint2)(exponent_of(x[i]), ~exponent_of(x[i])));
+      const VALUE x = HELD_LOAD(held, i);
+      if (BITS_OF(x) << 1 != 0) own = max(own, (uint2)(exponent_of(x), ~exponent_of(x)));
     }
   }
   pool(pooled, own);
@@ -91,7 +92,7 @@ inline constexpr std::string_view prepare_kernel = R"((
 })";
 
 inline constexpr std::string_view run_parameters = R"((
-    global const INDEX* restrict indices, global const ELEMENT* restrict updates, global ulong* sums, global uint* tops,
+    INDICES, UPDATES, global ulong* sums, global uint* tops,
     global const uint2* surveys, global long* reports, long check, long tasks, long cells, long n,
     long m, long inner, long index_outer, long index_inner, long runs, long width, long survey_count))";
 
@@ -180,13 +181,12 @@ inline RoutineSource source_for(const Job& job, const Target& target) {
 
 }  // namespace integer_sums
 
-// Few indices are sorted in one launch, and one that a long row shares is sorted once for it. The sums must take few
-// bytes beside that sort's, or fit the cache.
+// Few indices are sorted in one launch, and one that a long row shares is sorted once for it. The sums must fit the
+// cache.
 KILN_INLINE bool suits_integer_sums(const Job& job) {
-  const int bytes = 8 * integer_sums::words_of(job.dtype) + (is_float(job.dtype) ? 4 : 0);
-  return job.mode.op == Op::add && job.indices() > 2048 && job.m < UINT32_MAX && job.places() < UINT32_MAX &&
+  return job.mode.op == Op::add && job.indices() > 2048 && job.m < UINT32_MAX &&
          job.updates() < (is_float(job.dtype) ? 16 : 32) * job.indices() &&
-         job.places() <= greater(80 * job.indices() / bytes, 1 << 20);
+         job.places() <= clamped(4 * job.indices(), 1 << 20, 1 << 21);
 }
 
 KILN_INLINE RoutinePlan integer_sums_plan(const Job& job, const Target& target) {

@@ -7,10 +7,8 @@
 //            . . . x x x x . . .                . . . x x x x . . .
 //            . . . . . . . . . .                . . . x x x x . . .    round 1
 //
-// A place's *cell* has a top, which atomics raise, or a fixed-point sum, or both. For an extreme the top is the value,
-// and for an assignment the position. For a sum of floats it is the greatest exponent so far, so the updates are read
-// only once, and a part's sum for a place loses less than the last bit of its greatest. What it loses depends on the
-// round in which each update comes, but not on timing.
+// Each place has a cell. The top of a sum of floats is the greatest exponent so far, so the updates are read only once.
+// What the sum loses depends on the round in which each update comes, but not on timing.
 //
 // Few cells have copies, for which fewer work-items contend. If the tiles are too few for their updates, these are cut
 // into parts, and a second launch merges the parts' tallies. If the base is much larger than the updates, a column's
@@ -19,89 +17,14 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string>
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
-#include "fixed_point.hpp"
+#include "scatter_cells.hpp"
 #include "scatter_tiles.hpp"
 
 namespace kiln::detail::scattering {
 namespace tiled {
-
-// A Tally is what a cell holds, and all zeros before any update.
-inline constexpr std::string_view of_tops = R"(
-typedef uint Tally;
-void raise_top(local uint* cell, uint top) { if (top > *(volatile local uint*)cell) atomic_max(cell, top); }
-Tally tally_in(local const uint* cell) { return *cell; }
-Tally merged(Tally a, Tally b) { return max(a, b); }
-bool is_touched(Tally t) { return t != 0; })";
-
-inline constexpr std::string_view of_integer_sums = R"(
-typedef ulong Tally;
-Tally tally_in(local const uint* cell) { return upsample(cell[1], cell[0]); }
-Tally merged(Tally a, Tally b) { return a + b; }
-bool is_touched(Tally t) { return t != 0; })";
-
-// A cell's first number has the top in its upper half, and in its lower half the top for which the sum is written.
-inline constexpr std::string_view of_float_sums = R"(
-typedef struct { Sum sum; uint top; } Tally;
-
-void raise_top(local uint* cell, uint top) {
-  const uint held = *(volatile local uint*)cell;
-  if (top > held >> 16) atomic_max(cell, top << 16 | (held & 0xffff));
-}
-
-Tally tally_in(local const uint* cell) {
-  Tally t;
-  t.top = cell[0] >> 16;
-  EACH(w, WORDS) t.sum.word[w] = upsample(cell[2 * w + 2], cell[2 * w + 1]);
-  return t;
-}
-
-long halved(long x, uint times) { return times == 0 ? x : ((x >> min(times - 1, 63U)) + 1) >> 1; }
-
-// The same sum under a top that is higher `by` so much.
-Sum lowered(Sum sum, uint by) {
-  sum.word[0] = halved(sum.word[0], by);
-#if WORDS == 2
-  const long high = sum.word[1];
-  sum.word[0] += by > WIDTH ? halved(high, by - WIDTH) : (high & ((1L << by) - 1)) << (WIDTH - by);
-  sum.word[1] = by > WIDTH ? 0 : high >> by;
-#endif
-  return sum;
-}
-
-void follow_top(local uint* cell) {
-  const Tally t = tally_in(cell);
-  const uint by = t.top - (cell[0] & 0xffff);
-  if (by == 0) return;
-  const Sum sum = lowered(t.sum, by);
-  cell[0] += by;
-  EACH(w, WORDS) vstore2((uint2)((uint)sum.word[w], (uint)(sum.word[w] >> 32)), w, cell + 1);
-}
-
-Tally merged(Tally a, Tally b) {
-  const uint top = max(a.top, b.top);
-  Sum sum = lowered(a.sum, top - a.top);
-  bool full = false;
-  EACH(w, WORDS) {
-    sum.word[w] += lowered(b.sum, top - b.top).word[w];
-    full |= abs((long)sum.word[w]) >> 61 != 0 && top != NOT_FINITE;
-  }
-  return (Tally){lowered(sum, full), top + full};
-}
-
-bool is_touched(Tally t) { return t.top != 0; })";
-
-// `column` has the place's updates. An element that has none keeps its bits.
-inline constexpr std::string_view apply_function = R"(
-ELEMENT applied(ELEMENT held, Tally t, global const ELEMENT* column, long inner) {
-  if (!is_touched(t)) return held;
-  const VALUE old = HELD_LOAD(&held, 0), value = APPLIED;
-  HELD_STORE(&held, 0, value);
-  return held;
-})";
 
 // The table has more entries than the column has updates, so a search ends.
 inline constexpr std::string_view entry_function = R"(
@@ -114,11 +37,10 @@ uint entry_of(local uint* owners, int step, uint entries, uint row) {
 
 // A work-item has RUN updates of a round, `gap` apart, and adds neighbours with equal indices in its registers.
 inline constexpr std::string_view tiles_kernel = R"((
-    global const ELEMENT* base, global ELEMENT* result, global const INDEX* restrict indices,
-    global const ELEMENT* restrict updates, global Tally* tallies, global long* reports, long check, long onto_zeros,
-    long outers, long n, long m, long inner, long index_outer, long index_inner, long tile_layers, long tile_rows,
-    long tile_columns, long team_size, long lane_gap, long cell_copies, long column_tiles, long row_tiles, long parts,
-    long part_length) {
+    global const ELEMENT* base, global ELEMENT* result, INDICES, UPDATES, global Tally* tallies, global long* reports,
+    long check, long onto_zeros, long outers, long n, long m, long inner, long index_outer, long index_inner,
+    long tile_layers, long tile_rows, long tile_columns, long team_size, long lane_gap, long cell_copies,
+    long column_tiles, long row_tiles, long parts, long part_length) {
   local uint cells[CELLS * CELL];
   const uint me = get_local_id(0), columns = tile_columns, rows = tile_rows, team = team_size, copies = cell_copies;
   const uint lane = me / columns % team, layer = me / columns / team, used = tile_layers * rows * columns * copies;
@@ -132,8 +54,8 @@ inline constexpr std::string_view tiles_kernel = R"((
   const int step = columns * copies * CELL;
   local uint* own = cells + (layer * rows * columns + me % columns) * copies * CELL;
   local uint* copy = own + (lane & (copies - 1)) * CELL;
-  indices += (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0);
-  updates += outer * m * inner + column;
+  const long line = (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0);
+  const long start = outer * m * inner + column;
 
   for (uint i = me; i < used * CELL; i += GROUP) cells[i] = 0;
   INDEX wrong = 0;
@@ -143,8 +65,8 @@ inline constexpr std::string_view tiles_kernel = R"((
     INDEX index[RUN];
     ELEMENT held[RUN];
     int at[RUN];
-    EACH(i, RUN) index[i] = i * gap < left ? (indices + j * index_inner)[(long)i * index_step] : 0;
-    EACH(i, RUN) held[i] = i * gap < left && row_tiles == 1 ? (updates + j * inner)[(long)i * update_step] : 0;
+    EACH(i, RUN) index[i] = i * gap < left ? INDICES_AT(line + j * index_inner + (long)i * index_step) : 0;
+    EACH(i, RUN) held[i] = i * gap < left && row_tiles == 1 ? UPDATES_AT(start + j * inner + (long)i * update_step) : 0;
     barrier(CLK_LOCAL_MEM_FENCE);
     EACH(i, RUN) {
       const INDEX row = index[i] < 0 ? index[i] + (INDEX)n : index[i];
@@ -158,7 +80,7 @@ inline constexpr std::string_view tiles_kernel = R"((
       if ((uint)row - first_row < rows) at[i] = ((uint)row - first_row) * step;
 #endif
     }
-    if (row_tiles > 1) EACH(i, RUN) held[i] = at[i] >= 0 ? (updates + j * inner)[(long)i * update_step] : 0;
+    if (row_tiles > 1) EACH(i, RUN) held[i] = at[i] >= 0 ? UPDATES_AT(start + j * inner + (long)i * update_step) : 0;
 #if TOPS
     EACH(i, RUN) {
       const VALUE x = HELD_LOAD(held, i);
@@ -177,10 +99,8 @@ inline constexpr std::string_view tiles_kernel = R"((
       const Sum term = sum_of(HELD_LOAD(held, i), TOPS ? copy[at[i]] >> 16 : 0, WIDTH);
       EACH(w, WORDS) sum.word[w] += term.word[w];
       if (i + 1 < RUN && at[(i + 1) % RUN] == at[i]) continue;
-      EACH(w, WORDS) {
-        ADD_HALVES(copy + at[i] + TOPS + 2 * w, sum.word[w]);
-        sum.word[w] = 0;
-      }
+      add_to(copy + at[i], sum);
+      sum = (Sum){{0}};
     }
 #endif
   }
@@ -204,13 +124,13 @@ inline constexpr std::string_view tiles_kernel = R"((
 #pragma unroll 1
       for (uint k = 1; k < copies; ++k) t = merged(t, tally_in(cell + k * CELL));
       if (parts > 1) tallies[part % (uint)parts * outers * n * inner + place[i]] = t;
-      else result[place[i]] = applied(held[i], t, updates, inner);
+      else result[place[i]] = applied(held[i], t, PASS_UPDATES, start, inner);
     }
   }
 })";
 
 inline constexpr std::string_view parts_kernel = R"((
-    global const ELEMENT* base, global ELEMENT* result, global const ELEMENT* restrict updates,
+    global const ELEMENT* base, global ELEMENT* result, UPDATES,
     global const Tally* restrict tallies, long onto_zeros, long places, long n, long m, long inner, long parts,
     long team) {
   local Tally pooled[GROUP];
@@ -222,8 +142,8 @@ inline constexpr std::string_view parts_kernel = R"((
   barrier(CLK_LOCAL_MEM_FENCE);
   if (me < width && get_group_id(0) * width + me < places) {
     for (int other = me + width; other < GROUP; other += width) t = merged(t, pooled[other]);
-    updates += place / (n * inner) * m * inner + place % inner;
-    result[place] = applied(onto_zeros ? 0 : base[place], t, updates, inner);
+    const long start = place / (n * inner) * m * inner + place % inner;
+    result[place] = applied(onto_zeros ? 0 : base[place], t, PASS_UPDATES, start, inner);
   }
 })";
 
@@ -233,12 +153,6 @@ inline constexpr int run = 8, group_items = 256, groups_a_unit = 4;
 
 /// A second launch takes about as long as so many rounds.
 inline constexpr int launch_rounds = 7;
-
-/// A word of a sum has so many bits, and room for the carries of a part.
-inline constexpr int64_t width = 43, longest_part = 1 << 18;
-
-inline int words_of(const Job& job) { return job.mode.op != Op::add ? 0 : job.dtype == f64 ? 2 : 1; }
-inline bool has_tops(const Job& job) { return job.mode.op != Op::add || is_float(job.dtype); }
 
 /// How the work is dealt out. None of these is compared, so one plan serves many sizes.
 struct Tiling {
@@ -252,8 +166,8 @@ struct Tiling {
 
 inline Tiling tiling_for(const Job& job, const Target& target) {
   const bool hashed = !job.is_dense();
-  const int64_t cell = int{has_tops(job)} + 2 * words_of(job) + int{hashed};
-  const int64_t cells = (std::min<int64_t>(target.local_bytes, 48 << 10) - 256) / (4 * cell);
+  const int64_t cell = cell_size(job) + int{hashed};
+  const int64_t cells = local_numbers(target) / cell;
   Tiling t{hashed, team_size(group_items, target), cell, cells};
   const Size rows = hashed ? greater(job.m + job.m / 2 + 1, lesser(3 * job.m, cells / 8)) : job.n;
   const Size lanes = ceil_div(job.m, run);
@@ -284,44 +198,10 @@ inline Tiling tiling_for(const Job& job, const Target& target) {
   return t;
 }
 
-/// The order of extremes as that of unsigned numbers, with NaN last.
-inline void define_extremes(RoutineSource& source, const Job& job) {
-  const bool least = job.mode.op == Op::minimum;
-  std::string top, value;
-  if (is_float(job.dtype)) {
-    top = formatted("(isnan(x) ? ~0U : {}(as_uint(x) ^ (signbit(x) ? ~0U : 1U << 31)))", least ? "~" : "");
-    value = formatted("as_float({0}t ^ ({0}t >> 31 ? 1U << 31 : ~0U))", least ? "~" : "");
-  } else {
-    const uint32_t flipped = (is_signed_integer(job.dtype) ? 1U << 31 : 0) ^ (least ? ~0U : 0);
-    top = formatted("((uint)(x) ^ {:#x}U)", flipped);
-    value = formatted("(VALUE)(t ^ {:#x}U)", flipped);
-  }
-  source.define("TOP_OF(x, j)", top).define("APPLIED", formatted("combine(old, {})", value));
-}
-
-inline RoutineSource source_for(const Job& job, const Target& target) {
-  RoutineSource source = job.source(target);
-  std::string_view tally = of_tops;
-  if (job.mode.op == Op::add) {
-    const bool floats = is_float(job.dtype);
-    fixed_point::declare_in(source.define("WIDTH", width), job.dtype, words_of(job));
-    source.define("TOP_OF(x, j)", "(is_idle(x) ? 0 : top_for(x))");
-    source.define("APPLIED", floats ? "plus(old, t.sum, t.top, WIDTH)" : "old + (VALUE)t");
-    tally = floats ? of_float_sums : of_integer_sums;
-  } else if (job.folds()) {
-    define_extremes(source.define("WORDS", 0), job);
-  } else {
-    source.define("WORDS", 0).define("TOP_OF(x, j)", "((j) + 1)").define("APPLIED", "column[(t - 1) * inner]");
-  }
-  source.declare(tally, {"Tally", "raise_top", "tally_in", "halved", "lowered", "follow_top", "merged", "is_touched"});
-  return source.declare(apply_function, {"applied"});
-}
-
 }  // namespace tiled
 
 KILN_INLINE bool suits_tiles(const Job& job, const Target& target) {
-  const Op op = job.mode.op;
-  if (op == Op::multiply || (op != Op::add && job.folds() && size_of(job.dtype) > 4)) return false;
+  if (!has_cells(job)) return false;
   if (greater(greater(job.n, job.m), job.inner * tiled::run) > INT32_MAX) return false;
   const tiled::Tiling t = tiled::tiling_for(job, target);
   if (t.hashed && t.row_tiles > 1) return false;
@@ -340,13 +220,12 @@ KILN_INLINE RoutinePlan tiles_plan(const Job& job, const Target& target) {
   RoutinePlan plan = t.hashed ? job.in_place(target) : job.rewriting();
   const bool in_parts = t.parts > 1;
   const RoutineArgument result = result_argument(0), base = t.hashed ? result : job.base_argument();
-  const RoutineArgument tallies =
-      in_parts ? add_scratch(plan, t.parts * job.places() * (8 * words_of(job) + 8)) : result;
+  const RoutineArgument tallies = in_parts ? add_scratch(plan, t.parts * job.places() * tally_bytes(job)) : result;
   const Size onto_zeros = job.onto_zeros ? 1 : 0;
-  const RoutineSource source = source_for(job, target);
+  const RoutineSource source = cells_source(job, target);
 
   RoutineSource by_tiles = source;
-  by_tiles.define("TOPS", has_tops(job)).define("HASHED", t.hashed).define("CELL", t.cell).define("CELLS", t.cells);
+  by_tiles.define("HASHED", t.hashed).define("CELL", t.cell).define("CELLS", t.cells);
   by_tiles.define("RUN", run).define("LOADS", 4);
   if (t.hashed) by_tiles.declare(entry_function, {"entry_of"});
   plan.launches.push_back(by_tiles.launch_groups(

@@ -5,6 +5,7 @@
 #include <map>
 #include <set>
 
+#include "../base/cost.hpp"
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "../base/sort_stably.hpp"
@@ -281,14 +282,13 @@ class Scheduler {
     return {};
   }
 
-  /// Compares the cycles of a step here with those of launches, which spread each phase over the whole device.
+  /// Compares a step here with its launches, which spread each phase over the whole device.
   Refusal weigh() const {
     const int64_t lanes = hardware::lanes(target_.gpu), units = target_.compute_units;
-    const int64_t launch = hardware::launch_cost(target_).cycles;
     int64_t operations = 0, weights = 0;
     for (const Section& phase : plan_.phases) operations += phase.space.elements() * std::ssize(phase.code);
     for (const Weights& matrix : matrices_) weights += matrix.depth * matrix.columns;
-    const int64_t launched = static_cast<int64_t>(stages()) * launch + (operations + batch_ * weights) / lanes / units;
+    const Summary launched{.launches = static_cast<int64_t>(stages()), .operations = operations + batch_ * weights};
 
     int64_t row = operations / plan_.rows / lanes;
     row += form_.folded / plan_.rows / (target_.gpu ? gpu_folded_terms : cpu_folded_terms);
@@ -301,7 +301,8 @@ class Scheduler {
                                                                            : hardware::shared_cache_words_a_cycle;
       row += std::max(batch_ / plan_.rows * weights / lanes, weights / weights_a_cycle);
     }
-    if (ceil_div(plan_.rows, units) * row <= launched) return {};
+    const Summary here{.operations = ceil_div(plan_.rows, units) * row * lanes, .groups = 1};
+    if (cost(here, target_) <= cost(launched, target_)) return {};
     return batch_ > 0 || form_.folded > 0 ? "its products are large enough to fill the device by themselves"
                                           : "it has too few independent rows to fill the device";
   }

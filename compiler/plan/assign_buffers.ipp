@@ -39,6 +39,7 @@ class Planner {
       if (buffer >= 0 && graph_[output].kind != Kind::buffer) plan_.written.emplace_back(plan_.outputs.size(), buffer);
       plan_.outputs.push_back(buffer);
     }
+    for (const Command& command : plan_.commands) plan_.length += static_cast<size_t>(command.times);
     plan_.notes = graph_.notes;
     time_buffers();
     return std::move(plan_);
@@ -58,7 +59,7 @@ class Planner {
 
   Slot& slot(int id) {
     const Value& value = graph_[id];
-    return slots_[value.kind == Kind::buffer ? value.window().buffer : graph_.buffers.size() + id];
+    return slots_[value.kind == Kind::buffer || value.floating() ? value.window().buffer : graph_.buffers.size() + id];
   }
 
   void note_uses(const Launch& launch) {
@@ -176,7 +177,7 @@ class Planner {
     }
     for (const int value : launch.writes) allocate(value);
 
-    if (launch.source) add_kernel(launch);
+    if (launch.source || !launch.command.arguments.empty()) add_kernel(launch);
 
     for (const int value : launch.reads) release(value);
     for (const int value : launch.writes) release(value);
@@ -200,20 +201,22 @@ class Planner {
   void add_kernel(Launch& launch) {
     Command& command = launch.command;
     for (PlanArgument& argument : command.arguments) {
-      if (argument.kind == PlanArgument::Kind::buffer) argument.index = slot(argument.index).buffer;
+      if (argument.kind == PlanArgument::Kind::buffer && argument.index >= 0)
+        argument.index = slot(argument.index).buffer;
     }
+    const int number = static_cast<int>(plan_.commands.size());
+    for (int& earlier : command.after) earlier += earlier < 0 ? number : 0;
     for (const int value : launch.reads)
       command.after.insert(command.after.end(), slot(value).writers.begin(), slot(value).writers.end());
     std::ranges::sort(command.after);
     command.after.erase(std::unique(command.after.begin(), command.after.end()), command.after.end());
-    const int number = static_cast<int>(plan_.commands.size());
     for (const int value : launch.writes) {
       std::vector<int>& writers = slot(value).writers;
       if (writers.empty() || writers.back() != number) writers.push_back(number);
     }
 
     command.weights = weights_of(launch);
-    command.kernel = kernel_of(*launch.source);
+    if (launch.source) command.kernel = kernel_of(*launch.source);
     plan_.commands.push_back(std::move(command));
   }
 

@@ -9,6 +9,7 @@ namespace kiln::detail {
 namespace explaining {
 
 inline std::string name_of(const Plan& plan, const Command& command) {
+  if (command.repeat) return command.closes ? "end of repeat" : "repeat";
   return command.kernel < 0 ? "copy" : plan.sources[command.kernel].name;
 }
 
@@ -29,13 +30,17 @@ inline std::string dot_string(std::string_view text) {
 }  // namespace explaining
 
 KILN_INLINE std::string plan_as_text(const Plan& plan) {
-  const auto launches =
-      std::ranges::count_if(plan.commands, [](const Command& command) { return command.kernel >= 0; });
+  int64_t launches = 0;
+  for (const Command& command : plan.commands) launches += command.kernel >= 0 ? command.times : 0;
   std::string text = formatted("{} launch{} of {} kernel{}\n", launches, launches == 1 ? "" : "es", plan.sources.size(),
                                plan.sources.size() == 1 ? "" : "s");
   for (const std::string& note : plan.notes) text += note + "\n";
   for (size_t k = 0; k < plan.commands.size(); ++k) {
     const Command& command = plan.commands[k];
+    if (command.repeat) {
+      text += formatted("\n{}. {}: {}\n", k + 1, explaining::name_of(plan, command), command.reason);
+      continue;
+    }
     text += formatted("\n{}. {}, moving {} bytes\n     ", k + 1, explaining::name_of(plan, command), command.bytes);
     text += replaced(explaining::expression_of(plan, command), "\n", "\n     ");
     text += formatted("ends: {}\n", command.reason);

@@ -11,9 +11,9 @@
 namespace kiln::detail {
 
 struct Launch {
-  std::shared_ptr<const KernelSource> source;  // which like launches share; null if there is nothing to run
-  Command command;
-  std::vector<int> reads, writes;  // values; once for each part of a merged kernel
+  std::shared_ptr<const KernelSource> source;  // which like launches share; null if there is no kernel to run
+  Command command;                             // in `after`, -1 is the command before it, and so on
+  std::vector<int> reads, writes;              // values; once for each part of a merged kernel
 
   /// Pairs of a written value and a read one that may share a buffer, if the launch has no other read of that buffer.
   std::vector<std::pair<int, int>> in_place;

@@ -10,6 +10,7 @@
 
 #include "../base/kernel_source.hpp"
 #include "../base/size_tape.hpp"
+#include "../form/argument.hpp"
 #include "../graph/graph.hpp"
 #include "../graph/lineage.hpp"
 
@@ -18,28 +19,19 @@ namespace kiln::detail {
 /// Memory that is not worth a launch to save.
 inline constexpr int64_t slack_bytes = 8 << 20;
 
-struct PlanArgument {
-  enum class Kind : uint8_t {
-    constant,  // `value`
-    number,    // `bits`, which are a user's
-    buffer,    // buffer `index`, or null for -1. Until memory is planned, the buffer of value `index`
-    scalar,    // the graph's scalar `index`; `value` is its twin
-    offset,    // `value`, plus the start of the graph's window `index`
-    reports,   // where bad indices are reported
-    check,     // the place there of the graph's check `value`
-  };
-  Kind kind = Kind::constant;
-  uint8_t size = 8;  // in bytes
-  int index = -1;
-  Size value = 0;
-  int64_t bits = 0;
-};
-
 /// Elements of one of the graph's buffers, from the start of the graph's window `window`, or for -1 from its own.
 struct InputRange {
   int buffer = -1, window = -1;
   int element_bytes = 0;
   Size bytes = 0;
+};
+
+/// Two commands, which launch nothing, enclose those of a block of a loop's steps. Their arguments are the block's
+/// buffers, and then where its windows start. Between them, those windows stand in for the graph's.
+struct Repeat {
+  int64_t turns;
+  std::vector<std::vector<int>> rings;  // of those buffers. After a turn, each stands for what the next one did
+  std::vector<Size> strides;            // by which a turn moves each window
 };
 
 struct Command {
@@ -52,11 +44,15 @@ struct Command {
   std::vector<int> taken = {}, released = {};  // the buffers that are allocated just before it, and freed just after
   Size operations = 0;                         // roughly; 0 if nothing is known
   InputRange weights = {};                     // the largest input that it seems to read whole
+  std::shared_ptr<const Repeat> repeat = {};   // that it opens or closes; it is no copy then
+  bool closes = false;                         //
+  int64_t times = 1;                           // that a run comes to it
 };
 
 struct Plan {
   std::vector<KernelSource> sources;  // distinct
   std::vector<Command> commands;
+  size_t length = 0;               // the commands of a run, with each repetition
   std::vector<Size> buffer_bytes;  // of the buffers to allocate, which are numbered after the graph's own
   std::vector<int> at_start;       // those that no command takes. Here and in a command they count from 0
   std::vector<int> outputs;        // the buffer of each of the graph's outputs; -1 for an empty one

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "../graph/liveness.hpp"
 #include "../graph/region.hpp"
 #include "copy.hpp"
 #include "forward_writes.hpp"
@@ -21,8 +22,9 @@ inline constexpr int longest_in_place = 64 * most_linked_pieces;
 inline std::vector<std::vector<int>> users_of(const Graph& graph) {
   std::vector<std::vector<int>> users(graph.values.size());
   for (const int output : graph.outputs) users[output].push_back(-1);
-  for (int id = graph.size(); id-- > 0;) {
-    if (users[id].empty()) continue;
+  const std::vector<bool> live = live_values(graph);
+  for (int id = 0; id < graph.size(); ++id) {
+    if (!live[id]) continue;
     for (const int input : graph[id].inputs) users[input].push_back(id);
   }
   return users;

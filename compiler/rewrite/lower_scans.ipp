@@ -4,6 +4,7 @@
 #include <map>
 
 #include "../base/format.hpp"
+#include "../loop/block.hpp"
 #include "../loop/recast.hpp"
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
@@ -19,7 +20,8 @@ inline constexpr int many_carries = 16;
 
 class Lowerer {
  public:
-  Lowerer(Builder& built, const Target& target, bool fusion) : built_(built), target_(target), fusion_(fusion) {}
+  Lowerer(Builder& built, const Target& target, bool fusion, bool sparing)
+      : built_(built), target_(target), fusion_(fusion), may_repeat_(fusion && !sparing) {}
 
   /// Adds all of `graph`, with `arguments` for its parameters, and returns what each value has become. A body is as old
   /// as its scan.
@@ -54,11 +56,13 @@ class Lowerer {
   std::vector<int> scan(const Value& value, const std::vector<int>& used) {
     const Loop& loop = value.loop();
     Scheduling verdict{nullptr, "fusion is off"};
-    if (fusion_) verdict = schedule_loop(built_, value, used, target_);
+    if (fusion_ && !loop.launched) verdict = schedule_loop(built_, value, used, target_);
     if (!verdict.schedule) {
-      built_.graph.notes.insert(
-          formatted("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
-      return unroll(value);
+      if (!loop.launched) {
+        built_.graph.notes.insert(
+            formatted("A scan of {} steps is a loop of launches: {}.", hint(loop.length), verdict.refusal));
+      }
+      return launches(value, used);
     }
     const LoopBody& body = verdict.schedule->body;
     const Loop scheduled{body.graph, loop.length, loop.reverse,    static_cast<int>(body.carries.size()),
@@ -78,48 +82,68 @@ class Lowerer {
     return results;
   }
 
-  /// The results of a scan, from a copy of its body for each step.
-  std::vector<int> unroll(const Value& scan) {
+  /// Blocks take the earliest times, if the scan is long. Each other step gets a copy of the body.
+  std::vector<int> launches(Value scan, const std::vector<int>& used) {
     const Loop& loop = scan.loop();
+    const int64_t length = loop.length, block = may_repeat_ && !used.empty() ? steps_in_block(loop) : 0;
+    const int64_t repeated = block > 0 ? length - length % block : 0;
+    const std::vector<Operation> types = scan.results();
     std::vector<Value> stacks;
-    for (const Operation& result : scan.results()) {
-      stacks.push_back({{.kind = Kind::place, .dtype = result.dtype, .size = result.size, .detail = Placement{}}});
+    for (size_t k = loop.carries; k < types.size(); ++k)
+      stacks.push_back({{.kind = Kind::place, .dtype = types[k].dtype, .size = types[k].size, .detail = Placement{}}});
+
+    std::vector<int> results(types.size(), -1);
+    const auto repeat = [&] {
+      results = add_blocks(built_, scan, used, block);
+      for (int k = 0; k < loop.carries; ++k) scan.inputs[k] = results[k] < 0 ? scan.inputs[k] : results[k];
+    };
+    if (block > 0 && !loop.reverse) repeat();
+    for (int64_t time = repeated; time < length; ++time)
+      add_step(scan, loop.reverse ? length - 1 - time + repeated : time, stacks);
+    if (block > 0 && loop.reverse) repeat();
+
+    std::copy_n(scan.inputs.begin(), loop.carries, results.begin());
+    for (size_t k = loop.carries; k < types.size(); ++k) {
+      Value& stack = stacks[k - loop.carries];
+      if (block > 0 && (results[k] < 0 || repeated == length)) continue;
+      if (block > 0) stack.inputs.insert(stack.inputs.begin(), results[k]);
+      std::get<Placement>(stack.detail).has_base = block > 0;
+      results[k] = built_.add(std::move(stack));
     }
-    std::vector<int> arguments = scan.inputs;
+    return results;
+  }
+
+  /// Replaces the scan's carries by the next, and gives each stack a piece.
+  void add_step(Value& scan, int64_t time, std::vector<Value>& stacks) {
+    const Loop& loop = scan.loop();
     const int64_t length = loop.length;
-    for (int64_t step = 0; step < length; ++step) {
-      const int64_t time = loop.reverse ? length - 1 - step : step;
-      const auto slice = [&](Size total) { return Layout::strided(total / length, 1, total / length * time); };
-      for (int k = loop.carries; k < loop.carries + loop.sequences; ++k) {
-        arguments[k] = built_.view(scan.inputs[k], slice(built_.graph[scan.inputs[k]].size));
-      }
-      const std::vector<int> renamed = inline_graph(loop.body, arguments, scan.made);
-      for (int k = 0; k < loop.carries; ++k) {
-        arguments[k] = renamed[loop.body.outputs[k]];
-        if (loop.carries >= many_carries && built_.graph[arguments[k]].kind == Kind::map)
-          arguments[k] = built_.add(fence(built_.graph, arguments[k]));
-      }
-      for (size_t k = loop.carries; k < stacks.size(); ++k) {
-        std::get<Placement>(stacks[k].detail).pieces.push_back(slice(stacks[k].size));
-        stacks[k].inputs.push_back(renamed[loop.body.outputs[k]]);
-      }
+    const auto slice = [&](Size total) { return Layout::strided(total / length, 1, total / length * time); };
+    std::vector<int> arguments = scan.inputs;
+    for (int k = loop.carries; k < loop.carries + loop.sequences; ++k)
+      arguments[k] = built_.view(scan.inputs[k], slice(built_.graph[scan.inputs[k]].size));
+    const std::vector<int> renamed = inline_graph(loop.body, arguments, scan.made);
+    for (int k = 0; k < loop.carries; ++k) {
+      int& carry = scan.inputs[k] = renamed[loop.body.outputs[k]];
+      if (loop.carries >= many_carries && built_.graph[carry].kind == Kind::map)
+        carry = built_.add(fence(built_.graph, carry));
     }
-    arguments.resize(loop.carries);
-    for (size_t k = loop.carries; k < stacks.size(); ++k) arguments.push_back(built_.add(std::move(stacks[k])));
-    return arguments;
+    for (size_t k = 0; k < stacks.size(); ++k) {
+      std::get<Placement>(stacks[k].detail).pieces.push_back(slice(stacks[k].size));
+      stacks[k].inputs.push_back(renamed[loop.body.outputs[loop.carries + k]]);
+    }
   }
 
   Builder& built_;
   const Target& target_;
-  bool fusion_;
+  bool fusion_, may_repeat_;
 };
 
 }  // namespace scan_lowering
 
-KILN_INLINE std::optional<Graph> lower_scans(const Graph& graph, const Target& target, bool fusion) {
+KILN_INLINE std::optional<Graph> lower_scans(const Graph& graph, const Target& target, bool fusion, bool sparing) {
   if (std::ranges::find(graph.values, Kind::scan, &Value::kind) == graph.values.end()) return std::nullopt;
   Copy copy(graph);
-  copy.renamed = scan_lowering::Lowerer(copy.built, target, fusion).inline_graph(graph, {});
+  copy.renamed = scan_lowering::Lowerer(copy.built, target, fusion, sparing).inline_graph(graph, {});
   return copy.finish();
 }
 

@@ -46,6 +46,8 @@ inline std::vector<Usage> usage_of(const Graph& graph) {
   return all;
 }
 
+inline bool is_concatenation(const Value& value) { return value.kind == Kind::place && !value.has_base(); }
+
 inline void add_piece(Value& place, int piece, const Layout& where) {
   place.inputs.push_back(piece);
   std::get<Placement>(place.detail).pieces.push_back(where);
@@ -113,6 +115,7 @@ class Merger {
       const int forwarded = facts(source).dissolves ? read(source, value.layout()).value : -1;
       return forwarded >= 0 ? forwarded : copy_.built.add(std::move(value));
     }
+    if (value.has_base()) take_in_concatenations(id, value);
     if (value.has_base() && facts(value.inputs[0]).dissolves) {
       if (std::optional<Value> both = merged(value)) {
         merged_ = true;
@@ -123,6 +126,29 @@ class Merger {
       facts(value.inputs[0]).dissolves = false;
     }
     return copy_.built.add_distinct(std::move(value));
+  }
+
+  /// A concatenation that is only written somewhere leaves its pieces to be written there.
+  void take_in_concatenations(int id, Value& place) {
+    Value flat = place;
+    flat.inputs.resize(1);
+    flat.detail = Placement{true, {}};
+    for (size_t k = 1; k < place.inputs.size(); ++k) {
+      const Value& piece = graph()[place.inputs[k]];
+      const Layout& where = place.placement().pieces[k - 1];
+      if (!is_concatenation(old_[old_[id].inputs[k]]) || !is_concatenation(piece) || facts(place.inputs[k]).stored ||
+          facts(place.inputs[k]).shared) {
+        add_piece(flat, place.inputs[k], where);
+        continue;
+      }
+      for (size_t own = 0; own < piece.inputs.size(); ++own) {
+        const auto target = compose(piece.placement().pieces[own], where);
+        if (!target || flat.inputs.size() > most_merged_pieces) return;
+        add_piece(flat, piece.inputs[own], *target);
+      }
+    }
+    merged_ |= flat.inputs != place.inputs;
+    place = std::move(flat);
   }
 
   /// Whether one later place and some views are all that use this one, and little would be computed twice.
@@ -241,7 +267,9 @@ class Merger {
 
 KILN_INLINE std::optional<Graph> merge_writes(const Graph& graph) {
   const auto follows_a_write = [&](const Value& value) {
-    return value.has_base() && graph[value.inputs[0]].has_base();
+    const auto is_concatenation = [&](int piece) { return write_merging::is_concatenation(graph[piece]); };
+    return value.has_base() && (graph[value.inputs[0]].has_base() ||
+                                std::ranges::any_of(std::span(value.inputs).subspan(1), is_concatenation));
   };
   if (std::ranges::none_of(graph.values, follows_a_write)) return std::nullopt;
   return write_merging::Merger(graph).run();

@@ -40,7 +40,19 @@ struct Pattern {
 /// Whether each step has a number of its own there.
 KILN_INLINE bool is_numbers(const Graph& graph, const Column& column);
 
+/// What the steps of a loop are made of.
+enum class Steps : uint8_t {
+  light,     // maps, views, places and gathers
+  products,  // folds and products too
+  any,       // routines and scans too
+};
+
 /// Each of `roots` has a value for each step. Only the first and last steps may lack one, and have -1.
-KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<std::vector<int>>& roots);
+KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<std::vector<int>>& roots,
+                                                Steps kind);
+
+/// A last step lacks what the program does not go on to use. This is the pattern with such a step made whole, if there
+/// is one and the rest of it is safe to compute. What it lacks is given as the member of the step before.
+KILN_INLINE std::optional<Pattern> with_last_step(const Graph& graph, Pattern pattern);
 
 }  // namespace kiln::detail

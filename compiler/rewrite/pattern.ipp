@@ -11,10 +11,27 @@ namespace matching {
 
 using Role = Column::Role;
 
+inline bool same_value(const Graph& graph, int a, int b) {
+  const Value &x = graph[a], &y = graph[b];
+  return a == b || (x.kind == Kind::scalar && y.kind == Kind::scalar && x.twin == y.twin);
+}
+
+/// The value that applies the operation of a map or a view to these inputs, or -1.
+inline int find_like(const Graph& graph, const Value& model, const std::vector<int>& inputs) {
+  const auto same = [&](int a, int b) { return same_value(graph, a, b); };
+  for (int id = std::ranges::min(inputs) < 0 ? graph.size() : 0; id < graph.size(); ++id) {
+    const Value& value = graph[id];
+    if (value.kind == model.kind && value.op == model.op && value.dtype == model.dtype &&
+        std::ranges::equal(value.inputs, inputs, same) && (value.kind == Kind::map || value.layout() == model.layout()))
+      return id;
+  }
+  return -1;
+}
+
 class Matcher {
  public:
-  Matcher(const Graph& graph, const std::vector<std::vector<int>>& roots)
-      : graph_(graph), end_(static_cast<int>(roots[0].size())), middle_(end_ / 2) {
+  Matcher(const Graph& graph, const std::vector<std::vector<int>>& roots, Steps kind)
+      : graph_(graph), kind_(kind), end_(static_cast<int>(roots[0].size())), middle_(end_ / 2) {
     for (const std::vector<int>& root : roots) {
       keep_steps([&](int step) { return root[step] >= 0; });
       column_of(root);
@@ -56,11 +73,6 @@ class Matcher {
     return true;
   }
 
-  bool same_value(int a, int b) const {
-    const Value &x = graph_[a], &y = graph_[b];
-    return a == b || (x.kind == Kind::scalar && y.kind == Kind::scalar && x.twin == y.twin);
-  }
-
   Digest operation_of(int id) {
     signature_.clear();
     signature_.add_operation(graph_[id]);
@@ -77,8 +89,9 @@ class Matcher {
     if (fresh) {
       pattern_.columns.push_back({std::move(members)});
     } else {
-      keep_steps(
-          [&, id = known->second](int step) { return same_value(members[step], pattern_.columns[id].members[step]); });
+      keep_steps([&, id = known->second](int step) {
+        return same_value(graph_, members[step], pattern_.columns[id].members[step]);
+      });
     }
     return known->second;
   }
@@ -107,14 +120,14 @@ class Matcher {
 
   bool is_computed(const std::vector<int>& members) {
     const Value& model = graph_[members[middle_]];
-    if (model.inputs.empty() || model.kind == Kind::result) return false;
+    if (model.inputs.empty() || (model.kind == Kind::result && kind_ != Steps::any)) return false;
     return settle(
         [&, digest = operation_of(members[middle_])](int step) { return operation_of(members[step]) == digest; });
   }
 
   Role role_of(Column& column) {
     const std::vector<int>& members = column.members;
-    if (settle([&](int step) { return same_value(members[step], members[middle_]); })) return Role::captured;
+    if (settle([&](int step) { return same_value(graph_, members[step], members[middle_]); })) return Role::captured;
     if (is_carried(column)) return Role::carried;
     if (is_strided(members)) return Role::strided;
     return is_computed(members) ? Role::computed : Role::loose;
@@ -136,6 +149,7 @@ class Matcher {
   }
 
   const Graph& graph_;
+  Steps kind_;
   int begin_ = 0, end_, middle_;
   Pattern pattern_;
   std::map<int, int, std::greater<>> by_middle_;  // columns, by their member in the middle step
@@ -150,8 +164,39 @@ KILN_INLINE bool is_numbers(const Graph& graph, const Column& column) {
          std::ranges::all_of(column.members, [&](int member) { return graph[member].kind == Kind::scalar; });
 }
 
-KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<std::vector<int>>& roots) {
-  return matching::Matcher(graph, roots).run();
+KILN_INLINE std::optional<Pattern> find_pattern(const Graph& graph, const std::vector<std::vector<int>>& roots,
+                                                Steps kind) {
+  return matching::Matcher(graph, roots, kind).run();
+}
+
+KILN_INLINE std::optional<Pattern> with_last_step(const Graph& graph, Pattern pattern) {
+  using Role = Column::Role;
+  std::vector<Column>& columns = pattern.columns;
+  std::vector<int> last(columns.size(), -1);
+  for (const int id : pattern.order) {
+    const Column& column = columns[id];
+    const Value& model = graph[column.members.back()];
+    if (column.role == Role::captured) {
+      last[id] = column.members.back();
+    } else if (column.role == Role::carried) {
+      last[id] = columns[column.inputs[0]].members.back();
+    } else {
+      const bool may_fail = model.op == Op::check_index || model.op == Op::wrap_index || model.op == Op::custom;
+      if (column.role != Role::computed || (model.kind != Kind::map && model.kind != Kind::view) || may_fail)
+        return std::nullopt;
+      std::vector<int> inputs = column.inputs;
+      for (int& input : inputs) input = last[input];
+      last[id] = matching::find_like(graph, model, inputs);
+    }
+  }
+  const auto goes_on = [&](const Column& column) {
+    return column.role == Role::carried && columns[column.inputs[0]].role == Role::computed &&
+           last[column.inputs[0]] >= 0;
+  };
+  if (std::ranges::none_of(columns, goes_on)) return std::nullopt;
+  for (size_t id = 0; id < columns.size(); ++id)
+    columns[id].members.push_back(last[id] >= 0 ? last[id] : columns[id].members.back());
+  return pattern;
 }
 
 }  // namespace kiln::detail

@@ -8,6 +8,7 @@
 
 #include "../base/format.hpp"
 #include "../base/sort_stably.hpp"
+#include "../loop/block.hpp"
 #include "../loop/schedule.hpp"
 #include "copy.hpp"
 #include "forward_writes.hpp"
@@ -15,7 +16,6 @@
 #include "merge_writes.hpp"
 #include "pattern.hpp"
 #include "reroll.hpp"
-#include "simplify.hpp"
 
 namespace kiln::detail {
 
@@ -44,8 +44,8 @@ class Roller {
     sort_stably(order_, {}, [&](int id) { return columns_[id].role; });
   }
 
-  /// Whether the scan can stand for the pattern, and gets one kernel.
-  bool roll(const Target& target, int64_t most_stacked) && {
+  /// Whether the scan can stand for the pattern, and gets one kernel; or, if it is to be `launched`, a block.
+  bool roll(const Target& target, int64_t most_stacked, bool launched) && {
     mark_before();
     const auto anchor = std::ranges::find(columns_, Role::computed, &Column::role);
     if (anchor == columns_.end() || std::ranges::any_of(anchor->members, [&](int id) { return before_[id]; }))
@@ -54,11 +54,12 @@ class Roller {
     for (int id = 0; id < graph_.size(); ++id) {
       if (before_[id]) copy_.add(id);
     }
-    const Value scan = make_scan();
+    const Value scan = make_scan(launched);
     if (stacked_bytes(scan) > most_stacked) return false;
     std::vector<int> all(scan.loop().body.outputs.size());
     std::iota(all.begin(), all.end(), 0);
-    if (!schedule_loop(copy_.built, scan, all, target).schedule) return false;
+    if (launched ? steps_in_block(scan.loop()) == 0 : !schedule_loop(copy_.built, scan, all, target).schedule)
+      return false;
     add_rest(scan);
     copy_.built.graph.notes.insert(formatted("{} steps of a plain loop are alike, and have become a scan.", length_));
     return true;
@@ -100,7 +101,8 @@ class Roller {
   void mark_after() {
     std::map<int, Member> members;
     for (int id = 0; id < std::ssize(columns_); ++id) {
-      if (columns_[id].role != Role::computed || graph_[columns_[id].members[0]].kind == Kind::view) continue;
+      const Value& value = graph_[columns_[id].members[0]];
+      if (columns_[id].role != Role::computed || value.kind == Kind::view || value.has_results()) continue;
       for (int step = 0; step < length_; ++step) members.emplace(columns_[id].members[step], Member{id, step});
     }
     for (const int output : graph_.outputs) after_[output] = true;
@@ -132,8 +134,8 @@ class Roller {
   }
 
   // The roles stand in the order of a loop's parameters.
-  Value make_scan() {
-    Loop loop{.body = {}, .length = length_, .digest = {}};
+  Value make_scan(bool launched) {
+    Loop loop{.body = {}, .length = length_, .digest = {}, .launched = launched};
     Value scan{{.kind = Kind::scan}};
     std::vector<int> inside(columns_.size());
     for (const int id : order_) {
@@ -223,6 +225,7 @@ inline std::vector<int> every(size_t period, const std::vector<int>& values) {
 struct Candidate {
   Pattern pattern;
   int64_t most_stacked = INT64_MAX;
+  bool launched = false;
 };
 
 /// The loop whose steps have the fewest of these products each. Steps that pass nothing on are one only if each has a
@@ -231,7 +234,7 @@ inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<i
   std::erase_if(products, [&](int id) { return graph[id].kind != Kind::product; });
   std::vector<Candidate> independent;
   for (size_t period = 1; period <= max_period && products.size() / period >= min_pattern_steps; ++period) {
-    const std::optional<Pattern> pattern = find_pattern(graph, {every(period, products)});
+    const std::optional<Pattern> pattern = find_pattern(graph, {every(period, products)}, Steps::products);
     if (!pattern || pattern->columns[0].role != Role::computed) continue;
     if (std::ranges::count(pattern->columns, Role::carried, &Column::role) > 0) return {{*pattern}};
     if (period == 1 && pattern->columns[pattern->columns[0].inputs[1]].role == Role::captured)
@@ -240,19 +243,26 @@ inline std::vector<Candidate> loop_of_products(const Graph& graph, std::vector<i
   return independent;
 }
 
-/// The light loop that is worth a scan and whose steps have the fewest of these values each: its whole steps, and just
-/// what those values follow from.
-inline std::vector<Candidate> light_loop(const Graph& graph, std::vector<int> values, const Target& target) {
-  std::erase_if(values, [&](int id) { return graph[id].kind == Kind::view || graph[id].kind == Kind::result; });
+/// The loop of this kind that is worth a scan and whose steps have the fewest of these values each: its whole steps,
+/// and just what those values follow from.
+inline std::vector<Candidate> loop_along(const Graph& graph, std::vector<int> values, Steps kind,
+                                         const Target& target) {
+  const bool launched = kind == Steps::any;
+  std::erase_if(values,
+                [&](int id) { return graph[id].kind == Kind::view || (graph[id].kind == Kind::result && !launched); });
   std::vector<Candidate> candidates;
   const auto consider = [&](const std::vector<std::vector<int>>& roots) {
-    std::optional<Pattern> pattern = roots.empty() ? std::nullopt : find_pattern(graph, roots);
-    const int64_t bytes = pattern ? affordable_stacks(graph, *pattern, target) : -1;
-    if (bytes >= 0) candidates.push_back({*std::move(pattern), bytes});
+    std::optional<Pattern> pattern = roots.empty() ? std::nullopt : find_pattern(graph, roots, kind);
+    if (!pattern) return;
+    const int64_t bytes = launched ? negligible_stacks(graph, *pattern) : affordable_stacks(graph, *pattern, target);
+    if (bytes < 0) return;
+    if (auto longer = launched ? std::nullopt : with_last_step(graph, *pattern))
+      candidates.push_back({*std::move(longer), 0});
+    candidates.push_back({*std::move(pattern), bytes, launched});
   };
   for (size_t period = 1; period <= max_period && values.size() / period >= min_pattern_steps; ++period) {
     const std::vector<int> steps = every(period, values);
-    consider(whole_steps(graph, steps));
+    consider(whole_steps(graph, steps, kind));
     consider({steps});
     if (!candidates.empty()) break;
   }
@@ -272,7 +282,8 @@ std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>>
     std::erase(steps, -1);
     for (const Candidate& loop : find(current, steps)) {
       Copy rolled(current);
-      if (!Roller(rolled, loop.pattern).roll(target, std::min(most_stacked, loop.most_stacked))) continue;
+      if (!Roller(rolled, loop.pattern).roll(target, std::min(most_stacked, loop.most_stacked), loop.launched))
+        continue;
       for (std::vector<int>& others : loops) {
         for (int& id : others) id = id < 0 ? id : rolled.renamed[id];
       }
@@ -285,36 +296,39 @@ std::optional<Graph> roll_each(const Graph& graph, std::vector<std::vector<int>>
 
 inline std::optional<Graph> roll_products(const Graph& graph, const Target& target, int64_t most_stacked) {
   if (std::ranges::count(graph.values, Kind::product, &Value::kind) < min_pattern_steps) return std::nullopt;
-  const Graph simple = simplify(graph).value_or(graph);
-  return roll_each(simple, products_by_weights(simple), loop_of_products, target, most_stacked);
+  return roll_each(graph, products_by_weights(graph), loop_of_products, target, most_stacked);
 }
 
 /// What is done to the writes is kept only if a loop is then rolled up, and each series with it: all the pieces of one
 /// that is left would be alive together.
-inline std::optional<Graph> roll_light_loops(const Graph& graph, const Target& target, int64_t most_stacked) {
-  if (!may_have_light_loop(graph)) return std::nullopt;
+inline std::optional<Graph> roll_paths(const Graph& graph, Steps kind, const Target& target, int64_t most_stacked) {
+  if (!may_have_loop(graph, kind)) return std::nullopt;
   const auto find = [&](const Graph& current, const std::vector<int>& values) {
-    return light_loop(current, values, target);
+    return loop_along(current, values, kind, target);
   };
   const auto roll = [&](const Graph& written) {
-    const std::optional<Graph> fewer = merge_writes(written);
+    // Time tiles need the writes as the program made them.
+    const std::optional<Graph> fewer = kind == Steps::light ? merge_writes(written) : std::nullopt;
     const Graph& ready = fewer ? *fewer : written;
-    return roll_each(ready, light_steps(ready), find, target, most_stacked);
+    return roll_each(ready, like_steps(ready, kind), find, target, most_stacked);
   };
-  const Graph simple = simplify(graph).value_or(graph);
-  if (const std::optional<Graph> forwarded = forward_writes(simple)) {
+  if (const std::optional<Graph> forwarded = forward_writes(graph)) {
     std::optional<Graph> rolled = roll(*forwarded);
     if (rolled && std::ranges::none_of(rolled->values, is_series)) return rolled;
   }
-  return roll(simple);
+  return roll(graph);
 }
 
 }  // namespace rerolling
 
-KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked) {
-  std::optional<Graph> first = rerolling::roll_products(graph, target, most_stacked);
-  std::optional<Graph> second = rerolling::roll_light_loops(first ? *first : graph, target, most_stacked);
-  return second ? std::move(second) : std::move(first);
+KILN_INLINE std::optional<Graph> reroll(const Graph& graph, const Target& target, int64_t most_stacked, bool sparing) {
+  std::optional<Graph> latest = rerolling::roll_products(graph, target, most_stacked);
+  for (const Steps kind : {Steps::light, Steps::any}) {
+    if (kind == Steps::any && sparing) break;
+    if (auto next = rerolling::roll_paths(latest ? *latest : graph, kind, target, most_stacked))
+      latest = std::move(next);
+  }
+  return latest;
 }
 
 }  // namespace kiln::detail

@@ -39,6 +39,9 @@ KILN_INLINE Size reduction_parts(const Space& space, const Target& target) {
   const Size wanted = ceil_div(int64_t{target.gpu ? 32 : hardware::groups_a_core} * target.compute_units, groups);
   Space split = space;
   split.parts = lesser(wanted, space.length / least);
+  // A GPU's work-item waits for memory in each turn, so runs are a quarter as long while that only fills idle units.
+  if (target.gpu && !columns)
+    split.parts = greater(split.parts, lesser(4 * target.compute_units / groups, space.length / (least / 4)));
   return ceil_div(space.length, part_length(split));
 }
 

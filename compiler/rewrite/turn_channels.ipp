@@ -41,6 +41,7 @@ struct Images {
 /// What a convolution makes of an operand whose channels lie last.
 enum class Taste : uint8_t {
   refuses,
+  dislikes,  // it turns the operand back, unless its result lies so too
   accepts,
   likes,  // it gains, but less than a turn costs
   wants,  // it turns the operand, if that does not lie so
@@ -86,10 +87,22 @@ inline bool pays_for_turns(const Product& product, Size work, bool pointwise) {
   return work >= work_of(moved(product.a, true) + moved(product.b, by_taps), least_uses);
 }
 
+/// In `sliding`, neighbouring work-items take channels or pixels, so they read or write far apart if the images lie one
+/// way and the other array the other. On an H200 that takes three times as long, and a turn as long as the kernel.
+inline Taste sliding_taste(const Product& product, const Target& target) {
+  constexpr int64_t sector_bytes = 32, worth_a_launch = 1 << 15;  // elements for each compute unit
+  const ProductOperand& images = product.a;
+  const bool by_taps = product.spec.form == Form::weight_grad;
+  const bool across = lies_last(images) && !(by_taps && lies_last(product.b)) &&
+                      images.shape[1] * size_of(images.stored) >= sector_bytes && images.shape[2] * images.shape[3] > 1;
+  if (across && images.shape.elements() >= worth_a_launch * target.compute_units) return Taste::dislikes;
+  return by_taps ? Taste::refuses : Taste::accepts;
+}
+
 inline Taste taste_of(const Product& product, const Target& target) {
   constexpr int64_t worth_a_launch = 1 << 21;  // multiply-adds for each compute unit
   const bool by_taps = product.spec.form == Form::weight_grad;
-  if (slides(product, target)) return by_taps ? Taste::refuses : Taste::accepts;
+  if (slides(product, target)) return sliding_taste(product, target);
   if (!gains_from_turning(product, target)) return Taste::refuses;
   const Geometry g = geometry_of(product);
   if (g.b.work < worth_a_launch * target.compute_units) return Taste::refuses;
@@ -113,7 +126,10 @@ class Turner {
     }
   }
 
-  bool is_wanted() const { return std::ranges::count(facts_, Taste::wants, &Facts::taste) > 0; }
+  bool is_wanted() const {
+    const auto count = [&](Taste taste) { return std::ranges::count(facts_, taste, &Facts::taste); };
+    return count(Taste::wants) + count(Taste::dislikes) > 0;
+  }
 
   void choose_regions() {
     for (int id = 0; id < graph_.size(); ++id) {
@@ -191,7 +207,7 @@ class Turner {
   /// Whether the value reads operand `k` as it would lie once turned.
   bool takes_turned(int id, int k) {
     const Value& value = graph_[id];
-    if (facts_[id].taste == Taste::refuses || k >= image_operands(value)) return false;
+    if (facts_[id].taste < Taste::accepts || k >= image_operands(value)) return false;
     const Images* images = proposed(value.inputs[k]);
     const Sizes& shape = operand_shape(value, k);
     return images != nullptr && *images == Images::of(shape) && room_for(id, shape[1]) == shape[1];
@@ -232,6 +248,11 @@ class Turner {
     return pads ? padded_channels(channels, graph_[value.inputs[0]].dtype) : channels;
   }
 
+  int stored(int input) {
+    const Value& value = copy_.built.graph[input];
+    return copy_.built.intern({{.kind = Kind::map, .op = Op::copy, .dtype = value.dtype, .size = value.size}, {input}});
+  }
+
   /// The new value `input` as the same images, in memory with the channels last and `room` of them.
   int stored_turned(int input, const Images& images, Size room) {
     Builder& built = copy_.built;
@@ -249,7 +270,7 @@ class Turner {
           built.intern({{.kind = Kind::place, .dtype = dtype, .size = pixels * room, .detail = std::move(placement)},
                         {turned, built.view(zeros, Layout::strided(pixels * added, 0))}});
     } else if (const Value& view = built.graph[turned]; view.kind == Kind::view && !view.layout().contiguous()) {
-      turned = built.intern({{.kind = Kind::map, .op = Op::copy, .dtype = dtype, .size = view.size}, {turned}});
+      turned = stored(turned);
     }
     return built.view(turned, Images{images.count, room, images.pixels}.turning_back());
   }
@@ -271,6 +292,8 @@ class Turner {
       turn_operand(id, made.inputs[1], what.b, what.spec.form == Form::input_grad ? 0 : 1);
       if (what.spec.form == Form::weight_grad)
         what.result = {what.b[1], what.a[1] / what.spec.groups, result[2], result[3]};
+    } else if (facts_[id].taste == Taste::dislikes && what.spec.channels_last == 0) {
+      made.inputs[0] = stored(made.inputs[0]);
     }
     made.size = what.result.elements();
     made.detail = std::make_shared<const Contraction>(what);

@@ -8,9 +8,13 @@
 
 #include "../base/linkage.hpp"
 #include "../base/target.hpp"
+#include "../fuse/builder.hpp"
 #include "../graph/graph.hpp"
 
 namespace kiln::detail {
+
+/// Folds the terms one after another. The fold's input is a value of `built`.
+KILN_INLINE int fold_as_map(Builder& built, const Value& fold);
 
 KILN_INLINE std::optional<Graph> unroll_folds(const Graph& graph, const Target& target);
 

@@ -30,7 +30,7 @@ class Unroller {
     Copy copy(graph_);
     for (int id = 0; id < graph_.size(); ++id) {
       if (unrolled(facts_[id])) {
-        copy.renamed[id] = as_map(copy.built, copy.translated(id));
+        copy.renamed[id] = fold_as_map(copy.built, copy.translated(id));
       } else if (facts_[id].components > 1) {
         copy.renamed[id] = by_components(copy.built, copy.translated(id), facts_[id].components);
       } else {
@@ -101,25 +101,6 @@ class Unroller {
     }
   }
 
-  static int as_map(Builder& built, const Value& fold) {
-    const Space& space = fold.space();
-    const auto term = [&](int64_t k) {
-      Layout layout = Layout::strided(space.outer, space.length * space.inner, k * space.inner);
-      layout.append({space.inner, 1});
-      return built.view(fold.inputs[0], layout);
-    };
-    const auto folded = [&](int a, int b) {
-      return built.add({{.kind = Kind::map, .op = fold.op, .dtype = fold.dtype, .size = fold.size}, {a, b}});
-    };
-    int total = term(0);
-    if (fold.op == Op::add && is_float(fold.dtype)) {  // a sum starts from 0, and so is never -0
-      const int zero = built.add({{.kind = Kind::iota, .dtype = fold.dtype}});
-      total = folded(built.view(zero, Layout::strided(fold.size, 0)), total);
-    }
-    for (int64_t k = 1; k < space.length; ++k) total = folded(total, term(k));
-    return total;
-  }
-
   static int by_components(Builder& built, const Value& fold, int components) {
     Space space = fold.space();
     space.inner /= components;
@@ -142,6 +123,25 @@ class Unroller {
 };
 
 }  // namespace fold_unrolling
+
+KILN_INLINE int fold_as_map(Builder& built, const Value& fold) {
+  const Space& space = fold.space();
+  const auto term = [&](int64_t k) {
+    Layout layout = Layout::strided(space.outer, space.length * space.inner, k * space.inner);
+    layout.append({space.inner, 1});
+    return built.view(fold.inputs[0], layout);
+  };
+  const auto folded = [&](int a, int b) {
+    return built.add({{.kind = Kind::map, .op = fold.op, .dtype = fold.dtype, .size = fold.size}, {a, b}});
+  };
+  int total = term(0);
+  if (fold.op == Op::add && is_float(fold.dtype)) {  // a sum starts from 0, and so is never -0
+    const int zero = built.add({{.kind = Kind::iota, .dtype = fold.dtype}});
+    total = folded(built.view(zero, Layout::strided(fold.size, 0)), total);
+  }
+  for (int64_t k = 1; k < space.length; ++k) total = folded(total, term(k));
+  return total;
+}
 
 KILN_INLINE std::optional<Graph> unroll_folds(const Graph& graph, const Target& target) {
   return fold_unrolling::Unroller(graph, target).run();

@@ -20,8 +20,7 @@ class BlockWriter final : public CellWriter {
   /// What the core's code and the rest share. A carry has a second block, for the next step.
   void declare() {
     const auto block = [&](std::string_view stem, int id) {
-      out_.write("local {} {}_block{}[{}] __attribute__((aligned(128)));", type_of(id), stem, id,
-                 tile_.patch.cells() + 2 * slack_);
+      out_.local_array(type_of(id), formatted("{}_block{}", stem, id), {tile_.patch.cells() + 2 * slack_}, 128);
       out_.write("local {0}* {1}{2} = {1}_block{2} + {3};", type_of(id), stem, id, slack_);
     };
     for (const KeptTerm& term : kept_) block("now", term.term);
@@ -87,7 +86,7 @@ class BlockWriter final : public CellWriter {
 
   /// Whether all lanes are neighbours in the array.
   std::string is_one_run(const Term& term) const {
-    if (term.by[last_axis] != 1) return "false";
+    if (term.by[last_axis] != 1 || term.box.step > 1) return "false";
     return core_ ? "true"
                  : formatted("column0 >= {} && column0 <= {}", term.box.low[last_axis],
                              term.box.high[last_axis] - width_);
@@ -118,15 +117,16 @@ class BlockWriter final : public CellWriter {
     out_.open("if ({})", line);
     const std::string cells = arithmetic_.pack({declared(term.dtype, vector_at("now", carry)), term.dtype});
     out_.write("const {} run = {};", out_.stored_type(term.dtype, width_), cells);
-    out_.open("if ({} && {})", stores(term, last_axis, "0"), stores(term, last_axis, std::to_string(width_ - 1)));
-    out_.write("{} = run;",
-               unaligned("global", out_.stored_type(term.dtype), formatted("y{} + ({})", carry, run_address(term))));
+    out_.open("if ({} && {} && {})", is_one_run(term), stores(term, last_axis, "0"),
+              stores(term, last_axis, std::to_string(width_ - 1)));
+    out_.write("{} = run;", unaligned("global", out_.stored_type(term.dtype),
+                                      formatted("y{} + ({})", term.input, run_address(term))));
     out_.close();
     out_.open("else");
     out_.write("{} lanes[{}];", out_.stored_type(term.dtype), width_);
     out_.write("vstore{}(run, 0, lanes);", width_);
     out_.write("for (int lane = 0; lane < {}; ++lane)", width_);
-    out_.write("  if ({}) y{}[{}] = lanes[lane];", stores(term, last_axis, "lane"), carry, lane_address(term));
+    out_.write("  if ({}) y{}[{}] = lanes[lane];", stores(term, last_axis, "lane"), term.input, lane_address(term));
     out_.close();
     out_.close();
   }

@@ -65,14 +65,15 @@ class CellWriter {
     const Term& term = stencil_.terms[id];
     if (std::string name = kept(id, cell); !name.empty()) return name;
     if (term.code == Code::scalar) return arithmetic_.splat({formatted("s{}", term.input), term.dtype});
+    if (term.code == Code::element) return arithmetic_.splat({formatted("element{}", id), term.dtype});
+    if (term.code == Code::zero) return arithmetic_.identity(Op::add, term.dtype);
     if (term.code == Code::shift) return value(term.operands[0], cell + term.by);
-    if (term.code == Code::select && core_) return value(stencil_.in_core(term), cell);
+    if (term.code == Code::select && core_ && stencil_.in_core(term) >= 0) return value(stencil_.in_core(term), cell);
     std::string& known = names_[formatted("{} at {}", id, tile_.patch.number_of(cell))];
     if (!known.empty()) return known;
     std::vector<Register> operands;
     for (const int operand : term.operands) operands.push_back({value(operand, cell), stencil_.terms[operand].dtype});
     if (term.code == Code::apply) return known = declared(term.dtype, arithmetic_.apply(term.op, term.dtype, operands));
-    if (operands[0].name == operands[1].name) return known = operands[0].name;  // the pieces of a roll
     operands.insert(operands.begin(), {declared(boolean, test(term.box, cell)), boolean});
     return known = declared(term.dtype, arithmetic_.apply(Op::where, term.dtype, operands));
   }
@@ -81,18 +82,22 @@ class CellWriter {
   std::string declared(DType dtype, const std::string& expression) {
     const std::string type = out_.type(dtype, width_);
     std::string& known = names_[type + expression];
-    if (known.empty()) out_.write("const {} {} = {};", type, known = out_.fresh("t"), expression);
+    if (known.empty()) known = out_.let(type, out_.fresh("t"), expression);
     return known;
   }
 
   /// Whether the box has the cell.
   std::string test(const Box& box, const Point& cell) {
+    // LLVM 15 packs scalar tests joined by & into AVX-512 masks, and can then abort. In PTX, && takes more registers.
+    const char* both = width_ == 1 && out_.target.ptx == 0 ? "&&" : "&";
     std::string condition;
     for (int axis = 0; axis < grid_axes; ++axis) {
-      if (box.shape()[axis] == stencil_.grid[axis]) continue;
-      extend(condition, "&",
-             formatted("(as_{}({} - {}) < {}u)", out_.type(u32, width_), coordinate(axis, cell), box.low[axis],
-                       box.shape()[axis]));
+      const int64_t low = box.low[axis], length = box.high[axis] - low;
+      if (box.step > 1 && stencil_.grid[axis] > 1)
+        extend(condition, both, formatted("(({} & 1) == {})", coordinate(axis, cell), low & 1));
+      if (core_ || length == stencil_.grid[axis]) continue;
+      extend(condition, both,
+             formatted("(as_{}({} - {}) < {}u)", out_.type(u32, width_), coordinate(axis, cell), low, length));
     }
     return condition.empty() ? "1" : condition;
   }
@@ -115,8 +120,9 @@ class CellWriter {
       std::string at = cell[axis];
       if (!core_ && high - low < stencil_.grid[axis])
         at = formatted("clamp({}, {}, {})", at, low, high - (axis == last_axis ? run : 1));
+      if (term.box.step > 1) at = formatted("({} - {}) / {}", at, low, term.box.step);
+      if (term.box.step == 1) offset -= low * term.by[axis];
       extend(sum, "+", term.by[axis] == 1 ? at : formatted("{} * {}", at, term.by[axis]));
-      offset -= low * term.by[axis];
     }
     if (offset != 0 || sum.empty()) extend(sum, "+", std::to_string(offset));
     return sum;

@@ -27,8 +27,8 @@ class PatchWriter final : public CellWriter {
   void declare() {
     for (const KeptTerm& term : kept_) {
       if (term.sent.empty()) continue;
-      out_.write("local {} mail{}[{}];", type_of(term.term), term.term,
-                 std::ssize(term.sent) * tile_.items.cells() + 2 * slack_);
+      out_.local_array(type_of(term.term), formatted("mail{}", term.term),
+                       {std::ssize(term.sent) * tile_.items.cells() + 2 * slack_});
     }
     out_.write("const int item = (int)get_local_id(0);");
     for (int axis = first_held_axis_; axis < grid_axes; ++axis)
@@ -63,7 +63,7 @@ class PatchWriter final : public CellWriter {
     }
     out_.lines(assignments);
     out_.close();
-    each_carry([&](int carry) { store(carry, carry); });
+    each_carry([&](int carry) { store(carry); });
   }
 
   void write_march() {
@@ -87,7 +87,7 @@ class PatchWriter final : public CellWriter {
       }
     }
     computing_ = -1;
-    each_carry([&](int carry) { store(carry, stencil_.next[carry]); });
+    each_carry([&](int carry) { store(carry); });
     out_.lines(ageing);
     out_.close();
   }
@@ -114,7 +114,7 @@ class PatchWriter final : public CellWriter {
   }
 
   void post_all() {
-    out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
+    out_.barrier();
     for (int round = 0;
          std::ranges::any_of(kept_, [&](const KeptTerm& term) { return term.round >= round && !term.sent.empty(); });
          ++round) {
@@ -125,16 +125,31 @@ class PatchWriter final : public CellWriter {
           out_.write("{} = {};", mailbox(term.term, slot, {}), sent);
         }
       }
-      out_.write("barrier(CLK_LOCAL_MEM_FENCE);");
+      out_.barrier();
     }
   }
 
-  /// The cells that move together: several, if each such run is an aligned vector that the box has wholly or not at
-  /// all.
-  int run_of(const Term& term) const {
-    const int64_t all = term.offset | term.by[0] | term.by[1] | term.box.low[last_axis] | term.box.high[last_axis] |
-                        stencil_.grid[last_axis];
-    return term.by[last_axis] == 1 && all % patch_columns == 0 ? patch_columns : 1;
+  /// How a run of cells moves: as aligned vectors, which the box has wholly or not at all, or cell by cell. Where the
+  /// components of a cell are neighbours in memory, the run has a vector for each, and this is term `own` among them.
+  struct Run {
+    int cells = 1, components = 1, own = 0;
+  };
+
+  Run run_of(int id) const {
+    const Term& term = stencil_.terms[id];
+    const auto spacing = static_cast<int>(term.by[last_axis]);
+    const bool shares = id < stencil_.carries() && spacing > 1 && std::ranges::count(stencil_.keeps_a_rim, true) == 0;
+    const int own = shares ? static_cast<int>(term.offset) : 0;
+    const int64_t all = (term.offset - own) | term.by[0] | term.by[1] | term.box.low[last_axis] |
+                        term.box.high[last_axis] | stencil_.grid[last_axis];
+    return (spacing == 1 || shares) && term.box.step == 1 && all % tile_.run() == 0 ? Run{tile_.run(), spacing, own}
+                                                                                    : Run{};
+  }
+
+  std::string vector_address(int id, const Point& cell, const Run& run) {
+    Term term = stencil_.terms[id];
+    term.offset += int64_t{run.own} * (run.cells - 1);
+    return address(term, coordinates(cell), run.cells);
   }
 
   Coordinates coordinates(const Point& cell) {
@@ -150,39 +165,53 @@ class PatchWriter final : public CellWriter {
     return id < stencil_.carries() && stencil_.keeps_a_rim[id] && !idle.empty() ? test(idle, cell) : "";
   }
 
-  void load_all() {
+  /// Shows `visit` each run of the patch in each array that is loaded.
+  template <class Visit>
+  void each_loaded_run(Visit visit) const {
     for (const KeptTerm& kept : kept_) {
-      const int id = kept.term;
-      const Term& term = stencil_.terms[id];
-      const int run = run_of(term);
-      for (int64_t first = 0; term.code == Code::load && first < cells_; first += run) {
-        const Point cell = tile_.patch.cell(first);
-        const std::string stored = formatted("run{}_{}", id, first), type = out_.stored_type(term.dtype, run);
-        const std::string idle = is_idle(id, cell, run), at = address(term, coordinates(cell), run);
-        out_.write("const {0} {1} = {2}*(global const {0}*)(x{3} + ({4}));", type, stored,
-                   idle.empty() ? "" : formatted("({}) ? ({})0 : ", idle, type), term.input, at);
-        out_.write("{} {};", type_of(id), listed(run, [&](int lane) {
-                     return formatted("{} = {}", name(id, first + lane),
-                                      arithmetic_.unpack({lane_of(stored, lane, run), term.dtype}));
-                   }));
-      }
+      if (stencil_.terms[kept.term].code != Code::load) continue;
+      const Run run = run_of(kept.term);
+      for (int64_t first = 0; first < cells_; first += run.cells) visit(kept.term, first, run);
     }
   }
 
-  void store(int carry, int from) {
+  void load_all() {
+    each_loaded_run([&](int id, int64_t first, const Run& run) {
+      const Term& term = stencil_.terms[id];
+      const Point cell = tile_.patch.cell(first);
+      const std::string type = out_.stored_type(term.dtype, run.cells);
+      const std::string idle = is_idle(id, cell, run.cells), at = vector_address(id, cell, run);
+      out_.write("const {0} run{1}_{2} = {3}*(global const {0}*)(x{4} + ({5}));", type, id, first,
+                 idle.empty() ? "" : formatted("({}) ? ({})0 : ", idle, type), term.input, at);
+    });
+    each_loaded_run([&](int id, int64_t first, const Run& run) {
+      out_.write("{} {};", type_of(id), listed(run.cells, [&](int cell) {
+                   const int at = cell * run.components + run.own;
+                   const std::string vector = formatted("run{}_{}", id - run.own + at / run.cells, first);
+                   return formatted(
+                       "{} = {}", name(id, first + cell),
+                       arithmetic_.unpack({lane_of(vector, at % run.cells, run.cells), stencil_.terms[id].dtype}));
+                 }));
+    });
+  }
+
+  void store(int carry) {
     const Term& term = stencil_.terms[carry];
-    const int run = run_of(term);
-    for (int64_t first = 0; first < cells_; first += run) {
+    const Run run = run_of(carry);
+    for (int64_t first = 0; first < cells_; first += run.cells) {
       const Point cell = tile_.patch.cell(first) - Point{{lag_, 0, 0}};
-      const std::string cells = listed(run, [&](int lane) {
-        return arithmetic_.pack({value(from, cell + Point{{0, 0, lane}}), term.dtype});
+      const std::string lanes = listed(run.cells, [&](int lane) {
+        const int at = run.own * run.cells + lane, from = carry - run.own + at % run.components;
+        const Point source = cell + Point{{0, 0, at / run.components}};
+        return arithmetic_.pack({value(tile_.march > 0 ? stencil_.next[from] : from, source), term.dtype});
       });
-      const std::string idle = is_idle(carry, cell, run), at = address(term, coordinates(cell), run);
+      const std::string idle = is_idle(carry, cell, run.cells), at = vector_address(carry, cell, run);
       std::string condition = idle.empty() ? "" : formatted("(in_full || !({}))", idle);
       for (int axis = stencil_.first_axis(); axis < grid_axes; ++axis)
         extend(condition, "&&", stores(term, axis, std::to_string(cell[axis])));
       out_.write("if ({})", condition);
-      out_.write("  *(global {0}*)(y{1} + ({2})) = ({0})({3});", out_.stored_type(term.dtype, run), carry, at, cells);
+      out_.write("  *(global {0}*)(y{1} + ({2})) = ({0})({3});", out_.stored_type(term.dtype, run.cells), term.input,
+                 at, lanes);
     }
   }
 

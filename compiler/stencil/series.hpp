@@ -8,11 +8,11 @@
 
 namespace kiln::detail {
 
-/// Steps that only map, move and write. All have the same operations, and take the same arrays and scalars from
-/// outside.
+/// Steps that only map, move, write and fold a few terms. All have the same operations, and take the same arrays and
+/// scalars from outside.
 struct StepSeries {
   /// Its parameters are the carries, then `arrays`; its outputs are the next carries. A scalar's `number` is its place
-  /// in `scalars`. A roll has become a place of two pieces.
+  /// in `scalars`. A roll has become a place of two pieces, and a fold a map of its terms.
   Graph step;
   std::vector<int> arrays, scalars;
   std::vector<std::vector<int>> states;  // the carries' values before each step, and after the last

@@ -8,15 +8,20 @@
 
 #include "../base/sort_stably.hpp"
 #include "../fuse/operand.hpp"
+#include "../rewrite/unroll_folds.hpp"
+#include "components.hpp"
 #include "series.hpp"
 
 namespace kiln::detail {
 
 namespace series_finding {
 
-// The values of a step, the equal anchors among them, and how many steps back it may read. More equal anchors are taken
-// for a loop within the loop.
-inline constexpr int most_values = 400, most_equal_anchors = 6, most_age = 3;
+// The values of a step, the equal anchors among them, and how many steps back it may read.
+inline constexpr int most_values = 600, most_equal_anchors = 32, most_age = 3;
+
+// More equal anchors at even distances are taken for a loop within the loop.
+inline constexpr int most_even_anchors = 6;
+
 inline constexpr int least_steps = 3;
 
 /// A step that reads at shifts, and yet gives what it took, has one of these.
@@ -34,42 +39,43 @@ struct Rotation {
   Size length, ahead;
 };
 
-/// Of the positions that roll() makes: where(i % length < ahead, from, from - length), with from = i + length - ahead.
+/// Of the positions that a Builder makes for a roll: where(from < end, from, from - length), where `from` is i + length
+/// - ahead and `end` is that of i's run.
 inline std::optional<Rotation> rotation_of(const Graph& graph, int positions) {
   const auto is = [&](int id, Op op) { return graph[id].kind == Kind::map && graph[id].op == op; };
   const Size size = graph[positions].size;
   if (!is(positions, Op::where) || graph[positions].dtype != i64) return std::nullopt;
   const std::vector<int>& choice = graph[positions].inputs;
-  if (!is(choice[0], Op::less) || !is(choice[2], Op::subtract) || graph[choice[2]].inputs[0] != choice[1])
-    return std::nullopt;
+  const auto of_from = [&](int id, Op op) { return is(id, op) && graph[id].inputs[0] == choice[1]; };
+  if (!of_from(choice[0], Op::less) || !of_from(choice[2], Op::subtract)) return std::nullopt;
   std::vector<Layout> counts;
-  for (const int id : {graph[choice[0]].inputs[0], graph[choice[0]].inputs[1], graph[choice[2]].inputs[1], choice[1]}) {
+  for (const int id : {choice[1], graph[choice[0]].inputs[1], graph[choice[2]].inputs[1]}) {
     const Reading reading = through_views(graph, id, Layout::identity(size));
     if (graph[reading.value].kind != Kind::iota || graph[id].dtype != i64) return std::nullopt;
     counts.push_back(reading.layout);
   }
-  const Size ahead = counts[1].offset, length = counts[2].offset;
-  const bool rotates = counts[1].uniform() && counts[2].uniform() && ahead > 0 && ahead < length &&
-                       size % length == 0 && counts[0] == repeated(Layout::identity(length), size / length, 0) &&
-                       counts[3] == Layout::strided(size, 1, length - ahead);
+  const Size length = counts[2].offset, ahead = length - counts[0].offset;
+  const bool rotates = counts[0].contiguous() && counts[2].uniform() && ahead > 0 && ahead < length &&
+                       size % length == 0 &&
+                       counts[1] == repeated(Layout::strided(length, 0, length), size / length, length);
   return rotates ? std::optional(Rotation{length, ahead}) : std::nullopt;
 }
 
-inline int add_view(Graph& graph, int input, const Layout& layout) {
-  return graph.add(
-      {{.kind = Kind::view, .dtype = graph[input].dtype, .size = layout.size(), .detail = layout}, {input}});
+inline int add_view(Builder& built, int input, const Layout& layout) {
+  return built.add_distinct(
+      {{.kind = Kind::view, .dtype = built.graph[input].dtype, .size = layout.size(), .detail = layout}, {input}});
 }
 
-inline int add_rotation(Graph& graph, int input, Rotation rotation) {
+inline int add_rotation(Builder& built, int input, Rotation rotation) {
   const auto [length, ahead] = rotation;
-  const Size size = graph[input].size;
+  const Size size = built.graph[input].size;
   const auto part = [&, run = length](Size first, Size count) {
     return repeated(Layout::strided(count, 1, first), size / run, run);
   };
   const Placement placement{false, {part(ahead, length - ahead), part(0, ahead)}};
-  return graph.add(
-      {{.kind = Kind::place, .dtype = graph[input].dtype, .size = size, .detail = placement},
-       {add_view(graph, input, part(0, length - ahead)), add_view(graph, input, part(length - ahead, ahead))}});
+  return built.add_distinct(
+      {{.kind = Kind::place, .dtype = built.graph[input].dtype, .size = size, .detail = placement},
+       {add_view(built, input, part(0, length - ahead)), add_view(built, input, part(length - ahead, ahead))}});
 }
 
 /// Positions here are those in the program's order.
@@ -98,6 +104,7 @@ class Finder {
     if (digests_[id] == Digest()) {
       key_.clear();
       key_.add_operation(graph_[id]);
+      if (graph_[id].kind == Kind::gather) key_.add(graph_[id].inputs[1]);  // like rolls share their positions
       digests_[id] = key_.digest();
     }
     return digests_[id];
@@ -115,13 +122,22 @@ class Finder {
     std::vector<int>& order = found_.order;
     order.resize(graph_.values.size());
     std::iota(order.begin(), order.end(), 0);
-    sort_stably(order, {}, [&](int id) { return graph_[id].inputs.empty() ? 0 : graph_[id].made + 1; });
+    // All steps share what follows from positions alone, such as a roll's, so that is no part of the first.
+    std::vector<bool> shared(order.size());
+    for (const int id : order) {
+      const Value& value = graph_[id];
+      shared[id] = value.inputs.empty() ? value.kind == Kind::iota
+                                        : std::ranges::all_of(value.inputs, [&](int input) { return shared[input]; });
+    }
+    sort_stably(order, {}, [&](int id) { return graph_[id].inputs.empty() || shared[id] ? 0 : graph_[id].made + 1; });
     position_.resize(order.size());
+    is_read_.resize(order.size());
     earlier_.assign(order.size(), -1);
     refused_from_.assign(most_values + 1, graph_.size());
     std::unordered_map<Digest, int, Digest::Hash> latest;
     for (int at = 0; at < graph_.size(); ++at) {
       position_[order[at]] = at;
+      for (const int input : value_at(at).inputs) is_read_[input] = true;
       if (is_anchor(value_at(at))) earlier_[at] = std::exchange(latest[digest(order[at])], at + 1) - 1;
     }
   }
@@ -133,7 +149,8 @@ class Finder {
 
   bool is_same_operation(int at, int other) {
     const Value& value = value_at(at);
-    return (value.kind == Kind::map || value.kind == Kind::view || is_anchor(value)) && hint(value.size) > 0 &&
+    const bool computes = value.kind == Kind::map || value.kind == Kind::reduce;
+    return (computes || value.kind == Kind::view || is_anchor(value)) && hint(value.size) > 0 &&
            value.inputs.size() == value_at(other).inputs.size() &&
            digest(found_.order[at]) == digest(found_.order[other]);
   }
@@ -148,12 +165,15 @@ class Finder {
     });
   }
 
-  bool holds_a_loop(int last) const {
+  bool holds_a_loop(int last) {
     for (int at = last; at > last - period_; --at) {
-      int equal = 1;
-      for (int other = earlier_[at]; other > last - period_ && equal <= most_equal_anchors; other = earlier_[other])
-        ++equal;
-      if (equal > most_equal_anchors) return true;
+      for (int other = earlier_[at], tries = 0; other > last - period_ && tries < most_even_anchors; ++tries) {
+        const int gap = at - std::exchange(other, earlier_[other]);
+        int even = 2;
+        while (at - even * gap > last - period_ && digest(found_.order[at - even * gap]) == digest(found_.order[at]))
+          ++even;
+        if (even > most_even_anchors) return true;
+      }
     }
     return false;
   }
@@ -252,32 +272,35 @@ class Finder {
     return state;
   }
 
-  int add_parameter(Graph& step, int like, size_t number) const {
-    return step.add(
+  int add_parameter(Builder& step, int like, size_t number) const {
+    return step.add_distinct(
         {{.kind = Kind::parameter, .dtype = graph_[like].dtype, .size = graph_[like].size, .number = number}});
   }
 
-  int add_constant(StepSeries& series, int id) const {
+  int add_constant(Builder& step, StepSeries& series, int id) const {
     if (graph_[id].kind == Kind::scalar) {
       Value scalar = graph_[id];
       scalar.number = place_in(series.scalars, id);
-      return series.step.add(std::move(scalar));
+      return step.add_distinct(std::move(scalar));
     }
     const auto [source, layout] = through_views(graph_, id, Layout::identity(graph_[id].size));
-    return add_view(series.step, add_parameter(series.step, source, lags_.size() + place_in(series.arrays, source)),
-                    layout);
+    return add_view(step, add_parameter(step, source, lags_.size() + place_in(series.arrays, source)), layout);
   }
 
-  /// Fails at a gather that is no roll.
+  /// Fails at a gather that is no roll, and at a long fold.
   bool write_step(StepSeries& series) {
-    Graph& step = series.step;
-    for (const int carry : series.states[0]) add_parameter(step, carry, step.size());
+    Builder step;
+    for (const int carry : series.states[0]) add_parameter(step, carry, step.graph.size());
     std::vector<int> renamed;
     const auto name_at = [&](int at) {
       return at >= series.begin ? renamed[at - series.begin] : place_in(lags_, series.begin - at);
     };
     for (int at = series.begin; at < series.begin + period_; ++at) {
       Value value = value_at(at);
+      if (value.kind == Kind::view && !is_read_[found_.order[at]]) {  // it would only mislead about shapes
+        renamed.push_back(-1);
+        continue;
+      }
       if (value.kind == Kind::gather) {
         const std::optional<Rotation> rotation = rotation_of(graph_, value.inputs[1]);
         if (!rotation || distance(at, 0) == 0 || distance(at, 1) > 0 || graph_[value.inputs[0]].size != value.size)
@@ -285,11 +308,14 @@ class Finder {
         renamed.push_back(add_rotation(step, name_at(at - distance(at, 0)), *rotation));
         continue;
       }
+      if (value.kind == Kind::reduce && value.space().length > most_components) return false;
       for (size_t k = 0; k < value.inputs.size(); ++k)
-        value.inputs[k] = distance(at, k) > 0 ? name_at(at - distance(at, k)) : add_constant(series, value.inputs[k]);
-      renamed.push_back(step.add(std::move(value)));
+        value.inputs[k] =
+            distance(at, k) > 0 ? name_at(at - distance(at, k)) : add_constant(step, series, value.inputs[k]);
+      renamed.push_back(value.kind == Kind::reduce ? fold_as_map(step, value) : step.add_distinct(std::move(value)));
     }
-    for (const int lag : lags_) step.outputs.push_back(name_at(series.begin + period_ - lag));
+    for (const int lag : lags_) step.graph.outputs.push_back(name_at(series.begin + period_ - lag));
+    series.step = std::move(step.graph);
     return true;
   }
 
@@ -298,6 +324,7 @@ class Finder {
   Signature key_;
   std::vector<Digest> digests_;    // by value, once they are asked for
   std::vector<int> position_;      // by value
+  std::vector<bool> is_read_;      // by value
   std::vector<int> earlier_;       // by the position of an anchor: that of the last equal one before it
   std::vector<int> refused_from_;  // by period: where the last run began that repeats, but is no series
 

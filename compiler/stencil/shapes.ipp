@@ -17,9 +17,8 @@ void each_cut(const Graph& step, Visit visit) {
   for (int id = 0; id < step.size(); ++id) {
     const Value& value = step[id];
     if (value.kind == Kind::view) {
-      const Value& whole = step[value.inputs[0]];
-      if (whole.kind != Kind::parameter || whole.number < step.outputs.size())
-        visit(value.inputs[0], id, value.layout());
+      const int whole = value.inputs[0];
+      if (!step[whole].inputs.empty() || whole < std::ssize(step.outputs)) visit(whole, id, value.layout());
     } else if (value.kind == Kind::place) {
       size_t k = value.has_base() ? 1 : 0;
       for (const Layout& piece : value.placement().pieces) visit(id, value.inputs[k++], piece);
@@ -61,7 +60,8 @@ KILN_INLINE std::vector<Point> guess_shapes(const Graph& step) {
   };
   each_cut(step, [&](int whole, int part, const Layout& layout) {
     int64_t period = layout.size();
-    for (const Layout::Axis& axis : layout.axes()) note(whole, axis.stride), note(part, period /= axis.size);
+    const int step = layout.axes().size() > 1 && layout.innermost().stride == 2 ? 2 : 1;
+    for (const Layout::Axis& axis : layout.axes()) note(whole, axis.stride / step), note(part, period /= axis.size);
   });
 
   std::vector<Point> shapes(leaders.size());

@@ -10,18 +10,20 @@
 
 #include "../base/linkage.hpp"
 #include "box.hpp"
-#include "series.hpp"
+#include "components.hpp"
 
 namespace kiln::detail {
 
 struct Stencil {
   struct Term {
     enum class Code : uint8_t {
-      load,    // array `input`: at `offset` for the first cell of `box`, and on with the strides `by`
-      scalar,  // scalar `input`
-      apply,   // `op` to the operands
-      shift,   // the operand at the cell that lies `by` further on. The program asks that within `box`
-      select,  // the first operand within `box`, else the second
+      load,     // array `input`: at `offset` for the first cell of `box`, and on with the strides `by`
+      element,  // array `input` at `offset`, for every cell
+      scalar,   // scalar `input`
+      zero,     // from which a sum starts
+      apply,    // `op` to the operands
+      shift,    // the operand at the cell that lies `by` further on. The program asks that within `box`
+      select,   // the first operand within `box`, else the second
     };
     Code code;
     DType dtype;
@@ -35,13 +37,13 @@ struct Stencil {
   };
 
   Point grid;
-  std::vector<Term> terms;  // the first load the carries
+  std::vector<Term> terms;  // the first load the carries, of which several may lie in one array
   std::vector<int> next;    // by carry
 
   /// After n steps, a cell depends on none that is further away than n * reach + margin.
   Point reach{}, margin{};
 
-  /// The cells around the centre at which each select goes the same way, and each load that is then left is in its box.
+  /// The cells around the centre at which no select tests its range, and each load that is then left is in its box.
   Box core{};
 
   /// By carry, whether the core does not use it, like the older of two arrays that take turns. Between passes, only its
@@ -54,8 +56,10 @@ struct Stencil {
     return Point::of([&](int axis) { return grid[axis] / 2; });
   }
 
-  /// The operand that a select takes in the core.
-  int in_core(const Term& select) const { return select.operands[select.box.holds(centre()) ? 0 : 1]; }
+  /// The operand that a select takes in the core; -1 if it takes both in turn.
+  int in_core(const Term& select) const {
+    return !select.box.spans(centre()) ? select.operands[1] : select.box.step == 1 ? select.operands[0] : -1;
+  }
 
   /// By term, whether a step computes or reads it: anywhere, or in the core.
   KILN_INLINE std::vector<bool> used(bool core_only) const;
@@ -65,6 +69,6 @@ struct Stencil {
 };
 
 /// Nothing unless the step's varying values are boxes of one grid, of which some are read at a shift.
-KILN_INLINE std::optional<Stencil> stencil_of(const StepSeries& series);
+KILN_INLINE std::optional<Stencil> stencil_of(const SplitStep& split);
 
 }  // namespace kiln::detail

@@ -14,7 +14,7 @@ namespace stencil_lowering {
 using Term = Stencil::Term;
 using Code = Term::Code;
 
-inline constexpr size_t most_instances = 1000;
+inline constexpr size_t most_instances = 4000;
 
 // The cells at an edge among which copies, as of a boundary condition, cost their distance once and not in each step.
 inline constexpr int64_t edge_zone = 4;
@@ -22,7 +22,8 @@ inline constexpr int64_t edge_zone = 4;
 /// Goes from the next carries back. A value is asked for over a box of the grid, through a layout from its cells.
 class Lowerer {
  public:
-  explicit Lowerer(const Graph& step) : step_(step), shapes_(guess_shapes(step)) {}
+  explicit Lowerer(const SplitStep& split)
+      : step_(split.step), carried_(split.carried), shapes_(guess_shapes(step_)), instances_(step_.values.size()) {}
 
   std::optional<Stencil> run() && {
     for (int id = 0; id < step_.size(); ++id) {
@@ -30,15 +31,21 @@ class Lowerer {
       if (is_carry(id) || is_stage(id))
         stencil_.grid = Point::of([&](int axis) { return std::max(stencil_.grid[axis], shapes_[id][axis]); });
     }
-    for (int id = 0; is_carry(id); ++id)
-      add({.code = Code::load, .dtype = step_[id].dtype, .input = id, .box = home(id), .by = shapes_[id].strides()});
+    for (int id = 0; is_carry(id); ++id) {
+      const int64_t spacing = std::max<int64_t>(carried_[id].innermost().stride, 1);
+      add({.code = Code::load,
+           .dtype = step_[id].dtype,
+           .input = static_cast<int>(step_[id].number),
+           .offset = carried_[id].offset,
+           .box = home(id),
+           .by = Point::of([&](int axis) { return shapes_[id].strides()[axis] * spacing; })});
+    }
     for (const int output : step_.outputs) stencil_.next.push_back(whole(output));
     return failed_ ? std::nullopt : std::optional(std::move(stencil_));
   }
 
  private:
   struct Instance {
-    int value;
     Box box;
     Layout layout;
     int term;
@@ -52,6 +59,12 @@ class Lowerer {
     return value.kind == Kind::place &&
            std::any_of(value.inputs.begin() + (value.has_base() ? 1 : 0), value.inputs.end(),
                        [&](int piece) { return step_[piece].kind == Kind::map; });
+  }
+
+  /// A map over most of the grid. If it is read through a view, it too is computed once, and then shifted.
+  bool is_field(int id) const {
+    return step_[id].kind == Kind::map && 2 * shapes_[id].cells() > stencil_.grid.cells() &&
+           std::ranges::min((stencil_.grid - shapes_[id]).along) >= 0;
   }
 
   /// Where a value lies on the grid: in the middle.
@@ -74,12 +87,12 @@ class Lowerer {
   int whole(int id) { return term_of(id, home(id), Layout::identity(step_[id].size)); }
 
   int term_of(int id, const Box& box, const Layout& layout) {
-    if (failed_ || ++asked_ > 4 * most_instances || instances_.size() > most_instances) return fail();
-    for (const Instance& known : instances_) {
-      if (known.value == id && known.box == box && known.layout == layout) return known.term;
+    for (const Instance& known : instances_[id]) {
+      if (known.box == box && known.layout == layout) return known.term;
     }
+    if (failed_ || ++lowered_ > most_instances) return fail();
     const int term = lower(id, box, layout);
-    instances_.push_back({id, box, layout, term});
+    instances_[id].push_back({box, layout, term});
     return term;
   }
 
@@ -87,9 +100,12 @@ class Lowerer {
     const Value& value = step_[id];
     const auto input = static_cast<int>(value.number);
     if (value.kind == Kind::scalar) return add({.code = Code::scalar, .dtype = value.dtype, .input = input});
+    if (value.kind == Kind::iota) return add({.code = Code::zero, .dtype = value.dtype});  // others come as arrays
     if (value.kind == Kind::view) {
+      const int source = value.inputs[0];
       const std::optional<Layout> both = compose(layout, value.layout());
-      return both ? term_of(value.inputs[0], box, *both) : fail();
+      if (!both) return fail();
+      return is_field(source) ? at_shift(source, box, *both) : term_of(source, box, *both);
     }
     if (value.kind == Kind::map) {
       // These must not see rubbish.
@@ -99,6 +115,8 @@ class Lowerer {
       return add(std::move(term));
     }
     if (value.kind == Kind::parameter && !is_carry(id)) {
+      if (layout.uniform())
+        return add({.code = Code::element, .dtype = value.dtype, .input = input, .offset = layout.offset});
       const Point shape = box.shape();
       const std::optional<Sizes> strides = strides_along(layout, {shape[0], shape[1], shape[2]});
       if (!strides) return fail();
@@ -106,16 +124,28 @@ class Lowerer {
       return add(
           {.code = Code::load, .dtype = value.dtype, .input = input, .offset = layout.offset, .box = box, .by = by});
     }
-    const std::optional<Box> read = shapes_[id].cells() > 0 ? box_of(layout, shapes_[id]) : std::nullopt;
-    if (!read || read->shape() != box.shape()) return fail();
-    if (is_carry(id)) return shifted(id, box, home(id).low + read->low - box.low);
-    if (is_stage(id) && (box != home(id) || read->low != Point()))
-      return shifted(whole(id), box, home(id).low + read->low - box.low);
-    return lower_place(id, box, layout, box.low - read->low);
+    const std::optional<Point> first = first_read(id, box, layout);
+    if (!first) return fail();
+    if (is_carry(id)) return at_shift(id, box, layout);
+    const std::vector<Box> pieces = pieces_of(id, box.low - *first);
+    const auto is_read = [&](const Box& piece) { return !(piece & box).empty(); };
+    const bool moved = box != home(id) || *first != Point();
+    if (is_stage(id) && moved && std::ranges::any_of(pieces, is_read)) return at_shift(id, box, layout);
+    return failed_ ? 0 : lower_place(id, box, layout, pieces);
   }
 
-  /// The shorter way round.
-  int shifted(int term, const Box& box, Point by) {
+  /// Where in a value the layout starts, if it goes through a box of it like this one.
+  std::optional<Point> first_read(int id, const Box& box, const Layout& layout) const {
+    const std::optional<Box> read = shapes_[id].cells() > 0 ? box_of(layout, shapes_[id], box.step) : std::nullopt;
+    return read && read->shape() == box.shape() ? std::optional(read->low) : std::nullopt;
+  }
+
+  /// From where the value lies, the shorter way round.
+  int at_shift(int id, const Box& box, const Layout& layout) {
+    const std::optional<Point> first = first_read(id, box, layout);
+    if (!first) return fail();
+    const int term = is_carry(id) ? id : whole(id);
+    Point by = home(id).low + *first - box.low;
     if (by == Point() || failed_) return term;
     for (int axis = 0; axis < grid_axes; ++axis) {
       const int64_t length = stencil_.grid[axis];
@@ -124,37 +154,57 @@ class Lowerer {
     return add({.code = Code::shift, .dtype = stencil_.terms[term].dtype, .operands = {term}, .box = box, .by = by});
   }
 
-  /// The place's first element is at `origin`.
-  int lower_place(int id, const Box& box, const Layout& layout, const Point& origin) {
+  /// The pieces of a roll are one shift.
+  int select(const Box& tested, int inside, int outside) {
+    Term first = stencil_.terms[inside];
+    const Term& second = stencil_.terms[outside];
+    if (first.code != Code::shift || second.code != Code::shift || first.operands != second.operands ||
+        first.by != second.by)
+      return add({.code = Code::select, .dtype = first.dtype, .operands = {inside, outside}, .box = tested});
+    first.box = first.box | second.box;
+    return add(std::move(first));
+  }
+
+  /// On the grid, where the place's first element is at `origin`.
+  std::vector<Box> pieces_of(int id, const Point& origin) {
+    std::vector<Box> pieces;
+    for (const Layout& where : step_[id].placement().pieces) {
+      const std::optional<Box> own =
+          box_of(where, shapes_[id], where.innermost().stride == 2 && shapes_[id][last_axis] > 2 ? 2 : 1);
+      if (own) pieces.push_back(*own + origin);
+      failed_ |= !own;
+    }
+    return pieces;
+  }
+
+  int lower_place(int id, const Box& box, const Layout& layout, const std::vector<Box>& pieces) {
     const Value& place = step_[id];
     size_t k = place.has_base() ? 1 : 0;
     int result = -1;
-    for (const Layout& where : place.placement().pieces) {
+    for (const Box& own : pieces) {
       const int piece = place.inputs[k++];
-      const std::optional<Box> own = box_of(where, shapes_[id]);
-      if (!own) return fail();
-      const Box common = (*own + origin) & box;
+      const Box common = own & box;
       if (common.empty()) continue;
-      const int term = term_of(piece, common, layout_of(common, *own + origin));
+      const int term = term_of(piece, common, layout_of(common, own));
       if (common == box) return term;
       if (result < 0 && place.has_base()) result = term_of(place.inputs[0], box, layout);
       // Beyond the box nothing matters, so those sides need no test.
-      const Box tested{Point::of([&](int axis) { return common.low[axis] > box.low[axis] ? common.low[axis] : 0; }),
-                       Point::of([&](int axis) {
-                         return common.high[axis] < box.high[axis] ? common.high[axis] : stencil_.grid[axis];
-                       })};
-      result = result < 0
-                   ? term
-                   : add({.code = Code::select, .dtype = place.dtype, .operands = {term, result}, .box = tested});
+      Box tested{common.low, common.high, common.step / box.step};
+      for (int axis = 0; axis < grid_axes; ++axis) {
+        if (common.low[axis] == box.low[axis]) tested.low[axis] %= tested.step;
+        if (common.high[axis] == box.high[axis]) tested.high[axis] = stencil_.grid[axis];
+      }
+      result = result < 0 ? term : select(tested, term, result);
     }
     return result >= 0 ? result : term_of(place.inputs[0], box, layout);
   }
 
   const Graph& step_;
+  const std::vector<Layout>& carried_;
   std::vector<Point> shapes_;
   Stencil stencil_;
-  std::vector<Instance> instances_;
-  size_t asked_ = 0;
+  std::vector<std::vector<Instance>> instances_;  // by value
+  size_t lowered_ = 0;
   bool failed_ = false;
 };
 
@@ -192,8 +242,8 @@ inline Box core_of(const Stencil& stencil) {
   for (size_t k = 0; k < used.size(); ++k) {
     const Term& term = stencil.terms[k];
     if (!used[k] || (term.code != Code::load && term.code != Code::select)) continue;
-    if (term.code == Code::load || term.box.holds(centre)) {
-      core = core & term.box;
+    if (term.code == Code::load || term.box.spans(centre)) {
+      core = core & term.box.filled();
       continue;
     }
     int axis = 0;
@@ -214,8 +264,9 @@ KILN_INLINE std::vector<bool> Stencil::used(bool core_only) const {
   }
   for (size_t k = terms.size(); k-- > 0;) {
     if (!marks[k]) continue;
+    const int only = core_only && terms[k].code == Term::Code::select ? in_core(terms[k]) : -1;
     for (const int operand : terms[k].operands) {
-      if (!core_only || terms[k].code != Term::Code::select || operand == in_core(terms[k])) marks[operand] = true;
+      if (only < 0 || operand == only) marks[operand] = true;
     }
   }
   return marks;
@@ -236,8 +287,8 @@ KILN_INLINE Stencil Stencil::repeated(int steps) const {
   return all;
 }
 
-KILN_INLINE std::optional<Stencil> stencil_of(const StepSeries& series) {
-  std::optional<Stencil> stencil = stencil_lowering::Lowerer(series.step).run();
+KILN_INLINE std::optional<Stencil> stencil_of(const SplitStep& split) {
+  std::optional<Stencil> stencil = stencil_lowering::Lowerer(split).run();
   if (!stencil) return std::nullopt;
   for (int axis = 0; axis < grid_axes; ++axis) stencil_lowering::measure_reach(*stencil, axis);
   stencil->core = stencil_lowering::core_of(*stencil);

@@ -12,7 +12,7 @@ namespace kiln::detail {
 
 /// Of a routine whose inputs are a series' carries, arrays and scalars, and whose results are the carries. The last two
 /// arguments are left out: the number of steps, and whether carries that only keep a rim must be stored in full.
-KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile& tile, int arrays, int steps,
+KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile& tile, int first_scalar, int steps,
                                          const Target& target);
 
 }  // namespace kiln::detail

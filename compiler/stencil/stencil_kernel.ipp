@@ -22,34 +22,47 @@ inline std::string shape_text(const Point& shape) {
 }
 
 /// Declares them in the order in which the kernel's head has them.
-inline std::vector<RoutineArgument> add_parameters(Writer& out, const Stencil& stencil, int arrays) {
+inline std::vector<RoutineArgument> add_parameters(Writer& out, const Stencil& stencil, int first_scalar) {
   using From = RoutineArgument::Kind;
   std::vector<RoutineArgument> arguments;
   const auto add = [&](const std::string& type, const std::string& name, RoutineArgument argument) {
     if (std::ranges::count(out.draft.parameters, name, &Parameter::name) > 0) return;
-    out.draft.parameters.push_back({type, name, {}});
+    out.add_parameter(type, name);
     arguments.push_back(argument);
   };
   for (const Term& term : stencil.terms) {
-    if (term.code == Code::load)
+    if (term.code == Code::load || term.code == Code::element)
       add(formatted("global const {}* restrict", out.stored_type(term.dtype)), formatted("x{}", term.input),
           {From::input, term.input});
   }
-  for (int carry = 0; carry < stencil.carries(); ++carry)
-    add(formatted("global {}* restrict", out.stored_type(stencil.terms[carry].dtype)), formatted("y{}", carry),
-        {From::result, carry});
+  for (int carry = 0; carry < stencil.carries(); ++carry) {
+    const Term& term = stencil.terms[carry];
+    add(formatted("global {}* restrict", out.stored_type(term.dtype)), formatted("y{}", term.input),
+        {From::result, term.input});
+  }
   for (const Term& term : stencil.terms) {
     if (term.code == Code::scalar)
-      add(out.type(term.dtype), formatted("s{}", term.input), {From::scalar, stencil.carries() + arrays + term.input});
+      add(out.type(term.dtype), formatted("s{}", term.input), {From::scalar, first_scalar + term.input});
   }
   for (const char* name : {"steps", "in_full"}) out.draft.parameters.push_back({"long", name, {}});
   return arguments;
+}
+
+inline void load_elements(Writer& out, const Stencil& stencil) {
+  Arithmetic arithmetic(out, 1);
+  for (int id = 0; id < std::ssize(stencil.terms); ++id) {
+    const Term& term = stencil.terms[id];
+    if (term.code != Code::element) continue;
+    const std::string element = arithmetic.unpack({formatted("x{}[{}]", term.input, term.offset), term.dtype});
+    out.write("const {} element{} = {};", out.type(term.dtype), id, element);
+  }
 }
 
 template <class ItemWriter>
 void write_tile(Writer& out, const Stencil& stencil, const TimeTile& tile) {
   ItemWriter anywhere(out, stencil, tile, false);
   anywhere.declare();
+  load_elements(out, stencil);
   const Point tiles = tile.tiles(stencil.grid);
   std::string in_core = "!in_full";
   for (int axis = stencil.first_axis(); axis < grid_axes; ++axis) {
@@ -70,12 +83,12 @@ void write_tile(Writer& out, const Stencil& stencil, const TimeTile& tile) {
 
 }  // namespace stencil_writing
 
-KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile& tile, int arrays, int steps,
+KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile& tile, int first_scalar, int steps,
                                          const Target& target) {
   using namespace stencil_writing;
   const Graph none;
   Writer out(none, target, false);
-  std::vector<RoutineArgument> arguments = add_parameters(out, stencil, arrays);
+  std::vector<RoutineArgument> arguments = add_parameters(out, stencil, first_scalar);
   (target.gpu ? write_tile<PatchWriter>
               : write_tile<BlockWriter>)(out, tile.march > 0 ? stencil.repeated(steps) : stencil, tile);
 

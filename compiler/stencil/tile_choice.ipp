@@ -32,6 +32,7 @@ inline int64_t words_of(const Stencil::Term& term) { return size_of(register_dty
 struct Demand {
   int64_t additions = 0, shifts = 0;
   int64_t loaded = 0, stored = 0;  // bytes, once in a pass
+  int64_t elements = 0;            // words, the same for all cells
 
   Demand(const Stencil& stencil, bool core_only) {
     const std::vector<bool> used = stencil.used(core_only);
@@ -40,9 +41,10 @@ struct Demand {
       if (!used[k]) continue;
       if (term.code == Code::apply)
         additions += row_of(term.op).cost * words_of(term) + (size_of(term.dtype) < 4 ? 2 : 0);
-      if (term.code == Code::select && !core_only) additions += 2;
+      if (term.code == Code::select && (!core_only || stencil.in_core(term) < 0)) additions += 2;
       if (term.code == Code::shift) shifts += words_of(term);
       if (term.code == Code::load) loaded += size_of(term.dtype);
+      if (term.code == Code::element) elements += words_of(term);
       if (k < stencil.carries()) stored += size_of(term.dtype);
     }
   }
@@ -53,15 +55,23 @@ struct Turn {
   int64_t additions;
   int64_t sent = 0, received = 0, kept = 0, posted_terms = 0;  // words
   int barriers = 1;
+  int64_t alive = 0;  // words at once, if it is a step: those loaded, and those that two rounds compute and receive
 
   Turn(const Stencil& stencil, const Point& patch, const std::vector<KeptTerm>& terms, bool core_only)
       : additions(Demand(stencil, core_only).additions * patch.cells()) {
+    std::vector<int64_t> by_round(terms.size() + 1);
     for (const KeptTerm& term : terms) {
       const int64_t words = words_of(stencil.terms[term.term]);
+      (stencil.terms[term.term].code == Code::load ? alive : by_round[term.round]) += words * patch.cells();
+      by_round[term.round] += words * term.received;
       sent += words * std::ssize(term.sent), received += words * term.received;
       kept += words * term.ages * patch.cells(), posted_terms += words;
       if (!term.sent.empty()) barriers = std::max(barriers, term.round + 2);
     }
+    int64_t busiest = 0;
+    for (size_t round = 1; round < by_round.size(); ++round)
+      busiest = std::max(busiest, by_round[round - 1] + by_round[round]);
+    alive += busiest;
   }
 
   /// Of a compute unit, for each work-item.
@@ -83,8 +93,12 @@ class Chooser {
         least_(worthwhile * steps * plain_cycles()) {}
 
   std::optional<TimeTile> run() && {
-    if (target_.gpu) try_patches();
-    if (target_.gpu && axes_ == 3) try_marches();
+    // Many fields may leave no room for whole vectors of each.
+    const int64_t narrowest = stencil_.carries() > patch_columns ? 1 : patch_columns;
+    for (int64_t columns = patch_columns; target_.gpu && columns >= narrowest && !best_; columns /= 2) {
+      try_patches(columns);
+      if (axes_ == 3) try_marches(columns);
+    }
     if (!target_.gpu && stencil_.grid[last_axis] >= block_lanes(target_)) try_blocks();
     return best_;
   }
@@ -107,21 +121,31 @@ class Chooser {
            block_lanes(target_);
   }
 
-  /// Of a step as other kernels take it.
+  /// Of a step as other kernels take it. They store a stage that is read at a shift, and load it again. With the
+  /// inputs that each then loads anew, that has cost about 4 times its bytes on an H200.
   double plain_cycles() const {
     int launches = 1;
-    for (const KeptTerm& term : kept_terms(stencil_, {{1, 1, 1}}, true)) launches = std::max(launches, term.round + 1);
+    int64_t moved = core_.loaded + core_.stored;
+    for (const KeptTerm& kept : kept_terms(stencil_, {{1, 1, 1}}, true)) {
+      const Stencil::Term& term = stencil_.terms[kept.term];
+      const bool aside = term.code != Code::load && std::ranges::count(stencil_.next, kept.term) == 0;
+      launches = std::max(launches, kept.round + (aside ? 2 : 1));
+      if (aside) moved += int64_t{4} * size_of(term.dtype);
+    }
+    const double memory = memory_cycles(1) * real(moved) / real(core_.loaded + core_.stored);
     const double computing =
         cells_a_unit() * (target_.gpu ? real(core_.additions) / hardware::lanes(true) : block_cycles(core_));
-    return std::max(launches * hardware::stencil::launch_gap_cycles + std::max(memory_cycles(1), computing),
-                    real(launches * hardware::launch_cost(target_).cycles));
+    // A GPU works while the host launches. A CPU's cores do both.
+    const double launch = real(hardware::launch_cost(target_).cycles);
+    const double gap = target_.gpu ? hardware::stencil::launch_gap_cycles : launch;
+    return std::max(launches * gap + std::max(memory, computing), launches * launch);
   }
 
   /// Returns whether the halo, of whole vectors, leaves anything inside.
   bool set_steps(TimeTile& tile, int steps) const {
     tile.steps = steps;
     tile.halo = Point::of([&](int axis) { return steps * stencil_.reach[axis] + stencil_.margin[axis]; });
-    tile.halo[last_axis] = quotient_up(tile.halo[last_axis], patch_columns) * patch_columns;
+    tile.halo[last_axis] = quotient_up(tile.halo[last_axis], tile.run()) * tile.run();
     return std::ranges::min(tile.inside().along) > 0;
   }
 
@@ -143,33 +167,37 @@ class Chooser {
     const double passes = real(quotient_up(steps_, tile.steps));
     // With few tiles each, all wait for a unit that has only edges.
     return {each, real(tiles * tile.shape().cells()) / real(stencil_.grid.cells()),
-            each > 3 && tile.march == 0 ? real(in_core.cells()) / real(tiles) : 0, passes, steps_ / passes};
+            each > 3 && tile.march == 0 && core_.additions < edge_.additions ? real(in_core.cells()) / real(tiles) : 0,
+            passes, steps_ / passes};
   }
 
   void offer(TimeTile tile, const Cover& cover, double cycles) {
     const double all = cover.passes * (real(hardware::launch_cost(target_).cycles) + cycles);
     if (all >= least_) return;
-    tile.core = cover.core_share > 0;
+    tile.core = cover.core_share > 0, tile.cycles = all;
     least_ = all, best_ = tile;
   }
 
   /// Shows `visit` the tile with each number of steps that shares them evenly among some passes.
   template <class Visit>
   void each_depth(TimeTile tile, Visit visit) const {
-    for (int steps = 2; steps <= std::min(steps_, most_steps) && set_steps(tile, steps); ++steps) {
-      if (quotient_up(steps_, steps) < quotient_up(steps_, steps - 1)) visit(tile, cover_of(tile));
+    for (int steps = 1; steps <= std::min(steps_, most_steps) && set_steps(tile, steps); ++steps) {
+      if (steps == 1 || quotient_up(steps_, steps) < quotient_up(steps_, steps - 1)) visit(tile, cover_of(tile));
     }
   }
 
   /// Shows `visit` each shape of work-group that fits, and how many of them a compute unit holds.
   template <class Visit>
   void each_group(TimeTile tile, const Turn& turn, int axes, Visit visit) const {
-    const int64_t registers = turn.kept + (tile.march > 0 ? 0 : turn.received);
-    if (registers > hardware::sum_registers(target_) || turn.additions > most_code) return;
+    const int64_t registers = tile.march > 0 ? turn.kept : turn.alive;
+    // A single cell has nothing smaller to give way to, and little else needs registers beside it.
+    const int64_t room = int64_t{hardware::sum_registers(target_)} * (tile.patch.cells() == 1 ? 3 : 2) / 2;
+    if (registers > room || turn.additions > most_code) return;
+    const int64_t all_registers =
+        std::min<int64_t>(registers + edge_.elements + hardware::stencil::other_registers, hardware::item_registers);
     for (int64_t size = int64_t{2} * hardware::warp; size <= std::min(target_.max_group_size, most_items); size *= 2) {
-      const int64_t resident = std::min(hardware::unit_registers / (registers + hardware::stencil::other_registers),
-                                        int64_t{hardware::resident_items}) /
-                               size;
+      const int64_t resident =
+          std::min(hardware::unit_registers / all_registers, int64_t{hardware::resident_items}) / size;
       // A warp's loads along a row fill whole lines of the cache.
       for (int64_t columns = axes == 1 ? size : 8; columns <= size && resident > 0; columns *= 2) {
         for (int64_t planes = 1; planes <= (axes == 3 ? size / columns : 1); planes *= 2) {
@@ -193,11 +221,10 @@ class Chooser {
            real(quotient_up(cover.each, resident)) * waiting;
   }
 
-  void try_patches() {
+  void try_patches(int64_t columns) {
     for (const int64_t runs : {1, 2, 4, 8}) {
       const int64_t planes = axes_ == 3 && runs > 2 ? 2 : 1;
-      const Point patch =
-          axes_ == 1 ? Point{{1, 1, runs * patch_columns}} : Point{{planes, runs / planes, patch_columns}};
+      const Point patch = axes_ == 1 ? Point{{1, 1, runs * columns}} : Point{{planes, runs / planes, columns}};
       const Turn edge(stencil_, patch, kept_terms(stencil_, patch, false), false),
           core(stencil_, patch, kept_terms(stencil_, patch, true), true);
       each_group({patch, {}}, edge, axes_, [&](const TimeTile& shaped, int64_t resident) {
@@ -211,11 +238,11 @@ class Chooser {
     }
   }
 
-  void try_marches() {
-    for (int steps = 2; steps <= std::min(steps_, most_marching_steps); ++steps) {
+  void try_marches(int64_t columns) {
+    for (int steps = 1; steps <= std::min(steps_, most_marching_steps); ++steps) {
       const Stencil all = stencil_.repeated(steps);
       for (const int64_t rows : {1, 2}) {
-        const Point patch{{1, rows, patch_columns}};
+        const Point patch{{1, rows, columns}};
         const March march = march_of(all, patch);
         const Turn turn(all, patch, march.kept, false);
         each_group({.patch = patch, .items = {}, .march = 1}, turn, 2, [&](TimeTile tile, int64_t resident) {

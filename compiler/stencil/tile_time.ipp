@@ -7,8 +7,11 @@
 #include <utility>
 
 #include "../base/format.hpp"
+#include "../base/hardware.hpp"
 #include "../graph/each_size.hpp"
 #include "../rewrite/copy.hpp"
+#include "../rewrite/unroll_folds.hpp"
+#include "series.hpp"
 #include "stencil_kernel.hpp"
 #include "tile_choice.hpp"
 #include "tile_time.hpp"
@@ -30,9 +33,9 @@ inline bool is_fleeting(const Graph& step) {
 }
 
 /// With the numbers of the graph at hand, and no guard: steps that get no tile keep a plan for their family.
-inline StepSeries hinted(StepSeries series) {
-  for (Value& value : series.step.values) each_size(value, [](Size& size) { size = hint(size); });
-  return series;
+inline Graph hinted(Graph step) {
+  for (Value& value : step.values) each_size(value, [](Size& size) { size = hint(size); });
+  return step;
 }
 
 /// Makes the plan one for the step's very numbers.
@@ -40,25 +43,34 @@ inline void pin(const Graph& step) {
   for (const Value& value : step.values) each_size(value, [](Size size) { guard(size == hint(size)); });
 }
 
+/// Whether the cells that depend on each other might fit one compute unit.
+inline bool stays_on_chip(const Stencil& stencil, const Target& target) {
+  int64_t bytes = 0;
+  for (int carry = 0; carry < stencil.carries(); ++carry) bytes += size_of(stencil.terms[carry].dtype);
+  for (int axis = 0; axis < grid_axes; ++axis) bytes *= stencil.reach[axis] > 0 ? stencil.grid[axis] : 1;
+  return bytes <= (target.gpu ? int64_t{4} * hardware::unit_registers + target.local_bytes
+                              : int64_t{4} * hardware::own_cache_words);
+}
+
 /// What the passes of a series share.
 struct Tiled {
   Stencil stencil;
   TimeTile tile;
-  int arrays;
+  int first_scalar;  // among the inputs
   std::string key;
 };
 
-inline std::string key_of(const Stencil& stencil, const TimeTile& tile, int arrays) {
+inline std::string key_of(const Stencil& stencil, const TimeTile& tile, int first_scalar) {
   Signature key;
   const auto add = [&](const Point& point) { key.add(point[0], point[1], point[2]); };
   for (const Stencil::Term& term : stencil.terms) {
-    key.add(term.code, term.dtype, term.op, term.input, term.offset, term.operands.size());
+    key.add(term.code, term.dtype, term.op, term.input, term.offset, term.box.step, term.operands.size());
     for (const int operand : term.operands) key.add(operand);
     add(term.box.low), add(term.box.high), add(term.by);
   }
   for (const int next : stencil.next) key.add(next);
   add(stencil.grid), add(tile.patch), add(tile.items);
-  key.add(tile.steps, tile.march, tile.core, arrays);
+  key.add(tile.steps, tile.march, tile.core, first_scalar);
   return formatted("{:016x}{:016x}", key.digest().low, key.digest().high);
 }
 
@@ -73,7 +85,7 @@ class Pass final : public Routine {
 
   RoutinePlan plan(const std::vector<ArrayType>& /*inputs*/, const std::vector<ArrayType>& /*results*/,
                    const Target& target) const override {
-    RoutineLaunch launch = stencil_launch(tiled_->stencil, tiled_->tile, tiled_->arrays, steps_, target);
+    RoutineLaunch launch = stencil_launch(tiled_->stencil, tiled_->tile, tiled_->first_scalar, steps_, target);
     for (const int number : {steps_, in_full_ ? 1 : 0})
       launch.arguments.push_back({RoutineArgument::Kind::number, number});
     return {{std::move(launch)}, {}};
@@ -87,13 +99,15 @@ class Pass final : public Routine {
 
 class Tiler {
  public:
-  Tiler(const Graph& graph, const Target& target, AllSeries found)
+  Tiler(const Graph& graph, const Target& target, Grids grids, AllSeries found)
       : graph_(graph),
         target_(target),
+        grids_(grids),
         found_(std::move(found)),
         tiled_(found_.series.size()),
         needed_(graph.values.size()),
-        stop_of_(graph.values.size()) {}
+        stop_of_(graph.values.size()),
+        unrolled_(graph.values.size()) {}
 
   std::optional<Graph> run() && {
     for (const int output : graph_.outputs) needed_[output] = true;
@@ -104,8 +118,10 @@ class Tiler {
       if (tiled_[k]) at = found_.series[k].begin;
     }
     while (at > 0) need_inputs(found_.order[--at]);
-    if (notes_.empty()) return std::nullopt;
-    Graph result = std::ranges::count(tiled_, nullptr) < std::ssize(tiled_) ? rebuilt() : graph_;
+    const bool changes =
+        std::ranges::count(tiled_, nullptr) < std::ssize(tiled_) || std::ranges::count(unrolled_, true) > 0;
+    if (!changes && notes_.empty()) return std::nullopt;
+    Graph result = changes ? rebuilt() : graph_;
     result.notes.merge(notes_);
     return result;
   }
@@ -133,15 +149,32 @@ class Tiler {
     return stops;
   }
 
+  /// Whether there is a tile may depend on earlier graphs, and a fold's bits may not. So a stencil's folds take their
+  /// terms in a tile's order in any case.
+  void unroll_folds_of(const StepSeries& series) {
+    for (int at = series.begin; at < series.end(); ++at)
+      unrolled_[found_.order[at]] = graph_[found_.order[at]].kind == Kind::reduce;
+  }
+
   std::shared_ptr<const Tiled> consider(const StepSeries& series) {
+    std::vector<Stencil> stencils;
+    for (const SplitStep& split : split_components(hinted(series.step))) {
+      if (std::optional<Stencil> stencil = stencil_of(split)) stencils.push_back(*std::move(stencil));
+    }
+    if (stencils.empty()) return nullptr;
+    unroll_folds_of(series);
+    if (grids_ == Grids::off_chip && stays_on_chip(stencils[0], target_)) return nullptr;
     if (is_fleeting(series.step)) return nullptr;
-    std::optional<Stencil> stencil = stencil_of(hinted(series));
-    if (!stencil) return nullptr;
     const std::vector<bool> stops = find_stops(series);
     const int between = series.steps() / std::max(static_cast<int>(std::ranges::count(stops, true)), 1);
     const auto arguments = 2 * series.carries() + std::ssize(series.arrays) + std::ssize(series.scalars) + 2;
     const bool may_fit = between > 1 && 8 * arguments <= target_.argument_bytes;
-    const std::optional<TimeTile> tile = may_fit ? choose_time_tile(*stencil, between, target_) : std::nullopt;
+    const Stencil* stencil = nullptr;
+    std::optional<TimeTile> tile;
+    for (const Stencil& candidate : stencils) {
+      const std::optional<TimeTile> own = may_fit ? choose_time_tile(candidate, between, target_) : std::nullopt;
+      if (own && (!tile || own->cycles < tile->cycles)) stencil = &candidate, tile = own;
+    }
     if (!tile) {
       notes_.insert(formatted("A stencil takes a pass over memory for each of {} steps: {}.", series.steps(),
                               between > 1 ? "no tile that fits the device would be quicker" : "its states are needed"));
@@ -155,8 +188,8 @@ class Tiler {
     for (const std::vector<int>* inputs : {series.states.data(), &series.arrays, &series.scalars}) {
       for (const int input : *inputs) needed_[input] = true;
     }
-    const auto arrays = static_cast<int>(series.arrays.size());
-    return std::make_shared<const Tiled>(Tiled{*stencil, *tile, arrays, key_of(*stencil, *tile, arrays)});
+    const int first_scalar = series.carries() + static_cast<int>(series.arrays.size());
+    return std::make_shared<const Tiled>(Tiled{*stencil, *tile, first_scalar, key_of(*stencil, *tile, first_scalar)});
   }
 
   Graph rebuilt() const {
@@ -166,7 +199,12 @@ class Tiler {
       if (next > 0 && found_.series[next - 1].begin == at && tiled_[--next])
         add_passes(copy, found_.series[next], tiled_[next]);
       const int id = found_.order[at];
-      if (needed_[id] && stop_of_[id] == 0) copy.keep(id);
+      if (!needed_[id] || stop_of_[id] > 0) continue;
+      if (unrolled_[id]) {
+        copy.renamed[id] = fold_as_map(copy.built, copy.translated(id));
+      } else {
+        copy.keep(id);
+      }
     }
     return copy.finish();
   }
@@ -188,9 +226,10 @@ class Tiler {
     call.scalars = static_cast<int>(series.scalars.size());
     for (int done = 0, stop = 1; stop <= series.steps(); ++stop) {
       const std::vector<int>& state = series.states[stop];
+      const Stencil& stencil = tiled->stencil;
       bool stops = false, in_full = false;
-      for (int carry = 0; carry < series.carries(); ++carry) {
-        if (stop_of_[state[carry]] == stop) stops = true, in_full |= tiled->stencil.keeps_a_rim[carry];
+      for (int carry = 0; carry < stencil.carries(); ++carry) {
+        if (stop_of_[state[stencil.terms[carry].input]] == stop) stops = true, in_full |= stencil.keeps_a_rim[carry];
       }
       if (!stops) continue;
       for (int passes = (stop - done + tiled->tile.steps - 1) / tiled->tile.steps; passes > 0; --passes) {
@@ -212,19 +251,21 @@ class Tiler {
 
   const Graph& graph_;
   const Target& target_;
+  Grids grids_;
   AllSeries found_;
   std::vector<std::shared_ptr<const Tiled>> tiled_;  // by series; null for one that stays as it is
   std::vector<bool> needed_;                         // by value
   std::vector<int> stop_of_;                         // by value: after how many steps a pass gives it; 0 if none does
+  std::vector<bool> unrolled_;                       // by value: a fold within a stencil
   std::set<std::string> notes_;
 };
 
 }  // namespace stencil_passes
 
-KILN_INLINE std::optional<Graph> tile_time(const Graph& graph, const Target& target) {
+KILN_INLINE std::optional<Graph> tile_time(const Graph& graph, const Target& target, Grids grids) {
   AllSeries found = find_series(graph);
   if (found.series.empty()) return std::nullopt;
-  return stencil_passes::Tiler(graph, target, std::move(found)).run();
+  return stencil_passes::Tiler(graph, target, grids, std::move(found)).run();
 }
 
 }  // namespace kiln::detail

@@ -19,7 +19,7 @@
 
 namespace kiln::detail {
 
-/// The columns of a GPU's patch are a multiple of this, and move as vectors.
+/// So many columns of a GPU's patch move as a vector. It has fewer only if its cells have too many fields.
 inline constexpr int patch_columns = 4;
 
 /// The lanes of a CPU's vectors.
@@ -31,7 +31,9 @@ struct TimeTile {
   int steps = 1;       // the most of a pass
   int64_t march = 0;   // the planes of a tile that marches, whose patch has one; else 0
   bool core = false;   // tiles within the stencil's core have code of their own, which tests no position
+  double cycles = 0;   // of all passes, by the model that chose it
 
+  int run() const { return static_cast<int>(std::min<int64_t>(patch[last_axis], patch_columns)); }
   Point shape() const {
     return Point::of([&](int axis) { return axis == 0 && march > 0 ? march : patch[axis] * items[axis]; });
   }

@@ -59,17 +59,13 @@ struct Padded {
   std::array<int64_t, max_rank> before{};
 };
 
-/// The shift is an offset and no scalar, so that the compiler can see it: compiler/stencil/series.ipp knows this form.
+/// A window on each line, written out twice. The compiler knows this form, and never stores it: see fuse/builder.ipp.
 inline Array rolled(const Array& x, int axis, int64_t ahead) {
   const Shape& shape = shape_of(x);
   const Shape parts = around(shape, axis);
   const int64_t outer = parts[0], length = parts[1] * parts[2], shift = ahead * parts[2];
-  const Array counts = iota({x.size() + length}, i64);
-  const auto count = [&](int64_t first, int64_t across, int64_t along) {
-    return view(counts, shape, Layout::of({outer, length}, {across, along}, first));
-  };
-  const Array from = count(length - shift, length, 1);
-  return gather(typed(x), where(count(0, 0, 1) < count(shift, 0, 0), from, from - count(length, 0, 0)));
+  const Array twice = view(x, {outer, 2, length}, Strides{length, 0, 1}, 0);
+  return view(twice, shape, Layout::of({outer, length}, {2 * length, 1}, length - shift));
 }
 
 /// Brings any `place` into [0, size).

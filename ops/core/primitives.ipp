@@ -6,6 +6,7 @@
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
 #include "../../runtime/eval/evaluate.hpp"
+#include "../../runtime/eval/expansions.hpp"
 #include "open_body.hpp"
 #include "primitives.hpp"
 
@@ -86,6 +87,7 @@ KILN_INLINE uint64_t& empty_arrays_made() {
 
 KILN_INLINE NodeRef empty_like(const Node& node) {
   ++empty_arrays_made();
+  Recall::spoil();
   NodeRef empty = Node::make({.dtype = node.dtype()}, node.shape(), {}, node.context());
   empty->loose = node.loose.load();
   return empty;

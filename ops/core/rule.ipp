@@ -16,8 +16,7 @@ KILN_INLINE Array with_derivative(const Array& value, std::span<const Array> inp
   if (!is_inexact(value.dtype()) || (!may_flow(value) && std::ranges::none_of(inputs, may_flow))) return value;
   NodeRef node = start_alias(value, inputs);
   if (node->size() > 0) {
-    node->traces.slots = 0;  // no gradient flows to the value
-    for (const NodeRef& input : node->inputs().subspan(1)) node->traces.inherit(input->traces);
+    node->follow_rule();
     node->add_extras().rule = std::allocate_shared<Rule>(Recycler<Rule>(), Rule{std::move(derivative)});
   }
   return finish_node(std::move(node));

@@ -6,6 +6,7 @@
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
 #include "complex.hpp"
@@ -138,6 +139,11 @@ inline Array of_any(Op op, std::span<const Array* const> operands, std::string_v
   return map(op, row.predicate ? boolean : dtype, inputs);
 }
 
+inline Array of_unlike(Op op, std::span<const Array* const> operands, std::string_view name) {
+  Composed call("apply", op, operands);
+  return call.is_known() ? call.again() : call.gives(of_any(op, operands, name));
+}
+
 }  // namespace applying
 
 KILN_INLINE DType common_dtype(std::string_view op, std::span<const Array* const> operands) {
@@ -168,7 +174,7 @@ KILN_INLINE Array apply(Op op, std::initializer_list<const Array*> operands, std
   Array result = all.size() == 1   ? applying::of_alike(op, all.first<1>())
                  : all.size() == 2 ? applying::of_alike(op, all.first<2>())
                                    : applying::of_alike(op, all.first<3>());
-  if (!result.detail_node()) result = applying::of_any(op, operands, name);
+  if (!result.detail_node()) result = applying::of_unlike(op, operands, name);
   return result;
 }
 
@@ -185,6 +191,8 @@ KILN_INLINE Array astype(const Array& x, DType dtype) {
 }
 
 KILN_INLINE Array where(const Array& condition, const Array& if_true, const Array& if_false) {
+  detail::Composed call("where", condition, if_true, if_false);
+  if (call.is_known()) return call.again();
   const std::array operands{&condition, &if_true, &if_false};
   const DType dtype = detail::common_dtype("where", std::span(operands).subspan(1));
   const Shape shape = detail::applying::common_shape("where", operands);
@@ -192,12 +200,15 @@ KILN_INLINE Array where(const Array& condition, const Array& if_true, const Arra
     return detail::conform("where", detail::applying::as_result(value, to), to, shape,
                            detail::applying::first_typed(operands));
   };
-  return detail::map(detail::Op::where, dtype,
-                     std::array{conform(condition, boolean), conform(if_true, dtype), conform(if_false, dtype)});
+  return call.gives(
+      detail::map(detail::Op::where, dtype,
+                  std::array{conform(condition, boolean), conform(if_true, dtype), conform(if_false, dtype)}));
 }
 
 // Not by maximum and minimum, which would halve the gradient at a bound. A NaN bound wins, as there.
 KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
+  detail::Composed call("clip", x, low, high);
+  if (call.is_known()) return call.again();
   const std::array operands{&x, &low, &high};
   for (const Array* operand : operands) detail::require_real("clip", operand->dtype());
   const Array value = detail::conform("clip", x, detail::common_dtype("clip", operands),
@@ -216,7 +227,7 @@ KILN_INLINE Array clip(const Array& x, const Array& low, const Array& high) {
   };
   const Array least = held(low), most = held(high);
   const Array raised = where(or_nan(value < least, low), least, value);
-  return where(or_nan(raised > most, high), most, raised);
+  return call.gives(where(or_nan(raised > most, high), most, raised));
 }
 
 KILN_INLINE Array positive(const Array& x) { return detail::conform("positive", x, x.dtype(), x.shape()); }

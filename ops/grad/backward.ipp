@@ -2,9 +2,11 @@
 
 #include <map>
 
+#include "../../runtime/eval/expansions.hpp"
 #include "../../runtime/eval/walk.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
+#include "../core/run.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "../product/autocast.hpp"
 #include "backward.hpp"
@@ -15,6 +17,7 @@ namespace kiln::detail {
 namespace reversing {
 
 inline constexpr int none = -1;
+inline constexpr size_t usual_entries = 64;
 
 /// The inputs through which a gradient may leave the node.
 inline std::span<const NodeRef> sources_of(const Node& node) {
@@ -23,9 +26,16 @@ inline std::span<const NodeRef> sources_of(const Node& node) {
 
 class Reverser {
  public:
+  /// All that a pass depends on, for a Recall.
+  struct Key {
+    Scratch<uint64_t> words;  // none if a rule is like no other
+    Scratch<Node*> nodes;
+  };
+
   /// Orders the nodes between the arguments and the outputs. Their edges stay as they are while the trace lasts.
-  Reverser(uint64_t trace, const Arrays& arguments, const Arrays& outputs)
-      : trace_(trace), arguments_(arguments.size()) {
+  Reverser(uint64_t trace, const Arrays& arguments, const Arrays& outputs, const Arrays& cotangents, Key* key = nullptr)
+      : trace_(trace), arguments_(arguments.size()), cotangents_(cotangents) {
+    entries_.reserve(usual_entries), source_entries_.reserve(2 * usual_entries);
     const std::lock_guard lock(graph_mutex());
     visit_ = next_visit();
     for (const Array& argument : arguments) {
@@ -34,12 +44,14 @@ class Reverser {
       entries_.push_back({&node_of(argument), 0});
     }
     for (const Array& output : outputs) output_entries_.push_back(order_from(node_of(output)));
+    if (key != nullptr && !describe(*key)) key->words.clear();
   }
 
-  Scratch<Cotangent> run(const Arrays& cotangents) && {
+  Scratch<Cotangent> run() && {
+    const Autocast off(f32);  // a derivative has the precision of the values that it is made from
     sums_.resize(entries_.size());
-    for (size_t k = 0; k < cotangents.size(); ++k) {
-      if (output_entries_[k] != none && cotangents[k].has_value()) sums_[output_entries_[k]].add(cotangents[k]);
+    for (size_t k = 0; k < cotangents_.size(); ++k) {
+      if (output_entries_[k] != none && cotangents_[k].has_value()) sums_[output_entries_[k]].add(cotangents_[k]);
     }
     for (size_t entry = entries_.size(); entry-- > arguments_;) reverse(static_cast<int>(entry));
     sums_.resize(arguments_);
@@ -60,6 +72,7 @@ class Reverser {
 
   int order_from(Node& output) {
     Scratch<std::pair<Node*, size_t>> stack;
+    stack.reserve(usual_entries);
     if (unvisited(output)) stack.emplace_back(&output, 0);
     while (!stack.empty()) {
       auto& [node, next] = stack.back();
@@ -80,6 +93,33 @@ class Reverser {
       stack.pop_back();
     }
     return entry_of(output);
+  }
+
+  /// The entries come first among the key's nodes, and then what else their derivatives may use.
+  bool describe(Key& key) const {
+    key.nodes.reserve(entries_.size() + source_entries_.size() + cotangents_.size());
+    key.words.reserve(key.nodes.capacity() + cotangents_.size() + 3);
+    for (const Entry& entry : entries_) key.nodes.push_back(entry.node);
+    const auto add = [&](Node& node) {
+      if (entry_of(node) == none) {
+        node.visit = visit_, node.index = static_cast<int32_t>(key.nodes.size());
+        key.nodes.push_back(&node);
+      }
+      key.words.push_back(node.index);
+    };
+    key.words.assign({0, arguments_, entries_.size()});  // no Composed starts with 0
+    for (size_t k = arguments_; k < entries_.size(); ++k) {
+      const Node& node = *entries_[k].node;
+      if (node.rule() && node.extras()->rule_number == 0) return false;
+      key.words.push_back(node.rule() ? node.extras()->rule_number << 1 | 1 : node.inputs().size() << 1);
+      for (const NodeRef& source : sources_of(node)) add(*source.get());
+    }
+    for (size_t k = 0; k < cotangents_.size(); ++k) {
+      if (!cotangents_[k].detail_node()) return false;
+      key.words.push_back(output_entries_[k]);
+      add(node_of(cotangents_[k]));
+    }
+    return true;
   }
 
   void reverse(int entry) {
@@ -160,6 +200,7 @@ class Reverser {
 
   uint64_t trace_, visit_ = 0;
   size_t arguments_;
+  const Arrays& cotangents_;
   Scratch<Entry> entries_;  // the arguments, then the nodes that depend on them, inputs first
   Scratch<int> source_entries_, output_entries_;
   Scratch<Cotangent> sums_;       // by entry
@@ -175,8 +216,24 @@ KILN_INLINE Array Tape::watch(const Array& value) {
 }
 
 KILN_INLINE Scratch<Cotangent> Tape::backward(const Arrays& outputs, const Arrays& cotangents) {
-  const Autocast off(f32);  // a derivative has the precision of the values that it is made from
-  return reversing::Reverser(trace_.own().latest, watched_, outputs).run(cotangents);
+  return reversing::Reverser(trace_.own().latest, watched_, outputs, cotangents).run();
+}
+
+KILN_INLINE Arrays Tape::gradients(const Arrays& outputs, const Arrays& cotangents) {
+  reversing::Reverser::Key key;
+  reversing::Reverser reverser(trace_.own().latest, watched_, outputs, cotangents, &key);
+  Arrays grads;
+  grads.reserve(watched_.size());
+  Recall recall;
+  if (Scratch<NodeRef> known(watched_.size()); !key.words.empty() && recall.replay(key.words, key.nodes, known)) {
+    for (NodeRef& node : known) grads.emplace_back(std::move(node));
+    return grads;
+  }
+  Scratch<Cotangent> sums = std::move(reverser).run();
+  for (size_t k = 0; k < sums.size(); ++k)
+    grads.push_back(sums[k].empty() ? constant_like(watched_[k], 0) : sums[k].total(watched_[k]));
+  if (recall.is_recording()) recall.remember(roots_of({grads}));
+  return grads;
 }
 
 }  // namespace kiln::detail

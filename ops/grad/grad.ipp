@@ -31,12 +31,9 @@ KILN_INLINE Array detail::one_float(std::string_view op, const Array& value) {
 KILN_INLINE ValueAndGrad value_and_grad(const std::function<Array(const Arrays&)>& scalar_function, const Arrays& at) {
   detail::check_arguments("value_and_grad", at);
   detail::Tape tape;
-  Arrays arguments;
-  for (const Array& argument : at) arguments.push_back(tape.watch(argument));
-  ValueAndGrad result{detail::one_float("value_and_grad", scalar_function(arguments)), {}};
-  detail::Scratch<detail::Cotangent> sums = tape.backward({result.value}, {detail::constant_like(result.value, 1)});
-  for (size_t k = 0; k < at.size(); ++k)
-    result.grads.push_back(sums[k].empty() ? detail::constant_like(at[k], 0) : sums[k].total(at[k]));
+  for (const Array& argument : at) tape.watch(argument);
+  ValueAndGrad result{detail::one_float("value_and_grad", scalar_function(tape.watched())), {}};
+  result.grads = tape.gradients({result.value}, {detail::constant_like(result.value, 1)});
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include "../../compiler/base/format.hpp"
 #include "../../compiler/kernels/cumulative.hpp"
 #include "../../compiler/kernels/scatter.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
@@ -112,12 +113,14 @@ KILN_INLINE Array true_positions(const Array& mask) {
 }
 
 KILN_INLINE Array take_for(const char* op, const Array& x, const Array& indices, int axis) {
+  Composed call("take_for", op, x, indices, axis);
+  if (call.is_known()) return call.again();
   const Shape& from = shape_of(x);
   const int at = resolve_axis(op, axis, from);
   const Shape shape = spliced(from, at, at + 1, indices.shape());
   check_shape(op, shape);
   const Array list = reshaped(as_indices(op, indices, from[at]), {1, indices.size(), 1});
-  return reshaped(gather_along(op, reshaped(x, around(from, at)), list), shape);
+  return call.gives(reshaped(gather_along(op, reshaped(x, around(from, at)), list), shape));
 }
 
 KILN_INLINE Array one_hot_for(const char* op, const Array& indices, int64_t classes, Negatives negatives) {
@@ -137,6 +140,8 @@ KILN_INLINE Array take(const Array& x, const Array& indices, int axis) {
 }
 
 KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis) {
+  detail::Composed call("take_along_axis", x, indices, axis);
+  if (call.is_known()) return call.again();
   const Shape &from = detail::shape_of(x), &given = detail::shape_of(indices);
   const int at = detail::resolve_axis("take_along_axis", axis, from);
   bool fits = given.size() == from.size();
@@ -153,10 +158,10 @@ KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis
   const auto flattened = [&](const Array& a, const Shape& to) {
     return detail::reshaped(broadcast_to(a, to), detail::around(to, at));
   };
-  return detail::reshaped(
-      detail::gather_along("take_along_axis", flattened(x, source),
-                           flattened(detail::as_indices("take_along_axis", indices, from[at]), shape)),
-      shape);
+  return call.gives(
+      detail::reshaped(detail::gather_along("take_along_axis", flattened(x, source),
+                                            flattened(detail::as_indices("take_along_axis", indices, from[at]), shape)),
+                       shape));
 }
 
 KILN_INLINE Array one_hot(const Array& indices, int64_t classes, DType dtype) {

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "../../compiler/base/format.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
@@ -136,12 +137,14 @@ KILN_INLINE Array unrounded_linear(const Array& x, const Array& weight, const st
 namespace kiln::nn {
 
 KILN_INLINE Array linear(const Array& x, const Array& weight, const std::optional<Array>& bias) {
+  detail::Composed call("linear", x, weight, bias, detail::autocast_dtype(f32));
+  if (call.is_known()) return call.again();
   if (!bias) {
     detail::functional::check_linear(x, weight, bias);
-    return matmul(x, transpose(weight));
+    return call.gives(matmul(x, transpose(weight)));
   }
   const Array y = detail::unrounded_linear(x, weight, bias);
-  return astype(y, detail::autocast_dtype(detail::common_dtype("linear", std::array{&x, &weight, &*bias})));
+  return call.gives(astype(y, detail::autocast_dtype(detail::common_dtype("linear", std::array{&x, &weight, &*bias}))));
 }
 
 KILN_INLINE Array embedding(const Array& indices, const Array& weight, std::optional<int64_t> padding_index) {
@@ -169,6 +172,8 @@ KILN_INLINE Array dropout(const Array& x, double p, bool training) {
 
 KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const NormOptions& options) {
   using namespace detail::functional;
+  detail::Composed call("layer_norm", x, normalized, options.weight, options.bias, options.eps);
+  if (call.is_known()) return call.again();
   const std::vector<int> axes = normalized_axes("layer_norm", x, normalized);
   check_part("layer_norm", "weight", options.weight, normalized);
   check_part("layer_norm", "bias", options.bias, normalized);
@@ -176,12 +181,14 @@ KILN_INLINE Array layer_norm(const Array& x, const Shape& normalized, const Norm
   Array y = Standardised("layer_norm", detail::widened(x), axes, options.eps).value;
   if (options.weight) y = y * *options.weight;
   if (options.bias) y = y + *options.bias;
-  return astype(y, x.dtype());
+  return call.gives(astype(y, x.dtype()));
 }
 
 KILN_INLINE Array rms_norm(const Array& x, const Shape& normalized, const std::optional<Array>& weight,
                            std::optional<double> eps) {
   using namespace detail::functional;
+  detail::Composed call("rms_norm", x, normalized, weight, eps);
+  if (call.is_known()) return call.again();
   const std::vector<int> axes = normalized_axes("rms_norm", x, normalized);
   check_part("rms_norm", "weight", weight, normalized);
   if (eps && !(*eps >= 0)) throw Error(detail::formatted("rms_norm: eps must be 0 or more, not {}", *eps));
@@ -194,11 +201,13 @@ KILN_INLINE Array rms_norm(const Array& x, const Shape& normalized, const std::o
     const Array &g = back.cotangent(), &unit = back.output();
     return Arrays{(g - unit * (sum(g * unit, axes, keepdims) / count)) * back.inputs[1]};
   });
-  return astype(weight ? y * *weight : y, x.dtype());
+  return call.gives(astype(weight ? y * *weight : y, x.dtype()));
 }
 
 KILN_INLINE Array group_norm(const Array& x, int64_t groups, const NormOptions& options) {
   using namespace detail::functional;
+  detail::Composed call("group_norm", x, groups, options.weight, options.bias, options.eps);
+  if (call.is_known()) return call.again();
   const Shape shape = x.shape();
   if (shape.size() < 2 || groups < 1 || shape[1] % groups != 0) {
     throw ShapeError(
@@ -212,7 +221,7 @@ KILN_INLINE Array group_norm(const Array& x, int64_t groups, const NormOptions& 
   Array y = reshape(Standardised("group_norm", reshape(detail::widened(x), rows), -1, options.eps).value, shape);
   if (options.weight) y = y * detail::along_channels(*options.weight, shape.size());
   if (options.bias) y = y + detail::along_channels(*options.bias, shape.size());
-  return astype(y, x.dtype());
+  return call.gives(astype(y, x.dtype()));
 }
 
 KILN_INLINE Array batch_norm(const Array& x, RunningStats& running, bool training, const NormOptions& options,
@@ -299,23 +308,27 @@ KILN_INLINE Array log_sigmoid(const Array& x) {
 
 KILN_INLINE Array silu(const Array& x) {
   using namespace detail;
+  Composed call("silu", x);
+  if (call.is_known()) return call.again();
   require_real("silu", x.dtype());
   const Array wide = wide_float(x);
-  return with_derivative(rounded_like(wide * sigmoid(wide), x), {x}, [](const Backward& back) {
+  return call.gives(with_derivative(rounded_like(wide * sigmoid(wide), x), {x}, [](const Backward& back) {
     const Array &g = back.cotangent(), z = wide_float(after(g, back.inputs[0])), step = sigmoid(z);
     return Arrays{rounded_like(weighted(widened(g), step * (1 + z * (1 - step))), g)};
-  });
+  }));
 }
 
 KILN_INLINE Array gelu(const Array& x, Approximate approximate) {
   using namespace detail;
+  Composed call("gelu", x, approximate);
+  if (call.is_known()) return call.again();
   require_real("gelu", x.dtype());
   const Array y = rounded_like(functional::Gelu(x, approximate).value(), x);
-  return with_derivative(y, {x}, [approximate](const Backward& back) {
+  return call.gives(with_derivative(y, {x}, [approximate](const Backward& back) {
     const Array& g = back.cotangent();
     return Arrays{
         rounded_like(weighted(widened(g), functional::Gelu(after(g, back.inputs[0]), approximate).slope()), g)};
-  });
+  }));
 }
 
 KILN_INLINE Array sum_of(const Arrays& inputs) { return detail::functional::fold("sum_of", inputs, std::plus{}); }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "../../compiler/base/format.hpp"
+#include "../core/composed.hpp"
 #include "../core/creation.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
@@ -154,6 +155,9 @@ enum class Scores { log_probabilities, logits };
 
 inline Array class_loss(const char* op, Scores kind, const Array& input, const Array& target,
                         const nn::ClassLossOptions& options) {
+  Composed call("class_loss", op, kind, input, target, options.weight, options.ignore_index, options.reduction,
+                options.label_smoothing, autocasting());
+  if (call.is_known()) return call.again();
   const Array scores = classes_last(op, widened(input));
   const Shape shape = scores.shape();
   check_probability(op, options.label_smoothing);
@@ -172,7 +176,7 @@ inline Array class_loss(const char* op, Scores kind, const Array& input, const A
                      : kind == Scores::logits && is_float(scores.dtype()) && scores.size() > 0
                          ? label_loss(op, SoftmaxSurprise(scores), target, options)
                          : label_loss(op, GivenSurprise{log_p()}, target, options);
-  return is_half(input.dtype()) ? astype(loss, result_dtype(input)) : loss;
+  return call.gives(is_half(input.dtype()) ? astype(loss, result_dtype(input)) : loss);
 }
 
 }  // namespace kiln::detail::losses

@@ -4,6 +4,7 @@
 
 #include "../../compiler/base/format.hpp"
 #include "../../runtime/device/tuning.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
 #include "../elementwise/complex.hpp"
@@ -78,6 +79,8 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
     const Autocast done(f32);
     return matrix_product(x, y, unrounded);
   }
+  Composed call("matrix_product", a, b, unrounded);
+  if (call.is_known()) return call.again();
   const Shape &left = shape_of(a), &right = shape_of(b);
   if (left.size() == 0 || right.size() == 0)
     multiplying::refuse(left, right, "each needs an axis. Use * for a number.");
@@ -114,20 +117,22 @@ KILN_INLINE Array matrix_product(const Array& a, const Array& b, bool unrounded)
   // One matrix on the right takes the whole batch as its rows.
   if (right_batch.elements() == 1) {
     const int64_t rows = batch.elements() * m;
-    return reshaped(multiplying::in_aligned_rows(spec, reshaped(x, {rows, k}), reshaped(y, {k, n})), shape);
+    return call.gives(reshaped(multiplying::in_aligned_rows(spec, reshaped(x, {rows, k}), reshaped(y, {k, n})), shape));
   }
   const auto batched = [&](const Array& operand, const Shape& own, int64_t rows, int64_t columns) {
     return broadcast_to(reshaped(operand, matrices(own, rows, columns)), matrices(batch, rows, columns));
   };
-  return reshaped(product(spec, batched(x, left_batch, m, k), batched(y, right_batch, k, n), matrices(batch, m, n)),
-                  shape);
+  return call.gives(reshaped(
+      product(spec, batched(x, left_batch, m, k), batched(y, right_batch, k, n), matrices(batch, m, n)), shape));
 }
 
 }  // namespace detail
 
 KILN_INLINE Array matmul(const Array& a, const Array& b) { return detail::matrix_product(a, b, false); }
 
-KILN_INLINE void set_matmul_precision(Precision precision) { detail::multiplying::precision() = precision; }
+KILN_INLINE void set_matmul_precision(Precision precision) {
+  if (detail::multiplying::precision().exchange(precision) != precision) ++detail::product_settings;
+}
 KILN_INLINE Precision matmul_precision() { return detail::multiplying::precision(); }
 
 }  // namespace kiln

@@ -104,15 +104,18 @@ KILN_INLINE Array uniform(const Shape& shape, double low, double high, DType dty
   return low == high ? values : maximum(minimum(values, nearest(high, dtype, false)), nearest(low, dtype, true));
 }
 
-// Box and Muller's transform.
+// Box and Muller's transform. Below f64 it is one operation, since a simulation draws at each step.
 KILN_INLINE Array normal(const Shape& shape, double mean, double stddev, DType dtype) {
   using namespace detail::drawing;
   check("normal", shape, dtype, {mean, stddev});
   if (!(stddev >= 0)) throw Error(detail::formatted("normal: the standard deviation cannot be {}.", stddev));
   const Array bits = detail::random_bits(shape);
-  const Array radius = dtype == f64 ? 1 - fraction(bits, f64) : (astype(astype(bits >> 32, u32), f32) + 1) * 0x1p-32;
-  const Array turn = fraction(dtype == f64 ? detail::random_bits(shape) : bits << 32, dtype) * 2;
-  return astype(sqrt(-2 * log(radius)) * detail::apply(detail::Op::cospi, {&turn}) * stddev + mean, dtype);
+  if (dtype != f64) {
+    const Array standard = detail::map(detail::Op::normal, f32, {&bits, 1});
+    return astype(mean == 0 && stddev == 1 ? standard : standard * stddev + mean, dtype);
+  }
+  const Array radius = 1 - fraction(bits, f64), turn = fraction(detail::random_bits(shape), f64) * 2;
+  return sqrt(-2 * log(radius)) * detail::apply(detail::Op::cospi, {&turn}) * stddev + mean;
 }
 
 }  // namespace random

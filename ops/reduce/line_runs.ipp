@@ -72,9 +72,10 @@ KILN_INLINE bool is_read_again(const Array& x, const Axes& axes) {
 }
 
 KILN_INLINE std::optional<LineRuns> LineRuns::of(const Array& x, const Axes& axes) {
-  if (!is_read_again(x, axes)) return std::nullopt;
   // The second read of a small array comes from the cache, and takes less than the host would for the runs' nodes.
-  if (x.size() <= hardware::elements_in_a_launch * node_of(x).context()->target().compute_units) return std::nullopt;
+  if (x.detail_weak() || x.size() <= hardware::elements_in_a_launch * node_of(x).context()->target().compute_units)
+    return std::nullopt;
+  if (!is_read_again(x, axes)) return std::nullopt;
   const Array lines = as_lines(x, axes);
   const Space space = fold_space(x.shape(), axes);
   std::vector<Layout> turned = run_finding::Ingredients(lines).layouts;
@@ -84,7 +85,9 @@ KILN_INLINE std::optional<LineRuns> LineRuns::of(const Array& x, const Axes& axe
   const int64_t best = columns ? 512 : space.length >= 1 << 24 ? 16384 : 8192;
   const int64_t run = run_finding::run_near(best, space, columns, turned);
   if (run == 0) return std::nullopt;
-  return LineRuns{reshaped(lines, {space.outer, space.length / run, run, space.inner})};
+  // The compiler takes each view of a slice in memory for another array. Behind a map it sees that they are one.
+  const Array same = node_of(x).kind() == Kind::view ? as_lines(map(Op::copy, x.dtype(), {&x, 1}), axes) : lines;
+  return LineRuns{reshaped(same, {space.outer, space.length / run, run, space.inner})};
 }
 
 KILN_INLINE Array LineRuns::of_lines(const Array& kept) const {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "../../compiler/base/format.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
@@ -95,6 +96,8 @@ inline Array ranks(Op op, const Array& x) {
 }
 
 inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
+  Composed call("arg_fold", op, x, axes, dims);
+  if (call.is_known()) return call.again();
   const Folded folded(name, x.shape(), axes);
   require_real(name, x.dtype());
   const Array values = stop_gradient(x);
@@ -107,7 +110,7 @@ inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& 
   Array hit = values == fold(name, op, values, axes, keepdims);
   if (is_float(x.dtype())) hit = hit | isnan(values);
   const Array places = folded.places(folded.length <= INT32_MAX ? i32 : i64);
-  return astype(fold(name, Op::minimum, where(hit, places, folded.length), axes, dims), i64);
+  return call.gives(astype(fold(name, Op::minimum, where(hit, places, folded.length), axes, dims), i64));
 }
 
 /// sum_beyond_one(powers), where those are exp(x - shift), if runs can find it in the pass that finds the shift. Each
@@ -226,15 +229,17 @@ KILN_INLINE Array mean_of_total(const Array& total, const Array& shrunk, double 
 KILN_INLINE Array fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
   if (is_complex(x.dtype()) && op == Op::add)
     return from_parts(fold(name, op, x.real(), axes, dims), fold(name, op, x.imag(), axes, dims));
+  Composed call("fold", name.data(), op, x, axes, dims);
+  if (call.is_known()) return call.again();
   require_real(name, x.dtype());
   const folding::Folded folded(name, shape_of(x), axes);
   const Shape shape = folded.result(dims);
   if (folded.length == 0 && (name == "min" || name == "max" || name.starts_with("arg"))) {
     throw ShapeError(formatted("{}: an axis of {} has size 0, so there is no element to choose.", name, folded.from));
   }
-  if (const auto space = folded.space()) return reduce(op, x, *space, shape);
-  return reduce(op, view(x, {shape.elements(), folded.length}, folded.as_rows()), {shape.elements(), folded.length},
-                shape);
+  if (const auto space = folded.space()) return call.gives(reduce(op, x, *space, shape));
+  const Array rows = view(x, {shape.elements(), folded.length}, folded.as_rows());
+  return call.gives(reduce(op, rows, {shape.elements(), folded.length}, shape));
 }
 
 }  // namespace detail
@@ -256,14 +261,16 @@ KILN_INLINE Array prod(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array mean(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
+  Composed call("mean", x, axes, dims);
+  if (call.is_known()) return call.again();
   if (is_complex(x.dtype())) return from_parts(mean(x.real(), axes, dims), mean(x.imag(), axes, dims));
   const int64_t count = fold_length("mean", x.shape(), axes);
   if (!is_float(x.dtype())) return integer_total("mean", x, axes, dims) / count;
   const auto total = [&](const Array& terms) { return fold("mean", Op::add, terms, axes, dims); };
   const Array wide = wide_float(x);
-  if (x.dtype() == f16 || count < 2) return rounded_like(total(wide) / count, x);
+  if (x.dtype() == f16 || count < 2) return call.gives(rounded_like(total(wide) / count, x));
   const double shrink = headroom(count);
-  return rounded_like(mean_of_total(total(wide), total(wide * shrink), shrink, count), x);
+  return call.gives(rounded_like(mean_of_total(total(wide), total(wide * shrink), shrink, count), x));
 }
 
 KILN_INLINE Array all(const Array& x, const Axes& axes, Dims dims) {
@@ -282,6 +289,8 @@ KILN_INLINE Array argmax(const Array& x, const Axes& axes, Dims dims) {
 
 KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   using namespace detail;
+  Composed call("logsumexp", x, axes, dims);
+  if (call.is_known()) return call.again();
   require_real("logsumexp", x.dtype());
   const Array wide = wide_float(x);
   const Array largest = fold("logsumexp", Op::maximum, stop_gradient(wide), axes, keepdims);
@@ -290,27 +299,31 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   const Array beyond = by_runs ? *by_runs : sum_beyond_one(powers, axes);
   // A row that is all masked keeps a gradient of 0.
   const Array total = log1p(where(largest == -INFINITY, 0, beyond)) + largest;
-  return rounded_like(with_dims(total, x.shape(), axes, dims), x);
+  return call.gives(rounded_like(with_dims(total, x.shape(), axes, dims), x));
 }
 
 KILN_INLINE Array softmax(const Array& x, int axis) {
   using namespace detail;
+  Composed call("softmax", x, axis);
+  if (call.is_known()) return call.again();
   const auto [shifted, powers, by_runs] = folding::Powers("softmax", x, axis);
   const Array total = by_runs ? *by_runs + 1 : sum(powers, axis, keepdims);
   const Array y = with_derivative(powers / total, {shifted}, [axis](const Backward& back) {
     return Arrays{folding::softmax_gradient(back.cotangent(), back.output(), axis)};
   });
-  return rounded_like(y, x);
+  return call.gives(rounded_like(y, x));
 }
 
 KILN_INLINE Array log_softmax(const Array& x, int axis) {
   using namespace detail;
+  Composed call("log_softmax", x, axis);
+  if (call.is_known()) return call.again();
   const auto [shifted, powers, by_runs] = folding::Powers("log_softmax", x, axis);
   const Array beyond = by_runs ? *by_runs : sum_beyond_one(powers, axis);
   const Array y = with_derivative(shifted - log1p(beyond), {shifted, powers, beyond}, [axis](const Backward& back) {
     return Arrays{folding::log_softmax_gradient(back.cotangent(), back.inputs[1], back.inputs[2], axis)};
   });
-  return rounded_like(y, x);
+  return call.gives(rounded_like(y, x));
 }
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "../../compiler/base/error.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../elementwise/elementwise.hpp"
@@ -100,6 +101,8 @@ KILN_INLINE detail::Deviations::Deviations(std::string_view op, const Array& x, 
 
 KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail;
+  Composed call("var", x, axes, dims, correction);
+  if (call.is_known()) return call.again();
   if (is_complex(x.dtype())) return var(x.real(), axes, dims, correction) + var(x.imag(), axes, dims, correction);
   const Array wide = spread_alike("var", x, axes);
   const Deviations deviations("var", wide, axes);
@@ -110,21 +113,25 @@ KILN_INLINE Array var(const Array& x, const Axes& axes, Dims dims, double correc
       deviations.squares / divisor / scale / scale, {wide, deviations.each, scale}, [divisor](const Backward& back) {
         return Arrays{weighted(back.cotangent() / (divisor / 2) / back.inputs[2], back.inputs[1])};
       });
-  return rounded_like(with_dims(variance, x.shape(), axes, dims), x);
+  return call.gives(rounded_like(with_dims(variance, x.shape(), axes, dims), x));
 }
 
 KILN_INLINE Array std(const Array& x, const Axes& axes, Dims dims, double correction) {
   using namespace detail;
+  Composed call("std", x, axes, dims, correction);
+  if (call.is_known()) return call.again();
   if (is_complex(x.dtype()))
     return hypot(kiln::std(x.real(), axes, dims, correction), kiln::std(x.imag(), axes, dims, correction));
   const Deviations deviations("std", spread_alike("std", x, axes), axes);
   const Array root =
       statistics::power(deviations.squares / statistics::degrees_of_freedom(deviations, correction), 0.5);
-  return rounded_like(with_dims(root / deviations.scale, x.shape(), axes, dims), x);
+  return call.gives(rounded_like(with_dims(root / deviations.scale, x.shape(), axes, dims), x));
 }
 
 KILN_INLINE Array norm(const Array& x, const Axes& axes, Dims dims, double order) {
   using namespace detail;
+  Composed call("norm", x, axes, dims, order);
+  if (call.is_known()) return call.again();
   if (std::isnan(order)) throw Error("norm: the order cannot be NaN.");
   const Array wide = wide_float(is_complex(x.dtype()) ? abs(x) : x);
   const auto over_axes = [&](Op op, const Array& terms) { return fold("norm", op, terms, axes, keepdims); };
@@ -136,7 +143,7 @@ KILN_INLINE Array norm(const Array& x, const Axes& axes, Dims dims, double order
     return order == 2 ? statistics::euclidean_norm(wide, axes) : statistics::power_norm(wide, axes, order);
   };
   const Array kept = wide_norm();
-  return rounded_like(with_dims(kept, x.shape(), axes, dims), x);
+  return call.gives(rounded_like(with_dims(kept, x.shape(), axes, dims), x));
 }
 
 KILN_INLINE Array count_nonzero(const Array& x, const Axes& axes, Dims dims) {

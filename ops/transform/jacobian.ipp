@@ -23,13 +23,16 @@ inline Array zeros_for(const Array& x) { return scalar(0, x.dtype(), shape_of(x)
 class Pullback {
  public:
   Pullback(const std::function<Arrays(const Arrays&)>& f, const Arrays& at) {
-    for (const Array& argument : at) arguments_.push_back(tape_.watch(argument));
-    for (const Array& value : f(arguments_)) values_.push_back(typed(value));
+    for (const Array& argument : at) tape_.watch(argument);
+    values_ = f(tape_.watched());
+    for (Array& value : values_) {
+      if (!value.detail_node()) value = typed(value);
+    }
   }
 
   const Arrays& values() const { return values_; }
 
-  Arrays operator()(const Arrays& cotangents) { return gradients(values_, cotangents); }
+  Arrays operator()(const Arrays& cotangents) { return tape_.gradients(values_, cotangents); }
 
   /// The map from the arguments' tangents to the values'.
   Pullback transposed() {
@@ -44,20 +47,12 @@ class Pullback {
     Slices slices(value.size());
     const Array position = slices.slice(iota({value.size()}, i64), {});
     const Array chosen = where(iota(value.shape(), i64) == position, value, zeros_for(value));
-    return slices.resolve(gradients({chosen}, {constant_like(chosen, 1)}));
+    return slices.resolve(tape_.gradients({chosen}, {constant_like(chosen, 1)}));
   }
 
  private:
-  Arrays gradients(const Arrays& outputs, const Arrays& cotangents) {
-    Scratch<Cotangent> sums = tape_.backward(outputs, cotangents);
-    Arrays grads;
-    for (size_t k = 0; k < sums.size(); ++k)
-      grads.push_back(sums[k].empty() ? zeros_for(arguments_[k]) : sums[k].total(arguments_[k]));
-    return grads;
-  }
-
   Tape tape_;
-  Arrays arguments_, values_;
+  Arrays values_;
 };
 
 /// `vectors`, in the dtypes of the arrays that they go with.

@@ -48,7 +48,7 @@ KILN_INLINE Context::State::State(Device device, Queue opened, std::string_view 
       staging(queue, device.info().kind == DeviceKind::cpu),
       kernels(builder, device.info(),
               is_pocl(device.info().platform) ? KernelCache::Kept::recipes : KernelCache::Kept::binaries),
-      faults(queue) {}
+      faults(queue, staging) {}
 
 KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_view narrowing) {
   auto state = std::make_unique<Context::State>(Device(record), std::move(queue), narrowing);

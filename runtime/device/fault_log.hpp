@@ -9,12 +9,14 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 #include "../../compiler/graph/lineage.hpp"
 #include "../../compiler/kernels/report.hpp"
 #include "../opencl/driver.hpp"
 #include "context.hpp"
+#include "staging.hpp"
 
 namespace kiln::detail {
 
@@ -43,7 +45,7 @@ inline bool is_suspect(const Buffer& buffer) { return buffer.origin.inquiry && !
 
 class FaultLog {
  public:
-  explicit FaultLog(const Queue& queue) : queue_(queue) {}
+  FaultLog(const Queue& queue, const Staging& staging) : queue_(queue), staging_(staging) {}
 
   /// Gives the checks their places. The run is to be enqueued while the lock is held.
   [[nodiscard]] KILN_INLINE std::unique_lock<std::mutex> open(const std::shared_ptr<Inquiry>& inquiry);
@@ -61,7 +63,8 @@ class FaultLog {
   /// The reports of consecutive runs.
   struct Page {
     Owned<cl_mem> memory;
-    std::vector<IndexReport> reports;  // a copy of that, once it has been read
+    Staging::Pinned copy;  // of that, once it has been read. Into other memory, NVIDIA's driver takes twice as long
+    std::span<IndexReport> reports;  // in the copy
     size_t used = 0;
     std::vector<std::shared_ptr<Inquiry>> inquiries;
     Owned<cl_event> read;
@@ -78,6 +81,7 @@ class FaultLog {
   [[noreturn]] KILN_INLINE void raise(Fault fault);
 
   const Queue& queue_;
+  const Staging& staging_;
 
   std::mutex mutex_;  // over the rest
   Page current_;

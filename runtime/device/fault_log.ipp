@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
@@ -42,10 +43,15 @@ KILN_INLINE FaultLog::Page FaultLog::blank_page(size_t reports) {
     page = std::move(blank_.back());
     blank_.pop_back();
   }
-  if (page.reports.size() >= reports) return page;
-  page.reports.resize(reports);
+  if (page.reports.size() < reports) {
+    page.copy = staging_.pin(reports * sizeof(IndexReport));
+    page.reports = {reinterpret_cast<IndexReport*>(page.copy.mapped), reports};
+    page.memory.reset();
+  }
+  if (page.memory) return page;
+  std::uninitialized_value_construct(page.reports.begin(), page.reports.end());
   const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
-  page.memory = create("clCreateBuffer", clCreateBuffer, queue_.context.get(), flags, reports * sizeof(IndexReport),
+  page.memory = create("clCreateBuffer", clCreateBuffer, queue_.context.get(), flags, page.reports.size_bytes(),
                        page.reports.data());
   return page;
 }
@@ -72,11 +78,11 @@ KILN_INLINE void FaultLog::close_page() {
   turned_.pop_front();
   check_wait(queue_, status, "a read");  // if the device failed, all that the page could have spoilt is lost anyway
 
-  bool blank = page.memory != nullptr;
   for (const auto& inquiry : page.inquiries) {
-    if (close(*inquiry, std::span(page.reports).subspan(inquiry->first_check))) blank = false;
+    if (close(*inquiry, page.reports.subspan(inquiry->first_check))) page.memory.reset();
   }
-  if (blank) blank_.push_back({std::move(page.memory), std::move(page.reports), 0, {}, nullptr});
+  page.used = 0, page.inquiries.clear(), page.read.reset();
+  if (!page.reports.empty()) blank_.push_back(std::move(page));
 }
 
 KILN_INLINE bool FaultLog::close(Inquiry& inquiry, std::span<const IndexReport> reports) {

@@ -22,7 +22,8 @@ struct Kernel : std::enable_shared_from_this<Kernel> {
   Owned<cl_mem> table;               // see Context::with_table()
   std::atomic<bool> proven = false;  // the driver has taken a launch of it
 
-  std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
+  // The courier's thread writes these while the program's reads the others.
+  alignas(64) std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
   std::vector<std::optional<uint64_t>> arguments;  // that it holds
   uint64_t buffers_released = 0;                   // when those were set
 };

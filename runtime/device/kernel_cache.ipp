@@ -19,6 +19,7 @@ namespace kiln::detail {
 namespace kernel_cache {
 
 inline constexpr size_t most_kernels = 4096;  // past this, those that no plan holds are dropped
+inline constexpr size_t most_in_a_program = 16;
 
 inline void announce(const KernelSource& source, std::string_view id, std::string_view how, double seconds) {
   if (logs(Topic::compile)) log_line(formatted("{} {:.8} {} in {}", how, id, source.name, format_seconds(seconds)));
@@ -148,8 +149,11 @@ KILN_INLINE bool KernelCache::load(const CacheFolder& folder, const Request& req
   return true;
 }
 
-// Most of a small compile is fixed cost, so one program is several times quicker than one for each kernel.
+// Most of a small compile is fixed cost, so one program is several times quicker than one for each kernel. But
+// NVIDIA's compiler takes longer for each kernel of a very large one.
 KILN_INLINE void KernelCache::compile_together(std::span<const Request> requests) {
+  constexpr size_t most = kernel_cache::most_in_a_program;
+  for (; requests.size() > most; requests = requests.subspan(most)) compile_together(requests.first(most));
   try {
     compile(requests);
   } catch (const DeviceError&) {

@@ -8,7 +8,9 @@
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
 #include "../../compiler/base/source_text.hpp"
+#include "../../compiler/form/render.hpp"
 #include "../../compiler/kernels/product/tiles.hpp"
+#include "../../compiler/kernels/product/unit.hpp"
 #include "../opencl/program.hpp"
 #include "../profile/on_compile.hpp"
 #include "product_probe.hpp"
@@ -31,23 +33,18 @@ inline Product product_for(const std::vector<uint16_t>& tiles, unsigned variant)
   return {{.tiles = number}, f16, operand(m, k, (variant & 1) != 0), operand(k, n, (variant & 2) != 0), {m, n}};
 }
 
-/// Fills the holes that the emitter would. The sums are stored as they are.
-inline KernelSource source_of(const ProductKernel& kernel) {
-  std::string sizes;
-  for (const SizeArgument& size : kernel.sizes) sizes += ", int " + size.name;
-  KernelSource source;
-  source.name = kernel.name;
-  source.helpers = kernel.helpers;
-  source.group_size = kernel.group_size;
-  source.text = formatted(R"(kernel __attribute__((reqd_work_group_size({}, 1, 1)))
-void {}(global float* results, global const ushort* a, global const ushort* b{}) {{
-typedef int index;
-#define store(i, v) results[i] = (v)
-#define store_vector(i, v) *(global {}*)(results + (i)) = (v)
-{}}}
-)",
-                          kernel.group_size, kernel.name, sizes, vector_of("float", kernel.store_width), kernel.body);
-  return source;
+/// The unit between the plainest ends. The sums are stored as they are.
+inline KernelSource kernel_of(const ProductUnit& unit) {
+  KernelForm form;
+  KernelBuilder out(form);
+  out.add_parameter("global float*", "results");
+  for (const char* operand : {"a", "b"}) out.add_parameter("global const ushort*", operand);
+  out.write("typedef int index;");
+  out.define("store(i, v)", "results[i] = (v)");
+  out.define("store_vector(i, v)",
+             formatted("*(global {}*)(results + (i)) = (v)", vector_of("float", unit.store_width)));
+  unit.append_to(form);
+  return render(form, KernelRole::kernel);
 }
 
 /// Small integers with no pattern, so that sums are exact in any order, and a misplaced element shows.
@@ -75,8 +72,8 @@ inline Owned<cl_mem> buffer_of(const Queue& queue, const std::vector<float>& val
   return create("clCreateBuffer", clCreateBuffer, queue.context.get(), flags, bytes.size(), bytes.data());
 }
 
-inline bool is_right(const Queue& queue, const Product& product, const ProductKernel& kernel) {
-  const KernelSource source = source_of(kernel);
+inline bool is_right(const Queue& queue, const Product& product, const ProductUnit& unit) {
+  const KernelSource source = kernel_of(unit);
   const auto program = ProgramBuilder(queue).build(std::array{&source});
   const auto handle = create("clCreateKernel", clCreateKernel, program.get(), source.name.c_str());
   cl_kernel built = handle.get();
@@ -86,11 +83,11 @@ inline bool is_right(const Queue& queue, const Product& product, const ProductKe
   cl_uint place = 0;
   for (cl_mem memory : {out.get(), left.get(), right.get()})
     check(clSetKernelArg(built, place++, sizeof(cl_mem), &memory), "clSetKernelArg");
-  for (const SizeArgument& size : kernel.sizes) {
-    const auto value = static_cast<cl_int>(hint(size.value));
+  for (const Parameter& size : unit.form.parameters) {
+    const auto value = static_cast<cl_int>(hint(size.argument.value));
     check(clSetKernelArg(built, place++, sizeof value, &value), "clSetKernelArg");
   }
-  const size_t group = kernel.group_size, items = group * hint(kernel.groups), bytes = results.size() * sizeof(float);
+  const size_t group = source.group_size, items = group * hint(unit.groups), bytes = results.size() * sizeof(float);
   cl_command_queue commands = queue.commands.get();
   check(clEnqueueNDRangeKernel(commands, built, 1, nullptr, &items, &group, 0, nullptr, nullptr), "a launch");
   check(clEnqueueReadBuffer(commands, out.get(), CL_TRUE, 0, bytes, results.data(), 0, nullptr, nullptr), "a read");
@@ -109,14 +106,14 @@ KILN_INLINE unsigned ProductProbe::size() const {
 }
 
 KILN_INLINE KernelSource ProductProbe::source(unsigned index) const {
-  return product_probe::source_of(product_kernel(product_probe::product_for(tiles_, index), target_));
+  return product_probe::kernel_of(product_unit(product_probe::product_for(tiles_, index), target_));
 }
 
 KILN_INLINE bool ProductProbe::run(const Queue& queue) const {
   for (unsigned index = 0; index < size(); ++index) {
     const CompileNotice notice({.kernels = 1, .probe = true});
     const Product product = product_probe::product_for(tiles_, index);
-    if (!product_probe::is_right(queue, product, product_kernel(product, target_))) return false;
+    if (!product_probe::is_right(queue, product, product_unit(product, target_))) return false;
   }
   return true;
 }

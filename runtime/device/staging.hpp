@@ -28,18 +28,22 @@ class Staging {
   KILN_INLINE cl_int enqueue_write(std::span<const Argument> what) const;  // for the courier
   KILN_INLINE void read(cl_mem from, size_t offset, std::span<std::byte> to);
 
- private:
-  /// Filled from its start by one thread at a time. Then it is retired, until the queue has passed `released`.
-  struct Chunk {
+  /// Host memory that the device can copy from and to.
+  struct Pinned {
     Owned<cl_mem> memory;
     std::byte* mapped = nullptr;
+  };
+  KILN_INLINE Pinned pin(size_t bytes) const;
+
+ private:
+  /// Filled from its start by one thread at a time. Then it is retired, until the queue has passed `released`.
+  struct Chunk : Pinned {
     size_t used = 0;
-    Owned<cl_event> released;
+    Owned<cl_event> released{};
   };
   class Room;
 
   KILN_INLINE Chunk take(size_t bytes);
-  KILN_INLINE Chunk make_chunk() const;
 
   /// Calls `copy(offset, bytes)` for each piece that fits a chunk.
   template <class Copy>

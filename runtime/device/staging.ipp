@@ -54,7 +54,7 @@ class Staging::Room {
 
 KILN_INLINE Staging::Staging(const Queue& queue, bool shares_memory)
     : queue_(queue), shares_memory_(shares_memory), side_queue_(create_commands(queue.context.get(), queue.device)) {
-  open_.push_back(make_chunk());  // pinning takes milliseconds, which the first result should not wait for
+  open_.push_back({pin(chunk_bytes)});  // pinning takes milliseconds, which the first result should not wait for
 }
 
 template <class Copy>
@@ -131,7 +131,7 @@ KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
   // The queue is in order. The chunk that it released last is the likeliest to be in a CPU device's cache still.
   const auto busy =
       std::ranges::partition_point(retired_, [](const Chunk& old) { return has_ended(old.released.get()); });
-  if (busy == retired_.begin()) return make_chunk();
+  if (busy == retired_.begin()) return {pin(chunk_bytes)};
   Chunk chunk = std::move(*std::prev(busy));
   retired_.erase(std::prev(busy));
   chunk.used = 0;
@@ -139,16 +139,16 @@ KILN_INLINE Staging::Chunk Staging::take(size_t bytes) {
   return chunk;
 }
 
-KILN_INLINE Staging::Chunk Staging::make_chunk() const {
-  Chunk chunk;
+KILN_INLINE Staging::Pinned Staging::pin(size_t bytes) const {
+  Pinned pinned;
   const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
-  chunk.memory = create("clCreateBuffer", clCreateBuffer, queue_.context.get(), flags, chunk_bytes, nullptr);
+  pinned.memory = create("clCreateBuffer", clCreateBuffer, queue_.context.get(), flags, bytes, nullptr);
   cl_int status = CL_SUCCESS;
-  chunk.mapped = static_cast<std::byte*>(clEnqueueMapBuffer(side_queue_.get(), chunk.memory.get(), CL_TRUE,
-                                                            CL_MAP_READ | CL_MAP_WRITE, 0, chunk_bytes, 0, nullptr,
-                                                            nullptr, &status));
+  pinned.mapped =
+      static_cast<std::byte*>(clEnqueueMapBuffer(side_queue_.get(), pinned.memory.get(), CL_TRUE,
+                                                 CL_MAP_READ | CL_MAP_WRITE, 0, bytes, 0, nullptr, nullptr, &status));
   check(status, "clEnqueueMapBuffer");
-  return chunk;
+  return pinned;
 }
 
 }  // namespace kiln::detail

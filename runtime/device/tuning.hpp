@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -21,6 +22,9 @@ KILN_INLINE void set_product_family(ProductFamily family);
 KILN_INLINE void set_product_family(std::string_view name);
 
 namespace detail {
+
+/// Counts the changes to the settings that products are made with, each after it has happened.
+inline constinit std::atomic<uint64_t> product_settings = 0;
 
 /// What is known of a product before its operands' strides are.
 struct ProductSize {

@@ -93,6 +93,7 @@ inline double distance(const ProductSize& a, const ProductSize& b) {
 inline bool replace_winners(Device device, const std::string& text) {
   const std::scoped_lock lock(state().mutex);
   state().winners[&device.record()] = parse_winners(text);
+  ++product_settings;
   return set_device_setting(device.info(), setting, text);
 }
 
@@ -102,10 +103,12 @@ namespace kiln {
 
 KILN_INLINE void set_product_family(ProductFamily family) {
   detail::tuning::state().forced = static_cast<uint16_t>(family);
+  ++detail::product_settings;
 }
 
 KILN_INLINE void set_product_family(std::string_view name) {
   detail::tuning::state().forced = detail::tuning::parse_choice("set_product_family", name);
+  ++detail::product_settings;
 }
 
 namespace detail {

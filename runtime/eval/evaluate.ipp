@@ -6,8 +6,10 @@
 #include "../../compiler/base/error.hpp"
 #include "../host/fork.hpp"
 #include "../settings/settings.hpp"
+#include "cutting.hpp"
 #include "evaluate.hpp"
 #include "evaluation.hpp"
+#include "expansions.hpp"
 #include "planning.hpp"
 #include "relief.hpp"
 
@@ -49,9 +51,29 @@ inline bool confirm_estimate(Node& node, uint32_t limit) {
   return false;
 }
 
+/// Whether to cut the graph at this node. If so, it tries to evaluate the carries beside it, and with them the node.
+inline bool cut_at(Node& node, uint32_t limit) {
+  thread_local Cutting cutting;
+  if (!cutting.has_begun() && !confirm_estimate(node, limit)) return false;
+  GraphLock lock(graph_mutex());
+  if (!cutting.is_due(node, limit)) return false;
+  lock.unlock();
+  if (!confirm_estimate(node, limit)) return false;
+  lock.lock();
+  Lane::await(lock, *node.context());
+  const std::vector<NodeRef> carries = Cutting::carries_beside(node, limit);
+  Scratch<Node*> roots;
+  for (const NodeRef& carry : carries) roots.push_back(carry.get());
+  if (roots.size() > 1) succeeds(lock, std::move(roots), false);
+  return true;
+}
+
 }  // namespace evaluating
 
-KILN_INLINE std::mutex& graph_mutex() { return Evaluator::only().mutex; }
+KILN_INLINE std::mutex& graph_mutex() {
+  Recall::spoil();  // whoever takes it looks at more than a call's key holds
+  return Evaluator::only().mutex;
+}
 
 KILN_INLINE void evaluate(Scratch<Node*> roots, const Replacement* replacement) {
   refuse_if_forked();
@@ -131,7 +153,7 @@ KILN_INLINE Resident resident(Node& node) {
 // A view is never worth storing, and a routine or a scan is evaluated through its results.
 KILN_INLINE void evaluate_if_worthwhile(Node& node) {
   if (node.kind() == Kind::view || node.operation().has_results()) return;
-  if (evaluating::confirm_estimate(node, pending_limit)) evaluate({&node});
+  if (evaluating::cut_at(node, pending_limit)) evaluate({&node});
 }
 
 KILN_INLINE Trace::Trace() {

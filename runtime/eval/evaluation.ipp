@@ -186,7 +186,7 @@ KILN_INLINE void Evaluation::compile(Context& context, PlanOptions options, cons
 KILN_INLINE void Evaluation::join(Context& context, PlanOptions options, const SizedProgram& found) {
   const auto [program, sizes] = found;  // the cache may forget them while the lock is not held
   Joining& joining = *program->joining;
-  const size_t each = program->plan.commands.size(), launched = joining.runs * each;
+  const size_t each = program->plan.length, launched = joining.runs * each;
   const size_t needed = shared_.plans.claim_join(lane_->walk.outline(options).structure, launched);
   const bool may_compile = launched >= needed || joining.due == Joining::repaying_launches;
   std::vector<KernelSource> sources = std::exchange(joining.sources, {});  // so that no other thread does the same

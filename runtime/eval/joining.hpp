@@ -21,8 +21,8 @@ struct JoinedLaunch {
 
 /// The part of a program that changes, under the evaluator's lock.
 struct Joining {
-  /// A program is joined for the run that brings its launches up to so many, but never for its first. That is a bet on
-  /// the loop. Its family may ask for more, but not once its launches have cost as much as a compile.
+  /// A program is joined for the run that brings its launches up to so many, but not for its first. That is a bet on
+  /// the loop. Its family may ask for more. Neither holds once its launches cost as much as a compile.
   static constexpr size_t promising_launches = 128, lasting_launches = 1 << 11, repaying_launches = 1 << 16;
 
   KILN_INLINE explicit Joining(std::vector<KernelSource> kernels);

@@ -17,7 +17,8 @@ KILN_INLINE Joining::Joining(std::vector<KernelSource> kernels) : sources(std::m
 }
 
 KILN_INLINE bool Joining::is_due(const Plan& plan) const {
-  return !sources.empty() && runs > 0 && (runs + 1) * plan.commands.size() >= due && !profiling() && !exiting();
+  return !sources.empty() && (runs > 0 || plan.length >= repaying_launches) && (runs + 1) * plan.length >= due &&
+         !profiling() && !exiting();
 }
 
 // A launch that the device did not finish may have left its counters at anything.

@@ -27,6 +27,7 @@ struct Node final : Counted {
     std::optional<Layout> window;               // where in the buffer, unless the value is all of it
     std::shared_ptr<UnfinishedRun> unfinished;  // must be resumed before the buffer is filled
     Scratch<NodeRef> results;                   // of an evaluated routine or scan
+    uint64_t rule_number = 0;                   // rules with the same one are equal, unless it is 0
   };
 
   /// Takes over the inputs, and has their device, traces and scan body. Without any, it is on `context` if that
@@ -35,6 +36,7 @@ struct Node final : Counted {
                                   Context* context = nullptr);
 
   static constexpr uint8_t many = 4;
+  static inline constinit thread_local uint64_t last_serial = 0;
 
   Node(Recipe& what, uint8_t place) : cell(place), recipe(&what) {}
 
@@ -94,6 +96,12 @@ struct Node final : Counted {
 
   /// The inputs that the value is computed from.
   std::span<const NodeRef> operands() const { return arity > 1 && kind() == Kind::view ? inputs().first(1) : inputs(); }
+
+  /// Of a new view with a rule: no gradient flows to its value, only to its further inputs.
+  void follow_rule() {
+    traces.slots = 0;
+    for (const NodeRef& input : inputs().subspan(1)) traces.inherit(input->traces);
+  }
 
   /// Takes no more part in computing, or in differentiating.
   void drop_inputs() {

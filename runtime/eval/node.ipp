@@ -9,6 +9,7 @@
 #include "../../compiler/base/format.hpp"
 #include "../device/context.hpp"
 #include "../host/fork.hpp"
+#include "estimate.hpp"
 #include "node.hpp"
 #include "roster.hpp"
 
@@ -25,31 +26,13 @@ namespace linking {
   throw TypeError(formatted("{} has no f64. Use f32, or another device.", context.name()));
 }
 
-/// The sum over inputs counts a shared ancestor many times. So the estimate is also held to that of the heaviest input,
-/// plus all the nodes made since that one.
-class Estimate {
- public:
-  void add(const Node& operand) {
-    const uint32_t pending = operand.pending.load(std::memory_order_relaxed);
-    sum_ += pending;
-    if (pending > most_) most_ = pending, heaviest_ = operand.serial;
-  }
-  uint32_t pending(uint64_t serial) const {
-    return static_cast<uint32_t>(std::min<uint64_t>(std::min(sum_, most_ + serial - heaviest_), UINT32_MAX));
-  }
-
- private:
-  uint64_t sum_ = 1, most_ = 0, heaviest_ = 0;
-};
-
 }  // namespace linking
 
 KILN_INLINE NodeRef Node::make(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs, Context* context) {
-  thread_local uint64_t last_serial = 0;
   uint64_t serial = last_serial, body = 0;
   bool loose = true;
   Traces traces;
-  linking::Estimate estimate;
+  Estimate estimate;
   for (const NodeRef& input : inputs) {
     const bool bound = !input->loose.load(std::memory_order_relaxed);
     if (bound && !loose && input->context() != context) linking::throw_two_devices(*input->context(), *context);

@@ -22,6 +22,11 @@ struct Recipe final : Recycled {
   Digest digest;        // of the operation's signature
   Operation operation;  // without a scalar's bits, which are the node's
   Shape shape;
+  uint64_t number;  // no other recipe ever has it
+
+  // Its part of an outline, once one has asked. Under the graph's lock.
+  Digest structure{};
+  Scratch<int64_t> numbers{};
 };
 
 /// Makes one thread's recipes, and remembers a bounded number of recent ones. Any thread may read a recipe, but only

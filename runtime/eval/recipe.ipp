@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -119,7 +120,8 @@ KILN_INLINE Recipe& Recipes::add(const Sketch& sketch, const Shape& shape, Conte
                                  uint32_t hash) {
   const int64_t size = shape.elements(), bytes = size * size_of(sketch.dtype);
   const Operation plain{sketch.kind, sketch.op, sketch.dtype, size, number_of(sketch)};
-  std::unique_ptr<Recipe> fresh(new Recipe{{}, head, hash, 1, &context, size, bytes, {}, plain, shape});
+  static constinit std::atomic<uint64_t> made = 0;
+  std::unique_ptr<Recipe> fresh(new Recipe{{}, head, hash, 1, &context, size, bytes, {}, plain, shape, ++made});
   std::visit(interning::Copier{fresh->operation, shape}, sketch.detail);
   signature_.clear();
   if (sketch.kind != Kind::buffer) signature_.add_operation(fresh->operation);  // it has no window yet

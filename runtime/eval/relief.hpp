@@ -12,4 +12,7 @@ KILN_INLINE void relieve_in_passing(GraphLock& lock);
 /// Of all but those that `refused` came to, if it is given. Says whether any gave way.
 KILN_INLINE bool relieve_now(GraphLock& lock, const Walk* refused);
 
+/// One attempt at values that nobody has asked for, and whose errors are therefore dropped.
+KILN_INLINE bool succeeds(GraphLock& lock, Scratch<Node*> roots, bool sparing);
+
 }  // namespace kiln::detail

@@ -40,15 +40,6 @@ class Remedy {
   NodeRef root_, slice_;
 };
 
-inline bool succeeds(GraphLock& lock, Scratch<Node*> roots, bool sparing) {
-  try {
-    Evaluation(lock, std::move(roots)).attempt(sparing);
-    return true;
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 /// Together, or else in turn.
 inline bool relieve(GraphLock& lock, std::vector<NodeRef> hoarders) {
   std::vector<Remedy> remedies;
@@ -67,6 +58,15 @@ inline bool relieve(GraphLock& lock, std::vector<NodeRef> hoarders) {
 }
 
 }  // namespace relief
+
+KILN_INLINE bool succeeds(GraphLock& lock, Scratch<Node*> roots, bool sparing) {
+  try {
+    Evaluation(lock, std::move(roots)).attempt(sparing);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 KILN_INLINE void relieve_in_passing(GraphLock& lock) {
   Hoards& hoards = Evaluator::only().hoards;

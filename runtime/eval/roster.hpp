@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "../host/sanitizer.hpp"
+#include "expansions.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
@@ -25,6 +26,17 @@ class Roster {
   /// On this thread's roster.
   static Node& make_node(const Sketch& sketch, const Shape& shape, Context& context) {
     return own_ != nullptr ? own_->make(sketch, shape, context) : make_first_node(sketch, shape, context);
+  }
+
+  /// Null before the thread's first node, and again when the thread ends.
+  static Roster* own() { return own_; }
+
+  /// These are for its own thread, and its own recipes.
+  Expansions& expansions() { return expansions_; }
+  Node& make(Recipe& recipe) {
+    if (--left_in_period_ < 0 || with_room_ == nullptr) restock();
+    ++recipe.users;
+    return house(recipe);
   }
 
   static Roster& of(Node& node) { return *Slab::of(node).roster; }
@@ -85,7 +97,10 @@ class Roster {
 
   Node& make(const Sketch& sketch, const Shape& shape, Context& context) {
     if (--left_in_period_ < 0 || with_room_ == nullptr) restock();
-    Recipe& recipe = recipes_.share(sketch, shape, context);
+    return house(recipes_.share(sketch, shape, context));
+  }
+
+  Node& house(Recipe& recipe) {
     Slab& slab = *with_room_;
     const auto cell = static_cast<uint8_t>(std::countr_zero(slab.free));
     slab.free &= slab.free - 1;
@@ -106,7 +121,6 @@ class Roster {
   KILN_INLINE void recycle_returned();
   KILN_INLINE void end_period();
 
-  /// Null before the thread's first node, and again when the thread ends.
   static inline constinit thread_local Roster* own_ = nullptr;
 
   // Under the lock.
@@ -119,6 +133,7 @@ class Roster {
   Slab* with_room_ = nullptr;
   int64_t left_in_period_ = 0;  // nodes to make
   Recipes recipes_;
+  Expansions expansions_;
 };
 
 }  // namespace kiln::detail

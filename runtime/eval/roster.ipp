@@ -49,6 +49,7 @@ struct Roster::Tenancy {
     own_ = nullptr;
     ended = true;
     if (forked) return;
+    roster.expansions_.forget();
     const std::lock_guard guard(roster);
     roster.recipes_.forget();
     for (const auto& slab : roster.slabs_) slab->needed = false;

@@ -32,7 +32,17 @@ struct Run {
   size_t next_command = 0;
   std::vector<Argument> arguments;  // of that command
 
+  /// A repeat that is under way.
+  struct Turn {
+    size_t opened;  // by this command
+    int64_t number;
+    std::vector<int64_t> outer_windows;
+  };
+  std::vector<Turn> turns;  // the innermost last
+
  private:
+  KILN_INLINE void open(const Command& command);
+  KILN_INLINE bool goes_round(const Command& command);
   KILN_INLINE void take(std::span<const int> buffers);
   KILN_INLINE void enqueue(const Command& command);
   KILN_INLINE void enqueue(const JoinedLaunch& launch);

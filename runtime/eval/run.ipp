@@ -82,7 +82,37 @@ KILN_INLINE void Run::clear() {
   made.clear(), bindings.buffers.clear(), bindings.scalars.clear(), bindings.windows.clear(), bindings.checks.clear();
   inquiry.reset();
   joined = {};
+  turns.clear();
   next_command = 0;
+}
+
+KILN_INLINE void Run::open(const Command& command) {
+  std::vector<int64_t> windows;
+  for (const PlanArgument& start : std::span(command.arguments).last(command.repeat->strides.size()))
+    windows.push_back(static_cast<int64_t>(running::bound(start, bindings, nullptr).bits));
+  turns.push_back({next_command, 0, std::exchange(bindings.windows, std::move(windows))});
+}
+
+// After the last turn each buffer gets its own number back. The plan knows which of them the carries end in.
+KILN_INLINE bool Run::goes_round(const Command& command) {
+  const Repeat& repeat = *command.repeat;
+  const bool again = ++turns.back().number < repeat.turns;
+  for (const std::vector<int>& ring : repeat.rings) {
+    const auto buffer = [&](size_t k) -> Buffer*& { return bindings.buffers[command.arguments[ring[k]].index]; };
+    const size_t shifts = again ? 1 : ring.size() - static_cast<size_t>(repeat.turns - 1) % ring.size();
+    for (size_t shift = 0; shift < shifts; ++shift) {
+      for (size_t k = 1; k < ring.size(); ++k) std::swap(buffer(k - 1), buffer(k));
+    }
+  }
+  if (again) {
+    for (size_t k = 0; k < repeat.strides.size(); ++k)
+      bindings.windows[k] += value_of(repeat.strides[k], bindings.sizes);
+    next_command = turns.back().opened;
+  } else {
+    bindings.windows = std::move(turns.back().outer_windows);
+    turns.pop_back();
+  }
+  return again;
 }
 
 KILN_INLINE void Run::enqueue(const Command& command) {
@@ -118,7 +148,7 @@ KILN_INLINE void Run::resume() {
     reporting = context->state().faults.open(opened);
     inquiry = opened;
   }
-  context->expect(plan.commands.size() - next_command);
+  context->expect(plan.length - next_command);
   for (auto ahead = joined.begin(); next_command < plan.commands.size(); ++next_command) {
     while (ahead != joined.end() && ahead->join.first < next_command) ++ahead;
     if (ahead != joined.end() && ahead->join.first == next_command &&
@@ -129,7 +159,14 @@ KILN_INLINE void Run::resume() {
     }
     const Command& command = plan.commands[next_command];
     take(command.taken);
-    enqueue(command);
+    if (!command.repeat) {
+      enqueue(command);
+    } else if (!command.closes) {
+      open(command);
+    } else if (goes_round(command)) {
+      ahead = joined.begin();
+      continue;
+    }
     for (const int k : command.released) made[k].reset();
   }
   for (const auto& [output, buffer] : plan.written) {

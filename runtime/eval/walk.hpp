@@ -131,7 +131,7 @@ class Walk {
   }
 
   /// One word says which operands a node has, if they are one or two, and else how many follow.
-  void sign_edges(const Entry& entry) {
+  void sign_pending(const Entry& entry, const Digest& operation) {
     const auto operands = entry.node->operands();
     const auto place = [&](size_t k) { return static_cast<uint64_t>(operands[k]->index); };
     const size_t count = operands.size();
@@ -139,18 +139,20 @@ class Walk {
                            : count == 1 ? uint64_t{1} << 62 | place(0)
                            : count == 2 ? uint64_t{2} << 62 | place(0) << 31 | place(1)
                                         : uint64_t{3} << 62 | count;
-    signature_.add(edges);
+    signature_.add(operation.low, operation.high, edges);
     for (size_t k = 0; count > 2 && k < count; ++k) signature_.add(place(k));
   }
 
   KILN_INLINE void visit(Node& root);
   inline Entry& add_entry(Node& node);
-  KILN_INLINE void add_pending(Node& node);
+  inline void add_pending(Node& node);
+  KILN_INLINE void classify(Entry& entry);
   KILN_INLINE void add_scalar(Entry& entry);
   KILN_INLINE void add_view(Entry& entry);
   KILN_INLINE void add_memory(Entry& entry, Node& holder);
   KILN_INLINE void add_window(Entry& entry, int buffer, const Layout* layout);  // null for the identity
   KILN_INLINE void sign_window(const Entry& entry);
+  KILN_INLINE void outline_recipe(Recipe& recipe);
   KILN_INLINE void sign_decisions(PlanOptions options);
   KILN_INLINE Layout layout_of(const Entry& entry) const;
   KILN_INLINE void find_sequences();
@@ -173,6 +175,7 @@ class Walk {
   std::vector<Entry> entries_;  // inputs first
   std::vector<int> bases_;      // the entries that places are written over
   std::vector<int> contested_;
+  std::vector<int> lasting_;  // the entries that are alive, the last first
   std::vector<Memory> windows_;
   std::vector<Layout> layouts_;
   std::vector<InputBuffer> buffers_;
@@ -180,7 +183,7 @@ class Walk {
   std::vector<Check> checks_;      //
   std::vector<Scalar> distinct_scalars_;
   std::vector<Frame> stack_;
-  Signature signature_;
+  Signature signature_, part_;
   Outline outline_;
 };
 

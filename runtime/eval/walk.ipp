@@ -74,23 +74,36 @@ inline Walk::Entry& Walk::add_entry(Node& node) {
   Entry& entry = entries_.emplace_back();
   entry.node = &node;
   entry.kept = kept, entry.folds = folds;
+  has_guests_ |= node.context() != context_;
   return entry;
 }
 
-KILN_INLINE void Walk::add_pending(Node& node) {
+inline void Walk::add_pending(Node& node) {
   Entry& entry = add_entry(node);
+  if (node.kind() == Kind::map) {  // as most are
+    entry.middle = entry.folds;
+  } else {
+    classify(entry);
+    if (entry.window >= 0) return;
+  }
+  sign_pending(entry, node.recipe->digest);
+}
+
+KILN_INLINE void Walk::classify(Entry& entry) {
+  const Node& node = *entry.node;
   const Kind kind = node.kind();
-  if (kind == Kind::view) add_view(entry);
-  if (entry.window >= 0) return;
-  if (kind == Kind::scalar) add_scalar(entry);
+  if (kind == Kind::scalar) return add_scalar(entry);
+  if (kind == Kind::view) {
+    add_view(entry);
+    entry.middle = entry.folds && entry.window < 0;
+    return;
+  }
   if (kind == Kind::check) checks_.push_back(node.operation().check());
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   entry.dear = is_dear(node, *context_);
-  entry.middle = !entry.dear && (kind == Kind::product || (entry.folds && (kind == Kind::map || kind == Kind::view)));
+  entry.middle = !entry.dear && kind == Kind::product;
   has_middles_ |= entry.middle, has_products_ |= kind == Kind::product;
   if (entry.dear) entry.kept = static_cast<float>(node.bytes());
-  signature_.add(node.recipe->digest.low, node.recipe->digest.high);
-  sign_edges(entry);
 }
 
 KILN_INLINE void Walk::add_view(Entry& entry) {
@@ -183,10 +196,11 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
   };
   auto output = outputs.begin();
   const auto fill = [&](Node& node) {
-    if (const int k = *output++; k >= 0) node.buffer = buffer(k);
+    if (const int number = *output++; number >= 0) node.buffer = buffer(number);
     if (unfinished) node.add_extras().unfinished = unfinished;
   };
-  for (const Entry& entry : entries_) {
+  for (auto k = lasting_.rbegin(); k != lasting_.rend(); ++k) {
+    const Entry& entry = entries_[*k];
     Node& node = *entry.node;
     if (entry.root && entry.window >= 0 && !entry.stored) {
       node.buffer = buffer(windows_[entry.window].buffer);
@@ -199,7 +213,7 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
     } else if (entry.stored) {
       fill(node);
     } else {
-      if (!entry.alive || node.buffer) continue;
+      if (node.buffer) continue;
       node.computed_before = true;
       node.pending.store(std::min<uint32_t>(node.pending.load(std::memory_order_relaxed), entries_.size()),
                          std::memory_order_relaxed);

@@ -16,7 +16,7 @@ KILN_INLINE void Walk::sign_window(const Entry& entry) {
 // The counts at the end say where the entries, and then the stored ones, stop.
 KILN_INLINE void Walk::sign_decisions(PlanOptions options) {
   size_t stored = 0, donated = 0;
-  for (size_t k = 0; k < entries_.size(); ++k) {
+  for (const int k : lasting_) {
     if (!entries_[k].stored) continue;
     signature_.add(k);
     ++stored;
@@ -41,16 +41,28 @@ KILN_INLINE Digest Walk::digest(PlanOptions options) {
   return signature_.digest();
 }
 
+KILN_INLINE void Walk::outline_recipe(Recipe& recipe) {
+  std::vector<int64_t>& numbers = outline_.numbers;
+  const size_t first = numbers.size();
+  part_.clear(), part_.set_numbers_apart(&numbers);
+  part_.add_operation(recipe.operation);
+  recipe.structure = part_.digest();
+  recipe.numbers.assign(numbers.data() + first, numbers.data() + numbers.size());
+  numbers.resize(first);
+}
+
 KILN_INLINE const Outline& Walk::outline(PlanOptions options) {
   signature_.clear(), outline_.numbers.clear();
   signature_.set_numbers_apart(&outline_.numbers);
   for (const Entry& entry : entries_) {
     if (entry.window >= 0) {
       sign_window(entry);
-    } else {
-      signature_.add_operation(entry.node->operation());
-      sign_edges(entry);
+      continue;
     }
+    Recipe& recipe = *entry.node->recipe;
+    if (recipe.numbers.empty()) outline_recipe(recipe);
+    for (const int64_t number : recipe.numbers) outline_.numbers.push_back(number);
+    sign_pending(entry, recipe.structure);
   }
   sign_decisions(options);
   outline_.structure = signature_.digest();

@@ -86,7 +86,7 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
 }
 
 KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
-  spilt_bytes_ = 0;
+  spilt_bytes_ = 0, lasting_.clear();
   bool replaces = false;
   for (const Node* node : dropped) {
     if (node->visit != visit_) continue;
@@ -101,15 +101,16 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     const Node& node = *entry.node;
     entry.wanted |= entry.root || node.references.load(std::memory_order_acquire) > entry.edges;
     entry.alive |= entry.wanted;
-    entry.stored = should_store(entry, sparing);
-    has_guests_ |= node.context() != context_;
-    if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
-    if (entry.window >= 0 && !entry.stored) buffers_[windows_[entry.window].buffer].needed |= entry.alive;
     if (has_middles_ && !entry.dear && entry.window < 0) {
       for (const NodeRef& input : node.operands())
         entries_[input->index].spread |= entry.spread || (node.kind() == Kind::view && node.size() > input->size());
     }
-    if (!entry.alive || (entry.stored && !node.traced())) continue;
+    if (!entry.alive) continue;
+    lasting_.push_back(static_cast<int>(k));
+    entry.stored = should_store(entry, sparing);
+    if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
+    if (entry.window >= 0 && !entry.stored) buffers_[windows_[entry.window].buffer].needed = true;
+    if (entry.stored && !node.traced()) continue;
     for (const NodeRef& input : node.inputs()) {
       if (input->visit != visit_) continue;
       Entry& source = entries_[input->index];

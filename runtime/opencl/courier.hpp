@@ -53,7 +53,7 @@ class Courier {
 
   /// Whether to try post().
   bool is_on_duty() const {
-    return awake_.load(std::memory_order_relaxed) && runs_.load(std::memory_order_relaxed) >= runs_before_duty;
+    return working_.load(std::memory_order_relaxed) && runs_.load(std::memory_order_relaxed) >= runs_before_duty;
   }
 
   /// False if it does not take the launch.
@@ -91,8 +91,9 @@ class Courier {
 
   Deliver deliver_;
   std::atomic<bool> employed_ = false;
-  std::atomic<uint32_t> runs_ = 0;  // since the last wait
-  Clock::time_point last_run_;      // while the thread slept
+  std::atomic<uint32_t> runs_ = 0;     // since the last wait
+  std::atomic<bool> working_ = false;  // until its thread has really woken, the program is quicker by itself
+  Clock::time_point last_run_;         // while the thread slept
   std::thread thread_;
 
   alignas(64) std::mutex posting_;  // over the next four
@@ -104,7 +105,7 @@ class Courier {
 
   alignas(64) std::mutex delivering_;  // over the next two. It is taken first
   Bag round_;
-  std::atomic<uint64_t> delivered_ = 0;
+  alignas(64) std::atomic<uint64_t> delivered_ = 0;  // a waiting thread keeps reading it
 };
 
 }  // namespace kiln::detail

@@ -87,15 +87,14 @@ KILN_INLINE int Courier::deliver_bag() {
   return 0;
 }
 
-// While the thread is at it, it will mostly be done sooner than this one could be woken.
+// To be woken would cost this thread many launches' time, so it stays awake while the other makes progress.
 KILN_INLINE int Courier::deliver_up_to(uint64_t count) {
-  std::unique_lock lock(delivering_, std::defer_lock);
-  for (const Clock::time_point start = Clock::now(); !lock.try_lock(); std::this_thread::yield()) {
-    if (delivered_ >= count) return 0;
-    if (Clock::now() - start < patience) continue;
-    lock.lock();
-    break;
+  uint64_t seen = delivered_;
+  for (Clock::time_point last = Clock::now(); working_ && Clock::now() - last < patience; std::this_thread::yield()) {
+    if (seen >= count) return 0;
+    if (const uint64_t now = delivered_; std::exchange(seen, now) != now) last = Clock::now();
   }
+  const std::lock_guard lock(delivering_);
   int status = 0;
   while (status == 0 && delivered_ < count) status = deliver_bag();
   return status;
@@ -128,7 +127,9 @@ KILN_INLINE void Courier::work() {
     woken_.wait(lock, [&] { return awake_ || ending_; });
     if (ending_) return;
     lock.unlock();
+    working_ = true;
     const bool accepted = do_rounds();
+    working_ = false;
     lock.lock();
     awake_ = accepted && has_backlog();
   }

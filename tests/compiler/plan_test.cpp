@@ -1,5 +1,6 @@
 // Plans, pinned by their forms and by counting kernels.
 // Needs no device.
+#include <compiler/base/cost.hpp>
 #include <compiler/emit/reduction_shape.hpp>
 #include <compiler/emit/scope.hpp>
 #include <compiler/plan/explain.hpp>
@@ -125,6 +126,8 @@ TEST_CASE("folds that depend on each other read long lines once") {
   CHECK(passes_over(x, {softmax(x)}) < 3.01);
   CHECK(passes_over(tall, {mean(tall, 0), var(tall, 0)}) < 1.1);
   CHECK(passes_over(images, {mean(images, {0, 2, 3}), var(images, {0, 2, 3})}) < 1.01);
+  const Array slice = x(range(1 << 22, _));
+  CHECK(passes_over(slice, {mean(slice), var(slice)}) < 1.01);
 }
 
 TEST_CASE("a sum over all pairs stores nothing of their size") {
@@ -150,6 +153,54 @@ TEST_CASE("a norm's gradient computes its rows again, and goes by them") {
   CHECK(launches(with_slopes(g, {given({1024, 16384})}, turned)) == 1);
   const Array cube = given({32, 2048, 256});
   CHECK(launches({cube - max(cube, {0, 2}, keepdims)}) == 1);
+}
+
+TEST_CASE("a small gradient of a transpose is one launch") {
+  const OnPaper device(paper::h100);
+  const auto normalised = [](const Arrays& v) {
+    const Array x = transpose(v[0]) + v[1];
+    return Arrays{x * rsqrt(mean(x * x, 0, keepdims))};
+  };
+  CHECK(launches(vjp(normalised, {given({90, 7}), given({7, 90})}, {given({7, 90})}).derivatives) == 1);
+}
+
+TEST_CASE("a fold has an array turned for it only if it would waste more than the copy costs") {
+  const OnPaper device(paper::h100);
+  const auto copies = [](const Shape& shape) {
+    return forms_for({softmax(transpose(given(shape), {2, 0, 1}))}).changed_by("untangle");
+  };
+  CHECK(copies({128, 9, 16384}));
+  CHECK_FALSE(copies({128, 9, 128}));
+  CHECK_FALSE(copies({8, 512, 4096}));
+}
+
+TEST_CASE("the cost model ranks a fused plan before the unfused one") {
+  const Target target = GENERATE(paper::h100, paper::cpu);
+  const OnPaper device(target);
+  const auto cost_of = [&](const Arrays& outputs, bool fusion) {
+    int64_t total = 0;
+    for (const detail::Command& command : plan_for(outputs, {.fusion = fusion}).commands)
+      total += detail::cost({.launches = 1, .bytes = command.bytes, .operations = command.operations}, target);
+    return total;
+  };
+  for (const int64_t rows : {4, 65536}) {
+    const Array x = given({rows, 1024}), gain = given({1024});
+    for (const Arrays& outputs : {Arrays{softmax_of(x)}, Arrays{layer_norm_of(x, gain, gain)},
+                                  Arrays{sum(x * x * gain, 0)}, lstm_cell(x, given({rows, 256}))}) {
+      CHECK(cost_of(outputs, true) < cost_of(outputs, false));
+    }
+  }
+}
+
+TEST_CASE("a broadcast value is stored once that costs less, and the plan gives both estimates") {
+  const OnPaper device(GENERATE(paper::h100, paper::cpu));
+  const auto plan = [](int64_t rows) { return plan_for({given({rows, 96}) * sigmoid(given({96}))}); };
+  CHECK(plan(1000).commands.size() == 1);
+  CHECK(plan(1000).notes.empty());
+  CHECK(plan(1000000).commands.size() == 2);
+  const std::string text = detail::plan_as_text(plan(1000000));
+  CHECK(contains(text, "96 elements is stored, for about "));
+  CHECK(contains(text, "5.0 us. To compute it at each use would take "));
 }
 
 TEST_CASE("cross-entropy with its gradient is at most three launches") {
@@ -192,6 +243,39 @@ TEST_CASE("a small scatter is one launch, with no copy of its base and no zeros"
     const Plan plan = plan_for({sums});
     CHECK(std::count(plan.buffer_bytes.begin(), plan.buffer_bytes.end(), 500 * 64 * 4) == 1);
   }
+}
+
+TEST_CASE("a scatter computes its updates and its indices, unless something else needs them") {
+  const OnPaper device(paper::h100);
+  const Array table = given({500, 64}), rows = given({300}, i32), updates = given({300, 64});
+  CHECK(launches({index_add(table, rows, updates * given({300, 1}))}) == 1);
+  CHECK(launches({index_add(table, rows, transpose(given({64, 300}), {1, 0}))}) == 1);
+  CHECK(launches({index_add(table, rows + 1, take(given({90, 64}), given({300}, i64), 0))}) == 1);
+  CHECK(launches({bincount(rows, 500)}) == 1);
+  const Array twice = updates * 2;
+  CHECK(launches({index_add(table, rows, twice), twice}) == 2);
+  // A large transpose has a better kernel of its own.
+  CHECK(launches({index_add(given({9, 1 << 20}), given({40}, i32), transpose(given({1 << 20, 40}), {1, 0}))}) == 2);
+}
+
+TEST_CASE("a large gather is stored for a scatter that reads its updates twice") {
+  const OnPaper device(paper::h100);
+  const auto extra_launches = [](int64_t count, DType dtype) {
+    const Array x = given({1 << 20}, dtype), base = given({1 << 20}, dtype), rows = given({count}, i32);
+    const Array updates = given({count}, dtype), columns = given({count}, i32);
+    return launches({index_add(base, rows, updates * x(columns))}) - launches({index_add(base, rows, updates)});
+  };
+  CHECK(extra_launches(1 << 24, f32) == 1);
+  CHECK(extra_launches(1 << 18, f32) == 0);
+  CHECK(extra_launches(1 << 24, i32) == 0);
+}
+
+TEST_CASE("a small gather from a short map takes from its inputs") {
+  const OnPaper device(paper::h100);
+  const Array x = astype(given({1280, 6})(ellipsis, range(1, 6)), bf16);
+  CHECK(launches({roll(x, 1, 0) + roll(x, -1, 0) - x}) == 1);
+  CHECK(launches({take(given({50000, 768}) * 2, given({64}, i32), 0)}) == 1);
+  CHECK(launches({take(exp(given({500, 64})), given({1 << 20}, i32), 0)}) == 2);
 }
 
 TEST_CASE("the first few along any axis are one launch") {

@@ -123,6 +123,12 @@ TEST_CASE("a write to an array that nothing else needs costs its region") {
   check([&](Array& a) { a.at(range(8, _)) -= matmul(few(range(8, _)), a(range(0, 8))); }, 2 * side + 16);
 }
 
+TEST_CASE("a concatenation that is written to an array is not stored first") {
+  const OnPaper device(GENERATE(from_range(paper::all)));
+  const Array x = given({side / 2});
+  check_one_launch({written([&](Array& a) { a.at(7) = concat({exp(x), -x}); })}, 0, 2 * row_bytes);
+}
+
 TEST_CASE("a write that reads what it replaces saves the least that will do") {
   const OnPaper device(GENERATE(paper::h100, paper::cpu));
   const Cost shift =

@@ -28,6 +28,9 @@ inline Array softmax_by_hand(const Array& x) {
 
 inline Arrays attention(const Arrays& x) { return {matmul(softmax(scores_of(x[0], x[1])), x[2])}; }
 inline Arrays causal_attention(const Arrays& x) { return {matmul(softmax(causally(scores_of(x[0], x[1]))), x[2])}; }
+inline Arrays biased_attention(const Arrays& x) {
+  return {matmul(softmax(causally(scores_of(x[0], x[1]) + x[3])), x[2])};
+}
 
 /// Its result, and the gradients of a weighted sum of that.
 inline ChainProgram with_gradients(const ChainProgram& program) {

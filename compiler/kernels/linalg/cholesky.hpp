@@ -15,7 +15,6 @@
 #include <vector>
 
 #include "../../base/format.hpp"
-#include "../report.hpp"
 #include "workspace.hpp"
 
 namespace kiln::detail::factoring {
@@ -79,7 +78,7 @@ class Cholesky final : public Routine {
     const Size parts = part_ == Part::panel ? ceil_div(n - panel_.end(), below) : ceil_div(n, width);
 
     BlockSource source("cholesky(a)", {dtype, shape[0] * parts, team_size(rows, target), rows, rounded + 1}, target);
-    source.define("WIDTH", rounded).declare(report_function, {"report_index"});
+    source.define("WIDTH", rounded).with_reports();
     RoutinePlan plan;
     source.add_launch(plan, "cholesky", cholesky_kernel,
                       {updates_first_input() ? result_argument(0) : input_argument(0), result_argument(0),

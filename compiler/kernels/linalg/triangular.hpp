@@ -14,7 +14,6 @@
 #include <vector>
 
 #include "../../base/format.hpp"
-#include "../report.hpp"
 #include "workspace.hpp"
 
 namespace kiln::linalg {
@@ -95,7 +94,7 @@ class Substitute final : public Routine {
     const int team = team_size(lesser(rounded * span, largest_team), target);
     BlockSource source("solve_triangular(t, b)", {dtype, shape[0] * parts, team, rounded, (rounded + span) | 1},
                        target);
-    source.define("WIDTH", rounded).define("SPAN", span).declare(report_function, {"report_index"});
+    source.define("WIDTH", rounded).define("SPAN", span).with_reports();
     RoutinePlan plan;
     source.add_launch(
         plan, "substitute", triangular_kernel,

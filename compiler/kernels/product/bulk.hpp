@@ -234,8 +234,10 @@ inline void write_bulk(Writer& out) {
   const int64_t taken = 1024 + ring.bytes(out) + 256 + 16 * stages;  // with alignment, drafts and mbarriers
   const Epilogue epilogue = plan_epilogue(out, bulk_local_bytes - taken, rounded ? 8 : 4, rounded ? 2 : 4);
   const int multipliers = tile.rows / tile.unit_rows * (tile.columns / tile.unit_columns) * 4 * hardware::warp;
-  out.kernel.helpers.emplace_back(tensor_map_helper);
-  out.kernel.helpers.emplace_back(lane_helper);
+  out.helper(tensor_map_helper);
+  out.helper(lane_helper);
+  out.kernel.form.bound_to_launch = true;
+  out.kernel.form.group = {};  // EACH_JOB has a `job` of its own
   out.size("jobs", out.kernel.groups);
   out.kernel.groups = lesser(out.kernel.groups, out.target.compute_units);
 

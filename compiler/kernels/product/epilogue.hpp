@@ -88,9 +88,10 @@ inline std::string drain(const Writer& out, std::string_view total, bool unrolle
 /// `spill` copies each sum whose row is IN_PASS to its place among the SPILLED.
 inline void write_epilogue(Writer& out, const Epilogue& epilogue, std::string_view spill) {
   define_epilogue(out, epilogue);
-  // Unrolling overlaps the consumers' loads. Other compilers than NVIDIA's may refuse it, with a warning.
+  // Unrolling overlaps the consumers' loads, unless the mending stands between them. Other compilers than NVIDIA's may
+  // refuse it, with a warning.
   const int turns = epilogue.pass_rows * out.tile.columns / (out.kernel.store_width * out.tiling.threads);
-  const bool many = out.target.ptx > 0 && turns >= 8;
+  const bool many = out.target.ptx > 0 && turns >= 8 && !needs_mending(out);
   out.write(filled(filled(epilogue_text, "spill", spill), "drain", drain(out, total_text, many)));
 }
 
@@ -98,7 +99,7 @@ inline void write_epilogue(Writer& out, const Epilogue& epilogue, std::string_vi
 inline void write_memory(Writer& out, int64_t bytes) {
   out.constants(
       {{"UNIT_ROWS", out.tile.unit_rows}, {"UNIT_COLUMNS", out.tile.unit_columns}, {"SLICES", out.tile.slices}});
-  out.write(formatted("local uint4 memory[{}] __attribute__((aligned(128)));\n", ceil_div(bytes, 16)));
+  out.local_array("uint4", "memory", {ceil_div(bytes, 16)}, 128);
   out.write("const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing\n");
 }
 

@@ -34,8 +34,8 @@ for (int l = 0; l < $_LINE_RUNS; ++l) {
 inline constexpr std::string_view fetch_text = R"(
 #pragma unroll
 for (int t = 0; t < $_TERM_RUNS; ++t) {
-  const index term = fetched_term + @_own_term + t * $_TERM_STEP;
-  const Place across = $_TERM(term);
+  const index term = <first> + @_own_term + t * $_TERM_STEP;
+  const Place across = <across>;
 #pragma unroll
   for (int l = 0; l < $_LINE_RUNS; ++l) {
     const Place place = JOIN(@_lines[l], across);
@@ -49,7 +49,7 @@ inline constexpr std::string_view hold_text = "@_held[l][t] = 0;\nif (present) @
 
 /// The same for one float. NVIDIA's compiler would put a branch, or the whole address, under the condition.
 inline constexpr std::string_view hold_float_text = R"(
-asm volatile("{{ .reg .pred p; setp.ne.b32 p, %2, 0; mov.b32 %0, 0; @p ld.global.nc.f32 %0, [%1]; }}"
+asm volatile("{{ .reg .pred p; setp.ne.b32 p, %2, 0; mov.b32 %0, 0; @p " {} ".f32 %0, [%1]; }}"
              : "=&f"(@_held[l][t]) : "l"((ulong)({} + $_AT(place))), "r"((int)present));
 )";
 
@@ -70,6 +70,7 @@ struct Fetch {
 struct Element {
   std::string_view type;
   std::string convert{};  // the function that makes one of a Sum, if they differ
+  int packed = 1;         // or else one of the type holds so many, as memory does
 };
 
 /// The floats that `bits`, a vector of `width` of the product's halves, stand for. For f16 it takes PTX.
@@ -77,21 +78,22 @@ inline std::string widened(Writer& out, int width, std::string_view bits) {
   const std::string floats = vector_of("float", width);
   if (out.product.dtype == bf16)
     return formatted("as_{}(convert_{}({}) << 16)", floats, vector_of("uint", width), bits);
-  out.kernel.helpers.push_back(formatted(R"({0} product_from_f16x{2}({1} bits) {{
+  out.helper(formatted(R"({0} product_from_f16x{2}({1} bits) {{
   {0} values;
 #pragma unroll
   for (int w = 0; w < {2}; ++w) asm("cvt.f32.f16 %0, %1;" : "=f"(((float*)&values)[w]) : "h"(((ushort*)&bits)[w]));
   return values;
 }}
 )",
-                                         floats, vector_of("ushort", width), width));
+                       floats, vector_of("ushort", width), width));
   return formatted("product_from_f16x{}({})", width, bits);
 }
 
 /// An expression for the run of `width` elements from `at`.
 inline std::string read_run(Writer& out, const Factor& factor, int width, const Element& element) {
   const DType stored = factor.array.stored;
-  const std::string run = vector_of(element.type, width);
+  const std::string run = vector_of(element.type, width / element.packed);
+  if (element.packed > 1) return formatted("*(global const {}*)({} + (at))", run, factor.hole);
   if (stored == out.product.dtype) {
     const std::string whole =
         formatted("*(global const {}*)({} + (at))", vector_of(row_of(stored).stored, width), factor.hole);
@@ -103,11 +105,23 @@ inline std::string read_run(Writer& out, const Factor& factor, int width, const 
   return formatted("({})({})", run, factor.own(list));
 }
 
-/// The statements that read a step's runs into @_held.
-inline std::string fetch_and_hold(const Writer& out, const Factor& factor, const Fetch& fetch) {
+/// Where a step's terms start, and the Place of one `term`.
+struct FetchedTerms {
+  std::string_view first = "fetched_term", across = "$_TERM(term)";
+};
+
+/// The statements that `take` each of a step's runs.
+inline std::string each_run(std::string_view take, const FetchedTerms& terms = {}) {
+  return filled(replaced(replaced(fetch_text, "<first>", terms.first), "<across>", terms.across), "take", take);
+}
+
+/// Those that read them into @_held.
+inline std::string fetch_and_hold(Writer& out, const Factor& factor, const Fetch& fetch,
+                                  const FetchedTerms& terms = {}) {
   const bool floats =
       out.target.ptx > 0 && fetch.width() == 1 && out.product.dtype == f32 && factor.array.stored == f32;
-  return filled(fetch_text, "take", floats ? formatted(hold_float_text, factor.hole) : std::string(hold_text));
+  return each_run(floats ? formatted(hold_float_text, out.read_only_load(), factor.hole) : std::string(hold_text),
+                  terms);
 }
 
 /// Writes the constants of a fetch, and works out the Places of its lines.
@@ -121,8 +135,9 @@ inline void write_fetch(Writer& out, const Factor& factor, const Fetch& fetch, c
   out.define(factor.own("$_COUNT"), factor.count);
   out.define(factor.own("$_FIRST_LINE"), factor.letter == 'a' ? "first_row" : "first_column");
   out.define(factor.own("$_READ(at)"), read_run(out, factor, fetch.width(), element));
-  out.write(factor.own(formatted("typedef {} $_Run;\nconst int @_own_line = {}, @_own_term = {};",
-                                 vector_of(element.type, fetch.width()), fetch.line.own, fetch.term.own)));
+  out.write(
+      factor.own(formatted("typedef {} $_Run;\nconst int @_own_line = {}, @_own_term = {};",
+                           vector_of(element.type, fetch.width() / element.packed), fetch.line.own, fetch.term.own)));
   out.write(factor.own(lines_text));
 }
 

@@ -120,7 +120,7 @@ inline std::array<int64_t, 2> pixel_block(const Convolution& conv) {
     if (thin && conv.spec.dilation[side] == 1 && 4 * block[side] <= conv.weights.shape[2 + side]) block[side] *= 2;
   };
   for (const int side : {0, 1, 0, 1, 0, 1}) grow(side, 32);
-  if (lies_by_window_rows(conv.weights)) grow(0, 128);
+  if (lies_by_window_rows(conv.weights) || lies_last(conv.output)) grow(0, 128);
   return block;
 }
 

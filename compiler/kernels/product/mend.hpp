@@ -30,14 +30,18 @@ if (<any>(total != total)) {
 }
 )";
 
-/// `text` with its slot <mend> filled. There `total` holds the Sums that start at `row` and `column`.
-inline std::string with_mending(const Writer& out, std::string_view text, std::string_view row,
-                                std::string_view column) {
+inline bool needs_mending(const Writer& out) {
   // The zeros that a convolution itself is padded with are terms like any other.
   const bool gaps = out.product.spec.form != ProductSpec::Form::convolution &&
                     (has_borders(out.geometry.a) || has_borders(out.geometry.b));
   const bool split = in_three_products(out.product) && on_tensor_cores(out.tile);
-  if (!is_float(out.product.dtype) || !(gaps || split)) return filled(text, "mend", "");
+  return is_float(out.product.dtype) && (gaps || split);
+}
+
+/// `text` with its slot <mend> filled. There `total` holds the Sums that start at `row` and `column`.
+inline std::string with_mending(const Writer& out, std::string_view text, std::string_view row,
+                                std::string_view column) {
+  if (!needs_mending(out)) return filled(text, "mend", "");
   std::string lanes = "0";
   for (int lane = 1; lane < out.kernel.store_width; ++lane) lanes += formatted(", {}", lane);
   const std::string placed = replaced(replaced(mend_text, "<row>", row), "<column>", column);

@@ -104,7 +104,6 @@ for (int first = 0; first < $_STRIP; first += $_PIECE) {
 )";
 
 inline constexpr std::string_view panels_text = R"(
-local Vector a_panel[ROWS * DEPTH / LANES], b_panel[COLUMNS * DEPTH / LANES], totals[ROWS][COLUMNS / LANES];
 const int rows = (int)min(m - first_row, (index)ROWS), columns = (int)min(n - first_column, (index)COLUMNS);
 index step_term = first_term;
 do {
@@ -151,7 +150,11 @@ inline void write_panels(Writer& out) {
                  {"UNIT_VECTORS", out.tile.unit_columns},
                  {"A_STRIP", unit_rows},
                  {"B_STRIP", out.tile.unit_columns * lanes}});
-  out.write(formatted("typedef {} Vector;\n", vector_of(sum_type(out.product.dtype), lanes)));
+  const std::string vector = vector_of(sum_type(out.product.dtype), lanes);
+  out.write(formatted("typedef {} Vector;\n", vector));
+  out.local_array(vector, "a_panel", {out.tile.rows * out.tiling.depth / lanes});
+  out.local_array(vector, "b_panel", {out.tile.columns * out.tiling.depth / lanes});
+  out.local_array(vector, "totals", {out.tile.rows, out.tile.columns / lanes});
   write_store(out, run_width(out.geometry.c, true, lanes));
   out.define("UNIT_SUM(i)", "sums[i / UNIT_VECTORS][i % UNIT_VECTORS]");
   out.define("UNIT_TOTAL(i)", "totals[row + i / UNIT_VECTORS][column / LANES + i % UNIT_VECTORS]");
@@ -168,7 +171,8 @@ inline void write_panels(Writer& out) {
     std::string strip;
     if (!dense_terms) {
       out.define(factor.own("$_PIECE"), factor.own("($_STRIP < 8 ? $_STRIP : 8)"));
-      out.define(factor.own("$_STRIDED"), matrix.borders[0].pitch == 1 && matrix.borders[1].pitch == 1);
+      out.define(factor.own("$_STRIDED"),
+                 matrix.borders[0].pitch == 1 && matrix.borders[1].pitch == 1 ? "true" : "false");
       strip = std::string(dense_lines ? copy_lines_text : "\n").append(read_lines_text.substr(1));
     } else if (first) {
       strip = copy_terms_text;

@@ -97,6 +97,17 @@ inline Fetch share_tile(const Writer& out, const Factor& factor, const StageTile
   return along_terms ? Fetch{across, along} : Fetch{along, across};
 }
 
+/// Overlapping windows come back to an element of the images. To keep it in the first-level cache gains a third where
+/// pixels straddle the sectors and have so few uses that fetching is the limit. Elsewhere it loses up to a sixth.
+inline bool is_worth_caching(const Writer& out, const Factor& factor) {
+  constexpr int few_uses = 32, sector_bytes = 32;
+  const Product& product = out.product;
+  if (product.spec.form == ProductSpec::Form::matmul || &factor.array != &product.a) return false;
+  if (out.tile.rows * out.tile.columns / factor.lines > few_uses) return false;
+  return filters_of(product)[2] * filters_of(product)[3] > 1 && lies_last(product.a) &&
+         product.a.strides[3] * out.tiling.element_bytes % sector_bytes != 0;
+}
+
 /// Defines $_TILE(stage, line, term), the address of an element.
 inline void define_stage_tile(Writer& out, const Pipeline& pipeline, const Factor& factor) {
   const bool first = factor.letter == 'a';
@@ -129,8 +140,9 @@ inline void write_pipeline(Writer& out, const Pipeline& pipeline) {
       const bool thin = out.product.spec.form == ProductSpec::Form::matmul && factor.lines <= 64;
       const std::string_view wanted =
           thin ? "(present & (l * $_LINE_STEP < $_COUNT - $_FIRST_LINE - @_own_line))" : "present";
-      const std::string copy = formatted(copy_text, bytes == 16 ? "cg" : "ca", bytes, factor.hole, wanted);
-      fetches += factor.own(filled(fetch_text, "take", copy)).substr(1);
+      const bool passing = bytes == 16 && !is_worth_caching(out, factor);
+      const std::string copy = formatted(copy_text, passing ? "cg" : "ca", bytes, factor.hole, wanted);
+      fetches += factor.own(each_run(copy)).substr(1);
       continue;
     }
     out.write(factor.own("$_Run @_held[$_LINE_RUNS][$_TERM_RUNS];\n"));

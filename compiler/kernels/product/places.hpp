@@ -19,8 +19,8 @@ namespace kiln::detail::product_text {
 inline constexpr std::string_view share_text = R"(
 // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
 const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-const index tile = <job> % (tile_rows * tile_columns);
-const index layer = <job> / (tile_rows * tile_columns);
+const index tile = job % (tile_rows * tile_columns);
+const index layer = job / (tile_rows * tile_columns);
 const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
 const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
 const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -80,11 +80,18 @@ inline void add_digits(Writer& out, PlaceText& place, const Digits& digits, cons
       value = formatted("({} - {} * {})", number, quotient, size);
       number = quotient;
     }
-    const bool literal = digit.stride == 0 || (digit.stride == 1 && i + 1 == digits.size());
+    // The weights' gradient takes its steps from pixel to pixel as arguments, so layers of any stride share a kernel.
+    const bool steps = out.product.spec.form == ProductSpec::Form::weight_grad && !digit.fixed &&
+                       digit.moves != std::array<int64_t, 2>{};
+    const bool literal = digit.stride == 0 || (!steps && digit.stride == 1 && i + 1 == digits.size());
     place.add(
         0, value,
         literal ? std::to_string(int64_t{digit.stride}) : out.size(formatted("{}_stride{}", name, i), digit.stride));
-    for (const size_t side : {0, 1}) place.add(1 + side, value, std::to_string(digit.moves[side]));
+    for (const size_t side : {0, 1}) {
+      const int64_t move = digit.moves[side];
+      place.add(1 + side, value,
+                steps && move != 0 ? out.size(formatted("{}_step{}", name, i), move) : std::to_string(move));
+    }
   }
 }
 
@@ -179,7 +186,7 @@ inline void write_prelude(Writer& out) {
   out.size("m", g.m);
   out.size("n", g.n);
   out.size("k", g.k);
-  out.write_for_tile(replaced(share_text, "<job>", tile.kernel == TileKernel::bulk ? "job" : "(index)get_group_id(0)"));
+  out.write_for_tile(share_text);
   out.write_for_tile(out.tiling.parts > 1 ? part_text : g.band ? band_text : whole_text);
   if (out.tiling.parts == 1 && g.band) {
     out.size("image_rows", g.band->rows);

@@ -1,22 +1,10 @@
-// Matrix products and convolutions: what the fuser asks of the hand-written kernels, and what it gets.
-//
-// A hand-written kernel is a body with two holes, which the emitter fills:
-//
-//   a, b                 `global const` pointers to the operands' first elements, of their stored types
-//   load_a(i), load_b(i) element i (which may be negative) from there, cast to the product's dtype, as computed
-//   store(i, v)          takes result i (row-major, of type `index`) in the computed type, and runs the consumers
-//   store_vector(i, v)   the same for `store_width` adjacent results from i, a multiple of `store_width`
-//
-// The emitter writes the kernel's head too: its parameters include `sizes`, and `index` is a signed type that holds
-// every position in the operands and the result. Each result must be stored exactly once, for the consumers may
-// overwrite what they read.
+// Matrix products and convolutions: what the fuser asks of the hand-written kernels. unit.hpp has what the emitter
+// gets.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <string>
-#include <vector>
 
 #include "../../base/dtype.hpp"
 #include "../../base/linkage.hpp"
@@ -44,25 +32,10 @@ struct Product {
   // What the emitter knows of the consumers.
   int consumer_cost = 0;  // for each result, in additions
   bool rounded = false;   // they take the sums rounded to f16 or bf16
+  bool wide = false;      // positions take 64 bits
 };
 
-struct SizeArgument {
-  std::string name;
-  Size value;
-};
-
-struct ProductKernel {
-  std::string name;                  // such as matmul_mma_128x128x16
-  std::string signature;             // as KernelSource's
-  std::vector<std::string> helpers;  // as KernelSource's
-  std::string body;                  // the statements of the kernel function
-  std::vector<SizeArgument> sizes;   // parameters of type `index`, at most `max_product_sizes`
-  int store_width = 1;
-  int group_size = 1;
-  Size groups = 1;
-  bool needs_sm_90a = false;
-};
-
+/// Of a unit's parameters.
 inline constexpr int max_product_sizes = 56;
 
 /// The multiply-adds for so many results of so many terms, or 2^62 if they are more.
@@ -79,7 +52,5 @@ KILN_INLINE int64_t product_parts(const Product& product, const Target& target);
 
 /// For a and b of a matmul, the strides into which it is worth copying that operand first; or none.
 KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Target& target);
-
-KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target);
 
 }  // namespace kiln::detail

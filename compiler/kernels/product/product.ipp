@@ -2,9 +2,11 @@
 
 #include <array>
 
+#include "../../base/hardware.hpp"
 #include "product.hpp"
 #include "sliding.hpp"
 #include "tile_cost.hpp"
+#include "unit.hpp"
 #include "write.hpp"
 
 namespace kiln::detail {
@@ -16,7 +18,7 @@ KILN_INLINE int64_t product_parts(const Product& product, const Target& target) 
 }
 
 KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Target& target) {
-  constexpr int64_t worth_a_launch = 1 << 28, sector_bytes = 32;
+  constexpr int64_t worth_a_launch = 1 << 28;
   if (!suits_bulk(product) || work_of(product.result.elements(), product.a.shape[-1]) < worth_a_launch) return {};
   if (product.spec.tiles >= first_forced_tile && forced_tile(product.spec.tiles).kernel != TileKernel::bulk) return {};
   const Geometry geometry = geometry_of(product);
@@ -29,7 +31,7 @@ KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Ta
     ProductOperand& operand = rows ? copied.a : copied.b;
     const bool along_terms = runs_along_terms(rows ? geometry.a : geometry.b) || (rows && product.dtype == f32);
     const int fast = along_terms == rows ? -1 : -2, slow = -3 - fast;
-    const int sector = sector_bytes / size_of(product.dtype);
+    const int sector = hardware::sector_bytes / size_of(product.dtype);
     operand.strides[fast] = 1;
     operand.strides[slow] = ceil_div(operand.shape[fast], sector) * sector;
     Size size = operand.strides[slow] * operand.shape[slow];
@@ -43,8 +45,8 @@ KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Ta
   return bytes > 0 && repays_copying(product, copied, bytes, target) ? strides : std::array<Sizes, 2>{};
 }
 
-KILN_INLINE ProductKernel product_kernel(const Product& product, const Target& target) {
-  if (slides(product, target)) return sliding_kernel(product, target);
+KILN_INLINE ProductUnit product_unit(const Product& product, const Target& target) {
+  if (slides(product, target)) return sliding_unit(product, target);
   const Geometry geometry = geometry_of(product);
   return product_text::write_product(product, geometry, choose_tiling(product, geometry, target, product.parts),
                                      target);

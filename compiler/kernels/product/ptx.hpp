@@ -10,13 +10,13 @@ namespace kiln::detail::product_text {
 inline Element tensor_element(Writer& out) {
   if (!is_half(out.product.dtype)) return {sum_type(out.product.dtype)};
   const std::string_view type = name_of(out.product.dtype);
-  out.kernel.helpers.push_back(formatted(R"(ushort product_{0}_bits(float x) {{
+  out.helper(formatted(R"(ushort product_{0}_bits(float x) {{
   ushort bits;
   asm("cvt.rn.{0}.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }}
 )",
-                                         type));
+                       type));
   return {"ushort", formatted("product_{}_bits", type)};
 }
 

@@ -5,7 +5,8 @@
 //   unit             [p p p p]             under three taps
 //
 // All forms share that loop. A convolution and its input's gradient sum into the pixels. The weights' gradient reads
-// the pixels and sums into the taps, over many units, and the work-group then adds up its taps.
+// the pixels and sums into the taps, over many units, and the work-group then adds up its taps. It has one block of
+// channels, or several ABREAST if they are neighbours in memory.
 #pragma once
 
 #include <algorithm>
@@ -97,14 +98,13 @@ for (int t = 0; t < CHANNELS * Y_UNIT * X_UNIT; t += STORE_WIDTH) {
 
 inline constexpr std::string_view taps_text = R"(
 enum { SUMS = CHANNELS * Y_TAPS * X_TAPS, LANES = THREADS < 32 ? THREADS : 32 };
-local Sum totals[SUMS][LANES + 1];
 const int thread = get_local_id(0);
-const index task = get_group_id(0);
 <task>
+const index block = min(rank * ABREAST + thread % ABREAST, blocks - 1), end_unit = min((part + 1) * part_units, units);
 const index y_turn = turn / X_TURNS, x_turn = turn % X_TURNS, group = QUOTIENT(block, group_blocks);
 Sum taps[CHANNELS][Y_TAPS][X_TAPS] = {{{0}}};
 #pragma unroll 1
-for (index unit = part * part_units + thread; unit < min((part + 1) * part_units, units); unit += THREADS) {
+for (index unit = part * part_units + thread / ABREAST; unit < end_unit; unit += THREADS / ABREAST) {
   <digits>
   const index top = unit_y * Y_UNIT, left = unit_x * X_UNIT;
   const index source_at = image * source_image + (group * DEPTH + channel) * source_channel;
@@ -132,10 +132,11 @@ for (int first = 0; first < THREADS; first += LANES) {
   }
   barrier(CLK_LOCAL_MEM_FENCE);
 }
-for (int t = thread; t < SUMS; t += THREADS) {
+for (int i = thread; i < SUMS * min(blocks - rank * ABREAST, (index)ABREAST); i += THREADS) {
+  const int t = i % SUMS, beside = i / SUMS;
   Sum total = 0;
-  for (int lane = 0; lane < LANES; ++lane) total += totals[t][lane];
-  const index filter = (block * CHANNELS + t / (Y_TAPS * X_TAPS)) * DEPTH + channel;
+  for (int lane = 0; lane < LANES; lane += ABREAST) total += totals[t][lane + beside];
+  const index filter = ((rank * ABREAST + beside) * CHANNELS + t / (Y_TAPS * X_TAPS)) * DEPTH + channel;
   const index y = y_turn + t / X_TAPS % Y_TAPS, x = x_turn + t % X_TAPS;
   STORE(part * part_results + (filter * (Y_TAPS * Y_TURNS) + y) * (X_TAPS * X_TURNS) + x, total);
 }
@@ -206,7 +207,7 @@ struct Slide {
     channels =
         static_cast<int>(gcd_of(group_channels, power_below(std::min<int64_t>(most_taps / (y.taps * x.taps), 4))));
     // Rows that cannot be stored in vectors are better shared by neighbouring work-items, if few taps share a load.
-    by_channels = !by_taps && (lies_last(product.a) || lies_last(planes));
+    by_channels = lies_last(product.a) || lies_last(planes);
     const bool tall = !by_taps && !by_channels && x.taps <= 3 && channels == 1 && run_along_x(planes, 2, work) == 1;
     x.unit = unit_near(x, tall ? 1 : 4);
     y.unit = unit_near(y, planes.shape[2] == 1 ? 1 : tall ? 8 : channels > 2 ? 2 : 4);
@@ -214,10 +215,12 @@ struct Slide {
     down = ceil_div(planes.shape[2], y.unit);
     across = ceil_div(planes.shape[3], x.unit);
     blocks = planes.shape[1] / channels;
+    if (by_taps && by_channels) abreast = power_below(lesser(blocks, std::min(threads, hardware::warp)));
   }
 
   int64_t turns() const { return y.window / y.taps * (x.window / x.taps); }
   Size units() const { return planes.shape[0] * down * across; }  // of one block
+  Size ranks() const { return ceil_div(blocks, abreast); }
 
   const Product& product;
   ProductOperand planes;       // that the units are of: the result, or the output's gradient
@@ -226,7 +229,8 @@ struct Slide {
   int channels, threads;      // of a unit, and of a work-group
   Size blocks, down, across;  // the units along the channels, y and x
   Size work;
-  bool by_channels;  // neighbouring work-items take neighbouring channels, as they lie in memory
+  int64_t abreast = 1;  // the blocks of a work-group, in the weights' gradient
+  bool by_channels;     // neighbouring work-items take neighbouring channels, as they lie in memory
 };
 
 inline void write_axis(product_text::Writer& out, char letter, const Axis& axis) {
@@ -309,6 +313,7 @@ inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
   const Size units = slide.units() * slide.blocks;
   out.size("units", units);
   out.kernel.groups = ceil_div(units, slide.threads);
+  out.kernel.form.bound_to_launch = true;
   // The zeros that a convolution itself is padded with are terms like any other.
   const std::string term = formatted("{}pixels[c][j][i] = MULTIPLY_ADD(row[s], taps[c][ty][tx], pixels[c][j][i]);",
                                      back ? "if (present[s]) " : "");
@@ -317,19 +322,23 @@ inline void write_pixel_sums(product_text::Writer& out, const Slide& slide) {
 
 inline void write_tap_sums(product_text::Writer& out, const Slide& slide) {
   const Product& product = slide.product;
+  out.kernel.form.group = "task";
+  out.local_array(std::string(product_text::sum_type(product.dtype)), "totals",
+                  {slide.channels * slide.y.taps * slide.x.taps, std::min(slide.threads, hardware::warp) + 1});
   const int run = run_along_x(slide.planes, slide.x.unit, slide.work);
   const std::string_view stored = row_of(product.b.stored).stored;
   out.write(formatted("typedef {} StoredPixel;\ntypedef {} PixelRun;\n", stored, vector_of(stored, run)));
-  out.constants({{"PIXEL_RUN", run}});
+  out.constants({{"PIXEL_RUN", run}, {"ABREAST", slide.abreast}});
+  out.size("blocks", slide.blocks);
   write_strides(out, "pixels", slide.planes.strides);
   product_text::write_store(out, 1);
   out.size("units", slide.units());
   out.size("part_units", ceil_div(slide.units(), product.parts));
   out.size("part_results", product.result.elements());
-  out.kernel.groups = product.parts * slide.blocks * slide.depth * slide.turns();
+  out.kernel.groups = product.parts * slide.ranks() * slide.depth * slide.turns();
 
   const std::string task =
-      digits_of(out, "task", {{"turn", slide.turns()}, {"channel", slide.depth}, {"block", slide.blocks}}, "part");
+      digits_of(out, "task", {{"turn", slide.turns()}, {"channel", slide.depth}, {"rank", slide.ranks()}}, "part");
   const std::string digits = digits_of(out, "unit", {{"unit_x", slide.across}, {"unit_y", slide.down}}, "image");
   constexpr std::string_view term = R"(
 if (present[s] & (top + j < rows) & (left + i / PIXEL_RUN * PIXEL_RUN < columns))
@@ -357,19 +366,19 @@ KILN_INLINE bool slides(const Product& product, const Target& target) {
 KILN_INLINE int64_t sliding_parts(const Product& product, const Target& target) {
   if (product.spec.form != sliding::Form::weight_grad) return 1;
   const sliding::Slide slide(product, target);
-  const Size tasks = slide.blocks * slide.depth * slide.turns();
+  const Size tasks = slide.ranks() * slide.depth * slide.turns();
   const Size wanted = 4 * hardware::filling(target) / slide.threads / tasks;
-  return power_below(lesser(wanted, slide.units() / (2 * slide.threads)));
+  return power_below(lesser(wanted, slide.units() * slide.abreast / (2 * slide.threads)));
 }
 
-KILN_INLINE ProductKernel sliding_kernel(const Product& product, const Target& target) {
+KILN_INLINE ProductUnit sliding_unit(const Product& product, const Target& target) {
   using namespace sliding;
   const Slide slide(product, target);
   const Geometry no_geometry;
   const Tiling no_tiling{};
   product_text::Writer out(product, no_geometry, no_tiling, target);
-  out.kernel.name = formatted("{}_sliding", product_text::form_name(product));
-  out.kernel.group_size = slide.threads;
+  out.kernel.form.source.name = formatted("{}_sliding", product_text::form_name(product));
+  out.kernel.form.source.group_size = slide.threads;
   out.note("unit", formatted("{} x {} x {}", slide.channels, slide.y.unit, slide.x.unit));
   product_text::write_arithmetic(out);
   out.constants({{"THREADS", slide.threads}, {"CHANNELS", slide.channels}, {"RUN", slide.x.run}});
@@ -386,7 +395,7 @@ KILN_INLINE ProductKernel sliding_kernel(const Product& product, const Target& t
   out.size("rows", slide.planes.shape[2]);
   out.size("columns", slide.planes.shape[3]);
   product.spec.form == ProductSpec::Form::weight_grad ? write_tap_sums(out, slide) : write_pixel_sums(out, slide);
-  return std::move(out).finish();
+  return std::move(out.kernel);
 }
 
 }  // namespace kiln::detail

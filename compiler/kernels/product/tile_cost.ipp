@@ -17,8 +17,9 @@ using Traits = Workload::Traits;
 // Multiply-adds that take a GPU some tens of microseconds.
 inline constexpr double modest_work = 1 << 30;
 
-// What the tensor cores of an H200's compute unit reach, fed by `mma`.
-inline constexpr double f64_multiply_adds_a_nanosecond = 198;
+// What the tensor cores of an H200's compute unit reach, fed by `mma`. Between two turns they rest for the time of one
+// term. Each element that is staged adds to that in a long run, where the GPU's power is the limit.
+inline constexpr double f64_multiply_adds_a_nanosecond = 240, f64_staging_nanoseconds = 0.034;
 
 // What one addition of the consumers takes a compute unit for one result: on so many finishing warps of `bulk`, and
 // what it adds to another kernel's time. From bf16 layers with and without a GELU, on an H200.
@@ -70,7 +71,8 @@ inline TileWork turn_of(const Tiling& tiling, const Workload& product, const Ope
   } else if (in_three_products(product.dtype, product.spec)) {
     work.scale = 2.5;
   } else if (product.dtype == f64) {
-    work.fetching = tile.rows * tile.columns * tiling.depth / f64_multiply_adds_a_nanosecond;
+    work.fetching = tile.rows * tile.columns * (tiling.depth + 1) / f64_multiply_adds_a_nanosecond +
+                    (tile.rows + tile.columns) * tiling.depth * f64_staging_nanoseconds;
   } else if (is_half(product.dtype)) {
     work.narrow_scale = 3;  // two bytes are too few for cp.async
   }

@@ -18,10 +18,9 @@ namespace tiles {
 
 using enum TileKernel;
 
-// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes; those of bulk,
-// direct_1x8x256, staged_128x256x32 and wgmma_32x64x32 to fewer. The others' are a core's with 512-bit vectors. Only
-// their ratios matter; `kiln tune` corrects the choice for another device. scripts/fit-tiles makes such rows from the
-// times of `kiln tune --survey`.
+// The costs of the GPU kernels were fitted to an NVIDIA H200's times over some 150 shapes, or to fewer for those that
+// docs/products.md names. The others' are a core's with 512-bit vectors. Only their ratios matter; `kiln tune` corrects
+// the choice for another device. scripts/fit-tiles makes such rows from the times of `kiln tune --survey`.
 // clang-format off
 inline constexpr auto table = std::to_array<Tile>({
     //        rows  cols  depth      unit slices stages resident busy  ends   alone  start   narrow
@@ -37,6 +36,7 @@ inline constexpr auto table = std::to_array<Tile>({
     {staged,   32,   64,    16,    4,   4,    1,   2,     1,    298,   218,    423,  2530,    5,   0},
     {staged,   64,   64,    16,    8,   4,    1,   2,     1,    472,   365,    687,  2540,    1,   0},
     {staged,   64,  128,    16,    8,   8,    1,   2,     3,    717,  1110,    731,  2920,    1,  10},
+    {staged,   24,  256,    16,   12,   4,    1,   2,     3,    720,  1000,    620,  2300,    1,  10},
     {staged,   48,  256,     8,   12,   8,    1,   2,     2,    603,  1920,    464,  2190,    1,   6},
     {staged,   64,  256,     8,   16,   8,    1,   2,     2,    774,  2900,    530,  2490,    0,   0},
     {staged,   96,  128,     8,   12,   8,    1,   2,     2,    589,  1470,    363,  3200,    0,   6},
@@ -44,11 +44,13 @@ inline constexpr auto table = std::to_array<Tile>({
     {staged,  128,  256,    32,   16,   8,    1,   3,     1,   5600,  9000,      0,  3000,    5,  17},
     {mma,      16,   16,    64,   16,  16,    4,   4,     1,    310,    67,      9,  2980,    5,   0},
     {mma,      16,   32,    64,   16,  32,    4,   4,     1,    523,     0,     69,  2730,    4,   0},
+    {mma,      16,  128,    16,   16,  32,    1,   3,     1,    170,   400,    200,  2900,    0,  80},
     {mma,      32,   32,    32,   16,  32,    2,   4,     1,    257,   131,     68,  2900,    0,  20},
     {mma,      32,   32,    64,   32,  32,    4,   3,     1,    571,     0,      0,  3250,    0,  11},
     {mma,      64,   64,    32,   32,  32,    1,   3,     1,    285,   879,    311,  2670,   25,  36},
     {mma,      64,  128,    16,   32,  64,    1,   3,     3,    236,   924,    297,  2970,   18,  39},
     {mma,     128,  128,    16,   64,  64,    1,   4,     2,    386,  2030,    380,  3180,   18,  31},
+    {mma,     128,  128,    32,   32,  64,    1,   4,     1,    900,  4000,    100,  3500,   18,  31},
     {wgmma,    32,   64,    32,   32,  64,    1,   6,     3,    140,   650,    176,  2900,   60,  60},
     {wgmma,    32,  128,    32,   32,  64,    1,   3,     3,    273,   828,    278,  2970,   28,  39},
     {wgmma,    64,   64,    32,   64,  64,    1,   4,     3,    220,   709,    262,  2580,   50,  20},
@@ -126,7 +128,8 @@ inline bool can_run(const Tiling& tiling, DType dtype, const ProductSpec& spec, 
   if (target.ptx < 80) return dtype == f16 && tile.unit_rows * tile.unit_columns <= 64 * hardware::warp;
   // Wider units of few rows are for tf32, whose columns can go through registers.
   if (is_half(dtype)) return tile.kernel == mma || tile.unit_rows % 64 == 0 || tile.unit_columns == 64;
-  if (in_three_products(dtype, spec)) return tile.kernel == mma;
+  if (in_three_products(dtype, spec))
+    return tile.kernel == mma && (tile.depth == 16 || tile.unit_columns <= 32);  // or it spills
   return dtype == f32 && spec.precision == Precision::tf32;
 }
 

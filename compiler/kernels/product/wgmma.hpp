@@ -94,13 +94,16 @@ for (int t = 0; t < BURST_TERMS / 4; ++t) {
 }
 )";
 
+/// A pass has whole eights of rows. An address for each sum would take the driver's compiler a sixth longer.
 inline constexpr std::string_view wgmma_spill_text = R"(
 #pragma unroll
-for (int i = 0; i < UNIT_ROWS / 2; ++i) {
-  const int row = unit_row + i / 4 * 8 + lane % 4 * 2 + i % 2;
+for (int l = 0; l < 2 * BLOCKS; ++l) {
+  local Sum* const own = &SPILLED(0, unit_row + lane % 4 * 2, OWN_COLUMN(l));
 #pragma unroll
-  for (int c = 0; c < BLOCKS; ++c) {
-    if (IN_PASS(row)) SPILLED(0, row, OWN_COLUMN(2 * c + i / 2 % 2)) = sums[c][i];
+  for (int r = 0; r < UNIT_ROWS; r += 8) {
+    if (!IN_PASS(unit_row + r)) continue;
+    own[r * SPILL_PITCH] = sums[l / 2][r / 2 + l % 2 * 2];
+    own[(r + 1) * SPILL_PITCH] = sums[l / 2][r / 2 + l % 2 * 2 + 1];
   }
 }
 )";
@@ -164,10 +167,11 @@ inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
       {1, out.tiling.depth / 4, 4, "lane % 4"}};
   write_fetch(out, factor, fetch, {"float"});
   out.define("OWN_COLUMN(l)", "(b_own_line + (l) / B_LINE_WIDTH * B_LINE_STEP + (l) % B_LINE_WIDTH)");
-  std::string text = factor.own(fetch_and_hold(out, factor, fetch));
-  if (const Matrix& matrix = factor.matrix; matrix.term.size() > 1) {
+  const Matrix& matrix = factor.matrix;
+  const bool trades = matrix.term.size() > 1;
+  if (trades) {
     // A step has as many terms as a warp has lanes, so each works out one Place, and they trade.
-    out.kernel.helpers.emplace_back(lane_helper);
+    out.helper(lane_helper);
     const auto traded = [](bool used, std::string_view field) {
       return used ? formatted("FROM_LANE(own_place.{}, b_own_term + 4 * t)", field) : "0";
     };
@@ -177,11 +181,15 @@ inline std::string write_unstaged_columns(Writer& out, const Factor& factor) {
     out.define("TRADED_PLACE",
                formatted("((Place){{{}, {}, {}}})", traded(true, "at"),
                          traded(has_borders(matrix) && !has_masks(matrix), "y"), traded(has_borders(matrix), "x")));
-    text = "\nown_place = B_TERM(fetched_term + lane);" + replaced(text, "B_TERM(term)", "TRADED_PLACE");
     out.write("Place own_place;\n");
   }
-  out.write("B_Run b_held[B_LINE_RUNS][B_TERM_RUNS];" + replaced(text, "fetched_term", "first_term"));
-  return replaced(text, "fetched_term", "fetched_term - (AHEAD - 1) * DEPTH");
+  const auto fetch_from = [&](std::string_view first) {
+    if (!trades) return factor.own(fetch_and_hold(out, factor, fetch, {first}));
+    return formatted("\nown_place = B_TERM({} + lane);", first) +
+           factor.own(fetch_and_hold(out, factor, fetch, {first, "TRADED_PLACE"}));
+  };
+  out.write("B_Run b_held[B_LINE_RUNS][B_TERM_RUNS];" + fetch_from("first_term"));
+  return fetch_from("fetched_term - (AHEAD - 1) * DEPTH");
 }
 
 inline Route route_of(const Writer& out, const Factor& columns) {
@@ -193,7 +201,7 @@ inline Route route_of(const Writer& out, const Factor& columns) {
 
 /// Defines what the steps and the spill need, but for the tiles and for columns that go through registers.
 inline void write_warp_groups(Writer& out, const Pipeline& pipeline, Route route, int bursts) {
-  out.kernel.needs_sm_90a = true;
+  out.kernel.form.source.needs_sm_90a = true;
   out.constants({{"BURSTS", bursts}, {"BURST_TERMS", out.tiling.depth / bursts}});
   define_wgmma(out, pipeline, route);
   out.define("SUM(i)", "sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]");

@@ -12,11 +12,12 @@
 
 namespace kiln::detail::product_text {
 
-inline ProductKernel write_product(const Product& product, const Geometry& geometry, const Tiling& tiling,
-                                   const Target& target) {
+inline ProductUnit write_product(const Product& product, const Geometry& geometry, const Tiling& tiling,
+                                 const Target& target) {
   Writer out(product, geometry, tiling, target);
-  out.kernel.name = formatted("{}_{}", form_name(product), name_of(tiling.tile));
-  out.kernel.group_size = tiling.threads;
+  out.kernel.form.source.name = formatted("{}_{}", form_name(product), name_of(tiling.tile));
+  out.kernel.form.source.group_size = tiling.threads;
+  out.kernel.form.group = "job";
   out.kernel.groups = tiling.parts * tile_count(tiling.tile, geometry);
   out.note("tile", name_of(tiling.tile));
   write_prelude(out);
@@ -30,7 +31,7 @@ inline ProductKernel write_product(const Product& product, const Geometry& geome
     case TileKernel::dots:
     case TileKernel::sweep: write_thin(out); break;
   }
-  return std::move(out).finish();
+  return std::move(out.kernel);
 }
 
 }  // namespace kiln::detail::product_text

@@ -1,15 +1,16 @@
-// Collects a product's kernel: named constants, size arguments, and text with slots in it.
+// What a unit is written with: the builder, the product with its tiling, and hand-written patterns with slots in them.
 #pragma once
 
 #include <array>
-#include <initializer_list>
 #include <string>
 #include <string_view>
 #include <utility>
 
 #include "../../base/format.hpp"
 #include "../../base/source_text.hpp"
+#include "../../form/builder.hpp"
 #include "tiles.hpp"
+#include "unit.hpp"
 
 namespace kiln::detail::product_text {
 
@@ -52,17 +53,19 @@ struct Factor {
   }
 };
 
-class Writer {
+class Writer : public KernelBuilder {
  public:
   Writer(const Product& product, const Geometry& geometry, const Tiling& tiling, const Target& target)
-      : product(product), geometry(geometry), tiling(tiling), tile(tiling.tile), target(target) {}
+      : product(product), geometry(geometry), tiling(tiling), tile(tiling.tile), target(target) {
+    attach(kernel.form);
+  }
 
   const Product& product;
   const Geometry& geometry;
   const Tiling& tiling;
   const Tile& tile;
   const Target& target;
-  ProductKernel kernel;
+  ProductUnit kernel;
   std::string for_tile;
 
   std::array<Factor, 2> factors() const {
@@ -71,42 +74,17 @@ class Writer {
              {'b', swap ? "a" : "b", "n", column_operand(product), geometry.b, tile.columns, tile.unit_columns}}};
   }
 
-  /// Defines a macro until the end of the body. `head` may have parameters.
-  template <class Value>
-  void define(std::string_view head, const Value& value) {
-    kernel.body += formatted("#define {} {}\n", head, value);
-    undefine_ += formatted("#undef {}\n", head.substr(0, head.find('(')));
-  }
-
-  /// Declares constants, in one line.
-  void constants(std::initializer_list<std::pair<std::string, int64_t>> values) {
-    std::string list;
-    for (const auto& [name, value] : values) list += formatted("{}{} = {}", list.empty() ? "" : ", ", name, value);
-    write(formatted("enum {{ {} }};\n", list));
-  }
-
   /// Adds a size argument, and gives its name.
   std::string size(std::string name, Size value) {
-    kernel.sizes.push_back({name, value});
-    return name;
+    const auto bytes = static_cast<uint8_t>(product.wide ? 8 : 4);
+    return add_parameter(product.wide ? "long" : "int", std::move(name), {.size = bytes, .value = value});
   }
 
-  void note(std::string_view property, std::string_view value) {
-    kernel.signature += formatted("{}: {}\n", property, value);
-  }
-
-  void write(std::string_view text) { kernel.body += text; }
+  /// A unit's text is full of braces, so it is not formatted.
+  void write(std::string_view text) { lines(text); }
 
   /// Statements that depend on which tile it is. A work-group that takes tile after tile has them in its loop.
-  void write_for_tile(std::string_view text) { (tile.kernel == TileKernel::bulk ? for_tile : kernel.body) += text; }
-
-  ProductKernel finish() && {
-    kernel.body += undefine_;
-    return std::move(kernel);
-  }
-
- private:
-  std::string undefine_;
+  void write_for_tile(std::string_view text) { tile.kernel == TileKernel::bulk ? void(for_tile += text) : lines(text); }
 };
 
 }  // namespace kiln::detail::product_text

@@ -90,6 +90,23 @@ TEST_CASE("keys may be shared, lie in any way, and have any number of features")
     CHECK(chains_of(forms_for(causal_attention(heads(f16, features)))).size() == 1);
 }
 
+TEST_CASE("the gradient of a bias that batches share is a sweep for each, in parts that fill the device") {
+  const OnPaper device(paper::h100);
+  const auto launches = [](const Shape& bias) {
+    Arrays x = heads();
+    x.push_back(given(bias, bf16));
+    const Forms forms = forms_for(with_gradients(biased_attention)(x));
+    for (const detail::Size bytes : forms.plan.buffer_bytes) CHECK(bytes <= middle);  // half of what the scores take
+    const std::vector<Chain> chains = chains_of(forms);
+    const auto sum = std::ranges::find_if(chains, [](const Chain& chain) { return chain.turns.has_value(); });
+    return sum == chains.end() ? 0 : int64_t{sum->launches()};
+  };
+  CHECK(launches({16, 2048, 2048}) == 4);
+  CHECK(launches({2048, 2048}) == 4);
+  CHECK(launches({4, 1, 2048, 2048}) == 4);
+  CHECK(launches({4, 1, 1, 2048}) == 0);
+}
+
 TEST_CASE("a mask is surveyed once for the batches that share it") {
   const OnPaper device(paper::h100);
   const Arrays x = heads();

@@ -133,6 +133,26 @@ TEST_CASE("causal attention and its gradients are four chains") {
   CHECK(check_against_f64(with_gradients(causal_attention), heads(f32)) == 4);
 }
 
+TEST_CASE("the gradient of a bias that batches share is a fifth chain", "[large]") {
+  const DeviceScope device(narrowed_device(current_device().is_gpu() ? "units=1" : GENERATE(cpu_shapes, small_gpu)));
+  const DType dtype = current_device().is_gpu() ? GENERATE(f32, bf16) : f32;
+  for (const Shape& bias : {Shape{2, 500, 603}, Shape{2, 1, 500, 603}, Shape{500, 603}}) {
+    Arrays x = heads(dtype);
+    x.push_back(normal(bias, dtype));
+    CHECK(check_against_f64(with_gradients(biased_attention), x) == 5);
+  }
+}
+
+TEST_CASE("a sum over batches starts the tiles that only its first batch masks") {
+  const DeviceScope device(one_unit());
+  const auto program = [](const Arrays& x) {
+    const Array seen = arange(603) < reshape(array({100, 500}), {2, 1, 1, 1});
+    return Arrays{sum(where(seen, scores_of(x[0], x[1]), 0), 0)};
+  };
+  Arrays x = heads(f32, 16, 1000);
+  CHECK(check_against_f64(program, x) == 1);
+}
+
 TEST_CASE("seeded random chains") {
   const DeviceScope device(one_unit());
   const auto [first, end] = chosen_seeds().value_or(std::pair(1U, 4U));

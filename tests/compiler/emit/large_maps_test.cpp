@@ -47,6 +47,12 @@ TEST_CASE("operands that lie by columns go through tiles of any shape") {
   check_one_launch(transpose(on_device(x), {0, 2, 1}) + on_device(y), plus(turned, y));
 }
 
+TEST_CASE("runs shorter than a sector are taken in tiles") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Host x = counted({24, 3, 20, 8}, u8), turned = host::transpose(x, {2, 1, 0, 3}), y = counted(turned.shape, u8);
+  check_one_launch(transpose(on_device(x), {2, 1, 0, 3}) + on_device(y), plus(turned, y));
+}
+
 TEST_CASE("a gather takes rows as vectors, aligned, unaligned or odd, and reads a strided table in place") {
   const DeviceScope scope(narrowed_device(GENERATE(gpu_shapes, cpu_shapes)));
   const Host table = counted({50, 41}, f32);
@@ -79,4 +85,28 @@ TEST_CASE("a map of a large concatenation or padding is applied to the pieces") 
                                         });
   const Array framed = pad(on_device(a), 1) + on_device(row);
   check_one_launch(framed, plus(padded, row));
+}
+
+TEST_CASE("slices of a padding read the array itself, and select the border") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Host a = counted({5, 9, 12}, i32);
+  const auto element = [&](int64_t plane, int64_t row, int64_t column) {
+    const bool inside = plane >= 2 && plane < 7 && row >= 2 && row < 11 && column >= 2 && column < 14;
+    return inside ? a.values[((plane - 2) * 9 + row - 2) * 12 + column - 2] : -7;
+  };
+  const Array x = on_device(a);
+  const auto check = [&](const auto& read, const auto& expected) {
+    const Array found = read(pad(x, 2, -7));
+    check_one_launch(found, tabulated({3, 6, 8}, i32, expected));
+  };
+  check([](const Array& u) { return 2 * u(range(0, 3), range(7, 13), range(3, 11)); },  // whole rows
+        [&](const Place& p) { return 2 * element(p[0], p[1] + 7, p[2] + 3); });
+  check([](const Array& u) { return 2 * u(range(6, 9), range(0, 12, 2), range(1, 16, 2)); },
+        [&](const Place& p) { return 2 * element(p[0] + 6, 2 * p[1], 2 * p[2] + 1); });
+  check(
+      [](const Array& u) {
+        const Array interior = u(range(2, 5), range(3, 9), range(4, 12));
+        return interior - swapaxes(u(range(3, 6), range(0, 8), range(10, 16)), 1, 2);
+      },
+      [&](const Place& p) { return element(p[0] + 2, p[1] + 3, p[2] + 4) - element(p[0] + 3, p[2], p[1] + 10); });
 }

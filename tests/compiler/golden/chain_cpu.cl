@@ -49,6 +49,9 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
     int mask_period, int repeats, int stride, int start, int stride1, float s0, int s1, int s2, float s3,
     int stride2) {
   int group = (int)get_group_id(0);
+  local float16 of_rows0_turned[64][4];
+  local float of_columns0_tile[32][64] __attribute__((aligned(64)));
+  local float of_columns1_tile[32][64] __attribute__((aligned(64)));
   enum { ROWS = 64, COLUMNS = 32, THREADS = 1, TEAM = 1, OWN_ROWS = 4, WIDTH = 16 };
   enum { OWN_COLUMNS = COLUMNS / TEAM, BAND = 1 };
   typedef int index;
@@ -73,14 +76,11 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
 #define MULTIPLY_ADD(a, b, c) fma(a, b, c)
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); ++i)
   enum { STRIP = 4 };
-  local Rows of_rows0_turned[64][ROWS / WIDTH];
   for (int place = thread; place < ROWS * 64; place += THREADS) {
     const int own = place % ROWS, term = place / ROWS;
     const index line = min(first_row + (first_row + own < rows ? own : own / WIDTH * WIDTH), rows - 1);
     ((local float*)of_rows0_turned[term])[own] = term < 64 ? as_float(convert_uint(of_rows0[line * stride1 + term * 1]) << 16) : 0.0f;
   }
-  local float of_columns0_tile[COLUMNS][64] __attribute__((aligned(64)));
-  local float of_columns1_tile[COLUMNS][64] __attribute__((aligned(64)));
   float16 total0[1][OWN_ROWS];
   float16 total1[1][OWN_ROWS];
   float16 total2[64][OWN_ROWS];
@@ -234,6 +234,7 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
       }
     }
   }
+}
 #undef VECTOR
 #undef ROW
 #undef FIRST_COLUMN
@@ -242,4 +243,3 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
 #undef FEATURE
 #undef MULTIPLY_ADD
 #undef EACH
-}

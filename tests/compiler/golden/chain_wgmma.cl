@@ -44,6 +44,7 @@ void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restric
     global ushort* restrict y2, int rows, int columns, int row_tiles, int batches, int tiles, int mask_period,
     int repeats, int stride, int start, int stride1, float s0, int s1, int s2, float s3, int stride2) {
   int group = (int)get_group_id(0);
+  local uint4 memory[2624];
   enum { ROWS = 64, COLUMNS = 64, THREADS = 128, TEAM = 4, OWN_ROWS = 2, WIDTH = 1 };
   enum { OWN_COLUMNS = COLUMNS / TEAM, BAND = 16 };
   typedef int index;
@@ -85,7 +86,6 @@ void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restric
   : "r"(a[0][0]), "r"(a[0][1]), "r"(a[1][0]), "r"(a[1][1]), "l"(b) : "memory")
 #define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); ++i)
   enum { STAGE_BYTES = 16384 };
-  local uint4 memory[2624];
   const uint base = ((uint)(size_t)memory + 1023) & ~1023u, of_rows0_tile = base + 0, of_columns0_tile = base + 8192, of_columns1_tile = base + 16384;
   if (thread % 8 < 8) {
     const int piece = thread % 8, own = thread / 8;
@@ -199,7 +199,7 @@ void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restric
           const index row = min(first_row + ROW(r), rows - 1);
           const float v7 = source0[c][r];
           const float v9 = v7 * s0;
-          greatest[r] = greater_or_nan(greatest[r], v9);
+          greatest[r] = max_or_nan(greatest[r], v9);
           exponent[c][r] = v9;
         }
       }
@@ -219,12 +219,12 @@ void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restric
           const float v9 = v7 * s0;
           const float v11 = v6 ? v9 : s3;
           const float kept0 = inside ? v11 : (float)-INFINITY;
-          greatest[r] = greater_or_nan(greatest[r], kept0);
+          greatest[r] = max_or_nan(greatest[r], kept0);
           exponent[c][r] = kept0;
         }
       }
     }
-    EACH(r, OWN_ROWS) total0[0][r] = greater_or_nan(total0[0][r], greatest[r]);
+    EACH(r, OWN_ROWS) total0[0][r] = max_or_nan(total0[0][r], greatest[r]);
     EACH(r, OWN_ROWS) {
       if (in_any_lane(total0[0][r] > shift[r] + 5.0f)) {
         const Rows moved = fmin(fmax(shift[r], maximum_f32x1_of_4_apart_1(total0[0][r])), (Rows)FLT_MAX), gap = shift[r] - moved, shrink = rough_exp(gap);
@@ -304,6 +304,7 @@ void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restric
       }
     }
   }
+}
 #undef ROW
 #undef FIRST_COLUMN
 #undef COLUMN_GAP
@@ -313,4 +314,3 @@ void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restric
 #undef WGMMA
 #undef WGMMA2
 #undef EACH
-}

@@ -11,12 +11,13 @@ kernel __attribute__((reqd_work_group_size(640, 1, 1)))
 void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const ushort* restrict io_x0,
     global const ushort* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
     int c_line_stride0, int jobs, int a_pitch1, int b_pitch1) {
-  typedef int index;
-  global const ushort* const a = io_x0;
-  global const ushort* const b = io_x1;
+  local uint4 memory[12501] __attribute__((aligned(128)));
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float8(v), io_y0)
+  typedef int index;
+  global const ushort* const a = io_x0;
 #define load_a(i) ((float)((cvt_f32(convert_uint(a[i])))))
+  global const ushort* const b = io_x1;
 #define load_b(i) ((float)((cvt_f32(convert_uint(b[i])))))
 
   enum { ROWS = 128, COLUMNS = 128, DEPTH = 64, THREADS = 640 };
@@ -45,7 +46,6 @@ void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const usho
 #define C_HAS(p) (true)
 #define C_AT(p) ((p).at)
   enum { UNIT_ROWS = 128, UNIT_COLUMNS = 128, SLICES = 1 };
-  local uint4 memory[12501] __attribute__((aligned(128)));
   const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing
   enum { STAGES = 5, STAGE_SIZE = 16384, MULTIPLIERS = 128 };
   enum { MOST_GROUPS = 132, DRAINED = 1, FILLED = 2 };
@@ -54,23 +54,24 @@ void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const usho
 #define BLOCK_START(t) (burst * BURST_TERMS + t * BLOCK_TERMS)
 #define DESCRIPTOR(p) upsample(1u << 30 | 1024 >> 4, 8192 >> 4 << 16 | (SHARED(p) >> 4 & 0x3fff))
 #define WGMMA(d, c, t) asm volatile( \
-    "//sm_90a wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" \
-    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-    "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
-    "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
-    "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, %65, %64, 1, 1, 1, 1, 0;" \
-    : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]), \
-      "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]), \
-      "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]), \
-      "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31]), \
-      "+f"(d[32]), "+f"(d[33]), "+f"(d[34]), "+f"(d[35]), "+f"(d[36]), "+f"(d[37]), "+f"(d[38]), "+f"(d[39]), \
-      "+f"(d[40]), "+f"(d[41]), "+f"(d[42]), "+f"(d[43]), "+f"(d[44]), "+f"(d[45]), "+f"(d[46]), "+f"(d[47]), \
-      "+f"(d[48]), "+f"(d[49]), "+f"(d[50]), "+f"(d[51]), "+f"(d[52]), "+f"(d[53]), "+f"(d[54]), "+f"(d[55]), \
-      "+f"(d[56]), "+f"(d[57]), "+f"(d[58]), "+f"(d[59]), "+f"(d[60]), "+f"(d[61]), "+f"(d[62]), "+f"(d[63]) \
-    : "l"(DESCRIPTOR(A_TILE(stage, unit_row, BLOCK_START(t)))), \
-      "l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, BLOCK_START(t)))) : "memory")
+  "//sm_90a wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {" \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, " \
+  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63}, %65, %64, 1, 1, 1, 1, 0;" \
+  : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]), \
+    "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]), \
+    "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]), \
+    "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31]), \
+    "+f"(d[32]), "+f"(d[33]), "+f"(d[34]), "+f"(d[35]), "+f"(d[36]), "+f"(d[37]), "+f"(d[38]), "+f"(d[39]), \
+    "+f"(d[40]), "+f"(d[41]), "+f"(d[42]), "+f"(d[43]), "+f"(d[44]), "+f"(d[45]), "+f"(d[46]), "+f"(d[47]), \
+    "+f"(d[48]), "+f"(d[49]), "+f"(d[50]), "+f"(d[51]), "+f"(d[52]), "+f"(d[53]), "+f"(d[54]), "+f"(d[55]), \
+    "+f"(d[56]), "+f"(d[57]), "+f"(d[58]), "+f"(d[59]), "+f"(d[60]), "+f"(d[61]), "+f"(d[62]), "+f"(d[63]) \
+  : "l"(DESCRIPTOR(A_TILE(stage, unit_row, BLOCK_START(t)))), \
+    "l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, BLOCK_START(t)))) : "memory")
 #define SUM(i) sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]
   typedef ushort Element;
+
   enum { ACROSS = COLUMNS / UNIT_COLUMNS, BLOCKS = UNIT_COLUMNS / 64, BLOCK_TERMS = 32 / sizeof(Element) };
   local Element* const stages = (local Element*)((local char*)memory + (-SHARED(memory) & 1023));
   const int lane = thread % 32, warp = thread / 32 % 4;
@@ -84,6 +85,7 @@ void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const usho
 #define IN_PASS(row) true
 #define SPILLED(s, row, column) spilled[((s) * PASS_ROWS + (row) - pass) * SPILL_PITCH + (column)]
   typedef ushort Spilled;
+
 #define EACH_JOB _Pragma("unroll 1") for (index job = get_group_id(0); job < jobs; job += MOST_GROUPS)
 #define FULL(s) (mbarriers + 16 * (s))
 #define EMPTY(s) (FULL(s) + 8)
@@ -252,6 +254,11 @@ void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const usho
       }
     }
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -289,8 +296,3 @@ void matmul_bulk_128x128x32_f16(global ushort* restrict io_y0, global const usho
 #undef HAND_OVER
 #undef A_TILE
 #undef B_TILE
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

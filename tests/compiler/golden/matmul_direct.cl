@@ -11,12 +11,14 @@ kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* restrict io_x0,
     global const float* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
     int c_line_stride0) {
-  typedef int index;
-  global const float* const a = io_x0;
-  global const float* const b = io_x1;
+  int job = (int)get_group_id(0);
+  local uint4 memory[10] __attribute__((aligned(128)));
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float(v), io_y0)
+  typedef int index;
+  global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
+  global const float* const b = io_x1;
 #define load_b(i) ((float)((b[i])))
 
   enum { ROWS = 4, COLUMNS = 4, DEPTH = 8, THREADS = 32 };
@@ -31,8 +33,8 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
 
   // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
   const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index tile = job % (tile_rows * tile_columns);
+  const index layer = job / (tile_rows * tile_columns);
   const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
   const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
   const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -56,7 +58,6 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
 #define C_HAS(p) (true)
 #define C_AT(p) ((p).at)
   enum { UNIT_ROWS = 1, UNIT_COLUMNS = 1, SLICES = 2 };
-  local uint4 memory[10] __attribute__((aligned(128)));
   const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing
   const int slice = thread / 16, unit = thread % 16;
 
@@ -67,6 +68,7 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
 #define A_READ(at) convert_float4(*(global const float4*)(a + (at)))
   typedef float4 A_Run;
   const int a_own_line = unit / 4 * 1, a_own_term = slice * 4;
+
   Place a_lines[A_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < A_LINE_RUNS; ++l) {
@@ -74,7 +76,8 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
     const index line = wanted < A_COUNT ? wanted : wanted & (((index)1 << (8 * sizeof(index) - 1 - clz(A_COUNT))) - 1);
     a_lines[l] = A_LINE(line);
   }
-#define A_HELD(l, t) ((Sum*)&a_held[l / A_LINE_WIDTH][t / A_TERM_WIDTH])[l % A_LINE_WIDTH + t % A_TERM_WIDTH]
+#define a_held a_turns[turn]
+#define A_HELD(l, t) ((Sum*)&a_turns[turn][l / A_LINE_WIDTH][t / A_TERM_WIDTH])[(l % A_LINE_WIDTH + t % A_TERM_WIDTH)]
 
   enum { B_LINE_WIDTH = 1, B_LINE_RUNS = 1, B_LINE_STEP = 1 };
   enum { B_TERM_WIDTH = 1, B_TERM_RUNS = 4, B_TERM_STEP = 1 };
@@ -83,6 +86,7 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
 #define B_READ(at) convert_float(*(global const float*)(b + (at)))
   typedef float B_Run;
   const int b_own_line = unit % 4 * 1, b_own_term = slice * 4;
+
   Place b_lines[B_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < B_LINE_RUNS; ++l) {
@@ -90,42 +94,52 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
     const index line = wanted < B_COUNT ? wanted : wanted & (((index)1 << (8 * sizeof(index) - 1 - clz(B_COUNT))) - 1);
     b_lines[l] = B_LINE(line);
   }
-#define B_HELD(l, t) ((Sum*)&b_held[l / B_LINE_WIDTH][t / B_TERM_WIDTH])[l % B_LINE_WIDTH + t % B_TERM_WIDTH]
+#define b_held b_turns[turn]
+#define B_HELD(l, t) ((Sum*)&b_turns[turn][l / B_LINE_WIDTH][t / B_TERM_WIDTH])[(l % B_LINE_WIDTH + t % B_TERM_WIDTH)]
+  enum { TURNS = 1 };
 
   Sum sums[UNIT_ROWS][UNIT_COLUMNS] = {{0}};
-  for (index fetched_term = first_term; fetched_term < end_term; fetched_term += DEPTH) {
-    A_Run a_held[A_LINE_RUNS][A_TERM_RUNS];
-    B_Run b_held[B_LINE_RUNS][B_TERM_RUNS];
-    #pragma unroll
-    for (int t = 0; t < A_TERM_RUNS; ++t) {
-      const index term = fetched_term + a_own_term + t * A_TERM_STEP;
-      const Place across = A_TERM(term);
-    #pragma unroll
-      for (int l = 0; l < A_LINE_RUNS; ++l) {
-        const Place place = JOIN(a_lines[l], across);
-        const bool present = (term < end_term) & A_HAS(place);
-        a_held[l][t] = 0;
-        if (present) a_held[l][t] = A_READ(A_AT(place));
+  for (index start = first_term; start < end_term; start += TURNS * DEPTH) {
+    A_Run a_turns[TURNS][A_LINE_RUNS][A_TERM_RUNS];
+    B_Run b_turns[TURNS][B_LINE_RUNS][B_TERM_RUNS];
+#pragma unroll
+    for (int turn = 0; turn < TURNS; ++turn) {
+      const index fetched_term = start + turn * DEPTH;
+      #pragma unroll
+      for (int t = 0; t < A_TERM_RUNS; ++t) {
+        const index term = fetched_term + a_own_term + t * A_TERM_STEP;
+        const Place across = A_TERM(term);
+      #pragma unroll
+        for (int l = 0; l < A_LINE_RUNS; ++l) {
+          const Place place = JOIN(a_lines[l], across);
+          const bool present = (term < end_term) & A_HAS(place);
+          a_held[l][t] = 0;
+          if (present) a_held[l][t] = A_READ(A_AT(place));
+        }
+      }
+      #pragma unroll
+      for (int t = 0; t < B_TERM_RUNS; ++t) {
+        const index term = fetched_term + b_own_term + t * B_TERM_STEP;
+        const Place across = B_TERM(term);
+      #pragma unroll
+        for (int l = 0; l < B_LINE_RUNS; ++l) {
+          const Place place = JOIN(b_lines[l], across);
+          const bool present = (term < end_term) & B_HAS(place);
+          b_held[l][t] = 0;
+          if (present) b_held[l][t] = B_READ(B_AT(place));
+        }
       }
     }
-    #pragma unroll
-    for (int t = 0; t < B_TERM_RUNS; ++t) {
-      const index term = fetched_term + b_own_term + t * B_TERM_STEP;
-      const Place across = B_TERM(term);
-    #pragma unroll
-      for (int l = 0; l < B_LINE_RUNS; ++l) {
-        const Place place = JOIN(b_lines[l], across);
-        const bool present = (term < end_term) & B_HAS(place);
-        b_held[l][t] = 0;
-        if (present) b_held[l][t] = B_READ(B_AT(place));
-      }
-    }
 #pragma unroll
-    for (int t = 0; t < DEPTH / SLICES; ++t) {
+    for (int turn = 0; turn < TURNS; ++turn) {
+      if (TURNS > 1 && start + turn * DEPTH + slice >= end_term) break;
 #pragma unroll
-      for (int r = 0; r < UNIT_ROWS; ++r) {
+      for (int t = 0; t < DEPTH / SLICES; ++t) {
 #pragma unroll
-        for (int c = 0; c < UNIT_COLUMNS; ++c) sums[r][c] = MULTIPLY_ADD(A_HELD(r, t), B_HELD(c, t), sums[r][c]);
+        for (int r = 0; r < UNIT_ROWS; ++r) {
+#pragma unroll
+          for (int c = 0; c < UNIT_COLUMNS; ++c) sums[r][c] = MULTIPLY_ADD(A_HELD(r, t), B_HELD(c, t), sums[r][c]);
+        }
       }
     }
   }
@@ -164,6 +178,11 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
       }
     }
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -187,16 +206,13 @@ void matmul_direct_4x4x8_f32(global float* restrict io_y0, global const float* r
 #undef A_COUNT
 #undef A_FIRST_LINE
 #undef A_READ
+#undef a_held
 #undef A_HELD
 #undef B_COUNT
 #undef B_FIRST_LINE
 #undef B_READ
+#undef b_held
 #undef B_HELD
 #undef STORE
 #undef IN_PASS
 #undef SPILLED
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

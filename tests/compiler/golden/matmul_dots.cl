@@ -10,12 +10,13 @@ __attribute__((always_inline)) void consume_vector(int i, float result, global f
 kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* restrict io_x0,
     global const float* restrict io_x1, int m, int n, int k, int a_line_stride0) {
-  typedef int index;
-  global const float* const a = io_x0;
-  global const float* const b = io_x1;
+  int job = (int)get_group_id(0);
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float(v), io_y0)
+  typedef int index;
+  global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
+  global const float* const b = io_x1;
 #define load_b(i) ((float)((b[i])))
 
   enum { ROWS = 16, COLUMNS = 1, DEPTH = 32, THREADS = 1 };
@@ -30,8 +31,8 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 
   // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
   const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index tile = job % (tile_rows * tile_columns);
+  const index layer = job / (tile_rows * tile_columns);
   const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
   const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
   const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -97,6 +98,11 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
     Sums total = sums[line];
     if (C_HAS(place)) STORE(C_AT(place), total);
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -129,8 +135,3 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 #undef A_RUN
 #undef B_VECTOR
 #undef B_RUN
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

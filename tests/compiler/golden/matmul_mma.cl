@@ -11,12 +11,14 @@ kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort* restrict io_x0,
     global const ushort* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
     int c_line_stride0) {
-  typedef int index;
-  global const ushort* const a = io_x0;
-  global const ushort* const b = io_x1;
+  int job = (int)get_group_id(0);
+  local uint4 memory[3456] __attribute__((aligned(128)));
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float8(v), io_y0)
+  typedef int index;
+  global const ushort* const a = io_x0;
 #define load_a(i) ((float)((cvt_f32(convert_uint(a[i])))))
+  global const ushort* const b = io_x1;
 #define load_b(i) ((float)((cvt_f32(convert_uint(b[i])))))
 
   enum { ROWS = 64, COLUMNS = 64, DEPTH = 64, THREADS = 128 };
@@ -32,8 +34,8 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
 
   // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
   const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index tile = job % (tile_rows * tile_columns);
+  const index layer = job / (tile_rows * tile_columns);
   const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
   const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
   const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -58,23 +60,23 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
 #define C_AT(p) ((p).at)
 #define A_QUARTER(q, line, term) A_TILE(stage, line + (q) % 2 * 8, term + (q) / 2 * QUARTER_TERMS)
 #define A_FRAGMENT(f, line, term) \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" \
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(SHARED(A_QUARTER(lane / 8, line + lane % 8, term))) : "memory")
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(SHARED(A_QUARTER(lane / 8, line + lane % 8, term))) : "memory")
 #define B_QUARTER(q, line, term) B_TILE(stage, line + (q) / 2 * 8, term + (q) % 2 * QUARTER_TERMS)
 #define B_FRAGMENT(f, line, term) \
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" \
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(SHARED(B_QUARTER(lane / 8, line, term + lane % 8))) : "memory")
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3]) : "r"(SHARED(B_QUARTER(lane / 8, line, term + lane % 8))) : "memory")
   enum { UNIT_ROWS = 32, UNIT_COLUMNS = 32, SLICES = 1 };
-  local uint4 memory[3456] __attribute__((aligned(128)));
   const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing
 #define MMA(d, x, y) \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 " \
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) \
-        : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 " \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]) \
+      : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y[0]), "r"(y[1]))
   typedef ushort Element;
   typedef uint Register;
   typedef float2 Pair;
+
   enum { DOWN = ROWS / UNIT_ROWS, ACROSS = COLUMNS / UNIT_COLUMNS, QUARTER_TERMS = 4 * sizeof(Register) / sizeof(Element) };
   local Element* const stages = (local Element*)memory;
   const int lane = thread % 32, warp = thread / 32, slice = warp / (DOWN * ACROSS);
@@ -89,6 +91,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
 #define A_READ(at) convert_ushort8(*(global const ushort8*)(a + (at)))
   typedef ushort8 A_Run;
   const int a_own_line = thread / 8, a_own_term = thread % 8 * 8;
+
   Place a_lines[A_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < A_LINE_RUNS; ++l) {
@@ -106,6 +109,7 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
 #define B_READ(at) convert_ushort8(*(global const ushort8*)(b + (at)))
   typedef ushort8 B_Run;
   const int b_own_line = thread % 8 * 8, b_own_term = thread / 8;
+
   Place b_lines[B_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < B_LINE_RUNS; ++l) {
@@ -235,6 +239,11 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
       }
     }
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -274,8 +283,3 @@ void matmul_mma_64x64x32_f16(global ushort* restrict io_y0, global const ushort*
 #undef STORE
 #undef IN_PASS
 #undef SPILLED
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

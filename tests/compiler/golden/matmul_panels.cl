@@ -11,12 +11,16 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float* restrict io_x0,
     global const float* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
     int c_line_stride0) {
-  typedef int index;
-  global const float* const a = io_x0;
-  global const float* const b = io_x1;
+  int job = (int)get_group_id(0);
+  local float16 a_panel[256];
+  local float16 b_panel[256];
+  local float16 totals[64][4];
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float16(v), io_y0)
+  typedef int index;
+  global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
+  global const float* const b = io_x1;
 #define load_b(i) ((float)((b[i])))
 
   enum { ROWS = 64, COLUMNS = 64, DEPTH = 64, THREADS = 1 };
@@ -31,8 +35,8 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
 
   // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
   const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index tile = job % (tile_rows * tile_columns);
+  const index layer = job / (tile_rows * tile_columns);
   const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
   const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
   const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -73,7 +77,6 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
 #define B_PIECE (B_STRIP < 8 ? B_STRIP : 8)
 #define B_STRIDED true
 
-  local Vector a_panel[ROWS * DEPTH / LANES], b_panel[COLUMNS * DEPTH / LANES], totals[ROWS][COLUMNS / LANES];
   const int rows = (int)min(m - first_row, (index)ROWS), columns = (int)min(n - first_column, (index)COLUMNS);
   index step_term = first_term;
   do {
@@ -157,6 +160,11 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
       if (C_HAS(place)) STORE(C_AT(place), total);
     }
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -190,8 +198,3 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
 #undef B_PACKED
 #undef B_PIECE
 #undef B_STRIDED
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

@@ -11,12 +11,14 @@ kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float* restrict io_x0,
     global const float* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
     int c_line_stride0) {
-  typedef int index;
-  global const float* const a = io_x0;
-  global const float* const b = io_x1;
+  int job = (int)get_group_id(0);
+  local uint4 memory[1088] __attribute__((aligned(128)));
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float4(v), io_y0)
+  typedef int index;
+  global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
+  global const float* const b = io_x1;
 #define load_b(i) ((float)((b[i])))
 
   enum { ROWS = 64, COLUMNS = 64, DEPTH = 16, THREADS = 128 };
@@ -31,8 +33,8 @@ void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float
 
   // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
   const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index tile = job % (tile_rows * tile_columns);
+  const index layer = job / (tile_rows * tile_columns);
   const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
   const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
   const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -56,9 +58,9 @@ void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float
 #define C_HAS(p) (true)
 #define C_AT(p) ((p).at)
   enum { UNIT_ROWS = 8, UNIT_COLUMNS = 4, SLICES = 1 };
-  local uint4 memory[1088] __attribute__((aligned(128)));
   const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing
   typedef float4 Sum4;
+
   enum { DOWN = ROWS / UNIT_ROWS, ACROSS = COLUMNS / UNIT_COLUMNS, LANES = ACROSS < 8 ? ACROSS : 8 };
   typedef Sum Element;
   local Element* const stages = (local Element*)memory;
@@ -79,6 +81,7 @@ void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float
 #define A_READ(at) convert_float4(*(global const float4*)(a + (at)))
   typedef float4 A_Run;
   const int a_own_line = thread / 4, a_own_term = thread % 4 * 4;
+
   Place a_lines[A_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < A_LINE_RUNS; ++l) {
@@ -97,6 +100,7 @@ void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float
 #define B_READ(at) convert_float4(*(global const float4*)(b + (at)))
   typedef float4 B_Run;
   const int b_own_line = thread % 16 * 4, b_own_term = thread / 16;
+
   Place b_lines[B_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < B_LINE_RUNS; ++l) {
@@ -249,6 +253,11 @@ void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float
       }
     }
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -282,8 +291,3 @@ void matmul_staged_64x64x16_f32(global float* restrict io_y0, global const float
 #undef STORE
 #undef IN_PASS
 #undef SPILLED
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

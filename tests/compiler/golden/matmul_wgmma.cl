@@ -11,12 +11,14 @@ kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushort* restrict io_x0,
     global const ushort* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
     int c_line_stride0) {
-  typedef int index;
-  global const ushort* const a = io_x0;
-  global const ushort* const b = io_x1;
+  int job = (int)get_group_id(0);
+  local uint4 memory[4160] __attribute__((aligned(128)));
 #define store(i, v) consume(i, convert_float(v), io_y0)
 #define store_vector(i, v) consume_vector(i, convert_float4(v), io_y0)
+  typedef int index;
+  global const ushort* const a = io_x0;
 #define load_a(i) ((float)((cvt_f32(convert_uint(a[i])))))
+  global const ushort* const b = io_x1;
 #define load_b(i) ((float)((cvt_f32(convert_uint(b[i])))))
 
   enum { ROWS = 64, COLUMNS = 64, DEPTH = 64, THREADS = 128 };
@@ -32,8 +34,8 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
 
   // Work-groups go down bands of 8 rows of tiles, so those that run together share operands in the cache.
   const index tile_rows = (m - 1) / ROWS + 1, tile_columns = (n - 1) / COLUMNS + 1;
-  const index tile = (index)get_group_id(0) % (tile_rows * tile_columns);
-  const index layer = (index)get_group_id(0) / (tile_rows * tile_columns);
+  const index tile = job % (tile_rows * tile_columns);
+  const index layer = job / (tile_rows * tile_columns);
   const index band = tile / tile_columns / 8 * 8, band_rows = min(tile_rows - band, (index)8);
   const index first_row = (band + (tile - band * tile_columns) % band_rows) * ROWS;
   const index first_column = (tile - band * tile_columns) / band_rows * COLUMNS;
@@ -57,23 +59,23 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
 #define C_HAS(p) (true)
 #define C_AT(p) ((p).at)
   enum { UNIT_ROWS = 64, UNIT_COLUMNS = 64, SLICES = 1 };
-  local uint4 memory[4160] __attribute__((aligned(128)));
   const int thread = (int)(get_local_id(0) % THREADS);  // the range is worth knowing
   enum { BURSTS = 1, BURST_TERMS = 64 };
 #define BLOCK_START(t) (burst * BURST_TERMS + t * BLOCK_TERMS)
 #define DESCRIPTOR(p) upsample(1u << 30 | 1024 >> 4, 8192 >> 4 << 16 | (SHARED(p) >> 4 & 0x3fff))
 #define WGMMA(d, c, t) asm volatile( \
-    "//sm_90a wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" \
-    "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
-    "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %33, %32, 1, 1, 1, 1, 0;" \
-    : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]), \
-      "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]), \
-      "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]), \
-      "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31]) \
-    : "l"(DESCRIPTOR(A_TILE(stage, unit_row, BLOCK_START(t)))), \
-      "l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, BLOCK_START(t)))) : "memory")
+  "//sm_90a wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {" \
+  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
+  "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31}, %33, %32, 1, 1, 1, 1, 0;" \
+  : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]), "+f"(d[7]), \
+    "+f"(d[8]), "+f"(d[9]), "+f"(d[10]), "+f"(d[11]), "+f"(d[12]), "+f"(d[13]), "+f"(d[14]), "+f"(d[15]), \
+    "+f"(d[16]), "+f"(d[17]), "+f"(d[18]), "+f"(d[19]), "+f"(d[20]), "+f"(d[21]), "+f"(d[22]), "+f"(d[23]), \
+    "+f"(d[24]), "+f"(d[25]), "+f"(d[26]), "+f"(d[27]), "+f"(d[28]), "+f"(d[29]), "+f"(d[30]), "+f"(d[31]) \
+  : "l"(DESCRIPTOR(A_TILE(stage, unit_row, BLOCK_START(t)))), \
+    "l"(DESCRIPTOR(B_TILE(stage, unit_column + 64 * c, BLOCK_START(t)))) : "memory")
 #define SUM(i) sums[i / (UNIT_ROWS / 2)][i % (UNIT_ROWS / 2)]
   typedef ushort Element;
+
   enum { ACROSS = COLUMNS / UNIT_COLUMNS, BLOCKS = UNIT_COLUMNS / 64, BLOCK_TERMS = 32 / sizeof(Element) };
   local Element* const stages = (local Element*)((local char*)memory + (-SHARED(memory) & 1023));
   const int lane = thread % 32, warp = thread / 32 % 4;
@@ -94,6 +96,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
 #define A_READ(at) convert_ushort8(*(global const ushort8*)(a + (at)))
   typedef ushort8 A_Run;
   const int a_own_line = thread / 8, a_own_term = thread % 8 * 8;
+
   Place a_lines[A_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < A_LINE_RUNS; ++l) {
@@ -111,6 +114,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
 #define B_READ(at) convert_ushort8(*(global const ushort8*)(b + (at)))
   typedef ushort8 B_Run;
   const int b_own_line = thread % 8 * 8, b_own_term = thread / 8;
+
   Place b_lines[B_LINE_RUNS];
 #pragma unroll
   for (int l = 0; l < B_LINE_RUNS; ++l) {
@@ -201,6 +205,7 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
   }
   asm volatile("cp.async.wait_all;" ::: "memory");
   asm volatile("//sm_90a wgmma.wait_group.sync.aligned 0;" ::: "memory");
+
 #pragma unroll
   for (int i = 0; i < BLOCKS * UNIT_ROWS / 2; ++i) asm volatile("" : "+f"(SUM(i)) :: "memory");
 
@@ -217,11 +222,13 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
   for (int pass = 0; pass < ROWS; pass += PASS_ROWS) {
     barrier(CLK_LOCAL_MEM_FENCE);
     #pragma unroll
-    for (int i = 0; i < UNIT_ROWS / 2; ++i) {
-      const int row = unit_row + i / 4 * 8 + lane % 4 * 2 + i % 2;
+    for (int l = 0; l < 2 * BLOCKS; ++l) {
+      local Sum* const own = &SPILLED(0, unit_row + lane % 4 * 2, OWN_COLUMN(l));
     #pragma unroll
-      for (int c = 0; c < BLOCKS; ++c) {
-        if (IN_PASS(row)) SPILLED(0, row, OWN_COLUMN(2 * c + i / 2 % 2)) = sums[c][i];
+      for (int r = 0; r < UNIT_ROWS; r += 8) {
+        if (!IN_PASS(unit_row + r)) continue;
+        own[r * SPILL_PITCH] = sums[l / 2][r / 2 + l % 2 * 2];
+        own[(r + 1) * SPILL_PITCH] = sums[l / 2][r / 2 + l % 2 * 2 + 1];
       }
     }
     barrier(CLK_LOCAL_MEM_FENCE);
@@ -239,6 +246,11 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
       }
     }
   }
+}
+#undef store
+#undef store_vector
+#undef load_a
+#undef load_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW
@@ -278,8 +290,3 @@ void matmul_wgmma_64x64x32_f16(global ushort* restrict io_y0, global const ushor
 #undef STORE
 #undef IN_PASS
 #undef SPILLED
-#undef store
-#undef store_vector
-#undef load_a
-#undef load_b
-}

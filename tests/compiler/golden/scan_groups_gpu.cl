@@ -4,10 +4,10 @@ kernel __attribute__((reqd_work_group_size(32, 1, 1)))
 void scan_add_tanh_f32(global const float* restrict x0, global const float* restrict x1, long stride,
     global const float* restrict x2, global float* restrict y0, int length) {
   int group = (int)get_group_id(0);
-  const int row = group, me = (int)get_local_id(0);
   local float t0[64] __attribute__((aligned(32)));
   local float pair3[32] __attribute__((aligned(32)));
   local float pair2[32] __attribute__((aligned(32)));
+  const int row = group, me = (int)get_local_id(0);
   float4 held7[4];
   {
     const int part = me / 4, first = part * 4, column = me % 4 * 4;

@@ -24,8 +24,8 @@ void row_max_f32(global const float* restrict x0, global float* restrict y0, int
 // y1 = max(v5)
 kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void reduce_max_mul_add_f32(uint2 reciprocal, global const float* restrict x0, global const float* restrict x1,
-    long offset, global const float* restrict x2, long offset1, global float* restrict y0,
-    global float* restrict y1, int tasks, int period, int length, int stride) {
+    long offset, global const float* restrict x2, long offset1, global float* restrict y0, global float* restrict y1,
+    int tasks, int period, int length, int stride) {
   int group = (int)get_group_id(0);
   local ulong4 scratch[32];
   const int me = (int)get_local_id(0), member = me / 8;

@@ -13,11 +13,11 @@ void row_max_exp_sum_div_f32(global const float* restrict x0, global float* rest
     const int j = member * 4 + slot * 512;
     const int at = group * stride + j;
     const float4 v0 = *(global const float4*)(x0 + at);
-    total1 = total1 > v0 || total1 != total1 ? total1 : v0;
+    total1 = max_or_nan4(total1, v0);
     kept0[slot] = v0;
   }
-  const float2 halves = total1.lo > total1.hi || total1.lo != total1.lo ? total1.lo : total1.hi;
-  const float halves1 = halves.lo > halves.hi || halves.lo != halves.lo ? halves.lo : halves.hi;
+  const float2 halves = max_or_nan2(total1.lo, total1.hi);
+  const float halves1 = max_or_nan(halves.lo, halves.hi);
   const float v1 = maximum_f32x1_of_128_apart_1(halves1, (local float*)scratch);
   float4 kept3[2];
   float4 total4 = ((float4)((float)0));

@@ -50,8 +50,7 @@ void merge(ITEM* own, local const ITEM* tile, int left, int right, int end, int 
     ORDER(2, 4) ORDER(3, 5) ORDER(6, 8) ORDER(7, 9) ORDER(10, 12) ORDER(11, 13) ORDER(14, 16)\
     ORDER(1, 2) ORDER(3, 4) ORDER(5, 6) ORDER(7, 8) ORDER(9, 10) ORDER(11, 12) ORDER(13, 14) ORDER(15, 16)
 #define GROUP 256
-
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void sort_runs_f32(
     global const INPUT* input, global ITEM* items, global long* order, long kept, long lines, long n, long inner,
     long parameter, long runs, long team_size) {
@@ -83,7 +82,6 @@ void sort_runs_f32(
   }
   for (int j = lane; j < count; j += team) PUT(line, first + j, tile[j]);
 }
-
 #undef ITEM
 #undef LAST
 #undef KEY
@@ -133,8 +131,7 @@ void merge(ITEM* own, local const ITEM* tile, int left, int right, int end, int 
 #define PROBES 32
 #define PROBED(e, k) (low[e] + (high[e] - low[e]) * (k) / PROBES)
 #define GROUP 256
-
-kernel __attribute__((reqd_work_group_size(GROUP, 1, 1)))
+kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void sort_merge(
     global const ITEM* restrict from, global ITEM* items, global long* order, long kept, long n, long run) {
   local ITEM tile[GROUP * ITEMS];
@@ -181,7 +178,6 @@ void sort_merge(
   barrier(CLK_LOCAL_MEM_FENCE);
   for (int j = me; j < count; j += GROUP) PUT(line, begin + j, tile[j]);
 }
-
 #undef ITEM
 #undef LAST
 #undef KEY

@@ -1,7 +1,10 @@
 // The printers' wording, and that each verifier catches a sound form with one thing broken.
 // Needs no device.
+#include <compiler/form/builder.hpp>
+#include <compiler/form/render.hpp>
 #include <compiler/fuse/form_groups.hpp>
 #include <compiler/fuse/form_sections.hpp>
+#include <compiler/plan/launch.hpp>
 #include <compiler/rewrite/lower_scans.hpp>
 #include <compiler/rewrite/simplify.hpp>
 #include <runtime/eval/planning.hpp>
@@ -66,6 +69,30 @@ void check_caught(const Subject& sound, Verify verify, const std::vector<Breakag
     INFO("'" << breakage.rule << "' in '" << message << "'");
     CHECK(contains(message, breakage.rule));
   }
+}
+
+/// With one of each thing that a form can hold.
+KernelForm small_kernel() {
+  KernelForm form;
+  form.source.name = "twice", form.source.expression = "y = 2 x", form.source.group_size = 32, form.group = "group";
+  KernelBuilder out(form);
+  out.add_parameter("global float* restrict", "y", {.kind = PlanArgument::Kind::buffer, .index = 1});
+  out.write("y[i] = {};", out.let("float", "v", "2 * tile"));
+  const std::string passed =
+      out.function("void", "put", {parameter_of("int", "i"), parameter_of("float", "tile")}, out.take());
+  out.add_parameter("global const float* restrict", "x", {.kind = PlanArgument::Kind::buffer, .index = 0});
+  out.local_array("uchar", "flags", {3});
+  out.local_array("float", "tile", {2, 32}, 64);
+  out.define("LOAD(v, p)", formatted(R"(asm({} ".f32 %0, [%1];" : "=f"(v) : "l"(p)))", out.read_only_load()));
+  out.let("int", "me", "get_local_id(0)");
+  out.open("do");
+  out.write("LOAD(tile[0][me], x + me);");
+  out.barrier();
+  out.close(" while (false);");
+  out.open("if (group == 0)");
+  out.write("put(me, tile[0][31 - me], {});", passed);
+  out.close();
+  return form;
 }
 
 void verify_graph(const Graph& graph) { verify(graph); }
@@ -213,6 +240,94 @@ TEST_CASE("a race in a kernel that writes in place is caught") {
   };
   check_caught(forms.sections, [&](const Sections& sections) { verify(forms.graph, sections); },
                {{"read only by the work-item", multiplies_its_result}, {"read only by the work-item", reads_beside}});
+}
+
+TEST_CASE("a kernel's form prints as an outline, and renders as a kernel or as a phase") {
+  const KernelForm form = small_kernel();
+  CHECK("\n" + print(form) == R"(
+function put(i, tile, y written!)
+    values v, 1 line of text
+kernel(y written!, x read!)
+    local flags, 3 bytes
+    local tile, 256 bytes
+    values me, 1 macro
+    do while (false);
+        1 line of text
+        barrier
+    if (group == 0)
+        1 line of text
+)");
+  const std::string body = R"cl(#define LOAD(v, p) asm(READ_ONLY_LOAD ".f32 %0, [%1];" : "=f"(v) : "l"(p))
+  const int me = get_local_id(0);
+  do {
+    LOAD(tile[0][me], x + me);
+    barrier(CLK_LOCAL_MEM_FENCE);
+  } while (false);
+  if (group == 0) {
+    put(me, tile[0][31 - me], y);
+  }
+}
+)cl";
+  CHECK(render(form, KernelRole::kernel).text == R"(// y = 2 x
+#define READ_ONLY_LOAD "ld.global.nc"
+__attribute__((always_inline)) void put(int i, float tile, global float* restrict y) {
+  const float v = 2 * tile;
+  y[i] = v;
+}
+kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void twice(global float* restrict y, global const float* restrict x) {
+  int group = (int)get_group_id(0);
+  local uchar flags[3];
+  local float tile[2][32] __attribute__((aligned(64)));
+)" + body + "#undef READ_ONLY_LOAD\n#undef LOAD\n");
+  const KernelSource phase = render(form, KernelRole::phase, "_7");
+  CHECK(phase.text == R"(// y = 2 x
+#define put put_7
+#define READ_ONLY_LOAD "ld.global"
+__attribute__((always_inline)) void put(int i, float tile, global float* y) {
+  const float v = 2 * tile;
+  y[i] = v;
+}
+__attribute__((always_inline))
+void twice_7(int own_group, local uint4* own_memory, global float* y, global const float* x) {
+  int group = (int)own_group;
+  local uchar (*const flags) = (local uchar (*))(own_memory + 0);
+  local float (*const tile)[32] = (local float (*)[32])(own_memory + 4);
+)" + body + "#undef put\n#undef READ_ONLY_LOAD\n#undef LOAD\n");
+  CHECK((phase.name == "twice_7" && phase.symbols == std::vector<std::string>{"put_7"}));
+  CHECK(local_bytes_of(form) == 64 + 256);
+}
+
+TEST_CASE("a broken kernel is caught") {
+  struct Launched : KernelForm {
+    Launch launch;
+  };
+  Launched sound{small_kernel(), {}};
+  sound.launch.writes = {1};
+  for (const Parameter& parameter : sound.parameters) sound.launch.command.arguments.push_back(parameter.argument);
+  const auto verify_launch = [](const Launched& kernel) {
+    Launch launch = kernel.launch;
+    launch.source = std::make_shared<const KernelSource>(rendered_kernel(kernel));
+    verify({launch}, target);
+  };
+  const auto writing = [](const char* line) { return [=](Launched& k) { KernelBuilder(k).lines(line); }; };
+  check_caught(
+      sound, verify_launch,
+      {{"launch 0: local arrays must fit", [](Launched& k) { KernelBuilder(k).local_array("float16", "big", {4096}); }},
+       {"among the kernel's local arrays", writing("local float hidden[8];")},
+       {"must be bound to its launch", writing("y[get_global_id(0)] = 0;")},
+       {"must be bound to its launch", [](Launched& k) { KernelBuilder(k).helper("ld.global.nc"); }},
+       {"a routine's own text", [](Launched& k) { k.opaque = ") {}"; }},
+       {"a name only once", [](Launched& k) { KernelBuilder(k).let("int", "tile", "0"); }},
+       {"an else must follow an if", [](Launched& k) { k.body.back().text = "else"; }},
+       {"must end with its condition", [](Launched& k) { k.body[2].tail.clear(); }},
+       {"how it is used", [](Launched& k) { k.parameters[1].element = "global float*"; }},
+       {"an argument for each parameter", [](Launched& k) { k.parameters.pop_back(); }},
+       {"passed to a pointer", [](Launched& k) { k.parameters[1].use = Parameter::Use::value; }},
+       {"list what its kernel writes", [](Launched& k) { k.parameters[1].use = Parameter::Use::written; }},
+       {"must not be unaliased", [](Launched& k) {
+          k.launch.in_place = {{1, 0}};
+        }}});
 }
 
 TEST_CASE("a broken plan is caught") {

@@ -63,6 +63,28 @@ TEST_CASE("like layers share their bodies, and other depths and sizes the whole 
   CHECK(joined(plan_for({layers(given({1, 512}, bf16), 24)})).source.text == twenty.source.text);
 }
 
+TEST_CASE("two commands are joined only if they are slight, and the whole plan") {
+  const OnPaper device(paper::h100);
+  const Plan slight = plan_for({layers(given({1, 32}), 1, f32)}),
+             heavier = plan_for({layers(given({1, 2048}), 1, f32)});
+  REQUIRE(slight.commands.size() == 2);
+  CHECK(joined(slight).joins.size() == 1);
+  REQUIRE(heavier.commands.size() < 4);
+  CHECK(joined(heavier).joins.empty());
+  CHECK(joined(plan_for({layers(given({1, 32}), 1, f32), exp(given({1 << 28}))})).joins.empty());
+}
+
+TEST_CASE("only thin products by weights have their registers limited") {
+  const OnPaper device(paper::h100);
+  const auto is_limited = [](int64_t rows) {
+    const JoinedPlan all = joined(plan_for({layers(given({rows, 512}, bf16), 8)}));
+    REQUIRE(all.joins.size() == 1);
+    return all.source.needs_sm_90a && contains(all.source.text, "//maxnreg 80");
+  };
+  CHECK(is_limited(1));
+  CHECK(!is_limited(32));
+}
+
 TEST_CASE("a joined kernel reads nothing as constant") {
   const OnPaper device(paper::h100);
   const Plan plan = plan_for({layers(given({3, 101}), 4, f32)});
@@ -75,6 +97,17 @@ TEST_CASE("a joined kernel reads nothing as constant") {
   CHECK(all.joins[0].end - all.joins[0].first == plan.commands.size());
   CHECK(!contains(all.source.text, "restrict"));
   CHECK(!contains(all.source.text, ".nc"));
+}
+
+TEST_CASE("nor does it where a phase is itself a merged kernel") {
+  const OnPaper device(paper::h100);
+  const Plan plan = plan_for({layers(given({8, 64}), 4, f32), layers(given({8, 64}), 4, f32)});
+  REQUIRE(std::ranges::any_of(plan.sources, [](const auto& source) {
+    return contains(source.name, "_more") && contains(source.text, "restrict x0;");
+  }));
+  const JoinedPlan all = joined(plan);
+  REQUIRE(contains(all.source.text, "_more_"));
+  CHECK(!contains(all.source.text, "restrict"));
 }
 
 TEST_CASE("a phase waits if it reads what is written, or writes what is read or written") {
@@ -121,6 +154,12 @@ TEST_CASE("what takes long, or may, keeps its own launch") {
   const Array x = given({1, 256});
   CHECK(between_layers(x, [](const Array& y) { return y; }) == 1);
   CHECK(between_layers(x, [](const Array& y) { return sort(y); }) == 2);
+  const auto through_a_cache = [](const Array& y) {
+    Array cache = given({128, 256});
+    cache.at(given({1}, i64)) = y;
+    return sum(cache, 0, keepdims);
+  };
+  CHECK(between_layers(x, through_a_cache) == 1);
   // Few bytes, and much arithmetic.
   CHECK(between_layers(x, [](const Array& y) { return sum(sin(y * given({1 << 22, 1})), 0, keepdims); }) == 2);
 

@@ -255,17 +255,54 @@ TEST_CASE("a scatter assigns the last update for a place, or adds them all") {
 TEST_CASE("each of a GPU's methods scatters the shapes that it is for") {
   const auto [job, kernel, launches] = GENERATE(table<Scattering, std::string, size_t>({
       {{2, 3000, 500, 3, 2, 3}, "scatter_add_tiles_f32", 1},
-      {{300, 5, 9, 1, 1, 1}, "scatter_add_tiles_f32", 1},
-      {{2, 400000, 200, 3, 2, 3}, "scatter_add_tiles_f32", 1},  // hashed
+      {{300, 5, 9, 1, 300, 1}, "scatter_add_marks_f32", 1},
+      {{70, 5, 9, 3, 1, 1}, "scatter_add_marks_f32", 1},  // in layers
+      {{1, 30, 40, 3000, 1, 1}, "scatter_add_marks_f32", 1},
+      {{2, 400000, 200, 3, 2, 3}, "scatter_add_marks_f32", 1},  // in place
+      {{2, 400000, 300, 3, 2, 3}, "scatter_add_tiles_f32", 1},  // hashed
+      {{300, 5, 90, 1, 1, 1}, "scatter_add_tiles_f32", 1},
+      {{70, 15, 700, 3, 1, 1}, "scatter_add_copies_f32", 1},
+      {{1, 15, 70, 2001, 1, 2001}, "scatter_add_copies_f32", 1},
       {{1, 40, 30000, 2, 1, 1}, "scatter_add_parts_f32", 2},
       {{1, 30000, 30000, 1, 1, 1}, "scatter_add_finish_f32", 4},
-      {{1, 6, 200, 3000, 1, 1}, "scatter_add_runs_f32", 4},
-      {{1, 6, 200, 3001, 1, 1}, "scatter_add_runs_f32", 4},
+      {{2, 600000, 30000, 2, 2, 2}, "scatter_add_buckets_f32", 5},
+      {{1, 70, 600, 3000, 1, 1}, "scatter_add_runs_f32", 4},
+      {{1, 70, 600, 301, 1, 1}, "scatter_add_runs_f32", 4},
+      {{70, 3000, 700, 1, 1, 1}, "scatter_add_runs_f32", 3},
       {{1, 9000, 1000, 300, 1, 1}, "scatter_add_runs_f32", 3},
   }));
-  CHECK(method_of(ScatterMode::add, job) == std::pair(kernel, launches));
+  const auto [last, count] = method_of(ScatterMode::add, job);
+  CHECK(last == kernel);
+  CHECK(count == launches);
   check_scatter<float>(ScatterMode::add, gpu, job);
   if (job.inner <= 3 || job.inner == 3000) check_scatter<float>(ScatterMode::assign, gpu, job);
+}
+
+// Half of the updates go to one place, and a quarter to the next two buckets.
+TEST_CASE("a crowded bucket is gathered in parts") {
+  const int64_t n = 2200000, m = 70000;
+  auto indices = draw<int64_t>({m}, 0, n);
+  const auto updates = draw<float>({m}, -9, 10);
+  std::vector<float> sums(n), greatest(n);
+  for (int64_t j = 0; j < m; ++j) {
+    indices[j] = j % 2 == 0 ? 777 : j % 4 == 1 ? 2048 + indices[j] % 4000 : indices[j];
+    sums[indices[j]] += updates[j];
+    greatest[indices[j]] = std::max(greatest[indices[j]], updates[j]);
+  }
+  const Shape shape{1, n, 1}, list{1, m, 1};
+  const auto scattered = [&](ScatterMode mode) {
+    return run<float>(*scatter_routine(mode), gpu, {{std::vector<float>(n), shape}, {indices, list}, {updates, list}},
+                      shape);
+  };
+  CHECK(first_difference(scattered(ScatterMode::add), sums) == -1);
+  CHECK(first_difference(scattered(ScatterMode::maximum), greatest) == -1);
+}
+
+TEST_CASE("a GPU adds a few updates in their order") {
+  const Shape shape{1, 2, 1}, list{1, 3, 1};
+  const std::vector<Input> inputs{
+      {std::vector<float>(2), shape}, {std::vector<int64_t>(3), list}, {std::vector<float>{1e20F, -1e20F, 1}, list}};
+  CHECK(run<float>(*scatter_routine(ScatterMode::add), gpu, inputs, shape) == std::vector<float>{1, 0});
 }
 
 TEST_CASE("a scatter finds extremes and products") {

@@ -133,6 +133,16 @@ TEST_CASE("a rolled loop has the bits of one that is evaluated at each turn") {
   CHECK(check_against_turns(loops::heated_rod, 40, 100));
 }
 
+TEST_CASE("a last step that gives only some carries is part of the scan") {
+  const auto counts = [](const Array& table, const loops::EndTurn& end_turn) {
+    return Arrays{loops::escape_times(table, end_turn)[2]};
+  };
+  CHECK(check_against_turns(counts, 100, 40));
+  const OnPaper scope(paper::h100);
+  const Forms forms = forms_of_loop(counts, 200, 1 << 20);
+  CHECK(forms.plan.sources[forms.plan.commands.back().kernel].kind == "scan");
+}
+
 TEST_CASE("a plain loop's gradient is a second scan, with the bits of the unfused one") {
   const auto loss = [](const Arrays& at) {
     Array x = at[0], velocity = zeros_like(x);

@@ -112,6 +112,18 @@ TEST_CASE("turn_channels turns images once for a chain of convolutions, and only
   CHECK_FALSE(turn_channels(simple({wide}), paper::h100, true));  // a fourth channel would cost more than it gains
 }
 
+TEST_CASE("turn_channels turns large images back for a depthwise convolution whose result has its channels first") {
+  const OnPaper device(paper::h100);
+  const auto turned = [](const Shape& nhwc) {
+    const Array y = conv2d(transpose(given(nhwc), {0, 3, 1, 2}), given({nhwc[3], 1, 3, 3}), {.groups = nhwc[3]});
+    return turn_channels(simple({y}), paper::h100, true);
+  };
+  const Graph graph = turned({16, 64, 64, 128}).value();
+  CHECK(graph[graph[graph.outputs[0]].inputs[0]].op == detail::Op::copy);
+  CHECK_FALSE(turned({1, 64, 64, 128}));
+  CHECK_FALSE(turned({16, 512, 512, 3}));
+}
+
 TEST_CASE("fold_by_rows lets a long fold share the rows of a shorter one") {
   const OnPaper device(paper::h100);
   const Array x = given({1024, 4096});
@@ -131,7 +143,7 @@ TEST_CASE("unroll_folds makes a map of a short fold inside a long one") {
 
 TEST_CASE("split_reductions cuts rows that are too few to fill the device") {
   const OnPaper device(paper::h100);
-  const std::vector<Space> expected{{2, 1 << 20, 1, 128}, {2, 128}};
+  const std::vector<Space> expected{{2, 1 << 20, 1, 264}, {2, 264}};
   CHECK(folds(split_reductions(simple({max(given({2, 1 << 20}), 1)}), paper::h100).value()) == expected);
   CHECK_FALSE(split_reductions(simple({max(given({2048, 1 << 20}), 1)}), paper::h100));
 }
@@ -147,6 +159,16 @@ TEST_CASE("fold_vector_products sums over a computed matrix the way it is comput
   CHECK_FALSE(folded({matmul(matrix, v), matrix}));
   CHECK_FALSE(folded({matmul(matrix, given({200, 2}))}));
   CHECK_FALSE(folded({matmul(given({300, 200}), tanh(v))}));
+}
+
+TEST_CASE("fold_vector_products takes outer products, and batches of vectors that fill the device") {
+  const OnPaper device(paper::h100);
+  const auto folded = [](const Array& output) { return fold_vector_products(simple({output}), paper::h100); };
+  const Graph outer = folded(matmul(given({300, 1}), given({1, 200}))).value();
+  CHECK(count(outer, Kind::product) + count(outer, Kind::reduce) == 0);
+  const auto batch = [](int64_t count) { return matmul(given({count, 1, 100}), given({count, 100, 30})); };
+  CHECK(folds(folded(batch(512)).value()) == std::vector<Space>{{512, 100, 30}});
+  CHECK_FALSE(folded(batch(32)));
 }
 
 TEST_CASE("align_operands copies odd rows once, and only for products that repay it") {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <compiler/plan/explain.hpp>
 #include <random>
+#include <runtime/device/context.hpp>
 #include <string>
 #include <tests/support/catch.hpp>
 #include <tests/support/devices.hpp>
@@ -9,6 +10,7 @@
 #include <tests/support/paper.hpp>
 #include <vector>
 
+#include "stacked.hpp"
 #include "stencils.hpp"
 
 using namespace kiln;
@@ -17,6 +19,7 @@ using namespace kiln::test;
 namespace {
 
 constexpr const char* few_units = "shapes=gpu,units=8,group=128,local=16K";
+constexpr const char* roomy = "shapes=gpu,units=8,group=256,local=64K";
 constexpr const char* small_cache = "shapes=cpu,units=2,local=32K";
 
 /// The signatures of the kernels that take several steps.
@@ -27,9 +30,9 @@ std::string tiles_of(const detail::Plan& plan) {
   return signatures;
 }
 
-/// Returns tiles_of() its plan. One with none is not worth running here.
+/// Returns tiles_of() its plan. One with none is not worth running here. Only a fold's rounding needs a tolerance.
 template <class Loop>
-std::string check_against_unfused(Loop loop) {
+std::string check_against_unfused(Loop loop, double tolerance = 0) {
   const Arrays found = loop();
   const detail::Plan plan = plan_for(found);
   INFO(detail::plan_as_text(plan).substr(0, 600) << tiles_of(plan));
@@ -38,7 +41,10 @@ std::string check_against_unfused(Loop loop) {
   const Unfused unfused;
   const Arrays expected = loop();
   eval(expected);
-  for (size_t k = 0; k < found.size(); ++k) CHECK(difference(found[k], download(expected[k])).empty());
+  for (size_t k = 0; k < found.size(); ++k) {
+    if (tolerance == 0) CHECK(difference(found[k], download(expected[k])).empty());
+    if (tolerance > 0) CHECK(max(abs(found[k] - expected[k])).item<double>() <= tolerance);
+  }
   return tiles_of(plan);
 }
 
@@ -49,6 +55,25 @@ Array noise(const Shape& shape) {
     return static_cast<float>(bits() % 1000) / 999;
   });
   return array(values, shape);
+}
+
+/// Between 1 and 1.25, as a density may be.
+Array ripples(const Shape& shape) {
+  Array field = 1 + noise(shape) / 4;
+  eval(field);
+  return field;
+}
+
+Arrays flow(const stencils::Lattice& lattice, Array f, const Array& solid, int steps) {
+  for (int step = 0; step < steps; ++step) f = lattice.step(f, solid);
+  return {f};
+}
+
+std::string check_lattice(const Shape& grid, bool trailing, int steps) {
+  const stencils::Lattice lattice(grid.size(), trailing);
+  const Array f = lattice.weights * expand_dims(ripples(grid), lattice.axis), solid = noise(grid) < 0.1;
+  eval(f, solid);
+  return check_against_unfused([&] { return flow(lattice, f, solid, steps); }, 1e-6);
 }
 
 /// Returns how many were tiled.
@@ -82,6 +107,57 @@ TEST_CASE("a long stencil loop takes few launches of one kernel") {
       CHECK(std::ranges::count(plan.sources, "stencil", &detail::KernelSource::kind) == 1);
       CHECK(plan.commands.size() <= (target.compute_units > 8 || !target.gpu ? 30 : 55));
     }
+  }
+}
+
+TEST_CASE("a state with an axis of components is tiled, and so is a step of unlike stages") {
+  const OnPaper scope(paper::h100);
+  const int64_t n = 2048;
+  const Array solid = given({n, n}, boolean);
+  int number = 0;
+  for (const Arrays& results : {flow({2, false}, given({9, n, n}), solid, 25),
+                                flow({2, true}, given({n, n, 9}), solid, 25),
+                                {stencils::shallow_water(given({3, n, n}), 25)},
+                                {stencils::reaction(given({n, n, 2}), given({2}), 25)},
+                                {stencils::runge_kutta(given({n, n}), 25)},
+                                {stencils::red_black(given({n, n}), given({n - 2, n - 2}, boolean), 25)},
+                                {stencils::over_relaxed(given({n, n}), given({n, n}), 25)}}) {
+    const detail::Plan plan = plan_for(results);
+    CAPTURE(number++, detail::plan_as_text(plan).substr(0, 600));
+    CHECK(std::ranges::count(plan.sources, "stencil", &detail::KernelSource::kind) == 1);
+    CHECK(plan.commands.size() <= 30);
+  }
+}
+
+TEST_CASE("a lattice of three axes takes a launch for each step") {
+  const OnPaper scope(paper::h100);
+  const detail::Plan plan = plan_for(flow({3, false}, given({19, 128, 128, 128}), given({128, 128, 128}, boolean), 9));
+  CHECK(contains(tiles_of(plan), "march"));
+  CHECK(plan.commands.size() <= 8 + 5);
+}
+
+TEST_CASE("a stencil's folds take their terms in a tile's order, though it gets none") {
+  const OnPaper scope(paper::h100);
+  const stencils::Lattice lattice(2, false);
+  const Array solid = given({512, 512}, boolean);
+  Arrays states{given({9, 512, 512})};
+  for (int step = 0; step < 8; ++step) states.push_back(lattice.step(states.back(), solid));
+  const Forms forms = forms_for(states);
+  CHECK(tiles_of(forms.plan).empty());
+  CHECK(std::ranges::count(forms.graph.values, detail::Kind::reduce, &detail::Value::kind) == 3);  // the first step's
+}
+
+TEST_CASE("a roll is one gather, whatever it rolls") {
+  const OnPaper scope(paper::h100);
+  const Array x = given({40, 50}), row = given({50});
+  int number = 0;
+  for (const Array& rolled : {roll(x, 3, 0), roll(x, -1, 1), roll(x, 7), roll(transpose(x), 1, 1),
+                              roll(x(range(1, -1), range(0, _, 2)), 2, 0), roll(broadcast_to(row, {40, 50}), 1, 1)}) {
+    const Forms forms = forms_for({rolled + 1});
+    CAPTURE(number++);
+    CHECK(forms.plan.commands.size() == 1);
+    CHECK(std::ranges::count(forms.graph.values, detail::Kind::gather, &detail::Value::kind) == 1);
+    CHECK(contains(detail::plan_as_text(forms.plan), "[rolled]"));
   }
 }
 
@@ -128,6 +204,39 @@ TEST_CASE("fields of different shapes share a tile") {
   const DeviceScope scope(narrowed_device(few_units));
   const Array e = noise({50, 61}), hx = noise({50, 60}), hy = noise({49, 61});
   CHECK(contains(check_against_unfused([&] { return stencils::maxwell(e, hx, hy, 5); }), "patch"));
+}
+
+TEST_CASE("components that are folded, flipped and rolled share a tile") {
+  const DeviceScope scope(narrowed_device(roomy));
+  CHECK(contains(check_lattice({60, 64}, true, 5), "patch"));
+}
+
+TEST_CASE("red and black sweeps share a tile") {
+  const DeviceScope scope(narrowed_device(roomy));
+  const Array a = noise({41, 46}), source = noise({41, 46});
+  CHECK(contains(check_against_unfused([&] { return Arrays{stencils::over_relaxed(a, source, 5)}; }), "patch"));
+}
+
+TEST_CASE("components and stages have the values of their unfused twins, on every kind of tile", "[large]") {
+  for (const char* device : {roomy, "shapes=cpu,units=2"}) {
+    if (device != roomy && current_device().is_gpu()) continue;
+    const DeviceScope scope(narrowed_device(device));
+    const int64_t n = device == roomy ? 101 : 901, wide = std::max<int64_t>(n, 401);
+    const Array a = ripples({n, n + 2}), b = ripples({n, n + 2}), red = noise({n - 2, n}) < 0.5, rates = noise({2});
+    const Array water = ripples({3, wide, wide + 3}), mixture = ripples({n, n + 1, 2});
+    eval(red);
+    const auto tiles = [](auto loop) { return !check_against_unfused([&] { return Arrays{loop()}; }).empty(); };
+    CAPTURE(device);
+    CHECK(!check_lattice({n, n + 1}, false, 7).empty());
+    CHECK(!check_lattice({n, n + 1}, true, 7).empty());
+    // A patch of water needs more registers than a GPU without PTX is taken to have.
+    const bool fits = device != roomy || detail::current_context().target().ptx > 0;
+    CHECK(tiles([&] { return stencils::shallow_water(water, 9); }) == fits);
+    CHECK(tiles([&] { return stencils::reaction(mixture, rates, 9); }));
+    CHECK(tiles([&] { return stencils::runge_kutta(a, 7); }));
+    CHECK(tiles([&] { return stencils::red_black(a, red, 9); }));
+    CHECK(tiles([&] { return stencils::over_relaxed(a, b, 9); }));
+  }
 }
 
 TEST_CASE("a time tile changes no bit, and has no race", "[oclgrind]") {

@@ -66,3 +66,43 @@ TEST_CASE("a probe that was put aside is evaluated, so that its array is still w
   CHECK(x(3).to_vector<int>() == std::vector(4096, 5));
   CHECK(column.to_vector<int>() == std::vector(200, 2));
 }
+
+TEST_CASE("a scatter that computes its updates reads what they were computed from") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Array rows = array({2, 0, 2}), values = array({1, 2, 3, 4, 5, 6});
+  const auto pairs = [](const Array& x) { return reshape(x, {-1, 2}); };
+  reset_stats();
+  const Array sums = index_add(zeros({3}, i32), rows, take(values, 5 - rows, 0) * values(range(3, 6)));
+  CHECK(sums.to_vector<int>() == std::vector{30, 0, 40});
+  CHECK(stats().launches == 1);
+
+  Array x = array({1, 2, 3, 4, 5, 6});  // is overwritten by the scatter itself
+  x = index_add(pairs(x), rows, flip(pairs(x), 0) * 10);
+  CHECK(x.to_vector<int>() == std::vector{31, 42, 3, 4, 65, 86});
+
+  Array y = array({1, 2, 3});  // and this by a write that the scatter follows
+  const Array tenfold = flip(y, 0) * 10;
+  y.at(1) = 7;
+  CHECK(index_add(y * 2, rows, tenfold).to_vector<int>() == std::vector{22, 14, 46});
+}
+
+TEST_CASE("negative indices of 32 bits change a few places of a base where it lies") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Array base = array({1, 2, 3, 4, 5, 6, 7, 8, 9}), places = array({-1, -9}, i32);
+  CHECK(scatter(base, places, array({90, 10})).to_vector<int>() == std::vector{10, 2, 3, 4, 5, 6, 7, 8, 90});
+}
+
+TEST_CASE("a bad index in an update is reported though a later update overwrites it") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Array base = array({1, 2, 3, 4, 5, 6, 7, 8, 9}), table = array({10, 20, 30});
+  CHECK_THROWS_AS(scatter(base, array({1, 1}), take(table, array({7, 1}), 0)).to_vector<int>(), Error);
+}
+
+TEST_CASE("a gather from a map of views needs no table") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Array x = array({1, 2, 3, 4, 5, 6}, {2, 3}), scale = array({10, 100, 1000}), rows = array({2, 0});
+  reset_stats();
+  const Array taken = take(transpose(flip(x, 1) * scale + 7, {1, 0}), rows, 0);
+  CHECK(taken.to_vector<int>() == std::vector{1007, 4007, 37, 67});
+  CHECK(stats().launches == 1);
+}

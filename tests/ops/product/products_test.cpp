@@ -177,6 +177,18 @@ TEST_CASE("a matrix that is computed for a product with a vector is not stored")
   check(results);
 }
 
+TEST_CASE("outer products and batches of vectors agree with loops, and take no tile") {
+  const Choice choice("shapes=gpu,group=256,units=1", "automatic");
+  RandomProducts random(7, 0);
+  const auto product = [&](int64_t m, int64_t k, int64_t n) {
+    const Known a = random.operand({3, m, k}, f32, false);
+    return RandomProducts::matmul(a, random.operand({3, k, n}, f32, false));
+  };
+  const std::vector<Computed> results{product(5, 1, 7), product(1, 6, 7), product(5, 6, 1)};
+  for (const Computed& result : results) CHECK_FALSE(contains(explain({result.got}), "matmul"));
+  check(results);
+}
+
 TEST_CASE("convolutions with few channels in a group agree with loops") {
   const Choice choice(gpu_shapes, "automatic");
   RandomProducts random(10, 0);
@@ -188,6 +200,15 @@ TEST_CASE("convolutions with few channels in a group agree with loops") {
   append(results, layer({2, 4, 11, 40}, {4, 2, 2, 3}, f32, {{2, 3}, {0, 2}, {1, 17}, 2}));
   CHECK(contains(explain({results[0].got}), "conv_sliding"));
   check(results);
+}
+
+TEST_CASE("so does the weights' gradient, where a work-group takes several channels that lie last") {
+  const Choice choice(gpu_shapes, "automatic");
+  RandomProducts random(13, 0);
+  Known x = random.operand({3, 11, 9, 30}, f32, true);
+  const Array pixels = transpose(array(x.values, x.array.shape(), f32), {0, 2, 3, 1});
+  x.array = transpose(array(pixels.to_vector<double>(), pixels.shape(), f32), {0, 3, 1, 2});
+  check({random.convolution(x, random.operand({22, 1, 3, 3}, f32, true), {.padding = 1, .groups = 11})[2]});
 }
 
 TEST_CASE("so do those of random geometry", "[large]") {

@@ -142,6 +142,23 @@ TEST_CASE("a fold is right whichever way its arrays lie in memory", "[oclgrind]"
   CHECK(difference(sum(upload(tall) + transpose(upload(wide)), 0, keepdims), host::sum(totals, {0})) == "");
 }
 
+TEST_CASE("short rows of a transpose go through copies, on their way in and out") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Host stored = tidy({45, 5, 67}, f32), x = host::transpose(stored, {2, 0, 1}), y = tidy(x.shape, f32, 2);
+  const auto scaled = [&](const Arrays& v) {
+    const Array turned = transpose(v[0], {2, 0, 1});
+    return Arrays{turned * sum(turned, 2, keepdims)};
+  };
+  const auto [values, slopes] = vjp(scaled, {upload(stored)}, {upload(y)});
+  CHECK(contains(explain({values[0], slopes[0]}), "a fold needs it in its own order"));
+  eval(values[0], slopes[0]);
+  const Host totals = host::sum(x, {2});
+  const Host dots = host::sum(tabulated(x.shape, f32, [&](const Place& at) { return x[at] * y[at]; }), {2});
+  const Host slope = tabulated(x.shape, f32, [&](const Place& at) { return y[at] * totals[at] + dots[at]; });
+  CHECK(difference(values[0], tabulated(x.shape, f32, [&](const Place& at) { return x[at] * totals[at]; })) == "");
+  CHECK(difference(slopes[0], host::transpose(slope, {1, 2, 0})) == "");
+}
+
 TEST_CASE("columns stay on chip between passes") {
   const DeviceScope scope(narrowed_device(gpu_shapes));
   const Host x = noisy({3, 75, 88});

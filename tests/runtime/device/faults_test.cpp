@@ -398,3 +398,27 @@ TEST_CASE("a search for hoards passes over a run that is waiting", "[threads]") 
   };
   CHECK(Stall{.call = "clEnqueueNDRangeKernel"}.read(total, run_out) == Floats{1025});
 }
+
+TEST_CASE("a repeated block goes on from the turn in which a launch was refused") {
+  const Array table = random::uniform({140, 8});
+  eval(table);
+  const auto loop = [&] {
+    const auto body = [](const Arrays& carry, const Arrays& now) {
+      return ScanResult{{carry[1], sort(carry[0]) / 2 + now[0]}, {carry[1]}};
+    };
+    const ScanResult steps = scan(body, {table(0), table(1)}, {concat({table, table})});
+    return Arrays{steps.carry[0], steps.outputs[0]};
+  };
+  const Arrays expected = loop(), found = loop();
+  eval(expected);
+  kiln::sync();
+  set_launch_thread(false);
+  {
+    const test::Interception refusal([calls = 0](std::string_view call) mutable {
+      return call == "clEnqueueNDRangeKernel" && ++calls > 200 ? CL_OUT_OF_RESOURCES : CL_SUCCESS;
+    });
+    CHECK_THROWS_AS(eval(found), Error);
+  }
+  set_launch_thread(true);
+  for (const size_t k : {0, 1}) CHECK(static_cast<bool>(all(found[k] == expected[k])));
+}

@@ -16,7 +16,7 @@ Device separate() { return test::narrowed_device(current_device().is_gpu() ? "jo
 
 bool can_join() { return detail::context_of(joining()).target().joins; }
 
-/// It has like layers, a size that grows, writes in place, a scalar that changes, and an index that is checked.
+/// It has like layers, a size that grows, writes in place, scatters, a scalar that changes, and a checked index.
 struct SmallDecoder {
   static constexpr int64_t width = 96, words = 50;
 
@@ -32,9 +32,15 @@ struct SmallDecoder {
   }
 
   Array step(int64_t token) {
+    const Array place = array(std::vector{position - 64});
     Array x = take(table, array(std::vector{token}), 0);
     for (size_t layer = 0; layer < weights.size(); ++layer) {
-      caches[layer].at(range(position, position + 1)) = matmul(x, weights[layer]);
+      const Array row = matmul(x, weights[layer]);
+      if (layer % 2 == 0) {
+        caches[layer].at(range(position, position + 1)) = row;
+      } else {
+        caches[layer].at(place) = row;
+      }
       const Array seen = caches[layer](range(0, position + 1));
       x = tanh(x + sum(seen * sum(seen * x, 1, keepdims), 0, keepdims) / static_cast<double>(position));
     }

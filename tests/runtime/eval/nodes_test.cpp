@@ -34,8 +34,10 @@ Array chain(Array x, int length) {
   return x;
 }
 
+/// Waits, since the blocks of a driver that is still compiling would be counted too.
 Array stored(Array x) {
   eval(x);
+  kiln::sync();
   return x;
 }
 

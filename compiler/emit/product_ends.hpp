@@ -1,4 +1,4 @@
-// Fills the holes of a hand-written product: how an operand is loaded, and what becomes of a result.
+// Puts a hand-written unit between its two ends: how an operand is loaded, and what becomes of a result.
 #pragma once
 
 #include "writer.hpp"
