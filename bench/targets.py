@@ -365,6 +365,14 @@ SCIENCE_SECTIONS = [
         [target(row.terms[0].workload, (), 1.5, measure=Measure.FIRST_SECONDS) for row in SIMULATIONS],
     ),
 ]
+CPU_SIMULATIONS = [target(*row.terms[0], 1) for row in SIMULATIONS]
+CPU_SCIENCE_SECTIONS = [
+    Section("Simulations", CPU_SIMULATIONS, "JAX"),
+    Section(
+        "The simulations in a single run",
+        [Target("`science`, geometric mean", tuple(row.terms[0] for row in SIMULATIONS), Measure.MEAN_RATIO, 0.5)],
+    ),
+]
 
 # ---- Fourier transforms
 
@@ -378,7 +386,7 @@ FFT_SECTION = Section(
 def sections(gpu: bool) -> list[Section]:
     """The suites first."""
     on_gpu = [*ON_GPU, *NEARBY_SECTIONS, *MODEL_SECTIONS, *SCIENCE_SECTIONS, FFT_SECTION, SOLVER_SECTION]
-    return sorted(on_gpu if gpu else ON_CPU, key=lambda section: not section.peers)
+    return sorted(on_gpu if gpu else [*ON_CPU, *CPU_SCIENCE_SECTIONS], key=lambda section: not section.peers)
 
 
 def every(gpu: bool) -> list[Target]:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from .. import targets
@@ -162,6 +163,7 @@ def time_python_peers(run: Run, sources: list[Source], timeout: float) -> Iterat
             "TORCHINDUCTOR_CACHE_DIR": cache,
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
             "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            "KILN_BENCH_CPU": "0" if run.gpu else "1",
         }
 
         def start(name: str, own: list[Source], *options: str) -> Peer:
@@ -184,8 +186,10 @@ def time_python_peers(run: Run, sources: list[Source], timeout: float) -> Iterat
 
 def time_peers(run: Run, peers: str, programs: Path, timeout: float) -> Iterator[Figure]:
     sources = wanted(run, peers)
+    figures: Iterator[Figure]
     if not run.gpu:
-        figures = time_cpp_peers(run, sources, programs, timeout)
+        in_python = [source for source in sources if source.by not in PROGRAMS]
+        figures = chain(time_cpp_peers(run, sources, programs, timeout), time_python_peers(run, in_python, timeout))
     elif "NVIDIA" in run.platform:
         figures = time_python_peers(run, sources, timeout)
     else:

@@ -92,6 +92,9 @@ class Judging(unittest.TestCase):
             run = run_of(Figure("spmv", KILN, microseconds=1, first_microseconds=250e3, fresh=fresh))
             self.assertEqual(tables.cells(verdict(run))["First call, ms"], shown)
 
+    def test_a_tiny_ratio_keeps_a_digit(self) -> None:
+        self.assertEqual(tables.result(verdict(suite_run("Streaming", [0.004]))), "0.004 x")
+
     def test_a_share_of_bandwidth_is_a_floor(self) -> None:
         judged = verdict_on(Measure.BANDWIDTH_SHARE, run_of(kiln("chain", 125), peer("copy", 100, BARE), gpu=False))
         self.assertEqual((judged.value, judged.must_met, judged.aim_met), (0.8, True, False))

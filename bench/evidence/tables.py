@@ -60,7 +60,8 @@ def at_least(bound: bool) -> str:
 def result(verdict: Verdict) -> str:
     if verdict.value is None:
         return ""
-    return at_least(bool(verdict.missing)) + amount(verdict.value, verdict.target.measure, ".2f")
+    digits = ".2f" if verdict.value >= 0.01 else ".1g"
+    return at_least(bool(verdict.missing)) + amount(verdict.value, verdict.target.measure, digits)
 
 
 def plain(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Times jax.jit on the GPU. But for the simulations, all cases are compiled side by side before any is timed."""
+"""Times jax.jit. But for the simulations, all cases are compiled side by side before any is timed."""
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -142,7 +142,7 @@ def time_simulation(workload: str) -> float:
 
 def main() -> None:
     arguments = runner.parser(__doc__).parse_args()
-    device = jax.devices("cpu" if runner.SMOKE else "gpu")[0]  # raises, where JAX would fall back to the CPU
+    device = jax.devices("cpu" if runner.SMOKE or runner.ON_CPU else "gpu")[0]  # never falls back in silence
     jax.config.update("jax_default_device", device)
     runner.begin(arguments.wait, {"JAX": jax.__version__})
 

@@ -18,6 +18,9 @@ LONGEST_FIGURE = 300  # seconds, after which the process ends
 # To try the peers of `nearby`, `models` and `science` with no GPU: small sizes, on the CPU.
 SMOKE = os.environ.get("KILN_BENCH_SMOKE") == "1"
 
+# To time JAX's `science` on the CPU.
+ON_CPU = os.environ.get("KILN_BENCH_CPU") == "1"
+
 
 def size(defined: int, smoke: int) -> int:
     return smoke if SMOKE else defined

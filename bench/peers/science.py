@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .runner import size
+from .runner import ON_CPU, SMOKE, size
 
 Array = Any
 State = tuple[Array, ...]
@@ -38,7 +38,7 @@ def jacobi(lib: Library, start: Array, steps: int) -> Array:
     return lib.loop(steps, step, start, start)[0]
 
 
-def heat_3d(lib: Library, start: Array) -> Array:
+def heat_3d(lib: Library, start: Array, steps: int) -> Array:
     def after(a: Array) -> Array:
         return 0.25 * a[IN, IN, IN] + 0.125 * (
             a[LO, IN, IN] + a[HI, IN, IN] + a[IN, LO, IN] + a[IN, HI, IN] + a[IN, IN, LO] + a[IN, IN, HI]
@@ -48,10 +48,10 @@ def heat_3d(lib: Library, start: Array) -> Array:
         b = lib.put(b, (IN, IN, IN), after(a))
         return lib.put(a, (IN, IN, IN), after(b)), b
 
-    return lib.loop(size(50, 5), step, start, start)[0]
+    return lib.loop(steps, step, start, start)[0]
 
 
-def lattice_boltzmann(lib: Library, start: Array, solid: Array) -> Array:
+def lattice_boltzmann(lib: Library, start: Array, solid: Array, steps: int) -> Array:
     cx, cy, w = (
         lib.xp.asarray(np.array(v, f32).reshape(9, 1, 1))
         for v in ([-1, 0, 1] * 3, [-1] * 3 + [0] * 3 + [1] * 3, np.array([1, 4, 1, 4, 16, 4, 1, 4, 1]) / 36)
@@ -65,10 +65,10 @@ def lattice_boltzmann(lib: Library, start: Array, solid: Array) -> Array:
         after = lib.xp.where(solid, f[::-1], f + 1.2 * (equilibrium - f))
         return (lib.xp.stack([lib.xp.roll(after[k], (k // 3 - 1, k % 3 - 1), (0, 1)) for k in range(9)]),)
 
-    return lib.loop(size(100, 10), step, w * start)[0]
+    return lib.loop(steps, step, w * start)[0]
 
 
-def cavity_flow(lib: Library, rest: Array) -> Array:
+def cavity_flow(lib: Library, rest: Array, steps: int) -> Array:
     dt, nu = 0.2, 0.5
 
     def dx(a: Array) -> Array:
@@ -101,10 +101,10 @@ def cavity_flow(lib: Library, rest: Array) -> Array:
         du, dv = change(u, dx(p)), change(v, dy(p))
         return moved(u, du, 1), moved(v, dv, 0), p
 
-    return lib.xp.stack(lib.loop(size(20, 4), step, rest, rest, rest))
+    return lib.xp.stack(lib.loop(steps, step, rest, rest, rest))
 
 
-def mandelbrot(lib: Library, cx: Array, cy: Array) -> Array:
+def mandelbrot(lib: Library, cx: Array, cy: Array, steps: int) -> Array:
     def step(t: int, x: Array, y: Array, count: Array) -> State:
         inside = x * x + y * y < 4
         return (
@@ -113,20 +113,20 @@ def mandelbrot(lib: Library, cx: Array, cy: Array) -> Array:
             count + inside.astype(i32),
         )
 
-    return lib.loop(200, step, *(lib.xp.zeros((cx.size, cx.size), dtype) for dtype in (f32, f32, i32)))[2]
+    return lib.loop(steps, step, *(lib.xp.zeros((cx.size, cx.size), dtype) for dtype in (f32, f32, i32)))[2]
 
 
-def nbody(lib: Library, start: Array, mass: Array) -> Array:
+def nbody(lib: Library, start: Array, mass: Array, steps: int) -> Array:
     def step(t: int, position: Array, velocity: Array) -> State:
         d = position[None] - position[:, None]
         r2 = (d * d).sum(-1) + 0.01
         velocity = velocity + 0.01 * (d * (mass / (r2 * lib.xp.sqrt(r2)))[..., None]).sum(1)
         return position + 0.01 * velocity, velocity
 
-    return lib.loop(10, step, start, lib.xp.zeros_like(start))[1]
+    return lib.loop(steps, step, start, lib.xp.zeros_like(start))[1]
 
 
-def conjugate_gradient(lib: Library, b: Array) -> Array:
+def conjugate_gradient(lib: Library, b: Array, steps: int) -> Array:
     def step(t: int, x: Array, r: Array, p: Array, rr: Array) -> State:
         ap = 4 * p - around(lib.xp.pad(p, 1))
         alpha = rr / (p * ap).sum()
@@ -134,17 +134,18 @@ def conjugate_gradient(lib: Library, b: Array) -> Array:
         after = (r * r).sum()
         return x, r, r + after / rr * p, after
 
-    return lib.loop(size(200, 20), step, lib.xp.zeros_like(b), b, b, (b * b).sum())[0]
+    return lib.loop(steps, step, lib.xp.zeros_like(b), b, b, (b * b).sum())[0]
 
 
-def monte_carlo(lib: Library, spot: Array) -> Array:
+def monte_carlo(lib: Library, spot: Array, steps: int) -> Array:
     normal = lib.normals(spot.shape)
 
     def day(t: int, price: Array, total: Array) -> State:
         price = price * lib.xp.exp(0.03 / 252 + 0.2 / math.sqrt(252) * normal(t))
         return price, total + price
 
-    return math.exp(-0.05) * lib.xp.maximum(lib.loop(252, day, spot, lib.xp.zeros_like(spot))[1] / 252 - 100, 0).mean()
+    total = lib.loop(steps, day, spot, lib.xp.zeros_like(spot))[1]
+    return math.exp(-0.05) * lib.xp.maximum(total / steps - 100, 0).mean()
 
 
 def thomas(lib: Library, a: Array, b: Array, upper: Array, right: Array) -> Array:
@@ -163,8 +164,8 @@ def thomas(lib: Library, a: Array, b: Array, upper: Array, right: Array) -> Arra
     return lib.loop(n - 1, up, d)[0]
 
 
-def spmv(lib: Library, rows: Array, columns: Array, values: Array, start: Array) -> Array:
-    return lib.loop(10, lambda t, x: (lib.binned(x.shape, rows, values * x[columns]),), start)[0]
+def spmv(lib: Library, rows: Array, columns: Array, values: Array, start: Array, steps: int) -> Array:
+    return lib.loop(steps, lambda t, x: (lib.binned(x.shape, rows, values * x[columns]),), start)[0]
 
 
 def noise(seed: int, *shape: int) -> Array:
@@ -178,32 +179,53 @@ def sparse_matrix(n: int) -> list[Array]:
     return [rows, (noise(1, rows.size) * n).astype(i32), noise(2, rows.size) / 8, noise(3, n)]
 
 
-# The size, the inputs for that size, and the program.
-WORKLOADS: dict[str, tuple[int, Callable[[int], list[Array]], Callable[..., Array]]] = {
-    "jacobi_2d": (size(2048, 64), lambda n: [noise(1, n, n) - 0.5], partial(jacobi, steps=size(200, 10))),
-    "jacobi_large": (size(8192, 128), lambda n: [noise(1, n, n) - 0.5], partial(jacobi, steps=size(48, 8))),
-    "jacobi_small": (size(256, 32), lambda n: [noise(1, n, n) - 0.5], partial(jacobi, steps=size(1000, 50))),
-    "heat_3d": (size(256, 16), lambda n: [(noise(1, n, n, n) - 0.5).astype(np.float64)], heat_3d),
-    "lattice_boltzmann": (
-        size(1024, 32),
-        lambda n: [1 + noise(1, 9, n, n) / 4, noise(2, n, n) < 0.0625],
-        lattice_boltzmann,
-    ),
-    "cavity_flow": (size(512, 32), lambda n: [np.zeros((n, n), f32)], cavity_flow),
+# The size and the turns: as in workloads/science/group.cpp, and in a smoke run. Thomas' rows are its turns.
+SIZES = {
+    "jacobi_2d": ((2048, 200), (64, 10)),
+    "jacobi_large": ((8192, 48), (128, 8)),
+    "jacobi_small": ((256, 1000), (32, 50)),
+    "heat_3d": ((256, 50), (16, 5)),
+    "lattice_boltzmann": ((1024, 100), (32, 10)),
+    "cavity_flow": ((512, 20), (32, 4)),
+    "conjugate_gradient": ((1024, 200), (64, 20)),
+    "thomas": ((1024, 0), (32, 0)),
+    "nbody": ((8192, 10), (128, 10)),
+    "spmv": ((1 << 20, 10), (500, 10)),
+    "mandelbrot": ((2048, 200), (64, 200)),
+    "monte_carlo": ((1 << 20, 252), (1 << 14, 252)),
+}
+
+# Only where a call at the defined size would take tens of seconds on a CPU.
+SMALLER_ON_CPU = {"jacobi_large": (4096, 6), "nbody": (1024, 10)}
+
+
+def square_field(n: int) -> list[Array]:
+    return [noise(1, n, n) - 0.5]
+
+
+# The inputs for a size, and the program.
+WORKLOADS: dict[str, tuple[Callable[[int], list[Array]], Callable[..., Array]]] = {
+    "jacobi_2d": (square_field, jacobi),
+    "jacobi_large": (square_field, jacobi),
+    "jacobi_small": (square_field, jacobi),
+    "heat_3d": (lambda n: [(noise(1, n, n, n) - 0.5).astype(np.float64)], heat_3d),
+    "lattice_boltzmann": (lambda n: [1 + noise(1, 9, n, n) / 4, noise(2, n, n) < 0.0625], lattice_boltzmann),
+    "cavity_flow": (lambda n: [np.zeros((n, n), f32)], cavity_flow),
+    "conjugate_gradient": (square_field, conjugate_gradient),
+    "thomas": (lambda n: [noise(seed, n, 16 * n) + 3 * (seed == 2) for seed in (1, 2, 3, 4)], thomas),
+    "nbody": (lambda n: [noise(1, n, 3), noise(2, n) / n], nbody),
+    "spmv": (sparse_matrix, spmv),
     "mandelbrot": (
-        size(2048, 64),
         lambda n: [np.arange(n, dtype=f32) * (3 / n) - 2, np.arange(n, dtype=f32)[:, None] * (3 / n) - 1.5],
         mandelbrot,
     ),
-    "nbody": (size(8192, 128), lambda n: [noise(1, n, 3), noise(2, n) / n], nbody),
-    "conjugate_gradient": (size(1024, 64), lambda n: [noise(1, n, n) - 0.5], conjugate_gradient),
-    "monte_carlo": (size(1 << 20, 1 << 14), lambda n: [np.full(n, 100, f32)], monte_carlo),
-    "thomas": (size(1024, 32), lambda n: [noise(seed, n, 16 * n) + 3 * (seed == 2) for seed in (1, 2, 3, 4)], thomas),
-    "spmv": (size(1 << 20, 500), sparse_matrix, spmv),
+    "monte_carlo": (lambda n: [np.full(n, 100, f32)], monte_carlo),
 }
 
 
 def inputs_and_program(workload: str, lib: Library) -> tuple[list[Array], Callable[..., Array]]:
     """The inputs are NumPy's."""
-    n, make_inputs, program = WORKLOADS[workload]
-    return make_inputs(n), partial(program, lib)
+    make_inputs, program = WORKLOADS[workload]
+    defined, smoke = SIZES[workload]
+    n, steps = smoke if SMOKE else SMALLER_ON_CPU.get(workload, defined) if ON_CPU else defined
+    return make_inputs(n), partial(program, lib, steps=steps) if steps else partial(program, lib)

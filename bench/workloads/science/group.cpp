@@ -1,4 +1,5 @@
 // The simulations' sizes and inputs. Each runs with an eval in each turn and with none, and two also by scan.
+#include <optional>
 #include <string>
 
 #include "../../harness/check.hpp"
@@ -53,7 +54,9 @@ struct Size {
 
 struct Simulation {
   std::string name;
-  Size defined, smoke;
+  Size defined;                // as in peers/science.py
+  std::optional<Size> on_cpu;  // likewise; only where a call at the defined size would take tens of seconds there
+  Size smoke;
   Arrays (*inputs)(int64_t n);
   Array (*program)(const Arrays& inputs, Turns turns);
   Vector (*on_host)(const Vectors& inputs, size_t n, int turns);
@@ -61,7 +64,9 @@ struct Simulation {
 };
 
 void simulate(const Bench& bench, const Simulation& simulation, Turns::Way way) {
-  const Size size = bench.options().smoke ? simulation.smoke : simulation.defined;
+  const Size size = bench.options().smoke       ? simulation.smoke
+                    : current_device().is_gpu() ? simulation.defined
+                                                : simulation.on_cpu.value_or(simulation.defined);
   const Arrays inputs = simulation.inputs(size.n);
   eval(inputs);
   const auto build = [&] { return Arrays{simulation.program(inputs, {size.turns, way})}; };
@@ -76,32 +81,39 @@ void simulate(const Bench& bench, const Simulation& simulation, Turns::Way way) 
 
 Group science_group() {
   const std::vector<Simulation> sliced{
-      {"jacobi_2d", {2048, 200}, {16, 2}, square_field, science::jacobi, host::jacobi},
-      {"jacobi_large", {8192, 48}, {16, 2}, square_field, science::jacobi, host::jacobi},
-      {"jacobi_small", {256, 1000}, {16, 2}, square_field, science::jacobi, host::jacobi},
-      {"heat_3d", {256, 50}, {8, 2}, cube_field, science::heat_3d, host::heat_3d, 1e-10},
-      {"lattice_boltzmann", {1024, 100}, {16, 2}, porous_medium, science::lattice_boltzmann, host::lattice_boltzmann},
-      {"cavity_flow", {512, 20}, {16, 3}, at_rest, science::cavity_flow, host::cavity_flow},
+      {"jacobi_2d", {2048, 200}, {}, {16, 2}, square_field, science::jacobi, host::jacobi},
+      {"jacobi_large", {8192, 48}, Size{4096, 6}, {16, 2}, square_field, science::jacobi, host::jacobi},
+      {"jacobi_small", {256, 1000}, {}, {16, 2}, square_field, science::jacobi, host::jacobi},
+      {"heat_3d", {256, 50}, {}, {8, 2}, cube_field, science::heat_3d, host::heat_3d, 1e-10},
+      {"lattice_boltzmann",
+       {1024, 100},
+       {},
+       {16, 2},
+       porous_medium,
+       science::lattice_boltzmann,
+       host::lattice_boltzmann},
+      {"cavity_flow", {512, 20}, {}, {16, 3}, at_rest, science::cavity_flow, host::cavity_flow},
       {"conjugate_gradient",
        {1024, 200},
+       {},
        {16, 3},
        square_field,
        science::conjugate_gradient,
        host::conjugate_gradient,
        1e-2},
-      {"thomas", {1024, 0}, {4, 0}, tridiagonal_systems, science::thomas, host::thomas},
-      {"nbody", {8192, 10}, {32, 2}, bodies, science::nbody, host::nbody},
-      {"spmv", {1 << 20, 10}, {100, 2}, sparse_matrix, science::spmv, host::spmv},
+      {"thomas", {1024, 0}, {}, {4, 0}, tridiagonal_systems, science::thomas, host::thomas},
+      {"nbody", {8192, 10}, Size{1024, 10}, {32, 2}, bodies, science::nbody, host::nbody},
+      {"spmv", {1 << 20, 10}, {}, {100, 2}, sparse_matrix, science::spmv, host::spmv},
   };
   const std::vector<Simulation> elementwise{
-      {"mandelbrot", {2048, 200}, {16, 6}, complex_plane, science::mandelbrot, host::mandelbrot, 0, 0.01},
-      {"monte_carlo", {1 << 20, 252}, {1 << 16, 4}, spot_prices, science::monte_carlo, host::monte_carlo, 0.02},
+      {"mandelbrot", {2048, 200}, {}, {16, 6}, complex_plane, science::mandelbrot, host::mandelbrot, 0, 0.01},
+      {"monte_carlo", {1 << 20, 252}, {}, {1 << 16, 4}, spot_prices, science::monte_carlo, host::monte_carlo, 0.02},
   };
 
   Group group{"science", {}};
   const auto add = [&](const Simulation& simulation, const char* suffix, Turns::Way way) {
     const auto run = [=](const Bench& bench) { simulate(bench, simulation, way); };
-    group.workloads.push_back({simulation.name + suffix, Suits::gpu, run, Process::fresh});
+    group.workloads.push_back({simulation.name + suffix, Suits::any, run, Process::fresh});
   };
   for (const auto* simulations : {&sliced, &elementwise}) {
     for (const Simulation& simulation : *simulations) {
