@@ -27,7 +27,7 @@ Arrays gradients_of(const Program& statements) {
 }  // namespace
 
 TEST_CASE("every pass leaves a sound form of every random graph, on every device") {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KILN_TEST_SANITIZED
   constexpr unsigned graphs = 200;  // each takes many times as long
 #else
   constexpr unsigned graphs = 2000;

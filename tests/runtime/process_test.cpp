@@ -83,7 +83,7 @@ TEST_CASE("the child of a fork is refused once a driver has started") {
 #endif
 
 // A sanitizer cannot live under such a limit.
-#if defined(__linux__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#if defined(__linux__) && !defined(KILN_TEST_SANITIZED)
 TEST_CASE("a limit on the address space gives OutOfMemory, and work goes on") {
   if (current_device().is_gpu()) return skip("a GPU's memory is its own");
   const char* how = GENERATE("fill", "cramped");

@@ -14,8 +14,12 @@ using namespace kiln;
 
 namespace {
 
-// AddressSanitizer has its own operator new, and the library then keeps no memory from it. Nor does MinGW's build.
-constexpr bool counted = !detail::address_sanitized && detail::thread_locals_reach_the_end;
+// A sanitizer has its own operator new. MinGW's build keeps no memory from it.
+#ifdef KILN_TEST_SANITIZED
+constexpr bool counted = false;
+#else
+constexpr bool counted = detail::thread_locals_reach_the_end;
+#endif
 
 thread_local int64_t allocations = 0;
 std::atomic<int64_t> live_blocks = 0;
@@ -43,7 +47,7 @@ Array stored(Array x) {
 
 }  // namespace
 
-#ifndef __SANITIZE_ADDRESS__
+#ifndef KILN_TEST_SANITIZED
 void* operator new(size_t bytes) {
   ++allocations, ++live_blocks;
   if (void* memory = std::malloc(bytes)) return memory;
@@ -138,7 +142,7 @@ TEST_CASE("the memory of a large graph is given back when it is no longer needed
   CHECK(live_blocks < before + 50);
 }
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KILN_ADDRESS_SANITIZED
 TEST_CASE("AddressSanitizer knows of a freed node, though more have been made since") {
   const Array x = stored(arange(3, f32));
   int poisoned = 0;
