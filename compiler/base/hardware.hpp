@@ -71,6 +71,9 @@ inline constexpr int64_t other_registers = 48;
 /// Its prefetcher stops at the end of a page, which has so many bytes on x86-64.
 inline constexpr int page_bytes = 4096;
 
+/// The bytes of a line of its caches, and of the nearest of those, on most of x86-64.
+inline constexpr int line_bytes = 64, nearest_cache_bytes = 32 << 10;
+
 /// The columns that a work-item folds together: it reads a page of each row before it skips to the next.
 inline constexpr int cpu_columns = page_bytes / 4;
 

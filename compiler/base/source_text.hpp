@@ -3,10 +3,12 @@
 
 #include <bit>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 
 #include "format.hpp"
+#include "linkage.hpp"
 
 namespace kiln::detail {
 
@@ -19,6 +21,17 @@ inline std::string replaced(std::string_view text, std::string_view from, std::s
   }
   return result.append(text);
 }
+
+/// The texts that `make` gives for 0, 1, ... count - 1, with commas between.
+template <class Make>
+std::string listed(size_t count, Make make) {
+  std::string list;
+  for (size_t k = 0; k < count; ++k) list += formatted("{}{}", k == 0 ? "" : ", ", make(static_cast<int>(k)));
+  return list;
+}
+
+/// Instantiates a hand-written pattern: `text` with each identifier that `words` has replaced.
+KILN_INLINE std::string substitute(std::string_view text, const std::map<std::string, std::string, std::less<>>& words);
 
 /// An OpenCL C vector type, or the scalar for a width of 1.
 inline std::string vector_of(std::string_view type, int width) {

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+
 #include "../base/convert.hpp"
 #include "../base/format.hpp"
+#include "../form/cpu_vectors.hpp"
 #include "../kernels/report.hpp"
 #include "arithmetic.hpp"
 #include "half_conversions.hpp"
@@ -72,6 +76,18 @@ return (product - (sum - part)) + (c - part);)";
 // The neighbour of a in the direction of b, as bits; c holds those of a.
 inline constexpr std::string_view next_half = R"(const U moved = (a < b) == (a > (T)0) ? c + 1u : c - 1u;
 return a == (T)0 ? (b < (T)0 ? (U)0x8001u : (U)1u) : moved;)";
+
+// A CPU divides no vectors of integers. The quotient of two words is never rounded to a whole f64 that it is not.
+inline constexpr const char* whole_quotient = R"(const T safe = b == (T)0 || (b == (T)-1 && b < (T)0) ? (T)1 : b;
+const T whole = convert_{0}(floor(convert_{1}(a) / convert_{1}(safe)));
+return {2};)";
+inline constexpr const char *as_quotient = "b == safe ? whole : b == (T)0 ? (T)0 : to_T(-to_U(a))",
+                            *as_remainder = "to_T(to_U(a) - to_U(whole) * to_U(safe))";
+
+// A CPU's driver has these for vectors of f64 with no branch, many times as quick as for scalars, and with other bits.
+// So every width gets those for eight lanes.
+inline constexpr auto f64_by_eights = std::to_array<std::string_view>(
+    {"exp", "expm1", "log", "log1p", "log10", "tanh", "sinh", "cosh", "asin", "acos", "atan"});
 
 inline std::string letter(int k) { return {static_cast<char>('a' + k)}; }
 
@@ -148,6 +164,10 @@ KILN_INLINE std::string Arithmetic::maths(std::string_view name, DType dtype, si
   const std::vector<std::string> helpers = may_be_own ? own_function(name, width_) : std::vector<std::string>{};
   for (const std::string& helper : helpers) out_.helper(helper);
   if (!helpers.empty()) return formatted("kiln_{}{}", name, suffix(dtype));
+  if (dtype == f64 && !out_.target.gpu && std::ranges::count(arithmetic::f64_by_eights, name) > 0) {
+    const std::string lanes = by_eights(formatted("{}(<lanes>)", name), "double", "double", width_, "a");
+    return function(formatted("kiln_{}", name), f64, "T", "T a", formatted("return {};", lanes));
+  }
   return by_lane(std::string(name), dtype, std::vector(arity, dtype));
 }
 
@@ -236,6 +256,12 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
   if (is_half(dtype) && out_.target.ptx >= 80 && !half_function(op).empty())
     return fit({quick_function(op, operands[0]), dtype});
   const OpRow& row = row_of(op);
+  if ((op == Op::floor_divide || op == Op::remainder) && is_integer(dtype) && size_of(dtype) <= 4 && width_ > 1 &&
+      !out_.target.gpu && out_.target.f64) {
+    const std::string body = formatted(arithmetic::whole_quotient, type(dtype), type(f64),
+                                       op == Op::remainder ? arithmetic::as_remainder : arithmetic::as_quotient);
+    return fit({arithmetic::call(function(row.name, dtype, "T", "T a, T b", body), operands), result});
+  }
   if (op == Op::fma && is_half(dtype)) {
     const std::string error = function("fma_error", f32, "T", "T a, T b, T c", arithmetic::fma_error);
     return fit({odd_float(from_table(row, operands), arithmetic::call(error, operands)), dtype});
@@ -317,8 +343,10 @@ KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
   if (value.dtype == bf16)
     return arithmetic::call(function("bf16_bits", f32, "U", "T a", arithmetic::bf16_bits), {value});
   const char* conversions = arithmetic::half_conversions(out_.target);
-  if (conversions == nullptr)
-    return arithmetic::call(function("f16_bits", f32, "U", "T a", arithmetic::f16_bits), {value});
+  if (conversions == nullptr) {
+    const std::string plain(arithmetic::f16_bits), body = out_.target.gpu ? plain : f16_bits_on_cpu(width_, plain);
+    return arithmetic::call(function("f16_bits", f32, "U", "T a", body), {value});
+  }
   out_.helper(conversions);
   return arithmetic::call(by_lane("cvt_f16", u32, {f32}), {value});
 }
@@ -326,8 +354,10 @@ KILN_INLINE std::string Arithmetic::half_bits(const Register& value) {
 KILN_INLINE std::string Arithmetic::half_value(const Register& bits) {
   if (bits.dtype == bf16) return formatted("as_{}({} << 16)", type(f32), bits.name);
   const char* conversions = arithmetic::half_conversions(out_.target);
-  if (conversions == nullptr)
-    return arithmetic::call(function("f16_value", f32, "T", "U a", arithmetic::f16_value), {bits});
+  if (conversions == nullptr) {
+    const std::string plain(arithmetic::f16_value), body = out_.target.gpu ? plain : f16_value_on_cpu(width_, plain);
+    return arithmetic::call(function("f16_value", f32, "T", "U a", body), {bits});
+  }
   out_.helper(conversions);
   return arithmetic::call(by_lane("cvt_f32", f32, {u32}), {bits});
 }

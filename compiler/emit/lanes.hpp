@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "../form/cpu_vectors.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail {
@@ -14,7 +15,7 @@ struct Coordinate {
   Size extent;
 };
 
-/// The lanes lie `step` apart along the last coordinate. Where `step` is 1, the first is at a multiple of `width`.
+/// The lanes lie `step` apart along the last coordinate.
 struct Lanes {
   std::vector<Coordinate> at;  // of the first lane, row-major
   int width = 1;
@@ -22,6 +23,7 @@ struct Lanes {
   std::string
       room{};  // how far the last coordinate may go from here; empty if far enough. Lanes beyond repeat the first
   bool streams = false;  // a CPU goes on through memory from here, so what lies ahead is worth fetching
+  bool aligned = true;   // where `step` is 1, the first lane is at a multiple of `width`
 };
 
 /// The most adjacent positions, a power of two up to `limit`, that reach one element or one aligned vector from any
@@ -53,9 +55,6 @@ class LaneMemory {
   /// Where the lanes stream, asks for what a load or store will reach a little later, without making it.
   KILN_INLINE void anticipate(const Access& access, bool written);
 
-  /// The elements of an array of the kernel's own, `stride` apart from `first` on.
-  KILN_INLINE std::string strided(const Storage& array, DType dtype, const std::string& first, int64_t stride);
-
   /// What `layout` gives for each lane.
   KILN_INLINE std::string iota(const Layout& layout);
 
@@ -64,9 +63,10 @@ class LaneMemory {
 
  private:
   struct Address {
-    enum class Form : uint8_t { one, adjacent, scattered };
+    enum class Form : uint8_t { one, adjacent, strided, scattered };
     Form form;
     std::string index;  // without the layout's offset; a vector if scattered
+    Size stride = 1;    // between strided lanes, which only a CPU has
   };
 
   KILN_INLINE Address address(Layout layout, Size rows);
@@ -77,6 +77,7 @@ class LaneMemory {
   KILN_INLINE std::string lane_offsets(const std::string& type) const;
   KILN_INLINE std::string real_offsets();
   KILN_INLINE void fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index);
+  KILN_INLINE CpuVectors vectors(const Storage& storage, DType dtype);
   KILN_INLINE std::string mover(std::string_view name, const Storage& storage, DType dtype);
 
   Writer& out_;

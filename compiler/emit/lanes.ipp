@@ -137,7 +137,7 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
   std::string outer_terms;
   Layout last;
   Coordinate along{"0", 1};
-  bool aligned = true;
+  bool aligned = lanes_.aligned;
   for (bool innermost = true; !at.empty(); innermost = false) {
     Coordinate coordinate = at.back();
     at.pop_back();
@@ -166,6 +166,10 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
     return {adjacent ? Address::Form::adjacent : Address::Form::one,
             outer_terms.empty() ? "0" : declared("at", outer_terms, 1)};
   }
+  if (one_run && !out_.target.gpu) {
+    lane_memory::add_term(outer_terms, term(last, along.name, 1));
+    return {Address::Form::strided, declared("at", outer_terms, 1), stride};
+  }
   const std::string offsets = real_offsets();
   if (one_run) {
     lane_memory::add_term(outer_terms, term(last, along.name, 1));
@@ -176,6 +180,10 @@ KILN_INLINE LaneMemory::Address LaneMemory::address(Layout layout, Size rows) {
     lane_memory::add_term(outer_terms, term(last, declared("each", along.name + " + " + offsets, width), width));
   }
   return {Address::Form::scattered, declared("at", outer_terms, width)};
+}
+
+KILN_INLINE CpuVectors LaneMemory::vectors(const Storage& storage, DType dtype) {
+  return {out_, out_.stored_type(dtype), lanes_.width, storage.space};
 }
 
 KILN_INLINE std::string LaneMemory::mover(std::string_view name, const Storage& storage, DType dtype) {
@@ -210,19 +218,26 @@ KILN_INLINE void LaneMemory::fetch_ahead(const Storage& storage, const std::stri
 
 KILN_INLINE void LaneMemory::anticipate(const Access& access, bool written) {
   const Storage storage = out_.storage(access.value, written);
-  const auto [form, index] = address(access.layout, storage.rows);
+  const auto [form, index, stride] = address(access.layout, storage.rows);
   if (form == Address::Form::adjacent) fetch_ahead(storage, out_.pointer(storage, access), index);
 }
 
 KILN_INLINE std::string LaneMemory::load(const Access& access) {
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, false);
-  const auto [form, index] = address(access.layout, storage.rows);
+  const auto [form, index, stride] = address(access.layout, storage.rows);
   const std::string pointer = out_.pointer(storage, access), vector = out_.stored_type(dtype, lanes_.width);
   if (form == Address::Form::scattered) return formatted("{}({}, {})", mover("gather", storage, dtype), pointer, index);
   if (lanes_.width == 1) return formatted("{}[{}]", pointer, index);
   if (form == Address::Form::one) return formatted("({})({}[{}])", vector, pointer, index);
+  if (form == Address::Form::strided) {
+    const std::string first = formatted("{} + {}", pointer, index);
+    if (magnitude(stride) <= CpuVectors::near_stride)
+      return vectors(storage, dtype).load_near(first, static_cast<int>(stride), lanes_.room);
+    return vectors(storage, dtype).load_apart(first, out_.size("stride", stride), lanes_.room);
+  }
   fetch_ahead(storage, pointer, index);
+  if (!out_.target.gpu) return vectors(storage, dtype).load(formatted("{} + {}", pointer, index), lanes_.room);
   if (!lanes_.room.empty())
     return formatted("{}({} + {}, {})", mover("load", storage, dtype), pointer, index, lanes_.room);
   if (is_aligned(access)) {
@@ -249,15 +264,15 @@ KILN_INLINE std::string LaneMemory::run(const Access& access, const std::string&
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, false);
   const std::string from = formatted("{} + {}", out_.pointer(storage, access), first);
+  if (!out_.target.gpu) return vectors(storage, dtype).load(from, lanes_.room);
   if (!lanes_.room.empty()) return formatted("{}({}, {})", mover("load", storage, dtype), from, lanes_.room);
-  if (!out_.target.gpu) return formatted("vload{}(0, {})", lanes_.width, from);
   return formatted("{}({})", mover("run", storage, dtype), from);
 }
 
 KILN_INLINE bool LaneMemory::in_one_run(Size length) const {
   const Size extent = lanes_.at.back().extent;
   if (lanes_.step != 1) return false;
-  const bool in_step = lanes_.at.size() == 1 || out_.divides(lanes_.width, extent);
+  const bool in_step = lanes_.aligned && (lanes_.at.size() == 1 || out_.divides(lanes_.width, extent));
   return (in_step && out_.divides(lanes_.width, length)) || length % extent == 0;
 }
 
@@ -274,21 +289,21 @@ KILN_INLINE std::string LaneMemory::between(const std::string& ends, Size length
                    out_.index(lanes_.width), ends, lanes_.width - 1);
 }
 
-KILN_INLINE std::string LaneMemory::strided(const Storage& array, DType dtype, const std::string& first,
-                                            int64_t stride) {
-  return formatted("{}({} + {}, {} * {})", mover("gather", array, dtype), array.pointer, first, real_offsets(), stride);
-}
-
 KILN_INLINE void LaneMemory::store(const Access& access, const std::string& value) {
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, true);
-  const auto [form, index] = address(access.layout, storage.rows);
+  const auto [form, index, stride] = address(access.layout, storage.rows);
   const std::string pointer = out_.pointer(storage, access);
   if (form == Address::Form::adjacent) fetch_ahead(storage, pointer, index);
   if (form == Address::Form::one) {
     out_.write("{}[{}] = {};", pointer, index, lanes_.width == 1 ? value : formatted("({}).s0", value));
   } else if (form == Address::Form::scattered) {
     out_.write("{}({}, {}, {});", mover("scatter", storage, dtype), value, pointer, index);
+  } else if (form == Address::Form::strided) {
+    const std::string first = formatted("{} + {}", pointer, index);
+    out_.write("{};", vectors(storage, dtype).store_apart(value, first, out_.size("stride", stride), lanes_.room));
+  } else if (!out_.target.gpu) {
+    out_.write("{};", vectors(storage, dtype).store(value, formatted("{} + {}", pointer, index), lanes_.room));
   } else if (!lanes_.room.empty()) {
     out_.write("{}({}, {} + {}, {});", mover("store", storage, dtype), value, pointer, index, lanes_.room);
   } else if (is_aligned(access)) {
@@ -299,9 +314,11 @@ KILN_INLINE void LaneMemory::store(const Access& access, const std::string& valu
 }
 
 KILN_INLINE std::string LaneMemory::iota(const Layout& layout) {
-  const auto [form, index] = address(layout, 0);
+  const auto [form, index, stride] = address(layout, 0);
   const std::string type = out_.index(lanes_.width);
   const std::string start = out_.size("start", layout.offset);
+  if (form == Address::Form::strided)
+    return formatted("{} + {} + {} * {}", start, index, real_offsets(), out_.size("stride", stride));
   if (form != Address::Form::adjacent) return formatted("({})({} + {})", type, start, index);
   return formatted("{} + {} + {}", start, index, real_offsets());
 }

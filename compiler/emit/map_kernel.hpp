@@ -13,4 +13,7 @@ KILN_INLINE void locate_tile(Writer& out, Size rows, Size columns, Size tile_row
 /// The length of the rows into which a CPU cuts a map, so that its vectors are runs in as many accesses as can be.
 KILN_INLINE Size line_length(const Section& section, Size positions);
 
+/// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
+KILN_INLINE Size transposed_width(const Section& section);
+
 }  // namespace kiln::detail

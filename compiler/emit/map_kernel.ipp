@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <optional>
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "cpu_map.hpp"
 #include "in_place.hpp"
 #include "map_kernel.hpp"
 #include "orient.hpp"
@@ -24,10 +24,6 @@ inline constexpr int64_t short_run = 8;
 // More lanes that are loaded one by one would lie in too many cache lines for a warp.
 inline constexpr int most_single_loads = 8;
 
-// A CPU's tile where operands disagree on their fast axis. The pitch of its copy is no power of two.
-inline constexpr int64_t cpu_tile_rows = 128, cpu_tile_columns = 64, cpu_tile_pitch = cpu_tile_rows + 16;
-inline constexpr size_t most_cpu_tiles = 4;
-
 /// The bytes of the largest element that it moves at each position.
 inline int widest_element(const Section& section) {
   int bytes = 1;
@@ -36,19 +32,6 @@ inline int widest_element(const Section& section) {
       bytes = std::max(bytes, size_of(instruction.dtype));
   }
   return bytes;
-}
-
-/// If an access runs through memory down the columns of some matrix of the positions, that matrix's width; else 0.
-inline Size transposed_width(const Section& section) {
-  for (const Instruction& instruction : section.code) {
-    if (!moves_memory(instruction) || magnitude(instruction.access.layout.innermost().stride) < short_run) continue;
-    Size period = instruction.access.layout.size();
-    for (const auto [size, stride] : instruction.access.layout.axes()) {
-      period /= size;
-      if (magnitude(stride) == 1 && size >= short_run && period >= short_run) return period;
-    }
-  }
-  return 0;
 }
 
 /// Whether it gathers rows so short that each work-group waits for new indices before it can load anything.
@@ -131,71 +114,6 @@ inline void write_gpu_tiles(Writer& out, const Section& section, Size columns) {
   out.close();
 }
 
-/// Copies the tile of an operand that lies by columns to private memory, column by column, and gives that array. Read
-/// in place, each lane would take a cache line of its own, and at a stride of a power of two they evict one another.
-inline std::string stage_columns(Writer& out, const Access& access, Size rows, Size columns, int width) {
-  const auto parts = cut(access.layout, columns);
-  if (!parts || parts->outer.innermost().stride != 1 || parts->inner.uniform()) return {};
-  Access swapped{access.value, parts->inner};
-  swapped.layout.offset = access.layout.offset;
-  for (const Layout::Axis axis : parts->outer.axes()) {
-    if (!swapped.layout.append(axis)) return {};
-  }
-  const std::string tile = out.fresh("tile");
-  out.write("{} {}[{} * {}];", out.stored_type(out.graph[access.value].dtype), tile, cpu_tile_columns, cpu_tile_pitch);
-  out.open("for ({} column = left; column < right; ++column)", out.index());
-  out.open("for ({} row = top; row < bottom; row += {})", out.index(), width);
-  LaneMemory memory(out, {{{"column", columns}, {"row", rows}}, width, 1, out.position("room", "bottom - row")});
-  out.write("vstore{}({}, 0, {} + (column - left) * {} + (row - top));", width, memory.load(swapped), tile,
-            cpu_tile_pitch);
-  out.close();
-  out.close();
-  return tile;
-}
-
-/// A work-item loops over a tile: long rows, or a square that stays in the cache while it is read by columns.
-inline void write_cpu_tiles(Writer& out, const Section& section) {
-  const Size size = section.space.elements(), transposed = transposed_width(section);
-  const Size columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
-  const int width = !size.varies() && size < short_run ? 1 : cpu_width(section, out.target, columns);
-  const Size even = size / hardware::groups_a_core / out.target.compute_units / 64 * 64;
-  const Size share = clamped(even, hardware::least_cpu_share, hardware::most_cpu_share);
-  const Size tile_columns = transposed > 0 ? Size(cpu_tile_columns) : share;
-  const Size tile_rows = transposed > 0 ? Size(cpu_tile_rows) : ceil_div(share, columns);
-  out.note("lanes", width);
-  Lanes lanes{.at = {{"column", columns}}, .width = width, .streams = transposed == 0};
-  if (rows == 1) {
-    out.draft.launch.command.groups = ceil_div(size, share);
-    out.write("const {} left = group * {};", out.index(), out.size("tile_columns", share));
-  } else {
-    locate_tile(out, rows, columns, tile_rows, tile_columns);
-    lanes.at.insert(lanes.at.begin(), {"row", rows});
-    out.write("const {} bottom = min(top + {}, {});", out.index(), out.size("tile_rows", tile_rows),
-              out.size("rows", rows));
-  }
-  out.write("const {} right = min(left + {}, {});", out.index(), out.size("tile_columns", tile_columns),
-            out.size("columns", columns));
-
-  std::map<int, std::string> tiles;  // by instruction
-  for (int id = 0; transposed > 0 && id < std::ssize(section.code) && tiles.size() < most_cpu_tiles; ++id) {
-    if (section.code[id].code != Instruction::Code::load) continue;
-    std::string tile = stage_columns(out, section.code[id].access, rows, columns, width);
-    if (!tile.empty()) tiles.emplace(id, std::move(tile));
-  }
-
-  if (rows > 1) out.open("for ({} row = top; row < bottom; ++row)", out.index());
-  out.open("for ({} column = left; column < right; column += {})", out.index(), width);
-  if (width > 1) lanes.room = out.position("room", "right - column");
-  Scope scope(out, section, lanes);
-  for (const auto& [id, tile] : tiles) {
-    const std::string at = out.position("at", formatted("(column - left) * {} + (row - top)", cpu_tile_pitch));
-    scope.bind_stored(id, scope.memory().strided({tile, "private"}, section.code[id].dtype, at, cpu_tile_pitch));
-  }
-  scope.store_all();
-  out.close();
-  if (rows > 1) out.close();
-}
-
 }  // namespace mapping
 
 KILN_INLINE void locate_tile(Writer& out, Size rows, Size columns, Size tile_rows, Size tile_columns) {
@@ -206,6 +124,19 @@ KILN_INLINE void locate_tile(Writer& out, Size rows, Size columns, Size tile_row
   const std::string width = out.size("tile_columns", tile_columns), tiles = out.size("across", across);
   out.write("const {} top = band * {}, left = (group - band * {}) * {};", out.index(), out.size("tile_rows", tile_rows),
             tiles, width);
+}
+
+KILN_INLINE Size transposed_width(const Section& section) {
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction) || magnitude(instruction.access.layout.innermost().stride) < mapping::short_run)
+      continue;
+    Size period = instruction.access.layout.size();
+    for (const auto [size, stride] : instruction.access.layout.axes()) {
+      period /= size;
+      if (magnitude(stride) == 1 && size >= mapping::short_run && period >= mapping::short_run) return period;
+    }
+  }
+  return 0;
 }
 
 KILN_INLINE Size line_length(const Section& section, Size positions) {
@@ -223,7 +154,7 @@ KILN_INLINE void write_map(Writer& out, const Section& given) {
   out.draft.mergeable = true;
   out.draft.source.kind = "map";
   out.draft.launch.in_place = in_place_pairs(out.graph, given);
-  if (!out.target.gpu) return mapping::write_cpu_tiles(out, given);
+  if (!out.target.gpu) return write_cpu_map(out, given);
   out.draft.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
   const bool large = roughly_reaches(given.space.elements(), hardware::filling(out.target));
@@ -231,7 +162,7 @@ KILN_INLINE void write_map(Writer& out, const Section& given) {
   const Section& section = turned ? *turned : given;
   const int width = large ? mapping::vector_width(out, section) : 1;
   if (large && write_transposing_map(out, section, width)) return;
-  const Size columns = mapping::transposed_width(section);
+  const Size columns = transposed_width(section);
   if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);
   if (large && (width == 1 || width * mapping::widest_element(section) < 8)) return mapping::write_spread(out, section);
   mapping::write_vectors(out, section, width);

@@ -13,6 +13,9 @@ namespace kiln::detail {
 /// from one row to the next. If only some do, it goes by rows, and those that are neighbours there follow each other.
 KILN_INLINE std::optional<Section> oriented(const Section& section);
 
+/// Likewise for a CPU. There short rows go by columns too, since they would leave most of a vector's lanes idle.
+KILN_INLINE std::optional<Section> oriented_for_vectors(const Section& section);
+
 /// The same map in another order, if an array lies in runs shorter than a sector, as when a transpose keeps a short
 /// last axis. A warp then takes a tile of runs, and so whole sectors of every array.
 KILN_INLINE std::optional<Section> in_whole_sectors(const Section& map);

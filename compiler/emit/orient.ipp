@@ -13,6 +13,9 @@ namespace kiln::detail {
 
 namespace orienting {
 
+// A CPU folds longer rows sooner one by one, each in part of a vector.
+inline constexpr int short_row = 7;
+
 /// An axis of a space, as one array has it.
 struct Factor {
   Size size, distance;      // between neighbours in that array
@@ -104,6 +107,41 @@ inline std::optional<Section> tiled(const Section& section) {
   return std::nullopt;
 }
 
+inline std::optional<Section> as_in_memory(const Section& section) {
+  const Space& space = section.space;
+  const auto is_turned = [&](const Instruction& instruction) {
+    return streams_elements(instruction, space) && is_transposing(instruction.access.layout);
+  };
+  if (std::ranges::none_of(section.code, is_turned)) return std::nullopt;
+  std::optional<Factors> along, across;  // of the first array that runs along the rows, and the first that does not
+  for (const Instruction& instruction : section.code) {
+    if (!streams_elements(instruction, space)) continue;
+    const auto factors = factors_of(instruction.access.layout, space);
+    if (!factors) return std::nullopt;
+    std::optional<Factors>& first = factors->runs_along_rows() ? along : across;
+    if (!first) first = factors;
+  }
+  if (!along && !across) return std::nullopt;
+  const Factors order{(across ? across : along)->kept, (along ? along : across)->folded};
+  const auto is_outer = [&](const Factor& factor) { return along || factor.distance > order.folded.back().distance; };
+  return reordered(section, order, std::ranges::count_if(order.kept, is_outer));
+}
+
+/// Roughly what a CPU takes to move the section's arrays: more for lanes that lie apart, and for idle ones.
+inline Size moving_cost(const Section& section) {
+  constexpr int lanes = 8, apart = 4;
+  const Space& space = section.space;
+  Size cost = 0;
+  for (const Instruction& instruction : section.code) {
+    if (!streams_elements(instruction, space)) continue;
+    const auto [size, stride] = instruction.access.layout.innermost();
+    const bool stores = instruction.code == Instruction::Code::store;
+    const bool whole = size >= lanes && magnitude(stride) <= (stores ? 1 : CpuVectors::near_stride);
+    cost += whole ? 1 : stores ? 2 * apart : apart;
+  }
+  return cost * lanes / lesser(space.inner > 1 ? space.inner : space.length, lanes);
+}
+
 }  // namespace orienting
 
 KILN_INLINE bool streams_elements(const Instruction& instruction, const Space& space) {
@@ -137,28 +175,21 @@ KILN_INLINE std::optional<Section> in_whole_sectors(const Section& map) {
 }
 
 KILN_INLINE std::optional<Section> oriented(const Section& section) {
-  using orienting::Factors;
-  const Space& space = section.space;
-  const auto is_turned = [&](const Instruction& instruction) {
-    return streams_elements(instruction, space) && is_transposing(instruction.access.layout);
-  };
-  if (std::ranges::none_of(section.code, is_turned)) return std::nullopt;
-  std::optional<Factors> along, across;  // of the first array that runs along the rows, and the first that does not
-  for (const Instruction& instruction : section.code) {
-    if (!streams_elements(instruction, space)) continue;
-    const auto factors = orienting::factors_of(instruction.access.layout, space);
-    if (!factors) return std::nullopt;
-    std::optional<Factors>& first = factors->runs_along_rows() ? along : across;
-    if (!first) first = factors;
-  }
-  if (!along && !across) return std::nullopt;
-  const Factors order{(across ? across : along)->kept, (along ? along : across)->folded};
-  const auto is_outer = [&](const orienting::Factor& factor) {
-    return along || factor.distance > order.folded.back().distance;
-  };
-  const auto turned = orienting::reordered(section, order, std::ranges::count_if(order.kept, is_outer));
+  const auto turned = orienting::as_in_memory(section);
   const auto in_tiles = turned ? orienting::tiled(*turned) : std::nullopt;
   return in_tiles ? in_tiles : turned;
+}
+
+KILN_INLINE std::optional<Section> oriented_for_vectors(const Section& section) {
+  if (!roughly_reaches(section.space.elements(), hardware::least_cpu_share)) return std::nullopt;
+  auto turned = orienting::as_in_memory(section);
+  if (turned && orienting::moving_cost(*turned) >= orienting::moving_cost(section)) turned.reset();
+  const Section& straight = turned ? *turned : section;
+  const Space& space = straight.space;
+  if (space.inner > 1 || space.length > orienting::short_row || space.outer < 16) return turned;
+  const auto order = orienting::factors_of(Layout::identity(space.elements()), space);
+  const auto by_columns = orienting::reordered(straight, order.value(), 0);
+  return by_columns ? by_columns : turned;
 }
 
 }  // namespace kiln::detail

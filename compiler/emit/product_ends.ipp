@@ -14,35 +14,52 @@ namespace kiln::detail {
 
 namespace product_ends {
 
-/// The statements that take `result` at position `i` through the consumers.
-inline std::vector<Statement> consumers(Writer& out, const Section& section, int width) {
-  Scope scope(out, section, {{{"i", section.space.elements()}}, width});
+/// Makes the consumers a function of all the parameters so far, and defines the macro that calls it.
+inline void define_store(Writer& out, std::string_view macro, const char* function, std::vector<Statement> body,
+                         const std::string& type, bool has_room) {
+  std::vector own{parameter_of(out.index(), "i"), parameter_of(type, "result")};
+  if (has_room) own.push_back(parameter_of(out.index(), "room"));
+  const std::string passed = out.function("void", function, std::move(own), std::move(body));
+  out.define(macro, formatted("{}(i, convert_{}(v), {}{})", function, type, has_room ? "n, " : "", passed));
+}
+
+/// The statements that take `result` through the consumers.
+inline std::vector<Statement> consumers(Writer& out, const Section& section, const Lanes& lanes) {
+  Scope scope(out, section, lanes);
   scope.bind_product("result");
   scope.store_all();
   return out.take();
 }
 
-/// Makes the consumers functions of all the parameters so far, and defines the macros that call them.
-inline void define_stores(Writer& out, const Section& section, int width) {
-  std::vector<Statement> one = consumers(out, section, 1), several = consumers(out, section, width);
-  const auto define = [&](std::string_view macro, const char* function, std::vector<Statement>& body, int lanes) {
-    const std::string type = out.type(out.graph[section.hero].dtype, lanes);
-    const std::string passed =
-        out.function("void", function, {parameter_of(out.index(), "i"), parameter_of(type, "result")}, std::move(body));
-    out.define(macro, formatted("{}(i, convert_{}(v), {})", function, type, passed));
-  };
-  define("store(i, v)", "consume", one, 1);
-  define("store_vector(i, v)", "consume_vector", several, width);
+inline void define_stores(Writer& out, const Section& section, const ProductUnit& unit) {
+  const Size size = section.space.elements(), run = unit.store_run;
+  const DType dtype = out.graph[section.hero].dtype;
+  const int width = unit.store_width;
+  if (run > 0) {
+    const std::string row = out.position("row", out.quotient("i", run));
+    const std::string column = out.position("column", formatted("i - {} * {}", row, out.size("run", run)));
+    const Lanes lanes{.at = {{row, size / run}, {column, run}}, .width = width, .room = "room", .aligned = false};
+    return define_store(out, "store_some(i, v, n)", "consume", consumers(out, section, lanes), out.type(dtype, width),
+                        true);
+  }
+  std::vector<Statement> one = consumers(out, section, {{{"i", size}}});
+  std::vector<Statement> several = consumers(out, section, {{{"i", size}}, width});
+  define_store(out, "store(i, v)", "consume", std::move(one), out.type(dtype), false);
+  define_store(out, "store_vector(i, v)", "consume_vector", std::move(several), out.type(dtype, width), false);
 }
 
-inline void define_operand(Writer& out, char letter, const Access& access, DType dtype) {
+inline void define_operand(Writer& out, char letter, const Access& access, DType dtype, int load_width) {
   const DType stored = out.graph[access.value].dtype;
   out.write("global const {}* const {} = {};", out.stored_type(stored), letter,
             out.pointer(out.storage(access.value, false), access));
-  Arithmetic arithmetic(out, 1);
-  std::string value = formatted("({})", arithmetic.unpack({formatted("{}[i]", letter), stored}));
-  if (stored != dtype) value = arithmetic.cast({value, stored}, dtype);
-  out.define(formatted("load_{}(i)", letter), formatted("(({})({}))", row_of(dtype).computed, value));
+  const auto computed = [&](std::string elements, int width) {
+    Arithmetic arithmetic(out, width);
+    const std::string value = formatted("({})", arithmetic.unpack({std::move(elements), stored}));
+    return stored == dtype ? value : arithmetic.cast({value, stored}, dtype);
+  };
+  out.define(formatted("load_{}(i)", letter),
+             formatted("(({})({}))", row_of(dtype).computed, computed(formatted("{}[i]", letter), 1)));
+  if (load_width > 1) out.define(formatted("unpack_{}(v)", letter), computed("(v)", load_width));
 }
 
 inline Product with_consumers(Product product, const Writer& out, const Section& section) {
@@ -71,10 +88,10 @@ KILN_INLINE void write_product(Writer& out, const Section& section, const Produc
 
   // The hand-written text has names of its own, so the emitter's get a prefix.
   out.prefix = "io_";
-  product_ends::define_stores(out, section, unit.store_width);
+  product_ends::define_stores(out, section, unit);
   out.write("typedef {} index;", out.index());
-  product_ends::define_operand(out, 'a', section.reads[0], product.dtype);
-  product_ends::define_operand(out, 'b', section.reads[1], product.dtype);
+  product_ends::define_operand(out, 'a', section.reads[0], product.dtype, unit.load_width);
+  product_ends::define_operand(out, 'b', section.reads[1], product.dtype, unit.load_width);
   out.write("");
   unit.append_to(out.draft);
 }

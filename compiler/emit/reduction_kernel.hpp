@@ -19,6 +19,7 @@ struct RowSite {
   std::string part{};    // if the space has parts
   std::string column{};  // the first, if the space has columns
   bool streams = false;  // as Lanes'
+  std::string room{};    // on a CPU, the number of its columns
 };
 
 /// Writes all the passes over one row.

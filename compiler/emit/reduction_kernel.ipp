@@ -33,7 +33,7 @@ class RowWriter {
         blocked_(shape.block > 1),
         row_width_(columns_ ? shape.width : 1),
         turn_(shape.team * (columns_ ? 1 : shape.width)),
-        rows_(out, section, row_lanes(site.column, {})) {}
+        rows_(out, section, row_lanes(site.column, site.room)) {}
 
   void write() {
     const Passes order = order_passes(section_, shape_.slots > 0);
@@ -68,11 +68,10 @@ class RowWriter {
 
   /// Writes `body` for each vector of rows that the work-item has: on a CPU a block of columns, elsewhere just one.
   void each_vector(const std::function<void(Scope&, const Lanes&)>& body) {
-    if (!blocked_) return body(rows_, row_lanes(site_.column, {}));
-    const std::string columns = out_.size("columns", space_.inner);
-    out_.open("for (int b = 0; b < {} && {} + b * {} < {}; ++b)", shape_.block, site_.column, shape_.width, columns);
+    if (!blocked_) return body(rows_, row_lanes(site_.column, site_.room));
+    out_.open("for (int b = 0; b * {} < {}; ++b)", shape_.width, site_.room);
     const std::string column = out_.position("column", formatted("{} + b * {}", site_.column, shape_.width));
-    const Lanes lanes = row_lanes(column, shape_.width > 1 ? out_.position("room", columns + " - " + column) : "");
+    const Lanes lanes = row_lanes(column, out_.position("room", formatted("{} - b * {}", site_.room, shape_.width)));
     Scope rows(out_, section_, lanes);
     for (const int id : finished_) rows.bind(id, element("total", id));
     body(rows, lanes);
@@ -311,11 +310,23 @@ inline void locate(Writer& out, const Space& space, std::string task, Size colum
     site.part = task;
     return;
   }
-  if (space.inner > 1)
-    site.column =
-        out.position("first_column", formatted("{} * {}", split("vector", ceil_div(space.inner, columns)), columns));
+  if (space.inner > 1) {
+    const std::string vector = split("vector", ceil_div(space.inner, columns));
+    const std::string each = out.target.gpu ? formatted("{}", columns) : out.size("task_columns", columns);
+    site.column = out.position("first_column", formatted("{} * {}", vector, each));
+    if (!out.target.gpu)
+      site.room =
+          out.position("room", formatted("min({}, {} - {})", each, out.size("columns", space.inner), site.column));
+  }
   if (space.parts > 1) site.part = split("part", space.parts);
   site.outer = {{task, space.outer}};
+}
+
+/// As many as the shape has room for, unless that would leave a CPU's cores idle.
+inline Size columns_of_task(const Space& space, const ReductionShape& shape, const Target& target) {
+  if (shape.block == 1) return shape.width;
+  const Size tasks = ceil_div(target.compute_units, space.outer * space.parts);
+  return lesser(ceil_div(ceil_div(space.inner, tasks), 64) * 64, shape.width * shape.block);
 }
 
 /// Which member of which team the work-item `me` is.
@@ -335,13 +346,15 @@ KILN_INLINE void write_row(Writer& out, const Section& section, const ReductionS
 
 KILN_INLINE void write_reduction(Writer& out, const Section& given) {
   const bool fills_gpu = out.target.gpu && given.space.elements() >= hardware::filling(out.target);
-  const std::optional<Section> turned = fills_gpu ? oriented(given) : std::nullopt;
+  const std::optional<Section> turned = fills_gpu        ? oriented(given)
+                                        : out.target.gpu ? std::nullopt
+                                                         : oriented_for_vectors(given);
   const Section& section = turned ? *turned : given;
   const Space& space = section.space;
   ReductionShape shape = reduction_shape(out.graph, section, out.target);
   shape.stores_last = out.target.gpu && !fills_gpu && shape.slots > 1 && shape.staged.empty();
   const bool columns = space.inner > 1;
-  const Size task_columns = columns ? int64_t{shape.width} * shape.block : 1;
+  const Size task_columns = columns ? reducing::columns_of_task(space, shape, out.target) : Size(1);
   const Size tasks = space.outer * space.parts * ceil_div(space.inner, task_columns);
   Launch& launch = out.draft.launch;
   out.draft.source.kind = columns || space.parts > 1 || space.outer == 1 ? "reduce" : "row";
@@ -356,13 +369,12 @@ KILN_INLINE void write_reduction(Writer& out, const Section& given) {
   const std::string count = out.size("tasks", tasks);
   if (!out.target.gpu) {
     const Size work = part_length(space) * lesser(space.inner, task_columns);
-    const Size even = space.elements() / hardware::groups_a_core / out.target.compute_units;
-    const Size each = ceil_div(clamped(even, hardware::least_cpu_share, hardware::most_cpu_share), work);
+    const Size each = ceil_div(cpu_share(section, out.target), work);
     launch.command.groups = ceil_div(tasks, each);
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);
     reducing::locate(out, space, "task", task_columns, false, site);
-    site.streams = space.inner <= task_columns;
+    site.streams = space.inner <= int64_t{shape.width} * shape.block;
     write_row(out, section, shape, site);
     return out.close();
   }

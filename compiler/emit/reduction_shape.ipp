@@ -166,9 +166,9 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
   const Space& space = section.space;
   const Size along = space.inner > 1 ? space.inner : space.length;
   const int width = cpu_width(section, target, along);
-  ReductionShape shape{.width = along < 8 ? 1 : width};
+  ReductionShape shape{.width = space.inner == 1 && along < 4 ? 1 : width};
   if (space.inner > 1) {
-    shape.block = hardware::cpu_columns / width;
+    shape.block = along <= width ? 1 : hardware::cpu_columns / width;
   } else if (space.parts == 1 && space.length <= int64_t{cpu_slots} * shape.width) {
     const int words = order_passes(section, true).live_words;
     if (words > 0 && words <= cpu_live_words) shape.slots = cpu_slots;

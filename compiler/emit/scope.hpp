@@ -82,4 +82,7 @@ KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size 
 /// with a longer ragged end.
 KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run);
 
+/// The positions of one of a CPU's work-groups, a multiple of 64.
+KILN_INLINE Size cpu_share(const Section& section, const Target& target);
+
 }  // namespace kiln::detail

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "../base/format.hpp"
+#include "../base/hardware.hpp"
 #include "half_pairs.hpp"
 #include "runs.hpp"
 #include "scope.hpp"
@@ -161,6 +162,11 @@ KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run
   });
   const int width = std::min(target.vector_bytes / 4, 16);
   return width < 16 && waits && (run >= section.space.elements() || run >= 128) ? 2 * width : width;
+}
+
+KILN_INLINE Size cpu_share(const Section& section, const Target& target) {
+  const Size even = section.space.elements() / hardware::groups_a_core / target.compute_units / 64 * 64;
+  return clamped(even, hardware::least_cpu_share, hardware::most_cpu_share);
 }
 
 }  // namespace kiln::detail

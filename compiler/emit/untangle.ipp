@@ -59,8 +59,49 @@ inline Size scattered_bytes(const Section& given) {
   return bytes;
 }
 
+/// Whether a map can turn the array for the instruction.
+inline bool can_be_copied(const Graph& graph, const Instruction& instruction) {
+  const Value& value = graph[instruction.access.value];
+  return instruction.code != Instruction::Code::store ||
+         (value.kind != Kind::place && instruction.access.layout.permutes(value.size));
+}
+
+/// The positions after which a layout comes to the next element in memory, or 0 if it never does.
+inline Size return_of(const Layout& layout) {
+  Size period = layout.size();
+  for (const auto [size, stride] : layout.axes()) {
+    period /= size;
+    if (stride != 0 && magnitude(stride) <= 2) return period;
+  }
+  return 0;
+}
+
+/// On a CPU: those that take a cache line for each lane, and lose it from the nearest cache before they come back to
+/// it.
+inline std::vector<int> tangled_for_vectors(const Graph& graph, const Section& section) {
+  const Space& space = section.space;
+  const auto is_apart = [&](const Instruction& instruction) {
+    if (!streams_elements(instruction, space)) return false;
+    const Layout& layout = instruction.access.layout;
+    const Size apart = magnitude(layout.innermost().stride) * size_of(instruction.dtype);
+    // Lines that lie a power of two apart can take only some of the cache's places.
+    const Size each = greater(gcd_of(apart, hardware::page_bytes), hardware::line_bytes);
+    return apart >= hardware::line_bytes && return_of(layout) * each > hardware::nearest_cache_bytes;
+  };
+  std::vector<int> found;
+  if (space.length == 1 || space.elements() < hardware::most_cpu_share) return found;
+  if (std::ranges::none_of(section.code, is_apart)) return found;
+  const Section turned = oriented_for_vectors(section).value_or(section);
+  for (int id = 0; id < std::ssize(section.code); ++id) {
+    if (is_apart(section.code[id]) && is_apart(turned.code[id]) && can_be_copied(graph, section.code[id]))
+      found.push_back(id);
+  }
+  return found;
+}
+
 /// The instructions that are to go through copies.
 inline std::vector<int> tangled(const Graph& graph, const Section& section, const Target& target) {
+  if (!target.gpu) return tangled_for_vectors(graph, section);
   const Size elements = section.space.elements();
   std::vector<int> found;
   if (section.space.length == 1 || elements < hardware::filling(target)) return found;
@@ -68,9 +109,7 @@ inline std::vector<int> tangled(const Graph& graph, const Section& section, cons
   for (int id = 0; id < std::ssize(section.code); ++id) {
     const Instruction& instruction = section.code[id];
     if (!streams_elements(instruction, section.space) || !is_scattered(instruction, short_run)) continue;
-    const Value& value = graph[instruction.access.value];
-    const bool stores = instruction.code == Instruction::Code::store;
-    if (stores && (value.kind == Kind::place || !instruction.access.layout.permutes(value.size))) return {};
+    if (!can_be_copied(graph, instruction)) return {};
     found.push_back(id);
     copies.launches += 1, copies.bytes += 3 * elements * size_of(instruction.dtype);
   }
@@ -114,7 +153,6 @@ inline void read_from(const Section& copy, Section& section) {
 }  // namespace untangling
 
 KILN_INLINE bool untangle(Graph& graph, std::vector<Section>& sections, const Target& target) {
-  if (!target.gpu) return false;
   std::vector<Section> copies;
   std::vector<int> copiers;  // by copy: the section that it was made for
   size_t recent = 0;         // the first copy that may serve again

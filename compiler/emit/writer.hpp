@@ -102,17 +102,6 @@ inline std::string lane_of(std::string_view vector, int lane, int width) {
   return width == 1 ? std::string(vector) : formatted("{}.s{:x}", vector, lane);
 }
 
-/// The texts that `make` gives for 0, 1, ... count - 1, with commas between.
-template <class Make>
-std::string listed(size_t count, Make make) {
-  std::string list;
-  for (size_t k = 0; k < count; ++k) list += formatted("{}{}", k == 0 ? "" : ", ", make(static_cast<int>(k)));
-  return list;
-}
-
-/// Instantiates a hand-written pattern: `text` with each identifier that `words` has replaced.
-KILN_INLINE std::string substitute(std::string_view text, const std::map<std::string, std::string, std::less<>>& words);
-
 /// Puts the parameters in their order, and renders the kernel.
 KILN_INLINE Launch finish(Draft draft);
 

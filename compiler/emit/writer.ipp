@@ -14,10 +14,6 @@ namespace kiln::detail {
 
 namespace writing {
 
-inline bool in_identifier(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '_' || c == '$';
-}
-
 /// The multiplier, with the shift in the high word.
 inline int64_t reciprocal(int64_t divisor, int64_t /*unused*/) {
   const auto d = static_cast<uint64_t>(std::clamp<int64_t>(divisor, 1, INT32_MAX));
@@ -118,19 +114,6 @@ KILN_INLINE std::string Writer::stored_type(DType dtype, int width) {
 }
 
 KILN_INLINE std::string Writer::index(int width) const { return vector_of(draft.index, width); }
-
-KILN_INLINE std::string substitute(std::string_view text,
-                                   const std::map<std::string, std::string, std::less<>>& words) {
-  std::string result;
-  while (!text.empty()) {
-    const auto length = static_cast<size_t>(std::ranges::find_if_not(text, writing::in_identifier) - text.begin());
-    const std::string_view token = text.substr(0, std::max<size_t>(length, 1));
-    const auto word = words.find(token);
-    result += word == words.end() ? token : word->second;
-    text.remove_prefix(token.size());
-  }
-  return result;
-}
 
 KILN_INLINE Launch finish(Draft draft) {
   Launch launch = std::move(draft.launch);

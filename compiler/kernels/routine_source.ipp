@@ -6,6 +6,7 @@
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "../form/builder.hpp"
+#include "../form/cpu_vectors.hpp"
 #include "../form/render.hpp"
 #include "report.hpp"
 #include "routine_source.hpp"
@@ -53,6 +54,13 @@ KILN_INLINE RoutineSource& RoutineSource::define_element(std::string_view prefix
   std::string store = "((p)[i] = (v))";
   if (dtype == boolean) {
     store = "((p)[i] = (v) != 0)";
+  } else if (dtype == f16 && !target_.gpu) {
+    KernelBuilder(form_).helper(
+        formatted("float f16_value(uint a) {{\n{}\n}}\nuint f16_bits(float a) {{\n{}\n}}\n",
+                  f16_value_on_cpu(1, "const ushort bits = a;\nreturn vload_half(0, (const half*)&bits);"),
+                  f16_bits_on_cpu(1, "ushort bits;\nvstore_half_rte(a, 0, (half*)&bits);\nreturn bits;")));
+    load = "f16_value((p)[i])";
+    store = "((p)[i] = f16_bits(v))";
   } else if (dtype == f16) {
     load = formatted("vload_half(i, ({} const half*)(p))", space);
     store = formatted("vstore_half_rte(v, i, ({} half*)(p))", space);

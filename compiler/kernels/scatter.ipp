@@ -1,6 +1,5 @@
-// The choice of a method, and two of them. On a CPU, one task applies a column's updates in order. Where none of a
-// GPU's other methods suits, the indices are sorted, and one task writes for each run of equal indices. It folds a long
-// run through a tree of block totals, as one queries a segment tree:
+// The choice of a method, and the last resort. Where no other suits, the indices are sorted, and one task writes for
+// each run of equal indices. It folds a long run through a tree of block totals, as one queries a segment tree:
 //
 //   level 2                     [===============]
 //   level 1             [===]   [   |   |   |   ]   [===]
@@ -19,56 +18,13 @@
 #include "scatter_copies.hpp"
 #include "scatter_marks.hpp"
 #include "scatter_packs.hpp"
+#include "scatter_serial.hpp"
 #include "scatter_single.hpp"
 #include "scatter_sums.hpp"
 #include "scatter_tiles.hpp"
 
 namespace kiln::detail {
 namespace scattering {
-
-// A task owns `span` columns that share their indices. With COMPENSATED, `lost` holds what rounding took from each
-// element so far, and gives it back at the next update.
-inline constexpr std::string_view serial_kernel = R"((
-    global ELEMENT* restrict base, global const INDEX* restrict indices, global const ELEMENT* restrict updates,
-    global long* reports, long check, long n, long m, long inner, long index_outer, long index_inner, long span
-#if COMPENSATED
-    , global VALUE* restrict lost
-#endif
-) {
-  const long spans = (inner + span - 1) / span;
-  FOR_EACH_TASK(task) {
-    const long outer = task / spans, column = task % spans * span, count = min(span, inner - column);
-    global const INDEX* line =
-        indices + (index_outer > 1 ? outer * m * index_inner : 0) + (index_inner > 1 ? column : 0);
-#if COMPENSATED
-    for (long i = 0; i < n; ++i) {
-      for (long c = 0; c < count; ++c) lost[(outer * n + i) * inner + column + c] = -0.0f;
-    }
-#endif
-    for (long j = 0; j < m; ++j) {
-      const long index = line[j * index_inner];
-      if (index < -n || index >= n) {
-        report_index(reports, check, index);
-        continue;
-      }
-      const long to = (outer * n + (index < 0 ? index + n : index)) * inner + column;
-      const long from = (outer * m + j) * inner + column;
-      for (long c = 0; c < count; ++c) {
-#if COMPENSATED
-        const VALUE old = ELEMENT_LOAD(base, to + c), term = ELEMENT_LOAD(updates, from + c) + lost[to + c];
-        ELEMENT_STORE(base, to + c, old + term);
-        const VALUE error = term - (ELEMENT_LOAD(base, to + c) - old);
-        lost[to + c] = error - error == 0 ? error : 0;
-#elif FOLDS
-        const Total total = combine(total_of(ELEMENT_LOAD(base, to + c)), total_of(ELEMENT_LOAD(updates, from + c)));
-        ELEMENT_STORE(base, to + c, value_of(total));
-#else
-        base[to + c] = updates[from + c];
-#endif
-      }
-    }
-  }
-})";
 
 // The tree is [level][outer][block][lane]. Level 0 is the updates in sorted order, and is not stored.
 inline constexpr std::string_view tree_functions = R"(
@@ -200,22 +156,6 @@ inline constexpr std::array<Mode, 5> modes{{
     {"scatter_min", "base[indices] = minimum(base[indices], updates)", Op::minimum},
 }};
 
-inline RoutinePlan serial_plan(const Job& job, bool compensated, const Target& target) {
-  // Spans are whole cache lines, and as long as leaves one for each core.
-  const Size share = ceil_div(job.inner, ceil_div(target.compute_units, job.outer));
-  const Size span = job.index_inner > 1 ? Size(1) : ceil_div(share, 64) * 64;
-  RoutinePlan plan = job.in_place(target);
-  std::vector arguments =
-      with_sizes({result_argument(0), job.indices_argument(), job.updates_argument(), reports_argument, check_argument},
-                 {job.n, job.m, job.inner, job.index_outer, job.index_inner, span});
-  if (compensated) arguments.push_back(add_scratch(plan, job.places() * job.totals().bytes()));
-  plan.launches.push_back(job.source(target)
-                              .define("COMPENSATED", compensated)
-                              .launch_tasks(job.name(compensated ? "compensated" : "serial"), serial_kernel, arguments,
-                                            job.outer * ceil_div(job.inner, span)));
-  return plan;
-}
-
 inline int64_t bits_of(int64_t size, int64_t /*unused*/) { return 64 - std::countl_zero(static_cast<uint64_t>(size)); }
 
 inline RoutineSource tree_source(const Job& job, const SortJob& sort, const Target& target) {
@@ -277,7 +217,7 @@ inline RoutinePlan sorted_plan(const Job& job, const Target& target) {
   return plan;
 }
 
-enum class Method : uint8_t { serial, compensated, single, copies, marks, tiles, integer_sums, buckets, sorted };
+enum class Method : uint8_t { serial, summed, single, copies, marks, tiles, integer_sums, buckets, sorted };
 
 inline Method method_for(const Job& job, const Target& target) {
   const Op op = job.mode.op;
@@ -293,13 +233,13 @@ inline Method method_for(const Job& job, const Target& target) {
   const bool rounds = (op == Op::add || op == Op::multiply) && is_float(job.dtype);
   // In the base, a total would be rounded to 16 bits after each update, and a product might overflow on its way.
   if (!rounds || job.m <= (is_half(job.dtype) || op == Op::multiply ? 1 : fan)) return Method::serial;
-  // Compensation costs memory and time in proportion to the base, so it is not for a few updates to a large one.
-  return op == Op::add && job.n <= 16 * job.m ? Method::compensated : Method::sorted;
+  // Wider totals cost memory and time in proportion to the base, so they are not for a few updates to a large one.
+  return op == Op::add && job.n <= 16 * job.m ? Method::summed : Method::sorted;
 }
 
 inline RoutinePlan plan_for(const Job& job, const Target& target) {
   if (job.updates() == 0) return job.places() == 0 ? RoutinePlan() : job.in_place(target);
-  switch (const Method method = method_for(job, target)) {
+  switch (method_for(job, target)) {
     case Method::single: return single_plan(job, target);
     case Method::marks: return marks_plan(job, target);
     case Method::copies: return copies_plan(job, target);
@@ -307,7 +247,8 @@ inline RoutinePlan plan_for(const Job& job, const Target& target) {
     case Method::integer_sums: return integer_sums_plan(job, target);
     case Method::buckets: return buckets_plan(job, target);
     case Method::sorted: return sorted_plan(job, target);
-    default: return serial_plan(job, method == Method::compensated, target);
+    case Method::summed: return summed_plan(job, target);
+    default: return serial_plan(job, target);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "../form/cpu_vectors.hpp"
 #include "cell_writer.hpp"
 
 namespace kiln::detail::stencil_writing {
@@ -68,11 +69,8 @@ class BlockWriter final : public CellWriter {
     return formatted("*(local {}*)({}{} + at)", out_.type(stencil_.terms[id].dtype, width_), block, id);
   }
 
-  /// A vector that starts anywhere. PoCL cuts vload() into pairs, where neighbouring ones overlap.
   std::string unaligned(std::string_view space, const std::string& element, const std::string& pointer) {
-    const std::string type = vector_of(element, width_);
-    out_.helper(formatted("typedef struct __attribute__((packed)) {{\n  {0} lanes;\n}} unaligned_{0};\n", type));
-    return formatted("(({} unaligned_{}*)({}))->lanes", space, type, pointer);
+    return CpuVectors(out_, element, width_, space).at(pointer);
   }
 
   std::string kept(int id, const Point& cell) override {

@@ -259,6 +259,15 @@ KILN_INLINE bool runs_along_terms(const Matrix& matrix) {
   return geometry::locality(matrix.term) > geometry::locality(matrix.line);
 }
 
+KILN_INLINE Size adjacent_terms(const Matrix& matrix) {
+  if (matrix.term.empty() || matrix.term.back().stride != 1 || has_borders(matrix)) return 1;
+  Size run = gcd_of(matrix.term.back().size, matrix.offset);
+  for (const Digits* digits : {&matrix.batch, &matrix.line, &matrix.term}) {
+    for (const Digit& digit : *digits) run = &digit == &matrix.term.back() ? run : gcd_of(run, digit.stride);
+  }
+  return run;
+}
+
 KILN_INLINE Size longest_run(const Matrix& matrix, bool along_terms, Size limit) {
   const Digits& along = along_terms ? matrix.term : matrix.line;
   if (along.empty() || along.back().stride != 1 || !geometry::is_still(along.back())) return 1;

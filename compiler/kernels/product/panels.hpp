@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "../../base/format.hpp"
+#include "../../form/cpu_vectors.hpp"
 #include "mend.hpp"
 #include "places.hpp"
 
@@ -35,24 +36,14 @@ for (int l = 0; l < A_STRIP; ++l) {
 }
 )";
 
-/// Dealing out the even and the odd elements of a square of registers, over and over, transposes it.
 inline constexpr std::string_view turn_terms_text = R"(
 for (int first = 0; first < B_STRIP; first += LANES) {
   int t = 0;
   for (; t + LANES <= terms; t += LANES) {
-    Vector square[LANES], dealt[LANES];
+    Vector square[LANES];
 #pragma unroll
     for (int l = 0; l < LANES; ++l) square[l] = B_VECTOR(lines[first + l].at + step_term + t);
-#pragma unroll
-    for (int round = 1; round < LANES; round *= 2) {
-#pragma unroll
-      for (int l = 0; l < LANES / 2; ++l) {
-        dealt[l] = (Vector)(square[2 * l].even, square[2 * l + 1].even);
-        dealt[l + LANES / 2] = (Vector)(square[2 * l].odd, square[2 * l + 1].odd);
-      }
-#pragma unroll
-      for (int l = 0; l < LANES; ++l) square[l] = dealt[l];
-    }
+    TURN(square);
 #pragma unroll
     for (int l = 0; l < LANES; ++l) *(local Vector*)&packed[B_PACKED(first, t + l)] = square[l];
   }
@@ -133,14 +124,42 @@ do {
 
 for (int row = 0; row < rows; ++row) {
   const Place result_row = C_LINE(first_row + row);
-  for (int column = 0; column < columns; column += STORE_WIDTH) {
-    const Place result_column = C_TERM(first_column + column), place = JOIN(result_row, result_column);
-    Sums total = *(local Sums*)((local Sum*)totals[row] + column);
-    <mend>
-    if (C_HAS(place)) STORE(C_AT(place), total);
-  }
+  <row>
 }
 )";
+
+inline constexpr std::string_view whole_vectors_text = R"(
+for (int column = 0; column < columns; column += STORE_WIDTH) {
+  const Place result_column = C_TERM(first_column + column), place = JOIN(result_row, result_column);
+  Sums total = *(local Sums*)((local Sum*)totals[row] + column);
+  <mend>
+  if (C_HAS(place)) STORE(C_AT(place), total);
+}
+)";
+
+/// Where the results' runs are no multiple of a vector, one ends wherever a run or the tile does.
+inline constexpr std::string_view cut_vectors_text = R"(
+for (index column = 0, left = store_run - first_column % store_run; column < columns;) {
+  const Place result_column = C_TERM(first_column + column);
+  const index room = min(min(columns - column, left), (index)LANES);
+  STORE_SOME(C_AT(JOIN(result_row, result_column)), SOME_TOTALS((local Sum*)totals[row] + column, room), room);
+  column += room, left = left > room ? left - room : store_run;
+}
+)";
+
+/// Defines what takes a row of the tile to the consumers, and gives its statements.
+inline std::string write_row_store(Writer& out, int lanes) {
+  const int whole = run_width(out.geometry.c, true, lanes);
+  const Size run = whole == lanes || needs_mending(out) ? Size(1) : adjacent_terms(out.geometry.c);
+  if (run < 2 * whole + 2) {
+    write_store(out, whole);
+    return with_mending(out, whole_vectors_text, "first_row + row", "first_column + column");
+  }
+  out.size("store_run", run);
+  write_cut_store(out, lanes, run);
+  out.define("SOME_TOTALS(p, n)", CpuVectors(out, sum_type(out.product.dtype), lanes, "local").load("p", "n"));
+  return std::string(cut_vectors_text);
+}
 
 inline void write_panels(Writer& out) {
   const int lanes = std::clamp(out.target.vector_bytes / out.tiling.sum_bytes, 2, 16);
@@ -155,7 +174,7 @@ inline void write_panels(Writer& out) {
   out.local_array(vector, "a_panel", {out.tile.rows * out.tiling.depth / lanes});
   out.local_array(vector, "b_panel", {out.tile.columns * out.tiling.depth / lanes});
   out.local_array(vector, "totals", {out.tile.rows, out.tile.columns / lanes});
-  write_store(out, run_width(out.geometry.c, true, lanes));
+  const std::string row = write_row_store(out, lanes);
   out.define("UNIT_SUM(i)", "sums[i / UNIT_VECTORS][i % UNIT_VECTORS]");
   out.define("UNIT_TOTAL(i)", "totals[row + i / UNIT_VECTORS][column / LANES + i % UNIT_VECTORS]");
   std::string packs;
@@ -178,11 +197,12 @@ inline void write_panels(Writer& out) {
       strip = copy_terms_text;
     } else {
       out.define("B_VECTOR(at)", read_vector(out, factor, lanes));
+      out.define("TURN(square)", CpuVectors(out, sum_type(out.product.dtype), lanes, "private").turn("square"));
       strip = turn_terms_text;
     }
     packs += factor.own(filled(pack_text, "strip", strip)).substr(1);
   }
-  out.write(filled(with_mending(out, panels_text, "first_row + row", "first_column + column"), "pack", packs));
+  out.write(filled(filled(panels_text, "row", row), "pack", packs));
 }
 
 }  // namespace kiln::detail::product_text

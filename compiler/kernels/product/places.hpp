@@ -12,6 +12,7 @@
 #include <bit>
 
 #include "../../base/format.hpp"
+#include "../../form/cpu_vectors.hpp"
 #include "writer.hpp"
 
 namespace kiln::detail::product_text {
@@ -210,14 +211,11 @@ inline void write_prelude(Writer& out) {
 }
 
 /// An expression for the `lanes` adjacent elements from `at`, as a Vector.
-inline std::string read_vector(const Writer& out, const Factor& factor, int lanes) {
-  if (factor.array.stored == out.product.dtype && !is_half(out.product.dtype)) {
-    return formatted("convert_{}(vload{}(0, {} + (at)))", vector_of(sum_type(out.product.dtype), lanes), lanes,
-                     factor.hole);
-  }
-  std::string loads;
-  for (int lane = 0; lane < lanes; ++lane) loads += formatted("{}$_LOAD(at + {})", lane == 0 ? "" : ", ", lane);
-  return formatted("(Vector)({})", factor.own(loads));
+inline std::string read_vector(Writer& out, const Factor& factor, int lanes) {
+  const std::string vector = CpuVectors(out, row_of(factor.array.stored).stored, lanes, "global")
+                                 .load(formatted("{} + (at)", factor.hole), {});
+  out.kernel.load_width = lanes;
+  return formatted("convert_{}(unpack_{}({}))", vector_of(sum_type(out.product.dtype), lanes), factor.hole, vector);
 }
 
 /// Defines STORE(at, sums), which hands a vector of `width` sums to the consumers.
@@ -228,6 +226,15 @@ inline void write_store(Writer& out, int width) {
   out.constants({{"STORE_WIDTH", width}});
   out.write(formatted("typedef {} Sums;\n", vector_of(sum_type(out.product.dtype), width)));
   out.define("STORE(at, sums)", formatted("{}(at, convert_{}(sums))", width == 1 ? "store" : "store_vector", type));
+}
+
+/// Defines STORE_SOME(at, sums, room) in its place, for results that fall into runs of `run`.
+inline void write_cut_store(Writer& out, int width, Size run) {
+  out.kernel.store_width = width;
+  out.kernel.store_run = run;
+  out.note("store width", formatted("up to {}", width));
+  out.define("STORE_SOME(at, sums, room)",
+             formatted("store_some(at, convert_{}(sums), room)", vector_of(row_of(out.product.dtype).computed, width)));
 }
 
 }  // namespace kiln::detail::product_text

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "../../base/hardware.hpp"
+#include "planes.hpp"
 #include "product.hpp"
 #include "sliding.hpp"
 #include "tile_cost.hpp"
@@ -13,6 +14,7 @@ namespace kiln::detail {
 
 KILN_INLINE int64_t product_parts(const Product& product, const Target& target) {
   if (slides(product, target)) return sliding_parts(product, target);
+  if (goes_by_planes(product, target)) return planes_parts(product, target);
   const Geometry geometry = geometry_of(product);
   return geometry.k <= deepest_whole ? 1 : choose_tiling(product, geometry, target, 0).parts;
 }
@@ -47,6 +49,7 @@ KILN_INLINE std::array<Sizes, 2> better_strides(const Product& product, const Ta
 
 KILN_INLINE ProductUnit product_unit(const Product& product, const Target& target) {
   if (slides(product, target)) return sliding_unit(product, target);
+  if (goes_by_planes(product, target)) return planes_unit(product, target);
   const Geometry geometry = geometry_of(product);
   return product_text::write_product(product, geometry, choose_tiling(product, geometry, target, product.parts),
                                      target);

@@ -18,12 +18,10 @@
 #include "../../graph/layout.hpp"
 #include "places.hpp"
 #include "sliding.hpp"
+#include "window.hpp"
 
 namespace kiln::detail {
 namespace sliding {
-
-using Form = ProductSpec::Form;
-using product_text::filled;
 
 inline constexpr std::string_view origin_text = R"(
 const index y_first = top * Y_UP + Y_START + y_turn * Y_STEP, x_first = left * X_UP + X_START + x_turn * X_STEP;
@@ -142,40 +140,6 @@ for (int i = thread; i < SUMS * min(blocks - rank * ABREAST, (index)ABREAST); i 
 }
 )";
 
-/// Along one axis, pixel p meets the source at (p * up + origin + tap * step) / down, if that is whole.
-struct Axis {
-  int64_t window, up, down, origin, step;
-  int64_t taps = 1;  // that are held at once: all or one
-  int64_t unit = 1;  // pixels
-  int64_t run = 1;   // elements of a load
-
-  int64_t reach() const { return (taps - 1) * step; }
-  /// Whether the compiler knows which taps meet the source.
-  bool in_phase() const { return down == 1 || (taps == window && unit % down == 0); }
-
-  /// Where the reading for a unit starts: at a whole run, at or before its lowest tap.
-  int64_t start() const {
-    const int64_t grain = in_phase() ? down * run : 1, lowest = origin + std::min<int64_t>(reach(), 0);
-    return lowest - (lowest % grain + grain) % grain;
-  }
-
-  /// The elements that are read.
-  int64_t span() const {
-    const int64_t last = origin - start() + std::max<int64_t>(reach(), 0) + (unit - 1) * up;
-    return ceil_div(last / down + 1, run) * run;
-  }
-};
-
-inline Axis axis_of(const Product& product, int side, int64_t room) {
-  const ProductSpec& spec = product.spec;
-  const int64_t window = filters_of(product)[2 + side];
-  const int64_t stride = spec.stride[side], padding = spec.padding[side], dilation = spec.dilation[side];
-  Axis axis = spec.form == Form::input_grad ? Axis{window, 1, stride, padding, -dilation}
-                                            : Axis{window, stride, 1, -padding, dilation};
-  if (window <= room && (window - 1) * dilation < 32 && axis.down <= 4) axis.taps = window;
-  return axis;
-}
-
 /// The unit that is nearest to `wanted` pixels, and has whole strides.
 inline int64_t unit_near(const Axis& axis, int64_t wanted) {
   if (axis.up * axis.down > 4 || (axis.down > 1 && axis.taps < axis.window)) return 1;
@@ -246,39 +210,6 @@ inline void write_axis(product_text::Writer& out, char letter, const Axis& axis)
                  {name("SHIFT"), axis.origin - axis.start()}});
   out.define(name("SOURCE(i)"), formatted("((i) / {})", axis.down));
   out.define(name("MEETS(i)"), axis.in_phase() ? "true" : formatted("((i) % {} == 0)", axis.down));
-}
-
-/// Names a size. One of 1 is a constant, which spares its loop, its division or its multiplication.
-inline void write_size(product_text::Writer& out, const std::string& name, Size size) {
-  size == 1 ? out.constants({{name, 1}}) : void(out.size(name, size));
-}
-
-inline void write_divisor(product_text::Writer& out, const std::string& name, Size size) {
-  out.size(name, size);
-  out.size(name + "_reciprocal", formula_of(product_text::reciprocal, size));
-}
-
-inline void write_strides(product_text::Writer& out, std::string_view array, const Sizes& strides) {
-  for (int axis = 0; const char* name : {"image", "channel", "y", "x"})
-    write_size(out, formatted("{}_{}", array, name), strides[axis++]);
-}
-
-struct Count {
-  const char* name;
-  Size size;
-};
-
-/// The statements that take `number` apart into `digits`, the fastest first, and the `slowest`.
-inline std::string digits_of(product_text::Writer& out, std::string number, std::initializer_list<Count> digits,
-                             std::string_view slowest) {
-  std::string text;
-  for (const auto& [name, size] : digits) {
-    write_divisor(out, formatted("{}_count", name), size);
-    text +=
-        formatted("const index past_{0} = QUOTIENT({1}, {0}_count), {0} = {1} - past_{0} * {0}_count;\n", name, number);
-    number = formatted("past_{}", name);
-  }
-  return text + formatted("const index {} = {};\n", slowest, number);
 }
 
 /// The statements that take each row of the source through `term`. A loop over the rows is too long for some compilers

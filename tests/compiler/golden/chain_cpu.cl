@@ -212,14 +212,14 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
     const float16 v17 = total1[0][r];
     if (first_row + ROW(r) < rows && member == 0) {
       const int at3 = batch * stride2 + row;
-      store_global_float16_by_int(v12, y0 + at3, rows - row);
+      store_global_float16(v12, y0 + at3, rows - row);
     }
     const float16 v18 = shift[r] - v12;
     const float16 v19 = kiln_exp_f32x16(v18);
     const float16 v20 = v17 * v19;
     if (first_row + ROW(r) < rows && member == 0) {
       const int at4 = batch * stride2 + row;
-      store_global_float16_by_int(v20, y1 + at4, rows - row);
+      store_global_float16(v20, y1 + at4, rows - row);
     }
     const float16 v23 = shift[r] - v12;
     const float16 v24 = kiln_exp_f32x16(v23);
@@ -228,9 +228,8 @@ void chain_portable_64x32_less_equal_where_max_exp_bf16(global const uchar* rest
       for (int f = 0; f < 64; ++f) if (FEATURE(f) < 64) {
         const index feature = FEATURE(f);
         const float16 finished = (float16)(total2[f | 0][r]) * v25;
-        const int16 lanes1 = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
-        const int16 at5 = feature + batch * stride + row * stride1 + (lanes1 < rows - row ? lanes1 : (int16)0) * stride1;
-        scatter_global_ushort16_by_int(convert_ushort16(bf16_bits_f32x16(finished)), (y2 + offset3), at5);
+        const int at5 = feature + batch * stride + row * stride1;
+        store_apart_global_ushort16(convert_ushort16(bf16_bits_f32x16(finished)), (y2 + offset3) + at5, stride1, rows - row);
       }
     }
   }

@@ -16,8 +16,10 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
   typedef int index;
   global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
+#define unpack_a(v) ((v))
   global const float* const b = io_x1;
 #define load_b(i) ((float)((b[i])))
+#define unpack_b(v) ((v))
 
   enum { ROWS = 16, COLUMNS = 1, DEPTH = 32, THREADS = 1 };
   typedef float Sum;
@@ -68,9 +70,9 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
   typedef float16 Vector;
   typedef float4 Quarter;
 #define LINE_OF(s) min(turn + (s) * turns, lines - 1)
-#define A_VECTOR(at) convert_float16(vload16(0, a + (at)))
+#define A_VECTOR(at) convert_float16(unpack_a((*(global unaligned_float16*)(a + (at)))))
 #define A_RUN(l, t) A_VECTOR((long)A_LINE(A_OWN(l)).at + (t))
-#define B_VECTOR(at) convert_float16(vload16(0, b + (at)))
+#define B_VECTOR(at) convert_float16(unpack_b((*(global unaligned_float16*)(b + (at)))))
 #define B_RUN(l, t) B_VECTOR((long)B_LINE(B_OWN(l)).at + (t))
 
   const int lines = (int)(COLUMNS == 1 ? min(m - first_row, (index)ROWS) : min(n - first_column, (index)COLUMNS));
@@ -102,7 +104,9 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 #undef store
 #undef store_vector
 #undef load_a
+#undef unpack_a
 #undef load_b
+#undef unpack_b
 #undef MULTIPLY_ADD
 #undef JOIN
 #undef BELOW

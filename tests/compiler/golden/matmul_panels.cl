@@ -5,7 +5,7 @@ __attribute__((always_inline)) void consume(int i, float result, global float* r
 }
 __attribute__((always_inline)) void consume_vector(int i, float16 result, global float* restrict io_y0) {
   const float16 v0 = result;
-  vstore16(v0, 0, io_y0 + i);
+  *(global unaligned_float16*)(io_y0 + i) = v0;
 }
 kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float* restrict io_x0,

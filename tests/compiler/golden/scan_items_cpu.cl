@@ -10,8 +10,8 @@ void scan_mul_add_f32(global const float* restrict x0, global const float* restr
   for (int line = 0; line < 1; ++line) {
     for (int i = 0; i < 64; i += 16) {
       const int at = row * 64 + i;
-      const float16 v0 = vload16(0, x0 + at);
-      vstore16(v0, 0, carry0 + i);
+      const float16 v0 = (*(global unaligned_float16*)(x0 + at));
+      *(private unaligned_float16*)(carry0 + i) = v0;
     }
   }
   int step = 0;
@@ -20,26 +20,26 @@ void scan_mul_add_f32(global const float* restrict x0, global const float* restr
     global const float* const x1_now = x1 + now * stride;
     for (int line = 0; line < 1; ++line) {
       for (int i = 0; i < 64; i += 16) {
-        const float16 v0 = vload16(0, carry0 + i);
+        const float16 v0 = (*(private unaligned_float16*)(carry0 + i));
         const float16 v2 = v0 * ((float16)(s0));
         const int at1 = row * 64 + i;
-        const float16 v3 = vload16(0, x1_now + at1);
+        const float16 v3 = (*(global unaligned_float16*)(x1_now + at1));
         const float16 v4 = v2 + v3;
-        vstore16(v4, 0, next0 + i);
+        *(private unaligned_float16*)(next0 + i) = v4;
       }
     }
     for (int line = 0; line < 1; ++line) {
       for (int i = 0; i < 64; i += 16) {
-        const float16 v0 = vload16(0, next0 + i);
-        vstore16(v0, 0, carry0 + i);
+        const float16 v0 = (*(private unaligned_float16*)(next0 + i));
+        *(private unaligned_float16*)(carry0 + i) = v0;
       }
     }
   } while (++step < length);
   for (int line = 0; line < 1; ++line) {
     for (int i = 0; i < 64; i += 16) {
-      const float16 v0 = vload16(0, carry0 + i);
+      const float16 v0 = (*(private unaligned_float16*)(carry0 + i));
       const int at2 = row * 64 + i;
-      vstore16(v0, 0, y0 + at2);
+      *(global unaligned_float16*)(y0 + at2) = v0;
     }
   }
 }

@@ -190,15 +190,15 @@ TEST_CASE("outer products and batches of vectors agree with loops, and take no t
 }
 
 TEST_CASE("convolutions with few channels in a group agree with loops") {
-  const Choice choice(gpu_shapes, "automatic");
+  const Choice choice(GENERATE(true, false) ? gpu_shapes : test::cpu_shapes, "automatic");
   RandomProducts random(10, 0);
   const auto layer = [&](const Shape& images, const Shape& filters, DType dtype, const Conv2dOptions& options) {
     const Known x = random.operand(images, dtype, true);
     return random.convolution(x, random.operand(filters, dtype, false), options);
   };
-  std::vector<Computed> results = layer({2, 3, 9, 8}, {3, 1, 3, 3}, f16, {.padding = 1, .groups = 3});
+  std::vector<Computed> results = layer({2, 3, 37, 72}, {3, 1, 3, 3}, f16, {.padding = 1, .groups = 3});
   append(results, layer({2, 4, 11, 40}, {4, 2, 2, 3}, f32, {{2, 3}, {0, 2}, {1, 17}, 2}));
-  CHECK(contains(explain({results[0].got}), "conv_sliding"));
+  CHECK(contains(explain({results[0].got}), target().gpu ? "conv_sliding" : "conv_planes"));
   check(results);
 }
 
@@ -212,7 +212,7 @@ TEST_CASE("so does the weights' gradient, where a work-group takes several chann
 }
 
 TEST_CASE("so do those of random geometry", "[large]") {
-  const Choice choice(target().gpu ? "" : gpu_shapes, "automatic");
+  const Choice choice(target().gpu ? "" : GENERATE(true, false) ? gpu_shapes : test::cpu_shapes, "automatic");
   for (uint32_t seed = 0; seed < 24; ++seed) {
     RandomProducts random(seed, 0);
     std::mt19937 engine(seed);
