@@ -181,12 +181,13 @@ KILN_INLINE std::optional<Section> oriented(const Section& section) {
 }
 
 KILN_INLINE std::optional<Section> oriented_for_vectors(const Section& section) {
-  if (!roughly_reaches(section.space.elements(), hardware::least_cpu_share)) return std::nullopt;
   auto turned = orienting::as_in_memory(section);
   if (turned && orienting::moving_cost(*turned) >= orienting::moving_cost(section)) turned.reset();
   const Section& straight = turned ? *turned : section;
-  const Space& space = straight.space;
-  if (space.inner > 1 || space.length > orienting::short_row || space.outer < 16) return turned;
+  const Space space = straight.space;
+  // The order changes bits, so the limit is exact. It is asked first, since small folds of any length share a plan.
+  if (space.inner > 1 || space.outer < hardware::least_cpu_share / 4 || space.length > orienting::short_row)
+    return turned;
   const auto order = orienting::factors_of(Layout::identity(space.elements()), space);
   const auto by_columns = orienting::reordered(straight, order.value(), 0);
   return by_columns ? by_columns : turned;

@@ -126,7 +126,8 @@ KILN_INLINE RoutinePlan summed_plan(const Job& job, const Target& target) {
 
   // A part has more updates than totals, and enough to repay the second launch.
   const Size idle = target.compute_units / (job.outer * ceil_div(job.inner, serial::span_of(job, target)));
-  const Size parts = clamped(lesser(job.m / job.n / 2, job.updates() / hardware::most_cpu_share), 1, greater(idle, 1));
+  const Size parts =
+      clamped(lesser(job.m / greater(2 * job.n, 1), job.updates() / hardware::most_cpu_share), 1, greater(idle, 1));
   RoutinePlan plan = job.in_place(target);
   const RoutineArgument totals = add_scratch(plan, parts * job.places() * (value == f64 ? 16 : 8));
   plan.launches.push_back(serial::launch_walk(source, job, "summed", serial::summing_kernel, serial::summing_start,

@@ -249,8 +249,12 @@ KILN_INLINE bool goes_by_planes(const Product& product, const Target& target) {
   const planes::Sharing sharing(product);
   // Each plane of a group copies the source anew, where a panel copies it once for each tap.
   const int64_t taps = sharing.y.taps * sharing.x.taps;
-  return sharing.group_planes <= std::min<int64_t>(taps / 2, 8) && taps <= deepest_whole && sharing.shape[3] >= 4 &&
-         sharing.lines() * sharing.x.up * sharing.pitch() <= planes::most_copied;
+  if (sharing.group_planes > std::min<int64_t>(taps / 2, 8) || taps > deepest_whole || sharing.shape[3] < 4 ||
+      sharing.lines() * sharing.x.up * sharing.pitch() > planes::most_copied)
+    return false;
+  // A work-item adds all the terms of its pixels. Where those are long and few, a tile shares them out.
+  return sharing.by_taps || sharing.depth * taps <= deepest_whole ||
+         sharing.tiles() * sharing.shape[1] >= target.compute_units;
 }
 
 KILN_INLINE int64_t planes_parts(const Product& product, const Target& target) {
