@@ -4,22 +4,12 @@
 #include "../../support/catch.hpp"
 #include "../../support/devices.hpp"
 #include "../../support/host.hpp"
+#include "operands.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
 
 namespace {
-
-Host counted(const Shape& shape, DType dtype) {
-  int next = 0;
-  return tabulated(shape, dtype, [&](const Place&) { return next = (next + 7) % 101; });
-}
-
-Array on_device(const Host& x) {
-  Array stored = upload(x);
-  eval(stored);
-  return stored;
-}
 
 /// Its bits must be those of the same steps, each in a kernel of its own.
 void check_as_unfused(const std::function<Arrays()>& program) {

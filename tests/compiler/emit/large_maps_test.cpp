@@ -2,6 +2,7 @@
 #include "../../support/catch.hpp"
 #include "../../support/devices.hpp"
 #include "../../support/host.hpp"
+#include "operands.hpp"
 
 using namespace kiln;
 using namespace kiln::test;
@@ -11,17 +12,6 @@ namespace {
 Host plus(const Host& a, const Host& b) {
   const Host other = host::broadcast_to(b, a.shape);
   return tabulated(a.shape, a.dtype, [&](const Place& place) { return a[place] + other[place]; });
-}
-
-Host counted(const Shape& shape, DType dtype) {
-  int next = 0;
-  return tabulated(shape, dtype, [&](const Place&) { return next = (next + 7) % 101; });
-}
-
-Array on_device(const Host& x) {
-  Array stored = upload(x);
-  eval(stored);
-  return stored;
 }
 
 void check_one_launch(const Array& found, const Host& expected) {
