@@ -50,6 +50,7 @@
 #include "form/builder.ipp"
 #include "form/cpu_vectors.ipp"
 #include "form/render.ipp"
+#include "fuse/accruals.ipp"
 #include "fuse/builder.ipp"
 #include "fuse/expander.ipp"
 #include "fuse/facts.ipp"

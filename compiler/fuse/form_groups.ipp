@@ -6,6 +6,7 @@
 #include "../base/cost.hpp"
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "accruals.hpp"
 #include "expander.hpp"
 #include "facts.hpp"
 #include "form_groups.hpp"
@@ -37,7 +38,8 @@ class Grouper {
         state_(graph, target, options.most_gathered),
         expander_(graph, target, options.fusion, state_),
         origins_(graph, target),
-        facts_(gather_facts(graph, options.most_gathered)) {}
+        facts_(gather_facts(graph, options.most_gathered)),
+        accrues_(find_accruals(graph)) {}
 
   Groups run() && {
     for (int value = graph_.size() - 1; value >= 0; --value) {
@@ -79,6 +81,7 @@ class Grouper {
       default: break;
     }
     if (facts_[id].urgent) return start_group(id, "left for later, it would keep much memory alive");
+    if (accrues_[id]) return start_accrual(id);
     if (rounds_for_rows(id)) return start_group(id, "it is narrower than the sums that it rounds");
     if (fusion_ && facts_[id].reduction >= 0) turn_users(id);
     if (fusion_ && value.kind != Kind::reduce && value.kind != Kind::product && !needed_whole(id)) {
@@ -151,6 +154,11 @@ class Grouper {
     state_.groups[group].argument_bytes = 8;
     state_.groups[group].written = value.bytes();
     expander_.expand(state_.definition[id], Layout::identity(value.size));
+  }
+
+  void start_accrual(int id) {
+    start_group(id, "it adds up the steps of a loop, which would all be kept");
+    state_.group_of(state_.definition[id]).accrues = true;
   }
 
   /// Groups of one stage that load the same elements become one, and load them once.
@@ -363,6 +371,7 @@ class Grouper {
   Expander expander_;
   Origins origins_;
   std::vector<ValueFacts> facts_;
+  std::vector<bool> accrues_;
 };
 
 }  // namespace grouping

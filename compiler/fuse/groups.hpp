@@ -47,7 +47,8 @@ struct Group {
   std::vector<int> reads{};  // the instances that the hero reads from memory
   std::vector<Piece> pieces{};
   int merged_into = -1;
-  int member = -1;  // one of its instances
+  int member = -1;       // one of its instances
+  bool accrues = false;  // it is a link of an accrual, and so should not wait
 };
 
 class Groups {

@@ -80,6 +80,7 @@ KILN_INLINE void Groups::merge(int into, int from) {
   }
   const int a = groups[into].member, b = groups[from].member;
   if (a >= 0 && b >= 0) std::swap(instances[a].next, instances[b].next);
+  both.accrues = groups[into].accrues || groups[from].accrues;
   both.member = std::max(a, b);
   groups[into] = std::move(both);
   groups[from].merged_into = into;

@@ -15,6 +15,8 @@ namespace hoisting {
 inline constexpr int64_t much_held = 16 << 10;
 inline constexpr int long_wait = 8;
 
+using Loads = std::vector<std::vector<int>>;  // instances
+
 struct Producer {
   int group;  // -1 if there are several, or it is not one group
   int stage;  // INT_MAX if all was in memory from the start
@@ -68,14 +70,38 @@ inline bool holds_much(const Graph& graph, const Groups& state, const Group& gro
   return bytes >= much_held && elements >= 4 * group.space.results();
 }
 
-inline bool try_hoist(const Graph& graph, Groups& state, int id, const std::vector<int>& loads) {
+/// Moves a link of an accrual into the last other map that loads the same elements, or else right after its inputs.
+inline void move_accrual(Groups& state, int id, int ready, const std::vector<int>& loads, const Loads& by_value) {
+  int host = -1;
+  for (const int load : loads) {
+    const Instance& own = state.instances[load];
+    if (own.layout.uniform()) continue;
+    for (const int other : by_value[own.value]) {
+      const int group = state.find(state.instances[other].group);
+      const Group& reader = state.groups[group];
+      const bool between = reader.stage < ready && reader.stage > state.groups[id].stage;
+      if (!between || (host >= 0 && state.groups[host].stage <= reader.stage)) continue;
+      if (state.instances[other].layout == own.layout && reader.space == state.groups[id].space &&
+          state.combined(reader, state.groups[id]))
+        host = group;
+    }
+  }
+  if (host >= 0) return state.merge(host, id);
+  state.groups[id].stage = ready - 1;
+}
+
+inline bool try_hoist(const Graph& graph, Groups& state, int id, const std::vector<int>& loads, const Loads& by_value) {
   Group& group = state.groups[id];
   const auto over_a_base = [&](const Piece& piece) { return graph[piece.place].has_base(); };
   if (std::ranges::any_of(group.pieces, over_a_base)) return false;
   const Producer last = last_producer(state, loads);
   if (last.group >= 0 && try_join(graph, state, last.group, id, loads)) return true;
-  const bool waits_long = last.stage != INT_MAX && last.stage - group.stage > long_wait;
-  if (!waits_long || !holds_much(graph, state, group, loads)) return false;
+  if (last.stage == INT_MAX) return false;
+  if (group.accrues) {
+    move_accrual(state, id, last.stage, loads, by_value);
+    return true;
+  }
+  if (last.stage - group.stage <= long_wait || !holds_much(graph, state, group, loads)) return false;
   group.stage = last.stage - 1;
   return true;
 }
@@ -83,10 +109,12 @@ inline bool try_hoist(const Graph& graph, Groups& state, int id, const std::vect
 }  // namespace hoisting
 
 KILN_INLINE bool hoist(const Graph& graph, Groups& state) {
-  std::vector<std::vector<int>> loads(state.groups.size());
+  hoisting::Loads loads(state.groups.size()), by_value(graph.values.size());
   for (size_t id = 0; id < state.instances.size(); ++id) {
     const Instance& instance = state.instances[id];
-    if (!instance.computed && instance.same_as < 0) loads[state.find(instance.group)].push_back(static_cast<int>(id));
+    if (instance.computed || instance.same_as >= 0) continue;
+    loads[state.find(instance.group)].push_back(static_cast<int>(id));
+    if (!graph[instance.value].inputs.empty()) by_value[instance.value].push_back(static_cast<int>(id));
   }
   std::vector<int> order;
   for (size_t group = 0; group < loads.size(); ++group) {
@@ -94,7 +122,7 @@ KILN_INLINE bool hoist(const Graph& graph, Groups& state) {
   }
   sort_stably(order, std::greater{}, [&](int group) { return state.groups[group].stage; });
   bool moved = false;
-  for (const int group : order) moved |= hoisting::try_hoist(graph, state, group, loads[group]);
+  for (const int group : order) moved |= hoisting::try_hoist(graph, state, group, loads[group], by_value);
   return moved;
 }
 

@@ -354,6 +354,23 @@ TEST_CASE("a probe of each step does not keep the steps alive") {
   CHECK(bytes_allocated(plan_for(with_gradients(filled_by_rows, {given({4})}))) <= 128 * bytes);
 }
 
+TEST_CASE("nor does a sum over the steps, which costs no launch") {
+  const OnPaper device(GENERATE(paper::h100, paper::cpu));
+  constexpr int64_t size = 1 << 18, bytes = 4 * size;
+  const auto solver = [&](bool adds_up) {
+    Array x = given({size}), p = given({size});
+    for (int step = 0; step < 40; ++step) {
+      const Array alpha = 1 / sum(p * p);
+      if (adds_up) x = x + alpha * p;
+      p = p * alpha + 1;
+    }
+    return plan_for({x, p});
+  };
+  const auto plan = solver(true);
+  CHECK(bytes_allocated(plan) <= 6 * bytes);
+  CHECK(plan.commands.size() <= solver(false).commands.size() + 1);
+}
+
 TEST_CASE("equal work is done once") {
   const OnPaper device(paper::h100);
   const Array x = given({1000});
