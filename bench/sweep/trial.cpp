@@ -1,5 +1,6 @@
 #include "trial.hpp"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,6 +34,21 @@ void check(const Options& options, const Program& program, const Arrays& inputs,
   if (!options.once) outcome.rounding = verify(program, inputs, results);
 }
 
+/// What the host and each kernel take of a call. The profiler launches each command by itself.
+std::string where_time_goes(const Program& program, const Arrays& inputs) {
+  constexpr int calls = 4;
+  const Stopwatch watch;
+  for (int call = 0; call < calls; ++call) kiln::eval(run(program, inputs));
+  std::string text = fmt::format("{:9.1f} us  the host\n", watch.microseconds() / calls);
+  kiln::sync();
+  kiln::profiler::start();
+  for (int call = 0; call < calls; ++call) kiln::eval(run(program, inputs));
+  for (const kiln::Profile::Kernel& kernel : kiln::profiler::stop().kernels)
+    text +=
+        fmt::format("{:9.1f} us  {} x {}\n", kernel.device_time * 1e6 / calls, kernel.launches / calls, kernel.name);
+  return text;
+}
+
 void measure(const Program& program, const Arrays& inputs, Yardsticks& yardsticks, Outcome& outcome) {
   const auto time = [&](bool fused) {
     const Fusion fusion(fused);
@@ -43,6 +59,7 @@ void measure(const Program& program, const Arrays& inputs, Yardsticks& yardstick
   outcome.moving = yardsticks.moving(outcome.bytes);
   outcome.unfused = time(false);
   outcome.fused = time(true);
+  outcome.plan += "\n" + where_time_goes(program, inputs);
   if (outcome.slowdown() <= slowdown_allowed) return;
 
   std::vector<double> times;
