@@ -81,6 +81,30 @@ inline void write_vectors(Writer& out, const Section& section, int width) {
   out.close();
 }
 
+/// Whether the work-groups would come in just two waves, the second of which has to wait for its loads all over again.
+inline bool takes_two_vectors(const Section& section, int width, const Target& target) {
+  const auto is_load = [](const Instruction& instruction) { return instruction.code == Instruction::Code::load; };
+  const Size size = section.space.elements(), wave = hardware::filling(target) * width;
+  return size > wave && size <= 2 * wave && size % (2 * width) == 0 &&
+         std::ranges::count_if(section.code, is_load) <= 6;
+}
+
+/// A work-item takes a vector of each half.
+inline void write_two_vectors(Writer& out, const Section& section, int width) {
+  const Size size = section.space.elements();
+  const int threads = out.draft.source.group_size;
+  out.note("lanes", formatted("2 x {}", width));
+  out.draft.launch.command.groups = ceil_div(size / 2 / width, threads);
+  out.write("const {0} i = group * {1} + ({0})get_local_id(0) * {2};", out.index(), threads * width, width);
+  const std::string middle = out.size("middle", size / 2);
+  out.open("if (i < {})", middle);
+  const std::string other = out.position("other", "i + " + middle);
+  Scope first(out, section, {{{"i", size}}, width}), second(out, section, {{{other, size}}, width}, "b");
+  first.load_all(), second.load_all();
+  first.store_all(), second.store_all();
+  out.close();
+}
+
 /// A work-item takes elements a warp apart: each access of a warp is one run, and many bytes are in flight.
 inline void write_spread(Writer& out, const Section& section) {
   const Size size = section.space.elements();
@@ -150,11 +174,11 @@ KILN_INLINE Size line_length(const Section& section, Size positions) {
 }
 
 KILN_INLINE void write_map(Writer& out, const Section& given) {
-  out.no_aliases = false;
+  const bool apart = std::exchange(out.no_aliases, false);
   out.draft.mergeable = true;
   out.draft.source.kind = "map";
   out.draft.launch.in_place = in_place_pairs(out.graph, given);
-  if (!out.target.gpu) return write_cpu_map(out, given);
+  if (!out.target.gpu) return write_cpu_map(out, given, apart && out.draft.launch.in_place.empty());
   out.draft.source.group_size =
       static_cast<int>(std::bit_floor(static_cast<unsigned>(std::min(256, out.target.max_group_size))));
   const bool large = roughly_reaches(given.space.elements(), hardware::filling(out.target));
@@ -165,6 +189,8 @@ KILN_INLINE void write_map(Writer& out, const Section& given) {
   const Size columns = transposed_width(section);
   if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);
   if (large && (width == 1 || width * mapping::widest_element(section) < 8)) return mapping::write_spread(out, section);
+  if (large && mapping::takes_two_vectors(section, width, out.target))
+    return mapping::write_two_vectors(out, section, width);
   mapping::write_vectors(out, section, width);
 }
 

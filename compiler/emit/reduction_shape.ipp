@@ -129,7 +129,10 @@ inline ReductionShape gpu_rows(const Graph& graph, const Section& section, const
   const Size vectors = ceil_div(part_length(space), shape.width);
   const Size busy = space.elements() / shape.width / hardware::filling(target);
   const Size each = clamped(busy, 1, one_pass ? 16 : shape.width == 1 ? 4 : 2);
-  const bool few_turns = one_pass || vectors <= (order_passes(section, false).passes[0].branches ? 2048 : 8192);
+  const bool waits = order_passes(section, false).passes[0].branches ||
+                     std::ranges::count(section.code, Instruction::Code::gather, &Instruction::code) > 0;
+  const bool alone = one_pass && waits && small && space.results() <= target.compute_units / 2;
+  const bool few_turns = (one_pass && !alone) || vectors <= (waits ? 2048 : 8192);
   shape.team =
       power_of_two(vectors / each, std::min<int64_t>(most, many_groups && few_turns ? 256 : hardware::group_items));
   shape.teams = power_of_two((small ? 256 : 128) / shape.team, largest / shape.team);

@@ -154,21 +154,22 @@ inline constexpr int run = 8, group_items = 256, groups_a_unit = 4;
 /// A second launch takes about as long as so many rounds.
 inline constexpr int launch_rounds = 7;
 
-/// How the work is dealt out. None of these is compared, so one plan serves many sizes.
+/// How the work is dealt out. Only the turns of two tilings are compared, so one plan serves many sizes.
 struct Tiling {
   bool hashed;
-  int group;
+  int group, resident;  // its work-items, and how many of it a compute unit holds
   int64_t cell, cells;  // its 32-bit numbers, and how many fit
   Size layers{}, rows{}, columns{}, team{}, gap{}, copies{};
   Size column_tiles{}, row_tiles{}, tiles{};
   Size rounds{}, parts{};  // of a part, and of a column
 };
 
-inline Tiling tiling_for(const Job& job, const Target& target) {
+/// For work-groups of which a compute unit holds so many, each with its share of the work-items and the local memory.
+inline Tiling tiling_with(int resident, const Job& job, const Target& target) {
   const bool hashed = !job.is_dense();
   const int64_t cell = cell_size(job) + int{hashed};
-  const int64_t cells = local_numbers(target) / cell;
-  Tiling t{hashed, team_size(group_items, target), cell, cells};
+  const int64_t cells = (resident > 1 ? local_numbers(target) : (target.local_bytes - 1024) / 4) / cell;
+  Tiling t{hashed, team_size(group_items * groups_a_unit / resident, target), resident, cell, cells};
   const Size rows = hashed ? greater(job.m + job.m / 2 + 1, lesser(3 * job.m, cells / 8)) : job.n;
   const Size lanes = ceil_div(job.m, run);
 
@@ -191,11 +192,24 @@ inline Tiling tiling_for(const Job& job, const Target& target) {
   const Size wanted = lesser(16 / t.columns, job.m / (16 * rows));
   t.copies = power_below(lesser(wanted, lesser(room / t.layers, t.team)));
 
-  const Size rounds = ceil_div(lanes, t.team), filling = groups_a_unit * target.compute_units / t.tiles;
+  const Size rounds = ceil_div(lanes, t.team), filling = resident * target.compute_units / t.tiles;
   const Size parts = hashed ? Size(1) : clamped(lesser(filling, rounds / launch_rounds * rounds), 1, rounds);
   t.rounds = lesser(ceil_div(rounds, parts), longest_part / (t.team * run));
   t.parts = ceil_div(rounds, t.rounds);
   return t;
+}
+
+/// A turn takes about 5 us on an H200.
+inline Size turns_of(const Tiling& t, const Target& target) {
+  return ceil_div(t.tiles * t.parts, t.resident * target.compute_units) * (t.rounds + 1) + lesser(t.parts - 1, 1);
+}
+
+/// A work-group takes a whole compute unit where that saves turns: it has fewer rounds, and room for more rows.
+inline Tiling tiling_for(const Job& job, const Target& target) {
+  const Tiling shared = tiling_with(groups_a_unit, job, target);
+  if (target.ptx == 0 || target.max_group_size < hardware::group_items || shared.hashed) return shared;
+  const Tiling whole = tiling_with(1, job, target);
+  return turns_of(whole, target) < turns_of(shared, target) ? whole : shared;
 }
 
 }  // namespace tiled
@@ -206,8 +220,8 @@ KILN_INLINE bool suits_tiles(const Job& job, const Target& target) {
   const tiled::Tiling t = tiled::tiling_for(job, target);
   if (t.hashed && t.row_tiles > 1) return false;
   // Long rows that share their indices are added more quickly as floats, which soon repays a sort. The limits are where
-  // the methods met on an H200, on which a turn takes about 5 us.
-  const Size turns = ceil_div(t.tiles * t.parts, tiled::groups_a_unit * target.compute_units) * (t.rounds + 1);
+  // the methods met on an H200.
+  const Size turns = tiled::turns_of(t, target) - lesser(t.parts - 1, 1);
   const bool shared = job.index_inner == 1 && job.inner >= 16;
   if (t.hashed && shared && job.updates() > (1 << 17)) return false;
   if (turns <= (t.row_tiles == 1 && job.m > 4096 ? 20 : 8)) return true;

@@ -1,7 +1,7 @@
 // A kernel folds along one axis, so a fold of a few terms inside a long one, such as a distance within a sum over all
 // pairs, would have to be stored. This pass makes the short fold a map of its terms. If the long fold keeps those few
 // components, it becomes one fold for each, and they share a kernel and all that their terms have in common.
-// On a GPU a lone fold of 3 terms becomes a map too, which has more loads in flight than a kernel that goes by rows.
+// On a GPU a lone fold of 2 or 3 terms becomes a map too, which has more loads in flight than a kernel of rows.
 #pragma once
 
 #include <optional>

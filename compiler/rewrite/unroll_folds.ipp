@@ -45,7 +45,7 @@ class Unroller {
     std::vector<int> results{};  // the short folds whose results it follows from, element for element
     std::vector<int> spread{};   // those whose results were broadcast back over their terms
     bool nested = false;         // of a short fold: a long one takes its results
-    bool odd = false;            // of a short fold: no vector fits its terms, and nothing else needs them
+    bool odd = false;            // of a short fold: its terms fill no vector, and nothing else needs them
     int last_user = -1;
     int components = 1;  // of a long fold: so many neighbouring results get a fold each
   };
@@ -74,7 +74,7 @@ class Unroller {
   }
 
   /// Whether the value is in memory, or a few steps from there that nothing after `fold` uses.
-  bool is_private(int id, int fold, int steps = 4) const {
+  bool is_private(int id, int fold, int steps = 6) const {
     const Value& value = graph_[id];
     if (value.kind == Kind::buffer || value.kind == Kind::scalar) return true;
     if ((value.kind != Kind::map && value.kind != Kind::view) || steps == 0 || facts_[id].last_user > fold)
@@ -89,7 +89,8 @@ class Unroller {
     if (space.length <= most_terms) {
       facts_[id].results = terms.spread;
       facts_[id].results.push_back(id);
-      facts_[id].odd = target_.gpu && space.inner == 1 && space.length % 2 == 1 && is_private(graph_[id].inputs[0], id);
+      facts_[id].odd =
+          target_.gpu && space.inner == 1 && space.length < most_terms && is_private(graph_[id].inputs[0], id);
       return;
     }
     for (const int fold : terms.results) facts_[fold].nested = true;

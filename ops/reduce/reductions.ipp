@@ -88,11 +88,12 @@ inline Array wide_fold(std::string_view name, Op op, const Array& x, const Axes&
   return fold(name, op, astype(x, is_inexact(dtype) ? dtype : is_unsigned_integer(dtype) ? u64 : i64), axes, dims);
 }
 
-/// Of numbers with at most 32 bits: i64 of at most 2^32 in size, which are greater where `op` prefers them.
-inline Array ranks(Op op, const Array& x) {
-  if (!is_float(x.dtype())) return op == Op::maximum ? astype(x, i64) : -astype(x, i64);
-  const Array wide = astype(x, f32), bits = bitcast(wide, i32), size = bits & INT32_MAX;
-  return astype(where(isnan(wide), INT32_MAX, where(op == Op::maximum ? bits < 0 : bits >= 0, -size, size)), i64);
+/// Integers of the dtype `key`, which are greater where `op` prefers the elements, and have no more bits than those.
+inline Array ranks(Op op, const Array& x, DType key) {
+  if (!is_float(x.dtype())) return op == Op::maximum ? astype(x, key) : -astype(x, key);
+  const int32_t most = is_half(x.dtype()) ? INT16_MAX : INT32_MAX;
+  const Array bits = astype(bitcast(x, is_half(x.dtype()) ? i16 : i32), i32), size = bits & most;
+  return astype(where(isnan(x), most, where(op == Op::maximum ? bits < 0 : bits >= 0, -size, size)), key);
 }
 
 inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& axes, Dims dims) {
@@ -104,13 +105,23 @@ inline Array arg_fold(std::string_view name, Op op, const Array& x, const Axes& 
   // One pass finds the best element and its place together, where both fit one integer.
   const bool fits = size_of(x.dtype()) <= 4 && folded.length <= INT32_MAX;
   if (fits && is_read_again(x, axes)) {
-    const Array keys = (ranks(op, values) << 31) - astype(folded.places(i32), i64);
-    return -fold(name, Op::maximum, keys, axes, dims) & INT32_MAX;
+    const bool narrow = (is_half(x.dtype()) || size_of(x.dtype()) == 1) && folded.length <= 1 << 16;
+    const DType key = narrow ? i32 : i64;
+    const Array keys = (ranks(op, values, key) << (narrow ? 16 : 31)) - astype(folded.places(i32), key);
+    return call.gives(astype(-fold(name, Op::maximum, keys, axes, dims) & (narrow ? UINT16_MAX : INT32_MAX), i64));
   }
   Array hit = values == fold(name, op, values, axes, keepdims);
   if (is_float(x.dtype())) hit = hit | isnan(values);
   const Array places = folded.places(folded.length <= INT32_MAX ? i32 : i64);
   return call.gives(astype(fold(name, Op::minimum, where(hit, places, folded.length), axes, dims), i64));
+}
+
+/// Of each line, with no gradient. Where there are runs it is the largest of theirs, which they need anyway.
+inline Array largest_of(std::string_view name, const Array& x, const Axes& axes) {
+  const auto runs = LineRuns::of(x, axes);
+  if (!runs) return fold(name, Op::maximum, stop_gradient(x), axes, keepdims);
+  const Array each = stop_gradient(max(runs->terms, LineRuns::along, keepdims));
+  return with_dims(max(each, LineRuns::across), x.shape(), axes, keepdims);
 }
 
 /// sum_beyond_one(powers), where those are exp(x - shift), if runs can find it in the pass that finds the shift. Each
@@ -137,7 +148,7 @@ struct Powers {
       each = exp(shifted);
       return;
     }
-    const Array wide = wide_float(x), largest = max(stop_gradient(wide), axis, keepdims);
+    const Array wide = wide_float(x), largest = largest_of(name, wide, axis);
     shifted = wide - largest;
     each = exp(shifted);
     beyond = beyond_by_runs(each, wide, largest, axis);
@@ -293,7 +304,7 @@ KILN_INLINE Array logsumexp(const Array& x, const Axes& axes, Dims dims) {
   if (call.is_known()) return call.again();
   require_real("logsumexp", x.dtype());
   const Array wide = wide_float(x);
-  const Array largest = fold("logsumexp", Op::maximum, stop_gradient(wide), axes, keepdims);
+  const Array largest = folding::largest_of("logsumexp", wide, axes);
   const Array shift = where(isfinite(largest), largest, 0), powers = exp(wide - shift);
   const std::optional<Array> by_runs = folding::beyond_by_runs(powers, wide, shift, axes);
   const Array beyond = by_runs ? *by_runs : sum_beyond_one(powers, axes);

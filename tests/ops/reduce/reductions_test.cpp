@@ -191,7 +191,10 @@ TEST_CASE("the first of the best is found in one pass over long lines") {
       {-0.0, 0, 0},         {0, -0.0, -0.0}, {1, infinite, -infinite}, {-2, -1, -3}, {1, infinite, not_a_number},
       {2, -not_a_number, 3}};
   const auto which = [](int64_t row) { return row % 4000 == 77 ? 1 : row % 4000 == 1234 ? 2 : 0; };
-  check(tabulated({length, 6}, f32, [&](const Place& at) { return floats[at[1]][which(at[0])]; }));
+  for (const DType dtype : {f32, bf16})
+    check(tabulated({length, 6}, dtype, [&](const Place& at) { return floats[at[1]][which(at[0])]; }));
+  const std::array<Real, 3> bytes{5, 127, -128};
+  check(tabulated({length, 3}, i8, [&](const Place& at) { return bytes[(at[1] + which(at[0])) % 3]; }));
   const std::array<Real, 3> whole{5, 0xffffffff, 0};
   check(tabulated({length, 3}, u32, [&](const Place& at) { return whole[(at[1] + which(at[0])) % 3]; }));
 }
