@@ -69,7 +69,7 @@ std::vector<FastPath> fast_paths(const detail::Target& whole, const detail::Targ
       capability == 90 ? failed : "it is for NVIDIA's compute capability 9.0");
   add(
       "joined launches", [](const Target& t) { return t.joins; },
-      capability >= 70 ? failed : "it is for NVIDIA's compute capability 7.0 and later");
+      capability >= 70 ? failed : "it is for CPUs, and for NVIDIA's compute capability 7.0 and later");
   return paths;
 }
 

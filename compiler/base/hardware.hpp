@@ -87,6 +87,10 @@ inline constexpr int groups_a_core = 8;
 /// The elements of a work-group: enough to repay its start, and few enough to share the work evenly. Estimates.
 inline constexpr int least_cpu_share = 2048, most_cpu_share = 1 << 17;
 
+/// Work that takes a core as long as so many launches is no quicker on several, which have to wake and fetch it. From a
+/// stencil of 256 x 256 on PoCL 3.1.
+inline constexpr int launches_on_one_core = 2;
+
 // ---- Either
 
 /// The clock of a compute unit under load. Estimates.

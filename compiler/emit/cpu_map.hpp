@@ -6,6 +6,7 @@
 
 namespace kiln::detail {
 
-KILN_INLINE void write_cpu_map(Writer& out, const Section& section);
+/// It is `repeatable` if no store can change what it loads.
+KILN_INLINE void write_cpu_map(Writer& out, const Section& section, bool repeatable);
 
 }  // namespace kiln::detail

@@ -89,6 +89,38 @@ inline std::vector<int> passed_on(const Section& section, int end, const std::ve
   return passed;
 }
 
+/// Whether a line's vectors may start anywhere and overlap, and gain by it. Masks and stores that straddle two lines of
+/// the cache would take half the time of a map that does little but move memory.
+inline bool takes_overlapping_vectors(const Section& section, Size columns) {
+  int additions = 0, moves = 0;
+  for (const Instruction& instruction : section.code) {
+    if (!moves_memory(instruction)) additions += std::max(row_of(instruction.op).cost, 1);
+    if (!moves_memory(instruction) && instruction.code != Instruction::Code::iota) continue;
+    const auto parts = cut(instruction.access.layout, columns);
+    if (!parts || parts->inner.axes().size() > 1) return false;
+    if (parts->inner.innermost().stride == 1) ++moves;
+  }
+  return moves >= 4 && additions <= 2 * moves;
+}
+
+/// The first and the last vector overlap their neighbours, so that none is masked and those between are aligned.
+inline void write_overlapping_line(Writer& out, const Section& section, Lanes lanes) {
+  const Access& stored = std::ranges::find(section.code, Instruction::Code::store, &Instruction::code)->access;
+  lanes.aligned = false;
+  out.write("{} column = left;", out.index());
+  out.open("if (right - left >= {})", lanes.width);
+  out.open("for ({} next = left - {}; next < right; next += {})", out.index(),
+           LaneMemory(out, lanes).misalignment(stored), lanes.width);
+  out.write("column = min(max(next, left), right - {});", lanes.width);
+  Scope(out, section, lanes).store_all();
+  out.close();
+  out.close();
+  out.open("else");
+  lanes.room = out.position("room", "right - column");
+  Scope(out, section, lanes).store_all();
+  out.close();
+}
+
 /// Writes the loops from `left` to `right`. `blocks` has the private copies of some loads.
 inline void write_line(Writer& out, const Section& section, Lanes lanes, const std::map<int, std::string>& blocks) {
   const int width = lanes.width;
@@ -125,7 +157,7 @@ inline void write_line(Writer& out, const Section& section, Lanes lanes, const s
 
 }  // namespace cpu_mapping
 
-KILN_INLINE void write_cpu_map(Writer& out, const Section& section) {
+KILN_INLINE void write_cpu_map(Writer& out, const Section& section, bool repeatable) {
   using namespace cpu_mapping;
   const Size size = section.space.elements(), transposed = transposed_width(section);
   const Size columns = transposed > 0 ? transposed : line_length(section, size), rows = size / columns;
@@ -134,7 +166,7 @@ KILN_INLINE void write_cpu_map(Writer& out, const Section& section) {
   const Size tile_columns = transposed > 0 ? Size(block_columns) : share;
   const Size tile_rows = transposed > 0 ? Size(block_rows) : ceil_div(share, columns);
   out.note("lanes", width);
-  Lanes lanes{.at = {{"column", columns}}, .width = width, .streams = transposed == 0};
+  Lanes lanes{.at = {{"column", columns}}, .width = width, .streams = transposed == 0 && outgrows_cache(section)};
   if (rows == 1) {
     out.draft.launch.command.groups = ceil_div(size, share);
     out.write("const {} left = group * {};", out.index(), out.size("tile_columns", share));
@@ -155,7 +187,11 @@ KILN_INLINE void write_cpu_map(Writer& out, const Section& section) {
   }
 
   if (rows > 1) out.open("for ({} row = top; row < bottom; ++row)", out.index());
-  write_line(out, section, lanes, blocks);
+  if (repeatable && rows > 1 && width > 1 && transposed == 0 && takes_overlapping_vectors(section, columns)) {
+    write_overlapping_line(out, section, lanes);
+  } else {
+    write_line(out, section, lanes, blocks);
+  }
   if (rows > 1) out.close();
 }
 

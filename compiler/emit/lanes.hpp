@@ -55,6 +55,9 @@ class LaneMemory {
   /// Where the lanes stream, asks for what a load or store will reach a little later, without making it.
   KILN_INLINE void anticipate(const Access& access, bool written);
 
+  /// By how many elements the first lane of a store lies past the start of an aligned vector.
+  KILN_INLINE std::string misalignment(const Access& access);
+
   /// What `layout` gives for each lane.
   KILN_INLINE std::string iota(const Layout& layout);
 
@@ -79,6 +82,8 @@ class LaneMemory {
   KILN_INLINE void fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index);
   KILN_INLINE CpuVectors vectors(const Storage& storage, DType dtype);
   KILN_INLINE std::string mover(std::string_view name, const Storage& storage, DType dtype);
+  KILN_INLINE std::string gathered(const Storage& storage, DType dtype, const std::string& pointer,
+                                   const std::string& index);
 
   Writer& out_;
   Lanes lanes_;

@@ -210,6 +210,12 @@ KILN_INLINE std::string LaneMemory::mover(std::string_view name, const Storage& 
   return full;
 }
 
+KILN_INLINE std::string LaneMemory::gathered(const Storage& storage, DType dtype, const std::string& pointer,
+                                             const std::string& index) {
+  if (!out_.target.gpu) return vectors(storage, dtype).gather(pointer, index, out_.index());
+  return formatted("{}({}, {})", mover("gather", storage, dtype), pointer, index);
+}
+
 KILN_INLINE void LaneMemory::fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index) {
   if (!lanes_.streams || storage.space != "global") return;
   out_.helper(std::string(lane_memory::fetch_next_page));
@@ -222,12 +228,20 @@ KILN_INLINE void LaneMemory::anticipate(const Access& access, bool written) {
   if (form == Address::Form::adjacent) fetch_ahead(storage, out_.pointer(storage, access), index);
 }
 
+KILN_INLINE std::string LaneMemory::misalignment(const Access& access) {
+  const Storage storage = out_.storage(access.value, true);
+  const auto [form, index, stride] = address(access.layout, storage.rows);
+  if (form != Address::Form::adjacent) return "0";
+  return formatted("(int)((size_t)({} + {}) / {} % {})", out_.pointer(storage, access), index,
+                   size_of(out_.graph[access.value].dtype), lanes_.width);
+}
+
 KILN_INLINE std::string LaneMemory::load(const Access& access) {
   const DType dtype = out_.graph[access.value].dtype;
   const Storage storage = out_.storage(access.value, false);
   const auto [form, index, stride] = address(access.layout, storage.rows);
   const std::string pointer = out_.pointer(storage, access), vector = out_.stored_type(dtype, lanes_.width);
-  if (form == Address::Form::scattered) return formatted("{}({}, {})", mover("gather", storage, dtype), pointer, index);
+  if (form == Address::Form::scattered) return gathered(storage, dtype, pointer, index);
   if (lanes_.width == 1) return formatted("{}[{}]", pointer, index);
   if (form == Address::Form::one) return formatted("({})({}[{}])", vector, pointer, index);
   if (form == Address::Form::strided) {
@@ -256,7 +270,7 @@ KILN_INLINE std::string LaneMemory::gather(const Access& access, const std::stri
     index = term(access.layout, out_.position("place", index, lanes_.width), lanes_.width);
   }
   if (lanes_.width == 1) return formatted("{}[{}]", pointer, index);
-  return formatted("{}({}, {})", mover("gather", storage, out_.graph[access.value].dtype), pointer, index);
+  return gathered(storage, out_.graph[access.value].dtype, pointer, index);
 }
 
 // Only the kernel can tell whether the run is aligned.

@@ -7,6 +7,7 @@
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "in_place.hpp"
 #include "orient.hpp"
 #include "passes.hpp"
 #include "reduction_kernel.hpp"
@@ -368,13 +369,16 @@ KILN_INLINE void write_reduction(Writer& out, const Section& given) {
   RowSite site;
   const std::string count = out.size("tasks", tasks);
   if (!out.target.gpu) {
+    // A core reads each line before it writes there, so a store to one that it has just loaded is nearly free.
+    if (order_passes(section, false).passes.size() == 1) launch.in_place = in_place_pairs(out.graph, given);
+    out.no_aliases &= launch.in_place.empty();
     const Size work = part_length(space) * lesser(space.inner, task_columns);
     const Size each = ceil_div(cpu_share(section, out.target), work);
     launch.command.groups = ceil_div(tasks, each);
     out.open("for ({0} task = group * {1}; task < min((group + 1) * {1}, {2}); ++task)", out.index(),
              out.size("share", each), count);
     reducing::locate(out, space, "task", task_columns, false, site);
-    site.streams = space.inner <= int64_t{shape.width} * shape.block;
+    site.streams = space.inner <= int64_t{shape.width} * shape.block && outgrows_cache(section);
     write_row(out, section, shape, site);
     return out.close();
   }

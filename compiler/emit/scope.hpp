@@ -11,12 +11,14 @@ namespace kiln::detail {
 
 class Scope {
  public:
-  Scope(Writer& out, const Section& section, const Lanes& lanes)
+  /// `suffix` sets its names apart from those of another in the same block.
+  Scope(Writer& out, const Section& section, const Lanes& lanes, std::string_view suffix = {})
       : out_(out),
         section_(section),
         memory_(out, lanes),
         arithmetic_(out, lanes.width),
         width_(lanes.width),
+        suffix_(suffix),
         results_(section.code.size()) {}
 
   /// The register that holds an instruction's result.
@@ -37,6 +39,9 @@ class Scope {
   /// Writes these stores, where `condition` holds. Every load comes first, so the kernel may work in place.
   KILN_INLINE void store(const std::vector<int>& stores, const std::string& condition = {});
   KILN_INLINE void store_all();
+
+  /// Writes all of the section's loads from memory, or as many as a GPU should have in flight.
+  KILN_INLINE void load_all();
 
   LaneMemory& memory() { return memory_; }
 
@@ -64,6 +69,7 @@ class Scope {
   LaneMemory memory_;
   Arithmetic arithmetic_;
   int width_;
+  std::string_view suffix_;
   std::vector<Result> results_;
 };
 
@@ -82,7 +88,10 @@ KILN_INLINE Size aligned_width(const Graph& graph, const Section& section, Size 
 /// with a longer ragged end.
 KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run);
 
-/// The positions of one of a CPU's work-groups, a multiple of 64.
+/// Whether a CPU should fetch ahead. What its cores' own caches hold, that only slows down.
+KILN_INLINE bool outgrows_cache(const Section& section);
+
+/// The positions of one of a CPU's work-groups, a multiple of 64. Short work has only one.
 KILN_INLINE Size cpu_share(const Section& section, const Target& target);
 
 }  // namespace kiln::detail

@@ -19,7 +19,8 @@ KILN_INLINE std::string Scope::value(int id) {
     return arithmetic_.splat({out_.scalar(instruction.access.value), instruction.dtype});
   const bool has_bits = !results_[id].bits.empty() || is_made_in_pairs(instruction);
   std::string text = has_bits ? arithmetic_.unpack({stored(id), instruction.dtype}) : expression(instruction);
-  return results_[id].value = out_.let(out_.type(instruction.dtype, width_), formatted("v{}", id), std::move(text));
+  return results_[id].value =
+             out_.let(out_.type(instruction.dtype, width_), formatted("v{}{}", id, suffix_), std::move(text));
 }
 
 KILN_INLINE std::vector<Register> Scope::operands(const Instruction& instruction) {
@@ -58,7 +59,7 @@ KILN_INLINE std::string Scope::stored(int id) {
 
 KILN_INLINE std::string Scope::declare_bits(int id, const std::string& expression) {
   const std::string type = out_.stored_type(section_.code[id].dtype, width_);
-  return results_[id].bits = out_.let(type, formatted("bits{}", id), expression);
+  return results_[id].bits = out_.let(type, formatted("bits{}{}", id, suffix_), expression);
 }
 
 KILN_INLINE std::string Scope::stored_expression(const Instruction& instruction) {
@@ -125,12 +126,18 @@ KILN_INLINE void Scope::store(const std::vector<int>& stores, const std::string&
 
 // A GPU's compiler moves no load across the branches inside a maths function, so the first loads are written first,
 // to be in flight together.
-KILN_INLINE void Scope::store_all() {
+KILN_INLINE void Scope::load_all() {
   int early_loads = out_.target.gpu ? 48 / width_ : 0;
-  std::vector<int> stores;
   for (int id = 0; id < std::ssize(section_.code); ++id) {
     if (section_.code[id].code == Instruction::Code::load && early_loads-- > 0)
       is_made_in_pairs(section_.code[id]) ? stored(id) : value(id);
+  }
+}
+
+KILN_INLINE void Scope::store_all() {
+  load_all();
+  std::vector<int> stores;
+  for (int id = 0; id < std::ssize(section_.code); ++id) {
     if (section_.code[id].code == Instruction::Code::store) stores.push_back(id);
   }
   store(stores);
@@ -164,9 +171,23 @@ KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run
   return width < 16 && waits && (run >= section.space.elements() || run >= 128) ? 2 * width : width;
 }
 
+KILN_INLINE bool outgrows_cache(const Section& section) {
+  return roughly_reaches(section.space.elements(), hardware::own_cache_words);
+}
+
 KILN_INLINE Size cpu_share(const Section& section, const Target& target) {
   const Size even = section.space.elements() / hardware::groups_a_core / target.compute_units / 64 * 64;
-  return clamped(even, hardware::least_cpu_share, hardware::most_cpu_share);
+  const Size share = clamped(even, hardware::least_cpu_share, hardware::most_cpu_share);
+  int64_t additions = 0;
+  for (const Instruction& instruction : section.code) {
+    const bool by_lanes =
+        instruction.code == Instruction::Code::gather ||
+        (moves_memory(instruction) && std::abs(hint(instruction.access.layout.innermost().stride)) > 1);
+    additions += (by_lanes ? 16 : std::max(row_of(instruction.op).cost, 1)) * (size_of(instruction.dtype) == 8 ? 2 : 1);
+  }
+  const int64_t alone = hardware::launch_cost(target).cycles * hardware::launches_on_one_core * hardware::lanes(false) /
+                        additions / 64 * 64;
+  return greater(share, lesser(alone / greater(section.space.elements(), 1), 1) * alone);
 }
 
 }  // namespace kiln::detail

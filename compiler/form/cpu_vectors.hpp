@@ -36,6 +36,10 @@ class CpuVectors {
   /// As load_apart(), for a stride up to `near_stride`. It reads what lies between the lanes too.
   KILN_INLINE std::string load_near(std::string_view pointer, int stride, std::string_view room);
 
+  /// The elements at a vector of positions of type `index`. Where those count up, as they mostly do in a padding or a
+  /// roll, that is one load.
+  KILN_INLINE std::string gather(std::string_view pointer, std::string_view positions, std::string_view index);
+
   /// Transposes a private array of `width` vectors.
   KILN_INLINE std::string turn(std::string_view square);
 

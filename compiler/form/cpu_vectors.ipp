@@ -54,6 +54,11 @@ inline constexpr std::string_view load_near = R"(V NAME(SPACE const S* from, lon
 }
 )";
 
+inline constexpr std::string_view gather = R"(V NAME(SPACE const S* from, POSITIONS at) {
+  LANES
+}
+)";
+
 // Dealing out the even and the odd elements of a square, over and over, transposes it.
 inline constexpr std::string_view turn = R"(__attribute__((always_inline)) void NAME(V* square) {
 #pragma unroll
@@ -145,6 +150,18 @@ KILN_INLINE std::string CpuVectors::load_near(std::string_view pointer, int stri
                                       listed(ceil_div(span, width_), read), listed(width_, pick));
   const std::string name = formatted("load_{}_{}", stride < 0 ? "back" : "every", std::abs(stride));
   return formatted("{}({}, {})", function(name, cpu_vectors::load_near, lanes), pointer, real(room));
+}
+
+KILN_INLINE std::string CpuVectors::gather(std::string_view pointer, std::string_view positions,
+                                           std::string_view index) {
+  const std::string type = vector_of(index, width_);
+  const auto element = [](int lane) { return formatted("from[at.s{:x}]", lane); };
+  const std::string lanes = formatted(
+      "if (at.s{0:x} - at.s0 == {0} && all(at - at.s0 == ({1})({2}))) return *(SPACE const U*)(from + at.s0);\n"
+      "  return (V)({3});",
+      width_ - 1, type, listed(width_, [](int lane) { return lane; }), listed(width_, element));
+  const std::string pattern = replaced(cpu_vectors::gather, "POSITIONS", type);
+  return formatted("{}({}, {})", function(formatted("gather_by_{}", index), pattern, lanes), pointer, positions);
 }
 
 KILN_INLINE std::string CpuVectors::turn(std::string_view square) {

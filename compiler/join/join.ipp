@@ -17,10 +17,10 @@ namespace joining {
 
 using Takes = PlanArgument::Kind;
 
-// Fewer are joined only if they are a whole plan, and each takes at most such a part of a launch's time. The host is
-// then the limit, and it would be quicker with the many launches of the unfused program, which are joined.
+// On a GPU, fewer are joined only if they are a whole plan, and each takes at most such a part of a launch's time. The
+// host is then the limit, and it would be quicker with the many launches of the unfused program, which are joined.
 inline constexpr size_t least_phases = 4;
-inline constexpr int slight_part = 8;
+inline constexpr int slight_part = 2;
 
 // All bodies have the work-group, the registers and the local memory of the greediest. These leave room for three
 // work-groups in a compute unit, so that some get ready while others work.
@@ -37,7 +37,7 @@ inline constexpr int streaming_registers =
     hardware::unit_registers / (streams_a_unit * most_items) / hardware::register_granule * hardware::register_granule;
 
 // These keep the compile short.
-inline constexpr size_t most_bodies = 32, most_text = 256 << 10;
+inline constexpr size_t most_bodies = 32, most_cpu_bodies = 16, most_text = 256 << 10;
 
 // A small command takes at most as long as so many launches. Within a family it may grow to twice that.
 inline constexpr int small_launches = 3, most_growth = 2;
@@ -47,15 +47,18 @@ inline constexpr int small_launches = 3, most_growth = 2;
 static_assert(hardware::launch_cost(Target{}).cycles * small_launches * most_growth * PhaseTable::most_phases * 4 <
               100'000'000);
 
-/// Of a command by itself. Where its operations are not known, only its bytes count.
+/// Of a command by itself, on a CPU with one core. Where its operations are not known, only its bytes count.
 inline int64_t time_of(const Command& command, std::span<const int64_t> sizes, const Target& target) {
   return cost({.bytes = value_of(command.bytes, sizes),
+               .cached = !target.gpu,
                .operations = value_of(command.operations, sizes),
-               .groups = value_of(command.groups, sizes)},
+               .groups = target.gpu ? value_of(command.groups, sizes) : 1},
               target);
 }
 
-inline int64_t small_time(const Target& target) { return cost({.launches = small_launches}, target); }
+inline int64_t small_time(const Target& target) {
+  return cost({.launches = target.gpu ? small_launches : hardware::launches_on_one_core}, target);
+}
 
 inline bool is_buffer(const PlanArgument& argument) {
   return argument.kind == Takes::buffer || argument.kind == Takes::reports;
@@ -77,6 +80,9 @@ inline std::vector<PlanArgument> fields_of(const Command& command) {
 /// The arguments of one launch: all that differs from run to run, each once.
 class Passed {
  public:
+  /// A CPU's driver takes longer over each argument, so there few are spare.
+  explicit Passed(const Target& target) : least_room_(target.gpu ? 16 : 4) {}
+
   /// The word of the table for a field. The numbers follow the buffers, from argument `first_number` on.
   uint64_t word_for(const PlanArgument& field, size_t first_number) {
     if (field.kind == Takes::constant && !field.value.varies()) return static_cast<uint64_t>(field.value.word());
@@ -92,11 +98,14 @@ class Passed {
 
   /// Rounded, so that plans of other lengths have the same kernel. The table is the one more.
   JoinedArguments room() const {
-    return {std::bit_ceil(std::max<size_t>(buffers.size() + 1, 16)) - 1,
-            std::bit_ceil(std::max<size_t>(numbers.size(), 16))};
+    return {std::bit_ceil(std::max<size_t>(buffers.size() + 1, least_room_)) - 1,
+            std::bit_ceil(std::max<size_t>(numbers.size(), least_room_))};
   }
 
   std::vector<PlanArgument> buffers, numbers;
+
+ private:
+  size_t least_room_;
 };
 
 /// The buffers of phases that run side by side.
@@ -133,6 +142,7 @@ class Joiner {
     streams_ = target_.wgmma && streams_weights(joins);
     drop_unused_bodies(joins);
     for (Join& join : joins) fill(join);
+    if (!target_.gpu) return {serial_kernel(bodies_, room_), std::move(joins)};
     return {joined_kernel(bodies_, room_, streams_ ? streaming_registers : 0, target_), std::move(joins)};
   }
 
@@ -146,6 +156,7 @@ class Joiner {
 
   /// Only NVIDIA's warps may leave before a barrier.
   bool suits(int group_size) const {
+    if (!target_.gpu) return group_size == 1;
     if (target_.ptx > 0) return group_size <= most_items && group_size % hardware::warp == 0;
     return group_size <= most_items && (bodies_.empty() || group_size == bodies_[0]->source.group_size);
   }
@@ -161,7 +172,9 @@ class Joiner {
     size_t text = 0;
     for (const int kernel : kernels) {
       const KernelSource& source = sources_[kernel];
-      if (bodies_.size() == most_bodies || text + source.text.size() > most_text || !suits(source.group_size)) continue;
+      if (bodies_.size() == (target_.gpu ? most_bodies : most_cpu_bodies) || text + source.text.size() > most_text ||
+          !suits(source.group_size))
+        continue;
       const KernelForm* body = source.form.get();
       if (body == nullptr || body->bound_to_launch) continue;
       if (local_bytes_of(*body) + 8 * std::ssize(body->parameters) > local_bytes) continue;
@@ -174,7 +187,7 @@ class Joiner {
   /// Where the longest join from `first` ends.
   size_t reach(size_t first, JoinedArguments& room) const {
     const size_t most_each = std::bit_floor(static_cast<size_t>(target_.argument_bytes)) / 16;
-    Passed passed;
+    Passed passed(target_);
     bool released = false;
     size_t end = first;
     for (; end < plan_.commands.size() && end - first < PhaseTable::most_phases; ++end) {
@@ -200,7 +213,7 @@ class Joiner {
     for (size_t first = 0; first < plan_.commands.size();) {
       JoinedArguments room;
       const size_t end = std::max(reach(first, room), first + 1);
-      if (end - first >= least_phases || is_slight_plan(end - first)) {
+      if (end - first >= (target_.gpu ? least_phases : 2) || is_slight_plan(end - first)) {
         joins.emplace_back().first = first;
         joins.back().end = end;
         room_ = {std::max(room_.buffers, room.buffers), std::max(room_.numbers, room.numbers)};
@@ -263,7 +276,7 @@ class Joiner {
   void fill(Join& join) const {
     const size_t pitch = row_pitch(bodies_);
     join.table.resize(PhaseTable::rows + (join.end - join.first) * pitch);
-    Passed passed;
+    Passed passed(target_);
     Stage stage;
     int64_t awaited = 0;
     for (size_t phase = 0; phase < join.end - join.first; ++phase) {
@@ -282,6 +295,7 @@ class Joiner {
       *word++ = static_cast<uint64_t>(awaited);
       for (const PlanArgument& field : fields_of(command)) *word++ = passed.word_for(field, room_.buffers);
     }
+    if (!target_.gpu) join.tickets = 1;
     join.arguments = std::move(passed.buffers);
     join.arguments.resize(room_.buffers, {.kind = Takes::buffer});
     join.arguments.insert(join.arguments.end(), passed.numbers.begin(), passed.numbers.end());

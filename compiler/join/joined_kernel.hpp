@@ -7,6 +7,8 @@
 //   phases    norm    |sum| keys   values  | scores          keys and values both wait for 4 to be done
 //
 // A lower ticket's work-group has started, and so will end, however few the device runs at once. Nothing can hang.
+//
+// On a CPU, one work-item goes through the table and does all.
 #pragma once
 
 #include <cstdint>
@@ -42,5 +44,8 @@ KILN_INLINE size_t row_pitch(std::span<const KernelForm* const> bodies);
 /// `registers` limits those of a work-item, which takes sm_90a; 0 leaves them to the driver.
 KILN_INLINE KernelSource joined_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments,
                                        int registers, const Target& target);
+
+/// A CPU's. Each body's work-group has one work-item.
+KILN_INLINE KernelSource serial_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments);
 
 }  // namespace kiln::detail

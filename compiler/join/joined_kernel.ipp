@@ -64,18 +64,50 @@ $CALLS
 }
 )";
 
+// The row and the buffers are read as other types than they were written as, so the compiler must move nothing between.
+inline constexpr std::string_view keep_order = R"(void keep_order(void) {
+#if defined(__x86_64__) || defined(__aarch64__)
+  __asm__ volatile("" ::: "memory");
+#else
+  mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#endif
+}
+)";
+
+inline constexpr std::string_view serial_text =
+    R"(kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
+void $NAME($PARAMETERS) {
+  local uint4 memory[$MEMORY] __attribute__((aligned(128)));
+  local ulong row[$PITCH];
+  for (int phase = 0; phase < $PHASES && table[$SPANS + phase] != 0; ++phase) {
+    for (int k = 0; k < $PITCH; ++k) {
+      ulong word = table[$ROWS + phase * $PITCH + k];
+      switch (word >> 32 == 0x80000000 ? (int)word : -1) {
+$REFERENCES      }
+      row[k] = word;
+    }
+    keep_order();
+    const int body = (int)row[$BODY], groups = (int)row[$GROUPS];
+$CALLS    keep_order();
+  }
+}
+)";
+
+inline std::string arguments_of(const KernelForm& body) {
+  return listed(body.parameters.size(), [&](int k) {
+    return formatted("*({} local*)&row[{}]", type_of(body.parameters[k]), PhaseTable::fields + k);
+  });
+}
+
 /// NVIDIA's barriers do not wait for warps that have left, so a body may have a smaller work-group than the kernel.
 inline std::string call(const KernelForm& body, size_t number, int group_size) {
-  const auto argument = [&](int k) {
-    return formatted("*({} local*)&row[{}]", type_of(body.parameters[k]), PhaseTable::fields + k);
-  };
   const int own = body.source.group_size;
   return formatted(
       "{}if (body == {}) {{\n{}    for (int group = share; group < (int)row[{}]; group += shares) {{\n"
       "      {}_{}(group, memory,\n        {});\n      barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);\n    }}\n  "
       "}}",
       number == 0 ? "  " : " else ", number, own < group_size ? formatted("    if (me >= {}) return;\n", own) : "",
-      int{PhaseTable::groups}, body.source.name, number, listed(body.parameters.size(), argument));
+      int{PhaseTable::groups}, body.source.name, number, arguments_of(body));
 }
 
 inline void add_body(KernelSource& all, const KernelSource& own) {
@@ -85,6 +117,52 @@ inline void add_body(KernelSource& all, const KernelSource& own) {
   all.symbols.insert(all.symbols.end(), own.symbols.begin(), own.symbols.end());
   all.group_size = std::max(all.group_size, own.group_size);
   take_needs(all, own);
+}
+
+/// The bodies, as functions.
+inline KernelSource phases_of(std::span<const KernelForm* const> bodies) {
+  KernelSource all;
+  all.name = formatted("joined_{}_kernels", bodies.size());
+  all.kind = "joined";
+  for (size_t k = 0; k < bodies.size(); ++k) add_body(all, render(*bodies[k], KernelRole::phase, formatted("_{}", k)));
+  all.signature = formatted("bodies: {}\nwork-group: {}\n", bodies.size(), all.group_size);
+  return all;
+}
+
+/// Adds the kernel that calls them.
+inline void add_frame(KernelSource& all, std::string_view frame, std::span<const KernelForm* const> bodies,
+                      JoinedArguments arguments, const std::string& calls) {
+  int64_t local_bytes = 16;
+  for (const KernelForm* body : bodies) local_bytes = std::max(local_bytes, local_bytes_of(*body));
+  std::string parameters = "global ulong* table", references;
+  for (size_t k = 0; k < arguments.buffers + arguments.numbers; ++k) {
+    parameters +=
+        formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
+    references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
+  }
+  using Table = PhaseTable;
+  const auto number = [](int64_t value) { return std::to_string(value); };
+  all.text += substitute(frame, {{"$NAME", all.name},
+                                 {"$PARAMETERS", parameters},
+                                 {"$REFERENCES", references},
+                                 {"$CALLS", calls},
+                                 {"$GROUP", number(all.group_size)},
+                                 {"$MEMORY", number(local_bytes / 16)},
+                                 {"$PITCH", std::to_string(row_pitch(bodies))},
+                                 {"$FETCHED", number(most_fetched)},
+                                 {"$PHASES", number(Table::most_phases)},
+                                 {"$SPANS_EACH", number(ceil_div(Table::most_phases, all.group_size))},
+                                 {"$DRAWN", number(Table::drawn)},
+                                 {"$DONE", number(Table::done)},
+                                 {"$SPANS", number(Table::spans)},
+                                 {"$ROWS", number(Table::rows)},
+                                 {"$BODY", number(Table::body)},
+                                 {"$GROUPS", number(Table::groups)},
+                                 {"$AWAITED", number(Table::awaited)},
+                                 {"$WEIGHTS", number(Table::weights)},
+                                 {"$OFFSET", number(Table::weights_offset)},
+                                 {"$ELEMENT", number(Table::weights_element)},
+                                 {"$BYTES", number(Table::weights_bytes)}});
 }
 
 }  // namespace joined_kernels
@@ -98,51 +176,27 @@ KILN_INLINE size_t row_pitch(std::span<const KernelForm* const> bodies) {
 KILN_INLINE KernelSource joined_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments,
                                        int registers, const Target& target) {
   using namespace joined_kernels;
-  KernelSource all;
-  all.name = formatted("joined_{}_kernels", bodies.size());
-  all.kind = "joined";
-  all.helpers.emplace_back(target.ptx > 0 ? ordering_by_ptx : ordering_by_atomics);
-  int64_t local_bytes = 16;
-  for (size_t k = 0; k < bodies.size(); ++k) {
-    add_body(all, render(*bodies[k], KernelRole::phase, formatted("_{}", k)));
-    local_bytes = std::max(local_bytes, local_bytes_of(*bodies[k]));
-  }
-  all.signature = formatted("bodies: {}\nwork-group: {}\n", bodies.size(), all.group_size);
-
-  std::string parameters = "global ulong* table", references, calls;
-  for (size_t k = 0; k < arguments.buffers + arguments.numbers; ++k) {
-    parameters +=
-        formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
-    references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
-  }
-  for (size_t k = 0; k < bodies.size(); ++k) calls += call(*bodies[k], k, all.group_size);
-
+  KernelSource all = phases_of(bodies);
+  all.helpers.emplace(all.helpers.begin(), target.ptx > 0 ? ordering_by_ptx : ordering_by_atomics);
   all.needs_sm_90a |= registers > 0;
   const std::string limit = registers > 0 ? formatted("  asm volatile(\"//maxnreg {}\");\n", registers) : "";
+  std::string calls;
+  for (size_t k = 0; k < bodies.size(); ++k) calls += call(*bodies[k], k, all.group_size);
+  add_frame(all, replaced(text, "$LIMIT", limit), bodies, arguments, calls);
+  return all;
+}
 
-  using Table = PhaseTable;
-  const auto number = [](int64_t value) { return std::to_string(value); };
-  all.text += substitute(text, {{"$NAME", all.name},
-                                {"$PARAMETERS", parameters},
-                                {"$REFERENCES", references},
-                                {"$CALLS", calls},
-                                {"$LIMIT", limit},
-                                {"$GROUP", number(all.group_size)},
-                                {"$MEMORY", number(local_bytes / 16)},
-                                {"$PITCH", std::to_string(row_pitch(bodies))},
-                                {"$FETCHED", number(most_fetched)},
-                                {"$PHASES", number(Table::most_phases)},
-                                {"$SPANS_EACH", number(ceil_div(Table::most_phases, all.group_size))},
-                                {"$DRAWN", number(Table::drawn)},
-                                {"$DONE", number(Table::done)},
-                                {"$SPANS", number(Table::spans)},
-                                {"$ROWS", number(Table::rows)},
-                                {"$BODY", number(Table::body)},
-                                {"$AWAITED", number(Table::awaited)},
-                                {"$WEIGHTS", number(Table::weights)},
-                                {"$OFFSET", number(Table::weights_offset)},
-                                {"$ELEMENT", number(Table::weights_element)},
-                                {"$BYTES", number(Table::weights_bytes)}});
+KILN_INLINE KernelSource serial_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments) {
+  using namespace joined_kernels;
+  KernelSource all = phases_of(bodies);
+  all.helpers.emplace_back(keep_order);
+  std::string calls;
+  for (size_t k = 0; k < bodies.size(); ++k) {
+    calls += formatted(
+        "    for (int group = 0; body == {0} && group < groups; ++group)\n      {1}_{0}(group, memory, {2});\n", k,
+        bodies[k]->source.name, arguments_of(*bodies[k]));
+  }
+  add_frame(all, serial_text, bodies, arguments, calls);
   return all;
 }
 

@@ -1,5 +1,5 @@
 // A stencil reads a padded array through shifted slices. To store the padding for that would take a launch and a pass
-// over memory, so on a GPU each slice reads the array itself, and selects the border's number by its position:
+// over memory, so each slice reads the array itself, and selects the border's number by its position:
 //
 //   pad(x, 1)(range(2, _))   becomes   where(inside, x[where(inside, i + 1, 0)], 0)   with inside = i + 1 < n
 #pragma once

@@ -178,7 +178,7 @@ class Selector {
 
 KILN_INLINE std::optional<Graph> select_padding(const Graph& graph, const Target& target) {
   using namespace padding_selection;
-  if (!target.gpu || std::ranges::none_of(graph.values, [&](const Value& value) { return is_padding(graph, value); }))
+  if (std::ranges::none_of(graph.values, [&](const Value& value) { return is_padding(graph, value); }))
     return std::nullopt;
   const std::vector<bool> read = find_read(graph), chosen = choose(graph, read, target);
   if (std::ranges::find(chosen, true) == chosen.end()) return std::nullopt;

@@ -29,7 +29,7 @@ inline void extend(std::string& text, std::string_view joint, const std::string&
   text += text.empty() ? more : formatted(" {} {}", joint, more);
 }
 
-/// Writes either the code for tiles in the stencil's core, or that for any tile.
+/// Writes either the code for cells in the stencil's core, or that for any cell.
 class CellWriter {
  public:
   CellWriter(Writer& out, const Stencil& stencil, const TimeTile& tile, bool core, int width)
@@ -126,16 +126,6 @@ class CellWriter {
     }
     if (offset != 0 || sum.empty()) extend(sum, "+", std::to_string(offset));
     return sum;
-  }
-
-  /// Whether this tile stores a carry at the cell that lies `further` on, as far as one axis can tell.
-  std::string stores(const Term& carry, int axis, const std::string& further) const {
-    const char* name = axis_names[axis];
-    const std::string inside =
-        formatted("(uint)(own_{} + {} - {}) < {}", name, further, tile_.halo[axis], tile_.inside()[axis]);
-    if (core_) return inside;
-    return formatted("{0} && (uint)(first_{1} + own_{1} + {2} - {3}) < {4}", inside, name, further, carry.box.low[axis],
-                     carry.box.shape()[axis]);
   }
 
   Writer& out_;

@@ -195,6 +195,16 @@ class PatchWriter final : public CellWriter {
     });
   }
 
+  /// Whether this tile stores a carry at the cell that lies `further` on, as far as one axis can tell.
+  std::string stores(const Term& carry, int axis, const std::string& further) const {
+    const char* name = axis_names[axis];
+    const std::string inside =
+        formatted("(uint)(own_{} + {} - {}) < {}", name, further, tile_.halo[axis], tile_.inside()[axis]);
+    if (core_) return inside;
+    return formatted("{0} && (uint)(first_{1} + own_{1} + {2} - {3}) < {4}", inside, name, further, carry.box.low[axis],
+                     carry.box.shape()[axis]);
+  }
+
   void store(int carry) {
     const Term& term = stencil_.terms[carry];
     const Run run = run_of(carry);

@@ -61,6 +61,9 @@ struct Stencil {
     return !select.box.spans(centre()) ? select.operands[1] : select.box.step == 1 ? select.operands[0] : -1;
   }
 
+  /// Whether the program reads round the end of an axis.
+  KILN_INLINE bool wraps(int axis) const;
+
   /// By term, whether a step computes or reads it: anywhere, or in the core.
   KILN_INLINE std::vector<bool> used(bool core_only) const;
 

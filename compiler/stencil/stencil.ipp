@@ -212,10 +212,7 @@ class Lowerer {
 /// unless the tile can also come at the zone from beyond the edge.
 inline void measure_reach(Stencil& stencil, int axis) {
   const int64_t length = stencil.grid[axis];
-  const bool wraps = std::ranges::any_of(stencil.terms, [&](const Term& term) {
-    return term.code == Code::shift &&
-           (term.box.low[axis] + term.by[axis] < 0 || term.box.high[axis] + term.by[axis] > length);
-  });
+  const bool wraps = stencil.wraps(axis);
   for (const int way : {-1, 1}) {
     std::vector<int64_t> reaches;
     for (const Term& term : stencil.terms) {
@@ -270,6 +267,13 @@ KILN_INLINE std::vector<bool> Stencil::used(bool core_only) const {
     }
   }
   return marks;
+}
+
+KILN_INLINE bool Stencil::wraps(int axis) const {
+  return std::ranges::any_of(terms, [&](const Term& term) {
+    return term.code == Term::Code::shift &&
+           (term.box.low[axis] + term.by[axis] < 0 || term.box.high[axis] + term.by[axis] > grid[axis]);
+  });
 }
 
 KILN_INLINE Stencil Stencil::repeated(int steps) const {

@@ -58,23 +58,35 @@ inline void load_elements(Writer& out, const Stencil& stencil) {
   }
 }
 
-template <class ItemWriter>
-void write_tile(Writer& out, const Stencil& stencil, const TimeTile& tile) {
-  ItemWriter anywhere(out, stencil, tile, false);
+inline void locate_tile(Writer& out, const Stencil& stencil, const TimeTile& tile) {
+  const Point tiles = tile.tiles(stencil.grid);
+  for (int axis = stencil.first_axis(); axis < grid_axes; ++axis) {
+    out.write("const int first_{} = group / {} % {} * {} - {};", axis_names[axis], tiles.strides()[axis], tiles[axis],
+              tile.inside()[axis], tile.halo[axis]);
+  }
+}
+
+inline void write_block(Writer& out, const Stencil& stencil, const TimeTile& tile) {
+  BlockWriter block(out, stencil, tile);
+  block.declare();
+  load_elements(out, stencil);
+  locate_tile(out, stencil, tile);
+  block.write();
+}
+
+inline void write_patches(Writer& out, const Stencil& stencil, const TimeTile& tile) {
+  PatchWriter anywhere(out, stencil, tile, false);
   anywhere.declare();
   load_elements(out, stencil);
-  const Point tiles = tile.tiles(stencil.grid);
-  std::string in_core = "!in_full";
-  for (int axis = stencil.first_axis(); axis < grid_axes; ++axis) {
-    const char* name = axis_names[axis];
-    out.write("const int first_{} = group / {} % {} * {} - {};", name, tiles.strides()[axis], tiles[axis],
-              tile.inside()[axis], tile.halo[axis]);
-    in_core += formatted(" && first_{0} >= {1} && first_{0} <= {2}", name, stencil.core.low[axis],
-                         stencil.core.high[axis] - tile.shape()[axis]);
-  }
+  locate_tile(out, stencil, tile);
   if (tile.core) {
+    std::string in_core = "!in_full";
+    for (int axis = stencil.first_axis(); axis < grid_axes; ++axis) {
+      in_core += formatted(" && first_{0} >= {1} && first_{0} <= {2}", axis_names[axis], stencil.core.low[axis],
+                           stencil.core.high[axis] - tile.shape()[axis]);
+    }
     out.open("if ({})", in_core);
-    ItemWriter(out, stencil, tile, true).write();
+    PatchWriter(out, stencil, tile, true).write();
     out.write("return;");
     out.close();
   }
@@ -89,8 +101,7 @@ KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile&
   const Graph none;
   Writer out(none, target, false);
   std::vector<RoutineArgument> arguments = add_parameters(out, stencil, first_scalar);
-  (target.gpu ? write_tile<PatchWriter>
-              : write_tile<BlockWriter>)(out, tile.march > 0 ? stencil.repeated(steps) : stencil, tile);
+  (target.gpu ? write_patches : write_block)(out, tile.march > 0 ? stencil.repeated(steps) : stencil, tile);
 
   KernelSource& source = out.draft.source;
   source.kind = "stencil";

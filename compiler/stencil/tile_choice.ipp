@@ -109,8 +109,9 @@ class Chooser {
   /// Of a pass whose tiles have `overlap` times the grid's cells.
   double memory_cycles(double overlap) const {
     const double once = cells_a_unit() * real(core_.loaded + core_.stored);
-    const double cached =
-        (once + cells_a_unit() * (overlap - 1) * real(core_.loaded)) / hardware::stencil::cache_bytes_a_cycle;
+    const double speed =
+        target_.gpu ? hardware::stencil::cache_bytes_a_cycle : 4 * hardware::shared_cache_words_a_cycle;
+    const double cached = (once + cells_a_unit() * (overlap - 1) * real(core_.loaded)) / speed;
     if (once <= 2 * hardware::cached_bytes(target_.gpu)) return cached;
     return std::max(once / hardware::memory_bytes_a_cycle(target_.gpu), cached);
   }
@@ -145,7 +146,8 @@ class Chooser {
   bool set_steps(TimeTile& tile, int steps) const {
     tile.steps = steps;
     tile.halo = Point::of([&](int axis) { return steps * stencil_.reach[axis] + stencil_.margin[axis]; });
-    tile.halo[last_axis] = quotient_up(tile.halo[last_axis], tile.run()) * tile.run();
+    const int run = target_.gpu ? tile.run() : block_lanes(target_);
+    tile.halo[last_axis] = quotient_up(tile.halo[last_axis], run) * run;
     return std::ranges::min(tile.inside().along) > 0;
   }
 
@@ -261,21 +263,36 @@ class Chooser {
     }
   }
 
+  /// The cells that the busiest core sweeps in a step, on average. The halo shrinks to nothing, and the last tile along
+  /// each axis ends with the grid.
+  double swept_cells(const TimeTile& tile, const Cover& cover) const {
+    const Point tiles = tile.tiles(stencil_.grid);
+    double all = 1, one = 1;
+    for (int axis = stencil_.first_axis(); axis < grid_axes; ++axis) {
+      const double beside = real(tile.halo[axis] + (axis == last_axis ? tile.halo[axis] / 2 : 0));
+      const int64_t seams = tiles[axis] - (stencil_.wraps(axis) ? 0 : 1);
+      all *= real(stencil_.grid[axis]) + real(seams) * beside;
+      one *= real(std::min(tile.inside()[axis], stencil_.grid[axis])) + real(seams) / real(tiles[axis]) * beside;
+    }
+    return std::min(real(cover.each) * one, std::max(one, all / target_.compute_units + one / 2));
+  }
+
   void try_blocks() {
     int64_t words = 0;  // of a cell
-    for (const KeptTerm& term : kept_terms(stencil_, {{1, 1, 1}}, false))
-      words += words_of(stencil_.terms[term.term]) * (term.term < stencil_.carries() ? 2 : 1);
-    const int64_t room = std::min<int64_t>(target_.local_bytes / 4, hardware::own_cache_words / 2) / words;
+    for (const KeptTerm& term : kept_terms(stencil_, {{1, 1, 1}}, false)) words += words_of(stencil_.terms[term.term]);
+    for (const std::vector<int>& line : lines_of_carries(stencil_)) words += words_of(stencil_.terms[line.front()]);
+    const int64_t room = std::min<int64_t>(target_.local_bytes / 4, hardware::own_cache_words / 4 * 3) / words;
     if (edge_.additions > most_code) return;
+    const bool has_core = core_.additions < edge_.additions && !stencil_.core.empty();
     // Rows of a power of two would evict one another.
-    for (int64_t run = 32; run + 16 <= room; run *= 2) {
-      for (int64_t rows = axes_ > 1 ? 8 : 1; rows <= (axes_ > 1 ? 256 : 1); rows += (rows + 3) / 4) {
+    for (int64_t run = 32; run + 16 <= room; run += quotient_up(run, 256) * 32) {
+      for (int64_t rows = axes_ > 1 ? 8 : 1; rows <= (axes_ > 1 ? 256 : 1); rows += (rows + 7) / 8) {
         const TimeTile shaped{{{axes_ == 3 ? rows : 1, rows, run + 16}}, {{1, 1, 1}}};
         if (shaped.patch.cells() + 2 * slack_of(stencil_, shaped, target_) + 32 > room) break;
-        each_depth(shaped, [&](const TimeTile& tile, const Cover& cover) {
+        each_depth(shaped, [&](const TimeTile& tile, Cover cover) {
+          cover.core_share = has_core ? real(stencil_.core.shape().cells()) / real(stencil_.grid.cells()) : 0;
           const double step = cover.core_share * block_cycles(core_) + (1 - cover.core_share) * block_cycles(edge_);
-          offer(tile, cover,
-                cover.overlap * memory_cycles(1) + real(cover.each * tile.patch.cells()) * cover.steps * step);
+          offer(tile, cover, cover.overlap * memory_cycles(1) + swept_cells(tile, cover) * cover.steps * step);
         });
       }
     }

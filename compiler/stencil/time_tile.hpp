@@ -30,7 +30,7 @@ struct TimeTile {
   Point halo{};        // on each side
   int steps = 1;       // the most of a pass
   int64_t march = 0;   // the planes of a tile that marches, whose patch has one; else 0
-  bool core = false;   // tiles within the stencil's core have code of their own, which tests no position
+  bool core = false;   // the stencil's core has code of its own, which tests no position
   double cycles = 0;   // of all passes, by the model that chose it
 
   int run() const { return static_cast<int>(std::min<int64_t>(patch[last_axis], patch_columns)); }
@@ -68,6 +68,10 @@ struct March {
   int64_t lag = 0;  // of the next carries
 };
 KILN_INLINE March march_of(const Stencil& stencil, const Point& patch);
+
+/// The carries, in lines. The first of each is computed, and each further one only takes the place of the one before,
+/// as the older of two arrays does. A CPU's blocks of those change names, and are not copied.
+KILN_INLINE std::vector<std::vector<int>> lines_of_carries(const Stencil& stencil);
 
 /// The elements before and after an array in local memory, which a read at the tile's side may reach.
 KILN_INLINE int64_t slack_of(const Stencil& stencil, const TimeTile& tile, const Target& target);

@@ -100,6 +100,25 @@ KILN_INLINE March march_of(const Stencil& stencil, const Point& patch) {
   return march;
 }
 
+KILN_INLINE std::vector<std::vector<int>> lines_of_carries(const Stencil& stencil) {
+  std::vector<std::vector<int>> lines;
+  for (int carry = 0; carry < stencil.carries(); ++carry) {
+    const auto follows = [&](const std::vector<int>& line) { return line.back() == stencil.next[carry]; };
+    const auto leads = [&](const std::vector<int>& line) { return stencil.next[line.front()] == carry; };
+    std::vector<int> own{carry};
+    if (const auto later = std::ranges::find_if(lines, leads); later != lines.end()) {
+      own.insert(own.end(), later->begin(), later->end());
+      lines.erase(later);
+    }
+    if (const auto earlier = std::ranges::find_if(lines, follows); earlier != lines.end()) {
+      earlier->insert(earlier->end(), own.begin(), own.end());
+    } else {
+      lines.push_back(std::move(own));
+    }
+  }
+  return lines;
+}
+
 KILN_INLINE int64_t slack_of(const Stencil& stencil, const TimeTile& tile, const Target& target) {
   const Point furthest = stencil.reach + stencil.margin;
   if (!target.gpu) return (tile.patch.number_of(furthest) + 15) / 16 * 16;  // which keeps vectors aligned

@@ -22,10 +22,11 @@ struct JoinedLaunch {
 /// The part of a program that changes, under the evaluator's lock.
 struct Joining {
   /// A program is joined for the run that brings its launches up to so many, but not for its first. That is a bet on
-  /// the loop. Its family may ask for more. Neither holds once its launches cost as much as a compile.
+  /// the loop. A CPU, which gains less, waits until the loop lasts, and its family may ask for more. None of that holds
+  /// once its launches cost as much as a compile.
   static constexpr size_t promising_launches = 128, lasting_launches = 1 << 11, repaying_launches = 1 << 16;
 
-  KILN_INLINE explicit Joining(std::vector<KernelSource> kernels);
+  KILN_INLINE Joining(std::vector<KernelSource> kernels, const Target& target);
 
   KILN_INLINE bool is_due(const Plan& plan) const;
 
@@ -35,7 +36,7 @@ struct Joining {
   std::vector<KernelSource> sources;   // the plan's, until they are joined
   std::vector<JoinedLaunch> launches;  // set once
   size_t text_bytes = 0;               // of the sources
-  size_t runs = 0, due = promising_launches;
+  size_t runs = 0, due;
 };
 
 /// May take long. None if joining does not pay, or the driver cannot do it. Nothing if it would have to compile, and

@@ -12,7 +12,8 @@
 
 namespace kiln::detail {
 
-KILN_INLINE Joining::Joining(std::vector<KernelSource> kernels) : sources(std::move(kernels)) {
+KILN_INLINE Joining::Joining(std::vector<KernelSource> kernels, const Target& target)
+    : sources(std::move(kernels)), due(target.gpu ? promising_launches : lasting_launches) {
   for (const KernelSource& source : sources) text_bytes += source.text.size();
 }
 

@@ -44,7 +44,8 @@ KILN_INLINE std::shared_ptr<const Program> build_program(Plan plan, Context& con
     if (largest < sources[k].group_size)
       program.smaller_groups = std::min(largest, program.smaller_groups.value_or(largest));
   }
-  if (may_join(program.plan, context.target())) program.joining = std::make_unique<Joining>(std::move(sources));
+  if (may_join(program.plan, context.target()))
+    program.joining = std::make_unique<Joining>(std::move(sources), context.target());
   return std::make_shared<const Program>(std::move(program));
 }
 

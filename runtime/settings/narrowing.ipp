@@ -26,6 +26,7 @@ inline void apply_item(Target& target, std::string_view item) {
     target = narrowed(target, formatted("shapes=gpu,ptx=0,{}", named->narrowing));
     target.count_arguments();
   } else if (item == "shapes=gpu" || item == "shapes=cpu") {
+    target.joins = target.joins && target.gpu == (value == "gpu");
     target.gpu = value == "gpu";
     target.vector_bytes = target.gpu ? 16 : 64;
   } else if (key == "f64") {
@@ -34,7 +35,7 @@ inline void apply_item(Target& target, std::string_view item) {
     lower(target.fma, key, value, 0);
   } else if (key == "ptx") {
     lower(target.ptx, key, value, 0);
-    target.joins = target.joins && target.ptx >= 70;
+    target.joins = target.joins && (!target.gpu || target.ptx >= 70);
   } else if (key == "wgmma") {
     lower(target.wgmma, key, value, 0);
   } else if (item == "join=0" || item == "join=1") {

@@ -34,6 +34,30 @@ TEST_CASE("lanes that lie apart are read up to the very ends of their array", "[
   }
 }
 
+TEST_CASE("a stencil's vectors overlap at the ends of rows, however those are aligned", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  for (const int64_t columns : {131, 2051}) {  // a work-group's share of the longer ends within a vector of its row
+    const Host x = counted({7, columns + 2}, i32);
+    const Array u = on_device(x);
+    const auto inner = range(1, -1);
+    const Host expected = tabulated({5, columns}, i32, [&](const Place& p) {
+      return x[{p[0], p[1] + 1}] + x[{p[0] + 2, p[1] + 1}] - x[{p[0] + 1, p[1]}] + x[{p[0] + 1, p[1] + 2}];
+    });
+    CHECK(difference(u(range(_, -2), inner) + u(range(2, _), inner) - u(inner, range(_, -2)) + u(inner, range(2, _)),
+                     expected) == "");
+  }
+}
+
+TEST_CASE("a gather's lanes are one load only if every one of them counts up") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  const Host table = counted({70}, f32);
+  Host places = tabulated({64}, i32, [](const Place& place) { return place[0] + 6; });
+  std::swap(places.values[18], places.values[21]);
+  const Host expected =
+      tabulated({64}, f32, [&](const Place& place) { return table.values[static_cast<size_t>(places[place])]; });
+  CHECK(difference(take(on_device(table), on_device(places), 0), expected) == "");
+}
+
 TEST_CASE("blocks that lie by columns are turned, whole or ragged") {
   const DeviceScope scope(narrowed_device(cpu_shapes));
   const DType dtype = GENERATE(f16, i64);

@@ -29,6 +29,12 @@ TEST_CASE("vectors pass the ends of odd rows, and leave the last elements to sin
   check_one_launch(on_device(x) + on_device(row), plus(x, row));
 }
 
+TEST_CASE("a map that would fill the device twice takes two vectors at once", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const Host x = counted({30, 204}, i32), row = counted({204}, i32);
+  check_one_launch(on_device(x) + on_device(row), plus(x, row));
+}
+
 TEST_CASE("operands that lie by columns go through tiles of any shape") {
   const DeviceScope scope(narrowed_device(gpu_shapes));
   const auto [shape, dtype] =
@@ -78,7 +84,7 @@ TEST_CASE("a map of a large concatenation or padding is applied to the pieces") 
 }
 
 TEST_CASE("slices of a padding read the array itself, and select the border") {
-  const DeviceScope scope(narrowed_device(gpu_shapes));
+  const DeviceScope scope(narrowed_device(GENERATE(gpu_shapes, cpu_shapes)));
   const Host a = counted({5, 9, 12}, i32);
   const auto element = [&](int64_t plane, int64_t row, int64_t column) {
     const bool inside = plane >= 2 && plane < 7 && row >= 2 && row < 11 && column >= 2 && column < 14;

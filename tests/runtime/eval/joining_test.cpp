@@ -1,4 +1,5 @@
-// Joined launches give the bits of separate ones. A CPU runs them too, with its work-groups on few threads.
+// Joined launches give the bits of separate ones. A CPU runs a GPU's too, with its work-groups on few threads.
+#include <cmath>
 #include <kiln/kiln.hpp>
 #include <runtime/device/context.hpp>
 #include <vector>
@@ -97,4 +98,28 @@ TEST_CASE("a joined launch reports a bad index, and the profiler sees its phases
   const Array spoilt = decoder.step(777);
   CHECK(stats().launches <= 2);
   CHECK(test::contains(test::message_of<ShapeError>([&] { spoilt.to_vector<float>(); }), "777"));
+}
+
+TEST_CASE("a CPU runs the short kernels of a lasting loop in one launch, and no bit changes") {
+  if (current_device().is_gpu()) return test::skip("the device is a GPU");
+  const auto course_on = [](const char* narrowing) {
+    const DeviceScope scope(test::narrowed_device(narrowing));
+    Array x = reshape(arange(24 * 24, f32), {24, 24}) / 600, weights = flip(x, 0) / 9;
+    eval(x, weights);
+    for (int turn = 0; turn < 130; ++turn) {
+      for (int layer = 0; layer < 6; ++layer) {
+        x.at(range(1, _)) = x(range(_, -1)) * 0.5 - sum(x) / (500 + turn);
+        x = matmul(x, weights);
+      }
+      reset_stats();
+      eval(x);
+    }
+    const int64_t launches = stats().launches;
+    return std::pair(launches, x.to_vector<float>());
+  };
+  const auto apart = course_on("shapes=cpu,join=0"), together = course_on("shapes=cpu,join=1");
+  CHECK(together.second == apart.second);
+  CHECK(std::isnormal(together.second.back()));
+  CHECK(apart.first >= 18);
+  CHECK(together.first == 1);
 }
