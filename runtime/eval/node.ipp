@@ -62,6 +62,20 @@ KILN_INLINE NodeRef Node::make(const Sketch& sketch, const Shape& shape, std::sp
   return made;
 }
 
+KILN_INLINE NodeRef Node::make_view(Recipe& recipe, Node& source) {
+  Estimate estimate;
+  estimate.add(source);
+  Node& node = Roster::own()->make(recipe);
+  node.traces.inherit(source.traces);
+  node.body = source.body;
+  node.serial = last_serial = std::max(last_serial, source.serial) + 1;
+  node.loose.store(source.loose.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  node.pending.store(estimate.pending(node.serial), std::memory_order_relaxed);
+  node.few_inputs[0] = NodeRef::share(source);
+  node.arity = 1;
+  return NodeRef(&node);
+}
+
 // A graph is mostly freed all at once, so a roster's lock is kept from one node to the next. Freeing a buffer or a rule
 // may call the driver or the program, and so happens outside it. Any nodes that this frees only join the list.
 KILN_INLINE void destroy(Counted* node) noexcept {

@@ -15,6 +15,7 @@
 
 #include "../host/sanitizer.hpp"
 #include "expansions.hpp"
+#include "known_slices.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
@@ -33,6 +34,7 @@ class Roster {
 
   /// These are for its own thread, and its own recipes.
   Expansions& expansions() { return expansions_; }
+  KnownSlices& slices() { return slices_; }
   Node& make(Recipe& recipe) {
     if (--left_in_period_ < 0 || with_room_ == nullptr) restock();
     ++recipe.users;
@@ -134,6 +136,7 @@ class Roster {
   int64_t left_in_period_ = 0;  // nodes to make
   Recipes recipes_;
   Expansions expansions_;
+  KnownSlices slices_;
 };
 
 }  // namespace kiln::detail

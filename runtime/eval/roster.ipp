@@ -50,6 +50,7 @@ struct Roster::Tenancy {
     ended = true;
     if (forked) return;
     roster.expansions_.forget();
+    roster.slices_.forget();
     const std::lock_guard guard(roster);
     roster.recipes_.forget();
     for (const auto& slab : roster.slabs_) slab->needed = false;

@@ -115,6 +115,39 @@ TEST_CASE("a call that comes again gives the same nodes", "[threads]") {
                  GIVING(nn::cross_entropy(x, labels, {.label_smoothing = 0.1})), GIVING(nn::nll_loss(x, labels))});
 }
 
+TEST_CASE("a slice that comes again gives the same nodes", "[threads]") {
+  constexpr int64_t far = int64_t{1} << 26;
+  const Array x = data({4, 4}), y = data({4, 4}), wide = data({4, 6}), half = data({4, 4}, bf16), rows = data({2}, i32);
+  const Array one = ones({4, 4}), two = full({4, 4}, 2), all = broadcast_to(data({1}), {4 * far});
+  check_repeats({GIVING(x(1)),
+                 GIVING(y(1)),
+                 GIVING(wide(1)),
+                 GIVING(half(1)),
+                 GIVING(one(1)),
+                 GIVING(two(1)),
+                 GIVING((x + y)(1)),
+                 GIVING(x(_, 1)),
+                 GIVING(x(1, _)),
+                 GIVING(x(-1)),
+                 GIVING(x(_)),
+                 GIVING(x(rows)),
+                 GIVING(x(range(1, 2))),
+                 GIVING(x(range(1, _))),
+                 GIVING(x(range(_, 1))),
+                 GIVING(x(range(0, 0))),
+                 GIVING(x(range(_, _, 2))),
+                 GIVING(x(range(_, _, -2))),
+                 GIVING(x(range(0, _, -2))),
+                 GIVING(x(range(_, _, 130))),
+                 GIVING(x(newaxis, 1)),
+                 GIVING(x(ellipsis, 1)),
+                 GIVING(all(range(1, far - 1))),
+                 GIVING(all(range(1, 3 * far - 1))),
+                 GIVING(all(range(1, -far))),
+                 GIVING(all(range(1, _))),
+                 gradient_of([](const Arrays& at) { return at[0](range(1, 3)); }, {x})});
+}
+
 TEST_CASE("a backward pass that comes again gives the same nodes", "[threads]") {
   const Array x = data({4, 4}), y = data({4, 4}), row = data({4}), labels = data({4}, i32);
   const auto normed = [](const Arrays& at) { return nn::layer_norm(at[0], {4}, {.weight = at[1]}); };
