@@ -45,6 +45,16 @@ inline constexpr const char* normal = R"(const T radius = (convert_{0}(convert_{
 const T turn = convert_{0}(convert_{1}(a) >> 8) * 0x1p-23f;
 return sqrt(-2.0f * $log(radius)) * $cospi(turn) + 0.0f;)";
 
+// The same by NVIDIA's approximations, for one lane. Their errors are absolute, so a logarithm near 0 is a series.
+inline constexpr std::string_view normal_in_ptx = R"(float y = (convert_float((uint)(a >> 32)) + 1.0f) * 0x1p-32f;
+float x = fma(convert_float((uint)a >> 8), M_PI_F * 0x1p-23f, -M_PI_F);
+const float rest = 1.0f - y;
+asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(y));
+y = rest < 0.03125f ? rest * fma(rest, fma(rest, fma(rest, 0.5f, 0.6666667f), 1.0f), 2.0f) : y * (-2.0f * M_LN2_F);
+asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(y));
+asm("cos.approx.ftz.f32 %0, %0;" : "+f"(x));
+return fma(y, -x, 0.0f);)";
+
 inline constexpr std::string_view f16_bits = R"(const U word = to_U(fabs(a));
 const U normal = (word - (112u << 23) + 0xfffu + ((word >> 13) & 1u)) >> 13;
 const U tiny = to_U(fabs(a) + 0.5f) - 0x3f000000u;
@@ -240,6 +250,10 @@ KILN_INLINE std::string Arithmetic::apply(Op op, DType result, const std::vector
       return arithmetic::call(function("philox", u64, "T", "T a, T b, T c", body), operands);
     }
     case Op::normal: {
+      if (out_.target.ptx >= 80) {
+        out_.helper(formatted("float normal(ulong a) {{\n{}\n}}\n", arithmetic::indented(arithmetic::normal_in_ptx)));
+        return arithmetic::call(by_lane("normal", f32, {u64}), operands);
+      }
       const std::string body = formatted(arithmetic::normal, type(f32), type(u32));
       return arithmetic::call(function("normal", f32, "T", type(u64) + " a", body), operands);
     }

@@ -225,14 +225,18 @@ TEST_CASE("the generator is Philox4x32-10") {
   CHECK(detail::random_bits({}).item<uint64_t>() == 0xe169c58d'6627e8d5);
 }
 
-TEST_CASE("a normal draw has the bits of Box and Muller's transform, written out") {
-  const DeviceScope scope(narrowed_device(GENERATE(cpu_shapes, gpu_shapes)));
-  random::seed(3);
-  const Array found = random::normal({4096});
-  random::seed(3);
-  const Array bits = detail::random_bits({4096}), turn = astype(astype(bits, u32) >> 8, f32) * 0x1p-23;
-  const Array radius = (astype(astype(bits >> 32, u32), f32) + 1) * 0x1p-32;
-  CHECK(static_cast<bool>(all(found == sqrt(-2 * log(radius)) * detail::apply(detail::Op::cospi, {&turn}))));
+TEST_CASE("a normal draw is Box and Muller's transform: its bits, or nearly so in PTX") {
+  const auto largest_error = [] {
+    random::seed(3);
+    const Array found = random::normal({1 << 20});
+    random::seed(3);
+    const Array bits = detail::random_bits({1 << 20}), turn = astype(astype(bits, u32) >> 8, f32) * 0x1p-23;
+    const Array radius = (astype(astype(bits >> 32, u32), f32) + 1) * 0x1p-32;
+    return max(abs(found - sqrt(-2 * log(radius)) * detail::apply(detail::Op::cospi, {&turn}))).item<float>();
+  };
+  CHECK(largest_error() < 1e-5);
+  const DeviceScope scope(narrowed_device(GENERATE(as<std::string>(), "ptx=0", least_gpu)));
+  CHECK(largest_error() == 0);
 }
 
 TEST_CASE("random values have their distributions") {
