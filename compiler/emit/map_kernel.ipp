@@ -85,6 +85,7 @@ inline void write_vectors(Writer& out, const Section& section, int width) {
 inline bool takes_two_vectors(const Section& section, int width, const Target& target) {
   const auto is_load = [](const Instruction& instruction) { return instruction.code == Instruction::Code::load; };
   const Size size = section.space.elements(), wave = hardware::filling(target) * width;
+  if (is_restless(size)) return false;  // it is not worth more plans
   return size > wave && size <= 2 * wave && size % (2 * width) == 0 &&
          std::ranges::count_if(section.code, is_load) <= 6;
 }

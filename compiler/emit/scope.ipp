@@ -172,7 +172,8 @@ KILN_INLINE int cpu_width(const Section& section, const Target& target, Size run
 }
 
 KILN_INLINE bool outgrows_cache(const Section& section) {
-  return roughly_reaches(section.space.elements(), hardware::own_cache_words);
+  const Size size = section.space.elements();
+  return is_restless(size) || roughly_reaches(size, hardware::own_cache_words);  // it is not worth another plan
 }
 
 KILN_INLINE Size cpu_share(const Section& section, const Target& target) {

@@ -92,7 +92,9 @@ int check_drawn(uint32_t first, uint32_t last) {
 }  // namespace
 
 TEST_CASE("a long stencil loop takes few launches of one kernel") {
-  for (const detail::Target& target : {paper::h100, paper::gpu, paper::least, paper::cpu}) {
+  detail::Target cpu = paper::cpu;
+  cpu.local_bytes = 512 << 10;  // PoCL states a core's cache. In much less, a block of several fields is mostly halo.
+  for (const detail::Target& target : {paper::h100, paper::gpu, paper::least, cpu}) {
     const OnPaper scope(target);
     const int64_t n = target.compute_units > 8 && target.gpu ? 2048 : target.gpu ? 128 : 4096;
     const auto grid = [&](int64_t rows = 0, int64_t columns = 0) { return given({n - rows, n - columns}); };

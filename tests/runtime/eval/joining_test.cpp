@@ -109,7 +109,7 @@ TEST_CASE("a CPU runs the short kernels of a lasting loop in one launch, and no 
     for (int turn = 0; turn < 130; ++turn) {
       for (int layer = 0; layer < 6; ++layer) {
         x.at(range(1, _)) = x(range(_, -1)) * 0.5 - sum(x) / (500 + turn);
-        x = matmul(x, weights);
+        x = tanh(matmul(x, weights));
       }
       reset_stats();
       eval(x);

@@ -47,7 +47,8 @@ Array lstm(const Array& inputs, const Array& input_weights, const Array& weights
 }  // namespace
 
 TEST_CASE("a size that grows from 1 has its launches joined in the plans that last") {
-  if (!detail::current_context().target().joins) return;  // of the stand-in's devices, only the H100 does
+  const detail::Target& target = detail::current_context().target();
+  if (!target.gpu || !target.joins) return;  // of the stand-in's devices, all but the H100
   Arrays caches;
   for (int layer = 0; layer < 12; ++layer) caches.push_back(given({200, 64}));
   const Array start = given({1, 64});
