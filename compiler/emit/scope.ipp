@@ -188,7 +188,7 @@ KILN_INLINE Size cpu_share(const Section& section, const Target& target) {
   }
   const int64_t alone = hardware::launch_cost(target).cycles * hardware::launches_on_one_core * hardware::lanes(false) /
                         additions / 64 * 64;
-  return greater(share, lesser(alone / greater(section.space.elements(), 1), 1) * alone);
+  return hint(section.space.elements()) <= alone ? greater(share, alone) : share;
 }
 
 }  // namespace kiln::detail
