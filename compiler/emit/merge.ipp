@@ -58,12 +58,26 @@ struct Family {
     return bytes;
   }
 
+  bool has_common_buffer(size_t k) const { return common[k] && model().parameters[k].use != Parameter::Use::value; }
+
+  /// Whether `other` has that same buffer as its parameter `twin`, and uses it in the same way.
+  bool shares_buffer(size_t k, const Family& other, size_t twin) const {
+    const Parameter &a = model().parameters[k], &b = other.model().parameters[twin];
+    return other.common[twin] && a.use == b.use && a.unaliased == b.unaliased && a.element == b.element &&
+           same_argument(members[0]->launch.command.arguments[k], other.members[0]->launch.command.arguments[twin]);
+  }
+
   std::vector<const Part*> members;
   std::vector<bool> common;  // by parameter: whether it has one value throughout
 };
 
+/// A parameter of one of a launch's families.
+struct Slot {
+  size_t family, parameter;
+};
+
 /// The families of one launch. Each has as arguments the common ones, then for each member its own and where its
-/// work-groups end.
+/// work-groups end. A driver takes longest over buffers, so one that is common in several families is passed once.
 class Bundle {
  public:
   explicit Bundle(const Part& first) : families_{Family(first)} {}
@@ -107,12 +121,28 @@ class Bundle {
  private:
   const Part& first() const { return *families_[0].members[0]; }
 
+  /// The first slot that has the buffer of `slot`, or else `slot` itself.
+  Slot holder_of(Slot slot) const {
+    const Family& own = families_[slot.family];
+    if (!own.has_common_buffer(slot.parameter)) return slot;
+    for (size_t f = 0; f < slot.family; ++f) {
+      for (size_t k = 0; k < families_[f].common.size(); ++k) {
+        if (own.shares_buffer(slot.parameter, families_[f], k)) return {f, k};
+      }
+    }
+    return slot;
+  }
+
   /// Of all that the text depends on.
   Digest digest() const {
     Signature key;
-    for (const Family& family : families_) {
+    for (size_t f = 0; f < families_.size(); ++f) {
+      const Family& family = families_[f];
       key.add(reinterpret_cast<uintptr_t>(&family.model()), family.members.size());
-      for (const bool common : family.common) key.add(common);
+      for (size_t k = 0; k < family.common.size(); ++k) {
+        const Slot holder = holder_of({f, k});
+        key.add(bool{family.common[k]}, holder.family, holder.parameter);
+      }
     }
     return key.digest();
   }
@@ -123,10 +153,12 @@ class Bundle {
     Command& command = all.command;
     command.groups = 0;
     command.reason = first().launch.command.reason;
-    for (const Family& family : families_) {
+    for (size_t f = 0; f < families_.size(); ++f) {
+      const Family& family = families_[f];
       const auto add_arguments = [&](const Part& part, bool common) {
         for (size_t k = 0; k < family.common.size(); ++k) {
-          if (family.common[k] == common) command.arguments.push_back(part.launch.command.arguments[k]);
+          if (family.common[k] == common && holder_of({f, k}).family == f)
+            command.arguments.push_back(part.launch.command.arguments[k]);
         }
       };
       add_arguments(*family.members[0], true);
@@ -151,7 +183,8 @@ class Bundle {
     all.source.group_size = leader.group_size;
     all.source.name = formatted("{}_and_{}_more", leader.name, members_ - 1);
     all.source.signature = formatted("parts: {}\n", members_);
-    for (const Family& family : families_) write_family(all, family), describe_family(all.source, family);
+    std::vector<std::vector<std::string>> common_names;
+    for (const Family& family : families_) write_family(all, common_names), describe_family(all.source, family);
     all.source.expression.pop_back();
     return all;
   }
@@ -163,9 +196,12 @@ class Bundle {
     all.signature += own.signature;
   }
 
-  /// A branch, in which the family's parameters are variables that take one member's arguments.
-  static void write_family(Draft& all, const Family& family) {
+  /// The next family's branch, in which its parameters are variables that take one member's arguments.
+  /// `common_names` has the launch's names for the common parameters of each family so far.
+  void write_family(Draft& all, std::vector<std::vector<std::string>>& common_names) const {
     KernelBuilder out(all);
+    const size_t f = common_names.size();
+    const Family& family = families_[f];
     const Draft& model = family.model();
     all.scratch_bytes = std::max(all.scratch_bytes, model.scratch_bytes);
     const auto add_parameter = [&](Parameter parameter) {
@@ -173,9 +209,13 @@ class Bundle {
       return all.parameters.emplace_back(std::move(parameter)).name;
     };
     std::string choice, start = all.parameters.empty() ? "" : all.parameters.back().name;
-    std::vector<std::string> common;
-    for (size_t k = 0; k < model.parameters.size(); ++k)
-      common.push_back(family.common[k] ? add_parameter(model.parameters[k]) : "");
+    std::vector<std::string>& common = common_names.emplace_back(model.parameters.size());
+    for (size_t k = 0; k < common.size(); ++k) {
+      if (!family.common[k]) continue;
+      const Slot holder = holder_of({f, k});
+      common[k] =
+          holder.family < f ? common_names[holder.family][holder.parameter] : add_parameter(model.parameters[k]);
+    }
     for (size_t member = 0; member < family.members.size(); ++member) {
       std::string assignments = start.empty() ? "" : formatted(" group -= {};", start);
       for (size_t k = 0; k < model.parameters.size(); ++k) {

@@ -189,6 +189,15 @@ TEST_CASE("an interior and its edges are one launch") {
   CHECK(steps.allocated <= 2 * all_bytes);
 }
 
+TEST_CASE("the launch of a grid's pieces is given each buffer once") {
+  const OnPaper device(paper::h100);
+  const detail::Plan plan = plan_for({written([](Array& p) { relax(p, given({side - 2, side - 2})); })});
+  REQUIRE(plan.commands.size() == 1);
+  const auto buffers =
+      std::ranges::count(plan.commands[0].arguments, detail::PlanArgument::Kind::buffer, &detail::PlanArgument::kind);
+  CHECK(buffers == 3);
+}
+
 TEST_CASE("a loop that fills rows, and its gradient, move bytes in proportion to the rows") {
   const OnPaper device(GENERATE(paper::h100, paper::cpu));
   const bool by_product = GENERATE(false, true);
