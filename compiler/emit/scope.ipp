@@ -52,8 +52,8 @@ KILN_INLINE std::string Scope::stored(int id) {
   if (!results_[id].bits.empty()) return results_[id].bits;
   const Instruction& instruction = section_.code[id];
   const bool computed = instruction.code == Instruction::Code::apply || is_made_in_pairs(instruction);
-  if (computed && results_[id].value.empty() && arithmetic_.in_pairs(instruction.dtype))
-    return declare_bits(id, stored_expression(instruction));
+  const bool rounds_once = arithmetic_.in_pairs(instruction.dtype) || (is_half(instruction.dtype) && !out_.target.gpu);
+  if (computed && results_[id].value.empty() && rounds_once) return declare_bits(id, stored_expression(instruction));
   return arithmetic_.pack({value(id), instruction.dtype});
 }
 

@@ -48,6 +48,11 @@ class CpuVectors {
   KILN_INLINE std::string function(std::string_view name, std::string_view pattern, std::string_view lanes = {});
   KILN_INLINE std::string real(std::string_view room) const;
 
+  /// For vectors of bytes and halves: the statements that move a part of one with no mask.
+  KILN_INLINE bool is_narrow() const;
+  KILN_INLINE std::string load_in_pieces();
+  KILN_INLINE std::string store_in_pieces();
+
   KernelBuilder& out_;
   std::string element_;
   int width_;

@@ -11,14 +11,10 @@ namespace kiln::detail {
 
 namespace cpu_vectors {
 
-// S is the element, V its vector and U that vector at any address. A loop that is not unrolled becomes one masked move.
+// S is the element, V its vector and U that vector at any address.
 inline constexpr std::string_view load = R"(V NAME(SPACE const S* from, long room) {
   if (room >= WIDTH) return *(SPACE const U*)from;
-  const S first = *from;
-  V lanes;
-#pragma clang loop unroll(disable) vectorize_width(WIDTH)
-  for (int k = 0; k < WIDTH; ++k) ((S*)&lanes)[k] = k < (int)room ? from[k] : first;
-  return lanes;
+LANES
 }
 )";
 
@@ -27,12 +23,35 @@ inline constexpr std::string_view store = R"(void NAME(V lanes, SPACE S* to, lon
     *(SPACE U*)to = lanes;
     return;
   }
-#pragma clang loop unroll(disable) vectorize_width(WIDTH)
-  for (int k = 0; k < WIDTH; ++k) {
-    if (k < (int)room) to[k] = ((S*)&lanes)[k];
-  }
+LANES
 }
 )";
+
+// A loop that is not unrolled becomes one masked move.
+inline constexpr std::string_view masked_load = R"(  const S first = *from;
+  V lanes;
+#pragma clang loop unroll(disable) vectorize_width(WIDTH)
+  for (int k = 0; k < WIDTH; ++k) ((S*)&lanes)[k] = k < (int)room ? from[k] : first;
+  return lanes;)";
+
+inline constexpr std::string_view masked_store = R"(#pragma clang loop unroll(disable) vectorize_width(WIDTH)
+  for (int k = 0; k < WIDTH; ++k) {
+    if (k < (int)room) to[k] = ((S*)&lanes)[k];
+  })";
+
+// As many of 8 bytes as there are, in loads that may overlap.
+inline constexpr std::string_view load_up_to = R"(ulong NAME(SPACE const uchar* from, int room) {
+  if (room >= 8) return as_ulong(*(SPACE const U*)from);
+  if (room >= 4) return as_uint(vload4(0, from)) | (ulong)as_uint(vload4(0, from + room - 4)) << (room - 4) * 8;
+  if (room <= 0) return 0;
+  return from[0] | from[room / 2] << room / 2 * 8 | from[room - 1] << (room - 1) * 8;
+}
+)";
+
+/// Before AVX-512 no mask is for lanes narrower than a word, and a compiler would branch on each.
+inline std::string where_masks_lack(std::string_view unmasked, std::string_view masked) {
+  return formatted("#if defined(__AVX512BW__)\n{}\n#else\n{}\n#endif", masked, unmasked);
+}
 
 inline constexpr std::string_view load_apart = R"(V NAME(SPACE const S* from, long stride, long room) {
   LANES
@@ -101,6 +120,10 @@ KILN_INLINE std::string CpuVectors::function(std::string_view name, std::string_
   return full;
 }
 
+KILN_INLINE bool CpuVectors::is_narrow() const {
+  return width_ >= 8 && (element_.ends_with("char") || element_.ends_with("short"));
+}
+
 KILN_INLINE std::string CpuVectors::real(std::string_view room) const {
   return room.empty() ? std::to_string(width_) : std::string(room);
 }
@@ -109,14 +132,41 @@ KILN_INLINE std::string CpuVectors::at(std::string_view pointer) {
   return formatted("*({} {}*)({})", space_, unaligned(), pointer);
 }
 
+KILN_INLINE std::string CpuVectors::load_in_pieces() {
+  const int bytes = element_.ends_with("char") ? 1 : 2, pieces = width_ * bytes / 8;
+  const std::string up_to = CpuVectors(out_, "uchar", 8, space_).function("load_up_to", cpu_vectors::load_up_to);
+  const auto piece = [&](int k) {
+    return formatted("{0}((SPACE const uchar*)from + {1}, (int)room * {2} - {1})", up_to, 8 * k, bytes);
+  };
+  return formatted("  const V lanes = as_{}(({})({}));\n  return (V)({}) < (V)((S)room) ? lanes : (V)*from;",
+                   vector_of(element_, width_), vector_of("ulong", pieces), listed(pieces, piece),
+                   listed(width_, [](int lane) { return lane; }));
+}
+
+// Two that overlap, one from each end.
+KILN_INLINE std::string CpuVectors::store_in_pieces() {
+  std::string branches;
+  for (int piece = width_ / 2; piece > 1; piece /= 2) {
+    CpuVectors to(out_, element_, piece, space_), from(out_, element_, piece, "private");
+    branches +=
+        formatted("if (room >= {}) {} = {}, {} = {};\n  else ", piece, to.at("to"), from.at("&lanes"),
+                  to.at(formatted("to + room - {}", piece)), from.at(formatted("(S*)&lanes + room - {}", piece)));
+  }
+  return formatted("  {}if (room == 1) *to = lanes.s0;", branches);
+}
+
 KILN_INLINE std::string CpuVectors::load(std::string_view pointer, std::string_view room) {
+  using namespace cpu_vectors;
   if (room.empty()) return formatted("({})", at(pointer));
-  return formatted("{}({}, {})", function("load", cpu_vectors::load), pointer, room);
+  const std::string some = is_narrow() ? where_masks_lack(load_in_pieces(), masked_load) : std::string(masked_load);
+  return formatted("{}({}, {})", function("load", cpu_vectors::load, some), pointer, room);
 }
 
 KILN_INLINE std::string CpuVectors::store(std::string_view value, std::string_view pointer, std::string_view room) {
+  using namespace cpu_vectors;
   if (room.empty()) return formatted("{} = {}", at(pointer), value);
-  return formatted("{}({}, {}, {})", function("store", cpu_vectors::store), value, pointer, room);
+  const std::string some = is_narrow() ? where_masks_lack(store_in_pieces(), masked_store) : std::string(masked_store);
+  return formatted("{}({}, {}, {})", function("store", cpu_vectors::store, some), value, pointer, room);
 }
 
 KILN_INLINE std::string CpuVectors::load_apart(std::string_view pointer, std::string_view stride,
