@@ -37,11 +37,11 @@ inline const std::map<std::string_view, std::string_view> movers{
     {"scatter", "void NAME(V value, SPACE S* to, IV at) {\n  SCATTERED;\n}\n"},
 };
 
-// A CPU's own prefetcher stops at the end of each page, and rests while a row is computed on. OpenCL's prefetch() does
-// nothing on PoCL.
-inline constexpr std::string_view fetch_next_page = R"(void fetch_next_page(global const void* at) {
+// A CPU's own prefetcher stops at the end of each page, and rests while a row is computed on. A whole page ahead, the
+// lines of many arrays would crowd out those in use. OpenCL's prefetch() does nothing on PoCL.
+inline constexpr std::string_view fetch_early = R"(void fetch_early(global const void* at) {
 #if defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
-  __builtin_prefetch((const void*)((size_t)at + 4096));
+  __builtin_prefetch((const void*)((size_t)at + 2048));
 #endif
 }
 )";
@@ -218,8 +218,8 @@ KILN_INLINE std::string LaneMemory::gathered(const Storage& storage, DType dtype
 
 KILN_INLINE void LaneMemory::fetch_ahead(const Storage& storage, const std::string& pointer, const std::string& index) {
   if (!lanes_.streams || storage.space != "global") return;
-  out_.helper(std::string(lane_memory::fetch_next_page));
-  out_.write("fetch_next_page({} + {});", pointer, index);
+  out_.helper(std::string(lane_memory::fetch_early));
+  out_.write("fetch_early({} + {});", pointer, index);
 }
 
 KILN_INLINE void LaneMemory::anticipate(const Access& access, bool written) {
