@@ -25,6 +25,7 @@ inline constexpr double f64_multiply_adds_a_nanosecond = 240, f64_staging_nanose
 // what it adds to another kernel's time. From bf16 layers with and without a GELU, on an H200.
 inline double finishing_nanoseconds(int warps) { return 0.009 + 0.0085 / warps; }
 inline constexpr double consumer_nanoseconds = 0.0056;
+inline constexpr double core_nanoseconds = 0.25;  // for an addition of the consumers on a CPU, in any number of lanes
 
 inline int64_t to_power_of_four(int64_t size) {
   return int64_t{1} << ((std::bit_width(static_cast<uint64_t>(size - 1)) + 1) / 2 * 2);
@@ -199,8 +200,13 @@ KILN_INLINE TileWork Workload::of(const Tiling& tiling, const Numbers& g) const 
 
 KILN_INLINE double Workload::consuming(const Tiling& tiling, const Numbers& g, const TileWork& work) const {
   constexpr int plain_store = 2, spilling = 4, single_stores = 34, spilled_bytes = 64 << 10;
-  if (g.bulk_run < 16) return 0;  // they add about the same to all the other kernels
   const Tile& tile = tiling.tile;
+  if (on_cpu(tile)) {  // only panels give them vectors
+    const int64_t lanes = tile.kernel == TileKernel::panels ? std::min<int64_t>(g.n, target.vector_bytes / 4) : 1;
+    const auto vectors = static_cast<double>(g.batches * g.m * ceil_div(g.n, lanes));
+    return vectors / target.compute_units * std::max(consumer_cost_ - plain_store, 0) * tile_cost::core_nanoseconds;
+  }
+  if (g.bulk_run < 16) return 0;  // they add about the same to all the other kernels
   const int cost = std::max(consumer_cost_ - plain_store, 0) + (g.n % 4 == 0 ? 0 : single_stores);
   if (tile.kernel != TileKernel::bulk) {
     const auto results = static_cast<double>(tiling.parts * g.batches * g.m * g.n);
