@@ -157,6 +157,16 @@ inline void write_line(Writer& out, const Section& section, Lanes lanes, const s
 
 }  // namespace cpu_mapping
 
+KILN_INLINE bool write_in_stretches(Writer& out, const Section& section, Lanes lanes) {
+  const int64_t columns = lanes.at.back().extent;
+  if (columns < 4 * lanes.width || cpu_mapping::ends_of_stretches(section).empty()) return false;
+  if (columns % 16 == 0) lanes.width = 16;
+  lanes.at.back().name = "column";
+  out.write("const int left = 0, right = {};", columns);
+  cpu_mapping::write_line(out, section, lanes, {});
+  return true;
+}
+
 KILN_INLINE void write_cpu_map(Writer& out, const Section& section, bool repeatable) {
   using namespace cpu_mapping;
   const Size size = section.space.elements(), transposed = transposed_width(section);

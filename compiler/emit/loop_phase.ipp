@@ -6,6 +6,7 @@
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "cpu_map.hpp"
 #include "loop_phase.hpp"
 #include "loop_product.hpp"
 #include "map_kernel.hpp"
@@ -41,6 +42,7 @@ inline void write_own_map(Writer& out, const Schedule& schedule, const Section& 
   // A GPU keeps an array in registers only if every index is a constant.
   if (out.target.gpu) out.write("#pragma unroll");
   out.open("for (int line = 0; line < {}; ++line)", size / columns);
+  if (width > 1 && write_in_stretches(out, phase, lanes)) return out.close();
   if (out.target.gpu) out.write("#pragma unroll");
   out.open("for (int i = 0; i < {}; i += {})", columns, width);
   if (columns % width != 0) lanes.room = out.position("room", formatted("{} - i", columns));
