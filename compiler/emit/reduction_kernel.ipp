@@ -22,6 +22,10 @@ namespace reducing {
 // A work-item that adds more terms than this also sums their rounding errors.
 inline constexpr int64_t plain_terms = 64;
 
+// To find an error takes six more additions, which would hold up a CPU's loads. So it adds runs of so many terms
+// plainly, and finds the errors of adding those up.
+inline constexpr int plain_run = 16;
+
 class RowWriter {
  public:
   RowWriter(Writer& out, const Section& section, const ReductionShape& shape, const RowSite& site)
@@ -88,13 +92,17 @@ class RowWriter {
     return instruction.op == Op::add && is_float(instruction.dtype) && part_length(space_) > plain_terms * turn_;
   }
 
+  bool goes_in_runs(const Pass& pass) const {
+    return !out_.target.gpu && std::ranges::any_of(pass.reductions, [&](int id) { return compensated(id); });
+  }
+
   void start_totals(const Pass& pass) {
     std::vector<std::string> assignments;
     for (const int id : pass.reductions) {
       const Instruction& instruction = section_.code[id];
       const std::string start = Arithmetic(out_, shape_.width).identity(instruction.op, instruction.dtype);
-      for (const std::string_view stem : {"total", "error"}) {
-        if (stem == "error" && !compensated(id)) continue;
+      for (const std::string_view stem : {"total", "error", "run"}) {
+        if ((stem != "total" && !compensated(id)) || (stem == "run" && out_.target.gpu)) continue;
         out_.write("{} {}{}{};", out_.type(instruction.dtype, shape_.width), stem, id,
                    blocked_ ? formatted("[{}]", shape_.block) : " = " + start);
         if (blocked_) assignments.push_back(element(stem, id) + " = " + start);
@@ -162,7 +170,8 @@ class RowWriter {
     for (int block = 0; block < blocks; ++block) out_.close();
   }
 
-  /// Opens the loop over the row, whose position is `j`, and gives the number of blocks that it opened.
+  /// Opens the loop over the row, whose position is `j`, and gives the number of blocks that it opened, apart from a
+  /// loop over runs.
   int open_loop(const Pass& pass) {
     const std::string first = first_position();
     const int ahead = turns_ahead(pass);
@@ -176,7 +185,13 @@ class RowWriter {
       return 1 + open_slots("from", ahead, 1);
     }
     if (out_.target.ptx > 0) out_.write("#pragma unroll 4");  // other compilers warn where they cannot
-    out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, whole_, turn_);
+    if (goes_in_runs(pass)) {
+      const int run = plain_run * turn_;
+      out_.open("for ({} from = {}; from < {}; from += {})", out_.index(), first, whole_, run);
+      out_.open("for ({} j = from; j < min(from + {}, {}); j += {})", out_.index(), run, whole_, turn_);
+    } else {
+      out_.open("for ({} j = {}; j < {}; j += {})", out_.index(), first, whole_, turn_);
+    }
     if (shape_.slots > 0) out_.write("const int slot = (int)j / {};", turn_);
     return 1;
   }
@@ -184,7 +199,7 @@ class RowWriter {
   void accumulate(Scope& elements, int id) {
     const Instruction& instruction = section_.code[id];
     Arithmetic arithmetic(out_, shape_.width);
-    const std::string type = out_.type(instruction.dtype, shape_.width), total = element("total", id);
+    const std::string type = out_.type(instruction.dtype, shape_.width);
     std::string term = elements.value(instruction.operands[0]);
     if (const std::string real = elements.memory().real_lanes(); !real.empty() && !columns_) {
       const std::vector<Register> choice{{real, boolean},
@@ -193,13 +208,27 @@ class RowWriter {
       term = formatted("term{}", id);
       out_.write("const {} {} = {};", type, term, arithmetic.apply(Op::where, instruction.dtype, choice));
     }
-    if (!compensated(id))
-      return out_.write("{} = {};", total,
-                        fold_step(out_, instruction.op, {total, instruction.dtype}, term, shape_.width));
-    // Knuth's exact error of a sum.
+    if (compensated(id) && out_.target.gpu) return add_with_error(id, term);
+    const std::string sum = element(compensated(id) ? "run" : "total", id);
+    out_.write("{} = {};", sum, fold_step(out_, instruction.op, {sum, instruction.dtype}, term, shape_.width));
+  }
+
+  /// By Knuth's exact error of a sum.
+  void add_with_error(int id, const std::string& term) {
+    const std::string type = out_.type(section_.code[id].dtype, shape_.width), total = element("total", id);
     out_.write("const {0} sum{1} = {2} + {3}, added{1} = sum{1} - {2};", type, id, total, term);
     out_.write("{0} += ({1} - (sum{2} - added{2})) + ({3} - added{2});", element("error", id), total, id, term);
     out_.write("{} = sum{};", total, id);
+  }
+
+  void end_run(const Pass& pass) {
+    each_vector([&](Scope&, const Lanes&) {
+      for (const int id : pass.reductions) {
+        if (!compensated(id)) continue;
+        add_with_error(id, element("run", id));
+        out_.write("{} = 0;", element("run", id));
+      }
+    });
   }
 
   /// The elements at `j` of the rows at `row`.
@@ -241,6 +270,7 @@ class RowWriter {
     Lanes lanes = element_lanes({});
     lanes.room = out_.position("room", length_ + " - j");
     write_elements(pass, rows_, lanes);
+    if (goes_in_runs(pass)) end_run(pass);
     out_.close();
   }
 
@@ -264,10 +294,22 @@ class RowWriter {
     }
   }
 
-  void write_pass(const Pass& pass, bool anticipates) {
-    if (!blocked_) {
-      for (const int id : pass.row_values) rows_.value(id);
+  /// Ahead of a pass, so that no element computes them again. A block keeps them beside its totals.
+  void prepare_row_values(const Pass& pass) {
+    for (const int id : pass.row_values) {
+      const Instruction& instruction = section_.code[id];
+      if (!blocked_) {
+        rows_.value(id);
+      } else if (instruction.code == Instruction::Code::apply && std::ranges::count(finished_, id) == 0) {
+        out_.write("{} total{}[{}];", out_.type(instruction.dtype, shape_.width), id, shape_.block);
+        each_vector([&](Scope& rows, const Lanes&) { out_.write("{} = {};", element("total", id), rows.value(id)); });
+        finished_.push_back(id);
+      }
     }
+  }
+
+  void write_pass(const Pass& pass, bool anticipates) {
+    prepare_row_values(pass);
     for (const int id : pass.kept)
       out_.write("{} kept{}[{}];", out_.type(section_.code[id].dtype, shape_.width), id, shape_.slots);
     start_totals(pass);
@@ -275,6 +317,7 @@ class RowWriter {
     if (anticipates) anticipate(element_lanes({}));
     each_vector([&](Scope& rows, const Lanes& row) { write_elements(pass, rows, element_lanes(row)); });
     for (int block = 0; block < blocks; ++block) out_.close();
+    if (goes_in_runs(pass)) end_run(pass), out_.close();
     if (ragged_) write_last_vector(pass);
     const auto mended = [&](int id) { return compensated(id); };
     if (!blocked_ || std::ranges::any_of(pass.reductions, mended)) {

@@ -17,6 +17,8 @@ namespace reduction_shapes {
 inline constexpr int64_t slight_length = 2048;
 inline constexpr int cpu_slots = 512;
 inline constexpr int cpu_live_words = 8;
+// A core follows so many rows through memory at once. Columns that are no longer are finished a vector at a time.
+inline constexpr int cpu_streams = 16;
 inline constexpr int64_t staged_bytes = 16 << 10;  // of a work-group, so that many fit a compute unit
 
 /// The largest power of two up to `wanted`, within [1, limit].
@@ -170,7 +172,8 @@ inline ReductionShape on_cpu(const Section& section, const Target& target) {
   const Size along = space.inner > 1 ? space.inner : space.length;
   const int width = cpu_width(section, target, along);
   ReductionShape shape{.width = space.inner == 1 && along < 4 ? 1 : width};
-  if (space.inner > 1) {
+  const bool brief = space.inner > 1 && !space.length.varies() && space.length <= cpu_streams;
+  if (space.inner > 1 && !brief) {
     shape.block = along <= width ? 1 : hardware::cpu_columns / width;
   } else if (space.parts == 1 && space.length <= int64_t{cpu_slots} * shape.width) {
     const int words = order_passes(section, true).live_words;

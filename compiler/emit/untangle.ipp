@@ -6,7 +6,9 @@
 #include "../base/cost.hpp"
 #include "../base/hardware.hpp"
 #include "../base/sort_stably.hpp"
+#include "../form/cpu_vectors.hpp"
 #include "orient.hpp"
+#include "passes.hpp"
 #include "untangle.hpp"
 
 namespace kiln::detail {
@@ -77,11 +79,14 @@ inline Size return_of(const Layout& layout) {
 }
 
 /// On a CPU: those that take a cache line for each lane, and lose it from the nearest cache before they come back to
-/// it.
+/// it; and those that a fold of columns takes lane by lane in each of several passes.
 inline std::vector<int> tangled_for_vectors(const Graph& graph, const Section& section) {
   const Space& space = section.space;
+  const auto is_by_lanes = [&](const Instruction& instruction) {
+    return streams_elements(instruction, space) &&
+           magnitude(instruction.access.layout.innermost().stride) > CpuVectors::near_stride;
+  };
   const auto is_apart = [&](const Instruction& instruction) {
-    if (!streams_elements(instruction, space)) return false;
     const Layout& layout = instruction.access.layout;
     const Size apart = magnitude(layout.innermost().stride) * size_of(instruction.dtype);
     // Lines that lie a power of two apart can take only some of the cache's places.
@@ -89,11 +94,15 @@ inline std::vector<int> tangled_for_vectors(const Graph& graph, const Section& s
     return apart >= hardware::line_bytes && return_of(layout) * each > hardware::nearest_cache_bytes;
   };
   std::vector<int> found;
-  if (space.length == 1 || space.elements() < hardware::most_cpu_share) return found;
-  if (std::ranges::none_of(section.code, is_apart)) return found;
+  if (space.length == 1 || std::ranges::none_of(section.code, is_by_lanes)) return found;
+  if (space.elements() < hardware::most_cpu_share / 4) return found;
   const Section turned = oriented_for_vectors(section).value_or(section);
+  const std::vector<Pass> passes = order_passes(turned, false).passes;
   for (int id = 0; id < std::ssize(section.code); ++id) {
-    if (is_apart(section.code[id]) && is_apart(turned.code[id]) && can_be_copied(graph, section.code[id]))
+    if (!is_by_lanes(section.code[id]) || !is_by_lanes(turned.code[id])) continue;
+    const auto loads = [&](const Pass& pass) { return std::ranges::count(pass.loads, id) > 0; };
+    const bool again = turned.space.inner > 1 && std::ranges::count_if(passes, loads) > 1;
+    if ((again || (is_apart(section.code[id]) && is_apart(turned.code[id]))) && can_be_copied(graph, section.code[id]))
       found.push_back(id);
   }
   return found;

@@ -34,6 +34,19 @@ TEST_CASE("lanes that lie apart are read up to the very ends of their array", "[
   }
 }
 
+TEST_CASE("a last vector of bytes or halves moves its own elements alone, however many", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  const DType dtype = GENERATE(u8, i16);
+  for (int64_t count = 17; count < 32; ++count) {
+    const Host x = counted({count}, dtype), before = counted({40}, dtype);
+    Array y = on_device(before);
+    y.at(range(0, count)) = on_device(x) + 1;
+    const Host expected =
+        tabulated({40}, dtype, [&](const Place& place) { return place[0] < count ? x[place] + 1 : before[place]; });
+    CHECK(difference(y, expected) == "");
+  }
+}
+
 TEST_CASE("a stencil's vectors overlap at the ends of rows, however those are aligned", "[oclgrind]") {
   const DeviceScope scope(narrowed_device(cpu_shapes));
   for (const int64_t columns : {131, 2051}) {  // a work-group's share of the longer ends within a vector of its row
@@ -83,6 +96,35 @@ TEST_CASE("an array that a fold would take from a cache line for each lane is tu
   const Array total = sum(transpose(on_device(x), {1, 0}) + on_device(y), {1}, keepdims);
   if (!current_device().is_gpu()) CHECK(contains(explain({total}), "a fold needs it in its own order"));
   CHECK(difference(total, host::sum(both, {1})) == "");
+}
+
+TEST_CASE("columns give their later passes what follows from their totals, be they short or long") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  const int64_t length = GENERATE(6, 70);
+  const Host x = counted({length, 45}, i32), totals = host::sum(x, {0});
+  const Host expected = tabulated(x.shape, i64, [&](const Place& p) { return x[p] - 3 * totals[{0, p[1]}]; });
+  const Array stored = on_device(x);
+  CHECK(difference(stored - 3 * sum(stored, {0}, keepdims), expected) == "");
+}
+
+TEST_CASE("a long sum keeps each run's terms, and those of a last part of one") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  Host x = counted({2083, 21}, f32);
+  std::fill_n(x.values.begin(), 21, 0x1p23);  // the totals stay exact
+  CHECK(difference(sum(on_device(x), {0}, keepdims), host::sum(x, {0})) == "");
+  const Host rows = host::transpose(x, {1, 0});
+  CHECK(difference(sum(on_device(rows), {1}, keepdims), host::sum(rows, {1})) == "");
+}
+
+TEST_CASE("a scan's long code goes in stretches too") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  const Array start = on_device(counted({4096}, f32));
+  const auto step = [](const Array& x) { return exp(exp(x * -0.01) * 0.25) + x * 0.5; };
+  const auto body = [&](const Arrays& carry, const Arrays&) { return ScanResult{{step(carry[0])}, {}}; };
+  const Array scanned = scan(body, {start}, {}, {.length = 12}).carry[0];
+  Array stepped = start;
+  for (int k = 0; k < 12; ++k) stepped = step(stepped), eval(stepped);
+  CHECK(difference(scanned, download(stepped)) == "");
 }
 
 TEST_CASE("long code passes its values from one stretch to the next") {
