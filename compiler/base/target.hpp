@@ -18,6 +18,7 @@ struct Target {
   bool wgmma = false;          // a program whose PTX is retargeted to sm_90a passed its probe
   bool bulk_copies = false;    // and so did a copy through a tensor map that the kernel itself makes
   bool joins = false;          // launches may be joined. A GPU's work-groups must be able to wait for earlier ones
+  bool homes = false;          // a work-group runs on a thread of the host, and can tell which: see form/homes.hpp
   int compute_units = 132;     //
   int max_group_size = 1024;   // work-items in a work-group
   int sum_registers = 128;     // of 32 bits: the most that a work-item has for the sums of a product

@@ -325,7 +325,7 @@ class ChainWriter {
     for (const auto* values : {&launch.reads, &launch.writes}) {
       for (const int value : *values) launch.command.bytes += out_.graph[value].bytes();
     }
-    return finish(std::move(out_.draft));
+    return finish(std::move(out_.draft), out_.target);
   }
 
   const BoundChain& chain_;

@@ -54,7 +54,7 @@ KILN_INLINE Launch survey_launch(const Graph& graph, const BoundChain& chain, co
   Command& command = out.draft.launch.command;
   command.groups = command.bytes = graph[chain.states].size;
   command.reason = "a chain asks which tiles it may skip";
-  return finish(std::move(out.draft));
+  return finish(std::move(out.draft), out.target);
 }
 
 }  // namespace kiln::detail

@@ -47,7 +47,7 @@ class LoopWriter {
     out_.close(formatted(" while (++step < {});", length_));
     describe(out_, schedule_.phases);
     write_end();
-    return finish(std::move(out_.draft));
+    return finish(std::move(out_.draft), out_.target);
   }
 
  private:

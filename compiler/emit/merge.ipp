@@ -103,11 +103,11 @@ class Bundle {
     return true;
   }
 
-  Launch launch(MergedKernels& kernels) const {
+  Launch launch(const Target& target, MergedKernels& kernels) const {
     Launch all = members_ == 1 ? first().launch : merged_launch();
     sort_stably(all.command.arguments, goes_before);
     std::shared_ptr<const KernelSource>& source = kernels[digest()];
-    if (!source) source = finish(members_ == 1 ? *first().draft : merged_draft()).source;
+    if (!source) source = finish(members_ == 1 ? *first().draft : merged_draft(), target).source;
     all.source = source;
     return all;
   }
@@ -296,7 +296,7 @@ KILN_INLINE std::vector<Launch> merge_parts(const std::vector<Part>& parts, cons
   }
   std::vector<Launch> launches;
   launches.reserve(bundles.size());
-  for (const merging::Bundle& bundle : bundles) launches.push_back(bundle.launch(kernels));
+  for (const merging::Bundle& bundle : bundles) launches.push_back(bundle.launch(target, kernels));
   return launches;
 }
 

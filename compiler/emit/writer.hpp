@@ -103,6 +103,6 @@ inline std::string lane_of(std::string_view vector, int lane, int width) {
 }
 
 /// Puts the parameters in their order, and renders the kernel.
-KILN_INLINE Launch finish(Draft draft);
+KILN_INLINE Launch finish(Draft draft, const Target& target);
 
 }  // namespace kiln::detail

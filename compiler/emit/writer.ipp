@@ -7,6 +7,7 @@
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "../base/sort_stably.hpp"
+#include "../form/homes.hpp"
 #include "../form/render.hpp"
 #include "writer.hpp"
 
@@ -115,7 +116,7 @@ KILN_INLINE std::string Writer::stored_type(DType dtype, int width) {
 
 KILN_INLINE std::string Writer::index(int width) const { return vector_of(draft.index, width); }
 
-KILN_INLINE Launch finish(Draft draft) {
+KILN_INLINE Launch finish(Draft draft, const Target& target) {
   Launch launch = std::move(draft.launch);
   sort_stably(draft.parameters, goes_before, &Parameter::argument);
   for (const Parameter& parameter : draft.parameters) launch.command.arguments.push_back(parameter.argument);
@@ -126,6 +127,9 @@ KILN_INLINE Launch finish(Draft draft) {
   draft.source.signature += formatted("index: {}\nwork-group: {}\n", draft.index, draft.source.group_size);
   // A lone work-item has its own vectors. Unless told so, Intel's compiler makes more, and crashes on some loops.
   draft.own_vectors = draft.source.group_size == 1;
+  const bool has_room = 8 * std::ssize(draft.parameters) < target.argument_bytes;
+  if (target.homes && draft.source.group_size == 1 && !draft.bound_to_launch && has_room)
+    draft.homes = std::min(target.compute_units, homes::most);
   launch.source = std::make_shared<const KernelSource>(rendered_kernel(std::move(draft)));
   return launch;
 }

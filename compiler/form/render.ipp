@@ -6,6 +6,7 @@
 
 #include "../base/format.hpp"
 #include "../base/source_text.hpp"
+#include "homes.hpp"
 #include "render.hpp"
 
 namespace kiln::detail {
@@ -18,6 +19,10 @@ inline int64_t start_of(const LocalArray& array, int64_t end) {
   for (const int64_t extent : array.extents) element_bytes /= std::max<int64_t>(extent, 1);
   const int64_t alignment = std::max({int64_t{array.alignment}, element_bytes, int64_t{16}});
   return (end + alignment - 1) / alignment * alignment;
+}
+
+inline bool takes_homes(const KernelForm& form, KernelRole role) {
+  return form.homes > 0 && role == KernelRole::kernel;
 }
 
 class Renderer {
@@ -140,8 +145,10 @@ class Renderer {
   }
 
   void body(const KernelForm& form) {
+    if (takes_homes(form, role_)) put({",\n    ", homes::parameter});
     text += ") {\n";
-    const std::string_view number = role_ == KernelRole::kernel ? "get_group_id(0)" : "own_group";
+    const std::string_view own = form.homes > 0 ? homes::claim : "get_group_id(0)";
+    const std::string_view number = role_ == KernelRole::kernel ? own : "own_group";
     if (!form.group.empty()) line(1, {form.index, " ", form.group, " = (", form.index, ")", number, ";"});
     int64_t end = 0;
     for (const LocalArray& array : form.locals) {
@@ -165,6 +172,8 @@ KILN_INLINE KernelSource render(const KernelForm& form, KernelRole role, std::st
   KernelSource source = form.source;
   source.text = std::move(renderer.text);
   source.name += suffix;
+  source.takes_homes = rendering::takes_homes(form, role);
+  if (source.takes_homes) source.helpers.push_back(homes::helper(form.homes));
   for (std::string& symbol : source.symbols) symbol += suffix;
   return source;
 }

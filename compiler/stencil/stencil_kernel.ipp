@@ -112,7 +112,7 @@ KILN_INLINE RoutineLaunch stencil_launch(const Stencil& stencil, const TimeTile&
   if (target.gpu) out.note("patch", shape_text(tile.patch));
   if (tile.march > 0) out.note("planes of a march", tile.march);
   if (tile.core) out.note("core", "has code of its own");
-  return {*finish(std::move(out.draft)).source, std::move(arguments), tile.tiles(stencil.grid).cells()};
+  return {*finish(std::move(out.draft), target).source, std::move(arguments), tile.tiles(stencil.grid).cells()};
 }
 
 }  // namespace kiln::detail

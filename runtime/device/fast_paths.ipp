@@ -185,6 +185,7 @@ KILN_INLINE Target probed_target(const Queue& queue, const DeviceInfo& device, s
   target.joins |= coherent && !target.gpu;
   target = narrowed(narrowed(target, tuned_shapes(device)), narrowing);
   target.joins = target.joins && (coherent || (ordered && target.gpu && target.ptx >= 70));
+  target.homes = coherent && !target.gpu && target.compute_units > 1;
   target.early_mma = target.ptx >= 70 && target.ptx < 80 && passes_early_mma(target, queue, device);
   if (!target.gpu || target.ptx > 0) return target;  // vectors, or PTX, do what the next two would
   target.half_builtins = passes({halves, halves_by_builtins}, queue, device);

@@ -51,6 +51,7 @@ class KernelCache {
 
   KILN_INLINE std::shared_ptr<Kernel> find(const std::string& id);
   KILN_INLINE void add(const Request& request, const SharedProgram& program, const std::string& function);
+  KILN_INLINE void give_homes(cl_kernel kernel);
   KILN_INLINE void forget_unused();
   KILN_INLINE void provide(std::span<const Request> requests);
   KILN_INLINE bool load(const CacheFolder& folder, const Request& request);
@@ -67,6 +68,7 @@ class KernelCache {
   // Drivers compile one program at a time anyway; taking turns here makes threads that miss on one kernel share it.
   std::mutex providing_;
   std::unordered_map<std::string, SharedProgram::weak_type> loaded_;  // by the id of the program file
+  Owned<cl_mem> homes_;                                               // see compiler/form/homes.hpp
 };
 
 }  // namespace kiln::detail

@@ -5,6 +5,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../../compiler/form/homes.hpp"
 #include "../cache/writer.hpp"
 #include "../host/digest.hpp"
 #include "../host/text.hpp"
@@ -98,8 +99,21 @@ KILN_INLINE void KernelCache::add(const Request& request, const SharedProgram& p
   kernel->group_size = static_cast<size_t>(request.source->group_size);
   kernel->program = program;
   kernel->handle = create("clCreateKernel", clCreateKernel, program.get(), function.c_str());
+  if (request.source->takes_homes) give_homes(kernel->handle.get());
   const std::lock_guard lock(finding_);
   kernels_.emplace(request.id, std::move(kernel));
+}
+
+KILN_INLINE void KernelCache::give_homes(cl_kernel kernel) {
+  if (!homes_) {
+    std::vector<uint32_t> zeros(homes::words);
+    const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
+    homes_ = create("clCreateBuffer", clCreateBuffer, builder_.context(), flags, std::span(zeros).size_bytes(),
+                    zeros.data());
+  }
+  cl_mem memory = homes_.get();
+  const cl_uint last = query<cl_uint>(clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS) - 1;
+  check(clSetKernelArg(kernel, last, sizeof(cl_mem), &memory), "clSetKernelArg");
 }
 
 KILN_INLINE void KernelCache::forget_unused() {

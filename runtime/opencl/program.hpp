@@ -40,6 +40,7 @@ class ProgramBuilder {
   KILN_INLINE explicit ProgramBuilder(const Queue& queue);
 
   const std::string& options() const { return options_; }
+  cl_context context() const { return queue_.context.get(); }
 
   /// What build() hands to the driver.
   KILN_INLINE std::string text_of(Sources sources) const;
