@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "../../compiler/base/format.hpp"
+#include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/rule.hpp"
 #include "../core/views.hpp"
@@ -173,12 +174,15 @@ KILN_INLINE Arrays unstack(const Array& x, int axis) {
 // By a gather, which fuses into its consumer; two slices and a concat would be stored.
 KILN_INLINE Array roll(const Array& x, Int shift, std::optional<int> axis) {
   if (!axis) return detail::reshaped(roll(detail::reshaped(x, {x.size()}), shift, 0), x.shape());
-  const int64_t size = x.shape()[detail::resolve_axis("roll", *axis, x.shape())];
+  const int along = detail::resolve_axis("roll", *axis, detail::shape_of(x));
+  const int64_t size = detail::shape_of(x)[along];
   if (size == 0 || detail::exactly("roll", shift) % size == 0 || x.size() == 0) return x;
   const int64_t ahead = (shift.value % size + size) % size;
-  return detail::with_derivative(
-      detail::rearranging::rolled(x, detail::resolve_axis("roll", *axis, x.shape()), ahead), {x},
-      [=](const detail::Backward& back) { return Arrays{roll(back.cotangent(), -ahead, axis)}; });
+  detail::Composed call("roll", x, ahead, along);
+  if (call.is_known()) return call.again();
+  return call.gives(detail::with_derivative(
+      detail::rearranging::rolled(x, along, ahead), {x},
+      [=](const detail::Backward& back) { return Arrays{roll(back.cotangent(), -ahead, along)}; }));
 }
 
 KILN_INLINE Array tile(const Array& x, const Shape& counts) {

@@ -220,12 +220,12 @@ class Region {
 
 template <std::convertible_to<Index>... I>
 Array Array::operator()(I... indices) const {
-  return subscript(std::array<Index, sizeof...(I)>{Index(indices)...});
+  return subscript(std::array<Index, sizeof...(I)>{Index(std::move(indices))...});
 }
 
 template <std::convertible_to<Index>... I>
 Region Array::at(I... indices) & {
-  return {*this, std::array<Index, sizeof...(I)>{Index(indices)...}};
+  return {*this, std::array<Index, sizeof...(I)>{Index(std::move(indices))...}};
 }
 
 }  // namespace kiln

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <tuple>
 
 #include "../../compiler/base/convert.hpp"
 #include "../../compiler/base/format.hpp"
+#include "../../runtime/eval/link.hpp"
 #include "../core/composed.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
@@ -80,8 +82,26 @@ inline Array simplified(Op op, std::span<const Array> operands) {
 /// Of a number that plain_bits() gave.
 inline bool is_one(uint64_t bits, DType dtype) { return bits == (dtype == f32 ? std::bit_cast<uint32_t>(1.0F) : 1); }
 
-/// The usual case, in which there is nothing to promote, broadcast or fold: arrays of one dtype and shape, and numbers
-/// that plainly fit. Otherwise it has no value.
+inline bool are_alike(const Recipe& a, const Recipe& b) {
+  return a.type == b.type || (a.operation.dtype == b.operation.dtype && a.shape == b.shape && a.context == b.context);
+}
+
+/// Of `op` on arrays like `like`, or with no `op` of a number that meets them. Null if there is no such node.
+inline Recipe* recipe_of(std::optional<Op> op, const Node& like) {
+  const KnownMaps::Key key{like.recipe->type << 16 | (op ? static_cast<uint64_t>(*op) + 1 : 0)};
+  KnownMaps& maps = Roster::own()->maps();
+  if (Recipe* known = maps.find(key)) return known;
+  if (like.size() == 0 || (op && !is_within(row_of(*op).domain, like.dtype()))) return nullptr;
+  Sketch sketch{.dtype = like.dtype()};
+  if (op) sketch = {.kind = Kind::map, .op = *op, .dtype = row_of(*op).predicate ? boolean : like.dtype()};
+  Recipe& recipe = Roster::own()->recipes().share(sketch, like.shape(), *like.context());
+  maps.add(key, recipe);
+  Recipes::release(&recipe);
+  return &recipe;
+}
+
+/// The usual case, in which there is nothing to promote, broadcast or fold: arrays of one dtype, shape and device, and
+/// numbers that plainly fit. Otherwise it has no value.
 template <size_t N>
 Array of_alike(Op op, std::span<const Array* const, N> operands) {
   const Node* first = nullptr;
@@ -89,14 +109,11 @@ Array of_alike(Op op, std::span<const Array* const, N> operands) {
     const Node* node = operand->detail_node().get();
     if (node == nullptr) continue;
     if (first == nullptr) first = node;
-    const bool like_first =
-        node->recipe == first->recipe || (node->dtype() == first->dtype() && node->shape() == first->shape());
-    if (!like_first || node->kind() == Kind::scalar) return {};
+    if (!are_alike(*node->recipe, *first->recipe) || node->kind() == Kind::scalar) return {};
   }
-  const OpRow& row = row_of(op);
-  if (first == nullptr || !is_within(row.domain, first->dtype())) return {};
+  if (first == nullptr || Roster::own() == nullptr) return {};
   std::array<NodeRef, N> edges;
-  for (size_t k = 0; k < operands.size(); ++k) {
+  for (size_t k = 0; k < N; ++k) {
     if (operands[k]->detail_node()) {
       edges[k] = operands[k]->detail_node();
       continue;
@@ -104,10 +121,14 @@ Array of_alike(Op op, std::span<const Array* const, N> operands) {
     const auto& weak = operands[k]->detail_weak();
     const auto bits = weak ? plain_bits(*weak, first->dtype()) : std::nullopt;
     if (!bits || ((op == Op::multiply || op == Op::divide) && is_one(*bits, first->dtype()))) return {};
-    edges[k] = Node::make({.dtype = first->dtype(), .number = *bits}, first->shape(), {}, first->context());
+    Recipe* const number = recipe_of(std::nullopt, *first);
+    if (number == nullptr) return {};
+    edges[k] = make_known(*number);
+    edges[k]->bits = *bits;
   }
-  return finish_node(start_node({.kind = Kind::map, .op = op, .dtype = row.predicate ? boolean : first->dtype()},
-                                first->shape(), edges));
+  Recipe* const recipe = recipe_of(op, *first);
+  if (recipe == nullptr) return {};
+  return finish_node(std::apply([&](auto&... edge) { return make_known(*recipe, std::move(edge)...); }, edges));
 }
 
 inline const Array* first_typed(std::span<const Array* const> operands) {

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "../../compiler/kernels/scatter.hpp"
+#include "../../runtime/eval/link.hpp"
 #include "../elementwise/elementwise.hpp"
+#include "part_key.hpp"
 #include "subscript.hpp"
 
 namespace kiln {
@@ -16,6 +18,12 @@ inline Array with(const Array& x, const subscripts::Selection& part, Array value
                           reshaped(part.positions, {1, count, 1}), reshaped(value, part.flattened(count)));
   }
   return place(x.shape(), x, {&value, 1}, std::array{part.layout()});
+}
+
+/// Whether `after` is a new place, on the one device of the two that with() was given.
+inline bool is_plain_write(const Array& after, const Array& base, const Array& piece) {
+  const Node &made = node_of(after), &old = node_of(base), &written = node_of(piece);
+  return made.kind() == Kind::place && &made != &old && &made != &written && old.context() == written.context();
 }
 
 inline Array& keep_type(Array& target, const Array& value) {
@@ -37,6 +45,12 @@ KILN_INLINE Region Array::at(const std::vector<Index>& indices) & { return {*thi
 
 KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), const Array& other) {
   using namespace detail::assignment;
+  const detail::NodeRef &base = target_.detail_node(), &piece = other.detail_node();
+  const detail::subscripts::PartKey key(combine == nullptr && piece ? base.get() : nullptr, indices_, piece.get());
+  if (detail::Recipe* known = key.recipe()) {
+    target_ = detail::finish_node(detail::make_known(*known, base, piece));
+    return;
+  }
   const Array before = detail::typed(target_);
   if (const Array mask = lone_mask(before, indices_, other); mask.has_value()) {
     // An infinity outside the mask must not reach the gradient of `other`.
@@ -49,7 +63,10 @@ KILN_INLINE void Region::update(Array (*combine)(const Array&, const Array&), co
   }
   const auto part = detail::subscripts::select(detail::shape_of(before), indices_);
   const Array value = combine != nullptr ? combine(detail::subscripts::get(before, part), other) : other;
-  target_ = with(before, part, detail::assignable("assignment", before, part.picked(), value));
+  const Array fitting = detail::assignable("assignment", before, part.picked(), value);
+  Array after = with(before, part, fitting);
+  if (fitting.detail_node() == piece && is_plain_write(after, before, fitting)) key.remember(detail::node_of(after));
+  target_ = std::move(after);
 }
 
 // NOLINTNEXTLINE(misc-unconventional-assign-operator)

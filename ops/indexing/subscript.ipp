@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "../../compiler/base/format.hpp"
-#include "../../runtime/eval/roster.hpp"
+#include "../../runtime/eval/link.hpp"
 #include "../core/primitives.hpp"
 #include "../core/views.hpp"
 #include "../elementwise/elementwise.hpp"
 #include "indexing.hpp"
+#include "part_key.hpp"
 #include "subscript.hpp"
 
 namespace kiln {
@@ -118,29 +119,6 @@ class Selector {
   bool interrupted_ = false, apart_ = false;
 };
 
-/// All that an index says, in a word that is not 0. But 0 for an array, and for numbers too large for that.
-inline uint64_t word_of(const Index& index) {
-  constexpr int64_t far = 1 << 26, long_step = 1 << 6;
-  const int64_t start = index.start.value_or(0), stop = index.stop.value_or(0);
-  const auto within = [](int64_t number, int64_t limit) { return number > -limit && number < limit; };
-  if (index.kind == Index::Kind::array || !within(start, far) || !within(stop, far) || !within(index.step, long_step))
-    return 0;
-  const auto field = [](std::optional<int64_t> bound) { return static_cast<uint64_t>(bound ? *bound + far : 0); };
-  return field(index.start) << 37 | field(index.stop) << 10 | static_cast<uint64_t>(index.step + long_step) << 3 |
-         static_cast<uint64_t>(index.kind);
-}
-
-/// Says whether the slice has one.
-inline bool make_key(const Node& source, std::span<const Index> indices, KnownSlices::Key& key) {
-  if (indices.size() >= key.size()) return false;
-  key[0] = source.recipe->number;
-  for (size_t k = 0; k < indices.size(); ++k) {
-    key[k + 1] = word_of(indices[k]);
-    if (key[k + 1] == 0) return false;
-  }
-  return true;
-}
-
 KILN_INLINE Selection select(const Shape& from, std::span<const Index> indices) {
   return Selector(from, indices).selection();
 }
@@ -166,13 +144,10 @@ KILN_INLINE Array Array::operator()(const std::vector<Index>& indices) const { r
 KILN_INLINE Array Array::subscript(std::span<const Index> indices) const {
   using namespace detail;
   Node* const source = detail_node().get();
-  KnownSlices::Key key{};
-  const bool has_key = source != nullptr && Roster::own() != nullptr && subscripts::make_key(*source, indices, key);
-  if (Recipe* known = has_key ? Roster::own()->slices().find(key) : nullptr)
-    return finish_node(Node::make_view(*known, *source));
+  const subscripts::PartKey key(source != nullptr && source->kind() != Kind::scalar ? source : nullptr, indices);
+  if (Recipe* known = key.recipe()) return finish_node(make_known(*known, detail_node()));
   Array part = subscripts::get(*this, subscripts::select(shape_of(*this), indices));
-  if (const Node& node = node_of(part); has_key && &node != source && node.kind() == Kind::view)
-    Roster::own()->slices().add(key, *node.recipe);
+  if (const Node& node = node_of(part); &node != source && node.kind() == Kind::view) key.remember(node);
   return part;
 }
 

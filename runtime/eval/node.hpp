@@ -35,9 +35,6 @@ struct Node final : Counted {
   KILN_INLINE static NodeRef make(const Sketch& sketch, const Shape& shape, std::span<NodeRef> inputs,
                                   Context* context = nullptr);
 
-  /// The same for a view, by this thread's recipe of an earlier one whose source had the same recipe.
-  KILN_INLINE static NodeRef make_view(Recipe& recipe, Node& source);
-
   static constexpr uint8_t many = 4;
   static inline constinit thread_local uint64_t last_serial = 0;
 

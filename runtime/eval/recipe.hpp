@@ -23,6 +23,7 @@ struct Recipe final : Recycled {
   Operation operation;  // without a scalar's bits, which are the node's
   Shape shape;
   uint64_t number;  // no other recipe ever has it
+  uint64_t type;    // recipes with the same have one dtype, shape and device, and most that have those do
 
   // Its part of an outline, once one has asked. Under the graph's lock.
   Digest structure{};
@@ -71,6 +72,7 @@ class Recipes {
 
   KILN_INLINE static uint64_t mix_detail(uint64_t hash, const Sketch& sketch);
   KILN_INLINE static bool has_detail(const Operation& operation, const Sketch& sketch);
+  KILN_INLINE uint64_t type_of(DType dtype, const Shape& shape, Context& context);
   KILN_INLINE Recipe& add(const Sketch& sketch, const Shape& shape, Context& context, uint64_t head, uint32_t hash);
   KILN_INLINE static void discard(Recipe* recipe);
 

@@ -116,12 +116,21 @@ KILN_INLINE bool Recipes::has_detail(const Operation& operation, const Sketch& s
   return std::visit(interning::Matcher{operation}, sketch.detail);
 }
 
+// The number of a scalar's recipe, which has no more to it.
+KILN_INLINE uint64_t Recipes::type_of(DType dtype, const Shape& shape, Context& context) {
+  Recipe& scalar = share({.dtype = dtype}, shape, context);
+  --scalar.users;  // the cache holds it
+  return scalar.number;
+}
+
 KILN_INLINE Recipe& Recipes::add(const Sketch& sketch, const Shape& shape, Context& context, uint64_t head,
                                  uint32_t hash) {
   const int64_t size = shape.elements(), bytes = size * size_of(sketch.dtype);
   const Operation plain{sketch.kind, sketch.op, sketch.dtype, size, number_of(sketch)};
   static constinit std::atomic<uint64_t> made = 0;
-  std::unique_ptr<Recipe> fresh(new Recipe{{}, head, hash, 1, &context, size, bytes, {}, plain, shape, ++made});
+  const uint64_t number = ++made;
+  const uint64_t type = sketch.kind == Kind::scalar ? number : type_of(sketch.dtype, shape, context);
+  std::unique_ptr<Recipe> fresh(new Recipe{{}, head, hash, 1, &context, size, bytes, {}, plain, shape, number, type});
   std::visit(interning::Copier{fresh->operation, shape}, sketch.detail);
   signature_.clear();
   if (sketch.kind != Kind::buffer) signature_.add_operation(fresh->operation);  // it has no window yet

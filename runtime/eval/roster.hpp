@@ -15,7 +15,7 @@
 
 #include "../host/sanitizer.hpp"
 #include "expansions.hpp"
-#include "known_slices.hpp"
+#include "known_recipes.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
@@ -34,7 +34,9 @@ class Roster {
 
   /// These are for its own thread, and its own recipes.
   Expansions& expansions() { return expansions_; }
-  KnownSlices& slices() { return slices_; }
+  Recipes& recipes() { return recipes_; }
+  KnownParts& parts() { return parts_; }
+  KnownMaps& maps() { return maps_; }
   Node& make(Recipe& recipe) {
     if (--left_in_period_ < 0 || with_room_ == nullptr) restock();
     ++recipe.users;
@@ -136,7 +138,8 @@ class Roster {
   int64_t left_in_period_ = 0;  // nodes to make
   Recipes recipes_;
   Expansions expansions_;
-  KnownSlices slices_;
+  KnownParts parts_;
+  KnownMaps maps_;
 };
 
 }  // namespace kiln::detail

@@ -50,7 +50,8 @@ struct Roster::Tenancy {
     ended = true;
     if (forked) return;
     roster.expansions_.forget();
-    roster.slices_.forget();
+    roster.parts_.forget();
+    roster.maps_.forget();
     const std::lock_guard guard(roster);
     roster.recipes_.forget();
     for (const auto& slab : roster.slabs_) slab->needed = false;

@@ -93,6 +93,7 @@ class Walk {
 
  private:
   struct Memory {
+    int entry;
     int buffer;
     int layout;  // its place in `layouts_`, unless it is plain
     int reals;   // in an element
@@ -157,6 +158,7 @@ class Walk {
   KILN_INLINE Layout layout_of(const Entry& entry) const;
   KILN_INLINE void find_sequences();
   KILN_INLINE void find_blockers();
+  KILN_INLINE void spread_blockers(size_t end);  // to what follows from them, among the entries before `end`
   inline bool should_store(const Entry& entry, bool sparing) const;
 
   /// A window as the graph has it: the part of the buffer that it reaches, and a layout within that.

@@ -38,18 +38,23 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
 
 // Depth first. The stack holds the frames that wait for the one at hand.
 KILN_INLINE void Walk::visit(Node& root) {
+  const auto unvisited = [visit = visit_](const NodeRef* next, const NodeRef* end) {
+    while (next != end && (*next)->visit == visit) ++next;
+    return next;
+  };
   Frame frame{};
   for (Node* node = &root;; node = frame.next++->get()) {
+    const auto operands = node->operands();
+    const NodeRef* const end = operands.data() + operands.size();
     if (Node& holder = holder_of(*node); holder.buffer) {
       add_memory(add_entry(*node), holder);
-    } else if (const auto operands = node->operands(); operands.empty()) {
+    } else if (const NodeRef* next = unvisited(operands.data(), end); next == end) {
       add_pending(*node);
     } else {
-      stack_.push_back(std::exchange(frame, {node, operands.data(), operands.data() + operands.size()}));
+      stack_.push_back(std::exchange(frame, {node, next, end}));
+      continue;
     }
-    for (;;) {
-      while (frame.next != frame.end && (*frame.next)->visit == visit_) ++frame.next;
-      if (frame.next != frame.end) break;
+    while ((frame.next = unvisited(frame.next, frame.end)) == frame.end) {
       if (frame.node == nullptr) return;
       add_pending(*frame.node);
       frame = stack_.back();
@@ -137,7 +142,8 @@ KILN_INLINE void Walk::add_window(Entry& entry, int buffer, const Layout* layout
       value.bytes() == (*buffers_[buffer].buffer)->bytes && (layout == nullptr || layout->is_identity(value.size()));
   entry.window = static_cast<int>(windows_.size());
   entry.kept = 0;
-  windows_.push_back({buffer, plain ? -1 : static_cast<int>(layouts_.size()), is_complex(value.dtype()) ? 2 : 1});
+  windows_.push_back(
+      {value.index, buffer, plain ? -1 : static_cast<int>(layouts_.size()), is_complex(value.dtype()) ? 2 : 1});
   if (plain) return sign_window(entry);
   has_many_slices_ |= ++buffers_[buffer].slices == shortest_sequence;
 

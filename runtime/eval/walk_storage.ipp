@@ -48,15 +48,19 @@ KILN_INLINE void Walk::find_blockers() {
     entry.blocks = static_cast<float>(entry.node->bytes());
     if (entry.window >= 0 && windows_[entry.window].plain()) buffers_[windows_[entry.window].buffer].base = true;
   }
-  for (Entry& entry : entries_) {
-    if (entry.window >= 0) {
-      const InputBuffer& input = buffers_[windows_[entry.window].buffer];
-      if (input.replaced || (input.base && !holder_of(*entry.node).buffer))
-        entry.blocks = static_cast<float>((*input.buffer)->bytes);
-    } else if (!entry.dear && !entry.node->operation().has_results()) {
-      for (const NodeRef& input : entry.node->operands())
-        entry.blocks = std::max(entry.blocks, entries_[input->index].blocks);
-    }
+  for (const Memory& memory : windows_) {
+    Entry& entry = entries_[memory.entry];
+    const InputBuffer& input = buffers_[memory.buffer];
+    if (input.replaced || (input.base && !holder_of(*entry.node).buffer))
+      entry.blocks = static_cast<float>((*input.buffer)->bytes);
+  }
+}
+
+KILN_INLINE void Walk::spread_blockers(size_t end) {
+  for (Entry& entry : std::span(entries_).first(end)) {
+    if (entry.window >= 0 || entry.dear || entry.node->operation().has_results()) continue;
+    for (const NodeRef& input : entry.node->operands())
+      entry.blocks = std::max(entry.blocks, entries_[input->index].blocks);
   }
 }
 
@@ -95,7 +99,8 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     if (entry.window >= 0 && windows_[entry.window].plain() && node->bytes() >= storing::least_replaced)
       replaces = buffers_[windows_[entry.window].buffer].replaced = true;
   }
-  if (!bases_.empty() || replaces) find_blockers();
+  bool to_spread = !bases_.empty() || replaces;
+  if (to_spread) find_blockers();
   for (size_t k = entries_.size(); k-- > 0;) {
     Entry& entry = entries_[k];
     const Node& node = *entry.node;
@@ -107,6 +112,7 @@ KILN_INLINE void Walk::decide(bool sparing, std::span<Node* const> dropped) {
     }
     if (!entry.alive) continue;
     lasting_.push_back(static_cast<int>(k));
+    if (entry.wanted && !entry.root && entry.window < 0 && std::exchange(to_spread, false)) spread_blockers(k + 1);
     entry.stored = should_store(entry, sparing);
     if (entry.stored && !entry.root) spilt_bytes_ += node.bytes();
     if (entry.window >= 0 && !entry.stored) buffers_[windows_[entry.window].buffer].needed = true;
