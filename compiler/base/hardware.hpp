@@ -124,6 +124,9 @@ constexpr LaunchCost launch_cost(const Target& target) {
   return target.gpu ? LaunchCost{4000, 8500} : LaunchCost{15000, 30000};
 }
 
+/// So many values are passed as one struct. For each argument, NVIDIA's driver 580 takes 0.05 us more over a launch.
+inline constexpr int values_worth_packing = 12;
+
 /// The elements that a GPU's compute unit reduces in about the time of a launch. An estimate.
 inline constexpr int64_t elements_in_a_launch = 16384;
 

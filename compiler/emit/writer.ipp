@@ -130,6 +130,8 @@ KILN_INLINE Launch finish(Draft draft, const Target& target) {
   const bool has_room = 8 * std::ssize(draft.parameters) < target.argument_bytes;
   if (target.homes && draft.source.group_size == 1 && !draft.bound_to_launch && has_room)
     draft.homes = std::min(target.compute_units, homes::most);
+  const auto values = std::ranges::count(draft.parameters, Parameter::Use::value, &Parameter::use);
+  draft.packs_values = (target.ptx > 0 || !target.gpu) && values >= hardware::values_worth_packing;
   launch.source = std::make_shared<const KernelSource>(rendered_kernel(std::move(draft)));
   return launch;
 }

@@ -70,6 +70,7 @@ struct KernelForm {
   std::string_view index = "int";  // the type of positions
   std::string_view group;          // the variable that holds the work-group's number; empty if there is none
   int homes = 0;                   // if any, a launch of its own claims that number from so many
+  bool packs_values = false;       // a launch of its own passes all values in one struct
   bool read_only_loads = false;    // its text uses the macro READ_ONLY_LOAD, which is PTX's name for a load
   bool own_vectors = false;        // the driver's compiler should make no further ones
 

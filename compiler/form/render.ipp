@@ -25,6 +25,13 @@ inline bool takes_homes(const KernelForm& form, KernelRole role) {
   return form.homes > 0 && role == KernelRole::kernel;
 }
 
+inline bool is_packed(const Parameter& parameter, const KernelForm& form, KernelRole role) {
+  return form.packs_values && role == KernelRole::kernel && parameter.use == Parameter::Use::value;
+}
+
+/// The type of the struct.
+inline constexpr const char* values_type = "PackedValues";
+
 class Renderer {
  public:
   explicit Renderer(KernelRole role) : role_(role) {}
@@ -54,6 +61,8 @@ class Renderer {
   std::string text;
 
  private:
+  static constexpr size_t widest = 117;
+
   void put(std::initializer_list<std::string_view> pieces) {
     for (const std::string_view piece : pieces) text += piece;
   }
@@ -96,7 +105,6 @@ class Renderer {
 
   /// They follow an opening bracket, or other parameters.
   void parameters(const std::vector<Parameter>& list) {
-    constexpr size_t widest = 117;
     size_t line_start = text.rfind('\n');
     for (const Parameter& parameter : list) {
       const std::string declaration = type_of(parameter) + qualifier(parameter.unaliased) + parameter.name;
@@ -110,6 +118,19 @@ class Renderer {
     }
   }
 
+  /// A piece for each, on new lines that are as full as may be.
+  template <class Piece>
+  void filled(const std::vector<Parameter>& list, Piece piece_of) {
+    size_t used = widest;
+    for (const Parameter& parameter : list) {
+      const std::string piece = piece_of(parameter);
+      if (used + piece.size() > widest) text += "\n ", used = 1;
+      put({" ", piece});
+      used += piece.size() + 1;
+    }
+    text += '\n';
+  }
+
   void function(const KernelFunction& f) {
     put({"__attribute__((always_inline)) ", f.result, " ", f.name, "("});
     parameters(f.parameters);
@@ -119,6 +140,14 @@ class Renderer {
   }
 
   void head(const KernelForm& form, std::string_view suffix) {
+    std::vector<Parameter> passed;
+    for (const Parameter& parameter : form.parameters) (is_packed(parameter, form, role_) ? packed_ : passed).push_back(parameter);
+    if (!packed_.empty()) {
+      text += "typedef struct {";
+      filled(packed_, [](const Parameter& value) { return formatted("{} {};", value.element, value.name); });
+      put({"} ", values_type, ";\n"});
+      passed.push_back({values_type, "pack", {}});
+    }
     if (role_ == KernelRole::kernel) {
       text += formatted("kernel __attribute__((reqd_work_group_size({}, 1, 1){}))\n", form.source.group_size,
                         form.own_vectors ? ", vec_type_hint(float16)" : "");
@@ -127,7 +156,7 @@ class Renderer {
     }
     put({"void ", form.source.name, suffix,
          role_ == KernelRole::kernel ? "(" : "(int own_group, local uint4* own_memory"});
-    parameters(form.parameters);
+    parameters(passed);
   }
 
   /// A function can have no local array, so a phase has a pointer, which is indexed as the array would be.
@@ -146,7 +175,8 @@ class Renderer {
 
   void body(const KernelForm& form) {
     if (takes_homes(form, role_)) put({",\n    ", homes::parameter});
-    text += ") {\n";
+    text += ") {";
+    filled(packed_, [](const Parameter& value) { return formatted("{0} {1} = pack.{1};", value.element, value.name); });
     const std::string_view own = form.homes > 0 ? homes::claim : "get_group_id(0)";
     const std::string_view number = role_ == KernelRole::kernel ? own : "own_group";
     if (!form.group.empty()) line(1, {form.index, " ", form.group, " = (", form.index, ")", number, ";"});
@@ -162,6 +192,7 @@ class Renderer {
 
   KernelRole role_;
   std::string undefines_;
+  std::vector<Parameter> packed_;
 };
 
 }  // namespace rendering
@@ -175,6 +206,10 @@ KILN_INLINE KernelSource render(const KernelForm& form, KernelRole role, std::st
   source.takes_homes = rendering::takes_homes(form, role);
   if (source.takes_homes) source.helpers.push_back(homes::helper(form.homes));
   for (std::string& symbol : source.symbols) symbol += suffix;
+  if (form.packs_values && role == KernelRole::kernel) {
+    source.symbols.emplace_back(rendering::values_type);
+    for (const Parameter& parameter : form.parameters) source.packed.push_back(rendering::is_packed(parameter, form, role));
+  }
   return source;
 }
 

@@ -33,7 +33,7 @@ struct PhaseTable {
   static constexpr uint64_t reference(size_t argument) { return (uint64_t{1} << 63) + argument; }
 };
 
-/// What a joined kernel takes after its table: so many buffers, and then so many numbers of 64 bits.
+/// What a joined kernel takes after its table: so many buffers, and then a struct of so many numbers of 64 bits.
 struct JoinedArguments {
   size_t buffers = 0, numbers = 0;
 };

@@ -135,11 +135,17 @@ inline void add_frame(KernelSource& all, std::string_view frame, std::span<const
   int64_t local_bytes = 16;
   for (const KernelForm* body : bodies) local_bytes = std::max(local_bytes, local_bytes_of(*body));
   std::string parameters = "global ulong* table", references;
-  for (size_t k = 0; k < arguments.buffers + arguments.numbers; ++k) {
-    parameters +=
-        formatted(",{}{} a{}", k % 4 == 0 ? "\n    " : " ", k < arguments.buffers ? "global void*" : "ulong", k);
+  for (size_t k = 0; k < arguments.buffers; ++k) {
+    parameters += formatted(",{}global void* a{}", k % 4 == 0 ? "\n    " : " ", k);
     references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
   }
+  for (size_t k = 0; k < arguments.numbers; ++k)
+    references += formatted("      case {}: word = numbers.at[{}]; break;\n", arguments.buffers + k, k);
+  parameters += ", PackedNumbers numbers";
+  all.text += formatted("typedef struct {{ ulong at[{}]; }} PackedNumbers;\n", arguments.numbers);
+  all.symbols.emplace_back("PackedNumbers");
+  all.packed.assign(1 + arguments.buffers, false);
+  all.packed.resize(all.packed.size() + arguments.numbers, true);
   using Table = PhaseTable;
   const auto number = [](int64_t value) { return std::to_string(value); };
   all.text += substitute(frame, {{"$NAME", all.name},

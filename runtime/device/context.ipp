@@ -126,7 +126,7 @@ KILN_INLINE std::pair<std::shared_ptr<Kernel>, Argument> Context::with_table(con
                                                                              std::span<const uint64_t> table) {
   auto own = std::make_shared<Kernel>();
   own->id = kernel.id, own->name = kernel.name, own->function = kernel.function;
-  own->group_size = kernel.group_size;
+  own->group_size = kernel.group_size, own->packed = kernel.packed;
   own->program = kernel.program;
   own->handle = create("clCreateKernel", clCreateKernel, kernel.program.get(), kernel.function.c_str());
   const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;

@@ -17,6 +17,7 @@ using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 struct Kernel : std::enable_shared_from_this<Kernel> {
   std::string id, name, function;  // the last is its name in the program
   size_t group_size = 1;
+  std::vector<bool> packed;  // as in its source
   SharedProgram program;
   Owned<cl_kernel> handle;
   Owned<cl_mem> table;               // see Context::with_table()
@@ -25,6 +26,7 @@ struct Kernel : std::enable_shared_from_this<Kernel> {
   // The courier's thread writes these while the program's reads the others.
   alignas(64) std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
   std::vector<std::optional<uint64_t>> arguments;  // that it holds
+  std::vector<std::byte> values;  // the packed ones
   uint64_t buffers_released = 0;                   // when those were set
 };
 

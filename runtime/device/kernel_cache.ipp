@@ -97,6 +97,7 @@ KILN_INLINE void KernelCache::add(const Request& request, const SharedProgram& p
   kernel->name = request.source->name;
   kernel->function = function;
   kernel->group_size = static_cast<size_t>(request.source->group_size);
+  kernel->packed = request.source->packed;
   kernel->program = program;
   kernel->handle = create("clCreateKernel", clCreateKernel, program.get(), function.c_str());
   if (request.source->takes_homes) give_homes(kernel->handle.get());

@@ -1,6 +1,8 @@
 // Context::launch(), the path that every kernel takes, and Context::copy().
 #pragma once
 
+#include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "../../compiler/base/error.hpp"
@@ -31,21 +33,40 @@ inline void keep_pace(Context::State& state) {
   wait_for(state.queue, previous.get());
 }
 
+/// `alignment` is a power of two.
+inline size_t aligned(size_t bytes, size_t alignment) { return (bytes + alignment - 1) & ~(alignment - 1); }
+
+/// Those that the kernel does not hold already. In a struct, each is aligned to its size. Under the kernel's lock.
+inline cl_int set_arguments(Kernel& kernel, std::span<const Argument> arguments) {
+  const uint64_t released = buffers_released.load(std::memory_order_relaxed);
+  if (std::exchange(kernel.buffers_released, released) != released) kernel.arguments.clear();
+  kernel.arguments.resize(arguments.size());
+  const bool packs = !kernel.packed.empty();
+  if (packs) kernel.values.resize(arguments.size() * sizeof(uint64_t));
+  cl_uint place = 0;
+  size_t end = 0, widest = 1;
+  for (size_t k = 0; k < arguments.size(); ++k) {
+    const auto& [bits, size] = arguments[k];
+    if (packs && kernel.packed[k]) {
+      const size_t start = aligned(end, size);
+      std::memcpy(&kernel.values[start], &bits, sizeof bits);
+      end = start + size, widest = std::max<size_t>(widest, size);
+      continue;
+    }
+    const cl_uint own = place++;
+    if (kernel.arguments[k] == bits) continue;
+    if (const cl_int status = clSetKernelArg(kernel.handle.get(), own, size, &bits); status != CL_SUCCESS) return status;
+    kernel.arguments[k] = bits;
+  }
+  return packs ? clSetKernelArg(kernel.handle.get(), place, aligned(end, widest), kernel.values.data()) : CL_SUCCESS;
+}
+
 inline cl_int enqueue(Context::State& state, Kernel& kernel, std::span<const Argument> arguments, int64_t groups,
                       cl_event* event) {
   const size_t items = static_cast<size_t>(groups) * kernel.group_size;
   const auto gate = state.gated ? std::shared_lock(pocl_gate()) : std::shared_lock<std::shared_mutex>();
   const std::lock_guard lock(kernel.mutex);
-  const uint64_t released = buffers_released.load(std::memory_order_relaxed);
-  if (std::exchange(kernel.buffers_released, released) != released) kernel.arguments.clear();
-  kernel.arguments.resize(arguments.size());
-  for (cl_uint i = 0; i < arguments.size(); ++i) {
-    const auto& [bits, size] = arguments[i];
-    if (kernel.arguments[i] == bits) continue;
-    const cl_int status = clSetKernelArg(kernel.handle.get(), i, size, &bits);
-    if (status != CL_SUCCESS) return status;
-    kernel.arguments[i] = bits;
-  }
+  if (const cl_int status = set_arguments(kernel, arguments); status != CL_SUCCESS) return status;
   return state.timing.enqueue(event, [&](cl_command_queue commands, cl_uint waits, const cl_event* after) {
     return clEnqueueNDRangeKernel(commands, kernel.handle.get(), 1, nullptr, &items, &kernel.group_size, waits, after,
                                   event);
