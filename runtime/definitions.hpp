@@ -55,6 +55,7 @@
 #include "opencl/discovery.ipp"
 #include "opencl/driver.ipp"
 #include "opencl/host_room.ipp"
+#include "opencl/mailbox.ipp"
 #include "opencl/open_queues.ipp"
 #include "opencl/program.ipp"
 #include "opencl/timing_queue.ipp"

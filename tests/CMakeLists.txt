@@ -90,7 +90,7 @@ if(NOT TARGET kiln_diagnosis)
   list(FILTER test_files EXCLUDE REGEX "^tools/")
 endif()
 if(WIN32)  # these put their own functions before the driver's, which takes POSIX's dlsym
-  list(FILTER test_files EXCLUDE REGEX "/(faults|load_faults|probes|emulated_mma|courier|timing_queue|named_targets)_test\\.cpp$")
+  list(FILTER test_files EXCLUDE REGEX "/(faults|load_faults|probes|emulated_mma|courier|mailbox|timing_queue|named_targets)_test\\.cpp$")
 endif()
 foreach(file IN LISTS test_files)
   string(REGEX REPLACE "\\.cpp$" "" stem ${file})

@@ -141,7 +141,8 @@ class Renderer {
 
   void head(const KernelForm& form, std::string_view suffix) {
     std::vector<Parameter> passed;
-    for (const Parameter& parameter : form.parameters) (is_packed(parameter, form, role_) ? packed_ : passed).push_back(parameter);
+    for (const Parameter& parameter : form.parameters)
+      (is_packed(parameter, form, role_) ? packed_ : passed).push_back(parameter);
     if (!packed_.empty()) {
       text += "typedef struct {";
       filled(packed_, [](const Parameter& value) { return formatted("{} {};", value.element, value.name); });
@@ -208,7 +209,8 @@ KILN_INLINE KernelSource render(const KernelForm& form, KernelRole role, std::st
   for (std::string& symbol : source.symbols) symbol += suffix;
   if (form.packs_values && role == KernelRole::kernel) {
     source.symbols.emplace_back(rendering::values_type);
-    for (const Parameter& parameter : form.parameters) source.packed.push_back(rendering::is_packed(parameter, form, role));
+    for (const Parameter& parameter : form.parameters)
+      source.packed.push_back(rendering::is_packed(parameter, form, role));
   }
   return source;
 }

@@ -17,7 +17,7 @@ struct Join {
   size_t first = 0, end = 0;
   std::vector<uint64_t> table;          // a PhaseTable, which is the kernel's first argument
   std::vector<PlanArgument> arguments;  // the others, each passed in 64 bits
-  int64_t tickets = 0;                  // its work-groups
+  int64_t tickets = 0;                  // its work-groups on a GPU
   int64_t bytes = 0;
   std::vector<int> growing;  // the commands whose work differs within the plan's family
 };

@@ -295,7 +295,6 @@ class Joiner {
       *word++ = static_cast<uint64_t>(awaited);
       for (const PlanArgument& field : fields_of(command)) *word++ = passed.word_for(field, room_.buffers);
     }
-    if (!target_.gpu) join.tickets = 1;
     join.arguments = std::move(passed.buffers);
     join.arguments.resize(room_.buffers, {.kind = Takes::buffer});
     join.arguments.insert(join.arguments.end(), passed.numbers.begin(), passed.numbers.end());

@@ -45,7 +45,7 @@ KILN_INLINE size_t row_pitch(std::span<const KernelForm* const> bodies);
 KILN_INLINE KernelSource joined_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments,
                                        int registers, const Target& target);
 
-/// A CPU's. Each body's work-group has one work-item.
+/// A CPU's. Each body's work-group has one work-item. It takes two more arguments, for its box: see mail.hpp.
 KILN_INLINE KernelSource serial_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments);
 
 }  // namespace kiln::detail

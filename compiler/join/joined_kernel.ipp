@@ -9,6 +9,7 @@
 #include "../emit/writer.hpp"
 #include "../form/render.hpp"
 #include "joined_kernel.hpp"
+#include "mail.hpp"
 #include "ordering.hpp"
 
 namespace kiln::detail {
@@ -20,7 +21,7 @@ namespace joined_kernels {
 inline constexpr int most_fetched = 48 << 10;
 
 inline constexpr std::string_view text = R"(kernel __attribute__((reqd_work_group_size($GROUP, 1, 1)))
-void $NAME($PARAMETERS) {
+void $NAME($BUFFERS, PackedNumbers numbers) {
   local uint4 memory[$MEMORY] __attribute__((aligned(128)));
   local ulong row[$PITCH];
   local uint ticket, phase, share, shares;
@@ -76,19 +77,26 @@ inline constexpr std::string_view keep_order = R"(void keep_order(void) {
 
 inline constexpr std::string_view serial_text =
     R"(kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
-void $NAME($PARAMETERS) {
+void $NAME($BUFFERS, global ulong* boxes, PackedNumbers numbers) {
   local uint4 memory[$MEMORY] __attribute__((aligned(128)));
   local ulong row[$PITCH];
-  for (int phase = 0; phase < $PHASES && table[$SPANS + phase] != 0; ++phase) {
-    for (int k = 0; k < $PITCH; ++k) {
-      ulong word = table[$ROWS + phase * $PITCH + k];
-      switch (word >> 32 == 0x80000000 ? (int)word : -1) {
-$REFERENCES      }
-      row[k] = word;
+  const ulong buffers[] = {$ADDRESSES};
+  const ulong box = numbers.at[$ARGUMENTS - $POINTERS] * $BOX;
+  ulong arguments[$ARGUMENTS];
+  for (int k = 0; k < $ARGUMENTS; ++k) arguments[k] = k < $POINTERS ? buffers[k] : numbers.at[k - $POINTERS];
+  for (uint runs = 1;; ++runs) {
+    for (int phase = 0; phase < $PHASES && table[$SPANS + phase] != 0; ++phase) {
+      for (int k = 0; k < $PITCH; ++k) {
+        const ulong word = table[$ROWS + phase * $PITCH + k];
+        row[k] = word >> 32 == 0x80000000 ? arguments[1 + (int)word] : word;
+      }
+      keep_order();
+      const int body = (int)row[$BODY], groups = (int)row[$GROUPS];
+$CALLS      keep_order();
     }
-    keep_order();
-    const int body = (int)row[$BODY], groups = (int)row[$GROUPS];
-$CALLS    keep_order();
+    if (box == 0 || atomic_cmpxchg((global uint*)(boxes + box), runs, 0) <= runs) return;
+    volatile global const ulong* const letter = boxes + box + 1 + (runs - 1) * $ARGUMENTS;
+    for (int k = 0; k < $ARGUMENTS; ++k) arguments[k] = k < $POINTERS ? buffers[letter[k]] : letter[k];
   }
 }
 )";
@@ -120,12 +128,14 @@ inline void add_body(KernelSource& all, const KernelSource& own) {
 }
 
 /// The bodies, as functions.
-inline KernelSource phases_of(std::span<const KernelForm* const> bodies) {
+inline KernelSource phases_of(std::span<const KernelForm* const> bodies, JoinedArguments arguments) {
   KernelSource all;
   all.name = formatted("joined_{}_kernels", bodies.size());
   all.kind = "joined";
   for (size_t k = 0; k < bodies.size(); ++k) add_body(all, render(*bodies[k], KernelRole::phase, formatted("_{}", k)));
   all.signature = formatted("bodies: {}\nwork-group: {}\n", bodies.size(), all.group_size);
+  all.packed.assign(1 + arguments.buffers, false);
+  all.packed.resize(all.packed.size() + arguments.numbers, true);
   return all;
 }
 
@@ -134,23 +144,15 @@ inline void add_frame(KernelSource& all, std::string_view frame, std::span<const
                       JoinedArguments arguments, const std::string& calls) {
   int64_t local_bytes = 16;
   for (const KernelForm* body : bodies) local_bytes = std::max(local_bytes, local_bytes_of(*body));
-  std::string parameters = "global ulong* table", references;
-  for (size_t k = 0; k < arguments.buffers; ++k) {
-    parameters += formatted(",{}global void* a{}", k % 4 == 0 ? "\n    " : " ", k);
-    references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
-  }
-  for (size_t k = 0; k < arguments.numbers; ++k)
-    references += formatted("      case {}: word = numbers.at[{}]; break;\n", arguments.buffers + k, k);
-  parameters += ", PackedNumbers numbers";
-  all.text += formatted("typedef struct {{ ulong at[{}]; }} PackedNumbers;\n", arguments.numbers);
+  std::string buffers = "global ulong* table";
+  for (size_t k = 0; k < arguments.buffers; ++k)
+    buffers += formatted(",{}global void* a{}", k % 4 == 0 ? "\n    " : " ", k);
+  all.text += formatted("typedef struct {{ ulong at[{}]; }} PackedNumbers;\n", std::ranges::count(all.packed, true));
   all.symbols.emplace_back("PackedNumbers");
-  all.packed.assign(1 + arguments.buffers, false);
-  all.packed.resize(all.packed.size() + arguments.numbers, true);
   using Table = PhaseTable;
   const auto number = [](int64_t value) { return std::to_string(value); };
   all.text += substitute(frame, {{"$NAME", all.name},
-                                 {"$PARAMETERS", parameters},
-                                 {"$REFERENCES", references},
+                                 {"$BUFFERS", buffers},
                                  {"$CALLS", calls},
                                  {"$GROUP", number(all.group_size)},
                                  {"$MEMORY", number(local_bytes / 16)},
@@ -182,27 +184,38 @@ KILN_INLINE size_t row_pitch(std::span<const KernelForm* const> bodies) {
 KILN_INLINE KernelSource joined_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments,
                                        int registers, const Target& target) {
   using namespace joined_kernels;
-  KernelSource all = phases_of(bodies);
+  KernelSource all = phases_of(bodies, arguments);
   all.helpers.emplace(all.helpers.begin(), target.ptx > 0 ? ordering_by_ptx : ordering_by_atomics);
   all.needs_sm_90a |= registers > 0;
   const std::string limit = registers > 0 ? formatted("  asm volatile(\"//maxnreg {}\");\n", registers) : "";
   std::string calls;
   for (size_t k = 0; k < bodies.size(); ++k) calls += call(*bodies[k], k, all.group_size);
-  add_frame(all, replaced(text, "$LIMIT", limit), bodies, arguments, calls);
+  std::string references;
+  for (size_t k = 0; k < arguments.buffers; ++k)
+    references += formatted("      case {0}: word = (ulong)a{0}; break;\n", k);
+  for (size_t k = 0; k < arguments.numbers; ++k)
+    references += formatted("      case {}: word = numbers.at[{}]; break;\n", arguments.buffers + k, k);
+  add_frame(all, replaced(replaced(text, "$LIMIT", limit), "$REFERENCES", references), bodies, arguments, calls);
   return all;
 }
 
 KILN_INLINE KernelSource serial_kernel(std::span<const KernelForm* const> bodies, JoinedArguments arguments) {
   using namespace joined_kernels;
-  KernelSource all = phases_of(bodies);
+  KernelSource all = phases_of(bodies, arguments);
   all.helpers.emplace_back(keep_order);
   std::string calls;
   for (size_t k = 0; k < bodies.size(); ++k) {
     calls += formatted(
-        "    for (int group = 0; body == {0} && group < groups; ++group)\n      {1}_{0}(group, memory, {2});\n", k,
+        "      for (int group = 0; body == {0} && group < groups; ++group)\n        {1}_{0}(group, memory, {2});\n", k,
         bodies[k]->source.name, arguments_of(*bodies[k]));
   }
-  add_frame(all, serial_text, bodies, arguments, calls);
+  all.packed.insert(all.packed.end(), {false, true});  // the boxes, and which is the launch's
+  std::string frame =
+      replaced(serial_text, "$ADDRESSES",
+               "(ulong)table, " + listed(arguments.buffers, [](int k) { return formatted("(ulong)a{}", k); }));
+  frame = replaced(frame, "$POINTERS", std::to_string(1 + arguments.buffers));
+  frame = replaced(frame, "$ARGUMENTS", std::to_string(1 + arguments.buffers + arguments.numbers));
+  add_frame(all, replaced(frame, "$BOX", std::to_string(mail::box_words)), bodies, arguments, calls);
   return all;
 }
 

@@ -56,6 +56,8 @@ KILN_INLINE void open_context(DeviceRecord& record, Queue queue, std::string_vie
   // A CPU's kernels need the cores themselves.
   const bool spare_core = state->device.is_gpu() && !state->gated && std::thread::hardware_concurrency() >= 4;
   if (spare_core) employ_courier(*state);
+  if (state->gated && !state->device.is_gpu() && !state->target.gpu)
+    state->queue.mailbox->employ(state->queue.context.get());
   const Target& target = state->target;
   auto* opened = new Context(record, target, state.release());
   settle_before_exit();

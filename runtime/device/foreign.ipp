@@ -60,6 +60,7 @@ inline std::mutex& adopting(cl_command_queue commands) {
 
 KILN_INLINE const Queue& shared_queue(const Context& context) {
   const Queue& queue = context.state().queue;
+  queue.mailbox->dismiss();
   check(queue.courier->dismiss(), "an earlier launch");
   return queue;
 }

@@ -26,7 +26,7 @@ struct Kernel : std::enable_shared_from_this<Kernel> {
   // The courier's thread writes these while the program's reads the others.
   alignas(64) std::mutex mutex;  // from the first argument to the enqueue, since arguments are state of the cl_kernel
   std::vector<std::optional<uint64_t>> arguments;  // that it holds
-  std::vector<std::byte> values;  // the packed ones
+  std::vector<std::byte> values;                   // the packed ones
   uint64_t buffers_released = 0;                   // when those were set
 };
 

@@ -55,7 +55,8 @@ inline cl_int set_arguments(Kernel& kernel, std::span<const Argument> arguments)
     }
     const cl_uint own = place++;
     if (kernel.arguments[k] == bits) continue;
-    if (const cl_int status = clSetKernelArg(kernel.handle.get(), own, size, &bits); status != CL_SUCCESS) return status;
+    if (const cl_int status = clSetKernelArg(kernel.handle.get(), own, size, &bits); status != CL_SUCCESS)
+      return status;
     kernel.arguments[k] = bits;
   }
   return packs ? clSetKernelArg(kernel.handle.get(), place, aligned(end, widest), kernel.values.data()) : CL_SUCCESS;
@@ -126,6 +127,7 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
     return;
   }
   if (courier.has_backlog()) state.pool.with_room("launch", bytes, [&] { state.queue.caught_up(); });
+  if (!target_.gpu) state.queue.mailbox->note_command();
   launching::keep_pace(state);
   LaunchTimer timer(state.profiled, kernel.id, kernel.name, groups, bytes);
   cl_int status = launching::enqueue(state, kernel, arguments, groups, timer.event());
@@ -137,6 +139,24 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
   kernel.proven.store(true, std::memory_order_relaxed);
   ++counters().launches;
   timer.enqueued();
+}
+
+KILN_INLINE void Context::launch_serial(Kernel& kernel, std::vector<Argument>& arguments, int64_t bytes) {
+  State& state = this->state();
+  Mailbox& mailbox = *state.queue.mailbox;
+  const auto buffers = static_cast<size_t>(std::ranges::find(kernel.packed, true) - kernel.packed.begin());
+  launching::keep_pace(state);
+  if (!logs(Topic::launch) && mailbox.post(kernel, arguments, buffers)) {
+    ++counters().launches;
+    return;
+  }
+  mailbox.open(kernel.shared_from_this(), arguments, buffers);
+  try {
+    launch(kernel, arguments, 1, bytes);
+  } catch (...) {
+    mailbox.withdraw();
+    throw;
+  }
 }
 
 KILN_INLINE void Context::copy(const Buffer& from, const Buffer& to, int64_t bytes) {

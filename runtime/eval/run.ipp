@@ -134,7 +134,11 @@ KILN_INLINE void Run::enqueue(const JoinedLaunch& launch) {
   arguments.assign(1, launch.table);
   for (const PlanArgument& argument : join.arguments)
     arguments.push_back(running::bound(argument, bindings, inquiry.get()));
-  context->launch(*launch.kernel, arguments, join.tickets, join.bytes);
+  if (context->target().gpu) {
+    context->launch(*launch.kernel, arguments, join.tickets, join.bytes);
+  } else {
+    context->launch_serial(*launch.kernel, arguments, join.bytes);
+  }
   for (const Command& command : commands) {
     for (const int k : command.released) made[k].reset();
   }

@@ -15,6 +15,7 @@
 #include "../../compiler/base/linkage.hpp"
 #include "api.hpp"
 #include "courier.hpp"
+#include "mailbox.hpp"
 
 namespace kiln::detail {
 
@@ -85,9 +86,11 @@ struct Queue {
   bool times_aside = false;  // it has no profiling, and a TimingQueue stands in
   std::unique_ptr<std::atomic<int>> failures = std::make_unique<std::atomic<int>>(0);  // see check_wait()
   std::unique_ptr<Courier> courier = std::make_unique<Courier>();
+  std::unique_ptr<Mailbox> mailbox = std::make_unique<Mailbox>();
 
   /// The queue, for a command that must come after all launches so far.
   cl_command_queue caught_up() const {
+    mailbox->note_command();
     check(courier->catch_up(), "an earlier launch");
     return commands.get();
   }

@@ -177,3 +177,13 @@ TEST_CASE("threads share one compile, and their launches and copies do not mix",
   for (int i = 0; i < 16; ++i) CHECK(sums[i].get() == (i % 2 == 0 ? 40 : 220));
   CHECK(stats().compiles == 2);
 }
+
+TEST_CASE("work-groups that claim their numbers do each part of an array once") {
+  if (!detail::current_context().target().homes) return test::skip("the device's work-groups claim no numbers");
+  for (const int64_t size : {1000, 1 << 19, 3'000'017}) {
+    Array x = zeros({size}, i32);
+    eval(x);
+    for (int turn = 0; turn < 40; ++turn) x += 1, eval(x);
+    CHECK(x.to_vector<int32_t>() == std::vector<int32_t>(static_cast<size_t>(size), 40));
+  }
+}

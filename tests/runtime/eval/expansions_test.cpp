@@ -116,7 +116,7 @@ TEST_CASE("a call that comes again gives the same nodes", "[threads]") {
 }
 
 TEST_CASE("a slice that comes again gives the same nodes", "[threads]") {
-  constexpr int64_t far = int64_t{1} << 26;
+  constexpr int64_t far = int64_t{1} << 25;
   const Array x = data({4, 4}), y = data({4, 4}), wide = data({4, 6}), half = data({4, 4}, bf16), rows = data({2}, i32);
   const Array one = ones({4, 4}), two = full({4, 4}, 2), all = broadcast_to(data({1}), {4 * far});
   check_repeats({GIVING(x(1)),
@@ -146,6 +146,40 @@ TEST_CASE("a slice that comes again gives the same nodes", "[threads]") {
                  GIVING(all(range(1, -far))),
                  GIVING(all(range(1, _))),
                  gradient_of([](const Arrays& at) { return at[0](range(1, 3)); }, {x})});
+}
+
+TEST_CASE("a write or an element-wise operation that comes again gives the same nodes", "[threads]") {
+  const Array x = data({4, 4}), row = data({4}), half = data({4}, bf16), one = data({1}), whole = data({4, 4}, i32);
+  const Array twos = full({4}, 2), none = data({0}), counts = data({4}, i64);
+  const auto written = [](Array target, const Index& where, const Array& value) {
+    target.at(where) = value;
+    return target;
+  };
+  const Array placed = written(x, 0, row);
+  check_repeats({GIVING(written(x, 1, row)),
+                 GIVING(written(x, 2, row)),
+                 GIVING(written(x, 1, half)),
+                 GIVING(written(x, 1, one)),
+                 GIVING(written(x, 1, twos)),
+                 GIVING(written(x, 1, 2)),
+                 GIVING(written(whole, 1, counts)),
+                 GIVING(written(x, _, placed)),
+                 GIVING(written(x, range(_, _, -1), x)),
+                 GIVING(written(placed, range(0, 0), data({0, 4}))),
+                 GIVING(x + x),
+                 GIVING(x + placed),
+                 GIVING(x < x),
+                 GIVING(x + 2),
+                 GIVING(x + 3),
+                 GIVING(whole + 2),
+                 GIVING(whole / whole),
+                 GIVING(row + half),
+                 GIVING(row * twos),
+                 GIVING(none + 2),
+                 GIVING(roll(x, 1, 0)),
+                 GIVING(roll(x, 1, 1)),
+                 GIVING(roll(x, 2, 1)),
+                 gradient_of([&](const Arrays& at) { return roll(written(at[0], 1, at[1]), 1, 0) * x; }, {x, row})});
 }
 
 TEST_CASE("a backward pass that comes again gives the same nodes", "[threads]") {
