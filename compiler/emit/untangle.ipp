@@ -94,10 +94,11 @@ inline std::vector<int> tangled_for_vectors(const Graph& graph, const Section& s
     return apart >= hardware::line_bytes && return_of(layout) * each > hardware::nearest_cache_bytes;
   };
   std::vector<int> found;
-  if (space.length == 1 || std::ranges::none_of(section.code, is_by_lanes)) return found;
+  const bool consumes = section.hero >= 0 && graph[section.hero].kind == Kind::product;
+  if ((space.length == 1 && !consumes) || std::ranges::none_of(section.code, is_by_lanes)) return found;
   if (space.elements() < hardware::most_cpu_share / 4) return found;
-  const Section turned = oriented_for_vectors(section).value_or(section);
-  const std::vector<Pass> passes = order_passes(turned, false).passes;
+  const Section turned = consumes ? section : oriented_for_vectors(section).value_or(section);
+  const std::vector<Pass> passes = consumes ? std::vector<Pass>() : order_passes(turned, false).passes;
   for (int id = 0; id < std::ssize(section.code); ++id) {
     if (!is_by_lanes(section.code[id]) || !is_by_lanes(turned.code[id])) continue;
     const auto loads = [&](const Pass& pass) { return std::ranges::count(pass.loads, id) > 0; };
@@ -138,7 +139,9 @@ inline Section set_aside(Graph& graph, const Section& section, Instruction& inst
   Section copy =
       stores ? copy_section(graph, {aside, inverse(layout)}, value) : copy_section(graph, {value, layout}, aside);
   copy.stage = 3 * section.stage + (stores ? 0 : 2);
-  copy.reason = stores ? section.reason : "a fold needs it in its own order";
+  copy.reason = stores                     ? section.reason
+                : section.space.length > 1 ? "a fold needs it in its own order"
+                                           : "a product needs it in its own order";
   copy.made = section.made;
   return copy;
 }

@@ -89,8 +89,9 @@ KILN_INLINE Size longest_run(const Matrix& matrix, bool along_terms, Size limit)
 /// The same within the alignment of `array`, and within 16 bytes.
 KILN_INLINE Size longest_run(const ProductOperand& array, const Matrix& matrix, bool along_terms, int limit);
 
-/// The longest runs of adjacent terms that all start at a multiple of their length, whatever that is.
-KILN_INLINE Size adjacent_terms(const Matrix& matrix);
+/// The longest runs of adjacent elements, `along` its lines or its terms, that all start at a multiple of their length,
+/// whatever that is.
+KILN_INLINE Size adjacent_run(const Matrix& matrix, const Digits& along);
 
 /// A product of fewer multiply-adds takes the time of its launch, however it reads.
 inline constexpr int64_t slight_work = 1 << 22;

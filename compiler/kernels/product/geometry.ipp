@@ -259,11 +259,11 @@ KILN_INLINE bool runs_along_terms(const Matrix& matrix) {
   return geometry::locality(matrix.term) > geometry::locality(matrix.line);
 }
 
-KILN_INLINE Size adjacent_terms(const Matrix& matrix) {
-  if (matrix.term.empty() || matrix.term.back().stride != 1 || has_borders(matrix)) return 1;
-  Size run = gcd_of(matrix.term.back().size, matrix.offset);
+KILN_INLINE Size adjacent_run(const Matrix& matrix, const Digits& along) {
+  if (along.empty() || along.back().stride != 1 || has_borders(matrix)) return 1;
+  Size run = gcd_of(along.back().size, matrix.offset);
   for (const Digits* digits : {&matrix.batch, &matrix.line, &matrix.term}) {
-    for (const Digit& digit : *digits) run = &digit == &matrix.term.back() ? run : gcd_of(run, digit.stride);
+    for (const Digit& digit : *digits) run = &digit == &along.back() ? run : gcd_of(run, digit.stride);
   }
   return run;
 }

@@ -150,7 +150,7 @@ for (index column = 0, left = store_run - first_column % store_run; column < col
 /// Defines what takes a row of the tile to the consumers, and gives its statements.
 inline std::string write_row_store(Writer& out, int lanes) {
   const int whole = run_width(out.geometry.c, true, lanes);
-  const Size run = whole == lanes || needs_mending(out) ? Size(1) : adjacent_terms(out.geometry.c);
+  const Size run = whole == lanes || needs_mending(out) ? Size(1) : adjacent_run(out.geometry.c, out.geometry.c.term);
   if (run < 2 * whole + 2) {
     write_store(out, whole);
     return with_mending(out, whole_vectors_text, "first_row + row", "first_column + column");

@@ -6,7 +6,10 @@
 //                       terms                                  lines
 #pragma once
 
+#include <algorithm>
+
 #include "../../base/format.hpp"
+#include "../../form/cpu_vectors.hpp"
 #include "mend.hpp"
 #include "places.hpp"
 
@@ -46,6 +49,10 @@ inline constexpr std::string_view thin_text = R"(
 const int lines = (int)(COLUMNS == 1 ? min(m - first_row, (index)ROWS) : min(n - first_column, (index)COLUMNS));
 Sum sums[ROWS * COLUMNS];
 <sum>
+<store>
+)";
+
+inline constexpr std::string_view each_sum_text = R"(
 for (int line = 0; line < lines; ++line) {
   const Place place = JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)));
   Sums total = sums[line];
@@ -53,6 +60,31 @@ for (int line = 0; line < lines; ++line) {
   if (C_HAS(place)) STORE(C_AT(place), total);
 }
 )";
+
+/// A vector ends wherever a run of results or the tile does.
+inline constexpr std::string_view sums_in_vectors_text = R"(
+for (index line = 0, left = store_run - (COLUMNS == 1 ? first_row : first_column) % store_run; line < lines;) {
+  const index room = min(min(lines - line, left), (index)LANES);
+  STORE_SOME(C_AT(JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)))), SOME_SUMS(sums + line, room), room);
+  line += room, left = left > room ? left - room : store_run;
+}
+)";
+
+/// Defines what takes the sums to the consumers, and gives its statements.
+inline std::string write_sums_store(Writer& out) {
+  const Matrix& c = out.geometry.c;
+  const Size run = needs_mending(out) ? Size(1) : adjacent_run(c, out.tile.columns == 1 ? c.line : c.term);
+  if (run < 4 || out.tile.rows * out.tile.columns == 1) {
+    write_store(out, 1);
+    return with_mending(out, each_sum_text, "A_OWN(line)", "B_OWN(line)");
+  }
+  const int lanes = std::clamp(out.target.vector_bytes / out.tiling.sum_bytes, 2, 16);
+  out.constants({{"LANES", lanes}});
+  out.size("store_run", run);
+  write_cut_store(out, lanes, run);
+  out.define("SOME_SUMS(p, n)", CpuVectors(out, sum_type(out.product.dtype), lanes, "private").load("p", "n"));
+  return std::string(sums_in_vectors_text);
+}
 
 /// Defines what dots_text needs. $_RUN(l, t) is the 16 terms of a line from `t` on.
 inline void write_streams(Writer& out) {
@@ -74,7 +106,7 @@ inline void write_streams(Writer& out) {
 }
 
 inline void write_thin(Writer& out) {
-  write_store(out, 1);
+  const std::string store = write_sums_store(out);
   for (const Factor& factor : out.factors()) {
     out.define(factor.own("$_OWN(l)"),
                formatted("(first_{}{})", factor.letter == 'a' ? "row" : "column", factor.lines > 1 ? " + (l)" : ""));
@@ -82,7 +114,7 @@ inline void write_thin(Writer& out) {
   }
   const bool dots = out.tile.kernel == TileKernel::dots;
   if (dots) write_streams(out);
-  out.write(filled(with_mending(out, thin_text, "A_OWN(line)", "B_OWN(line)"), "sum", dots ? dots_text : sweep_text));
+  out.write(filled(filled(thin_text, "store", store), "sum", dots ? dots_text : sweep_text));
 }
 
 }  // namespace kiln::detail::product_text

@@ -98,6 +98,25 @@ TEST_CASE("an array that a fold would take from a cache line for each lane is tu
   CHECK(difference(total, host::sum(both, {1})) == "");
 }
 
+TEST_CASE("so is one that a product's consumers would") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  const Host a = counted({1024, 24}, f32), b = counted({24, 40}, f32), c = counted({40, 1024}, f32);
+  const Host product = host::matmul(a, b);
+  const Array result = matmul(on_device(a), on_device(b)) - transpose(on_device(c), {1, 0});
+  if (!current_device().is_gpu()) CHECK(contains(explain({result}), "a product needs it in its own order"));
+  const auto expected = [&](const Place& place) { return product[place] - c[{place[1], place[0]}]; };
+  CHECK(difference(result, tabulated(product.shape, f32, expected)) == "");
+}
+
+TEST_CASE("a thin product gives its consumers vectors, which end with its rows", "[oclgrind]") {
+  const DeviceScope scope(narrowed_device(cpu_shapes));
+  const auto [rows, columns] = GENERATE(std::pair(2, 531), std::pair(531, 1));
+  const Host a = counted({rows, 40}, f32), b = counted({40, columns}, f32), c = counted({rows, columns}, f32);
+  const Host product = host::matmul(a, b);
+  const auto expected = [&](const Place& place) { return product[place] - c[place]; };
+  CHECK(difference(matmul(on_device(a), on_device(b)) - on_device(c), tabulated(c.shape, f32, expected)) == "");
+}
+
 TEST_CASE("columns give their later passes what follows from their totals, be they short or long") {
   const DeviceScope scope(narrowed_device(cpu_shapes));
   const int64_t length = GENERATE(6, 70);

@@ -1,18 +1,16 @@
 // io_y0 = product(io_x0, io_x1)
-__attribute__((always_inline)) void consume(int i, float result, global float* restrict io_y0) {
-  const float v0 = result;
-  io_y0[i] = v0;
-}
-__attribute__((always_inline)) void consume_vector(int i, float result, global float* restrict io_y0) {
-  const float v0 = result;
-  io_y0[i] = v0;
+__attribute__((always_inline)) void consume(int i, float16 result, int room, uint2 io_reciprocal, int io_run,
+    global float* restrict io_y0) {
+  const int row = quotient_of(i, io_reciprocal);
+  const int column = i - row * io_run;
+  const float16 v0 = result;
+  store_global_float16(v0, io_y0 + column, room);
 }
 kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
-void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* restrict io_x0,
-    global const float* restrict io_x1, int m, int n, int k, int a_line_stride0) {
+void matmul_dots_16x1x32_f32(uint2 io_reciprocal, global float* restrict io_y0, global const float* restrict io_x0,
+    global const float* restrict io_x1, int io_run, int m, int n, int k, int a_line_stride0, int store_run) {
   int job = (int)get_group_id(0);
-#define store(i, v) consume(i, convert_float(v), io_y0)
-#define store_vector(i, v) consume_vector(i, convert_float(v), io_y0)
+#define store_some(i, v, n) consume(i, convert_float16(v), n, io_reciprocal, io_run, io_y0)
   typedef int index;
   global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
@@ -59,9 +57,9 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 #define C_TERM(t) ((Place){0, 0, 0})
 #define C_HAS(p) (true)
 #define C_AT(p) ((p).at)
-  enum { STORE_WIDTH = 1 };
-  typedef float Sums;
-#define STORE(at, sums) store(at, convert_float(sums))
+  enum { LANES = 16 };
+#define STORE_SOME(at, sums, room) store_some(at, convert_float16(sums), room)
+#define SOME_SUMS(p, n) load_private_float16(p, n)
 #define A_OWN(l) (first_row + (l))
 #define A_OF(l, t) A_VALUE(JOIN(A_LINE(A_OWN(l)), A_TERM(t)))
 #define B_OWN(l) (first_column)
@@ -95,14 +93,13 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
       sums[LINE_OF(s)] = total;
     }
   }
-  for (int line = 0; line < lines; ++line) {
-    const Place place = JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)));
-    Sums total = sums[line];
-    if (C_HAS(place)) STORE(C_AT(place), total);
+  for (index line = 0, left = store_run - (COLUMNS == 1 ? first_row : first_column) % store_run; line < lines;) {
+    const index room = min(min(lines - line, left), (index)LANES);
+    STORE_SOME(C_AT(JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)))), SOME_SUMS(sums + line, room), room);
+    line += room, left = left > room ? left - room : store_run;
   }
 }
-#undef store
-#undef store_vector
+#undef store_some
 #undef load_a
 #undef unpack_a
 #undef load_b
@@ -129,7 +126,8 @@ void matmul_dots_16x1x32_f32(global float* restrict io_y0, global const float* r
 #undef C_TERM
 #undef C_HAS
 #undef C_AT
-#undef STORE
+#undef STORE_SOME
+#undef SOME_SUMS
 #undef A_OWN
 #undef A_OF
 #undef B_OWN
