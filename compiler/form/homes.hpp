@@ -21,11 +21,10 @@ namespace kiln::detail::homes {
 /// number of homes that are used up, and what is claimed of each. A launch leaves those counts at 0.
 inline constexpr int most = 256, apart = 32, used_up = most, claimed = used_up + apart, words = claimed + most * apart;
 
-/// The last parameter of a kernel that claims its number, and the expression that does it.
-inline constexpr std::string_view parameter = "global uint* homes",
-                                  claim = "claim_group(homes, get_group_id(0), get_num_groups(0))";
+/// The work-group's number, in a kernel whose first parameter is that buffer.
+inline constexpr std::string_view claim = "claim_group(homes, get_group_id(0), get_num_groups(0))";
 
-// A thread is known by where its stack is, in MiB.
+// A thread is known by where its stack is, in MiB. To optimise this would add a twelfth to each compile.
 inline constexpr std::string_view text = R"(__attribute__((noinline, optnone))
 size_t claim_group(volatile global uint* homes, size_t given, size_t groups) {
   if (groups < $HOMES) return given;

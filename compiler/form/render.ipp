@@ -118,15 +118,18 @@ class Renderer {
     }
   }
 
-  /// A piece for each, on new lines that are as full as may be.
-  template <class Piece>
-  void filled(const std::vector<Parameter>& list, Piece piece_of) {
-    size_t used = widest;
-    for (const Parameter& parameter : list) {
-      const std::string piece = piece_of(parameter);
-      if (used + piece.size() > widest) text += "\n ", used = 1;
-      put({" ", piece});
-      used += piece.size() + 1;
+  /// Declares the packed values, each as `declarator` spells it for a name. Neighbours of one type share a line.
+  void declare_packed(std::string_view declarator) {
+    size_t line_start = text.size();
+    for (size_t k = 0; k < packed_.size(); ++k) {
+      const std::string piece = replaced(declarator, "$", packed_[k].name);
+      if (k == 0 || packed_[k].element != packed_[k - 1].element || text.size() - line_start + piece.size() >= widest) {
+        line_start = text.size();
+        put({"\n  ", packed_[k].element});
+      } else {
+        text.back() = ',';
+      }
+      put({" ", piece, ";"});
     }
     text += '\n';
   }
@@ -141,11 +144,12 @@ class Renderer {
 
   void head(const KernelForm& form, std::string_view suffix) {
     std::vector<Parameter> passed;
+    if (takes_homes(form, role_)) passed.push_back({"uint", "homes", {}, Parameter::Use::written});
     for (const Parameter& parameter : form.parameters)
       (is_packed(parameter, form, role_) ? packed_ : passed).push_back(parameter);
     if (!packed_.empty()) {
       text += "typedef struct {";
-      filled(packed_, [](const Parameter& value) { return formatted("{} {};", value.element, value.name); });
+      declare_packed("$");
       put({"} ", values_type, ";\n"});
       passed.push_back({values_type, "pack", {}});
     }
@@ -175,9 +179,8 @@ class Renderer {
   }
 
   void body(const KernelForm& form) {
-    if (takes_homes(form, role_)) put({",\n    ", homes::parameter});
     text += ") {";
-    filled(packed_, [](const Parameter& value) { return formatted("{0} {1} = pack.{1};", value.element, value.name); });
+    declare_packed("$ = pack.$");
     const std::string_view own = form.homes > 0 ? homes::claim : "get_group_id(0)";
     const std::string_view number = role_ == KernelRole::kernel ? own : "own_group";
     if (!form.group.empty()) line(1, {form.index, " ", form.group, " = (", form.index, ")", number, ";"});

@@ -17,7 +17,8 @@ using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 struct Kernel : std::enable_shared_from_this<Kernel> {
   std::string id, name, function;  // the last is its name in the program
   size_t group_size = 1;
-  std::vector<bool> packed;  // as in its source
+  cl_uint first_argument = 0;  // its place among the parameters
+  std::vector<bool> packed;    // as in its source
   SharedProgram program;
   Owned<cl_kernel> handle;
   Owned<cl_mem> table;               // see Context::with_table()
@@ -53,7 +54,7 @@ class KernelCache {
 
   KILN_INLINE std::shared_ptr<Kernel> find(const std::string& id);
   KILN_INLINE void add(const Request& request, const SharedProgram& program, const std::string& function);
-  KILN_INLINE void give_homes(cl_kernel kernel);
+  KILN_INLINE void give_homes(Kernel& kernel);
   KILN_INLINE void forget_unused();
   KILN_INLINE void provide(std::span<const Request> requests);
   KILN_INLINE bool load(const CacheFolder& folder, const Request& request);

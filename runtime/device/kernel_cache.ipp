@@ -100,12 +100,12 @@ KILN_INLINE void KernelCache::add(const Request& request, const SharedProgram& p
   kernel->packed = request.source->packed;
   kernel->program = program;
   kernel->handle = create("clCreateKernel", clCreateKernel, program.get(), function.c_str());
-  if (request.source->takes_homes) give_homes(kernel->handle.get());
+  if (request.source->takes_homes) give_homes(*kernel);
   const std::lock_guard lock(finding_);
   kernels_.emplace(request.id, std::move(kernel));
 }
 
-KILN_INLINE void KernelCache::give_homes(cl_kernel kernel) {
+KILN_INLINE void KernelCache::give_homes(Kernel& kernel) {
   if (!homes_) {
     std::vector<uint32_t> zeros(homes::words);
     const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
@@ -113,8 +113,7 @@ KILN_INLINE void KernelCache::give_homes(cl_kernel kernel) {
                     zeros.data());
   }
   cl_mem memory = homes_.get();
-  const cl_uint last = query<cl_uint>(clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS) - 1;
-  check(clSetKernelArg(kernel, last, sizeof(cl_mem), &memory), "clSetKernelArg");
+  check(clSetKernelArg(kernel.handle.get(), kernel.first_argument++, sizeof(cl_mem), &memory), "clSetKernelArg");
 }
 
 KILN_INLINE void KernelCache::forget_unused() {

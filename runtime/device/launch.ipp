@@ -43,7 +43,7 @@ inline cl_int set_arguments(Kernel& kernel, std::span<const Argument> arguments)
   kernel.arguments.resize(arguments.size());
   const bool packs = !kernel.packed.empty();
   if (packs) kernel.values.resize(arguments.size() * sizeof(uint64_t));
-  cl_uint place = 0;
+  cl_uint place = kernel.first_argument;
   size_t end = 0, widest = 1;
   for (size_t k = 0; k < arguments.size(); ++k) {
     const auto& [bits, size] = arguments[k];
@@ -93,6 +93,7 @@ inline bool is_routine(const Kernel& kernel, int64_t groups) {
 }  // namespace launching
 
 KILN_INLINE void employ_courier(Context::State& state) {
+  state.queue.mailbox->dismiss();  // it would not hear of the courier's commands
   state.queue.courier->employ([&state](Kernel* kernel, std::span<const Argument> arguments, int64_t groups) -> int {
     if (kernel == nullptr) return state.staging.enqueue_write(arguments);
     try {

@@ -37,12 +37,26 @@ void survey_masks(global uchar* restrict y0, int rows, int columns, int tiles, i
 // v20 = sum(v16) * exp(v14 - v12)
 // y1 = v20
 // y2[...] = product(v16, x3[...]) * (exp(v14 - v12) / v20)
+typedef struct {
+  long offset, offset1, offset2;
+  int rows, columns, row_tiles, batches, tiles, mask_period, repeats, stride, start, stride1;
+  float s0;
+  int s1, s2;
+  float s3;
+  int stride2;
+} PackedValues;
 kernel __attribute__((reqd_work_group_size(128, 1, 1)))
 void chain_wgmma_64x64_less_equal_where_max_exp_bf16(global const uchar* restrict x0,
-    global const ushort* restrict x1, long offset, global const ushort* restrict x2, long offset1,
-    global const ushort* restrict x3, long offset2, global float* restrict y0, global float* restrict y1,
-    global ushort* restrict y2, int rows, int columns, int row_tiles, int batches, int tiles, int mask_period,
-    int repeats, int stride, int start, int stride1, float s0, int s1, int s2, float s3, int stride2) {
+    global const ushort* restrict x1, global const ushort* restrict x2, global const ushort* restrict x3,
+    global float* restrict y0, global float* restrict y1, global ushort* restrict y2, PackedValues pack) {
+  long offset = pack.offset, offset1 = pack.offset1, offset2 = pack.offset2;
+  int rows = pack.rows, columns = pack.columns, row_tiles = pack.row_tiles, batches = pack.batches;
+  int tiles = pack.tiles, mask_period = pack.mask_period, repeats = pack.repeats, stride = pack.stride;
+  int start = pack.start, stride1 = pack.stride1;
+  float s0 = pack.s0;
+  int s1 = pack.s1, s2 = pack.s2;
+  float s3 = pack.s3;
+  int stride2 = pack.stride2;
   int group = (int)get_group_id(0);
   local uint4 memory[2624];
   enum { ROWS = 64, COLUMNS = 64, THREADS = 128, TEAM = 4, OWN_ROWS = 2, WIDTH = 1 };

@@ -1,4 +1,5 @@
 // Runs that are given to a launch which is still in a CPU's queue.
+#include <future>
 #include <kiln/kiln.hpp>
 
 #include <runtime/device/context_state.hpp>
@@ -102,6 +103,24 @@ TEST_CASE("a loop that is ahead of a CPU shares launches between its evals, and 
   CHECK(apart.launches[0] >= 400);
   CHECK(together.launches[0] <= 20);
   CHECK(together.launches[3] >= 300);  // which are more than the boxes
+}
+
+TEST_CASE("threads that run one plan get their own results, while others upload and read", "[threads]") {
+  if (!has_mail()) return test::skip("the device is not a CPU under PoCL");
+  const auto values_on = [](const char* narrowing) {
+    Ring ring(narrowing);
+    for (int round = 0; round < 200; ++round) {
+      ring.advance(round % 23);
+      if (round % 3 == 0) array(std::vector{1.0F, 2.0F});
+      if (round % 17 == 0) ring.values();
+    }
+    return ring.values();
+  };
+  const std::vector<float> expected = values_on("shapes=cpu,join=0");
+  CHECK(values_on("shapes=cpu,join=1") == expected);
+  auto other = std::async(std::launch::async, values_on, "shapes=cpu,join=1");
+  CHECK(values_on("shapes=cpu,join=1") == expected);
+  CHECK(other.get() == expected);
 }
 
 TEST_CASE("a queue that the program shares gets a launch for each run") {
