@@ -9,6 +9,7 @@
 #include "loop_kernel.hpp"
 #include "loop_phase.hpp"
 #include "loop_product.hpp"
+#include "loop_rest.hpp"
 #include "team_fold.hpp"
 
 namespace kiln::detail {
@@ -42,9 +43,12 @@ class LoopWriter {
     write_start();
     // PoCL miscompiles some barriers in a loop that may run no step.
     out_.write("{} step = 0;", counter());
+    const bool may_rest = moving_.empty() && resting::is_likely(schedule_, out_.target);
+    if (may_rest) resting::open_stretch(out_, schedule_, counter(), length_);
     out_.open("do");
     write_step();
-    out_.close(formatted(" while (++step < {});", length_));
+    out_.close(formatted(" while (++step < {});", may_rest ? "stop" : length_));
+    if (may_rest) resting::close_stretch(out_, schedule_);
     describe(out_, schedule_.phases);
     write_end();
     return finish(std::move(out_.draft), out_.target);

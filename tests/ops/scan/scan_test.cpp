@@ -3,6 +3,7 @@
 #include <kiln/kiln.hpp>
 #include <random>
 #include <tests/support/catch.hpp>
+#include <tests/support/devices.hpp>
 #include <tests/support/forms.hpp>
 
 #include "problem.hpp"
@@ -164,6 +165,38 @@ TEST_CASE("a time-stepper is one kernel") {
   check_against_loop([&] { return Problem{body, {noise({48, 3}, 1)}, {}, {}, {.length = 5}}; });
   const Problem large{body, {noise({100'000, 3}, 1)}, {}, {}, {.length = 1000}};
   CHECK(test::plan_for(scanned(large, large.carry, {}, {}).carry).commands.size() == 1);
+}
+
+TEST_CASE("a row whose carries come to rest leaves the loop, and one that only returns does not") {
+  const DeviceScope scope(test::narrowed_device(GENERATE(test::cpu_shapes, test::gpu_shapes)));
+  // Each element counts down to 0, in the time that it starts with. Then its sign stays, or keeps changing.
+  const auto step = [](int left, float sign, bool flips) {
+    return left > 0 ? std::pair(left - 1, sign) : std::pair(left, flips ? -sign : sign);
+  };
+  constexpr int count = 1 << 14;
+  const auto time_of = [](int k) { return k / 128; };
+  const auto flips_at = [](int k) { return k % 5000 == 77; };
+  const Array places = arange(count, i32), flips = places % 5000 == 77;
+  const Arrays start{floor_divide(places, 128), zeros({count})};
+  eval(flips, start);
+  const auto body = [&](const Arrays& c, const Arrays&) {
+    return ScanResult{{where(c[0] > 0, c[0] - 1, c[0]), where(c[0] > 0 || !flips, c[1], -c[1])}, {}};
+  };
+  for (const int length : {2, 9, 10, 101, 300}) {
+    const Arrays end = scan(body, start, {}, {.length = length}).carry;
+    const std::vector<detail::KernelSource> sources = test::forms_for(end).plan.sources;
+    CHECK(test::contains(sources.back().text, "if (!moved) break;"));
+    eval(end);
+    const std::vector<int> lefts = end[0].to_vector<int>();
+    const std::vector<float> signs = end[1].to_vector<float>();
+    int wrong = 0;
+    for (int k = 0; k < count; ++k) {
+      std::pair state(time_of(k), 0.0F);
+      for (int t = 0; t < length; ++t) state = step(state.first, state.second, flips_at(k));
+      wrong += lefts[k] == state.first && std::signbit(signs[k]) == std::signbit(state.second) ? 0 : 1;
+    }
+    CHECK(wrong == 0);
+  }
 }
 
 TEST_CASE("random bodies agree with the plain loop") {
