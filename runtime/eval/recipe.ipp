@@ -70,9 +70,8 @@ struct Matcher {
       return a.dtype == b.dtype && same_sizes(a.shape, b.shape);
     };
     const RoutineCall& other = known.call();
-    return std::ranges::equal(other.inputs, call->inputs, same) &&
-           std::ranges::equal(other.results, call->results, same) &&
-           (other.routine == call->routine || other.routine->key() == call->routine->key());
+    return other.routine == call->routine && std::ranges::equal(other.inputs, call->inputs, same) &&
+           std::ranges::equal(other.results, call->results, same);
   }
 
   static bool same_sizes(const auto& a, const auto& b) { return std::equal(a.begin(), a.end(), b.begin(), b.end()); }
