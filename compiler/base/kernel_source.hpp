@@ -22,10 +22,11 @@ struct KernelSource {
   int group_size = 1;                // every launch is one-dimensional, in work-groups of this size
   bool needs_f64 = false;
   bool needs_sm_90a = false;  // holds wgmma, so the runtime builds its program through retargeted PTX
-  bool takes_homes = false;   // as a parameter before the arguments, which the runtime sets once: see form/homes.hpp
-  std::vector<bool> packed;   // by argument, or empty: those that are members of one struct, which follows the others
 
-  std::shared_ptr<const KernelForm> form;  // that `text` was rendered from, if any. It is never stored
+  // These are never stored, so a source from the disk can be built but not launched.
+  int homes = 0;             // if any, the runtime sets a parameter before the arguments: see form/homes.hpp
+  std::vector<bool> packed;  // by argument, or empty: those that are members of one struct, which follows the others
+  std::shared_ptr<const KernelForm> form;  // that `text` was rendered from, if any
 };
 
 }  // namespace kiln::detail

@@ -17,9 +17,11 @@
 
 namespace kiln::detail::homes {
 
-/// The buffer of 32-bit words that all of a device's kernels share. It starts as zeros. It has each home's thread, the
-/// number of homes that are used up, and what is claimed of each. A launch leaves those counts at 0.
-inline constexpr int most = 256, apart = 32, used_up = most, claimed = used_up + apart, words = claimed + most * apart;
+/// The buffer of 32-bit words that all of a device's kernels share. It has the number of homes, and each home's thread.
+/// From `used_up` on are the counts that a launch leaves at 0: of the homes that are used up, and what is claimed of
+/// each.
+inline constexpr int most = 256, apart = 32, owners = 1, used_up = most + apart, claimed = used_up + apart,
+                     words = claimed + most * apart;
 
 /// The work-group's number, in a kernel whose first parameter is that buffer.
 inline constexpr std::string_view claim = "claim_group(homes, get_group_id(0), get_num_groups(0))";
@@ -27,19 +29,20 @@ inline constexpr std::string_view claim = "claim_group(homes, get_group_id(0), g
 // A thread is known by where its stack is, in MiB. To optimise this would add a twelfth to each compile.
 inline constexpr std::string_view text = R"(__attribute__((noinline, optnone))
 size_t claim_group(volatile global uint* homes, size_t given, size_t groups) {
-  if (groups < $HOMES) return given;
-  const uint thread = (uint)((size_t)&groups >> 20) + 2;
+  const uint all = homes[0], thread = (uint)((size_t)&groups >> 20) + 2;
+  if (groups < all) return given;
   uint home = 0;
-  for (; home < $HOMES - 1; ++home) {
-    const uint owner = homes[home] != 0 ? homes[home] : atomic_cmpxchg(homes + home, 0, thread);
+  for (; home < all - 1; ++home) {
+    volatile global uint* const seat = homes + $OWNERS + home;
+    const uint owner = *seat != 0 ? *seat : atomic_cmpxchg(seat, 0, thread);
     if (owner == 0 || owner - thread + 1 <= 2) break;
   }
-  for (uint tries = 0; tries < $HOMES; ++tries, home = (home + 1) % $HOMES) {
-    const size_t first = groups * home / $HOMES, count = groups * (home + 1) / $HOMES - first;
+  for (uint tries = 0; tries < all; ++tries, home = (home + 1) % all) {
+    const size_t first = groups * home / all, count = groups * (home + 1) / all - first;
     volatile global uint* const claimed = homes + $CLAIMED + home * $APART;
     const size_t place = *claimed < count ? atomic_inc(claimed) : count;
-    if (place + 1 == count && atomic_inc(homes + $USED_UP) == $HOMES - 1) {
-      for (uint k = 0; k < $HOMES; ++k) homes[$CLAIMED + k * $APART] = 0;
+    if (place + 1 == count && atomic_inc(homes + $USED_UP) == all - 1) {
+      for (uint k = 0; k < all; ++k) homes[$CLAIMED + k * $APART] = 0;
       homes[$USED_UP] = 0;
     }
     if (place < count) return first + place;
@@ -48,8 +51,8 @@ size_t claim_group(volatile global uint* homes, size_t given, size_t groups) {
 }
 )";
 
-inline std::string helper(int count) {
-  return substitute(text, {{"$HOMES", std::to_string(count)},
+inline std::string helper() {
+  return substitute(text, {{"$OWNERS", std::to_string(owners)},
                            {"$USED_UP", std::to_string(used_up)},
                            {"$CLAIMED", std::to_string(claimed)},
                            {"$APART", std::to_string(apart)}});

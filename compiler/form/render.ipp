@@ -207,8 +207,7 @@ KILN_INLINE KernelSource render(const KernelForm& form, KernelRole role, std::st
   KernelSource source = form.source;
   source.text = std::move(renderer.text);
   source.name += suffix;
-  source.takes_homes = rendering::takes_homes(form, role);
-  if (source.takes_homes) source.helpers.push_back(homes::helper(form.homes));
+  if (rendering::takes_homes(form, role)) source.homes = form.homes, source.helpers.push_back(homes::helper());
   for (std::string& symbol : source.symbols) symbol += suffix;
   if (form.packs_values && role == KernelRole::kernel) {
     source.symbols.emplace_back(rendering::values_type);

@@ -194,7 +194,8 @@ class Joiner {
       const Command& command = plan_.commands[end];
       if (!is_phase(command) || (released && !command.taken.empty())) break;  // it might take the same memory
       for (const PlanArgument& field : fields_of(command)) passed.word_for(field, 0);
-      if (passed.room().buffers > most_each || passed.room().numbers > most_each) break;
+      const size_t most_numbers = target_.gpu ? most_each : most_each / 2;  // a CPU's launch names its box too
+      if (passed.room().buffers > most_each || passed.room().numbers > most_numbers) break;
       room = passed.room();
       released |= !command.released.empty();
     }

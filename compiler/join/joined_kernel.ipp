@@ -66,9 +66,12 @@ $CALLS
 )";
 
 // The row and the buffers are read as other types than they were written as, so the compiler must move nothing between.
+// Nor may the processor read a letter before the count, and PoCL's atomics and mem_fence() leave that open.
 inline constexpr std::string_view keep_order = R"(void keep_order(void) {
-#if defined(__x86_64__) || defined(__aarch64__)
+#if defined(__x86_64__)
   __asm__ volatile("" ::: "memory");
+#elif defined(POCL_DEVICE_ADDRESS_BITS)
+  __sync_synchronize();
 #else
   mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 #endif
@@ -95,6 +98,7 @@ void $NAME($BUFFERS, global ulong* boxes, PackedNumbers numbers) {
 $CALLS      keep_order();
     }
     if (box == 0 || atomic_cmpxchg((global uint*)(boxes + box), runs, 0) <= runs) return;
+    keep_order();
     volatile global const ulong* const letter = boxes + box + 1 + (runs - 1) * $ARGUMENTS;
     for (int k = 0; k < $ARGUMENTS; ++k) arguments[k] = k < $POINTERS ? buffers[letter[k]] : letter[k];
   }

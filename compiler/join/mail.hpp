@@ -5,7 +5,7 @@ namespace kiln::detail::mail {
 
 /// A box has so many 64-bit words. The first starts with a 32-bit count of the launch's runs, its own included. The
 /// host raises that after it has written a letter. The launch swaps it for 0 once it has done them all, which closes
-/// the box. The letters follow, each with a word for each of the launch's arguments up to the box's own.
+/// the box. The letters follow, each with a word for the table, for each buffer and for each number.
 inline constexpr int box_words = 256;
 
 }  // namespace kiln::detail::mail

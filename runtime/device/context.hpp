@@ -87,7 +87,7 @@ class Context {
   /// Enqueues `groups` work-groups. `bytes` is what the launch reads and writes, for the profiler.
   KILN_INLINE void launch(Kernel& kernel, std::span<const Argument> arguments, int64_t groups, int64_t bytes);
 
-  /// The same for a CPU's joined kernel, to whose `arguments` it adds. One thread at a time.
+  /// The same for a CPU's joined kernel. It may append to `arguments`: see mailbox.hpp. One thread at a time.
   KILN_INLINE void launch_serial(Kernel& kernel, std::vector<Argument>& arguments, int64_t bytes);
 
   /// Waits for all that is enqueued. Throws ShapeError for a bad index that no call has thrown for since it was met.

@@ -17,7 +17,7 @@ using SharedProgram = std::shared_ptr<std::remove_pointer_t<cl_program>>;
 struct Kernel : std::enable_shared_from_this<Kernel> {
   std::string id, name, function;  // the last is its name in the program
   size_t group_size = 1;
-  cl_uint first_argument = 0;  // its place among the parameters
+  cl_uint first_argument = 0;  // the parameter that takes it; 1 after the homes
   std::vector<bool> packed;    // as in its source
   SharedProgram program;
   Owned<cl_kernel> handle;
@@ -46,6 +46,10 @@ class KernelCache {
   /// How many of these are neither in memory nor on disk.
   KILN_INLINE int64_t count_unbuilt(std::span<const KernelSource> sources);
 
+  /// Of a cache that has given homes to a kernel. A launch that the device did not finish may have left them at
+  /// anything.
+  KILN_INLINE void clear_homes(cl_command_queue commands) const;
+
  private:
   struct Request {
     const KernelSource* source;
@@ -54,7 +58,7 @@ class KernelCache {
 
   KILN_INLINE std::shared_ptr<Kernel> find(const std::string& id);
   KILN_INLINE void add(const Request& request, const SharedProgram& program, const std::string& function);
-  KILN_INLINE void give_homes(Kernel& kernel);
+  KILN_INLINE void give_homes(Kernel& kernel, int count);
   KILN_INLINE void forget_unused();
   KILN_INLINE void provide(std::span<const Request> requests);
   KILN_INLINE bool load(const CacheFolder& folder, const Request& request);

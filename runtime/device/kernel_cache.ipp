@@ -100,20 +100,28 @@ KILN_INLINE void KernelCache::add(const Request& request, const SharedProgram& p
   kernel->packed = request.source->packed;
   kernel->program = program;
   kernel->handle = create("clCreateKernel", clCreateKernel, program.get(), function.c_str());
-  if (request.source->takes_homes) give_homes(*kernel);
+  if (request.source->homes > 0) give_homes(*kernel, request.source->homes);
   const std::lock_guard lock(finding_);
   kernels_.emplace(request.id, std::move(kernel));
 }
 
-KILN_INLINE void KernelCache::give_homes(Kernel& kernel) {
+KILN_INLINE void KernelCache::give_homes(Kernel& kernel, int count) {
   if (!homes_) {
-    std::vector<uint32_t> zeros(homes::words);
+    std::vector<uint32_t> words(homes::words);
+    words[0] = static_cast<uint32_t>(count);
     const cl_mem_flags flags = CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR;
-    homes_ = create("clCreateBuffer", clCreateBuffer, builder_.context(), flags, std::span(zeros).size_bytes(),
-                    zeros.data());
+    homes_ = create("clCreateBuffer", clCreateBuffer, builder_.context(), flags, std::span(words).size_bytes(),
+                    words.data());
   }
   cl_mem memory = homes_.get();
   check(clSetKernelArg(kernel.handle.get(), kernel.first_argument++, sizeof(cl_mem), &memory), "clSetKernelArg");
+}
+
+KILN_INLINE void KernelCache::clear_homes(cl_command_queue commands) const {
+  constexpr uint32_t zero = 0;
+  check(clEnqueueFillBuffer(commands, homes_.get(), &zero, sizeof zero, homes::used_up * sizeof zero,
+                            (homes::words - homes::used_up) * sizeof zero, 0, nullptr, nullptr),
+        "clEnqueueFillBuffer");
 }
 
 KILN_INLINE void KernelCache::forget_unused() {

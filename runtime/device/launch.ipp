@@ -116,6 +116,7 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
   State& state = this->state();
   if (*state.queue.failures != 0) {
     for (const Argument& argument : arguments) state.pool.require_sound(argument.bits);
+    if (kernel.first_argument > 0) state.kernels.clear_homes(state.queue.caught_up());
   }
   if (logs(Topic::launch)) {
     log_line(formatted("launch {:.8} {}: {} groups of {}, {}", kernel.id, kernel.name, groups, kernel.group_size,
@@ -143,10 +144,8 @@ KILN_INLINE void Context::launch(Kernel& kernel, std::span<const Argument> argum
 }
 
 KILN_INLINE void Context::launch_serial(Kernel& kernel, std::vector<Argument>& arguments, int64_t bytes) {
-  State& state = this->state();
-  Mailbox& mailbox = *state.queue.mailbox;
+  Mailbox& mailbox = *state().queue.mailbox;
   const auto buffers = static_cast<size_t>(std::ranges::find(kernel.packed, true) - kernel.packed.begin());
-  launching::keep_pace(state);
   if (!logs(Topic::launch) && mailbox.post(kernel, arguments, buffers)) {
     ++counters().launches;
     return;

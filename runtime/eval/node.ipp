@@ -51,7 +51,8 @@ KILN_INLINE NodeRef Node::make(const Sketch& sketch, const Shape& shape, std::sp
 }
 
 // A graph is mostly freed all at once, so a roster's lock is kept from one node to the next. Freeing a buffer or a rule
-// may call the driver or the program, and so happens outside it. Any nodes that this frees only join the list.
+// may call the driver or the program, and so happens outside it. Any nodes that this frees only join the list. A recipe
+// holds no node.
 KILN_INLINE void destroy(Counted* node) noexcept {
   if (forked.load(std::memory_order_relaxed)) return;  // a lock may stay taken, and no node is made again
   thread_local Node* waiting = nullptr;

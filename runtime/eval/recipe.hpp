@@ -23,7 +23,7 @@ struct Recipe final : Recycled {
   Operation operation;  // without a scalar's bits, which are the node's
   Shape shape;
   uint64_t number;  // no other recipe ever has it
-  uint64_t type;    // recipes with the same have one dtype, shape and device, and most that have those do
+  uint64_t type;    // equal only for one dtype, shape and device, and then nearly always
 
   // Its part of an outline, once one has asked. Under the graph's lock.
   Digest structure{};

@@ -33,7 +33,8 @@ class Mailbox {
   /// For good. It is for a queue that others enqueue on too.
   void dismiss() { dismissed_ = true; }
 
-  /// Before any command is enqueued.
+  /// Before any command that a run must not overtake. A marker may be overtaken, and so may the filling of a new
+  /// buffer: the driver keeps a launch's buffers, so no new one has the handle of any.
   void note_command() { commands_.fetch_add(1); }
 
   // The rest is for one thread at a time. `arguments` start with so many buffers.
