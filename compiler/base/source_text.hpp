@@ -38,6 +38,11 @@ inline std::string vector_of(std::string_view type, int width) {
   return width == 1 ? std::string(type) : formatted("{}{}", type, width);
 }
 
+/// One lane of a vector.
+inline std::string lane_of(std::string_view vector, int lane, int width) {
+  return width == 1 ? std::string(vector) : formatted("{}.s{:x}", vector, lane);
+}
+
 /// Granlund and Montgomery's multiplier, with which a kernel divides by a number below 2^31.
 constexpr uint32_t division_multiplier(uint64_t divisor) {
   return static_cast<uint32_t>(((std::bit_ceil(divisor) - divisor) << 32) / divisor + 1);

@@ -8,8 +8,8 @@
 #include "lanes.hpp"
 #include "loop_kernel.hpp"
 #include "loop_phase.hpp"
-#include "loop_product.hpp"
 #include "loop_rest.hpp"
+#include "product_ends.hpp"
 #include "team_fold.hpp"
 
 namespace kiln::detail {
@@ -38,7 +38,7 @@ class LoopWriter {
     locate_row();
     declare_arrays();
     for (const Section& phase : schedule_.phases) {
-      if (phase.hero >= 0) hold_weights(out_, schedule_, phase);
+      if (phase.hero >= 0) hold_weights(out_, held_product(out_, schedule_, phase), out_.target);
     }
     write_start();
     // PoCL miscompiles some barriers in a loop that may run no step.

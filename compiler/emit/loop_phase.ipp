@@ -8,8 +8,8 @@
 #include "../base/hardware.hpp"
 #include "cpu_map.hpp"
 #include "loop_phase.hpp"
-#include "loop_product.hpp"
 #include "map_kernel.hpp"
+#include "product_ends.hpp"
 #include "reduction_kernel.hpp"
 #include "scope.hpp"
 
@@ -78,7 +78,7 @@ inline void write_reductions(Writer& out, const Schedule& schedule, const Sectio
 }  // namespace phases
 
 KILN_INLINE void write_phase(Writer& out, const Schedule& schedule, const Section& phase, int64_t& busy) {
-  if (phase.hero >= 0) return write_loop_product(out, schedule, phase);
+  if (phase.hero >= 0) return multiply_held(out, held_product(out, schedule, phase), out.target);
   if (phase.space.length > 1) return phases::write_reductions(out, schedule, phase);
   if (schedule.team > 1) return phases::write_shared_map(out, schedule, phase, busy);
   phases::write_own_map(out, schedule, phase);

@@ -16,11 +16,11 @@ namespace product_ends {
 
 /// Makes the consumers a function of all the parameters so far, and defines the macro that calls it.
 inline void define_store(Writer& out, std::string_view macro, const char* function, std::vector<Statement> body,
-                         const std::string& type, bool has_room) {
+                         const std::string& type, bool in_run) {
   std::vector own{parameter_of(out.index(), "i"), parameter_of(type, "result")};
-  if (has_room) own.push_back(parameter_of(out.index(), "room"));
+  if (in_run) own.insert(own.end(), {parameter_of(out.index(), "k"), parameter_of(out.index(), "room")});
   const std::string passed = out.function("void", function, std::move(own), std::move(body));
-  out.define(macro, formatted("{}(i, convert_{}(v), {}{})", function, type, has_room ? "n, " : "", passed));
+  out.define(macro, formatted("{}(i, convert_{}(v), {}{})", function, type, in_run ? "k, n, " : "", passed));
 }
 
 /// The statements that take `result` through the consumers.
@@ -37,10 +37,10 @@ inline void define_stores(Writer& out, const Section& section, const ProductUnit
   const int width = unit.store_width;
   if (run > 0) {
     const std::string row = out.position("row", out.quotient("i", run));
-    const std::string column = out.position("column", formatted("i - {} * {}", row, out.size("run", run)));
+    const std::string column = out.position("column", formatted("i - {} * {} + k", row, out.size("run", run)));
     const Lanes lanes{.at = {{row, size / run}, {column, run}}, .width = width, .room = "room", .aligned = false};
-    return define_store(out, "store_some(i, v, n)", "consume", consumers(out, section, lanes), out.type(dtype, width),
-                        true);
+    return define_store(out, "store_some(i, k, v, n)", "consume", consumers(out, section, lanes),
+                        out.type(dtype, width), true);
   }
   std::vector<Statement> one = consumers(out, section, {{{"i", size}}});
   std::vector<Statement> several = consumers(out, section, {{{"i", size}}, width});
@@ -60,6 +60,14 @@ inline void define_operand(Writer& out, char letter, const Access& access, DType
   out.define(formatted("load_{}(i)", letter),
              formatted("(({})({}))", row_of(dtype).computed, computed(formatted("{}[i]", letter), 1)));
   if (load_width > 1) out.define(formatted("unpack_{}(v)", letter), computed("(v)", load_width));
+}
+
+/// An operand where it lies, on chip or off, as the product's dtype.
+inline std::string loaded(Writer& out, const Access& access, DType dtype, const Lanes& lanes) {
+  const DType stored = out.graph[access.value].dtype;
+  Arithmetic arithmetic(out, lanes.width);
+  const std::string value = arithmetic.unpack_lanes({LaneMemory(out, lanes).load(access), stored});
+  return stored == dtype ? value : arithmetic.cast({"(" + value + ")", stored}, dtype);
 }
 
 inline Product with_consumers(Product product, const Writer& out, const Section& section) {
@@ -94,6 +102,31 @@ KILN_INLINE void write_product(Writer& out, const Section& section, const Produc
   product_ends::define_operand(out, 'b', section.reads[1], product.dtype, unit.load_width);
   out.write("");
   unit.append_to(out.draft);
+}
+
+KILN_INLINE HeldProduct held_product(Writer& out, const Schedule& schedule, const Section& phase) {
+  const LoopTile& tile = schedule.tiles.at(phase.hero);
+  const Weights& weights = tile.weights;
+  const Coordinate own{"row", schedule.rows};
+  const auto lines = static_cast<int>(out.graph[phase.hero].contraction().a[0] / schedule.rows);
+  const int rows = schedule.team > 1 ? static_cast<int>(tile.parts) : lines;
+  const auto load_a = [&, own, lines](const std::string& line, const std::string& term, int width) {
+    return product_ends::loaded(out, phase.reads[0], weights.dtype,
+                                {{own, {line, lines}, {term, weights.depth}}, width});
+  };
+  const auto load_b = [&](const std::string& term, const std::string& column, int width) {
+    return product_ends::loaded(out, phase.reads[1], weights.dtype,
+                                {{{term, weights.depth}, {column, weights.columns}}, width});
+  };
+  const auto store = [&, own, rows](const std::string& line, const std::string& column, int width,
+                                    const std::string& sums) {
+    Scope scope(out, phase, {{own, {line, rows}, {column, weights.columns}}, width});
+    scope.bind_product(sums);
+    scope.store_all();
+  };
+  out.draft.source.needs_f64 |= weights.dtype == f64;
+  const bool turned = weights.columns > 1 && phase.reads[1].layout.innermost().stride != 1;
+  return {tile, phase.hero, schedule.team, rows, turned, load_a, load_b, store};
 }
 
 }  // namespace kiln::detail

@@ -97,11 +97,6 @@ inline PlanArgument scalar_argument(const Value& scalar) {
           .value = static_cast<int64_t>(scalar.twin)};
 }
 
-/// One lane of a vector.
-inline std::string lane_of(std::string_view vector, int lane, int width) {
-  return width == 1 ? std::string(vector) : formatted("{}.s{:x}", vector, lane);
-}
-
 /// Puts the parameters in their order, and renders the kernel.
 KILN_INLINE Launch finish(Draft draft, const Target& target);
 

@@ -137,20 +137,21 @@ for (int column = 0; column < columns; column += STORE_WIDTH) {
 }
 )";
 
-/// Where the results' runs are no multiple of a vector, one ends wherever a run or the tile does.
+/// A run of adjacent results at a time. Its last vector ends wherever the run or the tile does.
 inline constexpr std::string_view cut_vectors_text = R"(
-for (index column = 0, left = store_run - first_column % store_run; column < columns;) {
+for (index column = 0, left = store_run - first_column % store_run; column < columns; left = store_run) {
   const Place result_column = C_TERM(first_column + column);
-  const index room = min(min(columns - column, left), (index)LANES);
-  STORE_SOME(C_AT(JOIN(result_row, result_column)), SOME_TOTALS((local Sum*)totals[row] + column, room), room);
-  column += room, left = left > room ? left - room : store_run;
+  const index first = C_AT(JOIN(result_row, result_column)), count = min(columns - column, left);
+  for (index k = 0; k < count; k += LANES)
+    STORE_SOME(first, k, SOME_TOTALS((local Sum*)totals[row] + column + k, count - k), count - k);
+  column += count;
 }
 )";
 
 /// Defines what takes a row of the tile to the consumers, and gives its statements.
 inline std::string write_row_store(Writer& out, int lanes) {
   const int whole = run_width(out.geometry.c, true, lanes);
-  const Size run = whole == lanes || needs_mending(out) ? Size(1) : adjacent_run(out.geometry.c, out.geometry.c.term);
+  const Size run = needs_mending(out) ? Size(1) : adjacent_run(out.geometry.c, out.geometry.c.term);
   if (run < 2 * whole + 2) {
     write_store(out, whole);
     return with_mending(out, whole_vectors_text, "first_row + row", "first_column + column");

@@ -228,13 +228,13 @@ inline void write_store(Writer& out, int width) {
   out.define("STORE(at, sums)", formatted("{}(at, convert_{}(sums))", width == 1 ? "store" : "store_vector", type));
 }
 
-/// Defines STORE_SOME(at, sums, room) in its place, for results that fall into runs of `run`.
+/// Defines STORE_SOME(at, k, sums, room) in its place, for results that fall into runs of `run`.
 inline void write_cut_store(Writer& out, int width, Size run) {
   out.kernel.store_width = width;
   out.kernel.store_run = run;
   out.note("store width", formatted("up to {}", width));
-  out.define("STORE_SOME(at, sums, room)",
-             formatted("store_some(at, convert_{}(sums), room)", vector_of(row_of(out.product.dtype).computed, width)));
+  out.define("STORE_SOME(at, k, sums, room)", formatted("store_some(at, k, convert_{}(sums), room)",
+                                                        vector_of(row_of(out.product.dtype).computed, width)));
 }
 
 }  // namespace kiln::detail::product_text

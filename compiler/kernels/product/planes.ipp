@@ -84,7 +84,7 @@ for (int j = 0; j < height; ++j) {
   const index at = ((image * plane_count + plane) * rows + top + j) * columns + left;
   for (int i = 0; i < width; i += LANES) {
     const int room = min(width - i, (int)LANES);
-    STORE_SOME(at + i, SOME((Sum*)totals[j] + i, room), room);
+    STORE_SOME(at, i, SOME((Sum*)totals[j] + i, room), room);
   }
 }
 )";

@@ -65,7 +65,7 @@ for (int line = 0; line < lines; ++line) {
 inline constexpr std::string_view sums_in_vectors_text = R"(
 for (index line = 0, left = store_run - (COLUMNS == 1 ? first_row : first_column) % store_run; line < lines;) {
   const index room = min(min(lines - line, left), (index)LANES);
-  STORE_SOME(C_AT(JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)))), SOME_SUMS(sums + line, room), room);
+  STORE_SOME(C_AT(JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)))), 0, SOME_SUMS(sums + line, room), room);
   line += room, left = left > room ? left - room : store_run;
 }
 )";

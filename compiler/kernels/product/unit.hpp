@@ -7,8 +7,8 @@
 //   unpack_a(v), ...     the same of a vector of `load_width` stored elements, if that is above 1
 //   store(i, v)          takes result i (row-major, of type `index`) in the computed type, and runs the consumers
 //   store_vector(i, v)   the same for `store_width` adjacent results from i, a multiple of `store_width`
-//   store_some(i, v, n)  or, if the unit has a `store_run`, for the first n of them, from any i. They lie within one
-//   run
+//   store_some(i, k, v, n)  or, if the unit has a `store_run`, for the first n of them, from i + k. They lie in the
+//                        same run as i, so a loop over k finds that run only once
 //
 // Each result is stored exactly once, for the consumers may overwrite what they read.
 #pragma once

@@ -1,8 +1,8 @@
 // io_y0 = product(io_x0, io_x1)
-__attribute__((always_inline)) void consume(int i, float16 result, int room, uint2 io_reciprocal, int io_run,
+__attribute__((always_inline)) void consume(int i, float16 result, int k, int room, uint2 io_reciprocal, int io_run,
     global float* restrict io_y0) {
   const int row = quotient_of(i, io_reciprocal);
-  const int column = i - row * io_run;
+  const int column = i - row * io_run + k;
   const float16 v0 = result;
   store_global_float16(v0, io_y0 + column, room);
 }
@@ -10,7 +10,7 @@ kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
 void matmul_dots_16x1x32_f32(uint2 io_reciprocal, global float* restrict io_y0, global const float* restrict io_x0,
     global const float* restrict io_x1, int io_run, int m, int n, int k, int a_line_stride0, int store_run) {
   int job = (int)get_group_id(0);
-#define store_some(i, v, n) consume(i, convert_float16(v), n, io_reciprocal, io_run, io_y0)
+#define store_some(i, k, v, n) consume(i, convert_float16(v), k, n, io_reciprocal, io_run, io_y0)
   typedef int index;
   global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
@@ -58,7 +58,7 @@ void matmul_dots_16x1x32_f32(uint2 io_reciprocal, global float* restrict io_y0, 
 #define C_HAS(p) (true)
 #define C_AT(p) ((p).at)
   enum { LANES = 16 };
-#define STORE_SOME(at, sums, room) store_some(at, convert_float16(sums), room)
+#define STORE_SOME(at, k, sums, room) store_some(at, k, convert_float16(sums), room)
 #define SOME_SUMS(p, n) load_private_float16(p, n)
 #define A_OWN(l) (first_row + (l))
 #define A_OF(l, t) A_VALUE(JOIN(A_LINE(A_OWN(l)), A_TERM(t)))
@@ -95,7 +95,7 @@ void matmul_dots_16x1x32_f32(uint2 io_reciprocal, global float* restrict io_y0, 
   }
   for (index line = 0, left = store_run - (COLUMNS == 1 ? first_row : first_column) % store_run; line < lines;) {
     const index room = min(min(lines - line, left), (index)LANES);
-    STORE_SOME(C_AT(JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)))), SOME_SUMS(sums + line, room), room);
+    STORE_SOME(C_AT(JOIN(C_LINE(A_OWN(line)), C_TERM(B_OWN(line)))), 0, SOME_SUMS(sums + line, room), room);
     line += room, left = left > room ? left - room : store_run;
   }
 }

@@ -1,22 +1,21 @@
 // io_y0 = product(io_x0, io_x1)
-__attribute__((always_inline)) void consume(int i, float result, global float* restrict io_y0) {
-  const float v0 = result;
-  io_y0[i] = v0;
-}
-__attribute__((always_inline)) void consume_vector(int i, float16 result, global float* restrict io_y0) {
+__attribute__((always_inline)) void consume(int i, float16 result, int k, int room, uint2 io_reciprocal, int io_run,
+    global float* restrict io_y0, int io_stride) {
+  const int row = quotient_of(i, io_reciprocal);
+  const int column = i - row * io_run + k;
   const float16 v0 = result;
-  *(global unaligned_float16*)(io_y0 + i) = v0;
+  const int at = row * io_stride + column;
+  store_global_float16(v0, io_y0 + at, room);
 }
 kernel __attribute__((reqd_work_group_size(1, 1, 1), vec_type_hint(float16)))
-void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float* restrict io_x0,
-    global const float* restrict io_x1, int m, int n, int k, int a_line_stride0, int b_term_stride0,
-    int c_line_stride0) {
+void matmul_panels_64x64x64_f32(uint2 io_reciprocal, global float* restrict io_y0,
+    global const float* restrict io_x0, global const float* restrict io_x1, int io_run, int io_stride, int m, int n,
+    int k, int a_line_stride0, int b_term_stride0, int c_line_stride0, int store_run) {
   int job = (int)get_group_id(0);
   local float16 a_panel[256];
   local float16 b_panel[256];
   local float16 totals[64][4];
-#define store(i, v) consume(i, convert_float(v), io_y0)
-#define store_vector(i, v) consume_vector(i, convert_float16(v), io_y0)
+#define store_some(i, k, v, n) consume(i, convert_float16(v), k, n, io_reciprocal, io_run, io_y0, io_stride)
   typedef int index;
   global const float* const a = io_x0;
 #define load_a(i) ((float)((a[i])))
@@ -63,9 +62,8 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
 #define C_AT(p) ((p).at)
   enum { LANES = 16, UNIT_VECTORS = 2, A_STRIP = 8, B_STRIP = 32 };
   typedef float16 Vector;
-  enum { STORE_WIDTH = 16 };
-  typedef float16 Sums;
-#define STORE(at, sums) store_vector(at, convert_float16(sums))
+#define STORE_SOME(at, k, sums, room) store_some(at, k, convert_float16(sums), room)
+#define SOME_TOTALS(p, n) load_local_float16(p, n)
 #define UNIT_SUM(i) sums[i / UNIT_VECTORS][i % UNIT_VECTORS]
 #define UNIT_TOTAL(i) totals[row + i / UNIT_VECTORS][column / LANES + i % UNIT_VECTORS]
 #define A_LINES rows
@@ -154,15 +152,16 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
 
   for (int row = 0; row < rows; ++row) {
     const Place result_row = C_LINE(first_row + row);
-    for (int column = 0; column < columns; column += STORE_WIDTH) {
-      const Place result_column = C_TERM(first_column + column), place = JOIN(result_row, result_column);
-      Sums total = *(local Sums*)((local Sum*)totals[row] + column);
-      if (C_HAS(place)) STORE(C_AT(place), total);
+    for (index column = 0, left = store_run - first_column % store_run; column < columns; left = store_run) {
+      const Place result_column = C_TERM(first_column + column);
+      const index first = C_AT(JOIN(result_row, result_column)), count = min(columns - column, left);
+      for (index k = 0; k < count; k += LANES)
+        STORE_SOME(first, k, SOME_TOTALS((local Sum*)totals[row] + column + k, count - k), count - k);
+      column += count;
     }
   }
 }
-#undef store
-#undef store_vector
+#undef store_some
 #undef load_a
 #undef load_b
 #undef MULTIPLY_ADD
@@ -187,7 +186,8 @@ void matmul_panels_64x64x64_f32(global float* restrict io_y0, global const float
 #undef C_TERM
 #undef C_HAS
 #undef C_AT
-#undef STORE
+#undef STORE_SOME
+#undef SOME_TOTALS
 #undef UNIT_SUM
 #undef UNIT_TOTAL
 #undef A_LINES

@@ -13,8 +13,8 @@ void scan_add_tanh_f32(global const float* restrict x0, global const float* rest
     const int part = me / 4, first = part * 4, column = me % 4 * 4;
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
-      const int k0 = min(first + j, 15);
-      const int at = k0 * 16 + column;
+      const int k_0 = min(first + j, 15);
+      const int at = k_0 * 16 + column;
       held7[j] = *(global const float4*)(x2 + at);
     }
   }
@@ -47,11 +47,11 @@ void scan_add_tanh_f32(global const float* restrict x0, global const float* rest
 #pragma unroll
       for (int j = 0; j < 4; j += 4) {
         const int term = first + j;
-        const float4 f0 = *(local const float4*)(carry0 + term);
-        sum = fma(((float4)(f0.s0)), held7[j + 0], sum);
-        sum = fma(((float4)(f0.s1)), held7[j + 1], sum);
-        sum = fma(((float4)(f0.s2)), held7[j + 2], sum);
-        sum = fma(((float4)(f0.s3)), held7[j + 3], sum);
+        const float4 f_0 = *(local const float4*)(carry0 + term);
+        sum = fma((float4)(f_0.s0), held7[j + 0], sum);
+        sum = fma((float4)(f_0.s1), held7[j + 1], sum);
+        sum = fma((float4)(f_0.s2), held7[j + 2], sum);
+        sum = fma((float4)(f_0.s3), held7[j + 3], sum);
       }
       const float4 v0 = sum;
       const int at2 = part * 16 + column;
