@@ -124,7 +124,7 @@ class RowWriter {
   int open_slots(const std::string& first, int slots, int sure) {
     out_.write("#pragma unroll");
     out_.open("for (int slot = 0; slot < {}; ++slot)", slots);
-    out_.write("const {} j = {} + slot * {};", out_.index(), first, turn_);
+    out_.let(out_.index(), "j", formatted("{} + slot * {}", first, turn_));
     if (sure == slots) return 1;
     out_.open("if (slot < {} || j < {})", sure, length_);
     return 2;
@@ -265,7 +265,7 @@ class RowWriter {
 
   void write_last_vector(const Pass& pass) {
     out_.open("if ({} < {})", whole_, length_);
-    out_.write("const {} j = {};", out_.index(), whole_);
+    out_.let(out_.index(), "j", whole_);
     if (shape_.slots > 0) out_.write("const int slot = (int)j / {};", turn_);
     Lanes lanes = element_lanes({});
     lanes.room = out_.position("room", length_ + " - j");

@@ -30,6 +30,17 @@ inline bool declares_local_memory(std::string_view lines) {
   return false;
 }
 
+/// The variable that the head of a loop declares first, if any.
+inline std::string_view counter_of(std::string_view head) {
+  const size_t end = head.find(" = "), start = head.rfind(' ', end - 1) + 1;
+  return head.starts_with("for (") && end < head.find(';') && head[start] != '(' ? head.substr(start, end - start) : "";
+}
+
+/// An inner block may compute an instruction again, for its own lanes.
+inline bool names_instruction(std::string_view name) {
+  return name.size() > 1 && name[0] == 'v' && name[1] >= '0' && name[1] <= '9';
+}
+
 class KernelChecker {
  public:
   KernelChecker(const Site& site, bool may_be_phase) : site_(site), may_be_phase_(may_be_phase) {}
@@ -52,7 +63,8 @@ class KernelChecker {
 
  private:
   void declare(std::vector<std::string_view>& names, std::string_view name) const {
-    site_.require(std::find(names.begin(), names.end(), name) == names.end(), "a block must declare a name only once");
+    if (std::ranges::count(names, name) > 0)
+      site_.require(false, formatted("`{}` must not repeat or hide a name: take it from fresh()", name));
     names.push_back(name);
   }
 
@@ -69,7 +81,11 @@ class KernelChecker {
       site_.require((statement.text == "do") == !statement.tail.empty(),
                     "a do, and only a do, must end with its condition");
       after_if = statement.kind == branch && statement.text != "else";
-      if (statement.has_body()) this->block(statement.body, {});
+      if (!statement.has_body()) continue;
+      std::vector<std::string_view> inner = names;
+      std::erase_if(inner, names_instruction);
+      if (const std::string_view counter = counter_of(statement.text); !counter.empty()) declare(inner, counter);
+      this->block(statement.body, std::move(inner));
     }
   }
 
