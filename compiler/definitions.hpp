@@ -94,6 +94,7 @@
 #include "kernels/scatter_copies.ipp"
 #include "kernels/scatter_marks.ipp"
 #include "kernels/scatter_serial.ipp"
+#include "kernels/scatter_sorted.ipp"
 #include "kernels/scatter_sums.ipp"
 #include "kernels/scatter_tiles.ipp"
 #include "kernels/select.ipp"

@@ -31,6 +31,7 @@
 #include "eval/expansions.ipp"
 #include "eval/hoards.ipp"
 #include "eval/joining.ipp"
+#include "eval/memos.ipp"
 #include "eval/node.ipp"
 #include "eval/plan_cache.ipp"
 #include "eval/planning.ipp"

@@ -81,6 +81,9 @@ class Routine {
   /// Whether it may be given complex arrays. plan() then sees reals, each element's two parts side by side.
   virtual bool takes_complex() const { return false; }
 
+  /// Whether its results should stay with its one input, for the next call on that array. See runtime/eval/memos.
+  virtual bool is_worth_remembering() const { return false; }
+
   virtual RoutinePlan plan(const std::vector<ArrayType>& inputs, const std::vector<ArrayType>& results,
                            const Target& target) const = 0;
 

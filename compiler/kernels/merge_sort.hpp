@@ -22,6 +22,8 @@ struct SortJob {
   /// Where the sorted positions go, as i64 [outer, inner, kept].
   std::optional<RoutineArgument> order{};
   Size kept = n;
+  /// Otherwise, where the sorted items go. By default that is scratch memory.
+  std::optional<RoutineArgument> items{};
 };
 
 /// Adds the launches of `job`. Without an `order`, the buffer returned holds the sorted items, [outer, inner, n].

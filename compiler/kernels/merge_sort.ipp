@@ -351,15 +351,17 @@ KILN_INLINE int64_t item_bytes(const SortJob& job) { return merge_sort::is_wide(
 KILN_INLINE RoutineArgument add_sort(RoutinePlan& plan, const SortJob& job, const Target& target) {
   using namespace merge_sort;
   const Size lines = job.outer * job.inner, bytes = lines * job.n * item_bytes(job);
+  const auto last_items = [&] { return job.items ? *job.items : add_scratch(plan, bytes); };
   if (is_ranked(job, target)) {
-    const RoutineArgument items = job.order ? *job.order : add_scratch(plan, bytes);
+    const RoutineArgument items = job.order ? *job.order : last_items();
     plan.launches.push_back(rank_items(job, items, target));
     return items;
   }
   Size run = first_run(job, target);
   const bool on_chip = target.gpu && run >= job.n;
-  RoutineArgument items = on_chip && job.order ? *job.order : add_scratch(plan, bytes);
+  RoutineArgument items = on_chip && job.order ? *job.order : last_items();
   RoutineArgument spare = on_chip ? items : add_scratch(plan, bytes);
+  for (Size merged = run; merged < job.n; merged *= 2) std::swap(items, spare);  // as each merge will
   plan.launches.push_back(sort_runs(job, run, items, spare, target));
   for (; run < job.n; run *= 2) {
     plan.launches.push_back(merge_runs(job, run, items, spare, target));

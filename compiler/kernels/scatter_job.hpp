@@ -36,17 +36,19 @@ struct Job {
   DType dtype;  // unsigned where only the width matters, which makes fewer kernels and lets integers wrap
   DType index_dtype;
   Size outer, n, m, inner, index_outer, index_inner;
-  bool onto_zeros;
+  bool onto_zeros, ordered;
   Feed index_feed{}, update_feed{};
 
   Size places() const { return outer * n * inner; }
   Size updates() const { return outer * m * inner; }
   Size indices() const { return index_outer * m * index_inner; }
+  bool has_few_rows() const { return n <= 4 * m; }  // beside its indices
   bool is_dense() const { return is_dense_scatter(places(), updates()); }
 
   RoutineArgument base_argument() const { return onto_zeros ? result_argument(0) : input_argument(0); }
   RoutineArgument indices_argument() const { return input_argument(onto_zeros ? 0 : 1); }
   RoutineArgument updates_argument() const { return input_argument(onto_zeros ? 1 : 2); }
+  RoutineArgument order_argument(int result) const { return input_argument((onto_zeros ? 2 : 3) + result); }
 
   bool folds() const { return mode.op != Op::copy; }
   Totals totals() const { return {folds() ? mode.op : Op::add, dtype}; }  // an assignment combines nothing

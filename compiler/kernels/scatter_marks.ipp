@@ -99,7 +99,7 @@ struct Teams {
 
 inline Teams teams_for(const Job& job, const Target& target) {
   // An assignment's base is seldom needed again, so it is taken to cost no copy.
-  const bool rewrites = job.onto_zeros || (job.folds() ? job.is_dense() : job.n <= 4 * job.m);
+  const bool rewrites = job.onto_zeros || (job.folds() ? job.is_dense() : job.has_few_rows());
   Teams t{rewrites, team_size(group_items, target)};
   const Packing packing = packing_of(job, target);
   const Size rows = packing.blocks * (rewrites ? job.n : lesser(job.n, job.m)), lanes = packing.lanes;

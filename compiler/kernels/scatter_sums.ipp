@@ -181,11 +181,11 @@ inline RoutineSource source_for(const Job& job, const Target& target) {
 
 }  // namespace integer_sums
 
-// Few indices are sorted in one launch, and one that a long row shares is sorted once for it. The sums must fit the
-// cache.
+// Few indices are sorted in one launch, and one that a long row shares is sorted once for it, which repays a large
+// scatter. The sums must fit the cache.
 KILN_INLINE bool suits_integer_sums(const Job& job) {
   return job.mode.op == Op::add && job.indices() > 2048 && job.m < UINT32_MAX &&
-         job.updates() < (is_float(job.dtype) ? 16 : 32) * job.indices() &&
+         job.updates() < greater((is_float(job.dtype) ? 16 : 32) * job.indices(), 1 << 21) &&
          job.places() <= clamped(4 * job.indices(), 1 << 20, 1 << 21);
 }
 

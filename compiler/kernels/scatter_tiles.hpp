@@ -8,6 +8,9 @@ namespace kiln::detail::scattering {
 /// Whether it can do the job, and is the quickest way.
 KILN_INLINE bool suits_tiles(const Job& job, const Target& target);
 
+/// Whether a large job's tiles are so narrow that they use only a part of each sector that they read.
+KILN_INLINE bool tiles_read_scraps(const Job& job, const Target& target);
+
 KILN_INLINE RoutinePlan tiles_plan(const Job& job, const Target& target);
 
 }  // namespace kiln::detail::scattering

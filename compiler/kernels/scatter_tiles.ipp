@@ -18,9 +18,11 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "../base/cost.hpp"
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
 #include "scatter_cells.hpp"
+#include "scatter_sums.hpp"
 #include "scatter_tiles.hpp"
 
 namespace kiln::detail::scattering {
@@ -212,6 +214,24 @@ inline Tiling tiling_for(const Job& job, const Target& target) {
   return turns_of(whole, target) < turns_of(shared, target) ? whole : shared;
 }
 
+/// Whether it uses only a part of each sector that it reads.
+inline bool reads_scraps(const Tiling& t, const Job& job) {
+  return t.column_tiles > 1 && t.columns * size_of(job.dtype) < hardware::sector_bytes;
+}
+
+/// In the time of a turn, a compute unit writes and merges so many tallies, or takes so many updates through integer
+/// sums, whose launches take so many turns. From 22 shapes on an H200.
+inline constexpr int64_t tallies_a_turn = 5000, summed_a_turn = 10000, turns_of_sums = 4;
+
+/// Whether tiles that read the indices again, or read scraps, lose to the method that would take their place.
+inline bool is_outrun(const Tiling& t, Size turns, const Job& job, const Target& target) {
+  if (t.parts == 1 || (t.row_tiles == 1 && !reads_scraps(t, job))) return false;
+  const Size tallies = t.parts * job.places() / (tallies_a_turn * target.compute_units);
+  if (suits_integer_sums(job))
+    return turns + tallies > turns_of_sums + job.updates() / (summed_a_turn * target.compute_units);
+  return job.index_inner == 1 && job.inner >= 16 && turns + tallies > turns_of_sums + 2;
+}
+
 }  // namespace tiled
 
 KILN_INLINE bool suits_tiles(const Job& job, const Target& target) {
@@ -224,8 +244,13 @@ KILN_INLINE bool suits_tiles(const Job& job, const Target& target) {
   const Size turns = tiled::turns_of(t, target) - lesser(t.parts - 1, 1);
   const bool shared = job.index_inner == 1 && job.inner >= 16;
   if (t.hashed && shared && job.updates() > (1 << 17)) return false;
+  if (tiled::is_outrun(t, turns, job, target)) return false;
   if (turns <= (t.row_tiles == 1 && job.m > 4096 ? 20 : 8)) return true;
   return !shared && t.row_tiles <= (job.index_inner > 1 && job.places() > (1 << 20) ? 4 : 1);
+}
+
+KILN_INLINE bool tiles_read_scraps(const Job& job, const Target& target) {
+  return job.updates() > scattered_in_a_launch(target) && tiled::reads_scraps(tiled::tiling_for(job, target), job);
 }
 
 KILN_INLINE RoutinePlan tiles_plan(const Job& job, const Target& target) {

@@ -194,7 +194,8 @@ inline Scratch<Array> product_sums(const Scratch<ProductTerm>& terms) {
 inline Array compared(const ScatterTerm& term) {
   const Shape& table = term.table;
   const Array positions = view(iota({table[1]}, i64), table, Strides{0, 1, 0});
-  return where(positions == wrapped(term.op, broadcast_to(term.indices, table), table[1]), term.updates, 0);
+  return where(positions == wrapped(term.op, broadcast_to(astype(term.indices, i64), table), table[1]), term.updates,
+               0);
 }
 
 /// Takes from `waiting` the last term and those that can share its scatter, as one.

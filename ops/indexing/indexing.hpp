@@ -31,17 +31,19 @@ KILN_INLINE Array one_hot_for(const char* op, const Array& indices, int64_t clas
 /// Integers as i64. Throws for any other dtype, and for indices into an axis of size 0.
 KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t axis_size);
 
+/// The same, but i32 stays as it is. A scatter's kernels read that, which saves storing a wider copy.
+KILN_INLINE Array as_places(std::string_view op, const Array& indices, int64_t axis_size);
+
 /// `value` as it can be written into a part of `target` with this shape.
 KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value);
 
 /// i64 indices, brought into [0, size).
 KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Negatives negatives = Negatives::wrap);
 
-/// From `x` [outer, n, inner] and i64 `indices` [1 or outer, m, 1 or inner], the result [outer, m, inner].
+/// From `x` [outer, n, inner] and i32 or i64 `indices` [1 or outer, m, 1 or inner], the result [outer, m, inner].
 KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indices);
 
 /// Its counterpart: `base` with `updates` [outer, m, inner], of its dtype, assigned or folded in. Both have gradients.
-/// Its indices may be i32 too.
 KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& base, const Array& indices,
                                 const Array& updates);
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <iterator>
+
 #include "../../compiler/base/format.hpp"
 #include "../../compiler/kernels/cumulative.hpp"
 #include "../../compiler/kernels/scatter.hpp"
@@ -22,12 +25,21 @@ namespace gathering {
 inline Array middle_positions(const Shape& shape) { return view(iota({shape[1]}, i64), shape, Strides{0, 1, 0}); }
 
 /// Calls of the very same routine share a recipe. These are never destroyed, since globals may outlive them.
-inline std::shared_ptr<const Routine> scatter(ScatterMode mode, bool onto_zeros) {
-  using enum ScatterMode;
-  static const auto& each =
-      *new std::array{scatter_routine(assign),  scatter_routine(add),     scatter_routine(multiply),
-                      scatter_routine(maximum), scatter_routine(minimum), scatter_routine(add, true)};
-  return onto_zeros ? each.back() : each[static_cast<size_t>(mode)];
+inline std::shared_ptr<const Routine> scatter(ScatterKind kind) {
+  constexpr size_t modes = static_cast<size_t>(ScatterMode::minimum) + 1;
+  static const auto& each = *[] {
+    auto* const made = new std::array<std::shared_ptr<const Routine>, 4 * modes>;
+    for (size_t k = 0; k < made->size(); ++k)
+      (*made)[k] = scatter_routine({static_cast<ScatterMode>(k / 4), (k & 2) != 0, (k & 1) != 0});
+    return made;
+  }();
+  return each[4 * static_cast<size_t>(kind.mode) + (kind.onto_zeros ? 2 : 0) + (kind.ordered ? 1 : 0)];
+}
+
+inline Arrays order_of(const Array& indices, int64_t n) {
+  static const auto& routine = *new std::shared_ptr(index_order_routine());
+  const Shape& shape = shape_of(indices);
+  return call(routine, {indices}, {{{shape[0], shape[2], shape[1]}, u64}, {{shape[0], shape[2], n + 1}, i64}});
 }
 
 /// Whether a sum needs no launch to store its base first.
@@ -49,6 +61,11 @@ KILN_INLINE Array as_indices(std::string_view op, const Array& indices, int64_t 
   if (axis_size == 0 && indices.size() > 0)
     throw ShapeError(formatted("{}: an axis of size 0 has no element to index.", op));
   return astype(indices.dtype() == u64 ? minimum(indices, INT64_MAX) : indices, i64);
+}
+
+KILN_INLINE Array as_places(std::string_view op, const Array& indices, int64_t axis_size) {
+  const bool as_is = indices.dtype() == i32 && !indices.detail_weak() && axis_size > 0;
+  return as_is ? indices : as_indices(op, indices, axis_size);
 }
 
 KILN_INLINE Array assignable(const char* op, const Array& target, const Shape& shape, Array value) {
@@ -75,7 +92,7 @@ KILN_INLINE Array wrapped(const char* op, const Array& indices, int64_t size, Ne
 KILN_INLINE Array gather_along(const char* op, const Array& x, const Array& indices) {
   const Shape& from = shape_of(x);
   const Shape shape{from[0], shape_of(indices)[1], from[2]};
-  Array positions = wrapped(op, broadcast_to(indices, shape), from[1]) * from[2];
+  Array positions = wrapped(op, broadcast_to(astype(indices, i64), shape), from[1]) * from[2];
   if (from[0] > 1 || from[2] > 1)
     positions = positions + view(iota(from, i64), shape, Strides{from[1] * from[2], 0, 1});
   return with_derivative(gather(x, positions), {x, indices},
@@ -89,12 +106,17 @@ KILN_INLINE Array scatter_along(const char* op, ScatterMode mode, const Array& b
     return from_parts(scatter_along(op, mode, base.real(), indices, updates.real()),
                       scatter_along(op, mode, base.imag(), indices, updates.imag()));
   }
-  const Array check = check_node({op, shape_of(base)[1]}, {}, indices);
-  const bool onto_zeros = gathering::adds_onto_zeros(mode, base, updates);
-  const std::array inputs{base, indices, updates, check};
-  const Array result = call_for_one(gathering::scatter(mode, onto_zeros), std::span(inputs).subspan(onto_zeros ? 1 : 0),
-                                    {shape_of(base), base.dtype()});
-  return with_derivative(result, {base, astype(indices, i64), updates},
+  const ArrayType type{shape_of(base), base.dtype()};
+  const int64_t n = shape_of(base)[1];
+  ScatterKind kind{mode, gathering::adds_onto_zeros(mode, base, updates)};
+  Scratch<Array> inputs{base, indices, updates};
+  const auto bound = std::ranges::find_if(inputs, [](const Array& input) { return !node_of(input).loose; });
+  const Target& target = node_of(bound != inputs.end() ? *bound : base).context()->target();
+  kind.ordered = scatter_takes_order(kind, type, {shape_of(indices), indices.dtype()}, target);
+  if (kind.ordered) std::ranges::move(gathering::order_of(indices, n), std::back_inserter(inputs));
+  inputs.push_back(check_node({op, n}, {}, indices));
+  const Array result = call_for_one(gathering::scatter(kind), std::span(inputs).subspan(kind.onto_zeros ? 1 : 0), type);
+  return with_derivative(result, {base, indices, updates},
                          [=](const Backward& back) { return scatter_derivative(op, mode, back); });
 }
 
@@ -119,7 +141,7 @@ KILN_INLINE Array take_for(const char* op, const Array& x, const Array& indices,
   const int at = resolve_axis(op, axis, from);
   const Shape shape = spliced(from, at, at + 1, indices.shape());
   check_shape(op, shape);
-  const Array list = reshaped(as_indices(op, indices, from[at]), {1, indices.size(), 1});
+  const Array list = reshaped(as_places(op, indices, from[at]), {1, indices.size(), 1});
   return call.gives(reshaped(gather_along(op, reshaped(x, around(from, at)), list), shape));
 }
 
@@ -160,7 +182,7 @@ KILN_INLINE Array take_along_axis(const Array& x, const Array& indices, int axis
   };
   return call.gives(
       detail::reshaped(detail::gather_along("take_along_axis", flattened(x, source),
-                                            flattened(detail::as_indices("take_along_axis", indices, from[at]), shape)),
+                                            flattened(detail::as_places("take_along_axis", indices, from[at]), shape)),
                        shape));
 }
 

@@ -20,12 +20,6 @@ inline Array addable(const char* op, const Array& x, const Shape& shape, const A
   return assignable(op, x, shape, astype(sign(updates), x.dtype()) * assignable(op, x, sizes.shape(), sizes));
 }
 
-/// The kernels read i32 as it is, which saves storing a wider copy.
-inline Array places_in(const char* op, const Array& indices, int64_t axis_size) {
-  const Array wide = as_indices(op, indices, axis_size);
-  return indices.dtype() == i32 && !indices.detail_weak() ? indices : wide;
-}
-
 inline Array along_axis(const char* op, ScatterMode mode, const Array& x, const Array& indices, const Array& updates,
                         int axis) {
   const Shape from = x.shape();
@@ -35,7 +29,7 @@ inline Array along_axis(const char* op, ScatterMode mode, const Array& x, const 
         formatted("{}: indices of {} do not fit {}: they must have as many axes.", op, indices.shape(), from));
   }
   const Shape shape = spliced(from, at, at + 1, {indices.shape()[at]}), flat = around(shape, at);
-  const Array places = broadcast(op, places_in(op, indices, from[at]), shape);
+  const Array places = broadcast(op, as_places(op, indices, from[at]), shape);
   const Array values = mode == ScatterMode::add ? addable(op, x, shape, updates) : assignable(op, x, shape, updates);
   return reshaped(
       scatter_along(op, mode, reshaped(x, around(from, at)), reshaped(places, flat), reshaped(values, flat)), from);
@@ -68,7 +62,7 @@ KILN_INLINE Array index_add(const Array& x, const Array& indices, const Array& u
   const Shape from = x.shape();
   const int at = resolve_axis("index_add", axis, from);
   const Shape flat = around(from, at);
-  const Array list = reshaped(putting::places_in("index_add", indices, from[at]), {1, indices.size(), 1});
+  const Array list = reshaped(as_places("index_add", indices, from[at]), {1, indices.size(), 1});
   const Array slices = putting::addable("index_add", x, spliced(from, at, at + 1, indices.shape()), updates);
   return reshaped(scatter_along("index_add", ScatterMode::add, reshaped(x, flat), list,
                                 reshaped(slices, {flat[0], indices.size(), flat[2]})),

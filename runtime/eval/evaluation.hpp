@@ -76,6 +76,7 @@ class Evaluation {
   Lane* lane_ = nullptr;               //
   std::vector<NodeRef> dependants_;    // among the roots, though nobody asked for them
   std::optional<int> smaller_groups_;  // for the next plan, since the driver could not run the last
+  size_t memos_used_ = 0;              // by all its walks
   bool replaces_ = false;              // the last walk is of the last device
   bool cut_short_ = false;
 };

@@ -24,6 +24,9 @@ namespace evaluation {
 // What a run may store for other pending values, before it sees whether to evaluate those too.
 inline constexpr int64_t most_spilt_bytes = 2 * slack_bytes;
 
+// The memos that an evaluation uses and makes, so that a step with more such calls still settles on one plan.
+inline constexpr size_t most_memos = 16;
+
 /// Moves the pending roots of one device to the front, and gives them.
 inline std::span<Node* const> next_batch(Scratch<Node*>& roots) {
   std::erase_if(roots, [](const Node* node) { return node->size() == 0 || node->evaluated(); });
@@ -115,6 +118,11 @@ KILN_INLINE Context* Evaluation::walk(bool sparing) {
       lane_->finish(lock_, *unfilled);
       continue;
     }
+    if (const size_t found = lane_->walk.recall(); found > 0) {
+      memos_used_ += found;
+      continue;
+    }
+    if (!sparing && memos_used_ < evaluation::most_memos) lane_->walk.want_memos(evaluation::most_memos - memos_used_);
     replaces_ = replacement_ != nullptr && batch.size() == roots_.size();
     lane_->walk.decide(sparing, replaces_ ? replacement_->old : std::span<Node* const>());
     return context_;

@@ -15,6 +15,7 @@
 namespace kiln::detail {
 
 struct Buffer;
+struct Memo;
 struct Rule;
 struct UnfinishedRun;
 
@@ -27,6 +28,7 @@ struct Node final : Counted {
     std::optional<Layout> window;               // where in the buffer, unless the value is all of it
     std::shared_ptr<UnfinishedRun> unfinished;  // must be resumed before the buffer is filled
     Scratch<NodeRef> results;                   // of an evaluated routine or scan
+    Scratch<std::shared_ptr<Memo>> memos;       // of an evaluated array
     uint64_t rule_number = 0;                   // rules with the same one are equal, unless it is 0
   };
 
@@ -85,6 +87,12 @@ struct Node final : Counted {
   std::span<const NodeRef> results() const { return extras() != nullptr ? extras()->results : std::span<NodeRef>(); }
 
   bool evaluated() const { return buffer != nullptr || !results().empty(); }
+
+  /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
+  Node& holder() {
+    const bool kept_by_input = kind() == Kind::result && !buffer && inputs()[0]->evaluated();
+    return kept_by_input ? *inputs()[0]->results()[operation().number].get() : *this;
+  }
 
   /// Whether a gradient may yet be asked to flow through it.
   bool traced() const { return traces.lasting() != 0; }

@@ -4,6 +4,7 @@
 
 #include "../../compiler/base/error.hpp"
 #include "evaluation.hpp"
+#include "memos.hpp"
 #include "relief.hpp"
 
 namespace kiln::detail {
@@ -75,7 +76,8 @@ KILN_INLINE void relieve_in_passing(GraphLock& lock) {
 }
 
 KILN_INLINE bool relieve_now(GraphLock& lock, const Walk* refused) {
-  return relief::relieve(lock, Hoards::find_all(refused));
+  const bool forgot = forget_memos();
+  return relief::relieve(lock, Hoards::find_all(refused)) || forgot;
 }
 
 }  // namespace kiln::detail

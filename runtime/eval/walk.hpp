@@ -10,6 +10,7 @@
 #include "../../compiler/graph/lifting.hpp"
 #include "../../compiler/make_plan.hpp"
 #include "../device/context.hpp"
+#include "memos.hpp"
 #include "node.hpp"
 
 namespace kiln::detail {
@@ -69,6 +70,12 @@ class Walk {
   /// A node whose buffer a run has yet to fill, if there is one.
   const Node* unfilled() const { return unfilled_; }
 
+  /// Evaluates the calls that have memos, and gives how many memos those are. If any, the walk must start again.
+  KILN_INLINE size_t recall();
+
+  /// Before decide(): has memos made of the first so many different calls.
+  KILN_INLINE void want_memos(size_t most);
+
   /// Chooses what to store. One reference to each of `dropped` will be gone when the run has started.
   KILN_INLINE void decide(bool sparing = false, std::span<Node* const> dropped = {});
 
@@ -110,6 +117,10 @@ class Walk {
     Node* node;
     const NodeRef *next, *end;  // of its operands
   };
+  struct Memorable {
+    int entry;
+    MemoPlace place;
+  };
   struct InputBuffer {
     const BufferRef* buffer;
     long owners = 0;    // nodes of the walk
@@ -124,12 +135,6 @@ class Walk {
     /// evenly spaced.
     bool has_fixed_windows() const { return sequence || (base && donated_bytes > 0); }
   };
-
-  /// The node that stands for this one: a result of an evaluated routine or scan is in that node's keeping.
-  static Node& holder_of(Node& node) {
-    const bool kept_by_input = node.kind() == Kind::result && !node.buffer && node.inputs()[0]->evaluated();
-    return kept_by_input ? *node.inputs()[0]->results()[node.operation().number].get() : node;
-  }
 
   /// One word says which operands a node has, if they are one or two, and else how many follow.
   void sign_pending(const Entry& entry, const Digest& operation) {
@@ -177,6 +182,7 @@ class Walk {
   std::vector<Entry> entries_;  // inputs first
   std::vector<int> bases_;      // the entries that places are written over
   std::vector<int> contested_;
+  std::vector<Memorable> memorable_, to_remember_;
   std::vector<int> lasting_;  // the entries that are alive, the last first
   std::vector<Memory> windows_;
   std::vector<Layout> layouts_;

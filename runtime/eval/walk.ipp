@@ -27,7 +27,8 @@ KILN_INLINE void Walk::start(std::span<Node* const> roots, Context& context) {
   visit_ = next_visit();
   unfilled_ = nullptr, has_guests_ = has_middles_ = has_products_ = has_many_slices_ = has_sequences_ = false;
   entries_.clear(), windows_.clear(), layouts_.clear(), buffers_.clear(), distinct_scalars_.clear(), stack_.clear();
-  scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), signature_.clear();
+  scalars_.clear(), checks_.clear(), bases_.clear(), contested_.clear(), memorable_.clear(), to_remember_.clear(),
+      signature_.clear();
   for (Node* root : roots) {
     if (root->visit != visit_) visit(*root);
     entries_[root->index].root = true;
@@ -46,7 +47,7 @@ KILN_INLINE void Walk::visit(Node& root) {
   for (Node* node = &root;; node = frame.next++->get()) {
     const auto operands = node->operands();
     const NodeRef* const end = operands.data() + operands.size();
-    if (Node& holder = holder_of(*node); holder.buffer) {
+    if (Node& holder = node->holder(); holder.buffer) {
       add_memory(add_entry(*node), holder);
     } else if (const NodeRef* next = unvisited(operands.data(), end); next == end) {
       add_pending(*node);
@@ -104,6 +105,9 @@ KILN_INLINE void Walk::classify(Entry& entry) {
     return;
   }
   if (kind == Kind::check) checks_.push_back(node.operation().check());
+  if (kind == Kind::routine && node.operation().call().routine->is_worth_remembering()) {
+    if (const auto place = MemoPlace::of(node)) memorable_.push_back({node.index, *place});
+  }
   if (node.operation().has_base()) bases_.push_back(node.inputs()[0]->index);
   entry.dear = is_dear(node, *context_);
   entry.middle = !entry.dear && kind == Kind::product;
@@ -180,6 +184,14 @@ KILN_INLINE Window Walk::window_of(const Entry& entry, std::pair<int64_t, int64_
   return {buffer, (high - low + 1) * bytes == (*buffers_[buffer].buffer)->bytes, low * bytes % 16 == 0 ? 16 : bytes};
 }
 
+KILN_INLINE size_t Walk::recall() {
+  std::vector<MemoPlace> found;
+  for (const auto& [entry, place] : memorable_) {
+    if (place.recall(*entries_[entry].node) && std::ranges::count(found, place) == 0) found.push_back(place);
+  }
+  return found.size();
+}
+
 KILN_INLINE void Walk::bind(Bindings& bindings) const {
   for (const InputBuffer& input : buffers_) bindings.buffers.push_back(input.buffer->get());
   for (const Memory& memory : windows_)
@@ -228,6 +240,9 @@ KILN_INLINE void Walk::commit(const std::vector<int>& outputs, const std::vector
     node.pending.store(0, std::memory_order_relaxed);
     node.loose.store(false, std::memory_order_relaxed);
     evaluated.push_back(NodeRef::share(node));
+  }
+  for (const auto& [entry, place] : to_remember_) {
+    if (entries_[entry].stored && !unfinished) place.remember(*entries_[entry].node);
   }
 }
 

@@ -51,7 +51,7 @@ KILN_INLINE void Walk::find_blockers() {
   for (const Memory& memory : windows_) {
     Entry& entry = entries_[memory.entry];
     const InputBuffer& input = buffers_[memory.buffer];
-    if (input.replaced || (input.base && !holder_of(*entry.node).buffer))
+    if (input.replaced || (input.base && !entry.node->holder().buffer))
       entry.blocks = static_cast<float>((*input.buffer)->bytes);
   }
 }
@@ -86,6 +86,14 @@ inline bool Walk::should_store(const Entry& entry, bool sparing) const {
     case Kind::place:
     case Kind::result: return entry.wanted;
     default: return entry.alive;
+  }
+}
+
+KILN_INLINE void Walk::want_memos(size_t most) {
+  for (const Memorable& call : memorable_) {
+    if (to_remember_.size() == most || std::ranges::count(to_remember_, call.place, &Memorable::place) > 0) continue;
+    to_remember_.push_back(call);
+    entries_[call.entry].wanted = true;
   }
 }
 

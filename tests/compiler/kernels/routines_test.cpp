@@ -127,10 +127,10 @@ void check_scatter(ScatterMode mode, const Target& target, const Scattering& job
     place = folded(mode, place, updates[k]);
   }
   const std::vector<Input> inputs{{base, base_shape}, {indices, index_shape}, {updates, update_shape}};
-  CHECK(first_difference(run<T>(*scatter_routine(mode), target, inputs, base_shape), expected) == -1);
+  CHECK(first_difference(run<T>(*scatter_routine({mode}), target, inputs, base_shape), expected) == -1);
   if (mode != ScatterMode::add || !target.gpu) return;
   for (size_t k = 0; k < base.size(); ++k) expected[k] = static_cast<T>(expected[k] - base[k]);
-  const auto sums = run<T>(*scatter_routine(mode, true), target, {inputs[1], inputs[2]}, base_shape);
+  const auto sums = run<T>(*scatter_routine({mode, true}), target, {inputs[1], inputs[2]}, base_shape);
   CHECK(first_difference(sums, expected) == -1);
 }
 
@@ -138,7 +138,7 @@ void check_scatter(ScatterMode mode, const Target& target, const Scattering& job
 std::pair<std::string, size_t> method_of(ScatterMode mode, const Scattering& job) {
   const auto [outer, n, m, inner, index_outer, index_inner] = job;
   const ArrayType base{{outer, n, inner}}, indices{{index_outer, m, index_inner}, i64}, updates{{outer, m, inner}};
-  const RoutinePlan plan = scatter_routine(mode)->plan({base, indices, updates}, {base}, gpu);
+  const RoutinePlan plan = scatter_routine({mode})->plan({base, indices, updates}, {base}, gpu);
   return {plan.launches.back().source.name, plan.launches.size()};
 }
 
@@ -207,7 +207,8 @@ std::vector<T> sums_of(size_t size, std::vector<T> base, const std::vector<std::
   }
   base.resize(size);
   const Shape shape{1, size, 1}, list{1, indices.size(), 1};
-  auto sums = run<T>(*scatter_routine(ScatterMode::add), gpu, {{base, shape}, {indices, list}, {updates, list}}, shape);
+  auto sums =
+      run<T>(*scatter_routine({ScatterMode::add}), gpu, {{base, shape}, {indices, list}, {updates, list}}, shape);
   sums.resize(terms.size());
   return sums;
 }
@@ -291,7 +292,7 @@ TEST_CASE("a crowded bucket is gathered in parts") {
   }
   const Shape shape{1, n, 1}, list{1, m, 1};
   const auto scattered = [&](ScatterMode mode) {
-    return run<float>(*scatter_routine(mode), gpu, {{std::vector<float>(n), shape}, {indices, list}, {updates, list}},
+    return run<float>(*scatter_routine({mode}), gpu, {{std::vector<float>(n), shape}, {indices, list}, {updates, list}},
                       shape);
   };
   CHECK(first_difference(scattered(ScatterMode::add), sums) == -1);
@@ -302,7 +303,7 @@ TEST_CASE("a GPU adds a few updates in their order") {
   const Shape shape{1, 2, 1}, list{1, 3, 1};
   const std::vector<Input> inputs{
       {std::vector<float>(2), shape}, {std::vector<int64_t>(3), list}, {std::vector<float>{1e20F, -1e20F, 1}, list}};
-  CHECK(run<float>(*scatter_routine(ScatterMode::add), gpu, inputs, shape) == std::vector<float>{1, 0});
+  CHECK(run<float>(*scatter_routine({ScatterMode::add}), gpu, inputs, shape) == std::vector<float>{1, 0});
 }
 
 TEST_CASE("a scatter finds extremes and products") {
@@ -315,7 +316,7 @@ TEST_CASE("a scatter finds extremes and products") {
   const std::vector<Input> odd{{std::vector<float>{1, nan_value, -infinity, -3}, places},
                                {std::vector<int64_t>{0, 0, 1, 2, 3}, five},
                                {std::vector<float>{-nan_value, infinity, 5, -infinity, -2}, five}};
-  CHECK(first_difference(run<float>(*scatter_routine(ScatterMode::maximum), target, odd, places),
+  CHECK(first_difference(run<float>(*scatter_routine({ScatterMode::maximum}), target, odd, places),
                          {nan_value, nan_value, -infinity, -2}) == -1);
   check_scatter<int16_t>(ScatterMode::multiply, target, {3, 7, 20, 70, 1, 1});
 
@@ -326,7 +327,7 @@ TEST_CASE("a scatter finds extremes and products") {
   const Shape list{1, factors.size(), 1};
   const std::vector<Input> inputs{
       {std::vector<float>{3}, {1, 1, 1}}, {std::vector<int64_t>(factors.size()), list}, {factors, list}};
-  CHECK(run<float>(*scatter_routine(ScatterMode::multiply), target, inputs, {1, 1, 1})[0] == -0x3p20F);
+  CHECK(run<float>(*scatter_routine({ScatterMode::multiply}), target, inputs, {1, 1, 1})[0] == -0x3p20F);
 }
 
 TEST_CASE("a scatter reports an index out of range, and writes nothing for it") {
@@ -336,7 +337,7 @@ TEST_CASE("a scatter reports an index out of range, and writes nothing for it") 
   indices[1] = wrong;
   const std::vector<Input> inputs{
       {std::vector<float>(4), {1, 4, 1}}, {indices, {1, m, 1}}, {std::vector<float>(m, 1), {1, m, 1}}};
-  const auto scatter = [&] { run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 4, 1}); };
+  const auto scatter = [&] { run<float>(*scatter_routine({ScatterMode::add}), target, inputs, {1, 4, 1}); };
   CHECK(kiln::test::message_of<ShapeError>(scatter) == std::to_string(wrong));
   std::vector<float> base(4);
   current_context().download(*inputs[0].buffer, 0, std::as_writable_bytes(std::span(base)));
@@ -349,7 +350,7 @@ TEST_CASE("many small updates to one place do not stall") {
   const std::vector<Input> inputs{{std::vector<float>{0x1p24F}, {1, 1, 1}},
                                   {std::vector<int64_t>(m), {1, m, 1}},
                                   {std::vector<float>(m, 1), {1, m, 1}}};
-  CHECK(run<float>(*scatter_routine(ScatterMode::add), target, inputs, {1, 1, 1})[0] == 0x1p24F + m);
+  CHECK(run<float>(*scatter_routine({ScatterMode::add}), target, inputs, {1, 1, 1})[0] == 0x1p24F + m);
 }
 
 TEST_CASE("a GPU's sums by index are exact, whatever else is added elsewhere") {
@@ -371,7 +372,7 @@ TEST_CASE("a tile's sums follow updates that grow, up to infinities") {
   double exact = 0;
   for (int64_t j = 3; j < m; j += 4) exact += updates[j];
   const Shape shape{1, 4, 1}, list{1, m, 1};
-  const auto sums = run<float>(*scatter_routine(ScatterMode::add), gpu,
+  const auto sums = run<float>(*scatter_routine({ScatterMode::add}), gpu,
                                {{std::vector<float>(4), shape}, {indices, list}, {updates, list}}, shape);
   CHECK(first_difference(sums, {infinity, nan_value, -infinity, static_cast<float>(exact)}) == -1);
 }
@@ -387,7 +388,7 @@ TEST_CASE("a GPU's sums by index are the same in any order, and within an ulp") 
     exact[indices[j]] += updates[j] = std::ldexp(updates[j], -static_cast<int>(j * 7 % spread));
   const auto sums = [&] {
     const Shape shape{1, n, 1}, list{1, m, 1};
-    return run<float>(*scatter_routine(ScatterMode::add), gpu,
+    return run<float>(*scatter_routine({ScatterMode::add}), gpu,
                       {{std::vector<float>(n), shape}, {indices, list}, {updates, list}}, shape);
   };
   const std::vector<float> sorted = sums();
@@ -408,7 +409,11 @@ TEST_CASE("running sums agree with a loop") {
                                                {2, 40, 300},
                                                {1, 3000, 17},
                                                {9, 30, 7},
-                                               {2, 3, 5000}}) {
+                                               {2, 3, 5000},
+                                               {2000, 12, 1},  // in vectors, as the next
+                                               {90, 300, 1},
+                                               {50, 2052, 1},
+                                               {2, 30004, 1}}) {
     check_cumulative(Cumulative::sum, target, shape, draw<float>(shape, -9, 10));
     check_cumulative<int8_t, int64_t>(Cumulative::sum, target, shape, draw<int8_t>(shape, -128, 128));
   }
