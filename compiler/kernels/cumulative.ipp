@@ -8,6 +8,7 @@
 
 #include "../base/format.hpp"
 #include "../base/hardware.hpp"
+#include "../base/source_text.hpp"
 #include "cumulative.hpp"
 #include "routine_source.hpp"
 #include "totals.hpp"
@@ -118,12 +119,67 @@ inline constexpr std::string_view load_tile = R"(\
   VALUE held[ITEMS]; \
   EACH(k, ITEMS) held[k] = k * at_once < left ? INPUT_LOAD(input + first, (long)k * jump) : IDENTITY;)";
 
+// Lines of whole vectors along memory need no tile: a lane moves its own VECTORS, of 4 neighbours each. A work-group
+// has several teams if the lines are short, and all of them take as many turns.
+inline constexpr std::string_view vectors_kernel = R"((
+    global const INPUT* restrict input, global RESULT* restrict result, global Total* totals, long only_totals,
+    long n, long chunks, long length, long walks, long team_size) {
+  local Total lanes[2 * GROUP];
+  const uint me = get_local_id(0), team = team_size, teams = GROUP / team, lane = me < teams * team ? me % team : 0;
+  const long walk = (long)get_group_id(0) * teams + me / team, line = chunks > 1 ? walk / chunks : walk;
+  const long chunk = walk - line * chunks, begin = chunk * length + lane * 4 * VECTORS;
+  const long end = me < teams * team && walk < walks ? min((chunk + 1) * length, n) : 0;
+  input += line * n, result += line * n, totals += line * chunks;
+
+  Total carry = total_of(IDENTITY);
+  if (chunks > 1) {
+    Total own = carry;
+    for (long first = begin; first < (only_totals ? end : 0); first += team * 4 * VECTORS) {
+      LOAD_VECTORS
+      EACH(k, 4 * VECTORS) own = combine(own, total_of(held[k]));
+    }
+    for (long k = lane; k < (end > 0 && !only_totals ? chunk : 0); k += team) own = combine(own, totals[k]);
+    total_before(settle(own), lanes, lane, team, 1, &carry);
+    if (only_totals && end > 0 && lane == 0) totals[chunk] = settle(carry);
+  }
+  for (long done = 0; done < (only_totals ? 0 : length); done += team * 4 * VECTORS) {
+    const long first = begin + done;
+    LOAD_VECTORS
+    Total total = total_of(held[0]), all;
+    EACH(k, 4 * VECTORS - 1) total = combine(total, total_of(held[k + 1]));
+    barrier(CLK_LOCAL_MEM_FENCE);
+    total = combine(carry, total_before(total, lanes, lane, team, 1, &all));
+    carry = settle(combine(carry, all));
+    EACH(v, VECTORS) {
+      union { RESULT of[4]; RESULT_VECTOR whole; } run;
+      EACH(k, 4) {
+        total = combine(total, total_of(held[4 * v + k]));
+        const VALUE value = value_of(total);
+        MADE_STORE(run.of, REVERSE ? 3 - k : k, value);
+      }
+      if (first + 4 * v < end) *(global RESULT_VECTOR*)(result + PLACE(first + 4 * v)) = run.whole;
+    }
+  }
+})";
+
+inline constexpr std::string_view load_vectors = R"(\
+  union { INPUT of[4]; INPUT_VECTOR whole; } runs[VECTORS]; \
+  VALUE held[4 * VECTORS]; \
+  EACH(v, VECTORS) \
+    runs[v].whole = first + 4 * v < end ? *(global const INPUT_VECTOR*)(input + PLACE(first + 4 * v)) : (INPUT_VECTOR)0; \
+  EACH(k, 4 * VECTORS) \
+    held[k] = first + k / 4 * 4 < end ? HELD_LOAD(runs[k / 4].of, REVERSE ? 3 - k % 4 : k % 4) : IDENTITY;)";
+
 inline constexpr int64_t items_per_lane = 11;
+
+/// For f32 and for halves, a sector's worth. More were slower on an H200.
+inline int vectors_per_lane(DType dtype) { return size_of(dtype) <= 2 ? 4 : 2; }
 
 /// How the work is dealt out: to tasks of `columns` lines or, on a GPU, to work-groups with a `team` for each line.
 struct Dealing {
   Size columns = 1, layers = 1, team = 0;
   Size length = 1;  // of a chunk
+  bool in_vectors = false;
 };
 
 inline int group_size(const Target& target) { return team_size(2 * hardware::warp, target); }
@@ -144,8 +200,18 @@ inline Dealing to_teams(Size outer, Size n, Size inner, const Target& target) {
   return {columns, layers, team, ceil_div(n, chunks * tile) * tile};
 }
 
+inline Dealing to_vectors(Size outer, Size n, DType dtype, const Target& target) {
+  const int each = 4 * vectors_per_lane(dtype), group = group_size(target);
+  const Size team = lesser(ceil_div(n, each), group), tile = team * each;
+  const Size wanted = int64_t{hardware::resident_items} / group * target.compute_units / outer;
+  const Size chunks = n <= 4 * tile || wanted < 3 ? Size(1) : wanted;
+  return {.team = team, .length = ceil_div(n, chunks * tile) * tile, .in_vectors = true};
+}
+
 // Chunks read everything twice, so two gain nothing; and each adds up those before it, so they are few.
-inline Dealing dealing_for(Size outer, Size n, Size inner, const Target& target) {
+inline Dealing dealing_for(Size outer, Size n, Size inner, DType dtype, const Target& target) {
+  if (target.gpu && inner == 1 && outer * n >= hardware::filling(target) && n % 4 == 0)
+    return to_vectors(outer, n, dtype, target);
   if (target.gpu && (inner < 16 || outer * inner < 4 * target.compute_units)) return to_teams(outer, n, inner, target);
   const int64_t span = target.gpu || inner == 1 ? 1 : 256;
   const Size wanted =
@@ -175,16 +241,19 @@ class RunningTotal final : public Routine {
     const auto& [shape, dtype] = inputs[0];
     if (shape.elements() == 0) return {};
     const Size outer = shape[0], n = shape[1], inner = shape[2];
-    const Dealing dealing = dealing_for(outer, n, inner, target);
+    const Dealing dealing = dealing_for(outer, n, inner, dtype, target);
     const Size chunks = ceil_div(n, dealing.length);
     const Size walks = ceil_div(outer, dealing.layers) * chunks * ceil_div(inner, dealing.columns);
     RoutinePlan plan;
     const RoutineArgument totals =
         add_scratch(plan, chunks > 1 ? outer * chunks * inner * totals_of(dtype).bytes() : Size());
     for (int64_t only_totals = chunks > 1 ? 1 : 0; only_totals >= 0; --only_totals) {
-      const std::vector arguments = with_sizes({input_argument(0), result_argument(0), totals},
-                                               {only_totals, n, inner, reverse_ ? 1 : 0, chunks, dealing.length});
-      plan.launches.push_back(launch(dtype, dealing, arguments, outer, inner, walks, target));
+      const std::vector first = with_sizes({input_argument(0), result_argument(0), totals}, {only_totals, n});
+      plan.launches.push_back(
+          dealing.in_vectors
+              ? launch_vectors(dtype, dealing.team, with_sizes(first, {chunks, dealing.length}), walks, target)
+              : launch(dtype, dealing, with_sizes(first, {inner, reverse_ ? 1 : 0, chunks, dealing.length}), outer,
+                       inner, walks, target));
     }
     return plan;
   }
@@ -219,6 +288,20 @@ class RunningTotal final : public Routine {
         .launch_groups(formatted("{}_team_{}", name(), dtype), team_kernel,
                        with_sizes(std::move(arguments), {outer, dealing.layers, dealing.columns, dealing.team}),
                        group_size(target), walks);
+  }
+
+  RoutineLaunch launch_vectors(DType dtype, Size team, std::vector<RoutineArgument> arguments, Size walks,
+                               const Target& target) const {
+    const DType made = totals_of(dtype).dtype;
+    RoutineSource source = source_for(dtype, target);
+    source.define_element("HELD", dtype, "private").define("INPUT_VECTOR", vector_of(row_of(dtype).stored, 4));
+    source.define_element("MADE", made, "private").define("RESULT_VECTOR", vector_of(row_of(made).stored, 4));
+    source.define("VECTORS", vectors_per_lane(dtype)).define("REVERSE", reverse_).define_each();
+    source.define("PLACE(j)", "(REVERSE ? n - 4 - (j) : (j))").define("LOAD_VECTORS", load_vectors);
+    return source.declare(team_function, {"total_before"})
+        .launch_groups(formatted("{}_vectors_{}", name(), dtype), vectors_kernel,
+                       with_sizes(std::move(arguments), {walks, team}), group_size(target),
+                       ceil_div(walks, group_size(target) / team));
   }
 
   Fold fold_;

@@ -179,6 +179,10 @@ inline constexpr Cutting gpu_cutting{256, 2, 4096, 8, 16}, cpu_cutting{64, 32, 6
 /// A CPU sorts keys of one or two bytes in fewer passes.
 inline constexpr Cutting short_key_cutting{64, 128, 65536, 512, 1};
 
+/// Each pass of its radix sort has 256 counts to clear and add up, which is most of the time of a short line.
+inline constexpr Cutting short_line_cutting{16, 4, 65536, 256, 1};
+inline constexpr int64_t short_line = 512;
+
 /// A work-group counts in 32 bits.
 inline constexpr int64_t longest_part = INT32_MAX;
 
@@ -253,7 +257,10 @@ inline void add_by_registers(RoutinePlan& plan, SortJob job, const Target& targe
 
 KILN_INLINE void add_selection(RoutinePlan& plan, SortJob job, const Target& target) {
   using namespace selecting;
-  const Cutting cutting = target.gpu ? gpu_cutting : job.key_bits <= 16 ? short_key_cutting : cpu_cutting;
+  const Cutting cutting = target.gpu            ? gpu_cutting
+                          : job.n <= short_line ? short_line_cutting
+                          : job.key_bits <= 16  ? short_key_cutting
+                                                : cpu_cutting;
   const Size room = target.gpu ? power_above(job.kept + job.kept / 4 + 16) : job.kept;
   const Size position_bits = formula_of(whole_bytes_of_bits, job.n);
   const Size filling = greater(cutting.parts_a_unit * target.compute_units / job.outer, 1);

@@ -13,13 +13,13 @@ inline DType bits_of(DType dtype) { return integer_of(size_of(dtype), false); }
 /// OpenCL C that turns the bits `x` into an unsigned key of the same width and order.
 inline std::string ordered_key(DType dtype) {
   const uint64_t sign = uint64_t{1} << (8 * size_of(dtype) - 1);
-  if (is_signed_integer(dtype)) return formatted("((x) ^ {:#x}UL)", sign);
-  if (!is_float(dtype)) return "(ulong)(x)";
+  const auto word = [&](uint64_t bits) { return formatted("{:#x}{}", bits, size_of(dtype) == 8 ? "UL" : "U"); };
+  if (is_signed_integer(dtype)) return formatted("((x) ^ {})", word(sign));
+  if (!is_float(dtype)) return "(x)";
   const int fraction_bits = dtype == f16 ? 10 : dtype == bf16 ? 7 : dtype == f32 ? 23 : 52;
   const uint64_t infinity = sign - (uint64_t{1} << fraction_bits);
-  return formatted(
-      "(((x) & {1:#x}UL) > {2:#x}UL ? {3:#x}UL : (x) > {0:#x}UL ? {0:#x}UL - ((x) & {1:#x}UL) : (x) | {0:#x}UL)", sign,
-      sign - 1, infinity, sign | (sign - 1));
+  return formatted("(((x) & {1}) > {2} ? {3} : (x) > {0} ? {0} - ((x) & {1}) : (x) | {0})", word(sign), word(sign - 1),
+                   word(infinity), word(sign | (sign - 1)));
 }
 
 class Argsort final : public Routine {
@@ -59,12 +59,11 @@ class Argsort final : public Routine {
 inline constexpr std::string_view search_kernel = R"((
     global const BITS* sorted, global const BITS* values, global long* places, long n, long m, long after_equals) {
   FOR_EACH_TASK(task) {
-    const long first = task / m * n;
-    const ulong key = KEY_OF(values[task]);
-    long place = 0;
-    for (long count = n; count > 0; count /= 2) {
-      const BITS middle = sorted[first + place + (count - 1) / 2];
-      const ulong other = KEY_OF(middle);
+    global const BITS* const line = m == tasks ? sorted : sorted + task / m * n;
+    const BITS key = KEY_OF(values[task]);
+    COUNT place = 0;
+    for (COUNT count = n; count > 0; count /= 2) {
+      const BITS middle = line[place + (count - 1) / 2], other = KEY_OF(middle);
       place += other < key || (after_equals && other == key) ? count - count / 2 : 0;
     }
     places[task] = place;
@@ -85,6 +84,7 @@ class Searchsorted final : public Routine {
     if (shape.elements() == 0) return {};
     RoutineSource source("sort", "searchsorted(sorted, values)", target);
     source.define("BITS", row_of(bits_of(dtype)).stored).define("KEY_OF(x)", ordered_key(dtype));
+    source.define("COUNT", inputs[0].shape[1] <= INT32_MAX ? "uint" : "ulong");
     return {{source.launch_tasks(
                 formatted("searchsorted_{}", dtype), search_kernel,
                 {input_argument(0), input_argument(1), result_argument(0), size_argument(inputs[0].shape[1]),

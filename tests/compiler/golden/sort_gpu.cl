@@ -5,7 +5,7 @@
 #define POSITION(item) (long)(uint)(item)
 #define LESS(a, b) ((a) < (b))
 #define INPUT uint
-#define KEY_OF(x) ((((x) & 0x7fffffffUL) > 0x7f800000UL ? 0xffffffffUL : (x) > 0x80000000UL ? 0x80000000UL - ((x) & 0x7fffffffUL) : (x) | 0x80000000UL) ^ (ulong)parameter)
+#define KEY_OF(x) ((((x) & 0x7fffffffU) > 0x7f800000U ? 0xffffffffU : (x) > 0x80000000U ? 0x80000000U - ((x) & 0x7fffffffU) : (x) | 0x80000000U) ^ (ulong)parameter)
 #define POSITION_OF(x, j) (j)
 #define MAKE_ITEM(key, j) ((ulong)(key) << 32 | (j))
 #define PUT(line, j, item) do { if (kept == 0) items[(line) * n + (j)] = (item); \
