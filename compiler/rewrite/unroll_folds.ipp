@@ -45,7 +45,7 @@ class Unroller {
     std::vector<int> results{};  // the short folds whose results it follows from, element for element
     std::vector<int> spread{};   // those whose results were broadcast back over their terms
     bool nested = false;         // of a short fold: a long one takes its results
-    bool odd = false;            // of a short fold: its terms fill no vector, and nothing else needs them
+    bool odd = false;            // of a short fold: its terms fill no vector, and its results are not spread over them
     int last_user = -1;
     int components = 1;  // of a long fold: so many neighbouring results get a fold each
   };
@@ -82,6 +82,14 @@ class Unroller {
     return std::ranges::all_of(value.inputs, [&](int input) { return is_private(input, fold, steps - 1); });
   }
 
+  /// Whether it follows from a view whose runs are shorter than a vector, as those of a small pool's windows are.
+  bool is_in_scraps(int id, int steps = 3) const {
+    const Value& value = graph_[id];
+    if (value.kind == Kind::view) return !value.layout().uniform() && value.layout().innermost().size < most_terms;
+    const auto is_so = [&](int input) { return is_in_scraps(input, steps - 1); };
+    return value.kind == Kind::map && steps > 0 && std::ranges::any_of(value.inputs, is_so);
+  }
+
   void trace_fold(int id) {
     const Space& space = graph_[id].space();
     const Facts& terms = facts_[graph_[id].inputs[0]];
@@ -90,7 +98,8 @@ class Unroller {
       facts_[id].results = terms.spread;
       facts_[id].results.push_back(id);
       facts_[id].odd =
-          target_.gpu && space.inner == 1 && space.length < most_terms && is_private(graph_[id].inputs[0], id);
+          target_.gpu && space.inner == 1 &&
+          (space.length < most_terms ? is_private(graph_[id].inputs[0], id) : is_in_scraps(graph_[id].inputs[0]));
       return;
     }
     for (const int fold : terms.results) facts_[fold].nested = true;
@@ -125,6 +134,10 @@ class Unroller {
 
 }  // namespace fold_unrolling
 
+KILN_INLINE int zeros_of(Builder& built, DType dtype, Size size) {
+  return built.view(built.add({{.kind = Kind::iota, .dtype = dtype}}), Layout::strided(size, 0));
+}
+
 KILN_INLINE int fold_as_map(Builder& built, const Value& fold) {
   const Space& space = fold.space();
   const auto term = [&](int64_t k) {
@@ -136,10 +149,7 @@ KILN_INLINE int fold_as_map(Builder& built, const Value& fold) {
     return built.add({{.kind = Kind::map, .op = fold.op, .dtype = fold.dtype, .size = fold.size}, {a, b}});
   };
   int total = term(0);
-  if (fold.op == Op::add && is_float(fold.dtype)) {  // a sum starts from 0, and so is never -0
-    const int zero = built.add({{.kind = Kind::iota, .dtype = fold.dtype}});
-    total = folded(built.view(zero, Layout::strided(fold.size, 0)), total);
-  }
+  if (fold.op == Op::add && is_float(fold.dtype)) total = folded(zeros_of(built, fold.dtype, fold.size), total);
   for (int64_t k = 1; k < space.length; ++k) total = folded(total, term(k));
   return total;
 }

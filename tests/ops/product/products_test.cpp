@@ -189,6 +189,20 @@ TEST_CASE("outer products and batches of vectors agree with loops, and take no t
   check(results);
 }
 
+TEST_CASE("many products of tiny matrices agree with loops, and take no tile") {
+  const bool gpu = GENERATE(true, false);
+  const Choice choice(gpu ? "shapes=gpu,group=256,units=1" : "units=1", "automatic");
+  RandomProducts random(7, 0);
+  const auto product = [&](int64_t m, int64_t k, int64_t n, DType dtype) {
+    const Known a = random.operand({400, m, k}, dtype, false);
+    return RandomProducts::matmul(a, random.operand({400, k, n}, dtype, false));
+  };
+  std::vector<Computed> results{product(3, 3, 3, f32), product(2, 8, 5, bf16), product(4, 4, 1, f32)};
+  if (gpu) append(results, {product(2, 3, 40, f32), product(5, 21, 3, f32)});
+  for (const Computed& result : results) CHECK_FALSE(contains(explain({result.got}), "matmul"));
+  check(results);
+}
+
 TEST_CASE("convolutions with few channels in a group agree with loops") {
   const Choice choice(GENERATE(true, false) ? gpu_shapes : test::cpu_shapes, "automatic");
   RandomProducts random(10, 0);
