@@ -3,7 +3,9 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -87,6 +89,21 @@ inline Array resized(const Array& x, int64_t count, double step, const Interpola
   return sum(weighted(weights, values), 1);
 }
 
+/// `x` enlarged to `shape` by repeating its pixels, which is a view. None unless each factor is a power of two: with
+/// another, PyTorch's rounding may choose other pixels.
+inline std::optional<Array> repeated(const Array& x, const Shape& shape, const std::vector<double>& factors) {
+  const Shape& from = shape_of(x);
+  const Strides strides = dense_strides(from);
+  Layout layout = Layout::strided(from[0] * from[1], strides[1]);
+  for (int axis = 2; axis < from.size(); ++axis) {
+    const int64_t times = shape[axis] / from[axis];
+    const bool exact = factors.empty() || factors[(axis - 2) % factors.size()] == static_cast<double>(times);
+    if (!exact || times * from[axis] != shape[axis] || !std::has_single_bit(static_cast<uint64_t>(times))) return {};
+    if (!layout.append({from[axis], strides[axis]}) || !layout.append({times, 0})) return {};
+  }
+  return view(x, shape, layout);
+}
+
 /// Where the padding of an axis has what lies at `positions`. As in PyTorch, a position on the border has no slope.
 inline Array brought_in(Array positions, int64_t size, const GridSampleOptions& options) {
   if (options.padding_mode == GridPadding::zeros) return positions;
@@ -144,6 +161,9 @@ KILN_INLINE Array interpolate(const Array& x, const InterpolateOptions& options)
   const Shape shape = resampling::resized_shape(x.shape(), options);
   if (options.mode != Interpolation::nearest) require_real("interpolate", x.dtype());
   const std::vector<double>& factors = options.scale_factor;
+  if (options.mode == Interpolation::nearest && x.size() > 0) {
+    if (std::optional<Array> larger = resampling::repeated(x, shape, factors)) return std::move(*larger);
+  }
   Array result = x;
   // The axes that shrink go first, so that no middle array is larger than both ends.
   for (const bool grows : {false, true}) {

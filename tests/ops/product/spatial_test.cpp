@@ -51,6 +51,15 @@ TEST_CASE("pools agree with PyTorch, also in which of equal maxima they choose")
   CHECK_CASE("avg_pool3d", avg_pool3d(x[0], {4, 2, 3}, {.stride = 2, .padding = {1, 0, 1}, .ceil_mode = true}));
 }
 
+TEST_CASE("pixels that are repeated a power of two times are a view, and their gradient is a sum") {
+  const Array image = array({1.0F, 2.0F, 3.0F, 4.0F}, {1, 1, 2, 2});
+  const auto larger = [](const Arrays& x) { return Arrays{interpolate(x[0], {.scale_factor = {2, 4}})}; };
+  const auto [values, slopes] = vjp(larger, {image}, {reshape(arange(0, 32, 1, f32), {1, 1, 4, 8})});
+  CHECK_FALSE(contains(explain({values[0] * 2, slopes[0]}), "gather"));
+  CHECK(values[0].to_vector<float>() == repeat(repeat(image, 2, 2), 4, 3).to_vector<float>());
+  CHECK(slopes[0].to_vector<float>() == std::vector<float>{44, 76, 172, 204});
+}
+
 TEST_CASE("interpolate agrees with PyTorch") {
   CHECK_CASE("nearest", interpolate(strided(x[0]), {.scale_factor = {1.7, 0.6}}));
   CHECK_CASE("linear", interpolate(x[0], {.size = {8, 3}, .mode = linear}));

@@ -169,6 +169,27 @@ TEST_CASE("the nan reductions leave NaN out") {
   CHECK(error(nanstd(in_one_row({0x1p24, 0x1p24 + 2}), axes), {1, gone, gone, gone}, 4) == "");
 }
 
+TEST_CASE("a histogram puts each edge and its neighbours in their bins, however fine those are") {
+  const auto [low, high] = GENERATE(table<double, double>({{-0.3, 0.7}, {1000, 1002}, {1000, 1000.05}, {-1e30, 3e29}}));
+  constexpr int bins = 1000;
+  const std::vector edges = histogram(zeros({0}), bins, low, high).edges.to_vector<float>();
+  std::vector<float> values;
+  for (const float edge : edges)
+    values.insert(values.end(), {std::nextafter(edge, -3e38F), edge, std::nextafter(edge, 3e38F)});
+  std::vector<int64_t> counts(bins);
+  for (const float value : values) {
+    if (value >= edges.front() && value <= edges.back())
+      ++counts[std::upper_bound(edges.begin(), edges.end() - 1, value) - edges.begin() - 1];
+  }
+  CHECK(histogram(array(values), bins, low, high).counts.to_vector<int64_t>() == counts);
+}
+
+TEST_CASE("counts of many elements are i64 too") {
+  const Array counts = bincount(arange(3000001) % 3, 4);
+  CHECK(counts.dtype() == i64);
+  CHECK(counts.to_vector<int64_t>() == std::vector<int64_t>{1000001, 1000000, 1000000, 0});
+}
+
 TEST_CASE("a histogram's counts agree with its edges") {
   const Reals edges = download(histogram(zeros({0}), 10, -0.3, 0.7).edges).values;
   REQUIRE(edges.size() == 11);
