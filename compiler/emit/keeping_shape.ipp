@@ -23,6 +23,10 @@ inline constexpr int other_registers = 24, wasted_bytes = 13;
 // Of one member. Its unrolled loops grow too long beyond this.
 inline constexpr int most_turns = 64;
 
+// So many turns of so many instructions in all take NVIDIA's compiler 0.3 s or more. A team of twice the size halves
+// that, and the norms of a ResNet were no slower for it.
+inline constexpr int slow_turns = 16, slow_instructions = 400;
+
 // The model cannot tell shapes apart whose times differ by less.
 inline constexpr int tolerance_percent = 6;
 
@@ -158,6 +162,9 @@ KILN_INLINE ReductionShape keeping_shape(const Section& section, int widest, int
     if (alike && a.team > b.team && 100 * other.time <= (100 + keeping::tolerance_percent) * quickest.time &&
         fold.turns(a) * a.team <= fold.turns(b) * b.team && fold.bytes_each(a) >= hardware::sector_bytes)
       best = &other;
+    const int64_t turns = fold.turns(best->shape);
+    const bool slow = turns > keeping::slow_turns && turns * std::ssize(section.code) > keeping::slow_instructions;
+    if (alike && other.keeps && slow && a.team > best->shape.team) best = &other;
   }
   ReductionShape shape = best->shape;
   if (best->keeps) keep_row(shape, section, row_words(shape.team * shape.teams, target));

@@ -61,6 +61,20 @@ inline int vector_width(const Writer& out, const Section& section) {
   return static_cast<int>(width);
 }
 
+/// Whether so many loads would go lane by lane that the cache would be the limit, since each passes over all of a
+/// warp's lines. The elements are then better spread, although their stores are no vectors. From an H200.
+inline bool crowds_cache(const Writer& out, const Section& section, int width) {
+  constexpr int near_stride = 4;
+  Size passes = 0;
+  for (const Instruction& instruction : section.code) {
+    if (instruction.code != Instruction::Code::load) continue;
+    const Size stride = magnitude(instruction.access.layout.innermost().stride);
+    if (stride <= near_stride && widest_vector(out.graph, instruction.access, width) < width) passes += stride;
+  }
+  const int bytes = widest_element(section);
+  return (bytes == 2 || bytes == 4) && passes * bytes >= 8;
+}
+
 /// A work-item takes one vector. The positions after the last whole one get a work-item each.
 inline void write_vectors(Writer& out, const Section& section, int width) {
   const Size size = section.space.elements();
@@ -189,7 +203,9 @@ KILN_INLINE void write_map(Writer& out, const Section& given) {
   if (large && write_transposing_map(out, section, width)) return;
   const Size columns = transposed_width(section);
   if (columns > 0) return mapping::write_gpu_tiles(out, section, columns);
-  if (large && (width == 1 || width * mapping::widest_element(section) < 8)) return mapping::write_spread(out, section);
+  if (large &&
+      (width == 1 || width * mapping::widest_element(section) < 8 || mapping::crowds_cache(out, section, width)))
+    return mapping::write_spread(out, section);
   if (large && mapping::takes_two_vectors(section, width, out.target))
     return mapping::write_two_vectors(out, section, width);
   mapping::write_vectors(out, section, width);
