@@ -19,7 +19,7 @@ namespace cpu_mapping {
 // The pitch of a block's copy is no power of two.
 inline constexpr int64_t block_rows = 128, block_columns = 64, pitch = block_columns + 16;
 inline constexpr size_t most_copies = 4, most_stretches = 8;
-inline constexpr int batch = 16;
+inline constexpr int batch = 16, long_chain = 4;
 
 /// Copies the block of an operand that lies by columns to private memory, where it lies by rows, and gives that array.
 /// Read in place, each lane would take a cache line of its own, and at a stride of a power of two they evict one
@@ -57,19 +57,24 @@ inline std::string turn_block(Writer& out, const Access& access, Size rows, Size
   return block;
 }
 
-/// A core overlaps one vector's work with the next's only if it is short. So the code is cut into stretches, after
-/// each long function, and each stretch takes a batch of vectors. These instructions end one.
+/// A core overlaps one vector's work with the next's only if it is short. So the code is cut into stretches, which each
+/// take a batch of vectors: between long functions, and around one that ends a long chain. These instructions end one.
 inline std::vector<int> ends_of_stretches(const Section& section) {
   const auto cost_of = [](const Instruction& instruction) {
     return instruction.code == Instruction::Code::apply ? row_of(instruction.op).cost : 0;
   };
   int left = 0;
   for (const Instruction& instruction : section.code) left += cost_of(instruction);
-  std::vector<int> ends;
+  std::vector<int> ends, depth(section.code.size());  // the operations on the longest way to each, within its stretch
   for (int id = 0; id < std::ssize(section.code) && ends.size() < most_stretches; ++id) {
     const int cost = cost_of(section.code[id]);
     left -= cost;
-    if (std::min(cost, left) >= row_of(Op::exp).cost) ends.push_back(id);
+    for (const int operand : section.code[id].operands) depth[id] = std::max(depth[id], depth[operand] + 1);
+    if (cost < row_of(Op::exp).cost) continue;
+    const int argument = section.code[id].operands[0];
+    const bool after_chain = depth[argument] >= long_chain && (ends.empty() || argument > ends.back());
+    if (after_chain) ends.push_back(argument);
+    if (left >= row_of(Op::exp).cost || (after_chain && left > 0)) ends.push_back(id), depth[id] = 0;
   }
   return ends;
 }

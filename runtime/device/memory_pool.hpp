@@ -54,6 +54,7 @@ class MemoryPool {
   KILN_INLINE Owned<cl_mem> take(int64_t size);
   KILN_INLINE Owned<cl_mem> make(int64_t size);
   KILN_INLINE Owned<cl_mem> try_to_make(int64_t size) const;
+  KILN_INLINE void use_huge_pages(cl_mem memory, int64_t size) const;
   KILN_INLINE void give_back(Owned<cl_mem> memory, int64_t size);
   KILN_INLINE void drop_spares();
   KILN_INLINE void note_failures();

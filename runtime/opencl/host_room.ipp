@@ -6,6 +6,7 @@
 #endif
 
 #include <cstddef>
+#include <memory>
 
 #include "../../compiler/base/error.hpp"
 #include "../../compiler/base/format.hpp"
@@ -42,6 +43,13 @@ KILN_INLINE bool host_is_limited() {
 KILN_INLINE bool host_can_spare(int64_t bytes) {
   using host_room::mib;
   return host_room::has(bytes + (bytes < mib ? 8 : 32) * mib);
+}
+
+KILN_INLINE void ask_for_huge_pages([[maybe_unused]] void* memory, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t page = 2 * host_room::mib;
+  if (std::align(page, page, memory, bytes) != nullptr) madvise(memory, bytes / page * page, MADV_HUGEPAGE);
+#endif
 }
 
 KILN_INLINE void require_host_room(int64_t mebibytes, std::string_view task) {
