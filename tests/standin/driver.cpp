@@ -155,8 +155,9 @@ cl_int buffer_info(cl_mem memory, cl_mem_info name, size_t room, void* value, si
   }
 }
 
-void* map_buffer(cl_command_queue, cl_mem memory, cl_bool, cl_map_flags, size_t offset, size_t, cl_uint,
+void* map_buffer(cl_command_queue, cl_mem memory, cl_bool blocks, cl_map_flags, size_t offset, size_t, cl_uint,
                  const cl_event*, cl_event* event, cl_int* status) {
+  if (blocks == CL_FALSE) return nullptr;  // Kiln would only ask for huge pages, and no memory is behind this buffer
   auto& buffer = as<Buffer>(memory);
   buffer.mapped.resize(buffer.size);
   if (status != nullptr) *status = CL_SUCCESS;
