@@ -15,7 +15,7 @@ namespace kiln::detail::product_text {
 
 inline constexpr std::string_view epilogue_text = R"(
 local Sum* const spilled = (local Sum*)memory;
-enum { ROW_THREADS = COLUMNS / STORE_WIDTH < THREADS ? COLUMNS / STORE_WIDTH : THREADS };
+<row_threads>
 #pragma unroll 1
 for (int pass = 0; pass < ROWS; pass += PASS_ROWS) {
   barrier(CLK_LOCAL_MEM_FENCE);
@@ -23,6 +23,16 @@ for (int pass = 0; pass < ROWS; pass += PASS_ROWS) {
   barrier(CLK_LOCAL_MEM_FENCE);
   <drain>
 }
+)";
+
+inline constexpr std::string_view whole_rows_text = R"(
+enum { ROW_THREADS = COLUMNS / STORE_WIDTH < THREADS ? COLUMNS / STORE_WIDTH : THREADS };
+)";
+
+/// Where few of a tile's columns exist, more rows go at once, since each may wait for the consumers' loads.
+inline constexpr std::string_view short_rows_text = R"(
+int ROW_THREADS = COLUMNS < THREADS ? COLUMNS : THREADS;
+while (ROW_THREADS % 2 == 0 && ROW_THREADS / 2 >= n - first_column) ROW_THREADS /= 2;
 )";
 
 /// Takes a pass through the consumers, on some <team> of work-items, of which ROW_THREADS share a row.
@@ -92,7 +102,9 @@ inline void write_epilogue(Writer& out, const Epilogue& epilogue, std::string_vi
   // refuse it, with a warning.
   const int turns = epilogue.pass_rows * out.tile.columns / (out.kernel.store_width * out.tiling.threads);
   const bool many = out.target.ptx > 0 && turns >= 8 && !needs_mending(out);
-  out.write(filled(filled(epilogue_text, "spill", spill), "drain", drain(out, total_text, many)));
+  const bool by_elements = out.kernel.store_width == 1 && out.product.consumer_cost > plain_store;
+  const std::string text = filled(epilogue_text, "row_threads", by_elements ? short_rows_text : whole_rows_text);
+  out.write(filled(filled(text, "spill", spill), "drain", drain(out, total_text, many)));
 }
 
 /// Declares `thread`, and the local `memory` that the tiles and then the sums use.

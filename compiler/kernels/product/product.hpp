@@ -35,6 +35,9 @@ struct Product {
   bool wide = false;      // positions take 64 bits
 };
 
+/// The `consumer_cost` of results that are only stored.
+inline constexpr int plain_store = 2;
+
 /// Of a unit's parameters.
 inline constexpr int max_product_sizes = 56;
 

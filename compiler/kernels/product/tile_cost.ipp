@@ -199,7 +199,7 @@ KILN_INLINE TileWork Workload::of(const Tiling& tiling, const Numbers& g) const 
 }
 
 KILN_INLINE double Workload::consuming(const Tiling& tiling, const Numbers& g, const TileWork& work) const {
-  constexpr int plain_store = 2, spilling = 4, single_stores = 34, spilled_bytes = 64 << 10;
+  constexpr int spilling = 4, single_stores = 34, spilled_bytes = 64 << 10;
   const Tile& tile = tiling.tile;
   if (on_cpu(tile)) {  // only panels give them vectors
     const int64_t lanes = tile.kernel == TileKernel::panels ? std::min<int64_t>(g.n, target.vector_bytes / 4) : 1;

@@ -396,6 +396,18 @@ TEST_CASE("a product takes views and casts before it, and consumers after it, in
   }
 }
 
+TEST_CASE("a tile with few of its columns gives each result to the consumers once") {
+  const Choice choice(gpu_shapes, "staged_32x32x32");
+  const Array a = reshape(astype(arange(70 * 40) % 7, f32), {70, 40});
+  for (const int columns : {3, 9, 17, 35}) {
+    const Array b = reshape(astype(arange(40 * columns) % 5, f32), {40, columns}), product = matmul(a, b);
+    Array sums = product * 1;
+    eval(a, b, product, sums);
+    sums += matmul(a, b);
+    CHECK(sums.to_vector<float>() == (2 * product).to_vector<float>());
+  }
+}
+
 TEST_CASE("a deep product is split, and gives the same bits each time") {
   random::seed(6);
   const Array a = random::normal({8, 1 << 16}), b = random::normal({1 << 16, 8});
