@@ -4,6 +4,7 @@
 #include <bit>
 #include <vector>
 
+#include "../../base/convert.hpp"
 #include "../../base/format.hpp"
 #include "../../base/source_text.hpp"
 #include "held.hpp"
